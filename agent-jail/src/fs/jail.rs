@@ -1,0 +1,120 @@
+//! The handle on the root.
+
+use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::fs::{AtFlags, Mode, OFlags, unlinkat};
+
+use super::entry::{READ, regular_file};
+use super::resolve::Leaf;
+use super::{DenyList, Entry, JailError, Slot, Written};
+
+/// The authority to use one directory tree. Clones share the handle.
+///
+/// Methods take a path relative to the root, or an absolute one inside it. Links are followed as long
+/// as they stay inside. A path may have 4,096 bytes, go 256 folders deep and pass through 40 links.
+#[derive(Debug, Clone)]
+pub struct Jail(pub(super) Arc<Root>);
+
+#[derive(Debug, Clone)]
+pub(super) struct Root {
+    pub dir: Arc<OwnedFd>,
+    pub canonical: PathBuf,
+    /// The root as the host spelled it, which is how absolute paths tend to arrive.
+    pub alias: PathBuf,
+    pub deny: DenyList,
+    pub openat2: bool,
+}
+
+impl Jail {
+    /// Opens an existing directory as a jail, with the default [`DenyList`].
+    ///
+    /// # Ambient authority
+    ///
+    /// `dir` itself is resolved with all the rights of the process, so it must come from the host.
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self, JailError> {
+        let dir = dir.as_ref();
+        let open = || {
+            let canonical = dir.canonicalize()?;
+            let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+            let handle = Arc::new(rustix::fs::open(&canonical, flags, Mode::empty())?);
+            let alias = std::path::absolute(dir)?;
+            std::io::Result::Ok(Root {
+                dir: handle,
+                canonical,
+                alias,
+                deny: DenyList::default(),
+                openat2: true,
+            })
+        };
+        open().map(|root| Self(Arc::new(root))).map_err(|cause| JailError::io(dir, cause))
+    }
+
+    /// Replaces the deny list of this handle. Earlier clones keep theirs.
+    #[must_use]
+    pub fn with_deny_list(mut self, deny: DenyList) -> Self {
+        Arc::make_mut(&mut self.0).deny = deny;
+        self
+    }
+
+    /// Resolves every path one component at a time, as on systems other than Linux.
+    ///
+    /// That is as safe and a little slower. A kernel without `openat2` needs no such call; a seccomp
+    /// filter that kills the process for trying it does.
+    #[must_use]
+    pub fn without_openat2(mut self) -> Self {
+        Arc::make_mut(&mut self.0).openat2 = false;
+        self
+    }
+
+    /// The canonical path that the root had when it was opened.
+    pub fn root(&self) -> &Path {
+        &self.0.canonical
+    }
+
+    /// The names that are refused inside the root.
+    pub fn deny_list(&self) -> &DenyList {
+        &self.0.deny
+    }
+
+    /// Like [`File::open`], for regular files only. It never waits on a FIFO.
+    pub fn open_file(&self, path: impl AsRef<Path>) -> Result<File, JailError> {
+        let path = path.as_ref();
+        match self.0.open_directly(self.0.admit(path)?, READ).map(|file| regular_file(file, path)) {
+            Some(Ok(file)) => Ok(file),
+            _ => self.entry(path)?.open_file(),
+        }
+    }
+
+    /// Finds something that exists, to inspect, read or list it.
+    pub fn entry(&self, path: impl AsRef<Path>) -> Result<Entry, JailError> {
+        let path = path.as_ref();
+        Entry::at(self.clone(), self.0.resolve(path, Leaf::Follow)?, path)
+    }
+
+    /// Finds the place of a regular file, which need not exist yet, to write or remove it.
+    pub fn slot(&self, path: impl AsRef<Path>) -> Result<Slot, JailError> {
+        Slot::at(self, path.as_ref())
+    }
+
+    /// Like [`std::fs::write`], but atomic, and missing parents are created. See [`Slot::stage`].
+    pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> Result<Written, JailError> {
+        self.slot(path)?.stage(content.as_ref())?.commit()
+    }
+
+    /// Like [`std::fs::remove_dir`]: the folder must be empty.
+    pub fn remove_dir(&self, path: impl AsRef<Path>) -> Result<(), JailError> {
+        let path = path.as_ref();
+        let place = self.0.resolve(path, Leaf::Keep)?;
+        let removed = place.parent().and_then(|dir| unlinkat(dir, place.name(), AtFlags::REMOVEDIR));
+        removed.map_err(|cause| JailError::io(path, cause))
+    }
+}
+
+impl AsFd for Jail {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.dir.as_fd()
+    }
+}

@@ -1,0 +1,169 @@
+//! Replacing a file in one step.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::fs::{
+    AtFlags, Gid, Mode, OFlags, Stat, Uid, fchmod, fchown, mkdirat, openat, renameat, unlinkat,
+};
+use rustix::io::Errno;
+
+use super::entry::{open_file, stat};
+use super::resolve::{Leaf, Place, enter};
+use super::{FileKind, Jail, JailError};
+
+/// The place of a regular file inside a jail, held by a handle on its folder. It may be vacant.
+#[derive(Debug)]
+pub struct Slot {
+    place: Place,
+    requested: PathBuf,
+}
+
+impl Slot {
+    pub(super) fn at(jail: &Jail, requested: &Path) -> Result<Self, JailError> {
+        let place = jail.0.resolve(requested, Leaf::Keep)?;
+        let path = requested.to_owned();
+        if place.is_root() {
+            return Err(JailError::IsCwdDir { path });
+        }
+        let spelled_as_folder = matches!(requested.as_os_str().as_bytes(), [.., b'/'] | [.., b'/', b'.']);
+        let kind = match stat(&place) {
+            Ok(stat) => FileKind::of(&stat),
+            Err(Errno::NOENT) if spelled_as_folder => FileKind::Directory,
+            Err(Errno::NOENT) => FileKind::File,
+            Err(cause) => return Err(JailError::io(path, cause)),
+        };
+        match kind {
+            FileKind::File => Ok(Self { place, requested: path }),
+            FileKind::Symlink => {
+                let target = jail.0.resolve(requested, Leaf::Follow).ok().map(|place| place.path);
+                Err(JailError::SymlinkLeaf { path, target })
+            }
+            kind => Err(JailError::NotRegularFile { path, kind }),
+        }
+    }
+
+    /// Its name from the root with links resolved, to show it or to tell it from others.
+    pub fn path(&self) -> &Path {
+        &self.place.path
+    }
+
+    /// Opens the file that is there now, for reading.
+    pub fn open_file(&self) -> Result<File, JailError> {
+        open_file(&self.place, &self.requested)
+    }
+
+    /// Like [`std::fs::remove_file`].
+    pub fn remove(&self) -> Result<(), JailError> {
+        let removed = self.place.parent().and_then(|dir| unlinkat(dir, self.place.name(), AtFlags::empty()));
+        removed.map_err(|cause| JailError::io(&self.requested, cause))
+    }
+
+    /// Creates missing parents and syncs `content` to a temporary file, which a commit puts in place.
+    ///
+    /// All the disk space is claimed here, so a batch can stage every file before it changes any.
+    /// The new file keeps the old one's permission bits and, where the process may set them, its owner
+    /// and group. Set-ID bits and extended attributes are dropped. A read-only file is refused.
+    pub fn stage(&self, content: &[u8]) -> Result<Staged, JailError> {
+        let mut staged = Staged {
+            place: self.place.clone(),
+            requested: self.requested.clone(),
+            temporary: None,
+            new_dirs: Vec::new(),
+            other_links: 0,
+        };
+        staged.prepare(content).map_err(|cause| JailError::io(&self.requested, cause))?;
+        Ok(staged)
+    }
+}
+
+/// New content on disk beside its file. Dropping it removes that, and any folder made for it.
+#[derive(Debug)]
+#[must_use = "the file is unchanged until `commit`"]
+pub struct Staged {
+    place: Place,
+    requested: PathBuf,
+    temporary: Option<String>,
+    new_dirs: Vec<(Arc<OwnedFd>, OsString)>,
+    other_links: u64,
+}
+
+impl Staged {
+    /// Renames the content into place: a reader sees all of the old file or all of the new one.
+    pub fn commit(mut self) -> Result<Written, JailError> {
+        if let Some(temporary) = &self.temporary {
+            renameat(&self.place.dir, temporary, &self.place.dir, self.place.name())
+                .map_err(|cause| JailError::io(&self.requested, cause))?;
+        }
+        self.temporary = None;
+        Ok(Written { new_dirs: std::mem::take(&mut self.new_dirs).len(), other_links: self.other_links })
+    }
+
+    fn prepare(&mut self, content: &[u8]) -> io::Result<()> {
+        for name in std::mem::take(&mut self.place.missing) {
+            match mkdirat(&self.place.dir, &name, Mode::from_raw_mode(0o777)) {
+                Ok(()) => self.new_dirs.push((self.place.dir.clone(), name.clone())),
+                Err(Errno::EXIST) => {}
+                Err(cause) => return Err(cause.into()),
+            }
+            self.place.dir = Arc::new(enter(&self.place.dir, &name)?);
+        }
+        let old = match stat(&self.place) {
+            Ok(old) => Some(old).filter(|old| FileKind::of(old) == FileKind::File),
+            Err(Errno::NOENT) => None,
+            Err(cause) => return Err(cause.into()),
+        };
+        // A rename needs no right to the file, so it would override the owner's wish unnoticed.
+        if old.is_some_and(|old| old.st_mode & 0o222 == 0) {
+            return Err(io::Error::new(
+                io::ErrorKind::PermissionDenied,
+                "the file is read-only; make it writable first",
+            ));
+        }
+        let name = format!(".staged-{:016x}", fastrand::u64(..));
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let mode = Mode::from_raw_mode(if old.is_some() { 0o600 } else { 0o666 });
+        let mut file = File::from(openat(&self.place.dir, &name, flags, mode)?);
+        self.temporary = Some(name);
+        if let Some(old) = old {
+            self.inherit(&file, &old)?;
+        }
+        file.write_all(content)?;
+        file.sync_all()
+    }
+
+    #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between platforms")]
+    fn inherit(&mut self, file: &File, old: &Stat) -> Result<(), Errno> {
+        self.other_links = (old.st_nlink as u64).saturating_sub(1);
+        // Only a privileged process can give a file away, but any member of the group can keep that.
+        let (owner, group) = (Some(Uid::from_raw(old.st_uid)), Some(Gid::from_raw(old.st_gid)));
+        _ = fchown(file, owner, group).or_else(|_| fchown(file, None, group));
+        fchmod(file, Mode::from_raw_mode(old.st_mode & 0o777))
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        if let Some(temporary) = &self.temporary {
+            _ = unlinkat(&self.place.dir, temporary, AtFlags::empty());
+        }
+        for (parent, name) in self.new_dirs.iter().rev() {
+            _ = unlinkat(parent, name, AtFlags::REMOVEDIR);
+        }
+    }
+}
+
+/// What a write did besides changing the content.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Written {
+    /// How many of the file's innermost folders were created for it.
+    pub new_dirs: usize,
+    /// How many other hard links keep the old content. They are left alone, as they may be outside.
+    pub other_links: u64,
+}
