@@ -1,0 +1,13 @@
+//! The network policy. Nothing here connects anywhere but to its own loopback DNS server.
+#![cfg(feature = "net")]
+
+mod addresses;
+mod patterns;
+mod policy;
+mod resolving;
+
+use proptest::test_runner::{Config, RngSeed};
+
+fn seeded() -> Config {
+    Config { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Config::default() }
+}
