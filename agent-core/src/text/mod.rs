@@ -1,1 +1,30 @@
-//! The text module.
+//! Makes text fit to show to a model, a log or a user: bounded, free of terminal noise, and without secrets.
+//!
+//! Redact before you truncate. A cut through a secret leaves a piece that no longer matches.
+//!
+//! ```
+//! use agent_core::text::{Keep, Limit, Redactor, truncate};
+//!
+//! let redactor = Redactor::new();
+//! redactor.register("correct-horse-battery");
+//! let clean = redactor.redact("password: correct-horse-battery\nuser: ada\nport: 5432\n");
+//! let short = truncate(&clean, Limit::Lines(1), Keep::Head);
+//! assert_eq!(short.text, "password: [REDACTED]\n[truncated: 1 of 3 lines]");
+//! ```
+
+mod capture;
+mod collapse;
+mod markers;
+mod redact;
+mod secret;
+mod shapes;
+mod spill;
+mod terminal;
+mod truncate;
+
+pub use capture::{Capture, Captured};
+pub use markers::MASK;
+pub use redact::{RedactStream, Redactor};
+pub use secret::Secret;
+pub use spill::Spills;
+pub use truncate::{Keep, Limit, Truncated, truncate, truncate_with};

@@ -1,0 +1,186 @@
+use std::fmt;
+
+use super::collapse::Collapse;
+use super::spill::Spill;
+use super::terminal::Terminal;
+use super::truncate::{fit_bytes, last_bytes};
+use super::{Keep, Limit, RedactStream, Redactor, Spills, truncate_with};
+
+/// Input passes through the stages in pieces of this size, which bounds memory and stays in cache.
+const PIECE: usize = 32 * 1024;
+
+/// Collects a command's output, of any length, in constant memory.
+///
+/// In order, it decodes UTF-8, strips terminal escapes and overwritten progress frames, redacts, spills,
+/// collapses three or more identical lines, and keeps the head and the tail. How the input is split
+/// makes no difference to the result.
+///
+/// ```
+/// use agent_core::text::{Capture, Redactor};
+///
+/// let mut capture = Capture::new(30_000).redact(&Redactor::new());
+/// capture.push(b"10%\r100%\n\x1b[32mok\x1b[0m\nok\nok\n");
+/// assert_eq!(capture.finish().text, "100%\nok\n[... 2 identical lines collapsed ...]\n");
+/// ```
+///
+/// # Blocking
+///
+/// With a [spill](Self::spill), [`push`](Self::push) and [`finish`](Self::finish) write to a file, so
+/// call them from a thread that may block.
+pub struct Capture {
+    original_bytes: u64,
+    terminal: Terminal,
+    redaction: Option<RedactStream>,
+    redacted: String,
+    kept: Kept,
+}
+
+/// The result of a [`Capture`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Captured {
+    /// The output, within the cap. If it was cut or was not UTF-8, a first line says so and gives its size.
+    pub text: String,
+    /// Whether the middle was cut out.
+    pub truncated: bool,
+    /// How many bytes were pushed.
+    pub original_bytes: u64,
+    /// Whether bytes that are not UTF-8 were replaced with U+FFFD.
+    pub lossy: bool,
+    /// The path of the spill file, for [`Spills::open`].
+    pub spill: Option<String>,
+}
+
+impl Capture {
+    /// A capture whose text, header included, is at most `max_bytes` long.
+    pub fn new(max_bytes: usize) -> Self {
+        let ends = Ends { cap: max_bytes, head: String::new(), tail: String::new(), total: 0 };
+        Self {
+            original_bytes: 0,
+            terminal: Terminal::default(),
+            redaction: None,
+            redacted: String::new(),
+            kept: Kept { spill: None, collapse: Collapse::default(), ends },
+        }
+    }
+
+    /// Masks secrets, in the text and in the spill.
+    #[must_use]
+    pub fn redact(mut self, redactor: &Redactor) -> Self {
+        self.redaction = Some(redactor.stream());
+        self
+    }
+
+    /// Saves the whole output, stripped and redacted, to a file of `spills` once it passes 1 MB.
+    #[must_use]
+    pub fn spill(self, spills: &Spills) -> Self {
+        self.spill_after(spills, 1_000_000)
+    }
+
+    /// Like [`spill`](Self::spill), with another threshold. Up to that many bytes wait in memory.
+    #[must_use]
+    pub fn spill_after(mut self, spills: &Spills, bytes: usize) -> Self {
+        self.kept.spill = Some(Spill::new(spills.clone(), bytes));
+        self
+    }
+
+    /// Takes the next bytes of output.
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.original_bytes += bytes.len() as u64;
+        for piece in bytes.chunks(PIECE) {
+            self.terminal.push(piece, |text| match &mut self.redaction {
+                Some(stream) => {
+                    stream.push(text, &mut self.redacted);
+                    self.kept.push(&self.redacted);
+                    self.redacted.clear();
+                }
+                None => self.kept.push(text),
+            });
+        }
+    }
+
+    /// Ends the output.
+    pub fn finish(mut self) -> Captured {
+        let last_line = self.terminal.finish();
+        match self.redaction {
+            Some(mut stream) => {
+                stream.push(last_line, &mut self.redacted);
+                stream.finish(&mut self.redacted);
+                self.kept.push(&self.redacted);
+            }
+            None => self.kept.push(last_line),
+        }
+        let Kept { spill, collapse, mut ends } = self.kept;
+        collapse.finish(&mut |text| ends.push(text));
+
+        let (original_bytes, lossy) = (self.original_bytes, self.terminal.lossy);
+        let (spill, spill_note) = spill.map(Spill::finish).unwrap_or_default();
+        let mut header = String::new();
+        if lossy || spill_note.is_some() || ends.total > ends.cap as u64 {
+            let lossy_note = if lossy { "; invalid UTF-8 was replaced" } else { "" };
+            let spill_note = spill_note.map(|note| format!("; {note}")).unwrap_or_default();
+            header = format!("[output was {original_bytes} bytes{lossy_note}{spill_note}]\n");
+        }
+        let (text, truncated) = ends.under(&header);
+        Captured { text, truncated, original_bytes, lossy, spill }
+    }
+}
+
+impl fmt::Debug for Capture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Capture").field("original_bytes", &self.original_bytes).finish_non_exhaustive()
+    }
+}
+
+/// The stages that come after redaction.
+struct Kept {
+    spill: Option<Spill>,
+    collapse: Collapse,
+    ends: Ends,
+}
+
+impl Kept {
+    fn push(&mut self, text: &str) {
+        if let Some(spill) = &mut self.spill {
+            spill.push(text);
+        }
+        self.collapse.push(text, &mut |text| self.ends.push(text));
+    }
+}
+
+/// The first `cap` bytes of a text, and enough of its end to fill half of that.
+struct Ends {
+    cap: usize,
+    head: String,
+    tail: String,
+    total: u64,
+}
+
+impl Ends {
+    fn push(&mut self, text: &str) {
+        if self.total == self.head.len() as u64 {
+            self.head.push_str(&text[..text.floor_char_boundary(self.cap - self.head.len())]);
+        }
+        self.total += text.len() as u64;
+        let needed = self.cap / 2;
+        if text.len() >= needed {
+            self.tail.clear();
+        } else if self.tail.len() / 4 > needed {
+            self.tail.drain(..self.tail.len() - last_bytes(&self.tail, needed).len());
+        }
+        self.tail.push_str(last_bytes(text, needed));
+    }
+
+    /// The text under `header`, all within the cap, and whether it had to be cut.
+    fn under(self, header: &str) -> (String, bool) {
+        let header = truncate_with(header, Limit::Bytes(self.cap), Keep::Head, "…").text;
+        let room = self.cap - header.len();
+        let truncated = self.total > room as u64;
+        let body = if truncated {
+            fit_bytes(&self.head, &self.tail, self.total, room, Keep::Middle, None)
+        } else {
+            self.head
+        };
+        (header.into_owned() + &body, truncated)
+    }
+}

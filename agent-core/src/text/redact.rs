@@ -1,0 +1,199 @@
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use memchr::memmem::Finder;
+use serde_json::Value;
+
+use super::{MASK, shapes};
+
+/// Shorter values are placeholders such as `ollama` or `EMPTY`, and masking them would mangle prose.
+const SHORTEST_SECRET: usize = 7;
+/// A line of a multi-line secret must be this long to count as a secret by itself.
+const SHORTEST_SECRET_LINE: usize = 16;
+
+/// Replaces secrets with [`MASK`]. Clones share what is registered.
+///
+/// It masks the values given to [`register`](Self::register), and these shapes unasked:
+///
+/// - keys of OpenAI, Anthropic, Google, Groq, xAI, Hugging Face, GitHub, GitLab, Slack, Stripe, npm and
+///   PyPI, and AWS access key ids;
+/// - JSON Web Tokens, `Bearer` tokens, and a URL's password if it has six characters and a digit;
+/// - the body of a PEM private key, when its `BEGIN` line is in the same text.
+///
+/// Line breaks are kept, so line numbers stay true. Redaction guards against accidents: a program that
+/// can read a secret can also print it in an encoding that is not recognised.
+#[derive(Clone, Default)]
+pub struct Redactor {
+    /// Scans work on a snapshot, so the lock is never held for long.
+    values: Arc<RwLock<Arc<Vec<Finder<'static>>>>>,
+}
+
+impl Redactor {
+    /// A redactor that knows only the well-known shapes.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Masks `secret` from now on, in every clone and every open stream. Repeating it changes nothing.
+    ///
+    /// Surrounding whitespace is ignored. The JSON-escaped form is masked too, and so is each long line
+    /// of a multi-line value. Returns `false`, and masks nothing, for a value of six bytes or fewer: such
+    /// a value is a placeholder like `ollama`, and occurs in ordinary text.
+    pub fn register(&self, secret: &str) -> bool {
+        let secret = secret.trim();
+        if secret.len() < SHORTEST_SECRET {
+            return false;
+        }
+        let quoted = Value::from(secret).to_string();
+        let lines = secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET_LINE);
+        let mut values = self.values.write().unwrap_or_else(PoisonError::into_inner);
+        for form in [secret, &quoted[1..quoted.len() - 1]].into_iter().chain(lines) {
+            if !values.iter().any(|known| known.needle() == form.as_bytes()) {
+                Arc::make_mut(&mut values).push(Finder::new(form).into_owned());
+            }
+        }
+        true
+    }
+
+    /// `text` with its secrets masked; borrowed if it has none.
+    pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut spans = Vec::new();
+        self.find(text, 0, false, &mut spans);
+        if spans.is_empty() {
+            return Cow::Borrowed(text);
+        }
+        let mut out = String::with_capacity(text.len());
+        write_masked(text, 0..text.len(), &spans, &mut out);
+        Cow::Owned(out)
+    }
+
+    /// Masks the secrets in every string of `value`, object keys included.
+    pub fn redact_json(&self, value: &mut Value) {
+        let mut waiting = vec![value];
+        while let Some(value) = waiting.pop() {
+            match value {
+                Value::String(text) => {
+                    if let Cow::Owned(masked) = self.redact(text) {
+                        *text = masked;
+                    }
+                }
+                Value::Array(items) => waiting.extend(items),
+                Value::Object(fields) => {
+                    if fields.keys().any(|key| self.redact(key) != key.as_str()) {
+                        let mask_key = |(key, value): (String, _)| (self.redact(&key).into_owned(), value);
+                        *fields = std::mem::take(fields).into_iter().map(mask_key).collect();
+                    }
+                    waiting.extend(fields.values_mut());
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Starts redacting a text that arrives in pieces.
+    pub fn stream(&self) -> RedactStream {
+        RedactStream { redactor: self.clone(), held: String::new(), written: 0, spans: Vec::new() }
+    }
+
+    /// Adds the secrets that start at or after `from` to `spans`, leaving those sorted and disjoint.
+    ///
+    /// Returns the first place where a secret might start if `more` text follows, or else the end.
+    fn find(&self, text: &str, from: usize, more: bool, spans: &mut Vec<Range<usize>>) -> usize {
+        let text = text.as_bytes();
+        let mut undecided = shapes::find(text, from, more, spans);
+        let values = Arc::clone(&self.values.read().unwrap_or_else(PoisonError::into_inner));
+        for finder in values.iter() {
+            let secret = finder.needle();
+            let mut next = from;
+            // Occurrences may overlap, so the search resumes inside each.
+            while let Some(offset) = finder.find(&text[next..]) {
+                spans.push(next + offset..next + offset + secret.len());
+                next += offset + 1;
+            }
+            if more {
+                let near_end = from.max(text.len().saturating_sub(secret.len() - 1));
+                let mut starts = memchr::memchr_iter(secret[0], &text[near_end..]).map(|at| near_end + at);
+                undecided =
+                    undecided.min(starts.find(|&at| secret.starts_with(&text[at..])).unwrap_or(undecided));
+            }
+        }
+        spans.sort_unstable_by_key(|span| span.start);
+        spans.dedup_by(|later, earlier| {
+            let overlaps = later.start < earlier.end;
+            if overlaps {
+                earlier.end = earlier.end.max(later.end);
+            }
+            overlaps
+        });
+        undecided
+    }
+}
+
+/// Writes `text[part]`, with a mask where a span begins and only the line breaks of what it covers.
+fn write_masked(text: &str, part: Range<usize>, spans: &[Range<usize>], out: &mut String) {
+    let mut at = part.start;
+    for span in spans.iter().take_while(|span| span.start < part.end) {
+        if span.start >= at {
+            out.push_str(&text[at..span.start]);
+            out.push_str(MASK);
+            at = span.start;
+        }
+        let end = span.end.min(part.end);
+        out.extend(text[at..end].matches('\n'));
+        at = end;
+    }
+    out.push_str(&text[at..part.end]);
+}
+
+/// Redacts a text that arrives in pieces. However it is split, the output equals [`Redactor::redact`]'s.
+///
+/// It holds back only an ending that could still turn out to be a secret: at most the length of the
+/// longest registered value, or about 16 KiB.
+pub struct RedactStream {
+    redactor: Redactor,
+    /// A little text that is already written, as context, and then all that is not.
+    held: String,
+    written: usize,
+    /// The secrets in `held` that reach past `written`.
+    spans: Vec<Range<usize>>,
+}
+
+impl RedactStream {
+    /// Takes the next piece, and appends to `out` all that is now safe to show.
+    pub fn push(&mut self, text: &str, out: &mut String) {
+        self.held.push_str(text);
+        self.write(true, out);
+        let done = self.held.floor_char_boundary(self.written.saturating_sub(shapes::LOOK_BEHIND));
+        self.spans.retain(|span| span.end > self.written);
+        for span in &mut self.spans {
+            *span = span.start.saturating_sub(done)..span.end - done;
+        }
+        self.held.drain(..done);
+        self.written -= done;
+    }
+
+    /// Ends the text, and appends the rest to `out`.
+    pub fn finish(mut self, out: &mut String) {
+        self.write(false, out);
+    }
+
+    fn write(&mut self, more: bool, out: &mut String) {
+        let decided = self.redactor.find(&self.held, self.written, more, &mut self.spans);
+        write_masked(&self.held, self.written..decided, &self.spans, out);
+        self.written = decided;
+    }
+}
+
+impl fmt::Debug for Redactor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Redactor").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for RedactStream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RedactStream").finish_non_exhaustive()
+    }
+}
