@@ -90,7 +90,7 @@ pub(super) fn find(text: &[u8], from: usize, more: bool, spans: &mut Vec<Range<u
             prefix.as_bytes()[0] == rest[0] && prefix.as_bytes().starts_with(rest) && shape.may_follow(before)
         })
     };
-    let last_places = next.max(text.len().saturating_sub(longest_prefix))..text.len();
+    let last_places = from.max(text.len().saturating_sub(longest_prefix))..text.len();
     last_places.filter(|_| more).find(begins_prefix).unwrap_or(text.len())
 }
 
