@@ -1,0 +1,115 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// A JSON object.
+pub type JsonObject = serde_json::Map<String, Value>;
+
+/// The name that pairs a call with its result.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct CallId(String);
+
+impl CallId {
+    /// A made-up id of nine letters and digits, the one form that every server accepts.
+    pub fn random() -> Self {
+        Self(std::iter::repeat_with(fastrand::alphanumeric).take(9).collect())
+    }
+
+    /// The id as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl<T: Into<String>> From<T> for CallId {
+    fn from(id: T) -> Self {
+        Self(id.into())
+    }
+}
+
+impl fmt::Display for CallId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// A model's request to run a tool.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// The id that its result will carry.
+    pub id: CallId,
+    /// The tool's name as the model wrote it, which may match no tool.
+    pub name: String,
+    /// The arguments as the model wrote them.
+    pub arguments: Arguments,
+}
+
+impl ToolCall {
+    /// A call with a made-up id.
+    pub fn new(name: impl Into<String>, arguments: impl Into<Arguments>) -> Self {
+        Self { id: CallId::random(), name: name.into(), arguments: arguments.into() }
+    }
+
+    /// Takes the id that a server gave, unless it is empty.
+    #[must_use]
+    pub fn with_id(mut self, id: impl Into<CallId>) -> Self {
+        let id = id.into();
+        if !id.0.is_empty() {
+            self.id = id;
+        }
+        self
+    }
+}
+
+/// The arguments of a call.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Arguments {
+    /// A whole JSON object.
+    Object(JsonObject),
+    /// Text that is cut off, invalid or no object. It is never repaired and never run.
+    Malformed(String),
+}
+
+impl Arguments {
+    /// Reads arguments sent as a string of JSON. Nothing at all, and `null`, mean no arguments.
+    pub fn parse(json: &str) -> Self {
+        if json.trim().is_empty() {
+            return Self::Object(JsonObject::new());
+        }
+        match serde_json::from_str::<Option<JsonObject>>(json) {
+            Ok(object) => Self::Object(object.unwrap_or_default()),
+            Err(_) => Self::Malformed(json.to_owned()),
+        }
+    }
+
+    /// The object, unless the arguments are malformed.
+    pub fn as_object(&self) -> Option<&JsonObject> {
+        match self {
+            Self::Object(object) => Some(object),
+            Self::Malformed(_) => None,
+        }
+    }
+
+    /// The object, or the malformed text as a JSON string.
+    pub fn to_value(&self) -> Value {
+        match self {
+            Self::Object(object) => Value::Object(object.clone()),
+            Self::Malformed(text) => Value::String(text.clone()),
+        }
+    }
+}
+
+/// Accepts an object, or a string of JSON as [`Arguments::parse`] does.
+impl From<Value> for Arguments {
+    fn from(value: Value) -> Self {
+        match value {
+            Value::Object(object) => Self::Object(object),
+            Value::String(json) => Self::parse(&json),
+            other => Self::parse(&other.to_string()),
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! A conversation, in a form that belongs to no vendor.
+
+mod call;
+mod result;
+
+use base64::Engine;
+use serde::{Deserialize, Serialize};
+
+pub use call::{Arguments, CallId, JsonObject, ToolCall};
+pub use result::{ErrorCode, ToolResult};
+
+/// One entry of a history.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Message {
+    /// What the host or its user said.
+    User(UserMessage),
+    /// One turn of the model.
+    Assistant(AssistantMessage),
+    /// The answer to one call. A turn's results follow it directly, in call order.
+    Tool(ToolResult),
+}
+
+impl Message {
+    /// A user message of plain text.
+    pub fn user(text: impl Into<String>) -> Self {
+        Self::User(UserMessage::new(text))
+    }
+}
+
+/// Text and images for the model to read.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct UserMessage {
+    /// The words.
+    pub text: String,
+    /// Images shown with them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
+}
+
+impl UserMessage {
+    /// A message of plain text.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), images: Vec::new() }
+    }
+
+    /// Attaches an image.
+    #[must_use]
+    pub fn with_image(mut self, image: Image) -> Self {
+        self.images.push(image);
+        self
+    }
+}
+
+impl<T: Into<String>> From<T> for UserMessage {
+    fn from(text: T) -> Self {
+        Self::new(text)
+    }
+}
+
+/// An image, held in the encoding that every protocol sends.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    media_type: String,
+    base64: String,
+}
+
+impl Image {
+    /// An image from a media type such as `image/png` and the file's bytes.
+    pub fn new(media_type: impl Into<String>, bytes: &[u8]) -> Self {
+        Self {
+            media_type: media_type.into(),
+            base64: base64::engine::general_purpose::STANDARD.encode(bytes),
+        }
+    }
+
+    /// The media type.
+    pub fn media_type(&self) -> &str {
+        &self.media_type
+    }
+
+    /// The bytes in standard base64.
+    pub fn base64(&self) -> &str {
+        &self.base64
+    }
+}
+
+/// What the model said in one turn.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct AssistantMessage {
+    /// The visible answer.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub text: String,
+    /// Reasoning, for display.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reasoning: String,
+    /// The calls that the model asks for, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<ToolCall>,
+    /// What the turn's maker needs to see again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub opaque: Option<Opaque>,
+}
+
+impl AssistantMessage {
+    /// A turn of text and calls, either of which may be empty.
+    pub fn new(text: impl Into<String>, calls: Vec<ToolCall>) -> Self {
+        Self { text: text.into(), calls, ..Self::default() }
+    }
+}
+
+/// Signatures, encrypted reasoning and the like, which go back unchanged to their maker and to nobody else.
+///
+/// A run may replace a repeated [`CallId`], so the data should refer to calls by position.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Opaque {
+    maker: String,
+    data: serde_json::Value,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    prefix_changed: bool,
+}
+
+impl Opaque {
+    /// Tags `data` with a name that its maker alone goes by, such as its protocol, server and model.
+    pub fn new(maker: impl Into<String>, data: serde_json::Value) -> Self {
+        Self { maker: maker.into(), data, prefix_changed: false }
+    }
+
+    /// The data, if `maker` made it.
+    pub fn data_for(&self, maker: &str) -> Option<&serde_json::Value> {
+        (self.maker == maker).then_some(&self.data)
+    }
+
+    /// Whether an earlier message has been rewritten since this turn, which voids some signatures.
+    pub fn prefix_changed(&self) -> bool {
+        self.prefix_changed
+    }
+
+    /// Records that an earlier message was rewritten. Call it on every later turn when editing a history.
+    pub fn mark_prefix_changed(&mut self) {
+        self.prefix_changed = true;
+    }
+}

@@ -1,0 +1,159 @@
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{CallId, ToolCall};
+
+/// The stable name of a kind of failure, in snake case. Tools add their own to those listed here.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct ErrorCode(Cow<'static, str>);
+
+impl ErrorCode {
+    /// No tool has that name.
+    pub const UNKNOWN_TOOL: Self = Self::new("unknown_tool");
+    /// The arguments are malformed or do not fit the tool.
+    pub const INVALID_ARGUMENTS: Self = Self::new("invalid_arguments");
+    /// The tool panicked.
+    pub const TOOL_EXCEPTION: Self = Self::new("tool_exception");
+    /// The host's policy, or a person, said no.
+    pub const DENIED: Self = Self::new("denied");
+    /// The call was interrupted while it ran, and may have taken effect.
+    pub const CANCELLED: Self = Self::new("cancelled");
+    /// The run ended before the call began.
+    pub const NOT_RUN: Self = Self::new("not_run");
+    /// The host stopped while the call ran, and nobody knows how it ended.
+    pub const UNKNOWN_OUTCOME: Self = Self::new("unknown_outcome");
+
+    /// A code of a tool's own.
+    pub const fn new(code: &'static str) -> Self {
+        Self(Cow::Borrowed(code))
+    }
+
+    /// The code as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<&'static str> for ErrorCode {
+    fn from(code: &'static str) -> Self {
+        Self::new(code)
+    }
+}
+
+impl fmt::Display for ErrorCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// The answer to one [`ToolCall`]. Clones share their text.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct ToolResult(Arc<Fields>);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct Fields {
+    call_id: CallId,
+    name: String,
+    text: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    error: Option<ErrorCode>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    exit_code: Option<i32>,
+    #[serde(skip)]
+    encoded: Encoded,
+}
+
+impl ToolResult {
+    /// A successful result.
+    pub fn success(call: &ToolCall, text: impl Into<String>) -> Self {
+        Self::new(call, text.into(), None, None)
+    }
+
+    /// A failed result.
+    pub fn failure(call: &ToolCall, code: impl Into<ErrorCode>, text: impl Into<String>) -> Self {
+        Self::new(call, text.into(), Some(code.into()), None)
+    }
+
+    pub(crate) fn new(
+        call: &ToolCall,
+        text: String,
+        error: Option<ErrorCode>,
+        exit_code: Option<i32>,
+    ) -> Self {
+        let (call_id, name) = (call.id.clone(), call.name.clone());
+        Self(Arc::new(Fields { call_id, name, text, error, exit_code, encoded: Encoded::default() }))
+    }
+
+    pub(crate) fn with_text(&self, text: String) -> Self {
+        let (call_id, name, error) = (self.0.call_id.clone(), self.0.name.clone(), self.0.error.clone());
+        Self(Arc::new(Fields {
+            call_id,
+            name,
+            text,
+            error,
+            exit_code: self.0.exit_code,
+            encoded: Encoded::default(),
+        }))
+    }
+
+    /// The id of the call that this answers.
+    pub fn call_id(&self) -> &CallId {
+        &self.0.call_id
+    }
+
+    /// The name of the tool called.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The tool's output, or the reason for its failure.
+    pub fn text(&self) -> &str {
+        &self.0.text
+    }
+
+    /// The failure's code, or `None` for a success.
+    pub fn error(&self) -> Option<&ErrorCode> {
+        self.0.error.as_ref()
+    }
+
+    /// The exit code, if the tool ran a program to its end.
+    pub fn exit_code(&self) -> Option<i32> {
+        self.0.exit_code
+    }
+
+    /// What the model reads: the text, after `Error (CODE): ` for a failure, as most protocols have no flag for one.
+    pub fn model_text(&self) -> Cow<'_, str> {
+        match self.error() {
+            Some(code) => format!("Error ({code}): {}", self.text()).into(),
+            None => self.text().into(),
+        }
+    }
+
+    /// [`model_text`](Self::model_text) as a JSON string, escaped once however many requests repeat it.
+    pub fn model_json(&self) -> &RawValue {
+        let encode = || serde_json::value::to_raw_value(&self.model_text()).expect("a string always encodes");
+        self.0.encoded.0.get_or_init(encode)
+    }
+}
+
+/// A cache, and so no part of a result's value.
+#[derive(Clone, Default)]
+struct Encoded(OnceLock<Box<RawValue>>);
+
+impl PartialEq for Encoded {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl fmt::Debug for Encoded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}

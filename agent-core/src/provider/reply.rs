@@ -1,0 +1,125 @@
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+
+use crate::message::AssistantMessage;
+
+/// A model's whole answer to one request.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Reply {
+    /// What it said.
+    pub message: AssistantMessage,
+    /// Why it stopped.
+    pub finish: Finish,
+    /// The tokens used, if the server said.
+    pub usage: Option<Usage>,
+    /// The model billed: the one that the reply names, else the one requested.
+    pub model: String,
+    /// The cost in US dollars, if known.
+    pub cost_usd: Option<f64>,
+}
+
+impl Reply {
+    /// A complete reply whose usage and cost are unknown.
+    pub fn new(model: impl Into<String>, message: AssistantMessage) -> Self {
+        Self { message, finish: Finish::Complete, usage: None, model: model.into(), cost_usd: None }
+    }
+
+    /// Sets why the model stopped.
+    #[must_use]
+    pub fn with_finish(mut self, finish: Finish) -> Self {
+        self.finish = finish;
+        self
+    }
+
+    /// Sets the tokens used.
+    #[must_use]
+    pub fn with_usage(mut self, usage: Usage) -> Self {
+        self.usage = Some(usage);
+        self
+    }
+
+    /// Sets the cost in US dollars.
+    #[must_use]
+    pub fn with_cost_usd(mut self, dollars: f64) -> Self {
+        self.cost_usd = Some(dollars);
+        self
+    }
+}
+
+/// Why a model stopped.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Finish {
+    /// It had said all, whether or not that includes calls.
+    Complete,
+    /// It hit a token limit. None of its calls may run.
+    CutOff,
+    /// It refused, or was filtered. None of its calls may run.
+    Refused,
+    /// It wants its turn sent back so that it can go on.
+    Paused,
+    /// A reason that the adapter does not know, which a run treats as [`Complete`](Self::Complete).
+    Other(String),
+}
+
+/// Counts of tokens, which mean the same for every vendor.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Usage {
+    /// All input, including what was read from or written to a cache.
+    pub input_tokens: u64,
+    /// All output, including reasoning.
+    pub output_tokens: u64,
+    /// The part of the input that was read from a cache.
+    pub cached_input_tokens: u64,
+    /// The part of the input that was written to a cache.
+    pub cache_write_tokens: u64,
+    /// The part of the output spent on reasoning.
+    pub reasoning_tokens: u64,
+}
+
+impl Usage {
+    /// Usage with no caching or reasoning.
+    pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
+        Self { input_tokens, output_tokens, ..Self::default() }
+    }
+
+    /// Input and output together.
+    pub fn total_tokens(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+}
+
+/// Saturates, since the counts come from a server.
+impl AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        *self = Self {
+            input_tokens: self.input_tokens.saturating_add(more.input_tokens),
+            output_tokens: self.output_tokens.saturating_add(more.output_tokens),
+            cached_input_tokens: self.cached_input_tokens.saturating_add(more.cached_input_tokens),
+            cache_write_tokens: self.cache_write_tokens.saturating_add(more.cache_write_tokens),
+            reasoning_tokens: self.reasoning_tokens.saturating_add(more.reasoning_tokens),
+        };
+    }
+}
+
+/// A piece of an answer, for display while the rest arrives. The [`Reply`] is the record.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Delta<'a> {
+    /// More of the visible answer.
+    Text(&'a str),
+    /// More reasoning.
+    Reasoning(&'a str),
+    /// More of some call's JSON arguments.
+    Arguments(&'a str),
+    /// The attempt failed and another begins: forget this turn's deltas so far.
+    Discard,
+}
+
+/// Where a provider reports each [`Delta`]. Pass `&mut |_| {}` to ignore them.
+pub type OnDelta<'a> = &'a mut (dyn FnMut(Delta<'_>) + Send + 'a);

@@ -1,0 +1,92 @@
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::message::Message;
+use crate::tool::ToolSpec;
+
+/// Everything that one model turn is asked, borrowed from the run.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Request<'a> {
+    /// The system prompt.
+    pub system: Option<&'a str>,
+    /// The history. In a request made by a run, every call has exactly one result, right after its turn.
+    pub messages: &'a [Message],
+    /// The tools on offer. With none, the request must not mention tools.
+    pub tools: &'a [ToolSpec],
+    /// Choices that override the provider's own.
+    pub settings: &'a Settings,
+    /// A JSON Schema for the final answer. The run also states it in the task and checks the answer, so a
+    /// provider may leave it out where a constrained reply would suppress tool calls.
+    pub output_schema: Option<&'a serde_json::Value>,
+    /// How long the run has left when the request is made.
+    pub time_left: Option<Duration>,
+    /// Why the model is asked.
+    pub purpose: Purpose,
+}
+
+impl<'a> Request<'a> {
+    /// A request of messages alone.
+    pub fn new(messages: &'a [Message]) -> Self {
+        static UNSET: Settings = Settings { model: None, temperature: None, max_output_tokens: None };
+        Self {
+            system: None,
+            messages,
+            tools: &[],
+            settings: &UNSET,
+            output_schema: None,
+            time_left: None,
+            purpose: Purpose::Turn,
+        }
+    }
+}
+
+/// Why a [`Request`] is made.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Purpose {
+    /// To get on with the task.
+    Turn,
+    /// To summarise old history. The answer is not meant for the user.
+    Summary,
+}
+
+/// A run's choices for its model. What is unset is left to the provider.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The model, in place of the provider's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// The sampling temperature.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub temperature: Option<f64>,
+    /// The most tokens of one reply, reasoning included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_output_tokens: Option<u32>,
+}
+
+impl Settings {
+    /// Sets the model.
+    #[must_use]
+    pub fn with_model(mut self, model: impl Into<String>) -> Self {
+        self.model = Some(model.into());
+        self
+    }
+
+    /// Sets the sampling temperature.
+    #[must_use]
+    pub fn with_temperature(mut self, temperature: f64) -> Self {
+        self.temperature = Some(temperature);
+        self
+    }
+
+    /// Sets the most tokens of one reply.
+    #[must_use]
+    pub fn with_max_output_tokens(mut self, tokens: u32) -> Self {
+        self.max_output_tokens = Some(tokens);
+        self
+    }
+}

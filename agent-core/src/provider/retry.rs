@@ -1,0 +1,179 @@
+//! Wrappers that try again: with the same provider, or with another.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::time::Instant;
+
+use super::{Delta, ErrorKind, ModelInfo, OnDelta, Provider, ProviderError, Reply, Request, Settings};
+use crate::text::Redactor;
+
+/// Repeats a request that failed in a way that may pass. To the run, all attempts are one turn.
+///
+/// It waits as long as the server asks, or else backs off with jitter. It gives up at once, with the server's
+/// error, if the wait would pass the run's deadline. Put it inside a [`Fallback`], not around one.
+#[derive(Debug, Clone)]
+pub struct Retry<P> {
+    inner: P,
+    retries: u32,
+    first_delay: Duration,
+    max_delay: Duration,
+    max_retry_after: Duration,
+}
+
+impl<P: Provider> Retry<P> {
+    /// Retries twice, backing off from 0.5 s up to 8 s, and heeds a `Retry-After` of up to 120 s.
+    pub fn new(inner: P) -> Self {
+        Self {
+            inner,
+            retries: 2,
+            first_delay: Duration::from_millis(500),
+            max_delay: Duration::from_secs(8),
+            max_retry_after: Duration::from_secs(120),
+        }
+    }
+
+    /// Sets how many attempts may follow the first.
+    #[must_use]
+    pub fn with_retries(mut self, retries: u32) -> Self {
+        self.retries = retries;
+        self
+    }
+
+    /// Sets the first delay, which doubles each time up to `max`. Jitter takes up to half off each.
+    #[must_use]
+    pub fn with_backoff(mut self, first: Duration, max: Duration) -> Self {
+        (self.first_delay, self.max_delay) = (first, max);
+        self
+    }
+
+    /// Sets the longest wait that a server may ask for.
+    #[must_use]
+    pub fn with_max_retry_after(mut self, wait: Duration) -> Self {
+        self.max_retry_after = wait;
+        self
+    }
+
+    fn delay(&self, error: &ProviderError, retried: u32) -> Option<Duration> {
+        if !error.is_retryable() || retried >= self.retries {
+            return None;
+        }
+        match error.retry_after {
+            Some(wait) => (wait <= self.max_retry_after).then_some(wait),
+            None => {
+                let half =
+                    self.first_delay.saturating_mul(2u32.saturating_pow(retried)).min(self.max_delay) / 2;
+                Some(half.saturating_add(half.mul_f64(fastrand::f64())))
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl<P: Provider> Provider for Retry<P> {
+    async fn complete(&self, request: Request<'_>, on_delta: OnDelta<'_>) -> Result<Reply, ProviderError> {
+        let mut attempts = Attempts::new(request, on_delta);
+        let mut retried = 0;
+        loop {
+            let error = match attempts.make(&self.inner, request.settings).await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            };
+            let in_time = |delay: &Duration| attempts.time_left().is_none_or(|left| *delay < left);
+            let Some(delay) = self.delay(&error, retried).filter(in_time) else { return Err(error) };
+            tracing::warn!(kind = ?error.kind, status = error.status, ?delay, "retrying a model request");
+            tokio::time::sleep(delay).await;
+            retried += 1;
+        }
+    }
+
+    fn info(&self, settings: &Settings) -> ModelInfo {
+        self.inner.info(settings)
+    }
+
+    fn register_secrets(&self, redactor: &Redactor) {
+        self.inner.register_secrets(redactor);
+    }
+}
+
+/// Turns to a second provider when the first fails. Nest it for a longer chain.
+///
+/// Each turn starts with the first again. A context overflow and an invalid call are left to the run, which
+/// mends them. A model named in the run's settings is asked of the first provider only.
+#[derive(Debug, Clone)]
+pub struct Fallback<A, B> {
+    first: A,
+    second: B,
+}
+
+impl<A: Provider, B: Provider> Fallback<A, B> {
+    /// Prefers `first`.
+    pub fn new(first: A, second: B) -> Self {
+        Self { first, second }
+    }
+}
+
+fn without_model(settings: &Settings) -> Settings {
+    Settings { model: None, ..settings.clone() }
+}
+
+#[async_trait]
+impl<A: Provider, B: Provider> Provider for Fallback<A, B> {
+    async fn complete(&self, request: Request<'_>, on_delta: OnDelta<'_>) -> Result<Reply, ProviderError> {
+        let mut attempts = Attempts::new(request, on_delta);
+        match attempts.make(&self.first, request.settings).await {
+            Err(error) if !matches!(error.kind, ErrorKind::ContextOverflow | ErrorKind::InvalidToolCall) => {
+                tracing::warn!(kind = ?error.kind, status = error.status, "falling back to another provider");
+                attempts.make(&self.second, &without_model(request.settings)).await.map_err(|last| {
+                    ProviderError { message: format!("{} (before that, {error})", last.message), ..last }
+                })
+            }
+            answer => answer,
+        }
+    }
+
+    fn info(&self, settings: &Settings) -> ModelInfo {
+        let (first, second) = (self.first.info(settings), self.second.info(&without_model(settings)));
+        ModelInfo {
+            context_window: first.context_window.into_iter().chain(second.context_window).min(),
+            unpriced: first.unpriced || second.unpriced,
+            test_double: first.test_double || second.test_double,
+            ..first
+        }
+    }
+
+    fn register_secrets(&self, redactor: &Redactor) {
+        self.first.register_secrets(redactor);
+        self.second.register_secrets(redactor);
+    }
+}
+
+/// Successive attempts at one request, which share its deadline and take back each other's deltas.
+struct Attempts<'a> {
+    request: Request<'a>,
+    on_delta: &'a mut (dyn FnMut(Delta<'_>) + Send),
+    started: Instant,
+    shown: bool,
+}
+
+impl<'a> Attempts<'a> {
+    fn new(request: Request<'a>, on_delta: OnDelta<'a>) -> Self {
+        Self { request, on_delta, started: Instant::now(), shown: false }
+    }
+
+    fn time_left(&self) -> Option<Duration> {
+        self.request.time_left.map(|left| left.saturating_sub(self.started.elapsed()))
+    }
+
+    async fn make(&mut self, provider: &impl Provider, settings: &Settings) -> Result<Reply, ProviderError> {
+        if std::mem::take(&mut self.shown) {
+            (self.on_delta)(Delta::Discard);
+        }
+        let request = Request { settings, time_left: self.time_left(), ..self.request };
+        let mut forward = |delta: Delta<'_>| {
+            self.shown = true;
+            (self.on_delta)(delta);
+        };
+        provider.complete(request, &mut forward).await
+    }
+}

@@ -1,0 +1,101 @@
+//! The list of messages, and the rule that every call has exactly one result right after its turn.
+
+use std::collections::HashMap;
+use std::ops::{Deref, Range};
+
+use serde::{Deserialize, Serialize};
+
+use crate::message::{AssistantMessage, ErrorCode, Message, ToolResult};
+
+/// Messages that know how many of them a journal already holds.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(super) struct History {
+    messages: Vec<Message>,
+    #[serde(skip)]
+    pub(super) saved: Option<Saved>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Saved {
+    /// Tells which write this was, so that a change is never appended to a state that it did not start from.
+    pub(super) stamp: u64,
+    pub(super) unchanged: usize,
+}
+
+impl History {
+    pub(super) fn new(messages: Vec<Message>) -> Self {
+        Self { messages, saved: None }
+    }
+
+    pub(super) fn push(&mut self, message: Message) {
+        self.messages.push(message);
+    }
+
+    /// Replaces `range`, and tells the turns after it that what came before them has changed.
+    pub(super) fn splice(&mut self, range: Range<usize>, with: Vec<Message>) {
+        if let Some(saved) = &mut self.saved {
+            saved.unchanged = saved.unchanged.min(range.start);
+        }
+        for message in &mut self.messages[range.end..] {
+            if let Message::Assistant(AssistantMessage { opaque: Some(opaque), .. }) = message {
+                opaque.mark_prefix_changed();
+            }
+        }
+        self.messages.splice(range, with);
+    }
+
+    pub(super) fn replace(&mut self, index: usize, with: Message) {
+        self.splice(index..index + 1, vec![with]);
+    }
+
+    pub(super) fn into_messages(self) -> Vec<Message> {
+        self.messages
+    }
+}
+
+impl Deref for History {
+    type Target = [Message];
+
+    fn deref(&self) -> &[Message] {
+        &self.messages
+    }
+}
+
+/// The model's latest turn and its index.
+pub(super) fn last_turn(messages: &[Message]) -> Option<(usize, &AssistantMessage)> {
+    messages.iter().enumerate().rev().find_map(|(index, message)| match message {
+        Message::Assistant(turn) => Some((index, turn)),
+        _ => None,
+    })
+}
+
+pub(super) fn results(messages: &[Message]) -> impl Iterator<Item = &ToolResult> {
+    messages.iter().filter_map(|message| match message {
+        Message::Tool(result) => Some(result),
+        _ => None,
+    })
+}
+
+/// `messages` with each turn followed by one result for each of its calls, in order, and with no other results.
+pub(super) fn paired(messages: Vec<Message>) -> Vec<Message> {
+    let mut unclaimed = HashMap::new();
+    let mut reversed = Vec::with_capacity(messages.len());
+    for message in messages.into_iter().rev() {
+        match &message {
+            Message::Tool(result) => {
+                unclaimed.insert(result.call_id().clone(), result.clone());
+                continue;
+            }
+            Message::Assistant(turn) => reversed.extend(turn.calls.iter().rev().map(|call| {
+                let lost =
+                    || ToolResult::failure(call, ErrorCode::UNKNOWN_OUTCOME, "No result was recorded.");
+                Message::Tool(unclaimed.remove(&call.id).unwrap_or_else(lost))
+            })),
+            Message::User(_) => {}
+        }
+        reversed.push(message);
+    }
+    reversed.reverse();
+    reversed
+}

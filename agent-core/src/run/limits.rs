@@ -1,0 +1,152 @@
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Run, Status};
+use crate::provider::{ErrorKind, ModelInfo, ProviderError};
+
+/// When a run must stop. In a configuration file every key is optional, and `timeout` is `timeout_seconds`.
+///
+/// Budgets are checked before each request, so a run can pass one by the cost of its last turn.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The most calls to the provider. The default is 50.
+    pub max_turns: u32,
+    /// The most time, not counting any spent suspended or stored. The default is 30 minutes.
+    #[serde(rename = "timeout_seconds", with = "seconds")]
+    pub timeout: Duration,
+    /// The most input and output tokens, summed over all turns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_tokens: Option<u64>,
+    /// The most US dollars. With a model of unknown price this is an error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_cost_usd: Option<f64>,
+    /// How often a turn may make the same calls and get the same results, with nothing new in between. The
+    /// model is warned twice first. The default is 5, and 0 turns the check off.
+    pub max_repeats: u32,
+    /// How often an answer of the wrong type is sent back to be mended. The default is 2.
+    pub max_output_retries: u32,
+    /// The model's window in tokens. By default it is the provider's figure; with none, history is compacted
+    /// only once the server refuses it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context_window: Option<u64>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            max_turns: 50,
+            timeout: Duration::from_secs(30 * 60),
+            max_tokens: None,
+            max_cost_usd: None,
+            max_repeats: 5,
+            max_output_retries: 2,
+            context_window: None,
+        }
+    }
+}
+
+impl Limits {
+    /// Sets [`max_turns`](Self::max_turns).
+    #[must_use]
+    pub fn with_max_turns(self, max_turns: u32) -> Self {
+        Self { max_turns, ..self }
+    }
+
+    /// Sets [`timeout`](Self::timeout).
+    #[must_use]
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Sets [`max_tokens`](Self::max_tokens).
+    #[must_use]
+    pub fn with_max_tokens(self, tokens: u64) -> Self {
+        Self { max_tokens: Some(tokens), ..self }
+    }
+
+    /// Sets [`max_cost_usd`](Self::max_cost_usd).
+    #[must_use]
+    pub fn with_max_cost_usd(self, dollars: f64) -> Self {
+        Self { max_cost_usd: Some(dollars), ..self }
+    }
+
+    /// Sets [`max_repeats`](Self::max_repeats).
+    #[must_use]
+    pub fn with_max_repeats(self, max_repeats: u32) -> Self {
+        Self { max_repeats, ..self }
+    }
+
+    /// Sets [`max_output_retries`](Self::max_output_retries).
+    #[must_use]
+    pub fn with_max_output_retries(self, max_output_retries: u32) -> Self {
+        Self { max_output_retries, ..self }
+    }
+
+    /// Sets [`context_window`](Self::context_window).
+    #[must_use]
+    pub fn with_context_window(self, tokens: u64) -> Self {
+        Self { context_window: Some(tokens), ..self }
+    }
+}
+
+impl Run {
+    /// Takes the window from what the provider knows, and ends the run before any request if it has a dollar
+    /// budget that the model has no price for. [`Agent`](crate::Agent) calls this itself.
+    pub fn check_model(&mut self, model: &ModelInfo) {
+        self.progress.context.model_window = model.context_window;
+        if model.unpriced && self.setup.limits.max_cost_usd.is_some() {
+            self.stop(unpriced(&model.model));
+        }
+    }
+
+    /// The limit that forbids another request, if any does.
+    pub(super) fn spent_limit(&self) -> Option<Status> {
+        let (limits, progress) = (&self.setup.limits, &self.progress);
+        let spent = progress.cost_usd.unwrap_or(0.0);
+        if limits.max_cost_usd.is_some() && progress.unpriced {
+            Some(unpriced(&progress.models.join(", ")))
+        } else if limits.max_tokens.is_some() && progress.unmetered {
+            Some(unsupported(
+                "the server reports no usage, so `max_tokens` cannot be kept; use `max_turns`".into(),
+            ))
+        } else if limits.max_cost_usd.is_some_and(|budget| spent >= budget || budget.is_nan()) {
+            Some(Status::MaxCost)
+        } else if limits.max_tokens.is_some_and(|budget| progress.usage.total_tokens() >= budget) {
+            Some(Status::MaxTokens)
+        } else {
+            (progress.turns >= limits.max_turns).then_some(Status::MaxTurns)
+        }
+    }
+}
+
+fn unpriced(model: &str) -> Status {
+    unsupported(format!(
+        "the cost of {model:?} is unknown, so `max_cost_usd` cannot be kept; give the provider its price, or use \
+         `max_tokens`"
+    ))
+}
+
+fn unsupported(message: String) -> Status {
+    Status::ProviderError(ProviderError::new(ErrorKind::Unsupported, message))
+}
+
+mod seconds {
+    use std::time::Duration;
+
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_f64(duration.as_secs_f64())
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+        match f64::deserialize(deserializer)? {
+            seconds if seconds >= 0.0 => Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)),
+            other => Err(D::Error::custom(format!("`timeout_seconds` must be zero or more, not {other}"))),
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Notices a model that goes round in circles.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Run, Status, history};
+use crate::message::{Message, ToolResult};
+use crate::stored::sha256;
+
+/// The longest cycle of turns that is noticed.
+const REMEMBERED_TURNS: usize = 8;
+const WARNINGS: u32 = 2;
+
+/// Fingerprints of recent turns, each with how often it has come since the last new one.
+///
+/// A new turn clears the counts: a test that fails alike after each of many different edits is no loop.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Repeats(Vec<(String, u32)>);
+
+impl Repeats {
+    fn count(&mut self, fingerprint: &str) -> u32 {
+        if let Some((_, count)) = self.0.iter_mut().find(|(seen, _)| seen == fingerprint) {
+            *count = count.saturating_add(1);
+            return *count;
+        }
+        self.0.iter_mut().for_each(|(_, count)| *count = 0);
+        self.0.insert(0, (fingerprint.to_owned(), 1));
+        self.0.truncate(REMEMBERED_TURNS);
+        1
+    }
+}
+
+impl Run {
+    /// Judges the turn at `index`, once it has all its results.
+    pub(super) fn watch_for_repeats(&mut self, index: usize) {
+        let max = self.setup.limits.max_repeats;
+        let [Message::Assistant(turn), results @ ..] = &self.history[index..] else { return };
+        let Some(Message::Tool(last)) = results.last() else { return };
+        if max == 0 || self.progress.status.is_some() {
+            return;
+        }
+        let calls: Vec<_> =
+            turn.calls.iter().map(|call| format!("{} {}", call.name, call.arguments.to_value())).collect();
+        let texts = calls.iter().map(String::as_str).chain(history::results(results).map(ToolResult::text));
+        let count = self.progress.repeats.count(&sha256(texts)[..16]);
+        if count < 2 || count < max.saturating_sub(WARNINGS) {
+            return;
+        }
+        // The warning joins a result because some servers refuse a user message straight after one.
+        let text = format!(
+            "{}\n[Warning: you have made this same call {count} times with the same result. Try another way, or \
+             stop and say what is in the way.]",
+            last.text()
+        );
+        self.history.replace(self.history.len() - 1, Message::Tool(last.with_text(text)));
+        if count >= max {
+            self.stop(Status::Repeating);
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Asking the model, and taking its reply.
+
+use std::collections::HashSet;
+
+use super::context::Question;
+use super::{Run, Status, Step, history};
+use crate::message::{AssistantMessage, CallId, Message};
+use crate::provider::{ErrorKind, Finish, ProviderError, Purpose, Reply, Request};
+use crate::tool::ToolSpec;
+
+const MAX_CALLS_IN_A_TURN: usize = 512;
+const MAX_INVALID_CALLS_IN_A_ROW: u32 = 2;
+
+impl Run {
+    pub(super) fn ask<'a>(&'a mut self, tools: &'a [ToolSpec]) -> Step<'a> {
+        let question = match self.fit_context(tools) {
+            Ok(question) => question,
+            Err(overflow) => {
+                self.stop(Status::ProviderError(overflow));
+                return Step::Done;
+            }
+        };
+        self.progress.asked = Some(question);
+        self.progress.turns += 1;
+        let common = Request {
+            settings: &self.setup.settings,
+            time_left: Some(self.time_left()),
+            ..Request::new(&[])
+        };
+        Step::Ask(match question.summarises {
+            Some(_) => {
+                Request { messages: self.summary_prompt.as_slice(), purpose: Purpose::Summary, ..common }
+            }
+            None => Request {
+                system: self.setup.system.as_deref(),
+                messages: &self.history,
+                tools,
+                output_schema: self.setup.output_schema.as_ref(),
+                ..common
+            },
+        })
+    }
+
+    /// Takes what the provider made of the last [`Step::Ask`]. With no request open, this does nothing.
+    pub fn replied(&mut self, reply: Result<Reply, ProviderError>) {
+        let Some(question) = self.progress.asked.take() else { return };
+        self.summary_prompt = None;
+        let reply = match reply {
+            Ok(reply) => reply,
+            Err(error) => return self.failed(question, error),
+        };
+        self.bill(&reply);
+        self.progress.invalid_calls_in_a_row = 0;
+        self.progress.context.accepted(question, reply.usage);
+        match question.summarises {
+            Some(end) => self.take_summary(end, reply),
+            None => self.take_turn(reply.message, &reply.finish),
+        }
+    }
+
+    fn bill(&mut self, reply: &Reply) {
+        let progress = &mut self.progress;
+        match reply.usage {
+            Some(usage) => progress.usage += usage,
+            None => progress.unmetered = true,
+        }
+        // A server may name its own cost, and a negative one must not refill the budget.
+        match reply.cost_usd.filter(|cost| (0.0..=f64::from(u32::MAX)).contains(cost)) {
+            Some(cost) => *progress.cost_usd.get_or_insert(0.0) += cost,
+            None => progress.unpriced = true,
+        }
+        if !progress.models.contains(&reply.model) {
+            progress.models.push(reply.model.clone());
+        }
+    }
+
+    fn take_turn(&mut self, mut turn: AssistantMessage, finish: &Finish) {
+        if turn.calls.len() > MAX_CALLS_IN_A_TURN {
+            let message = format!(
+                "the reply holds {} calls, over the limit of {MAX_CALLS_IN_A_TURN}",
+                turn.calls.len()
+            );
+            return self.stop(Status::ProviderError(ProviderError::new(ErrorKind::Permanent, message)));
+        }
+        // Local servers reuse ids, within a turn and from one turn to the next.
+        let earlier: HashSet<_> = history::results(&self.history).map(|result| result.call_id()).collect();
+        let mut fresh = HashSet::new();
+        for call in &mut turn.calls {
+            while call.id.as_str().is_empty() || earlier.contains(&call.id) || !fresh.insert(call.id.clone())
+            {
+                call.id = CallId::random();
+            }
+        }
+        match finish {
+            Finish::CutOff => self.stop(Status::CutOff),
+            Finish::Refused => self.stop(Status::Refused),
+            Finish::Complete | Finish::Other(_) if turn.calls.is_empty() => self.stop(Status::Ok),
+            Finish::Complete | Finish::Other(_) | Finish::Paused => {}
+        }
+        self.history.push(Message::Assistant(turn));
+    }
+
+    fn failed(&mut self, question: Question, error: ProviderError) {
+        match error.kind {
+            ErrorKind::ContextOverflow => self.progress.context.refused(question, error),
+            ErrorKind::InvalidToolCall
+                if self.progress.invalid_calls_in_a_row < MAX_INVALID_CALLS_IN_A_ROW =>
+            {
+                self.progress.invalid_calls_in_a_row += 1;
+                let advice = format!(
+                    "Your last tool call was invalid and did not run. Try again. ({})",
+                    error.message
+                );
+                self.history.push(Message::user(advice));
+            }
+            _ => self.stop(Status::ProviderError(error)),
+        }
+    }
+}

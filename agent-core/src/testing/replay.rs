@@ -1,0 +1,142 @@
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::message::Message;
+use crate::provider::{ErrorKind, ModelInfo, OnDelta, Provider, ProviderError, Reply, Request, Settings};
+use crate::stored::{LineFile, Version, naming, read_lines, sha256, unblock};
+use crate::text::Redactor;
+
+/// One line of a recording.
+#[derive(Debug, Serialize, Deserialize)]
+struct Exchange {
+    version: Version,
+    request: Fingerprint,
+    answer: Result<Reply, ProviderError>,
+}
+
+/// A request as hashes, so that a recording holds no prompt and no file's content.
+#[derive(Debug, Serialize, Deserialize)]
+struct Fingerprint {
+    system: String,
+    tools: String,
+    messages: String,
+}
+
+impl Fingerprint {
+    /// Call ids and tool descriptions are left out: the first are random, and the second get reworded.
+    fn of(request: Request<'_>) -> Self {
+        let texts = request.messages.iter().map(|message| match message {
+            Message::User(user) => &user.text,
+            Message::Assistant(turn) => &turn.text,
+            Message::Tool(result) => result.text(),
+        });
+        let tools = request.tools.iter().map(|tool| &tool.name);
+        Self { system: sha256(request.system), tools: sha256(tools), messages: sha256(texts) }
+    }
+
+    fn first_difference(&self, other: &Self) -> Option<&'static str> {
+        let parts = [
+            ("system prompt", self.system == other.system),
+            ("tools", self.tools == other.tools),
+            ("messages", self.messages == other.messages),
+        ];
+        parts.into_iter().find(|(_, same)| !same).map(|(part, _)| part)
+    }
+}
+
+/// Writes each answer of a real provider to a file, for [`Replay`] to give again offline.
+///
+/// The file holds the model's replies, and of the requests only hashes.
+#[derive(Debug)]
+pub struct Recorder<P> {
+    inner: P,
+    file: Arc<Mutex<LineFile>>,
+}
+
+impl<P: Provider> Recorder<P> {
+    /// Starts a recording. It refuses a file that already holds one.
+    pub fn create(inner: P, path: impl AsRef<Path>) -> io::Result<Self> {
+        let file =
+            LineFile::open(path.as_ref(), |_| Err("the file is not empty; delete it to record again".into()));
+        Ok(Self { inner, file: Arc::new(Mutex::new(file.map_err(naming(path.as_ref()))?)) })
+    }
+}
+
+#[async_trait]
+impl<P: Provider> Provider for Recorder<P> {
+    async fn complete(&self, request: Request<'_>, on_delta: OnDelta<'_>) -> Result<Reply, ProviderError> {
+        let answer = self.inner.complete(request, on_delta).await;
+        let exchange = Exchange { version: Version, request: Fingerprint::of(request), answer };
+        let file = self.file.clone();
+        let write = unblock(move || {
+            file.lock().unwrap_or_else(PoisonError::into_inner).append(serde_json::to_vec(&exchange)?)?;
+            Ok(exchange.answer)
+        });
+        write.await.map_err(|error| permanent(format!("the recording could not be written: {error}")))?
+    }
+
+    fn info(&self, settings: &Settings) -> ModelInfo {
+        self.inner.info(settings)
+    }
+
+    fn register_secrets(&self, redactor: &Redactor) {
+        self.inner.register_secrets(redactor);
+    }
+}
+
+/// Gives the answers that a [`Recorder`] wrote, in order, and fails on a request that differs from the recorded one.
+#[derive(Debug)]
+pub struct Replay {
+    exchanges: Mutex<VecDeque<Exchange>>,
+    compares_requests: bool,
+}
+
+impl Replay {
+    /// Reads a recording.
+    pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
+        let mut exchanges = VecDeque::new();
+        let keep = |line: &[u8]| {
+            exchanges.push_back(
+                serde_json::from_slice(line).map_err(|error| format!("not a recording: {error}"))?,
+            );
+            Ok(())
+        };
+        File::open(&path).and_then(|file| read_lines(&file, keep)).map_err(naming(path.as_ref()))?;
+        Ok(Self { exchanges: Mutex::new(exchanges), compares_requests: true })
+    }
+
+    /// Answers whatever is asked, for tools whose results hold times or temporary paths.
+    #[must_use]
+    pub fn ignoring_requests(self) -> Self {
+        Self { compares_requests: false, ..self }
+    }
+}
+
+#[async_trait]
+impl Provider for Replay {
+    async fn complete(&self, request: Request<'_>, on_delta: OnDelta<'_>) -> Result<Reply, ProviderError> {
+        let next = self.exchanges.lock().unwrap_or_else(PoisonError::into_inner).pop_front();
+        let exchange =
+            next.ok_or_else(|| permanent("the recording has no more answers; record it again".into()))?;
+        match exchange.request.first_difference(&Fingerprint::of(request)) {
+            Some(part) if self.compares_requests => Err(permanent(format!(
+                "the request differs from the recorded one in its {part}; record again, or use `ignoring_requests`"
+            ))),
+            _ => exchange.answer.inspect(|reply| super::stream(reply, on_delta)),
+        }
+    }
+
+    fn info(&self, _: &Settings) -> ModelInfo {
+        super::test_double("replay")
+    }
+}
+
+fn permanent(message: String) -> ProviderError {
+    ProviderError::new(ErrorKind::Permanent, message)
+}

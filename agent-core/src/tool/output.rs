@@ -1,0 +1,72 @@
+use crate::message::ErrorCode;
+
+/// What a tool has to say, and the few facts of it that the audit log keeps.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ToolOutput {
+    /// The text that the model reads.
+    pub text: String,
+    /// Whether the tool left something out.
+    pub truncated: bool,
+    /// The exit code of a program that it ran.
+    pub exit_code: Option<i32>,
+    /// The status of an HTTP response that it read.
+    pub http_status: Option<u16>,
+}
+
+impl ToolOutput {
+    /// Output of text alone.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    /// Says whether something was left out.
+    #[must_use]
+    pub fn with_truncated(mut self, truncated: bool) -> Self {
+        self.truncated = truncated;
+        self
+    }
+
+    /// Sets the exit code.
+    #[must_use]
+    pub fn with_exit_code(mut self, code: impl Into<Option<i32>>) -> Self {
+        self.exit_code = code.into();
+        self
+    }
+
+    /// Sets the HTTP status.
+    #[must_use]
+    pub fn with_http_status(mut self, status: impl Into<Option<u16>>) -> Self {
+        self.http_status = status.into();
+        self
+    }
+}
+
+impl<T: Into<String>> From<T> for ToolOutput {
+    fn from(text: T) -> Self {
+        Self::new(text)
+    }
+}
+
+/// A failed call. It goes back to the model, and the run goes on.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{code}: {}", output.text)]
+#[non_exhaustive]
+pub struct ToolError {
+    /// The kind of failure.
+    pub code: ErrorCode,
+    /// The cause and the way forward.
+    pub output: ToolOutput,
+}
+
+impl ToolError {
+    /// A failure from a code and either plain text or a whole [`ToolOutput`].
+    pub fn new(code: impl Into<ErrorCode>, output: impl Into<ToolOutput>) -> Self {
+        Self { code: code.into(), output: output.into() }
+    }
+
+    /// A failure with the code `invalid_arguments`.
+    pub fn invalid_arguments(text: impl Into<String>) -> Self {
+        Self::new(ErrorCode::INVALID_ARGUMENTS, ToolOutput::new(text))
+    }
+}
