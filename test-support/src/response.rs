@@ -87,7 +87,7 @@ impl Response {
 
     /// Sends a chunked body, one write for each piece.
     pub fn chunks(self, pieces: impl IntoIterator<Item: Into<Vec<u8>>>) -> Self {
-        let pieces = pieces.into_iter().map(Into::into).filter(|piece| !piece.is_empty()).collect();
+        let pieces = pieces.into_iter().map(Into::into).collect();
         Self { pieces, chunked: true, ..self }
     }
 
@@ -141,7 +141,8 @@ impl Response {
             return Ok(true);
         }
         send(output, &[head.as_bytes()]).await?;
-        for piece in self.pieces.iter() {
+        // An empty chunk would end the body.
+        for piece in self.pieces.iter().filter(|piece| !piece.is_empty()) {
             self.write_piece(output, piece, !own_length).await?;
         }
         match &self.ending {
