@@ -35,7 +35,7 @@ struct State {
 
 #[derive(Debug)]
 enum Line {
-    Reply(Reply),
+    Reply(Box<Reply>),
     Fail(ProviderError),
     Hang,
 }
@@ -81,7 +81,7 @@ impl ScriptedProvider {
     /// Adds a reply with its own finish reason, usage or cost.
     #[must_use]
     pub fn reply(self, reply: Reply) -> Self {
-        self.then(Line::Reply(reply))
+        self.then(Line::Reply(Box::new(reply)))
     }
 
     /// Adds a failure.
@@ -124,7 +124,7 @@ impl Provider for ScriptedProvider {
         match line {
             Some(Line::Reply(reply)) => {
                 super::stream(&reply, on_delta);
-                Ok(reply)
+                Ok(*reply)
             }
             Some(Line::Fail(error)) => Err(error),
             Some(Line::Hang) => std::future::pending().await,

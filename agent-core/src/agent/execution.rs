@@ -1,0 +1,133 @@
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tracing::Instrument;
+
+use super::Update;
+use super::drive::Driver;
+use super::update::Reporter;
+use crate::provider::Provider;
+use crate::run::{Journal, Outcome, Run};
+use crate::toolbox::Toolbox;
+
+/// A run that is ready to go. Await it for the [`Outcome`].
+///
+/// Dropping the future stops the run as a crash would, with no outcome. To keep the history, cancel instead.
+#[must_use = "nothing runs until this is awaited or spawned"]
+pub struct Execution<'a>(Driver<'a>);
+
+impl<'a> Execution<'a> {
+    pub(super) fn new(provider: Arc<dyn Provider>, toolbox: Toolbox, run: Run) -> Self {
+        let reporter = Reporter::new(toolbox.redactor().clone());
+        Self(Driver { provider, toolbox, run, reporter, journal: None, cancel: CancellationToken::new() })
+    }
+
+    /// Calls `listener` with each update as it happens. It runs on the run's own task, so it must not block.
+    pub fn on_update(mut self, listener: impl FnMut(Update) + Send + 'a) -> Self {
+        self.0.reporter.add_listener(listener);
+        self
+    }
+
+    /// Ends the run as cancelled when `token` fires, interrupting a request or a call in flight.
+    pub fn cancel_on(mut self, token: CancellationToken) -> Self {
+        self.0.cancel = token;
+        self
+    }
+
+    /// Saves the run to `journal` as it starts and ends, and before and after each call.
+    pub fn with_journal(mut self, journal: Journal) -> Self {
+        self.0.journal = Some(journal);
+        self
+    }
+
+    /// Runs, asking for an answer of type `T`. There is one exactly when the outcome is `ok`.
+    ///
+    /// An answer that does not deserialize goes back to the model with the fault, up to
+    /// [`max_output_retries`](crate::run::Limits::max_output_retries) times.
+    pub async fn output<T: DeserializeOwned + JsonSchema + Send>(mut self) -> (Option<T>, Outcome) {
+        self.0.run = self.0.run.with_output::<T>();
+        let mut output = None;
+        let outcome = self.0.drive(|run| output = run.check_output()).await;
+        (output.filter(|_| outcome.status.is_ok()), outcome)
+    }
+}
+
+impl Execution<'static> {
+    /// Starts the run as a task of its own, whose updates are read as a stream.
+    pub fn spawn(self) -> Running {
+        let (sender, updates) = mpsc::unbounded_channel();
+        let cancel = self.0.cancel.child_token();
+        // Sending fails only once nobody listens.
+        let execution = self.cancel_on(cancel.clone()).on_update(move |update| drop(sender.send(update)));
+        let task = tokio::spawn(execution.into_future().in_current_span());
+        Running { updates, task, cancel: cancel.drop_guard() }
+    }
+}
+
+impl<'a> IntoFuture for Execution<'a> {
+    type Output = Outcome;
+    type IntoFuture = Pin<Box<dyn Future<Output = Outcome> + Send + 'a>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.0.drive(|_| {}))
+    }
+}
+
+impl fmt::Debug for Execution<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Execution").field("session_id", &self.0.run.session_id()).finish_non_exhaustive()
+    }
+}
+
+/// A run going on in the background. Dropping this cancels it.
+///
+/// Unread updates queue up; they are no larger than the history that the run holds anyway.
+///
+/// ```
+/// use agent_core::{Agent, Update, testing::ScriptedProvider};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// let mut running = Agent::new(ScriptedProvider::new().say("One word at a time.")).run("Speak.").spawn();
+/// while let Some(update) = running.next().await {
+///     if let Update::Text(text) = update {
+///         print!("{text}");
+///     }
+/// }
+/// assert!(running.outcome().await.status.is_ok());
+/// # }
+/// ```
+#[derive(Debug)]
+#[must_use = "dropping this cancels the run"]
+pub struct Running {
+    updates: mpsc::UnboundedReceiver<Update>,
+    task: JoinHandle<Outcome>,
+    cancel: DropGuard,
+}
+
+impl Running {
+    /// The next update, or `None` once the run has ended and all are read. It is safe to use in `select!`.
+    pub async fn next(&mut self) -> Option<Update> {
+        self.updates.recv().await
+    }
+
+    /// Asks the run to end. Its last updates and its outcome still come.
+    pub fn cancel(&self) {
+        self.cancel.token().cancel();
+    }
+
+    /// Waits for the run to end, and drops any updates not yet read.
+    ///
+    /// # Panics
+    ///
+    /// If a listener given to [`Execution::on_update`] panicked, or the run's runtime was shut down.
+    pub async fn outcome(self) -> Outcome {
+        drop(self.updates);
+        self.task.await.expect("the run's task ended without an outcome")
+    }
+}

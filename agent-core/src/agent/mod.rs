@@ -1,0 +1,98 @@
+//! The tokio driver over a [`Run`], which most hosts use.
+
+mod drive;
+mod execution;
+mod update;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use execution::{Execution, Running};
+pub use update::Update;
+
+use crate::message::UserMessage;
+use crate::provider::{Provider, Settings};
+use crate::run::{Limits, Run};
+use crate::toolbox::Toolbox;
+
+/// A provider and a toolbox, with the defaults for their runs. It is cheap to clone, and runs any number of
+/// tasks at once. It needs a tokio runtime with timers.
+#[derive(Clone)]
+pub struct Agent {
+    provider: Arc<dyn Provider>,
+    toolbox: Toolbox,
+    system: Option<Arc<str>>,
+    settings: Settings,
+    limits: Limits,
+}
+
+impl Agent {
+    /// An agent with no tools, no system prompt and the default [`Limits`].
+    pub fn new(provider: impl Provider + 'static) -> Self {
+        Self {
+            provider: Arc::new(provider),
+            toolbox: Toolbox::new(),
+            system: None,
+            settings: Settings::default(),
+            limits: Limits::default(),
+        }
+    }
+
+    /// Sets the tools. The provider's keys are registered with the toolbox's redactor when a run starts.
+    #[must_use]
+    pub fn with_toolbox(self, toolbox: Toolbox) -> Self {
+        Self { toolbox, ..self }
+    }
+
+    /// Sets the system prompt.
+    #[must_use]
+    pub fn with_system(self, system: impl Into<String>) -> Self {
+        Self { system: Some(system.into().into()), ..self }
+    }
+
+    /// Sets the model and its sampling.
+    #[must_use]
+    pub fn with_settings(self, settings: Settings) -> Self {
+        Self { settings, ..self }
+    }
+
+    /// Sets the limits.
+    #[must_use]
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// The toolbox.
+    pub fn toolbox(&self) -> &Toolbox {
+        &self.toolbox
+    }
+
+    /// Runs `task`, once the result is awaited.
+    pub fn run<'a>(&self, task: impl Into<UserMessage>) -> Execution<'a> {
+        self.drive(self.new_run(task))
+    }
+
+    /// A run of `task` with this agent's system prompt, settings and limits, to adjust and then [`drive`](Self::drive).
+    pub fn new_run(&self, task: impl Into<UserMessage>) -> Run {
+        let run = Run::new(task).with_settings(self.settings.clone()).with_limits(self.limits.clone());
+        match &self.system {
+            Some(system) => run.with_system(&**system),
+            None => run,
+        }
+    }
+
+    /// Takes a new, suspended or stored run on from where it stands, under that run's own settings and limits.
+    pub fn drive<'a>(&self, run: Run) -> Execution<'a> {
+        Execution::new(self.provider.clone(), self.toolbox.clone(), run)
+    }
+}
+
+impl fmt::Debug for Agent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Agent")
+            .field("model", &self.provider.info(&self.settings))
+            .field("toolbox", &self.toolbox)
+            .field("limits", &self.limits)
+            .finish_non_exhaustive()
+    }
+}
