@@ -30,6 +30,12 @@ impl NetGuard {
         Self { resolver: Arc::new(resolver), ..self }
     }
 
+    /// Replaces the policy, and keeps the resolver.
+    #[must_use]
+    pub fn with_policy(self, policy: NetPolicy) -> Self {
+        Self { policy: Arc::new(policy), ..self }
+    }
+
     /// The rules in force.
     pub fn policy(&self) -> &NetPolicy {
         &self.policy

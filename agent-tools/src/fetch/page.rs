@@ -1,0 +1,104 @@
+//! From a response to the text that the model reads.
+
+use std::time::Instant;
+
+use agent_core::text::Redactor;
+use agent_core::tool::ToolOutput;
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Response, StatusCode};
+
+use super::body::Body;
+use super::client::shown;
+use super::failure::Failure;
+use super::html;
+use super::media::Media;
+
+/// An error page seldom says anything after its first lines.
+const ERROR_PAGE_CHARS: usize = 2_000;
+
+/// Which part of a page to show, and how.
+pub(super) struct View {
+    pub(super) offset: usize,
+    pub(super) max_chars: usize,
+    pub(super) raw: bool,
+    pub(super) redactor: Redactor,
+    pub(super) deadline: Instant,
+}
+
+pub(super) struct Download {
+    url: String,
+    status: StatusCode,
+    content: Option<(Media, Body)>,
+}
+
+impl Download {
+    /// Reads the body only if its type is text.
+    pub(super) async fn read(response: Response, max_bytes: usize) -> Result<Self, Failure> {
+        let (url, status) = (shown(response.url()), response.status());
+        let content_type =
+            response.headers().get(CONTENT_TYPE).map(|value| String::from_utf8_lossy(value.as_bytes()));
+        let content = match content_type.as_deref().and_then(Media::parse) {
+            Some(media) => Some((media, Body::read(response, max_bytes).await?)),
+            None if !status.is_success() || response.content_length() == Some(0) => None,
+            None => {
+                let content_type = format!("{:.80}", content_type.as_deref().unwrap_or("of no stated type"));
+                return Err(Failure::ContentType { url, content_type });
+            }
+        };
+        Ok(Self { url, status, content })
+    }
+
+    /// A few lines about the page and all that was left out, a blank line, and the page.
+    ///
+    /// This blocks, and gives `None` if the deadline passes.
+    pub(super) fn render(self, view: &View) -> Option<ToolOutput> {
+        let mut head = vec![format!("URL: {}", self.url), format!("Status: {}", self.status.as_u16())];
+        let Some((media, body)) = self.content else { return Some(head.join("\n").into()) };
+        head.push(format!("Content-Type: {}", media.name));
+
+        let (source, charset, lossy) = media.decode(&body.bytes);
+        if lossy {
+            head.push(format!("[Bytes that are not valid {} were replaced.]", charset.name()));
+        }
+        // Before conversion, because Markdown's escapes would disguise a secret.
+        let mut text = redact(&source, body.capped, &view.redactor);
+        if body.capped {
+            head.push(format!("[The download stopped at its size limit, after {} bytes.]", body.bytes.len()));
+        }
+        if media.is_html() && !view.raw && !text.is_empty() {
+            let (converted, remark) = html::readable(&text, view.deadline)?;
+            head.extend(remark.map(|remark| format!("[{remark} Set raw to true for the HTML.]")));
+            // And after it, because tags and character references can disguise one too.
+            text = view.redactor.redact(&converted).into_owned();
+        }
+
+        let max_chars =
+            if self.status.is_success() { view.max_chars } else { view.max_chars.min(ERROR_PAGE_CHARS) };
+        let (start, total) = (view.offset, text.chars().count());
+        let end = start.saturating_add(max_chars).min(total);
+        head.extend(match start {
+            _ if total == 0 => Some("[The page is empty.]".into()),
+            _ if start >= total => {
+                Some(format!("[Offset {start} is past the end: there are {total} characters.]"))
+            }
+            _ if end < total => {
+                Some(format!("[Characters {start} to {end} of {total}. Read on with offset {end}.]"))
+            }
+            0 => None,
+            _ => Some(format!("[Characters {start} to {end} of {total}.]")),
+        });
+        let window: String = text.chars().skip(start).take(max_chars).collect();
+        let output = ToolOutput::new(format!("{}\n\n{window}", head.join("\n")));
+        Some(output.with_truncated(body.capped || end < total))
+    }
+}
+
+/// A text that was cut may end in half a secret, which an unfinished stream holds back.
+fn redact(text: &str, was_cut: bool, redactor: &Redactor) -> String {
+    let (mut stream, mut redacted) = (redactor.stream(), String::new());
+    stream.push(text, &mut redacted);
+    if !was_cut {
+        stream.finish(&mut redacted);
+    }
+    redacted
+}
