@@ -1,1 +1,28 @@
-//! The model module.
+//! Language models over HTTP: OpenAI Chat Completions and Responses, Anthropic Messages and Ollama.
+//!
+//! A [`Model`] is the [`Provider`](agent_core::provider::Provider) for all four [`Protocol`]s, and a
+//! [`Preset`] holds the address and the habits of one server.
+//!
+//! ```no_run
+//! use agent_providers::model::{Model, Preset, Protocol};
+//!
+//! // The key comes from ANTHROPIC_API_KEY.
+//! let hosted = Model::from_env(Preset::ANTHROPIC, "claude-sonnet-5")?;
+//! let local = Model::builder(Protocol::Chat).base_url("http://127.0.0.1:8080/v1").model("qwen3").build()?;
+//! # Ok::<(), agent_providers::model::BuildError>(())
+//! ```
+
+mod builder;
+mod http;
+mod options;
+mod preset;
+mod price;
+mod price_table;
+mod provider;
+mod wire;
+
+pub use builder::{BuildError, ModelBuilder};
+pub use options::{Effort, Feature, OutputCap};
+pub use preset::{Preset, Protocol};
+pub use price::Price;
+pub use provider::Model;

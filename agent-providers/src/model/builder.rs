@@ -1,0 +1,228 @@
+//! Choosing and checking everything about a [`Model`] before its first request.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use agent_core::text::Secret;
+use serde_json::Value;
+
+use super::http::{Clients, Endpoint, HttpSettings};
+use super::options::Options;
+use super::price::PriceList;
+use super::{Effort, Feature, Model, OutputCap, Preset, Price, wire};
+
+/// Why a [`Model`] could not be built. No variant holds a key.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum BuildError {
+    /// No preset has this name.
+    #[error("there is no preset `{name}`; choose one of {}", Preset::ALL.iter().map(Preset::name).collect::<Vec<_>>().join(", "))]
+    UnknownPreset {
+        /// The name given.
+        name: String,
+    },
+    /// The server has no usual address, and none was given.
+    #[error("no base URL: give the server's `url`, written as its own SDK takes it")]
+    MissingUrl,
+    /// The server needs a key, and there is none.
+    #[error(
+        "no API key: set the environment variable {variable}, or choose `keyless` if the server needs none"
+    )]
+    MissingKey {
+        /// The environment variable that should hold it.
+        variable: String,
+    },
+    /// A setting has a value that cannot work.
+    #[error("invalid {setting}: {reason}")]
+    Invalid {
+        /// Which setting.
+        setting: String,
+        /// What is wrong with it.
+        reason: String,
+    },
+}
+
+impl BuildError {
+    pub(crate) fn invalid(setting: impl Into<String>, reason: impl fmt::Display) -> Self {
+        Self::Invalid { setting: setting.into(), reason: reason.to_string() }
+    }
+}
+
+/// The settings of a [`Model`] to be. [`Model::builder`] makes one.
+#[derive(Clone)]
+#[must_use]
+pub struct ModelBuilder {
+    preset: Preset,
+    http: HttpSettings,
+    options: Options,
+    prices: BTreeMap<String, Price>,
+}
+
+impl ModelBuilder {
+    pub(super) fn new(preset: Preset) -> Self {
+        Self { preset, http: HttpSettings::default(), options: Options::default(), prices: BTreeMap::new() }
+    }
+
+    /// The model to ask when a run names none.
+    pub fn model(mut self, name: impl Into<String>) -> Self {
+        self.options.settings.model = Some(name.into());
+        self
+    }
+
+    /// The server's address, written as in the vendor's SDK. A query is kept.
+    pub fn base_url(mut self, url: impl Into<String>) -> Self {
+        self.http.base_url = Some(url.into());
+        self
+    }
+
+    /// The key. A server on loopback needs none.
+    pub fn key(mut self, key: impl Into<Secret>) -> Self {
+        self.http.key = Some(key.into());
+        self
+    }
+
+    /// Takes the key from the [preset's variable](Preset::key_variable), if that is set.
+    pub fn key_from_env(self) -> Self {
+        match std::env::var(self.preset.key_variable()) {
+            Ok(key) => self.key(key),
+            Err(_) => self,
+        }
+    }
+
+    /// Accepts having no key, for a server that is not on loopback and needs none.
+    pub fn keyless(mut self) -> Self {
+        self.http.keyless = true;
+        self
+    }
+
+    /// Sends this header, in place of a built-in one such as `anthropic-version`.
+    ///
+    /// If its name speaks of a key, token, secret, cookie or authorization, the value is guarded as a key is.
+    /// An `authorization` header does instead of a key.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<Secret>) -> Self {
+        self.http.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Adds a field to every request body. Objects merge with what is there, and `null` removes it.
+    pub fn body_field(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.options.body.insert(name.into(), value.into());
+        self
+    }
+
+    /// Whether replies arrive piece by piece. On by default.
+    pub fn stream(mut self, stream: bool) -> Self {
+        self.options.stream = stream;
+        self
+    }
+
+    /// The sampling temperature when a run sets none.
+    pub fn temperature(mut self, temperature: f64) -> Self {
+        self.options.settings.temperature = Some(temperature);
+        self
+    }
+
+    /// The most tokens of one reply when a run sets no cap. Anthropic needs one, and gets 16,384 by default.
+    pub fn max_output_tokens(mut self, tokens: u32) -> Self {
+        self.options.settings.max_output_tokens = Some(tokens);
+        self
+    }
+
+    /// How hard the model reasons. By default the server decides.
+    pub fn reasoning_effort(mut self, effort: Effort) -> Self {
+        self.options.effort = Some(effort);
+        self
+    }
+
+    /// The model's window in tokens, which lets a run shrink its history in time.
+    ///
+    /// For Ollama this also sets the window, as `num_ctx`, and is 32,768 by default.
+    pub fn context_window(mut self, tokens: u64) -> Self {
+        self.options.context_window = Some(tokens);
+        self
+    }
+
+    /// Whether to ask Anthropic to cache the prompt. On by default.
+    pub fn prompt_cache(mut self, cache: bool) -> Self {
+        self.options.prompt_cache = cache;
+        self
+    }
+
+    /// Whether text before `</think>` counts as reasoning. Off by default, as an answer may quote that tag.
+    pub fn split_think_tags(mut self, split: bool) -> Self {
+        self.options.split_think_tags = split;
+        self
+    }
+
+    /// Whether a Chat Completions server gets its reasoning text back, in place of the preset's rule.
+    pub fn echo_reasoning(mut self, echo: bool) -> Self {
+        self.options.echo_reasoning = Some(echo);
+        self
+    }
+
+    /// The Chat Completions field that caps a reply, in place of the preset's.
+    pub fn output_cap(mut self, field: OutputCap) -> Self {
+        self.options.output_cap = Some(field);
+        self
+    }
+
+    /// Declares something that the model cannot do, so that the server is never asked for it.
+    pub fn lacks(mut self, feature: Feature) -> Self {
+        self.options.lacks.push(feature);
+        self
+    }
+
+    /// Prices `model` and its dated snapshots, in place of the built-in table.
+    pub fn price(mut self, model: impl Into<String>, price: Price) -> Self {
+        self.prices.insert(model.into(), price);
+        self
+    }
+
+    /// How long connecting may take. 10 seconds by default.
+    pub fn connect_timeout(mut self, timeout: Duration) -> Self {
+        self.http.connect_timeout = timeout;
+        self
+    }
+
+    /// How long the server may stay silent. 10 minutes by default, as an unstreamed reply is silent until whole.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.http.idle_timeout = timeout;
+        self
+    }
+
+    /// The most bytes of one response, framing included. 64 MiB by default.
+    pub fn max_response_bytes(mut self, bytes: usize) -> Self {
+        self.http.max_response_bytes = bytes;
+        self
+    }
+
+    /// Checks the settings and makes the provider, without contacting the server.
+    ///
+    /// Unless the server is on loopback, this reads the usual proxy variables and the system's certificates.
+    pub fn build(self) -> Result<Model, BuildError> {
+        self.build_with(&mut Clients::default())
+    }
+
+    pub(crate) fn build_with(mut self, clients: &mut Clients) -> Result<Model, BuildError> {
+        if let Some((model, _)) = self.prices.iter().find(|(_, price)| !price.is_valid()) {
+            return Err(BuildError::invalid(format!("price of `{model}`"), "every rate must be 0 or more"));
+        }
+        if self.options.context_window == Some(0) {
+            return Err(BuildError::invalid("context_window", "it must be more than 0"));
+        }
+        wire::settle_options(self.preset.protocol(), &mut self.options)?;
+        let endpoint = Endpoint::new(&self.preset, self.http, clients)?;
+        let prices = PriceList::new(self.prices, endpoint.dialect.billing);
+        Ok(Model::assemble(endpoint, self.options, prices))
+    }
+}
+
+impl fmt::Debug for ModelBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ModelBuilder")
+            .field("preset", &self.preset.name())
+            .field("model", &self.options.settings.model)
+            .finish_non_exhaustive()
+    }
+}

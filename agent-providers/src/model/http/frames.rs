@@ -1,0 +1,105 @@
+//! Cuts a body into frames, however the network has cut it into reads.
+
+use bytes::{Buf, Bytes, BytesMut};
+
+const BOM: &[u8] = b"\xEF\xBB\xBF";
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Framing {
+    /// The body is one frame.
+    Whole,
+    /// Newline-delimited JSON.
+    Lines,
+    /// Server-sent events.
+    Events,
+}
+
+/// Bytes, since a read can end inside a character.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Frame {
+    pub data: Bytes,
+    /// It came as an event named `error`.
+    pub is_error: bool,
+}
+
+pub(super) struct Frames {
+    pub framing: Framing,
+    unread: BytesMut,
+    /// How much of `unread` is known to hold no line ending, so that a long line is scanned once.
+    scanned: usize,
+    started: bool,
+    after_cr: bool,
+    data: BytesMut,
+    is_error: bool,
+}
+
+impl Frames {
+    pub fn new(framing: Framing) -> Self {
+        let (unread, data) = Default::default();
+        Self { framing, unread, scanned: 0, started: false, after_cr: false, data, is_error: false }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.unread.extend_from_slice(bytes);
+    }
+
+    /// The next frame that is known to be whole.
+    pub fn next(&mut self) -> Option<Frame> {
+        while let Some(line) = self.line() {
+            if let Some(frame) = self.read_line(line) {
+                return Some(frame);
+            }
+        }
+        None
+    }
+
+    /// The frame that the end of the body left open, once [`next`](Self::next) has no more.
+    pub fn rest(&mut self) -> Option<Frame> {
+        let line = self.unread.split().freeze();
+        self.scanned = 0;
+        self.read_line(line).or_else(|| self.dispatch())
+    }
+
+    fn line(&mut self) -> Option<Bytes> {
+        if self.framing == Framing::Whole || self.unread.is_empty() {
+            return None;
+        }
+        if std::mem::take(&mut self.after_cr) && self.unread[0] == b'\n' {
+            self.unread.advance(1);
+        }
+        let Some(offset) = memchr::memchr2(b'\n', b'\r', &self.unread[self.scanned..]) else {
+            self.scanned = self.unread.len();
+            return None;
+        };
+        let line = self.unread.split_to(std::mem::take(&mut self.scanned) + offset);
+        self.after_cr = self.unread.get_u8() == b'\r';
+        Some(line.freeze())
+    }
+
+    fn read_line(&mut self, mut line: Bytes) -> Option<Frame> {
+        if !std::mem::replace(&mut self.started, true) && line.starts_with(BOM) {
+            line.advance(BOM.len());
+        }
+        if self.framing != Framing::Events {
+            return (!line.trim_ascii().is_empty()).then_some(Frame { data: line, is_error: false });
+        }
+        if let Some(data) = line.strip_prefix(b"data:") {
+            self.data.extend_from_slice(data.strip_prefix(b" ").unwrap_or(data));
+            self.data.extend_from_slice(b"\n");
+        } else if let Some(name) = line.strip_prefix(b"event:") {
+            self.is_error = name.trim_ascii() == b"error";
+        } else if line.starts_with(b"{") {
+            // Some servers fail by writing a bare error body into the stream.
+            return Some(Frame { data: line, is_error: false });
+        } else if line.is_empty() {
+            return self.dispatch();
+        }
+        None
+    }
+
+    fn dispatch(&mut self) -> Option<Frame> {
+        let (mut data, is_error) = (self.data.split().freeze(), std::mem::take(&mut self.is_error));
+        data.truncate(data.len().saturating_sub(1));
+        (!data.trim_ascii().is_empty()).then_some(Frame { data, is_error })
+    }
+}

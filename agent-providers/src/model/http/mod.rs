@@ -1,0 +1,12 @@
+//! The transport that all protocols share.
+
+mod delay;
+mod endpoint;
+mod failure;
+mod frames;
+mod response;
+mod secrets;
+
+pub(crate) use endpoint::Clients;
+pub(super) use endpoint::{Endpoint, HttpSettings};
+pub(super) use response::Response;

@@ -1,0 +1,192 @@
+//! Reads a response as a series of JSON values, within limits, and stops at the first error in it.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use agent_core::provider::{ErrorKind, ProviderError};
+use reqwest::StatusCode;
+use serde_json::Value;
+
+use super::Endpoint;
+use super::delay::{self, header};
+use super::failure::{self, Arrival};
+use super::frames::{Frame, Frames, Framing};
+use crate::model::Protocol;
+
+const ERROR_BODY_BYTES: usize = 64 << 10;
+/// How long to wait for a body to close after its end marker, so that the connection can be used again.
+const CLOSE_WAIT: Duration = Duration::from_millis(100);
+
+pub(in crate::model) struct Response<'a> {
+    endpoint: &'a Endpoint,
+    http: reqwest::Response,
+    frames: Frames,
+    values: VecDeque<Value>,
+    received: usize,
+    closed: bool,
+    /// Why the body stopped short. It matters only if the reply had not ended by then.
+    broken: Option<ProviderError>,
+    /// The stream sent `[DONE]`.
+    pub done: bool,
+}
+
+impl<'a> Response<'a> {
+    pub(super) async fn open(
+        endpoint: &'a Endpoint,
+        http: reqwest::Response,
+        stream: bool,
+    ) -> Result<Self, ProviderError> {
+        // A server may ignore `stream`, or answer with an error page, so its own word comes first.
+        let framing = match header(http.headers(), "content-type").unwrap_or_default() {
+            kind if kind.contains("event-stream") => Framing::Events,
+            kind if kind.contains("ndjson") => Framing::Lines,
+            kind if kind.contains("json") || kind.contains("html") || !stream => Framing::Whole,
+            _ if endpoint.protocol == Protocol::Ollama => Framing::Lines,
+            _ => Framing::Events,
+        };
+        let (frames, values) = (Frames::new(framing), VecDeque::new());
+        let mut response =
+            Self { endpoint, http, frames, values, received: 0, closed: false, broken: None, done: false };
+        match response.http.status() {
+            status if status.is_success() => Ok(response),
+            status => {
+                let error = response.refusal(status).await;
+                Err(response.annotate(error))
+            }
+        }
+    }
+
+    /// The next JSON value, or `None` when there is no more to read.
+    pub async fn next(&mut self) -> Result<Option<Value>, ProviderError> {
+        while self.values.is_empty() && !self.closed && !self.done {
+            if let Some(frame) = self.frames.next() {
+                self.parse(&frame)?;
+            } else if let Some(bytes) = self.read().await {
+                self.received += bytes.len();
+                self.check_size()?;
+                self.frames.push(&bytes);
+            } else if let Some(frame) = self.frames.rest() {
+                self.parse(&frame)?;
+            }
+        }
+        Ok(self.values.pop_front())
+    }
+
+    /// The error for a body that ended before the reply did.
+    pub fn cut_short(&mut self) -> ProviderError {
+        self.broken.take().unwrap_or_else(|| {
+            ProviderError::new(ErrorKind::Retryable, "the response ended before the reply was complete")
+        })
+    }
+
+    /// Whether the body was one JSON document that arrived intact.
+    pub fn was_whole(&self) -> bool {
+        self.frames.framing == Framing::Whole && self.broken.is_none()
+    }
+
+    /// Adds what the head of the response says about an error.
+    pub fn annotate(&self, mut error: ProviderError) -> ProviderError {
+        let headers = self.http.headers();
+        error.status = Some(self.http.status().as_u16());
+        let id = header(headers, "x-request-id").or_else(|| header(headers, "request-id"));
+        error.request_id = id.map(str::to_owned).or(error.request_id);
+        let overrule = header(headers, "x-should-retry").filter(|_| !self.http.status().is_success());
+        error.kind = match (overrule, error.kind) {
+            (Some("false"), ErrorKind::Retryable | ErrorKind::RateLimited) => ErrorKind::Permanent,
+            (Some("true"), ErrorKind::Permanent | ErrorKind::Authentication) => ErrorKind::Retryable,
+            (_, kind) => kind,
+        };
+        let reset = || delay::until_reset(headers).filter(|_| error.kind == ErrorKind::RateLimited);
+        error.retry_after = delay::stated(headers).or(error.retry_after).or_else(reset);
+        error
+    }
+
+    /// Hands the connection back to the pool, if the server ends the body promptly.
+    pub async fn release(mut self) {
+        if !self.closed {
+            let _ = tokio::time::timeout(CLOSE_WAIT, async {
+                while let Ok(Some(_)) = self.http.chunk().await {}
+            })
+            .await;
+        }
+    }
+
+    async fn read(&mut self) -> Option<bytes::Bytes> {
+        self.broken = match tokio::time::timeout(self.endpoint.idle_timeout, self.http.chunk()).await {
+            Ok(Ok(Some(bytes))) => return Some(bytes),
+            Ok(Ok(None)) => None,
+            Ok(Err(error)) => {
+                let message = format!("the connection broke during the reply: {}", failure::causes(error));
+                Some(ProviderError::new(ErrorKind::Retryable, message))
+            }
+            Err(_) => Some(failure::silent(self.endpoint.idle_timeout)),
+        };
+        self.closed = true;
+        None
+    }
+
+    fn check_size(&self) -> Result<(), ProviderError> {
+        let limit = self.endpoint.max_response_bytes;
+        if self.received <= limit {
+            return Ok(());
+        }
+        let message =
+            format!("the response is over {limit} bytes; raise `max_response_bytes` if that is expected");
+        Err(ProviderError::new(ErrorKind::Permanent, message))
+    }
+
+    fn parse(&mut self, frame: &Frame) -> Result<(), ProviderError> {
+        if frame.data.trim_ascii() == b"[DONE]" {
+            self.done = true;
+            return Ok(());
+        }
+        let arrival = if self.frames.framing == Framing::Whole { Arrival::Body } else { Arrival::Stream };
+        let text = || String::from_utf8_lossy(&frame.data);
+        for value in serde_json::Deserializer::from_slice(&frame.data).into_iter::<Value>() {
+            match value {
+                Ok(value) => match failure::find(&value).or(frame.is_error.then_some(&value)) {
+                    Some(error) => return Err(failure::classify(error, arrival)),
+                    None => self.values.push_back(value),
+                },
+                Err(_) if frame.is_error => return Err(failure::classify(&text().into(), arrival)),
+                Err(error) if self.closed && (error.is_eof() || self.broken.is_some()) => {
+                    return Err(self.cut_short());
+                }
+                Err(error) => {
+                    let url = &self.endpoint.shown_url;
+                    let message = format!("{url} sent something other than JSON ({error}): {}", text());
+                    return Err(ProviderError::new(ErrorKind::Permanent, message));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn refusal(&mut self, status: StatusCode) -> ProviderError {
+        if status.is_redirection() {
+            let target = header(self.http.headers(), "location").and_then(|url| url.split('?').next());
+            let message = format!(
+                "the server redirects to {}, and a key never follows a redirect; if you trust that address, \
+                 make it the base URL",
+                target.unwrap_or("nowhere")
+            );
+            return ProviderError::new(ErrorKind::Permanent, message);
+        }
+        let mut bytes = Vec::new();
+        while bytes.len() < ERROR_BODY_BYTES
+            && let Some(more) = self.read().await
+        {
+            bytes.extend_from_slice(&more);
+        }
+        let text = String::from_utf8_lossy(&bytes);
+        let body: Value = serde_json::from_str(&text).unwrap_or_else(|_| text.trim().into());
+        let mut error =
+            failure::classify(failure::find(&body).unwrap_or(&body), Arrival::Status(status.as_u16()));
+        error.request_id = body["request_id"].as_str().map(str::to_owned);
+        if status == StatusCode::NOT_FOUND {
+            error.message +=
+                &format!(" (check the model's name, and the address {})", self.endpoint.shown_url);
+        }
+        error
+    }
+}

@@ -1,0 +1,68 @@
+//! Standard-tier prices of December 2026, as LiteLLM 1.114.2 and genai-prices 0.4.0 both give them.
+
+use super::price::LongPrompt;
+
+const ABOVE_272K: Option<LongPrompt> =
+    Some(LongPrompt { above: 272_000, input_factor: 2.0, output_factor: 1.5 });
+const ABOVE_100K: Option<LongPrompt> =
+    Some(LongPrompt { above: 100_000, input_factor: 5.0, output_factor: 5.0 });
+
+/// US dollars for a million tokens of input, cached input, cache writes and output.
+pub(super) const PRICES: &[(&str, [f64; 4], Option<LongPrompt>)] = &[
+    ("gpt-4o", [2.5, 1.25, 2.5, 10.0], None),
+    ("gpt-4o-2024-05-13", [5.0, 5.0, 5.0, 15.0], None),
+    ("gpt-4o-mini", [0.15, 0.075, 0.15, 0.6], None),
+    ("gpt-4.1", [2.0, 0.5, 2.0, 8.0], None),
+    ("gpt-4.1-mini", [0.4, 0.1, 0.4, 1.6], None),
+    ("gpt-4.1-nano", [0.1, 0.025, 0.1, 0.4], None),
+    ("o1", [15.0, 7.5, 15.0, 60.0], None),
+    ("o1-pro", [150.0, 150.0, 150.0, 600.0], None),
+    ("o3", [2.0, 0.5, 2.0, 8.0], None),
+    ("o3-pro", [20.0, 20.0, 20.0, 80.0], None),
+    ("o3-mini", [1.1, 0.55, 1.1, 4.4], None),
+    ("o4-mini", [1.1, 0.275, 1.1, 4.4], None),
+    ("gpt-5", [1.25, 0.125, 1.25, 10.0], None),
+    ("gpt-5.1", [1.25, 0.125, 1.25, 10.0], None),
+    ("gpt-5-codex", [1.25, 0.125, 1.25, 10.0], None),
+    ("gpt-5.1-codex", [1.25, 0.125, 1.25, 10.0], None),
+    ("gpt-5-mini", [0.25, 0.025, 0.25, 2.0], None),
+    ("gpt-5.1-codex-mini", [0.25, 0.025, 0.25, 2.0], None),
+    ("gpt-5-nano", [0.05, 0.005, 0.05, 0.4], None),
+    ("gpt-5-pro", [15.0, 15.0, 15.0, 120.0], None),
+    ("gpt-5.2", [1.75, 0.175, 1.75, 14.0], None),
+    ("gpt-5.2-codex", [1.75, 0.175, 1.75, 14.0], None),
+    ("gpt-5.3-codex", [1.75, 0.175, 1.75, 14.0], None),
+    ("gpt-5.2-pro", [21.0, 21.0, 21.0, 168.0], None),
+    ("gpt-5.4", [2.5, 0.25, 2.5, 15.0], ABOVE_272K),
+    ("gpt-5.4-mini", [0.75, 0.075, 0.75, 4.5], None),
+    ("gpt-5.4-nano", [0.2, 0.02, 0.2, 1.25], None),
+    ("gpt-5.5", [5.0, 0.5, 5.0, 30.0], ABOVE_272K),
+    ("gpt-5.4-pro", [30.0, 30.0, 30.0, 180.0], ABOVE_272K),
+    ("gpt-5.5-pro", [30.0, 30.0, 30.0, 180.0], ABOVE_272K),
+    ("gpt-5.6", [5.0, 0.5, 6.25, 30.0], ABOVE_272K),
+    ("gpt-5.6-sol", [5.0, 0.5, 6.25, 30.0], ABOVE_272K),
+    ("gpt-5.6-terra", [2.0, 0.2, 2.5, 12.0], ABOVE_272K),
+    ("gpt-5.6-luna", [0.2, 0.02, 0.25, 1.2], ABOVE_272K),
+    ("gpt-6-astra", [10.0, 1.0, 12.5, 50.0], ABOVE_272K),
+    ("gpt-6.2-astra", [8.0, 0.4, 10.0, 40.0], ABOVE_272K),
+    ("gpt-6-sol", [2.0, 0.2, 2.5, 10.0], ABOVE_272K),
+    ("gpt-6.1-sol", [2.0, 0.1, 2.5, 10.0], ABOVE_272K),
+    ("gpt-6.2-sol", [2.0, 0.1, 2.5, 10.0], ABOVE_272K),
+    ("gpt-6.1-terra", [1.0, 0.05, 1.25, 5.0], ABOVE_272K),
+    ("gpt-6-luna", [0.1, 0.01, 0.125, 0.5], ABOVE_272K),
+    ("claude-haiku-4-5", [1.0, 0.1, 1.25, 5.0], None),
+    ("claude-haiku-5-5", [0.1, 0.01, 0.125, 0.5], ABOVE_100K),
+    ("claude-sonnet-4-5", [3.0, 0.3, 3.75, 15.0], None),
+    ("claude-sonnet-4-6", [3.0, 0.3, 3.75, 15.0], None),
+    ("claude-sonnet-5", [2.0, 0.2, 2.5, 10.0], None),
+    ("claude-sonnet-5-5", [2.0, 0.1, 2.5, 10.0], None),
+    ("claude-opus-4-5", [5.0, 0.5, 6.25, 25.0], None),
+    ("claude-opus-4-6", [5.0, 0.5, 6.25, 25.0], None),
+    ("claude-opus-4-7", [5.0, 0.5, 6.25, 25.0], None),
+    ("claude-opus-4-8", [5.0, 0.5, 6.25, 25.0], None),
+    ("claude-opus-5", [5.0, 0.5, 6.25, 25.0], None),
+    ("claude-opus-5-5", [4.0, 0.2, 5.0, 20.0], None),
+    ("claude-fable-5", [10.0, 1.0, 12.5, 50.0], None),
+    ("claude-fable-5-1", [10.0, 0.25, 12.5, 50.0], None),
+    ("claude-fable-5-2", [8.0, 0.2, 10.0, 40.0], None),
+];

@@ -1,0 +1,172 @@
+use std::borrow::Cow;
+
+use agent_core::message::{AssistantMessage, JsonObject, Message, UserMessage};
+use agent_core::provider::ProviderError;
+use serde::Serialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::model::Effort;
+use crate::model::wire::call::{ArgumentObject, Fields, tool_name};
+use crate::model::wire::layout::{self, Part};
+use crate::model::wire::schema::{self, Function};
+use crate::model::wire::{Call, unsupported};
+
+const DEFAULT_MAX_TOKENS: u32 = 16_384;
+const FIRST_VERSION_WITHOUT_SAMPLING: &str = "2026-10-21";
+const MOST_OPTIONAL_FIELDS: usize = 24;
+const MOST_UNIONS: usize = 16;
+
+#[derive(Serialize)]
+struct Body<'a> {
+    #[serde(flatten)]
+    fields: Fields,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    system: Option<&'a str>,
+    messages: Vec<Entry<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+}
+
+#[derive(Serialize)]
+struct Tool<'a> {
+    name: &'a str,
+    description: &'a str,
+    input_schema: Cow<'a, Value>,
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    role: &'static str,
+    content: Vec<Block<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Block<'a> {
+    Text {
+        text: &'a str,
+    },
+    Image {
+        source: Source<'a>,
+    },
+    ToolUse {
+        id: Cow<'a, str>,
+        name: &'a str,
+        input: ArgumentObject<'a>,
+        #[serde(flatten)]
+        fields: Option<&'a JsonObject>,
+    },
+    ToolResult {
+        tool_use_id: Cow<'a, str>,
+        content: &'a RawValue,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        is_error: bool,
+    },
+    #[serde(untagged)]
+    Kept(&'a JsonObject),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "base64")]
+struct Source<'a> {
+    media_type: &'a str,
+    data: &'a str,
+}
+
+pub(in crate::model::wire) fn encode(call: &Call<'_>) -> Result<Vec<u8>, ProviderError> {
+    let digest = super::prompt_digest(call);
+    let mut messages: Vec<Entry> = Vec::new();
+    for message in call.request.messages {
+        let (role, content) = match message {
+            Message::User(user) => ("user", user_blocks(user)),
+            Message::Assistant(turn) => ("assistant", assistant_blocks(call, turn, &digest)),
+            Message::Tool(result) => {
+                let (tool_use_id, is_error) = (call.id(result.call_id()), result.error().is_some());
+                ("user", vec![Block::ToolResult { tool_use_id, content: result.model_json(), is_error }])
+            }
+            _ => continue,
+        };
+        match messages.last_mut() {
+            Some(last) if last.role == role => last.content.extend(content),
+            _ if content.is_empty() => {}
+            _ => messages.push(Entry { role, content }),
+        }
+    }
+    let tools = call.request.tools.iter().map(Function::new);
+    let tools = tools.map(|tool| Tool {
+        name: tool.name,
+        description: tool.description,
+        input_schema: tool.parameters,
+    });
+    call.write(&Body { fields: fields(call)?, system: call.system(), messages, tools: tools.collect() })
+}
+
+fn fields(call: &Call<'_>) -> Result<Fields, ProviderError> {
+    if let Some(temperature) = call.temperature {
+        if temperature > 1.0 {
+            return Err(unsupported("Anthropic takes a temperature from 0 to 1"));
+        }
+        if call.endpoint.headers.get("anthropic-version").is_some_and(|v| v >= FIRST_VERSION_WITHOUT_SAMPLING)
+        {
+            return Err(unsupported(
+                "this `anthropic-version` takes no temperature: leave one of the two unset",
+            ));
+        }
+    }
+    let mut fields = call.fields(json!({
+        "max_tokens": DEFAULT_MAX_TOKENS,
+        // At the top level this marks the last block, so each turn reads what the one before it wrote.
+        "cache_control": call.options.prompt_cache.then(|| json!({"type": "ephemeral"})),
+        "thinking": call.options.effort.map(|e| json!({"type": if e == Effort::None { "disabled" } else { "adaptive" }})),
+    }));
+    fields.set(&["max_tokens"], call.max_output_tokens);
+    fields.set(&["temperature"], call.temperature);
+    let effort = call.options.effort.filter(|&effort| effort != Effort::None);
+    fields.set(
+        &["output_config", "effort"],
+        effort.map(|e| if e == Effort::Minimal { Effort::Low } else { e }),
+    );
+    let closed = call.output_schema.and_then(schema::closed);
+    let closed = closed
+        .filter(|closed| closed.optional_fields <= MOST_OPTIONAL_FIELDS && closed.unions <= MOST_UNIONS);
+    fields.set(
+        &["output_config", "format"],
+        closed.map(|c| json!({"type": "json_schema", "schema": c.schema})),
+    );
+    Ok(fields)
+}
+
+/// A block of blank text is refused.
+fn text_block(text: &str) -> Option<Block<'_>> {
+    (!text.trim().is_empty()).then_some(Block::Text { text })
+}
+
+fn user_blocks(user: &UserMessage) -> Vec<Block<'_>> {
+    let sources =
+        user.images.iter().map(|image| Source { media_type: image.media_type(), data: image.base64() });
+    sources.map(|source| Block::Image { source }).chain(text_block(&user.text)).collect()
+}
+
+fn assistant_blocks<'a>(call: &Call<'a>, turn: &'a AssistantMessage, digest: &str) -> Vec<Block<'a>> {
+    let own = call.own_data(turn);
+    let is_bound = own.is_some_and(|own| own["prompt"] == digest)
+        && turn.opaque.as_ref().is_some_and(|opaque| !opaque.prefix_changed());
+    let blocks =
+        layout::parts(turn, own.map(|own| &own["blocks"])).into_iter().filter_map(|part| match part {
+            Part::Text(text, _) => text_block(text),
+            Part::Call(sent, fields) => Some(Block::ToolUse {
+                id: call.id(&sent.id),
+                name: tool_name(&sent.name),
+                input: ArgumentObject(sent),
+                fields,
+            }),
+            Part::Other(block) => Some(Block::Kept(block)),
+        });
+    let is_thinking =
+        |block: &Block| matches!(block, Block::Kept(b) if layout::string(b, "type").ends_with("thinking"));
+    let mut blocks: Vec<_> = blocks.filter(|block| is_bound || !is_thinking(block)).collect();
+    // A turn cannot end in thinking, as one that was cut off does.
+    while blocks.pop_if(|block| is_thinking(block)).is_some() {}
+    blocks
+}

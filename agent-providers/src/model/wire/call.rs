@@ -1,0 +1,206 @@
+//! A request joined with the provider's own settings, and the pieces that every protocol writes alike.
+
+use std::borrow::Cow;
+
+use agent_core::message::{AssistantMessage, CallId, Image, JsonObject, Message, ToolCall};
+use agent_core::provider::{ErrorKind, ProviderError, Request};
+use serde::ser::Error as _;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::unsupported;
+use crate::model::Feature;
+use crate::model::http::Endpoint;
+use crate::model::options::Options;
+use crate::model::preset::CallIds;
+
+/// The chat templates of these models take only Mistral's form of call id, whoever serves them.
+const MISTRAL_FAMILIES: &[&str] = &["mistral", "mixtral", "ministral", "magistral", "codestral", "devstral"];
+
+pub(in crate::model) struct Call<'a> {
+    pub request: Request<'a>,
+    pub endpoint: &'a Endpoint,
+    pub options: &'a Options,
+    pub model: &'a str,
+    pub temperature: Option<f64>,
+    pub max_output_tokens: Option<u32>,
+    pub output_schema: Option<&'a Value>,
+    /// Whose opaque data this request may carry.
+    pub maker: String,
+    call_ids: CallIds,
+}
+
+impl<'a> Call<'a> {
+    /// Refuses what the model is known not to do.
+    pub fn new(
+        request: Request<'a>,
+        endpoint: &'a Endpoint,
+        options: &'a Options,
+    ) -> Result<Self, ProviderError> {
+        let model = options.model(request.settings).ok_or_else(|| {
+            unsupported("no model is named: set `model` on the provider or engine, or in the run's settings")
+        })?;
+        let lacks = |feature| options.lacks.contains(&feature);
+        if lacks(Feature::Tools) && !request.tools.is_empty() {
+            return Err(unsupported(format!("{model} cannot call tools: offer none, or use another model")));
+        }
+        let has_images =
+            |message: &Message| matches!(message, Message::User(user) if !user.images.is_empty());
+        if lacks(Feature::Images) && request.messages.iter().any(has_images) {
+            return Err(unsupported(format!("{model} cannot read images: send none, or use another model")));
+        }
+        let temperature = request.settings.temperature.or(options.settings.temperature);
+        if temperature.is_some_and(|temperature| !temperature.is_finite() || temperature < 0.0) {
+            return Err(unsupported("the temperature must be a number of 0 or more"));
+        }
+        let name = model.to_ascii_lowercase();
+        let is_mistral = MISTRAL_FAMILIES.iter().any(|family| name.contains(family));
+        Ok(Self {
+            request,
+            endpoint,
+            options,
+            model,
+            temperature,
+            max_output_tokens: request.settings.max_output_tokens.or(options.settings.max_output_tokens),
+            output_schema: request.output_schema.filter(|_| !lacks(Feature::JsonSchema)),
+            maker: format!("{} {} {model}", endpoint.protocol.path(), endpoint.url.authority()),
+            call_ids: if is_mistral { CallIds::NineAlphanumerics } else { endpoint.dialect.call_ids },
+        })
+    }
+
+    pub(super) fn system(&self) -> Option<&'a str> {
+        self.request.system.filter(|system| !system.trim().is_empty())
+    }
+
+    /// The opaque data of a turn that this very server and model made.
+    pub(super) fn own_data(&self, turn: &'a AssistantMessage) -> Option<&'a Value> {
+        turn.opaque.as_ref()?.data_for(&self.maker)
+    }
+
+    /// `id`, or a stand-in that is the same each time if the server would refuse it.
+    pub(super) fn id(&self, id: &'a CallId) -> Cow<'a, str> {
+        const DIGITS: &[u8; 62] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+        let id = id.as_str();
+        let fits = match self.call_ids {
+            CallIds::Any => !id.is_empty(),
+            CallIds::Plain(most) => is_plain(id, most),
+            CallIds::NineAlphanumerics => {
+                id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric())
+            }
+        };
+        if fits {
+            return id.into();
+        }
+        Sha256::digest(id)[..9]
+            .iter()
+            .map(|&byte| char::from(DIGITS[usize::from(byte) % DIGITS.len()]))
+            .collect()
+    }
+
+    /// The small fields of the body: the protocol's `defaults` under the host's extra fields.
+    pub(super) fn fields(&self, defaults: Value) -> Fields {
+        let mut fields = serde_json::json!({"model": self.model, "stream": self.options.stream});
+        defaults
+            .as_object()
+            .into_iter()
+            .chain([&self.options.body])
+            .for_each(|more| merge(&mut fields, more));
+        if self.request.tools.is_empty()
+            && let Some(fields) = fields.as_object_mut()
+        {
+            fields.retain(|name, _| name != "tool_choice" && name != "parallel_tool_calls");
+        }
+        Fields(fields)
+    }
+
+    /// Serializes `body` into a buffer that seldom has to grow.
+    pub(super) fn write(&self, body: &impl Serialize) -> Result<Vec<u8>, ProviderError> {
+        let size = |message: &Message| match message {
+            Message::User(user) => {
+                user.text.len() + user.images.iter().map(|i| i.base64().len()).sum::<usize>()
+            }
+            Message::Assistant(turn) => turn.text.len() + turn.reasoning.len(),
+            Message::Tool(result) => result.model_json().get().len(),
+            _ => 0,
+        };
+        let estimate: usize = self.request.messages.iter().map(|message| size(message) + 160).sum();
+        // A size that repeats from turn to turn lets the allocator reuse its pages.
+        let mut bytes = Vec::with_capacity((estimate + 1024).next_power_of_two());
+        serde_json::to_writer(&mut bytes, body).map_err(|error| {
+            ProviderError::new(ErrorKind::Permanent, format!("cannot encode the request: {error}"))
+        })?;
+        Ok(bytes)
+    }
+}
+
+/// The fields of a body other than its history and tools.
+#[derive(Serialize)]
+pub(super) struct Fields(pub Value);
+
+impl Fields {
+    /// Sets the field at `path`, if there is a value for it.
+    pub fn set(&mut self, path: &[&str], value: Option<impl Serialize>) {
+        if let Some(value) = value {
+            *path.iter().fold(&mut self.0, |holder, name| field(holder, name)) = serde_json::json!(value);
+        }
+    }
+}
+
+fn field<'a>(holder: &'a mut Value, name: &str) -> &'a mut Value {
+    if !holder.is_object() {
+        *holder = JsonObject::new().into();
+    }
+    &mut holder[name]
+}
+
+fn merge(into: &mut Value, more: &JsonObject) {
+    for (name, value) in more {
+        match (value, into.get(name)) {
+            (Value::Null, _) => drop(into.as_object_mut().map(|fields| fields.shift_remove(name))),
+            (Value::Object(more), Some(Value::Object(_))) => merge(field(into, name), more),
+            _ => *field(into, name) = value.clone(),
+        }
+    }
+}
+
+fn is_plain(text: &str, most: usize) -> bool {
+    (1..=most).contains(&text.len())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+}
+
+/// The tool's name as history may show it. A name that a model garbled would fail every later request.
+pub(super) fn tool_name(name: &str) -> &str {
+    if is_plain(name, 64) { name } else { "invalid_tool_name" }
+}
+
+/// Whether a turn holds nothing. Servers refuse to be sent one.
+pub(super) fn is_blank(turn: &AssistantMessage) -> bool {
+    turn.calls.is_empty() && turn.text.trim().is_empty()
+}
+
+/// A call's arguments as an object. Malformed ones become `{}`, since some servers parse them again.
+pub(super) struct ArgumentObject<'a>(pub &'a ToolCall);
+
+impl Serialize for ArgumentObject<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.arguments.as_object().unwrap_or(&JsonObject::new()).serialize(serializer)
+    }
+}
+
+/// The same object as a string of JSON.
+pub(super) struct ArgumentString<'a>(pub &'a ToolCall);
+
+impl Serialize for ArgumentString<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&serde_json::to_string(&ArgumentObject(self.0)).map_err(S::Error::custom)?)
+    }
+}
+
+pub(super) struct DataUrl<'a>(pub &'a Image);
+
+impl Serialize for DataUrl<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("data:{};base64,{}", self.0.media_type(), self.0.base64()))
+    }
+}

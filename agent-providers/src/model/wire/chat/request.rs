@@ -1,0 +1,197 @@
+use std::borrow::Cow;
+
+use agent_core::message::{AssistantMessage, Message, UserMessage};
+use agent_core::provider::ProviderError;
+use serde::Serialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::model::OutputCap;
+use crate::model::preset::{Echo, Schemas};
+use crate::model::wire::call::{ArgumentString, DataUrl, Fields, is_blank, tool_name};
+use crate::model::wire::schema::{self, Function, Wrapped};
+use crate::model::wire::{Call, unsupported};
+
+#[derive(Serialize)]
+struct Body<'a> {
+    #[serde(flatten)]
+    fields: Fields,
+    messages: Vec<Entry<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Wrapped<Function<'a>>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "role", rename_all = "lowercase")]
+enum Entry<'a> {
+    System {
+        content: &'a str,
+    },
+    User {
+        content: Content<'a>,
+    },
+    Assistant {
+        content: Option<Content<'a>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reasoning_content: Option<&'a str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reasoning: Option<&'a str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reasoning_details: Option<&'a Value>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        extra_content: Option<&'a Value>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        tool_calls: Vec<SentCall<'a>>,
+    },
+    Tool {
+        tool_call_id: Cow<'a, str>,
+        content: &'a RawValue,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Content<'a> {
+    Text(&'a str),
+    Parts(Vec<Part<'a>>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Part<'a> {
+    Text { text: &'a str },
+    ImageUrl { image_url: ImageUrl<'a> },
+    Thinking { thinking: Vec<Part<'a>> },
+}
+
+#[derive(Serialize)]
+struct ImageUrl<'a> {
+    url: DataUrl<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct SentCall<'a> {
+    id: Cow<'a, str>,
+    function: Invocation<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<Cow<'a, Value>>,
+}
+
+#[derive(Serialize)]
+struct Invocation<'a> {
+    name: &'a str,
+    arguments: ArgumentString<'a>,
+}
+
+pub(in crate::model::wire) fn encode(call: &Call<'_>) -> Result<Vec<u8>, ProviderError> {
+    let history = call.request.messages.iter().filter_map(|message| match message {
+        Message::User(user) => Some(Entry::User { content: user_content(user) }),
+        Message::Assistant(turn) if !is_blank(turn) => Some(assistant(call, turn)),
+        Message::Tool(result) => {
+            Some(Entry::Tool { tool_call_id: call.id(result.call_id()), content: result.model_json() })
+        }
+        _ => None,
+    });
+    call.write(&Body {
+        fields: fields(call)?,
+        messages: call.system().map(|content| Entry::System { content }).into_iter().chain(history).collect(),
+        tools: call.request.tools.iter().map(|tool| Wrapped { function: Function::new(tool) }).collect(),
+    })
+}
+
+fn fields(call: &Call<'_>) -> Result<Fields, ProviderError> {
+    let (dialect, has_tools) = (&call.endpoint.dialect, !call.request.tools.is_empty());
+    let mut fields =
+        call.fields(json!({"stream_options": call.options.stream.then(|| json!({"include_usage": true}))}));
+    let cap = match call.options.output_cap.unwrap_or(dialect.output_cap) {
+        OutputCap::MaxTokens => "max_tokens",
+        OutputCap::MaxCompletionTokens => "max_completion_tokens",
+    };
+    fields.set(&[cap], call.max_output_tokens);
+    fields.set(&["temperature"], call.temperature);
+    fields.set(&["reasoning_effort"], call.options.effort);
+    if dialect.schemas == Schemas::Always || (dialect.schemas == Schemas::WithoutTools && !has_tools) {
+        let format = call.output_schema.and_then(schema::openai_format);
+        fields.set(
+            &["response_format"],
+            format.map(|format| json!({"type": "json_schema", "json_schema": format})),
+        );
+    }
+    if dialect.serves_gpt
+        && has_tools
+        && reasons_without_tools(call.model, fields.0["reasoning_effort"].as_str())
+    {
+        return Err(unsupported(format!(
+            "{} cannot use tools while it reasons over Chat Completions: use the Responses protocol, or set the \
+             reasoning effort to `none`",
+            call.model
+        )));
+    }
+    Ok(fields)
+}
+
+/// From gpt-5.4 on, reasoning rules out tools here, and gpt-5.6 reasons unless it is told not to.
+fn reasons_without_tools(model: &str, effort: Option<&str>) -> bool {
+    let version = || -> Option<(u32, u32)> {
+        let number = model.strip_prefix("gpt-")?.split('-').next()?;
+        let (major, minor) = number.split_once('.').unwrap_or((number, "0"));
+        Some((major.parse().ok()?, minor.parse().ok()?))
+    };
+    match effort {
+        Some("none") => false,
+        Some(_) => version() >= Some((5, 4)),
+        None => version() == Some((5, 6)),
+    }
+}
+
+fn user_content(user: &UserMessage) -> Content<'_> {
+    if user.images.is_empty() {
+        return Content::Text(&user.text);
+    }
+    let images =
+        user.images.iter().map(|image| Part::ImageUrl { image_url: ImageUrl { url: DataUrl(image) } });
+    Content::Parts(text_part(&user.text).into_iter().chain(images).collect())
+}
+
+fn text_part(text: &str) -> Option<Part<'_>> {
+    (!text.is_empty()).then_some(Part::Text { text })
+}
+
+fn assistant<'a>(call: &Call<'a>, turn: &'a AssistantMessage) -> Entry<'a> {
+    let dialect = &call.endpoint.dialect;
+    let own = call.own_data(turn).unwrap_or(&Value::Null);
+    let echo = match call.options.echo_reasoning {
+        Some(false) => Echo::Never,
+        Some(true) if dialect.echo != Echo::Always => Echo::AsReceived,
+        _ => dialect.echo,
+    };
+    let came_in =
+        |field| (echo != Echo::Never && own["reasoning_field"] == field).then_some(turn.reasoning.as_str());
+    let content = match came_in("content") {
+        Some(text) => {
+            let thinking = Part::Thinking { thinking: vec![Part::Text { text }] };
+            Some(Content::Parts([thinking].into_iter().chain(text_part(&turn.text)).collect()))
+        }
+        None => (!turn.text.is_empty()).then_some(Content::Text(&turn.text)),
+    };
+    let is_unsigned = dialect.signs_calls && own.get("calls").is_none() && own.get("extra_content").is_none();
+    let calls = turn.calls.iter().enumerate().map(|(position, sent)| SentCall {
+        id: call.id(&sent.id),
+        function: Invocation { name: tool_name(&sent.name), arguments: ArgumentString(sent) },
+        extra_content: match &own["calls"][position] {
+            Value::Null => (is_unsigned && position == 0).then(|| {
+                Cow::Owned(json!({"google": {"thought_signature": "skip_thought_signature_validator"}}))
+            }),
+            extra => Some(Cow::Borrowed(extra)),
+        },
+    });
+    Entry::Assistant {
+        content,
+        reasoning_content: came_in("reasoning_content").or((echo == Echo::Always).then_some("")),
+        reasoning: came_in("reasoning").filter(|_| echo == Echo::AsReceived),
+        reasoning_details: own.get("reasoning_details"),
+        extra_content: own.get("extra_content"),
+        tool_calls: calls.collect(),
+    }
+}

@@ -1,0 +1,104 @@
+//! The four protocols. Each encodes a [`Call`] into a body, and decodes frames into a [`Turn`].
+
+mod anthropic;
+mod call;
+mod chat;
+mod layout;
+mod ollama;
+mod responses;
+mod schema;
+mod turn;
+
+use agent_core::provider::{ErrorKind, ProviderError};
+use serde::Deserialize;
+use serde_json::Value;
+
+pub(super) use call::Call;
+pub(super) use turn::Turn;
+
+use super::http::Response;
+use super::options::Options;
+use super::{BuildError, Protocol};
+
+/// Body fields that the adapters own.
+const RESERVED_FIELDS: &[&str] = &["model", "stream", "messages", "input", "system", "instructions", "tools"];
+
+/// Reads one protocol's replies. A reply that is not streamed is a stream of one frame.
+trait Decoder: Send {
+    fn frame(&mut self, frame: Value, turn: &mut Turn<'_>) -> Result<Progress, ProviderError>;
+
+    /// Completes the turn once nothing more will come, and says whether the reply had ended.
+    /// `done` is set if the stream closed with `[DONE]`.
+    fn finish(&mut self, done: bool, turn: &mut Turn<'_>) -> Result<bool, ProviderError>;
+}
+
+#[derive(PartialEq)]
+enum Progress {
+    More,
+    End,
+}
+
+/// Checks a host's options, and fills in what the protocol cannot do without.
+pub(super) fn settle_options(protocol: Protocol, options: &mut Options) -> Result<(), BuildError> {
+    if let Some(name) = RESERVED_FIELDS.iter().find(|&&name| options.body.contains_key(name)) {
+        return Err(BuildError::invalid(
+            format!("body field `{name}`"),
+            "the provider writes that field itself",
+        ));
+    }
+    if protocol == Protocol::Ollama {
+        options.context_window = Some(ollama::window(options));
+    }
+    Ok(())
+}
+
+impl Call<'_> {
+    pub fn encode(&self) -> Result<Vec<u8>, ProviderError> {
+        match self.endpoint.protocol {
+            Protocol::Chat => chat::encode(self),
+            Protocol::Responses => responses::encode(self),
+            Protocol::Anthropic => anthropic::encode(self),
+            Protocol::Ollama => ollama::encode(self),
+        }
+    }
+
+    pub async fn decode(
+        &self,
+        response: &mut Response<'_>,
+        turn: &mut Turn<'_>,
+    ) -> Result<(), ProviderError> {
+        let mut decoder: Box<dyn Decoder> = match self.endpoint.protocol {
+            Protocol::Chat => Box::new(chat::Reader::new(self)),
+            Protocol::Responses => Box::new(responses::Reader::default()),
+            Protocol::Anthropic => Box::new(anthropic::Reader::new(self)),
+            Protocol::Ollama => Box::new(ollama::Reader::default()),
+        };
+        let mut seen = false;
+        while let Some(frame) = response.next().await? {
+            seen = true;
+            if decoder.frame(frame, turn)? == Progress::End {
+                break;
+            }
+        }
+        match decoder.finish(seen && response.done, turn)? {
+            true => Ok(()),
+            false if seen && response.was_whole() => Err(unreadable("it holds no finished answer")),
+            false => Err(response.cut_short()),
+        }
+    }
+}
+
+/// Reads a frame, or a part of one, as the type that the protocol promises.
+fn read<'a, T: Deserialize<'a>>(frame: &'a Value) -> Result<T, ProviderError> {
+    T::deserialize(frame).map_err(|error| unreadable(format!("{error}, in {frame}")))
+}
+
+fn unreadable(why: impl std::fmt::Display) -> ProviderError {
+    let message =
+        format!("the reply does not follow the protocol, so check the base URL and the preset: {why}");
+    ProviderError::new(ErrorKind::Permanent, message)
+}
+
+fn unsupported(message: impl Into<String>) -> ProviderError {
+    ProviderError::new(ErrorKind::Unsupported, message)
+}

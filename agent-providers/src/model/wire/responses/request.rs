@@ -1,0 +1,142 @@
+use std::borrow::Cow;
+
+use agent_core::message::{AssistantMessage, JsonObject, Message, UserMessage};
+use agent_core::provider::ProviderError;
+use serde::{Serialize, Serializer};
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use crate::model::wire::Call;
+use crate::model::wire::call::{ArgumentString, DataUrl, Fields, tool_name};
+use crate::model::wire::layout::{self, Part, string};
+use crate::model::wire::schema::{self, Function};
+
+#[derive(Serialize)]
+struct Body<'a> {
+    #[serde(flatten)]
+    fields: Fields,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    instructions: Option<&'a str>,
+    input: Vec<Item<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Tool<'a> {
+    #[serde(flatten)]
+    function: Function<'a>,
+    /// If this is left out, the server makes every optional parameter required.
+    strict: bool,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Item<'a> {
+    Message {
+        role: &'static str,
+        content: Vec<Content<'a>>,
+        #[serde(flatten)]
+        kept: Kept<'a>,
+    },
+    FunctionCall {
+        call_id: Cow<'a, str>,
+        name: &'a str,
+        arguments: ArgumentString<'a>,
+        #[serde(flatten)]
+        kept: Kept<'a>,
+    },
+    FunctionCallOutput {
+        call_id: Cow<'a, str>,
+        output: &'a RawValue,
+    },
+    #[serde(untagged)]
+    Other(Kept<'a>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Content<'a> {
+    InputText { text: &'a str },
+    InputImage { image_url: DataUrl<'a>, detail: &'static str },
+    OutputText { text: &'a str, annotations: [(); 0] },
+}
+
+/// Fields of an output item, as they were received.
+#[derive(Default)]
+struct Kept<'a> {
+    fields: Option<&'a JsonObject>,
+    with_id: bool,
+}
+
+impl Serialize for Kept<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer
+            .collect_map(self.fields.into_iter().flatten().filter(|(name, _)| self.with_id || *name != "id"))
+    }
+}
+
+pub(in crate::model::wire) fn encode(call: &Call<'_>) -> Result<Vec<u8>, ProviderError> {
+    let mut input = Vec::new();
+    for message in call.request.messages {
+        match message {
+            Message::User(user) => input.push(user_item(user)),
+            Message::Assistant(turn) => input.extend(assistant_items(call, turn)),
+            Message::Tool(result) => {
+                input.push(Item::FunctionCallOutput {
+                    call_id: call.id(result.call_id()),
+                    output: result.model_json(),
+                });
+            }
+            _ => {}
+        }
+    }
+    let tools = call.request.tools.iter().map(|tool| Tool { function: Function::new(tool), strict: false });
+    call.write(&Body { fields: fields(call), instructions: call.system(), input, tools: tools.collect() })
+}
+
+fn fields(call: &Call<'_>) -> Fields {
+    let mut fields = call.fields(json!({"store": false, "include": ["reasoning.encrypted_content"]}));
+    fields.set(&["max_output_tokens"], call.max_output_tokens);
+    fields.set(&["temperature"], call.temperature);
+    fields.set(&["reasoning", "effort"], call.options.effort);
+    if let Some(mut format) = call.output_schema.and_then(schema::openai_format) {
+        format["type"] = "json_schema".into();
+        fields.set(&["text", "format"], Some(format));
+    }
+    fields
+}
+
+fn user_item(user: &UserMessage) -> Item<'_> {
+    let text =
+        (!user.text.is_empty() || user.images.is_empty()).then_some(Content::InputText { text: &user.text });
+    let images =
+        user.images.iter().map(|image| Content::InputImage { image_url: DataUrl(image), detail: "auto" });
+    Item::Message { role: "user", content: text.into_iter().chain(images).collect(), kept: Kept::default() }
+}
+
+fn assistant_items<'a>(call: &Call<'a>, turn: &'a AssistantMessage) -> impl Iterator<Item = Item<'a>> {
+    let mut parts = layout::parts(turn, call.own_data(turn).map(|own| &own["items"]));
+    let is_reasoning = |item: &JsonObject| string(item, "type") == "reasoning";
+    // Reasoning is refused without the item that followed it, and cannot be looked up without its content.
+    while parts.pop_if(|part| matches!(part, Part::Other(item) if is_reasoning(item))).is_some() {}
+    let count = parts.len();
+    parts.retain(|part| !matches!(part, Part::Other(i) if is_reasoning(i) && string(i, "encrypted_content").is_empty()));
+    // An id would tie its item to the reasoning that was dropped.
+    let with_id = parts.len() == count && !call.endpoint.dialect.refuses_item_ids;
+    parts.into_iter().map(move |part| match part {
+        Part::Text(text, fields) => Item::Message {
+            role: "assistant",
+            content: vec![Content::OutputText { text, annotations: [] }],
+            kept: Kept { fields, with_id },
+        },
+        Part::Call(sent, fields) => Item::FunctionCall {
+            call_id: call.id(&sent.id),
+            name: tool_name(&sent.name),
+            arguments: ArgumentString(sent),
+            kept: Kept { fields, with_id },
+        },
+        Part::Other(fields) => Item::Other(Kept { fields: Some(fields), with_id }),
+    })
+}
