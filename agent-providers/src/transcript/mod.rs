@@ -1,1 +1,33 @@
-//! The transcript module.
+//! Reads the sessions of Claude Code, Codex and Gemini CLI as [`agent_core::event`]s.
+//!
+//! Each layer is useful alone. A [`Mapper`] turns bytes into events. A [`Relay`] adds the status and wraps
+//! both in envelopes. A [`Tailer`] feeds a relay from a growing file.
+//!
+//! ```
+//! use agent_core::text::Redactor;
+//! use agent_providers::transcript::{Format, Mapper};
+//!
+//! let line = br#"{"type":"user","message":{"role":"user","content":"Fix the build."}}"#;
+//! let mapped = Mapper::new(Format::Claude, Redactor::new()).push_last(line);
+//! assert_eq!(mapped[0].event.to_string(), "prompt: Fix the build.");
+//! ```
+
+mod claude;
+mod codex;
+mod context;
+mod format;
+mod gemini;
+mod json;
+mod mapper;
+mod position;
+mod records;
+mod relay;
+mod tailer;
+mod timers;
+
+pub use format::{Format, UnknownFormat};
+pub use mapper::{Counts, Mapped, Mapper};
+pub use position::Position;
+pub use relay::Relay;
+pub use tailer::{Batch, TailError, Tailer};
+pub use timers::Timers;
