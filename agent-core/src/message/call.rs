@@ -3,6 +3,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+const MAX_NESTING: usize = 64;
+
 /// A JSON object.
 pub type JsonObject = serde_json::Map<String, Value>;
 
@@ -70,7 +72,7 @@ impl ToolCall {
 pub enum Arguments {
     /// A whole JSON object.
     Object(JsonObject),
-    /// Text that is cut off, invalid or no object. It is never repaired and never run.
+    /// Text that is cut off, invalid, no object or over 64 levels deep. It is never repaired and never run.
     Malformed(String),
 }
 
@@ -81,8 +83,23 @@ impl Arguments {
             return Self::Object(JsonObject::new());
         }
         match serde_json::from_str::<Option<JsonObject>>(json) {
-            Ok(object) => Self::Object(object.unwrap_or_default()),
+            Ok(object) => Self::shallow(object.unwrap_or_default()),
             Err(_) => Self::Malformed(json.to_owned()),
+        }
+    }
+
+    /// JSON readers limit nesting, and stored arguments sit a few levels further down.
+    fn shallow(object: JsonObject) -> Self {
+        fn fits(value: &Value, levels: usize) -> bool {
+            match value {
+                Value::Array(items) => levels > 0 && items.iter().all(|item| fits(item, levels - 1)),
+                Value::Object(fields) => levels > 0 && fields.values().all(|item| fits(item, levels - 1)),
+                _ => true,
+            }
+        }
+        match object.values().all(|value| fits(value, MAX_NESTING - 1)) {
+            true => Self::Object(object),
+            false => Self::Malformed(Value::Object(object).to_string()),
         }
     }
 
@@ -107,7 +124,7 @@ impl Arguments {
 impl From<Value> for Arguments {
     fn from(value: Value) -> Self {
         match value {
-            Value::Object(object) => Self::Object(object),
+            Value::Object(object) => Self::shallow(object),
             Value::String(json) => Self::parse(&json),
             other => Self::parse(&other.to_string()),
         }

@@ -1,0 +1,142 @@
+use std::path::Path;
+
+use agent_core::message::{Arguments, Image, Message, Opaque, UserMessage};
+use agent_core::run::{Journal, Run};
+use agent_core::testing::ScriptedProvider;
+use agent_core::{Agent, Outcome, Status};
+use tempfile::NamedTempFile;
+
+use crate::approvals::ask_before_writing;
+use crate::support::{Effects, codes, resaved, turn, work};
+
+const SAMPLE: &str = include_str!("samples/journal-1.jsonl");
+
+fn file_of(bytes: impl AsRef<[u8]>) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    file
+}
+
+pub async fn start_or_resume(agent: &Agent, path: &Path) -> Outcome {
+    let (journal, saved) = Journal::open(path).await.unwrap();
+    agent.drive(saved.unwrap_or_else(|| agent.new_run("Go."))).with_journal(journal).await
+}
+
+#[tokio::test]
+async fn a_stored_journal_and_a_stored_run_open_whole_and_go_on() {
+    let from_journal = async |text: &str| Journal::open(file_of(text)).await.unwrap().1.unwrap();
+    let from_json: Run = serde_json::from_str(include_str!("samples/run-1.json")).unwrap();
+    for mut run in [from_journal(SAMPLE).await, from_journal(&resaved(SAMPLE)).await, from_json] {
+        run.approve(&"c3".into()).unwrap();
+        let (model, effects) = (ScriptedProvider::new().say("Done."), Effects::default());
+
+        let outcome = Agent::new(model.clone()).with_toolbox(effects.toolbox()).drive(run).await;
+
+        assert_eq!((&outcome.status, outcome.turns, outcome.session_id.as_str()), (&Status::Ok, 2, "s1"));
+        assert_eq!(
+            (codes(&outcome.history), effects.all().join(" ")),
+            (vec!["ok", "broken", "ok"], "+b -b".into())
+        );
+        assert_eq!(model.requests()[0].system.as_deref(), Some("Be careful."));
+        assert_eq!(
+            outcome.history[0],
+            Message::User(UserMessage::new("Go.").with_image(Image::new("image/png", b"png")))
+        );
+        let Message::Assistant(turn) = &outcome.history[1] else { panic!("{outcome:?}") };
+        assert_eq!(turn.opaque, Some(Opaque::new("maker", serde_json::json!({"signature": "U0lH"}))));
+    }
+}
+
+#[tokio::test]
+async fn an_approval_passes_between_hosts_through_the_journal() {
+    let (file, effects, call) = (file_of(""), Effects::default(), work("write", "a", 0));
+    let agent = Agent::new(ScriptedProvider::new().turn(turn([call.clone()])).say("Done."))
+        .with_toolbox(effects.toolbox().with_approval(ask_before_writing));
+    assert_eq!(start_or_resume(&agent, file.path()).await.status, Status::Suspended);
+
+    let (mut journal, Some(mut run)) = Journal::open(&file).await.unwrap() else { panic!("no run") };
+    assert!(Journal::open(&file).await.unwrap_err().to_string().contains("another writer"));
+    run.approve(&call.id).unwrap();
+    journal.save(&mut run).await.unwrap();
+    drop(journal);
+
+    for _ in 0..2 {
+        assert_eq!(start_or_resume(&agent, file.path()).await.text, "Done.");
+    }
+    assert_eq!(effects.all(), ["+a", "-a"]);
+}
+
+#[tokio::test]
+async fn a_tear_anywhere_loses_only_the_last_line() {
+    let state = async |path: &Path| serde_json::to_string(&Journal::open(path).await.unwrap().1).unwrap();
+    let mut start = 0;
+    for line in SAMPLE.split_inclusive('\n') {
+        let before = state(file_of(&SAMPLE[..start]).path()).await;
+        for end in (start..start + line.len() - 1).step_by(29) {
+            let file = file_of(&SAMPLE[..end]);
+            assert_eq!(state(file.path()).await, before);
+            let agent =
+                Agent::new(ScriptedProvider::new().say("Done.")).with_toolbox(Effects::default().toolbox());
+            let outcome = start_or_resume(&agent, file.path()).await;
+            assert_eq!(start_or_resume(&agent, file.path()).await.history, outcome.history);
+            assert!(std::fs::read_to_string(&file).unwrap().starts_with(&SAMPLE[..start]));
+        }
+        start += line.len();
+    }
+}
+
+#[tokio::test]
+async fn a_file_that_cannot_be_read_whole_is_refused_and_left_alone() {
+    let (first, rest) = SAMPLE.split_once('\n').unwrap();
+    for (text, cause) in [
+        (format!("{SAMPLE}{}", r#"{"version":2,"other":"shape"}"#), "format version 2"),
+        (format!("{first}\n{{\"version\":1,\n{rest}"), "line 2: not a journal entry"),
+        (rest.to_owned(), "line 1: an entry before this one is missing"),
+        ("my notes".to_owned(), "line 1: not a journal entry"),
+    ] {
+        let file = file_of(&text);
+        let error = Journal::open(&file).await.unwrap_err().to_string();
+        assert!(error.contains(cause) && error.contains(file.path().to_str().unwrap()), "{error}");
+        assert_eq!(std::fs::read_to_string(&file).unwrap(), text);
+    }
+    let newer = include_str!("samples/run-1.json").replace(r#""version":1"#, r#""version":2"#);
+    assert!(serde_json::from_str::<Run>(&newer).unwrap_err().to_string().contains("newer release"));
+}
+
+#[tokio::test]
+async fn a_journal_is_private_and_holds_each_message_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("journal");
+    let calls = (0..10).map(|index| turn([work("read", &format!("chapter-{index}"), 0)]));
+    let agent = Agent::new(calls.fold(ScriptedProvider::new(), ScriptedProvider::turn).say("Done."));
+
+    assert!(start_or_resume(&agent, &path).await.status.is_ok());
+
+    assert_eq!(std::fs::read_to_string(&path).unwrap().matches("chapter-0").count(), 1);
+    #[cfg(unix)]
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&path.metadata().unwrap()) & 0o777, 0o600);
+}
+
+#[tokio::test]
+async fn an_older_copy_of_a_run_is_saved_whole() {
+    let file = file_of(SAMPLE);
+    let (mut journal, Some(mut copy)) = Journal::open(&file).await.unwrap() else { panic!("no run") };
+    journal.save(&mut Run::new("Another.")).await.unwrap();
+    journal.save(&mut copy).await.unwrap();
+    drop(journal);
+    assert_eq!(Journal::open(&file).await.unwrap().1.unwrap().history(), copy.history());
+}
+
+#[tokio::test]
+async fn no_nesting_of_arguments_makes_a_journal_unreadable() {
+    for depth in [64, 65, 126] {
+        let nested = format!("{}0{}", r#"{"a":"#.repeat(depth), "}".repeat(depth));
+        let arguments = Arguments::parse(&nested);
+        assert_eq!(arguments.as_object().is_some(), depth <= 64);
+        let (file, agent) =
+            (file_of(""), Agent::new(ScriptedProvider::new().call("any", arguments).say("Done.")));
+        for _ in 0..2 {
+            assert_eq!(codes(&start_or_resume(&agent, file.path()).await.history), ["unknown_tool"]);
+        }
+    }
+}
