@@ -1,1 +1,85 @@
-//! The files module.
+//! Tools that read, search and change the files of a [`Jail`].
+//!
+//! ```
+//! use agent_core::{Toolbox, message::ToolCall};
+//! use agent_jail::fs::Jail;
+//! use agent_tools::files::FileTools;
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let project = tempfile::tempdir()?;
+//! let files = FileTools::new(Jail::open(project.path())?);
+//! let toolbox = Toolbox::new().with_tools(files.all())?;
+//!
+//! let checkpoint = files.checkpoint();
+//! let arguments = serde_json::json!({"path": "notes.md", "content": "hello\n"});
+//! toolbox.call(&ToolCall::new("write_file", arguments)).await;
+//! assert!(files.diff(&checkpoint).await?.contains("+hello"));
+//!
+//! files.rollback(&checkpoint).await?;
+//! assert!(!project.path().join("notes.md").exists());
+//! # Ok(())
+//! # }
+//! ```
+
+mod call;
+mod change;
+mod diff;
+mod edit;
+mod encoding;
+mod limits;
+mod list;
+mod names;
+mod read;
+mod search;
+mod stat;
+mod undo;
+mod walk;
+mod workspace;
+mod write;
+
+use std::fmt;
+use std::sync::Arc;
+
+use agent_core::tool::ToolExecutor;
+use agent_jail::fs::Jail;
+
+pub use limits::FileLimits;
+pub use undo::{Checkpoint, UndoError};
+use workspace::Workspace;
+
+/// The file tools of one agent, and what they remember: the files it has seen, and its checkpoints.
+///
+/// Clones share that memory, so give each agent its own `FileTools`, even on one jail.
+#[derive(Clone)]
+pub struct FileTools(Arc<Workspace>);
+
+impl FileTools {
+    /// Tools for `jail`, with the default limits.
+    pub fn new(jail: Jail) -> Self {
+        Self::with_limits(jail, FileLimits::default())
+    }
+
+    /// Tools for `jail`, with other limits.
+    pub fn with_limits(jail: Jail, limits: FileLimits) -> Self {
+        Self(Arc::new(Workspace::new(jail, limits)))
+    }
+
+    /// The [read-only](Self::read_only) tools, then `write_file`, `edit_file` and `multi_edit`.
+    pub fn all(&self) -> Vec<Arc<dyn ToolExecutor>> {
+        let mut tools = self.read_only();
+        tools.extend([write::tool(&self.0), edit::single_tool(&self.0), edit::batch_tool(&self.0)]);
+        tools
+    }
+
+    /// `read_file`, `search_files`, `list_dir` and `stat_file`.
+    pub fn read_only(&self) -> Vec<Arc<dyn ToolExecutor>> {
+        vec![read::tool(&self.0), search::tool(&self.0), list::tool(&self.0), stat::tool(&self.0)]
+    }
+}
+
+impl fmt::Debug for FileTools {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FileTools").field("root", &self.0.jail.root()).finish_non_exhaustive()
+    }
+}

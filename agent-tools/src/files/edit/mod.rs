@@ -1,0 +1,186 @@
+//! `edit_file` and `multi_edit`.
+
+mod hint;
+mod replace;
+mod view;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use agent_core::text::{Keep, Limit, MASK, truncate};
+use agent_core::tool::{ToolError, ToolExecutor, ToolOutput};
+use agent_jail::fs::Slot;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use self::replace::{Miss, replace};
+use super::call::{self, Call, Effect, Result, count, refused, too_large};
+use super::change::{self, Change};
+use super::diff;
+use super::encoding::{Document, lossy_text};
+use super::names::{Spelled, shown};
+use super::workspace::Workspace;
+
+pub(super) fn single_tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
+    let description = "Replace text in a file. old_text must match exactly once, unless replace_all is set.";
+    call::tool(workspace, "edit_file", description, Effect::Changes, |call, edit| run(call, &[edit]))
+}
+
+pub(super) fn batch_tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
+    let description = "Apply several edit_file edits in order, across files. All succeed or none does.";
+    call::tool(workspace, "multi_edit", description, Effect::Changes, |call, Batch { edits }| {
+        run(call, &edits)
+    })
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Edit {
+    #[serde(alias = "file_path")]
+    path: String,
+    /// As in the file, without line numbers.
+    #[serde(alias = "old_string")]
+    old_text: String,
+    #[serde(alias = "new_string")]
+    new_text: String,
+    #[serde(default)]
+    replace_all: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Batch {
+    edits: Vec<Edit>,
+}
+
+/// A file with the edits so far applied in memory.
+struct Draft {
+    slot: Slot,
+    before: Vec<u8>,
+    document: Document,
+    replacements: usize,
+    notes: String,
+}
+
+fn run(call: &Call, edits: &[Edit]) -> Result<ToolOutput> {
+    let most = call.workspace.limits.batch_edits.max(1);
+    if !(1..=most).contains(&edits.len()) {
+        return Err(ToolError::invalid_arguments(format!(
+            "Give from 1 to {most} edits, not {}.",
+            edits.len()
+        )));
+    }
+    let _turn = call.workspace.changing();
+    let mut drafts = Vec::new();
+    for (index, edit) in edits.iter().enumerate() {
+        call.still_wanted()?;
+        draft_for(call, &edit.path, &mut drafts).and_then(|draft| draft.apply(call, edit)).map_err(
+            |mut error| {
+                if edits.len() > 1 {
+                    let place =
+                        format!("Edit {} of {} failed, so no file was changed: ", index + 1, edits.len());
+                    error.output.text.insert_str(0, &place);
+                }
+                error
+            },
+        )?;
+    }
+    let (changes, summaries): (Vec<_>, Vec<_>) = drafts.into_iter().map(Draft::finish).unzip();
+    let notes = change::apply(call, &changes)?;
+    let (mut reports, mut truncated) = (Vec::new(), false);
+    for ((change, summary), note) in changes.iter().zip(summaries).zip(notes) {
+        let diff = short_diff(call, change);
+        truncated |= diff.truncated;
+        reports.push(format!("{summary}{note}\n{}", diff.text).trim_end_matches('\n').to_owned());
+    }
+    Ok(ToolOutput::new(reports.join("\n\n")).with_truncated(truncated))
+}
+
+/// Finds or starts the draft of a file, however its path is spelled.
+fn draft_for<'a>(call: &Call, path: &str, drafts: &'a mut Vec<Draft>) -> Result<&'a mut Draft> {
+    let Workspace { jail, limits, .. } = &*call.workspace;
+    let spelled = Spelled::new(jail, path)?;
+    let slot = jail.slot(&spelled.path).map_err(refused)?;
+    let index = drafts.iter().position(|draft| draft.slot.path() == slot.path()).unwrap_or(drafts.len());
+    if index == drafts.len() {
+        let missing =
+            || ToolError::new("not_found", format!("{path:?} does not exist. write_file creates files."));
+        let before = change::load(call, &slot, limits.edit_bytes)?.ok_or_else(missing)?;
+        let document = Document::open(slot.path(), &before)?;
+        drafts.push(Draft { slot, before, document, replacements: 0, notes: spelled.note });
+    }
+    Ok(&mut drafts[index])
+}
+
+impl Draft {
+    fn apply(&mut self, call: &Call, edit: &Edit) -> Result<()> {
+        let (path, body) = (self.slot.path(), &self.document.body);
+        if edit.old_text.is_empty() {
+            let text = "old_text is empty. Give the text to replace, or use write_file for a whole file.";
+            return Err(ToolError::invalid_arguments(text));
+        }
+        if edit.old_text == edit.new_text {
+            return Err(no_change());
+        }
+        if !edit.new_text.is_ascii() && str::from_utf8(body).is_err() {
+            let text = format!("{path:?} is not UTF-8, so only ASCII can be put in it. Convert it first.");
+            return Err(ToolError::new("unsupported_encoding", text));
+        }
+        let replaced = replace(body, edit, call.workspace.limits.edit_bytes);
+        let replaced = replaced.map_err(|miss| explain(call, path, body, edit, miss))?;
+        if replaced.body == *body {
+            return Err(no_change());
+        }
+        if let Some(line) = replaced.fuzzy_line {
+            self.notes +=
+                &format!("\n[fuzzy match at line {line}: quotes, dashes or blanks differed from old_text]");
+        }
+        self.replacements += replaced.count;
+        self.document.body = replaced.body;
+        Ok(())
+    }
+
+    fn finish(self) -> (Change, String) {
+        let Self { slot, before, document, replacements, notes } = self;
+        let summary = format!("Edited {}: {}{notes}", shown(slot.path()), count(replacements, "replacement"));
+        (Change { slot, before: Some(before), after: document.into_bytes() }, summary)
+    }
+}
+
+fn no_change() -> ToolError {
+    ToolError::new(
+        "no_change",
+        "The edit would change nothing. Make new_text differ from the text it replaces.",
+    )
+}
+
+fn explain(call: &Call, path: &Path, body: &[u8], edit: &Edit, miss: Miss) -> ToolError {
+    match miss {
+        Miss::TooLarge => too_large(path, call.workspace.limits.edit_bytes),
+        Miss::Absent if edit.old_text.contains(MASK) => change::stand_in_error(path, MASK),
+        Miss::Absent => {
+            let text = String::from_utf8_lossy(body);
+            let hint = hint::nearest(call, &call.cx.redactor().redact(&text), &edit.old_text);
+            ToolError::new("no_match", format!("old_text was not found in {path:?}. {hint}"))
+        }
+        Miss::Several { count, lines, fuzzy } => {
+            let more = if count > lines.len() { " and more" } else { "" };
+            let lines = lines.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
+            let (how, remedy) = match fuzzy {
+                true => (" if quotes, dashes and blanks are ignored", "copy the text exactly"),
+                false => ("", "set replace_all"),
+            };
+            let text = format!(
+                "old_text matches {count} times in {path:?}{how}, at lines {lines}{more}. Add surrounding text \
+                 to pick one, or {remedy}."
+            );
+            ToolError::new("ambiguous_match", text)
+        }
+    }
+}
+
+fn short_diff(call: &Call, change: &Change) -> ToolOutput {
+    let [old, new] = [change.before.as_deref().unwrap_or_default(), &change.after].map(lossy_text);
+    let hunks = diff::hunks(&call.cx.redactor().redact(&old), &call.cx.redactor().redact(&new), 2);
+    let hunks = truncate(&hunks, Limit::Lines(call.workspace.limits.diff_lines), Keep::Head);
+    let lines: Vec<_> = hunks.text.lines().map(|line| call.clip(line)).collect();
+    ToolOutput::new(lines.join("\n")).with_truncated(hunks.truncated)
+}

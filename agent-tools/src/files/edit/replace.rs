@@ -1,0 +1,129 @@
+//! Finds an edit's text and splices the new text into the original bytes. No I/O.
+
+use std::ops::Range;
+
+use memchr::{memchr, memchr_iter, memmem};
+
+use super::Edit;
+use super::view::{Tolerance, View, trim_blanks};
+
+const MOST_LINES_LISTED: usize = 20;
+
+pub(super) struct Replaced {
+    pub body: Vec<u8>,
+    pub count: usize,
+    /// Where the match was, if it was not exact.
+    pub fuzzy_line: Option<usize>,
+}
+
+pub(super) enum Miss {
+    Absent,
+    Several { count: usize, lines: Vec<usize>, fuzzy: bool },
+    TooLarge,
+}
+
+/// The places to replace, in order, and what goes there.
+struct Found<'a> {
+    spans: Vec<Range<usize>>,
+    new: &'a [u8],
+    /// The edit spelled out its line endings, so the new text goes in untouched.
+    verbatim: bool,
+}
+
+pub(super) fn replace(body: &[u8], edit: &Edit, max_bytes: usize) -> Result<Replaced, Miss> {
+    let (old, new) = (edit.old_text.as_bytes(), edit.new_text.as_bytes());
+    let exact =
+        verbatim(body, old, new, edit.replace_all).or_else(|| exact(body, old, new, edit.replace_all));
+    let fuzzy = exact.is_none();
+    let found = exact.or_else(|| loosely(body, old, new)).ok_or(Miss::Absent)?;
+    let line_of = |span: &Range<usize>| memchr_iter(b'\n', &body[..span.start]).count() + 1;
+    let count = found.spans.len();
+    if count > 1 && (fuzzy || !edit.replace_all) {
+        return Err(Miss::Several {
+            count,
+            lines: found.spans.iter().take(MOST_LINES_LISTED).map(line_of).collect(),
+            fuzzy,
+        });
+    }
+    Ok(Replaced {
+        body: splice(body, &found, max_bytes)?,
+        count,
+        fuzzy_line: fuzzy.then(|| line_of(&found.spans[0])),
+    })
+}
+
+fn verbatim<'a>(body: &[u8], old: &[u8], new: &'a [u8], all: bool) -> Option<Found<'a>> {
+    memchr(b'\r', old)?;
+    Some(Found { spans: occurrences(body, old, all)?, new, verbatim: true })
+}
+
+fn exact<'a>(body: &[u8], old: &[u8], new: &'a [u8], all: bool) -> Option<Found<'a>> {
+    let (view, old) = (View::new(body, Tolerance::LineEndings), View::new(old, Tolerance::LineEndings).text);
+    let spans = occurrences(&view.text, &old, all)?;
+    let (head, tail) = if all || spans.len() == 1 { shared_lines(&old, new) } else { (0, 0) };
+    let spans = spans.into_iter().map(|span| view.original(span.start + head..span.end - tail)).collect();
+    Some(Found { spans, new: &new[head..new.len() - tail], verbatim: false })
+}
+
+/// The bytes of whole lines that only give context at each end. Left alone, they keep their own endings.
+fn shared_lines(old: &[u8], new: &[u8]) -> (usize, usize) {
+    let same = old.iter().zip(new).take_while(|(a, b)| a == b).count();
+    let head = memchr::memrchr(b'\n', &old[..same]).map_or(0, |at| at + 1);
+    let same = old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(|(a, b)| a == b).count();
+    let tail = memchr(b'\n', &old[old.len() - same..]).map_or(0, |at| same - at);
+    // An LF that ends a CRLF of the new text is part of the change.
+    (head, tail - usize::from(tail > 0 && new[..new.len() - tail].ends_with(b"\r")))
+}
+
+fn loosely<'a>(body: &[u8], old: &[u8], new: &'a [u8]) -> Option<Found<'a>> {
+    let (view, old) = (View::new(body, Tolerance::Fuzzy), View::new(old, Tolerance::Fuzzy).text);
+    if old.trim_ascii().is_empty() {
+        return None;
+    }
+    let mut spans = occurrences(&view.text, &old, false).unwrap_or_default();
+    // Blanks that end the old text may also be the end of a line, where the view has none.
+    let trimmed = trim_blanks(&old);
+    if trimmed.len() < old.len() {
+        let at_line_ends = occurrences(&view.text, &[trimmed, b"\n"].concat(), false).unwrap_or_default();
+        spans.extend(at_line_ends.into_iter().map(|span| span.start..span.end - 1));
+        spans.sort_by_key(|span| span.start);
+    }
+    let spans: Vec<_> = spans.into_iter().map(|span| view.original(span)).collect();
+    (!spans.is_empty()).then_some(Found { spans, new, verbatim: false })
+}
+
+/// Unless `all` are wanted, a match that overlaps the only other one counts: `aa` is twice in `aaa`.
+fn occurrences(text: &[u8], needle: &[u8], all: bool) -> Option<Vec<Range<usize>>> {
+    let mut starts: Vec<_> = memmem::find_iter(text, needle).collect();
+    let next = starts.first()? + 1;
+    if !all && starts.len() == 1 {
+        starts.extend(memmem::find(&text[next..], needle).map(|at| next + at));
+    }
+    Some(starts.into_iter().map(|start| start..start + needle.len()).collect())
+}
+
+fn splice(body: &[u8], found: &Found, max_bytes: usize) -> Result<Vec<u8>, Miss> {
+    let with_crlf = if found.verbatim { found.new.to_vec() } else { with_crlf(found.new) };
+    let mut breaks = memchr_iter(b'\n', body).peekable();
+    let (mut out, mut copied, mut passed_break) = (Vec::with_capacity(body.len()), 0, None);
+    for span in &found.spans {
+        while let Some(at) = breaks.next_if(|&at| at < span.start) {
+            passed_break = Some(at);
+        }
+        // New lines end as the line of the match does or, if that has no ending, as the one before it.
+        let crlf = breaks.peek().copied().or(passed_break).is_some_and(|at| body[..at].ends_with(b"\r"));
+        out.extend(&body[copied..span.start]);
+        out.extend(if crlf { &with_crlf } else { found.new });
+        copied = span.end;
+        if out.len() > max_bytes {
+            return Err(Miss::TooLarge);
+        }
+    }
+    out.extend(&body[copied..]);
+    if out.len() > max_bytes { Err(Miss::TooLarge) } else { Ok(out) }
+}
+
+fn with_crlf(text: &[u8]) -> Vec<u8> {
+    let text = View::new(text, Tolerance::LineEndings).text;
+    text.split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..])
+}

@@ -1,0 +1,91 @@
+//! `list_dir`.
+
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+use agent_core::tool::{ToolError, ToolExecutor, ToolOutput};
+use agent_jail::fs::FileKind;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::call::{self, Call, Effect, Result, count};
+use super::names::{Spelled, shown};
+use super::walk::{Include, Skip, Visit, Walk};
+use super::workspace::Workspace;
+
+const DEFAULT_DEPTH: usize = 2;
+
+pub(super) fn tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
+    let description = "List a folder recursively, or find files by name with include.";
+    call::tool(workspace, "list_dir", description, Effect::Reads, run)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    /// Default: the working directory.
+    #[serde(alias = "file_path")]
+    path: Option<String>,
+    /// Default: 2, or unlimited with include.
+    depth: Option<usize>,
+    /// A glob, such as *.rs
+    #[serde(alias = "glob")]
+    include: Option<String>,
+    /// Also hidden entries and ignored folders.
+    #[serde(default)]
+    all: bool,
+}
+
+fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
+    let Workspace { jail, limits, .. } = &*call.workspace;
+    let spelled = Spelled::new(jail, arguments.path.as_deref().unwrap_or("."))?;
+    let start = spelled.entry(jail)?;
+    if start.kind() != FileKind::Directory {
+        let text =
+            format!("{:?} is a {}, not a directory. Use stat_file or read_file.", spelled.path, start.kind());
+        return Err(ToolError::new("not_a_directory", text));
+    }
+    let glob = arguments.include.as_deref().filter(|glob| !glob.is_empty());
+    let include = Include::new(jail, &start, glob)?;
+    let max_depth = arguments.depth.unwrap_or(if glob.is_some() { usize::MAX } else { DEFAULT_DEPTH }).max(1);
+    let mut walk = Walk::new(jail, &start, arguments.all, max_depth)?;
+
+    // The deepest entries make way first, so that one big folder cannot crowd out its neighbours.
+    let (mut kept, mut total, mut unopened) = (BinaryHeap::new(), 0, 0);
+    while let Some(visit) = walk.next() {
+        call.still_wanted()?;
+        match visit.entry.kind() {
+            FileKind::Directory if visit.ignored => walk.skipped.add(Skip::Ignored),
+            FileKind::Directory if visit.depth == max_depth => unopened += 1,
+            _ => {}
+        }
+        if include.admits(&visit.entry) {
+            total += 1;
+            kept.push((visit.depth, total, describe(&visit)));
+            if kept.len() > limits.list_entries {
+                kept.pop();
+            }
+        }
+    }
+    let mut kept = kept.into_vec();
+    kept.sort_by_key(|(_, order, _)| *order);
+    let lines: Vec<_> = kept.into_iter().map(|(_, _, line)| line).collect();
+
+    let mut text = if total == 0 { "[no entries]".into() } else { lines.join("\n") };
+    if total > lines.len() {
+        text += &format!("\n[showing {} of {total} entries; narrow path, depth or include]", lines.len());
+    }
+    if unopened > 0 {
+        text += &format!("\n[{} at depth {max_depth} not opened; raise depth]", count(unopened, "folder"));
+    }
+    Ok(ToolOutput::new(text + &walk.skipped.note() + &spelled.note).with_truncated(total > lines.len()))
+}
+
+fn describe(Visit { entry, ignored, .. }: &Visit) -> String {
+    let path = shown(entry.path());
+    match entry.kind() {
+        FileKind::File => path,
+        FileKind::Directory if *ignored => path + "/ (ignored)",
+        FileKind::Directory => path + "/",
+        other => format!("{path} ({other})"),
+    }
+}

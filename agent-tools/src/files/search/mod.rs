@@ -1,0 +1,229 @@
+//! `search_files`.
+
+mod file;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use agent_core::tool::{ToolError, ToolExecutor, ToolOutput};
+use agent_jail::fs::{Entry, FileKind};
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use self::file::{FileSearcher, Hit};
+use super::FileLimits;
+use super::call::{self, Call, Effect, Result, count, refused, too_large, unreadable};
+use super::names::Spelled;
+use super::walk::{Include, Skip, Skipped, Walk};
+use super::workspace::{Workspace, lock};
+
+/// Files that a thread takes at once. Each may hold its folder's descriptor.
+const BATCH_FILES: usize = 16;
+const MOST_CONTEXT_LINES: usize = 50;
+const REGEX_BYTES: usize = 10 << 20;
+
+pub(super) fn tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
+    let description = "Search file contents with a regular expression. Gives path:line:text for each match.";
+    call::tool(workspace, "search_files", description, Effect::Reads, run)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    pattern: String,
+    /// A folder or a file. Default: the working directory.
+    #[serde(alias = "file_path")]
+    path: Option<String>,
+    /// A glob, such as *.rs
+    #[serde(alias = "glob")]
+    include: Option<String>,
+    context_lines: Option<usize>,
+    #[serde(default)]
+    case_insensitive: bool,
+    /// Also hidden, ignored and large files.
+    #[serde(default)]
+    all: bool,
+}
+
+fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
+    let Workspace { jail, limits, .. } = &*call.workspace;
+    let context = arguments.context_lines.unwrap_or(0);
+    if context > MOST_CONTEXT_LINES {
+        let text = format!("context_lines can be {MOST_CONTEXT_LINES} at most. Use read_file to see more.");
+        return Err(ToolError::invalid_arguments(text));
+    }
+    let matcher = compile(&arguments)?;
+    let spelled = Spelled::new(jail, arguments.path.as_deref().unwrap_or("."))?;
+    let start = spelled.entry(jail)?;
+    let include = Include::new(jail, &start, arguments.include.as_deref())?;
+    let findings = if start.kind() == FileKind::Directory {
+        let max_bytes = if arguments.all { limits.file_bytes } else { limits.search_file_bytes };
+        let walk = Walk::new(jail, &start, arguments.all, usize::MAX)?;
+        search_tree(call, walk, &include, || FileSearcher::new(call, &matcher, context, max_bytes))?
+    } else {
+        let file = start.open_file().map_err(refused)?;
+        if file.metadata().map_err(unreadable(start.path()))?.len() > limits.file_bytes as u64 {
+            return Err(too_large(start.path(), limits.file_bytes));
+        }
+        let mut findings = Findings::default();
+        findings.search(&mut FileSearcher::new(call, &matcher, context, limits.file_bytes), &start);
+        findings
+    };
+    let mut output = findings.report(limits, context > 0);
+    output.text += &spelled.note;
+    Ok(output)
+}
+
+fn compile(arguments: &Arguments) -> Result<RegexMatcher> {
+    let mut builder = RegexMatcherBuilder::new();
+    builder.case_insensitive(arguments.case_insensitive).size_limit(REGEX_BYTES).dfa_size_limit(REGEX_BYTES);
+    // `crlf` lets `$` match before CRLF. The terminator that it also sets would slow every search down.
+    builder.multi_line(true).crlf(true).line_terminator(Some(b'\n'));
+    builder.build(&arguments.pattern).map_err(|error| {
+        let advice = "A match lies within one line. Put \\ before punctuation to match it literally.";
+        ToolError::new("invalid_pattern", format!("{error}\n{advice}"))
+    })
+}
+
+/// Threads take numbered batches from one walk, which merge in order: every run gives the same result.
+fn search_tree<'a>(
+    call: &Call,
+    walk: Walk,
+    include: &Include,
+    searcher: impl Fn() -> FileSearcher<'a> + Sync,
+) -> Result<Findings> {
+    let limits = &call.workspace.limits;
+    let source = Mutex::new((walk, 0));
+    let sink = Mutex::new(Merger::default());
+    let work = || {
+        let mut searcher = searcher();
+        while call.still_wanted().is_ok() && !lock(&sink).has_enough(limits) {
+            let (files, mut findings, number) = {
+                let (walk, batches) = &mut *lock(&source);
+                let files = next_batch(call, walk, include);
+                *batches += 1;
+                (
+                    files,
+                    Findings { skipped: std::mem::take(&mut walk.skipped), ..Findings::default() },
+                    *batches - 1,
+                )
+            };
+            for file in &files {
+                if !findings.overflows(limits) {
+                    findings.search(&mut searcher, file);
+                }
+            }
+            lock(&sink).add(number, findings, limits);
+            if files.len() < BATCH_FILES {
+                return;
+            }
+        }
+    };
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(limits.search_threads);
+    thread::scope(|scope| {
+        for _ in 1..threads {
+            // Without a helper the search is only slower.
+            _ = thread::Builder::new().spawn_scoped(scope, work);
+        }
+        work();
+    });
+    call.still_wanted()?;
+    Ok(std::mem::take(&mut lock(&sink).merged))
+}
+
+fn next_batch(call: &Call, walk: &mut Walk, include: &Include) -> Vec<Entry> {
+    let mut files = Vec::with_capacity(BATCH_FILES);
+    while files.len() < BATCH_FILES
+        && let Some(visit) = walk.next()
+    {
+        match visit.entry.kind() {
+            FileKind::Directory if call.still_wanted().is_err() => break,
+            FileKind::Directory if visit.ignored => walk.skipped.add(Skip::Ignored),
+            FileKind::Directory => {}
+            FileKind::Symlink => walk.skipped.add(Skip::Link),
+            _ if !include.admits(&visit.entry) => {}
+            _ if visit.ignored => walk.skipped.add(Skip::Ignored),
+            FileKind::File => files.push(visit.entry),
+            _ => walk.skipped.add(Skip::Special),
+        }
+    }
+    files
+}
+
+#[derive(Default)]
+struct Merger {
+    merged: Findings,
+    next: usize,
+    /// Batches that finished ahead of their turn.
+    early: BTreeMap<usize, Findings>,
+    early_hits: usize,
+}
+
+impl Merger {
+    fn add(&mut self, number: usize, findings: Findings, limits: &FileLimits) {
+        self.early_hits += findings.hits.len();
+        self.early.insert(number, findings);
+        while !self.merged.overflows(limits)
+            && let Some(findings) = self.early.remove(&self.next)
+        {
+            self.next += 1;
+            self.early_hits -= findings.hits.len();
+            self.merged.hits.extend(findings.hits);
+            self.merged.files += findings.files;
+            self.merged.skipped.merge(&findings.skipped);
+        }
+    }
+
+    fn has_enough(&self, limits: &FileLimits) -> bool {
+        self.merged.hits.len() + self.early_hits > limits.search_matches
+    }
+}
+
+#[derive(Default)]
+struct Findings {
+    hits: Vec<Hit>,
+    files: usize,
+    skipped: Skipped,
+}
+
+impl Findings {
+    fn search(&mut self, searcher: &mut FileSearcher, file: &Entry) {
+        match searcher.search(file, &mut self.hits) {
+            Ok(()) => self.files += 1,
+            Err(why) => self.skipped.add(why),
+        }
+    }
+
+    fn overflows(&self, limits: &FileLimits) -> bool {
+        self.hits.len() > limits.search_matches
+    }
+
+    fn report(self, limits: &FileLimits, with_context: bool) -> ToolOutput {
+        if self.hits.is_empty() {
+            return format!("No matches in {}.{}", count(self.files, "file"), self.skipped.note()).into();
+        }
+        let (mut text, mut shown) = (String::new(), 0);
+        for hit in self.hits.iter().take(limits.search_matches) {
+            if shown > 0 && text.len() + hit.lines.len() > limits.search_output_bytes {
+                break;
+            }
+            text += if with_context && hit.starts_group && shown > 0 { "--\n" } else { "" };
+            text += &hit.lines;
+            shown += 1;
+        }
+        text.pop();
+        let truncated = shown < self.hits.len();
+        if truncated {
+            text += &format!(
+                "\n[stopped after {}; narrow pattern, path or include]",
+                count(shown, "matching line")
+            );
+        }
+        let clipped = self.hits[..shown].iter().any(|hit| hit.clipped);
+        if clipped {
+            text += "\n[long lines are cut at …; read_file shows them whole]";
+        }
+        ToolOutput::new(text + &self.skipped.note()).with_truncated(truncated || clipped)
+    }
+}

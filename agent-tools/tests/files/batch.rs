@@ -1,0 +1,120 @@
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use agent_core::Toolbox;
+use agent_core::message::ToolCall;
+use agent_jail::fs::Jail;
+use agent_tools::files::FileTools;
+use serde_json::json;
+use tokio::task::JoinSet;
+
+use crate::{Project, assert_has, edit, names_in};
+
+fn toolbox_at(root: &Path) -> Toolbox {
+    Toolbox::new().with_tools(FileTools::new(Jail::open(root).unwrap()).all()).unwrap()
+}
+
+#[tokio::test]
+async fn edits_apply_in_order_across_files_and_spellings() {
+    let project = Project::new();
+    let absolute = project.put("a", "one\r\n");
+    project.put("b", "x");
+    let edits =
+        [edit("a", "one", "two"), edit("b", "x", "y"), edit(absolute.to_str().unwrap(), "two", "three")];
+    let text = project.ok("multi_edit", json!({"edits": edits})).await;
+    assert_eq!([project.text("a"), project.text("b")], ["three\r\n", "y"]);
+    assert_has(&text, "Edited a: 2 replacements");
+    assert_has(&text, "Edited b: 1 replacement");
+}
+
+#[tokio::test]
+async fn one_bad_edit_stops_them_all() {
+    let project = Project::with_limits(|limits| limits.batch_edits = 2);
+    project.put("a", "one");
+    let good = edit("a", "one", "two");
+    let text = project.fails("multi_edit", json!({"edits": [good, good]}), "no_match").await;
+    assert_has(&text, "Edit 2 of 2 failed, so no file was changed");
+    project.fails("multi_edit", json!({"edits": [good, good, good]}), "invalid_arguments").await;
+    project.fails("multi_edit", json!({"edits": []}), "invalid_arguments").await;
+    assert_eq!(project.text("a"), "one");
+}
+
+#[tokio::test]
+async fn a_file_that_cannot_be_written_stops_them_all() {
+    let project = Project::new();
+    project.put("a", "old");
+    let locked = project.put("b", "old");
+    fs::set_permissions(locked, std::os::unix::fs::PermissionsExt::from_mode(0o444)).unwrap();
+    let edits = [edit("a", "old", "new"), edit("b", "old", "new")];
+    project.fails("multi_edit", json!({"edits": edits}), "permission_denied").await;
+    assert_eq!([project.text("a"), project.text("b")], ["old", "old"]);
+    assert_eq!(project.names(), ["a", "b"]);
+    project.ok("edit_file", edit("a", "old", "new")).await;
+}
+
+/// Edits each of 24 lines at once, and checks that exactly the edits that reported success are there.
+async fn edit_in_parallel(project: &Project, toolbox: impl Fn() -> Toolbox) -> usize {
+    project.put("a", String::from_iter((0..24).map(|line| format!("<{line}>\n"))));
+    let mut calls = JoinSet::new();
+    for line in 0..24 {
+        let (toolbox, arguments) = (toolbox(), edit("a", &format!("<{line}>"), &format!("[{line}]")));
+        calls.spawn(async move { (line, toolbox.call(&ToolCall::new("edit_file", arguments)).await) });
+    }
+    let results = calls.join_all().await;
+    for (line, result) in &results {
+        assert_eq!(project.text("a").contains(&format!("[{line}]")), result.error().is_none());
+        assert!(result.error().is_none_or(|code| code.as_str() == "stale_file"), "{}", result.text());
+    }
+    results.iter().filter(|(_, result)| result.error().is_none()).count()
+}
+
+#[tokio::test]
+async fn parallel_edits_to_one_file_all_land() {
+    let project = Project::new();
+    assert_eq!(edit_in_parallel(&project, || project.toolbox.clone()).await, 24);
+}
+
+#[tokio::test]
+async fn separate_agents_never_overwrite_each_other() {
+    let project = Project::new();
+    for _ in 0..5 {
+        assert!(edit_in_parallel(&project, || toolbox_at(&project.root)).await > 0);
+    }
+}
+
+/// Runs itself again in a mount namespace, so that the mount ends with the process.
+#[tokio::test]
+#[ignore = "needs unshare, mount and the right to mount a tmpfs"]
+async fn a_full_disk_loses_nothing() {
+    let Some(disk) = std::env::var_os("SMALL_DISK") else {
+        let disk = tempfile::tempdir().unwrap();
+        let script = r#"mount -t tmpfs -o size=256k tmpfs "$SMALL_DISK" && exec "$0" --ignored --exact "$1""#;
+        let mut again = Command::new("unshare");
+        again.args(["--mount", "--map-root-user", "sh", "-c", script]).env("SMALL_DISK", disk.path());
+        let output = again
+            .arg(std::env::current_exe().unwrap())
+            .arg("batch::a_full_disk_loses_nothing")
+            .output()
+            .unwrap();
+        return assert_has(
+            &[output.stdout, output.stderr].concat().escape_ascii().to_string(),
+            "ok. 1 passed",
+        );
+    };
+    let (disk, names) = (Path::new(&disk), ["a", "b", "c"]);
+    let content = format!("old\n{}", "padding\n".repeat(7_500));
+    names.iter().for_each(|name| fs::write(disk.join(name), &content).unwrap());
+    let toolbox = toolbox_at(disk);
+
+    // There is room for a second copy of one file, and not of two.
+    let batch = json!({"edits": names.map(|name| edit(name, "old", "new"))});
+    let large = json!({"path": "new/folder/file", "content": content.repeat(2)});
+    for call in [ToolCall::new("multi_edit", batch), ToolCall::new("write_file", large)] {
+        let result = toolbox.call(&call).await;
+        assert_eq!(result.error().map(|code| code.as_str()), Some("disk_full"), "{}", result.text());
+        assert_eq!(names_in(disk), names);
+        assert!(names.iter().all(|name| fs::read_to_string(disk.join(name)).unwrap() == content));
+    }
+    assert_eq!(toolbox.call(&ToolCall::new("edit_file", edit("a", "old", "new"))).await.error(), None);
+}
