@@ -9,6 +9,7 @@
 //! ```
 
 mod authority;
+mod disk;
 mod request;
 mod response;
 mod server;
@@ -16,6 +17,7 @@ mod server;
 use std::path::{Path, PathBuf};
 
 pub use authority::Authority;
+pub use disk::small_disk;
 pub use request::Request;
 pub use response::Response;
 pub use server::{Server, ServerBuilder};
