@@ -9,3 +9,4 @@ pub mod fetch;
 pub mod files;
 #[cfg(feature = "mcp")]
 pub mod mcp;
+pub mod protocol;
