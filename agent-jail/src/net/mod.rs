@@ -19,7 +19,7 @@ mod blocked;
 mod guard;
 mod host;
 mod policy;
-#[allow(dead_code)]
+#[cfg(feature = "process")]
 pub(crate) mod proxy;
 mod resolver;
 

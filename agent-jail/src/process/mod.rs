@@ -1,1 +1,57 @@
-//! The process module.
+//! Runs programs inside a kernel sandbox, with no helper executable.
+//!
+//! A [`SandboxSpec`] says what commands may reach. A [`Sandbox`] enforces it, and its [`Report`] lists
+//! each [`Guarantee`] as enforced or not: one that is missing fails construction unless the host
+//! accepted it by name. A [`Command`] names a trusted [`Program`] and becomes a [`Child`].
+//!
+//! ```no_run
+//! use agent_jail::fs::Jail;
+//! use agent_jail::process::{Command, Sandbox, Trust};
+//! use std::time::Duration;
+//!
+//! # async fn demo() -> Result<(), Box<dyn std::error::Error>> {
+//! let sandbox = Sandbox::builder(&Jail::open("project")?).accept_baseline().build()?;
+//! sandbox.report().gaps().for_each(|gap| eprintln!("{gap}"));
+//!
+//! let git = sandbox.program("git", Trust::System)?;
+//! let mut child = sandbox.spawn(Command::new(&git).arg("status")).await?;
+//! let timeout = tokio::time::sleep(Duration::from_secs(10));
+//! let exit = child.communicate(timeout, |_, bytes| print!("{}", String::from_utf8_lossy(bytes))).await?;
+//! assert!(exit.success());
+//! # Ok(()) }
+//! ```
+#![cfg_attr(
+    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    allow(dead_code, reason = "much of the set-up serves only the Linux kernel")
+)]
+
+mod builder;
+mod child;
+mod command;
+mod egress;
+mod environment;
+mod error;
+mod git;
+#[cfg_attr(
+    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    path = "unsupported.rs"
+)]
+mod kernel;
+mod layout;
+mod program;
+mod report;
+mod sandbox;
+mod scratch;
+mod spec;
+mod toolchains;
+mod tree;
+mod unconfined;
+
+pub use builder::SandboxBuilder;
+pub use child::{Child, Exit, Stream};
+pub use command::Command;
+pub use error::SandboxError;
+pub use program::{Program, ProgramError, Trust};
+pub use report::{Finding, Guarantee, Report, Tier};
+pub use sandbox::Sandbox;
+pub use spec::{Limit, Network, SandboxSpec, Widening, WorkspaceMode};

@@ -1,0 +1,70 @@
+//! What to run.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use super::environment::{Environment, check_variable};
+use super::{Program, SandboxError};
+
+/// One run of a program, to be started by [`Sandbox::spawn`](super::Sandbox::spawn).
+///
+/// Unless told otherwise it starts in the workspace with `/dev/null` as its input. Its output is piped.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Command {
+    pub(super) program: Program,
+    pub(super) args: Vec<OsString>,
+    pub(super) env: Environment,
+    pub(super) current_dir: PathBuf,
+    pub(super) piped_stdin: bool,
+}
+
+impl Command {
+    /// A run of `program` with no arguments.
+    pub fn new(program: &Program) -> Self {
+        Self {
+            program: program.clone(),
+            args: Vec::new(),
+            env: Environment::default(),
+            current_dir: PathBuf::new(),
+            piped_stdin: false,
+        }
+    }
+
+    /// Adds an argument, which no shell interprets.
+    pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
+        self.args([arg])
+    }
+
+    /// Adds several arguments.
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self
+    }
+
+    /// Sets a variable, over any that the sandbox sets. `Debug` never shows the value.
+    pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.env.set(&name, &value);
+        self
+    }
+
+    /// Sets the folder to start in, relative to the workspace.
+    pub fn current_dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.current_dir = dir.into();
+        self
+    }
+
+    /// Makes the input a pipe, to be written through [`Child::take_stdin`](super::Child::take_stdin).
+    pub fn piped_stdin(mut self) -> Self {
+        self.piped_stdin = true;
+        self
+    }
+
+    pub(super) fn validate(&self) -> Result<(), SandboxError> {
+        if let Some(index) = self.args.iter().position(|arg| arg.as_bytes().contains(&0)) {
+            return Err(SandboxError::Invalid(format!("argument {} contains a NUL byte", index + 1)));
+        }
+        self.env.0.iter().try_for_each(|(name, value)| check_variable(name, value))
+    }
+}

@@ -1,0 +1,113 @@
+//! Decides the Landlock rules. The child adds them, as some name mounts that only it can see.
+
+use std::ffi::CString;
+use std::path::{Path, PathBuf};
+
+use super::spawn::{self, c_string};
+use super::system::{DEVICES, System};
+use crate::process::Tier;
+use crate::process::layout::Layout;
+
+// The rights of `linux/landlock.h`.
+const EXECUTE: u64 = 1 << 0;
+const WRITE_FILE: u64 = 1 << 1;
+const READ_FILE: u64 = 1 << 2;
+const READ_DIR: u64 = 1 << 3;
+const MAKE_DEVICES: u64 = 1 << 6 | 1 << 11;
+const REFER: u64 = 1 << 13;
+const TRUNCATE: u64 = 1 << 14;
+const IOCTL_DEV: u64 = 1 << 15;
+const RESOLVE_UNIX: u64 = 1 << 16;
+const SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS: u64 = 0b11;
+
+const READ: u64 = EXECUTE | READ_FILE | READ_DIR;
+const WRITE: u64 = (IOCTL_DEV - 1) & !MAKE_DEVICES;
+const DEVICE: u64 = READ_FILE | WRITE_FILE | TRUNCATE | IOCTL_DEV;
+/// The rights that a rule on anything but a folder may hold.
+pub(super) const FILE_RIGHTS: u64 = EXECUTE | DEVICE;
+
+/// The version of Landlock in use.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Abi(u32);
+
+/// Everything in `handled` is denied, except as a rule allows it beneath a path.
+pub(super) struct Ruleset {
+    pub handled: u64,
+    pub scoped: u64,
+    pub rules: Vec<(CString, u64)>,
+}
+
+impl Abi {
+    pub fn current(at_most: u32) -> Result<Self, String> {
+        match spawn::landlock_abi().map(|abi| abi.min(at_most)) {
+            Err(error) => Err(format!("Landlock is unavailable ({error})")),
+            Ok(..2) => Err("this Landlock forbids moving files between folders, which breaks builds".into()),
+            Ok(abi) => Ok(Self(abi)),
+        }
+    }
+
+    pub fn guards_truncation(self) -> bool {
+        self.0 >= 3
+    }
+
+    pub fn guards_signals(self) -> bool {
+        self.0 >= 6
+    }
+
+    /// Whether a command can connect only to the Unix sockets that it made itself.
+    pub fn guards_sockets(self) -> bool {
+        self.0 >= 9
+    }
+
+    /// The rules inside a private root, whose mounts already decide what there is to read.
+    pub fn over_mounts(self, layout: &Layout) -> Ruleset {
+        let private = [layout.home(Tier::Namespaces), layout.tmp(Tier::Namespaces), "/dev/shm".into()];
+        let writable = layout.writable.iter().cloned().chain(private).map(|path| (path, WRITE));
+        self.ruleset(writable.chain([("/".into(), READ), ("/dev".into(), DEVICE)]))
+    }
+
+    /// The rules on the host's own file system.
+    pub fn alone(self, layout: &Layout, system: &System, program: Option<&Path>) -> Ruleset {
+        let hidden: Vec<_> = layout.masked.iter().chain(&system.secrets).map(PathBuf::as_path).collect();
+        let mut rules = Vec::new();
+        let readable = system.folders.iter().chain(&layout.readable).map(PathBuf::as_path);
+        for path in readable.chain(program).chain([Path::new("/proc")]) {
+            read_around(path, &hidden, &mut rules);
+        }
+        let writable = layout.writable.iter().chain([&layout.scratch.home, &layout.scratch.tmp]);
+        rules.extend(writable.map(|path| (path.clone(), WRITE)));
+        rules.extend(DEVICES.map(|device| (device.into(), DEVICE)));
+        self.ruleset(rules)
+    }
+
+    fn ruleset(self, rules: impl IntoIterator<Item = (PathBuf, u64)>) -> Ruleset {
+        let newest = match self.0 {
+            ..3 => REFER,
+            3..5 => TRUNCATE,
+            5..9 => IOCTL_DEV,
+            9.. => RESOLVE_UNIX,
+        };
+        let handled = newest | (newest - 1);
+        Ruleset {
+            handled,
+            scoped: if self.guards_signals() { SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS } else { 0 },
+            rules: rules.into_iter().map(|(path, rights)| (c_string(path), rights & handled)).collect(),
+        }
+    }
+}
+
+/// Rules only add, so a folder that holds something hidden is granted entry by entry.
+fn read_around(path: &Path, hidden: &[&Path], rules: &mut Vec<(PathBuf, u64)>) {
+    if hidden.iter().any(|hidden| path.starts_with(hidden)) {
+        return;
+    }
+    if !hidden.iter().any(|hidden| hidden.starts_with(path)) {
+        return rules.push((path.to_owned(), READ));
+    }
+    rules.push((path.to_owned(), READ_DIR));
+    for entry in path.read_dir().into_iter().flatten().flatten() {
+        if entry.file_type().is_ok_and(|kind| !kind.is_symlink()) {
+            read_around(&entry.path(), hidden, rules);
+        }
+    }
+}

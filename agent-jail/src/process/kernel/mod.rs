@@ -1,0 +1,162 @@
+//! Confinement by the Linux kernel: Landlock and seccomp always, and namespaces where they work.
+
+mod findings;
+mod landlock;
+mod mounts;
+mod namespace;
+mod scan;
+mod seccomp;
+#[allow(unsafe_code)]
+mod spawn;
+mod system;
+
+use std::io::ErrorKind;
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use rustix::process::{Resource, WaitOptions};
+
+use self::landlock::Abi;
+pub(super) use self::namespace::PidNamespace;
+use self::scan::{Found, Scanner};
+use self::spawn::{Exec, Isolation, Plan};
+use self::system::System;
+use super::builder::Ceiling;
+use super::layout::Layout;
+use super::tree::{Stdio, Tree, reap};
+use super::{Command, Limit, SandboxError, SandboxSpec};
+
+const MIB: u64 = 1 << 20;
+/// How often a start is tried when a path that was to be covered vanishes meanwhile.
+const ATTEMPTS: usize = 4;
+
+/// The mechanisms that work on this machine, ready to start commands.
+#[derive(Debug)]
+pub(super) struct Kernel {
+    abi: Abi,
+    /// Otherwise, why there are none.
+    namespaces: Result<Namespaces, String>,
+    system: System,
+    spec: SandboxSpec,
+    scanner: Mutex<Scanner>,
+}
+
+#[derive(Debug)]
+struct Namespaces {
+    /// The `cat` that serves as PID 1.
+    init: PathBuf,
+    /// Why commands get the host's `/proc`, if they do.
+    shared_proc: Option<String>,
+}
+
+impl Kernel {
+    /// Finds the strongest set-up that works, by running each in a throwaway process.
+    pub fn probe(layout: &Layout, spec: &SandboxSpec, ceiling: Ceiling) -> Result<Self, SandboxError> {
+        let abi = Abi::current(ceiling.landlock_abi).map_err(SandboxError::Unsupported)?;
+        let namespaces = match System::cat() {
+            _ if !ceiling.namespaces => Err("the host turned namespaces off".into()),
+            None => Err("namespaces need `cat`, which is not installed".into()),
+            Some(init) => Ok(Namespaces { init, shared_proc: None }),
+        };
+        let (system, scanner) = (System::survey(), Mutex::default());
+        let mut kernel = Self { abi, namespaces, system, spec: spec.clone(), scanner };
+        while let Err(error) = kernel.rehearse(layout) {
+            match &mut kernel.namespaces {
+                Ok(Namespaces { shared_proc: why @ None, .. }) => *why = Some(error.to_string()),
+                Ok(_) => {
+                    kernel.namespaces = Err(format!(
+                        "namespaces are unavailable ({error}); allow unprivileged user namespaces in the \
+                         container's seccomp profile or the AppArmor policy"
+                    ));
+                }
+                Err(_) => return Err(SandboxError::Unsupported(error.to_string())),
+            }
+        }
+        Ok(kernel)
+    }
+
+    pub fn why_no_namespaces(&self) -> Option<&str> {
+        self.namespaces.as_ref().err().map(String::as_str)
+    }
+
+    fn rehearse(&self, layout: &Layout) -> Result<(), SandboxError> {
+        let (tree, _) = spawn::start(&self.plan(layout, None, Found::default())?)?;
+        let status = reap(tree.leader, WaitOptions::empty()).map_err(SandboxError::os("wait for a child"))?;
+        match status.and_then(|status| status.terminating_signal()) {
+            None => Ok(()),
+            Some(signal) => Err(SandboxError::Invalid(format!("the set-up was killed by signal {signal}"))),
+        }
+    }
+
+    /// Starts a command, and returns the proxy's listening socket if the spec has an allowlist.
+    ///
+    /// The command is killed if the calling thread ends first.
+    pub fn start(
+        &self,
+        layout: &Layout,
+        command: &Command,
+        stdio: Stdio,
+    ) -> Result<(Tree, Option<TcpListener>), SandboxError> {
+        let mut attempts = 1;
+        loop {
+            let found = match self.namespaces {
+                Ok(_) => self.scanner.lock().unwrap_or_else(PoisonError::into_inner).scan(layout),
+                Err(_) => Found::default(),
+            };
+            match spawn::start(&self.plan(layout, Some((command, &stdio)), found)?) {
+                Err(SandboxError::Os { step, cause })
+                    if step.starts_with(spawn::COVER)
+                        && cause.kind() == ErrorKind::NotFound
+                        && attempts < ATTEMPTS =>
+                {
+                    attempts += 1;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn plan<'a>(
+        &self,
+        layout: &Layout,
+        run: Option<(&Command, &'a Stdio)>,
+        found: Found,
+    ) -> Result<Plan<'a>, SandboxError> {
+        let command = run.map(|(command, _)| command);
+        let program = command.map(|command| command.program.real_path());
+        let (isolation, ruleset) = match &self.namespaces {
+            Ok(Namespaces { init, shared_proc }) => {
+                let mounts = mounts::plan(layout, &self.system, program, found, shared_proc.is_none())?;
+                let proxied = !self.spec.network().hosts().is_empty();
+                let isolation = Isolation::new(mounts, Exec::init(init), shared_proc.is_none(), proxied);
+                (Some(isolation), self.abi.over_mounts(layout))
+            }
+            Err(_) => (None, self.abi.alone(layout, &self.system, program)),
+        };
+        Ok(Plan {
+            filter: seccomp::filter(isolation.is_some(), self.abi),
+            isolation,
+            ruleset,
+            limits: self.rlimits(),
+            current_dir: spawn::c_string(command.map_or(&layout.workspace, |command| &command.current_dir)),
+            run: run.map(|(command, stdio)| (Exec::command(command), stdio)),
+        })
+    }
+
+    fn rlimits(&self) -> Vec<(Resource, u64)> {
+        let asked = self.spec.limits().filter_map(|(limit, value)| match limit {
+            // Not the address space, of which V8, Go and the JVM reserve far more than they use.
+            Limit::MemoryMb => Some((Resource::Data, value.saturating_mul(MIB))),
+            Limit::CpuSeconds => Some((Resource::Cpu, value)),
+            Limit::FileSizeMb => Some((Resource::Fsize, value.saturating_mul(MIB))),
+            // PID 1 counts too. Outside a user namespace, so would all the user's other processes.
+            Limit::Processes => self.namespaces.is_ok().then_some((Resource::Nproc, value.saturating_add(1))),
+        });
+        // The kernel compares file sizes as signed numbers.
+        asked
+            .map(|(resource, value)| (resource, value.min(i64::MAX as u64)))
+            .chain([(Resource::Core, 0)])
+            .collect()
+    }
+}

@@ -1,0 +1,207 @@
+//! Starts a confined process. This is the crate's only unsafe code.
+//!
+//! `fork` would copy the host's page tables, which takes tens of milliseconds from a large host. So each
+//! child here borrows the host's memory, as with `vfork`, until it executes a program or exits. Until
+//! then it must not allocate, lock or panic: the host prepares a [`Plan`], and the child only makes
+//! system calls.
+//!
+//! With namespaces there are three children. The first enters them and starts the other two as children
+//! of the host: PID 1, which builds the root and becomes `cat`, and then the command.
+
+mod confine;
+mod root;
+mod sys;
+
+use std::ffi::{CStr, CString, OsStr};
+use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use rustix::fs::{Mode, OFlags, open};
+use rustix::io::{Errno, write};
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
+use rustix::pipe::{PipeFlags, pipe_with};
+use rustix::process::{self, Pid, PidfdFlags, Resource, Signal, WaitOptions};
+
+pub(super) use self::root::COVER;
+pub(super) use self::sys::landlock_abi;
+use self::sys::{Stack, Strings};
+use super::PidNamespace;
+use super::landlock::Ruleset;
+use super::mounts::Mount;
+use crate::process::egress::PROXY_PORT;
+use crate::process::tree::{Stdio, Tree, reap};
+use crate::process::{Command, SandboxError};
+
+/// Everything that the children need, built beforehand.
+pub(super) struct Plan<'a> {
+    pub isolation: Option<Isolation>,
+    pub ruleset: Ruleset,
+    pub filter: Vec<libc::sock_filter>,
+    pub limits: Vec<(Resource, u64)>,
+    pub current_dir: CString,
+    /// Without this, the child exits once it is confined.
+    pub run: Option<(Exec, &'a Stdio)>,
+}
+
+pub(super) struct Isolation {
+    mounts: Vec<Mount>,
+    init: Exec,
+    fresh_proc: bool,
+    proxied: bool,
+    id_files: [(&'static CStr, String); 3],
+}
+
+impl Isolation {
+    pub fn new(mounts: Vec<Mount>, init: Exec, fresh_proc: bool, proxied: bool) -> Self {
+        let unchanged = |id: u32| format!("{id} {id} 1");
+        let id_files = [
+            (c"/proc/self/setgroups", "deny".into()),
+            (c"/proc/self/uid_map", unchanged(process::geteuid().as_raw())),
+            (c"/proc/self/gid_map", unchanged(process::getegid().as_raw())),
+        ];
+        Self { mounts, init, fresh_proc, proxied, id_files }
+    }
+}
+
+/// The arguments of `execve`.
+pub(super) struct Exec {
+    path: CString,
+    args: Strings,
+    env: Strings,
+}
+
+impl Exec {
+    pub fn command(command: &Command) -> Self {
+        let name = c_string(command.program.path());
+        let variables =
+            command.env.0.iter().map(|(name, value)| [name.as_os_str(), value].join("=".as_ref()));
+        Self {
+            path: c_string(command.program.real_path()),
+            args: [name].into_iter().chain(command.args.iter().map(c_string)).collect(),
+            env: variables.map(c_string).collect(),
+        }
+    }
+
+    pub fn init(cat: &Path) -> Self {
+        Self {
+            path: c_string(cat),
+            args: [c"cat".into()].into_iter().collect(),
+            env: [].into_iter().collect(),
+        }
+    }
+}
+
+/// Arguments and variables were checked for NUL. A path with one becomes empty, which names no file.
+pub(super) fn c_string(text: impl AsRef<OsStr>) -> CString {
+    CString::new(text.as_ref().as_bytes()).unwrap_or_default()
+}
+
+/// A step that failed in a child, told without allocating.
+#[derive(Clone, Copy)]
+struct Failure<'a> {
+    step: &'static str,
+    path: &'a CStr,
+    errno: Errno,
+}
+
+type Outcome<'a, T = ()> = Result<T, Failure<'a>>;
+
+trait Step<T>: Sized {
+    fn step_on<'a>(self, step: &'static str, path: &'a CStr) -> Outcome<'a, T>;
+
+    fn step(self, step: &'static str) -> Outcome<'static, T> {
+        self.step_on(step, c"")
+    }
+}
+
+impl<T> Step<T> for Result<T, Errno> {
+    fn step_on<'a>(self, step: &'static str, path: &'a CStr) -> Outcome<'a, T> {
+        self.map_err(|errno| Failure { step, path, errno })
+    }
+}
+
+impl From<Failure<'_>> for SandboxError {
+    fn from(Failure { step, path, errno }: Failure<'_>) -> Self {
+        Self::os(format!("{step} {}", path.to_string_lossy()).trim_end())(errno)
+    }
+}
+
+/// What the children leave for the host. They share its descriptors while they open these.
+#[derive(Default)]
+struct Started {
+    init: Option<Pid>,
+    command: Option<Pid>,
+    proc: Option<OwnedFd>,
+    listener: Option<OwnedFd>,
+}
+
+pub(super) fn start(plan: &Plan<'_>) -> Result<(Tree, Option<TcpListener>), SandboxError> {
+    let mut started = Started::default();
+    let mut namespace = None;
+    let outcome = match &plan.isolation {
+        // SAFETY: `confine::command` only makes system calls.
+        None => unsafe { sys::vfork(0, &mut Stack::new(), &mut started.command, || confine::command(plan)) },
+        Some(isolation) => {
+            let (lifeline, held) = pipe_with(PipeFlags::CLOEXEC).step("create a pipe")?;
+            let flags = libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWNET | libc::CLONE_NEWIPC;
+            let (mut first, mut stack) = (None, Stack::new());
+            let job = || enter(plan, isolation, &lifeline, &mut stack, &mut started);
+            // SAFETY: `enter` only makes system calls.
+            let outcome =
+                unsafe { sys::vfork(flags | libc::CLONE_FILES, &mut Stack::new(), &mut first, job) };
+            let _ = first.map(|first| reap(first, WaitOptions::empty()));
+            namespace =
+                started.init.map(|init| PidNamespace { init, proc: started.proc.take(), _lifeline: held });
+            outcome
+        }
+    };
+    let leader = outcome.and_then(|()| started.command.ok_or(Errno::SRCH).step("finish the set-up"));
+    let leader = leader.inspect_err(|_| {
+        // PID 1 cannot finish exiting while the command is a zombie.
+        if let Some(command) = started.command {
+            let _ = process::kill_process(command, Signal::KILL);
+            let _ = reap(command, WaitOptions::empty());
+        }
+    })?;
+    let exited = process::pidfd_open(leader, PidfdFlags::empty()).ok();
+    Ok((Tree { leader, exited, namespace }, started.listener.map(Into::into)))
+}
+
+/// The work of the first child, inside the new namespaces.
+fn enter<'a>(
+    plan: &'a Plan<'_>,
+    isolation: &'a Isolation,
+    lifeline: &OwnedFd,
+    stack: &mut Stack,
+    started: &mut Started,
+) -> Outcome<'a> {
+    for (path, text) in &isolation.id_files {
+        let file = open(*path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty());
+        file.and_then(|file| write(file, text.as_bytes())).step_on("write", path)?;
+    }
+    let socket = net::socket_with(AddressFamily::INET, SocketType::STREAM, SocketFlags::CLOEXEC, None);
+    let socket = socket.step("open a socket")?;
+    sys::raise_loopback(socket.as_fd()).step("bring up the private loopback")?;
+    if isolation.proxied {
+        let bound = net::bind(&socket, &SocketAddrV4::new(Ipv4Addr::LOCALHOST, PROXY_PORT));
+        bound.and_then(|()| net::listen(&socket, 1024)).step("listen for the proxy")?;
+        started.listener = Some(socket);
+    }
+    sys::new_pid_namespace().step("create a PID namespace")?;
+
+    let init = || {
+        root::build(&isolation.mounts)?;
+        if isolation.fresh_proc {
+            let proc = open(c"/proc", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
+            started.proc = Some(proc.step("open /proc")?);
+        }
+        confine::init(plan, &isolation.init, lifeline.as_fd())
+    };
+    // SAFETY: both jobs only make system calls.
+    unsafe {
+        sys::vfork(libc::CLONE_PARENT | libc::CLONE_FILES, stack, &mut started.init, init)?;
+        sys::vfork(libc::CLONE_PARENT, stack, &mut started.command, || confine::command(plan))
+    }
+}

@@ -1,0 +1,180 @@
+//! The system calls that have no safe wrapper elsewhere. Each makes no allocation and takes no lock.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_long, c_void};
+use std::mem::{MaybeUninit, zeroed};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::ptr::{null, null_mut};
+
+use rustix::io::{Errno, Result};
+use rustix::mount::MountAttrFlags;
+use rustix::process::Pid;
+
+use super::{Outcome, Step};
+
+fn last_errno() -> Errno {
+    Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO)
+}
+
+fn check(result: impl Into<c_long>) -> Result<c_long> {
+    let result = result.into();
+    if result < 0 { Err(last_errno()) } else { Ok(result) }
+}
+
+/// A child's stack. The children do not recurse, and use a few kilobytes even when unoptimized.
+pub(super) struct Stack(Box<[MaybeUninit<u128>]>);
+
+impl Stack {
+    pub fn new() -> Self {
+        Self(Box::new_uninit_slice(96 * 1024 / size_of::<u128>()))
+    }
+}
+
+/// Runs `job` in a new process that shares this one's memory, until it executes a program or returns.
+///
+/// `pid` is set whenever there is a child to reap.
+///
+/// # Safety
+///
+/// `job` must not allocate, lock or panic: it can be killed at any point, in the host's memory.
+pub(super) unsafe fn vfork<'a>(
+    flags: c_int,
+    stack: &mut Stack,
+    pid: &mut Option<Pid>,
+    mut job: impl FnMut() -> Outcome<'a>,
+) -> Outcome<'a> {
+    extern "C" fn run(job: *mut c_void) -> c_int {
+        // SAFETY: this is the `entry` below, whose owner is suspended for as long as it is used.
+        unsafe { (*job.cast::<&mut dyn FnMut()>())() };
+        0
+    }
+    let mut outcome = Ok(());
+    let mut entry: &mut dyn FnMut() = &mut || outcome = job();
+    let top = stack.0.as_mut_ptr_range().end.cast();
+    let flags = flags | libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+    // SAFETY: the stack is aligned and exclusively borrowed, and `CLONE_VFORK` suspends this thread until
+    // the child is done with it and with `entry`. Signals stay blocked in the child until it has reset
+    // their handlers, so none of the host's runs there. A zeroed signal set is a valid one.
+    let child = unsafe {
+        let (mut all, mut before) = (zeroed(), zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        let child = check(libc::clone(run, top, flags, (&raw mut entry).cast()));
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut());
+        child
+    };
+    let step = if flags & libc::CLONE_NEWUSER == 0 { "start a process" } else { "create namespaces" };
+    *pid = Pid::from_raw(child.step(step)? as c_int);
+    outcome
+}
+
+/// Gives every signal its default action, and unblocks it. Ignoring `SIGCHLD` reaps orphans.
+pub(super) fn reset_signals(ignore_children: bool) {
+    // SAFETY: no handler is installed, a child has its own table of them, and a zeroed set is empty.
+    unsafe {
+        for signal in 1..=libc::SIGRTMAX() {
+            let ignored = ignore_children && signal == libc::SIGCHLD;
+            libc::signal(signal, if ignored { libc::SIG_IGN } else { libc::SIG_DFL });
+        }
+        libc::pthread_sigmask(libc::SIG_SETMASK, &zeroed(), null_mut());
+    }
+}
+
+/// A null-terminated array of C strings.
+pub(super) struct Strings {
+    pointers: Vec<*const c_char>,
+    _owners: Vec<CString>,
+}
+
+impl FromIterator<CString> for Strings {
+    fn from_iter<I: IntoIterator<Item = CString>>(strings: I) -> Self {
+        let owners: Vec<_> = strings.into_iter().collect();
+        Self {
+            pointers: owners.iter().map(|string| string.as_ptr()).chain([null()]).collect(),
+            _owners: owners,
+        }
+    }
+}
+
+/// Returns only if it fails.
+pub(super) fn execve(path: &CStr, args: &Strings, env: &Strings) -> Errno {
+    // SAFETY: both arrays end in null, and own the strings that they point to.
+    unsafe { libc::execve(path.as_ptr(), args.pointers.as_ptr(), env.pointers.as_ptr()) };
+    last_errno()
+}
+
+pub(super) fn new_pid_namespace() -> Result<()> {
+    // SAFETY: this affects only children started later.
+    check(unsafe { libc::unshare(libc::CLONE_NEWPID) }).map(drop)
+}
+
+pub(super) fn unshare_descriptors() -> Result<()> {
+    // SAFETY: every descriptor stays open in the copy, and none opened later is handed to the host.
+    check(unsafe { libc::unshare(libc::CLONE_FILES) }).map(drop)
+}
+
+pub(super) fn replace_stream(number: c_int, with: BorrowedFd<'_>) -> Result<()> {
+    // SAFETY: the child has its own descriptor table, and never uses what had this number again.
+    check(unsafe { libc::dup2(with.as_raw_fd(), number) }).map(drop)
+}
+
+pub(super) fn close_others_on_exec() -> Result<()> {
+    // SAFETY: with this flag, nothing is closed yet.
+    check(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) }).map(drop)
+}
+
+pub(super) fn raise_loopback(socket: BorrowedFd<'_>) -> Result<()> {
+    // SAFETY: zero is valid for all of `ifreq`, which is the type that this request reads.
+    check(unsafe {
+        let mut request: libc::ifreq = zeroed();
+        [request.ifr_name[0], request.ifr_name[1]] = b"lo".map(|letter| letter as c_char);
+        request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
+        libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request)
+    })
+    .map(drop)
+}
+
+pub(super) fn restrict_mount(mount: BorrowedFd<'_>, set: MountAttrFlags, recursive: bool) -> Result<()> {
+    let change = libc::mount_attr { attr_set: set.bits().into(), attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let flags = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
+    let (fd, size) = (mount.as_raw_fd(), size_of_val(&change));
+    // SAFETY: the kernel reads an empty string and `size` bytes of `change`.
+    check(unsafe { libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), flags, &change, size) }).map(drop)
+}
+
+pub(super) fn seccomp(filter: &[libc::sock_filter]) -> Result<()> {
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
+    // SAFETY: the kernel only reads the program, and no further than its length.
+    check(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0, &program) }).map(drop)
+}
+
+pub(in crate::process::kernel) fn landlock_abi() -> Result<u32> {
+    const VERSION: u32 = 1;
+    // SAFETY: this form of the call reads no memory.
+    let abi = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, null::<u8>(), 0usize, VERSION) };
+    check(abi).map(|abi| abi as u32)
+}
+
+pub(super) fn landlock_create(file_rights: u64, scoped: u64) -> Result<OwnedFd> {
+    // `struct landlock_ruleset_attr`. An older kernel accepts fields that it does not know if they are zero.
+    let handled = [file_rights, 0, scoped];
+    // SAFETY: the kernel reads only `handled`, and returns a descriptor that nothing else owns.
+    unsafe {
+        let fd = check(libc::syscall(libc::SYS_landlock_create_ruleset, &handled, size_of_val(&handled), 0))?;
+        Ok(OwnedFd::from_raw_fd(fd as c_int))
+    }
+}
+
+pub(super) fn landlock_allow(ruleset: BorrowedFd<'_>, beneath: BorrowedFd<'_>, rights: u64) -> Result<()> {
+    const PATH_BENEATH: c_int = 1;
+    #[repr(C, packed)]
+    struct Rule(u64, c_int);
+    let rule = Rule(rights, beneath.as_raw_fd());
+    // SAFETY: `Rule` is laid out as `struct landlock_path_beneath_attr`, which the kernel only reads.
+    check(unsafe { libc::syscall(libc::SYS_landlock_add_rule, ruleset.as_raw_fd(), PATH_BENEATH, &rule, 0) })
+        .map(drop)
+}
+
+pub(super) fn landlock_enter(ruleset: BorrowedFd<'_>) -> Result<()> {
+    // SAFETY: this reads no memory, and restricts only the calling process.
+    check(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) }).map(drop)
+}

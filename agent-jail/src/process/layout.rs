@@ -1,0 +1,131 @@
+//! A spec's paths, resolved against the real file system.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::scratch::Scratch;
+use super::{SandboxError, SandboxSpec, Tier, WorkspaceMode, git};
+use crate::fs::Jail;
+
+/// Where the sandbox keeps its own files in a command's private root.
+pub(super) const PRIVATE: &str = "/.sandbox";
+
+/// Every path here is absolute, and was free of links when the sandbox was built.
+#[derive(Debug)]
+pub(super) struct Layout {
+    pub jail: Jail,
+    pub workspace: PathBuf,
+    pub scratch: Scratch,
+    pub readable: BTreeSet<PathBuf>,
+    pub writable: BTreeSet<PathBuf>,
+    /// Grants that were named through a link, as (name, real path).
+    pub aliases: Vec<(PathBuf, PathBuf)>,
+    /// These two may name what does not exist yet, so they are resolved again for each command.
+    pub read_only: BTreeSet<PathBuf>,
+    pub masked: BTreeSet<PathBuf>,
+}
+
+impl Layout {
+    pub fn resolve(jail: Jail, spec: &SandboxSpec) -> Result<Self, SandboxError> {
+        let workspace = jail.root().canonicalize().map_err(|error| SandboxError::path(jail.root(), error))?;
+        let resolved = |path: &Path| workspace.join(path).canonicalize().unwrap_or(workspace.join(path));
+        let mut layout = Self {
+            read_only: spec.read_only_paths().map(resolved).collect(),
+            masked: spec.masked_paths().map(resolved).collect(),
+            scratch: Scratch::create().map_err(SandboxError::os("create the sandbox's private folders"))?,
+            readable: BTreeSet::new(),
+            writable: BTreeSet::new(),
+            aliases: Vec::new(),
+            workspace: workspace.clone(),
+            jail,
+        };
+        if let Some(mask) = layout.masked.iter().find(|mask| workspace.starts_with(mask)) {
+            return Err(SandboxError::path(mask, "masking it would hide the whole workspace"));
+        }
+        let writes = spec.workspace_mode() == WorkspaceMode::Write;
+        let root = layout.grant(&workspace)?;
+        if writes { &mut layout.writable } else { &mut layout.readable }.insert(root);
+        for path in spec.write_grants() {
+            let real = layout.grant(path)?;
+            layout.writable.insert(real);
+        }
+        for path in spec.read_grants() {
+            let real = layout.grant(path)?;
+            if layout.is_writable(&real) {
+                let advice = "it is inside a writable folder; list it as a read-only path to protect it";
+                return Err(SandboxError::path(path, advice));
+            }
+            layout.readable.insert(real);
+        }
+        for folder in git::folders(&workspace) {
+            if writes && spec.git_commits() {
+                layout.read_only.extend(git::CONTROLS.map(|name| folder.join(name)));
+                layout.writable.insert(folder);
+            } else if layout.is_writable(&folder) {
+                layout.read_only.insert(folder);
+            } else {
+                layout.readable.insert(folder);
+            }
+        }
+        Ok(layout)
+    }
+
+    fn grant(&mut self, path: &Path) -> Result<PathBuf, SandboxError> {
+        let named = self.workspace.join(path);
+        let real = named.canonicalize().map_err(|error| SandboxError::path(path, error))?;
+        if real.parent().is_none() {
+            return Err(SandboxError::path(path, "it is the whole file system; name the folders needed"));
+        }
+        let mut agents = named.ancestors().filter(|step| step.is_symlink()).filter_map(Path::parent);
+        if agents.any(|folder| folder.canonicalize().is_ok_and(|folder| self.is_agents(&folder))) {
+            let advice = "it passes through a link that the agent could have made; name the real path";
+            return Err(SandboxError::path(path, advice));
+        }
+        if named != real && !named.components().any(|part| part.as_os_str() == "..") {
+            self.aliases.push((named, real.clone()));
+        }
+        Ok(real)
+    }
+
+    pub fn is_writable(&self, path: &Path) -> bool {
+        self.writable.iter().any(|folder| path.starts_with(folder))
+    }
+
+    fn is_agents(&self, path: &Path) -> bool {
+        self.agents_folders().any(|folder| path.starts_with(folder))
+    }
+
+    /// Where the agent can write, by a command or by a file tool.
+    pub fn agents_folders(&self) -> impl Iterator<Item = &Path> {
+        let always = [&self.workspace, &self.scratch.home, &self.scratch.tmp];
+        self.writable.iter().chain(always).map(PathBuf::as_path)
+    }
+
+    /// The home folder, as commands see it.
+    pub fn home(&self, tier: Tier) -> PathBuf {
+        if tier == Tier::Namespaces { Path::new(PRIVATE).join("home") } else { self.scratch.home.clone() }
+    }
+
+    /// The temporary folder, as commands see it.
+    pub fn tmp(&self, tier: Tier) -> PathBuf {
+        let usual = Path::new("/tmp");
+        match tier {
+            Tier::Namespaces if self.readable.contains(usual) || self.writable.contains(usual) => {
+                Path::new(PRIVATE).join("tmp")
+            }
+            Tier::Namespaces => usual.to_owned(),
+            Tier::Baseline | Tier::Unconfined => self.scratch.tmp.clone(),
+        }
+    }
+
+    /// Commands get the workspace by its path, which must still lead to the jail's folder.
+    pub fn check_workspace(&self) -> Result<(), SandboxError> {
+        let held = std::os::fd::AsFd::as_fd(&self.jail).try_clone_to_owned().map(std::fs::File::from);
+        match (held.and_then(|held| held.metadata()), self.workspace.metadata()) {
+            (Ok(held), Ok(named)) if (held.dev(), held.ino()) == (named.dev(), named.ino()) => Ok(()),
+            (Err(error), _) => Err(SandboxError::os("examine the workspace")(error)),
+            _ => Err(SandboxError::path(&self.workspace, "it was moved or replaced; open a new jail")),
+        }
+    }
+}
