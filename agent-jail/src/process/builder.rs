@@ -106,7 +106,7 @@ impl SandboxBuilder {
     /// accepted.
     ///
     /// This needs no runtime and blocks for some milliseconds, so a service calls it in `spawn_blocking`.
-    pub fn build(self) -> Result<Sandbox, SandboxError> {
+    pub fn build(mut self) -> Result<Sandbox, SandboxError> {
         let (layout, toolchains) = self.prepare()?;
         let kernel = Kernel::probe(&layout, &self.spec, self.ceiling)?;
         self.check_allowlist(kernel.why_no_namespaces())?;
@@ -123,19 +123,21 @@ impl SandboxBuilder {
     ///
     /// It works on any Unix. Commands still get a clean environment, private folders and a process group that
     /// is ended with them. The report lists every guarantee as a gap, and an allowlist is refused.
-    pub fn dangerously_build_unconfined(self) -> Result<Sandbox, SandboxError> {
+    pub fn dangerously_build_unconfined(mut self) -> Result<Sandbox, SandboxError> {
         self.check_allowlist(Some(unconfined::REASON))?;
         let (layout, toolchains) = self.prepare()?;
         let report = unconfined::report(&self.spec);
         Ok(self.finish(layout, toolchains, None, report))
     }
 
-    fn prepare(&self) -> Result<(Layout, Toolchains), SandboxError> {
+    fn prepare(&mut self) -> Result<(Layout, Toolchains), SandboxError> {
         self.spec.validate()?;
         let mut layout = Layout::resolve(self.jail.clone(), &self.spec)?;
         let mut toolchains =
             if self.toolchains_from_env { Toolchains::from_env() } else { Toolchains::default() };
-        toolchains.install(&mut layout, &self.spec).map_err(SandboxError::os("link cargo's downloads"))?;
+        toolchains
+            .install(&mut layout, &mut self.spec)
+            .map_err(SandboxError::os("link cargo's downloads"))?;
         Ok((layout, toolchains))
     }
 

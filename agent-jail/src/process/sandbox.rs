@@ -52,7 +52,7 @@ impl Sandbox {
         &self.0.report
     }
 
-    /// What commands may reach.
+    /// What commands may reach, with the toolchains among the read grants.
     pub fn spec(&self) -> &SandboxSpec {
         &self.0.spec
     }
@@ -60,6 +60,11 @@ impl Sandbox {
     /// The workspace.
     pub fn jail(&self) -> &Jail {
         &self.0.layout.jail
+    }
+
+    /// The private home folder, as commands see it.
+    pub fn home(&self) -> PathBuf {
+        self.0.layout.home(self.0.report.tier())
     }
 
     /// Resolves a program, by an absolute path or by a name in the toolchain and system folders.

@@ -70,7 +70,7 @@ impl Network {
 pub enum Limit {
     /// MiB of private, writable memory in each process. Address space that is only reserved is free.
     MemoryMb,
-    /// Seconds of CPU time for each process.
+    /// Seconds of CPU time for each process. It then gets SIGXCPU, and SIGKILL a second later.
     CpuSeconds,
     /// Processes and threads alive at once in one command.
     Processes,

@@ -1,7 +1,7 @@
 //! Finds the toolchains that a user installed outside the system folders.
 
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::{env, fs, io, mem};
 
 use super::SandboxSpec;
 use super::environment::Environment;
@@ -55,9 +55,13 @@ impl Toolchains {
     }
 
     /// Grants the folders, and points the private home at cargo's downloads if it can fetch none itself.
-    pub fn install(&mut self, layout: &mut Layout, spec: &SandboxSpec) -> io::Result<()> {
-        let outside: Vec<_> = self.readable.drain(..).filter(|folder| !layout.is_writable(folder)).collect();
-        layout.readable.extend(outside);
+    pub fn install(&mut self, layout: &mut Layout, spec: &mut SandboxSpec) -> io::Result<()> {
+        for folder in self.readable.drain(..) {
+            if !layout.is_writable(&folder) {
+                *spec = mem::take(spec).with_read_grant(&folder);
+                layout.readable.insert(folder);
+            }
+        }
         if let Some(registry) = self.cargo_registry.as_ref().filter(|_| spec.network().hosts().is_empty()) {
             let cargo = layout.scratch.home.join(".cargo");
             fs::create_dir(&cargo)?;

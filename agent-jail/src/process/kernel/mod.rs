@@ -148,7 +148,7 @@ impl Kernel {
         let asked = self.spec.limits().filter_map(|(limit, value)| match limit {
             // Not the address space, of which V8, Go and the JVM reserve far more than they use.
             Limit::MemoryMb => Some((Resource::Data, value.saturating_mul(MIB))),
-            Limit::CpuSeconds => Some((Resource::Cpu, value)),
+            Limit::CpuSeconds => Some((Resource::Cpu, value.min(u32::MAX.into()))),
             Limit::FileSizeMb => Some((Resource::Fsize, value.saturating_mul(MIB))),
             // PID 1 counts too. Outside a user namespace, so would all the user's other processes.
             Limit::Processes => self.namespaces.is_ok().then_some((Resource::Nproc, value.saturating_add(1))),

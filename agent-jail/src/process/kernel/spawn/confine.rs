@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use rustix::fs::{CWD, FileType, Mode, OFlags, fstat, open};
 use rustix::io::{Errno, fcntl_dupfd_cloexec};
-use rustix::process::{self, Rlimit, Signal};
+use rustix::process::{self, Resource, Rlimit, Signal};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use super::root::locate;
@@ -16,8 +16,11 @@ pub(super) fn command<'a>(plan: &'a Plan<'_>) -> Outcome<'a> {
     // Each command has a host thread of its own, which ends first only if the host does.
     process::set_parent_process_death_signal(Some(Signal::KILL)).step("follow the host's death")?;
     for &(resource, value) in &plan.limits {
-        let value = Some(process::getrlimit(resource).maximum.map_or(value, |ours| ours.min(value)));
-        process::setrlimit(resource, Rlimit { current: value, maximum: value }).step("set a limit")?;
+        let capped =
+            |value: u64| Some(process::getrlimit(resource).maximum.map_or(value, |ours| ours.min(value)));
+        // With a second to spare the kernel sends SIGXCPU first, which tells the caller why.
+        let maximum = capped(value + u64::from(resource == Resource::Cpu));
+        process::setrlimit(resource, Rlimit { current: capped(value), maximum }).step("set a limit")?;
     }
     let streams = plan.run.as_ref().map_or([None; 3], |(_, stdio)| {
         [stdio.stdin.as_ref(), Some(&stdio.stdout), Some(&stdio.stderr)].map(|fd| fd.map(AsFd::as_fd))
