@@ -3,6 +3,7 @@
 
 #[cfg(feature = "command")]
 pub mod command;
+pub mod config;
 #[cfg(feature = "fetch")]
 pub mod fetch;
 #[cfg(feature = "files")]
