@@ -21,7 +21,8 @@
 //! # What it does not guarantee
 //!
 //! The jail judges names. Whatever is hard-linked or mounted under the root counts as inside it, and a
-//! copy of a denied file under another name can be read. A handle follows its folder if a process with
+//! copy of a denied file under another name can be read. So can the file itself where the file system
+//! gives it further names, as FAT and NTFS do with `GIT~1`. A handle follows its folder if a process with
 //! wider rights moves that folder away. Other processes are not confined by a `Jail` alone.
 
 mod deny;

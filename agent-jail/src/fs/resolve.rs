@@ -1,6 +1,7 @@
 //! Turns a path into a directory handle and one name. This is the only code that interprets paths.
 
 use std::ffi::{OsStr, OsString};
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
@@ -66,7 +67,7 @@ impl Root {
     pub fn admit<'a>(&self, path: &'a Path) -> Result<&'a Path, JailError> {
         let bytes = path.as_os_str().as_bytes();
         if bytes.len() > MAX_PATH_BYTES {
-            return Err(JailError::io(path, Errno::NAMETOOLONG));
+            return Err(over_limit(path, MAX_PATH_BYTES, "bytes"));
         }
         if bytes.contains(&0) {
             return Err(JailError::NulByte { path: path.into() });
@@ -82,7 +83,7 @@ impl Root {
             self.allow(name, path)?;
             depth += 1;
             if depth > MAX_DEPTH {
-                return Err(JailError::io(path, Errno::NAMETOOLONG));
+                return Err(too_deep(path));
             }
         }
         Ok(relative)
@@ -108,16 +109,20 @@ impl Root {
 
     /// `..` returns to a handle already held, and a link's text joins the names still to be walked.
     fn walk(&self, requested: &Path, relative: &Path, leaf: Leaf) -> Result<Place, JailError> {
-        let failed = |cause| JailError::io(requested, cause);
         let escape = || JailError::RealpathEscape { path: requested.into() };
         let mut pending: Vec<OsString> = names(relative).rev().map(Into::into).collect();
         let mut dirs: Vec<Arc<OwnedFd>> = Vec::new();
         let mut path = PathBuf::new();
         let mut links = 0;
+        let mut count_link = || {
+            links += 1;
+            if links > MAX_LINKS { Err(over_limit(requested, MAX_LINKS, "links")) } else { Ok(()) }
+        };
         while let Some(name) = pending.pop() {
             if name == ".." {
                 if dirs.pop().is_none() {
                     // A link may climb out of the root only to come straight back in by the root's name.
+                    count_link()?;
                     let mut outside = self.canonical.parent().unwrap_or(&self.canonical).to_owned();
                     outside.extend(pending.drain(..).rev());
                     pending
@@ -130,10 +135,7 @@ impl Root {
             let dir = dirs.last().unwrap_or(&self.dir).clone();
             let follow = leaf == Leaf::Follow || !pending.is_empty();
             if follow && let Some(target) = link_target(&dir, &name) {
-                links += 1;
-                if links > MAX_LINKS {
-                    return Err(failed(Errno::LOOP));
-                }
+                count_link()?;
                 let mut target = target.as_path();
                 if target.is_absolute() {
                     target = self.strip_root(target).ok_or_else(escape)?;
@@ -148,15 +150,18 @@ impl Root {
                 return Ok(Place { dir, missing: Vec::new(), path });
             }
             match enter(&dir, &name) {
-                Ok(_) if dirs.len() == MAX_DEPTH => return Err(failed(Errno::NAMETOOLONG)),
+                Ok(_) if dirs.len() == MAX_DEPTH => return Err(too_deep(requested)),
                 Ok(child) => dirs.push(Arc::new(child)),
                 Err(Errno::NOENT) if pending.iter().all(|name| name != "..") => {
+                    if dirs.len() + pending.len() > MAX_DEPTH {
+                        return Err(too_deep(requested));
+                    }
                     pending.iter().try_for_each(|name| self.allow(name, requested))?;
                     path.extend(pending.iter().rev());
                     let missing = [name].into_iter().chain(pending.drain(1..).rev()).collect();
                     return Ok(Place { dir, missing, path });
                 }
-                Err(cause) => return Err(failed(cause)),
+                Err(cause) => return Err(JailError::io(requested, cause)),
             }
         }
         // The path ended on a folder already entered, which is named from its parent like anything else.
@@ -184,6 +189,15 @@ impl Root {
         }
         Some(rest.as_path())
     }
+}
+
+fn too_deep(path: &Path) -> JailError {
+    over_limit(path, MAX_DEPTH, "folders")
+}
+
+fn over_limit(path: &Path, limit: usize, unit: &str) -> JailError {
+    let text = format!("the path takes more than {limit} {unit}; use a more direct one");
+    JailError::io(path, io::Error::new(io::ErrorKind::InvalidFilename, text))
 }
 
 fn names(path: &Path) -> impl DoubleEndedIterator<Item = &OsStr> {

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::fs::{
-    AtFlags, Gid, Mode, OFlags, Stat, Uid, fchmod, fchown, mkdirat, openat, renameat, unlinkat,
+    Access, AtFlags, Gid, Mode, OFlags, Stat, Uid, accessat, fchmod, fchown, mkdirat, openat, renameat,
+    unlinkat,
 };
 use rustix::io::Errno;
 
@@ -68,7 +69,8 @@ impl Slot {
     ///
     /// All the disk space is claimed here, so a batch can stage every file before it changes any.
     /// The new file keeps the old one's permission bits and, where the process may set them, its owner
-    /// and group. Set-ID bits and extended attributes are dropped. A read-only file is refused.
+    /// and group. Set-ID bits and extended attributes are dropped. A file that the process may not write,
+    /// or that has no write bit at all, is refused.
     pub fn stage(&self, content: &[u8]) -> Result<Staged, JailError> {
         let mut staged = Staged {
             place: self.place.clone(),
@@ -118,8 +120,7 @@ impl Staged {
             Err(Errno::NOENT) => None,
             Err(cause) => return Err(cause.into()),
         };
-        // A rename needs no right to the file, so it would override the owner's wish unnoticed.
-        if old.is_some_and(|old| old.st_mode & 0o222 == 0) {
+        if old.as_ref().is_some_and(|old| self.is_read_only(old)) {
             return Err(io::Error::new(
                 io::ErrorKind::PermissionDenied,
                 "the file is read-only; make it writable first",
@@ -135,6 +136,12 @@ impl Staged {
         }
         file.write_all(content)?;
         file.sync_all()
+    }
+
+    /// A rename needs no right to the file, so it would override the owner's wish unnoticed.
+    fn is_read_only(&self, old: &Stat) -> bool {
+        let access = || accessat(&self.place.dir, self.place.name(), Access::WRITE_OK, AtFlags::EACCESS);
+        old.st_mode & 0o222 == 0 || access() == Err(Errno::ACCESS)
     }
 
     #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between platforms")]

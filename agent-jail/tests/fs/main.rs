@@ -3,6 +3,7 @@
 mod deny;
 mod paths;
 mod properties;
+#[cfg(any(target_os = "linux", target_vendor = "apple"))]
 mod race;
 mod writes;
 

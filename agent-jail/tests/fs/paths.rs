@@ -140,3 +140,22 @@ fn an_entry_swapped_for_a_link_after_it_was_found_opens_nothing() {
         entry.open_file().unwrap_err();
     });
 }
+
+#[test]
+fn the_limits_of_a_path_are_named_and_bind_the_text_of_links_too() {
+    on_both_paths(|site| {
+        site.link("deep", "d/".repeat(300));
+        site.link("winding", "../root/".repeat(50) + "file");
+        let limits = [
+            ("n/".repeat(2500), "4096 bytes"),
+            ("d/".repeat(300) + "file", "256 folders"),
+            ("deep/file".into(), "256 folders"),
+            ("winding/file".into(), "40 links"),
+        ];
+        for (path, limit) in limits {
+            let error = site.jail.write(path, "").unwrap_err().to_string();
+            assert!(error.contains(limit), "{error}");
+        }
+        assert_eq!(crate::names_in(&site.root), ["deep", "winding"]);
+    });
+}

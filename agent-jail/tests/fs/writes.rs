@@ -95,3 +95,20 @@ fn removal_takes_files_and_empty_folders() {
         assert!(names_in(&site.root).is_empty());
     });
 }
+
+#[test]
+#[cfg(all(target_os = "linux", feature = "process"))]
+#[ignore = "needs root, to act as another user"]
+fn a_file_that_only_its_owner_may_write_is_not_replaced() {
+    on_both_paths(|site| {
+        fs::set_permissions(&site.root, Permissions::from_mode(0o777)).unwrap();
+        fs::set_permissions(site.put("file", "old"), Permissions::from_mode(0o644)).unwrap();
+        let as_another_user = || {
+            rustix::thread::set_thread_uid(rustix::fs::Uid::from_raw(65534)).unwrap();
+            site.jail.write("own", "new").unwrap();
+            site.jail.write("file", "new").unwrap_err().code()
+        };
+        assert_eq!(std::thread::scope(|it| it.spawn(as_another_user).join()).unwrap(), "permission_denied");
+        assert_eq!(site.read("file").as_deref(), Ok("old"));
+    });
+}
