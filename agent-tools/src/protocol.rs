@@ -119,6 +119,8 @@ pub struct Requests<R> {
     line: Vec<u8>,
     /// How much of `line` is used up.
     at: usize,
+    /// The indentation of `line`.
+    indentation: usize,
     /// The indentation of the line on which the latest request began.
     margin: usize,
     /// The bytes of the latest request so far.
@@ -135,6 +137,7 @@ impl<R: BufRead> Requests<R> {
             max_bytes: DEFAULT_MAX_BYTES,
             line: Vec::new(),
             at: 0,
+            indentation: 0,
             margin: 0,
             length: 0,
             broken: false,
@@ -149,14 +152,16 @@ impl<R: BufRead> Requests<R> {
     }
 
     fn read_request(&mut self) -> io::Result<Option<Request>> {
-        while self.line[self.at..].trim_ascii().is_empty() || self.broken && !self.ends_the_broken_request() {
+        while self.line[self.at..].trim_ascii_start().is_empty()
+            || self.broken && !self.ends_the_broken_request()
+        {
             if !self.read_line()? {
                 return Ok(None);
             }
         }
         let opens = matches!(self.line[self.at..].trim_ascii_start().first(), Some(b'{' | b'['));
-        (self.margin, self.length) = (self.indentation(), 0);
-        let object = JsonObject::deserialize(&mut serde_json::Deserializer::from_reader(Body(self)));
+        (self.margin, self.length) = (self.indentation, 0);
+        let object = self.parse();
         self.broken = object.is_err() && opens;
         match &object {
             Err(error) if error.is_io() => return object.map(|_| None).map_err(Into::into),
@@ -166,11 +171,23 @@ impl<R: BufRead> Requests<R> {
             Ok(_) => {}
         }
         Ok(Some(match object {
-            Err(_) if self.length >= self.max_bytes => {
+            Err(_) if self.length >= self.max_bytes || self.line.len() > self.max_bytes => {
                 Request(Err(format!("it is over {} bytes", self.max_bytes)))
             }
             object => Request::from_json(object),
         }))
+    }
+
+    /// Tries the line alone first, because a parser that fails on a stream may still wait for more of it.
+    fn parse(&mut self) -> serde_json::Result<JsonObject> {
+        let mut objects = serde_json::Deserializer::from_slice(&self.line[self.at..]).into_iter();
+        match objects.next() {
+            Some(object) if !object.as_ref().is_err_and(serde_json::Error::is_eof) => {
+                self.at += objects.byte_offset();
+                object
+            }
+            _ => JsonObject::deserialize(&mut serde_json::Deserializer::from_reader(Body(self))),
+        }
     }
 
     /// Returns `false` at the end of the input.
@@ -181,20 +198,19 @@ impl<R: BufRead> Requests<R> {
         let length = self.reader.by_ref().take(most).read_until(b'\n', &mut self.line)?;
         if length > self.max_bytes && !self.line.ends_with(b"\n") {
             self.reader.skip_until(b'\n')?;
+            // No JSON can hold this byte, so a request that was cut never joins up with the next line.
+            self.line.push(0);
         }
         if self.line.starts_with("\u{FEFF}".as_bytes()) {
             self.line.drain(.."\u{FEFF}".len());
         }
+        self.indentation = self.line.len() - self.line.trim_ascii_start().len();
         Ok(length > 0)
-    }
-
-    fn indentation(&self) -> usize {
-        self.line.len() - self.line.trim_ascii_start().len()
     }
 
     /// The first byte of the line, if that is not indented under the latest request.
     fn at_margin(&self) -> Option<u8> {
-        self.line.get(self.indentation()).copied().filter(|_| self.indentation() <= self.margin)
+        self.line.get(self.indentation).copied().filter(|_| self.indentation <= self.margin)
     }
 
     fn ends_the_broken_request(&self) -> bool {
