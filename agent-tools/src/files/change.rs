@@ -3,15 +3,17 @@
 use std::fs::{File, TryLockError};
 use std::io::Read;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use agent_core::tool::ToolError;
 use agent_jail::fs::{JailError, Slot, Staged, Written};
 
 use super::call::{Call, Result, count, refused, too_large};
 use super::encoding::lossy_text;
-use super::undo::Original;
 use super::workspace::{fingerprint, lock};
+
+/// Whoever holds a file's lock longer than this is not a tool in mid-rename.
+const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 
 /// New content for one file.
 pub(super) struct Change {
@@ -53,8 +55,7 @@ pub(super) fn apply(call: &Call, changes: &[Change]) -> Result<Vec<String>> {
     for (change, written) in &kept {
         let (path, after) = (change.slot.path(), Some(fingerprint(&change.after)));
         workspace.remember(path, after);
-        let original = || Original { content: change.before.clone(), new_dirs: written.new_dirs };
-        lock(&workspace.history).record(path, original, after);
+        lock(&workspace.history).record(path, change.before.as_deref(), after, written.new_dirs);
     }
     failure.map_or_else(|| Ok(kept.iter().map(|(_, written)| split_link_note(written)).collect()), Err)
 }
@@ -104,9 +105,9 @@ impl Staging {
 
     /// Returns the changes that stand. After a failure those are only the ones that could not be undone.
     fn commit<'a>(&mut self, changes: &'a [Change]) -> (Vec<(&'a Change, Written)>, Option<ToolError>) {
-        let mut done = Vec::new();
+        let (mut done, deadline) = (Vec::new(), Instant::now() + LOCK_PATIENCE);
         let failure = changes.iter().zip(self.0.drain(..)).try_for_each(|(change, staged)| {
-            done.push((change, commit_if_unchanged(change, staged)?));
+            done.push((change, commit_if_unchanged(change, staged, deadline)?));
             Ok::<_, ToolError>(())
         });
         let Err(mut error) = failure else { return (done, None) };
@@ -121,8 +122,8 @@ impl Staging {
 }
 
 /// Looks once more, under the file's lock, so that another agent or process loses no change either.
-fn commit_if_unchanged(change: &Change, staged: Staged) -> Result<Written> {
-    let _held = change.slot.open_file().ok().inspect(lock_briefly);
+fn commit_if_unchanged(change: &Change, staged: Staged, deadline: Instant) -> Result<Written> {
+    let _held = change.slot.open_file().ok().inspect(|file| lock_until(file, deadline));
     let length = change.before.as_ref().map_or(0, Vec::len);
     if content_of(&change.slot, length).map_err(refused)? != change.before {
         return Err(stale(change.slot.path()));
@@ -130,21 +131,17 @@ fn commit_if_unchanged(change: &Change, staged: Staged) -> Result<Written> {
     staged.commit().map_err(refused)
 }
 
-/// Gives up after a second: whoever holds a lock that long is not a tool in mid-rename.
-fn lock_briefly(file: &File) {
-    for _ in 0..200 {
-        match file.try_lock() {
-            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
-            Ok(()) | Err(TryLockError::Error(_)) => return,
-        }
+fn lock_until(file: &File, deadline: Instant) {
+    while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(5));
     }
 }
 
-/// Puts `content` back, or removes the file if there was none.
-pub(super) fn restore(slot: &Slot, content: Option<&[u8]>) -> Result<(), JailError> {
+/// Puts `content` back, or removes the file if there was none. Returns how many folders that created.
+pub(super) fn restore(slot: &Slot, content: Option<&[u8]>) -> Result<usize, JailError> {
     match content {
-        Some(content) => slot.stage(content)?.commit().map(drop),
-        None => slot.remove(),
+        Some(content) => slot.stage(content)?.commit().map(|written| written.new_dirs),
+        None => slot.remove().map(|()| 0),
     }
 }
 

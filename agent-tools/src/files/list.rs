@@ -9,8 +9,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::call::{self, Call, Effect, Result, count};
+use super::globs::Include;
 use super::names::{Spelled, shown};
-use super::walk::{Include, Skip, Visit, Walk};
+use super::walk::{Skip, Visit, Walk};
 use super::workspace::Workspace;
 
 const DEFAULT_DEPTH: usize = 2;

@@ -27,6 +27,8 @@ mod change;
 mod diff;
 mod edit;
 mod encoding;
+mod globs;
+mod history;
 mod limits;
 mod list;
 mod names;

@@ -46,6 +46,7 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
     let spelled = Spelled::new(&workspace.jail, &arguments.path)?;
     let entry = spelled.entry(&workspace.jail)?;
     let (mut output, content) = read(call, &arguments.path, entry.open_file().map_err(refused)?, page)?;
+    call.still_wanted()?;
     workspace.remember(entry.path(), content);
     output.text += &spelled.note;
     Ok(output)

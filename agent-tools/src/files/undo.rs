@@ -1,17 +1,18 @@
 //! Checkpoints: what the tools changed since a moment, and the way back.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
-use agent_core::tool::ToolError;
 use agent_jail::fs::JailError;
 
 use super::call::blocking;
-use super::change::{Change, content_of, restore};
+use super::change::{content_of, restore};
+use super::history::{Touched, TouchedFile};
 use super::names::shown;
-use super::workspace::{Fingerprint, Workspace, fingerprint, lock};
+use super::workspace::{Workspace, fingerprint, lock};
 use super::{FileTools, diff};
 
 /// A moment to compare with or return to, from [`FileTools::checkpoint`].
@@ -31,13 +32,15 @@ impl fmt::Debug for Checkpoint {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum UndoError {
-    /// Something else has changed these files since the tools did. Nothing was rolled back.
-    #[error("{0:?} changed after the file tools last wrote there; `force_rollback` discards that too")]
+    /// Something else has changed these files since the tools first did. Nothing was rolled back.
+    #[error(
+        "{0:?} changed by other means after the file tools wrote there; `force_rollback` discards that too"
+    )]
     Conflict(Vec<PathBuf>),
     /// The checkpoint belongs to another [`FileTools`].
     #[error("the checkpoint was taken on other file tools; use those")]
     ForeignCheckpoint,
-    /// A file could not be read or restored. A rollback that is tried again goes on from there.
+    /// A file could not be restored. The others were, and the rollback can be tried again.
     #[error(transparent)]
     Jail(#[from] JailError),
 }
@@ -45,11 +48,7 @@ pub enum UndoError {
 impl FileTools {
     /// Starts keeping what the tools overwrite, within [`FileLimits::undo_bytes`](super::FileLimits::undo_bytes).
     pub fn checkpoint(&self) -> Checkpoint {
-        let touched = Arc::default();
-        let mut history = lock(&self.0.history);
-        history.checkpoints.retain(|checkpoint| checkpoint.strong_count() > 0);
-        history.checkpoints.push(Arc::downgrade(&touched));
-        Checkpoint(touched)
+        Checkpoint(lock(&self.0.history).begin_checkpoint())
     }
 
     /// A unified diff, from then to now, of each file that the tools have changed. It is not redacted.
@@ -57,10 +56,11 @@ impl FileTools {
         let (workspace, checkpoint) = (self.0.clone(), since.clone());
         blocking(move || {
             let _turn = workspace.reading();
-            let patches = checkpoint.touched(&workspace)?.into_iter().map(|(path, file)| {
-                Ok(patch(&path, file.original.content.as_deref(), current(&workspace, &path)?.as_deref()))
-            });
-            patches.collect()
+            let patch_of = |(path, file): (PathBuf, TouchedFile)| match current(&workspace, &path) {
+                Ok(now) => patch(&path, file.original.content.as_deref(), now.as_deref()),
+                Err(error) => format!("File {} cannot be compared: {}\n", shown(&path), error.code()),
+            };
+            Ok(checkpoint.touched(&workspace)?.into_iter().map(patch_of).collect())
         })
         .await
     }
@@ -86,22 +86,6 @@ enum Conflicts {
     Overwrite,
 }
 
-type Touched = BTreeMap<PathBuf, TouchedFile>;
-
-#[derive(Clone)]
-struct TouchedFile {
-    original: Arc<Original>,
-    /// What the tools last left there. `None` if a rollback removed the file.
-    latest: Option<Fingerprint>,
-}
-
-/// A file as it was before a change, shared by all the checkpoints that need it.
-pub(super) struct Original {
-    pub content: Option<Vec<u8>>,
-    /// How many of its innermost folders the change created.
-    pub new_dirs: usize,
-}
-
 impl Checkpoint {
     fn touched(&self, workspace: &Workspace) -> Result<Touched, UndoError> {
         let ours = lock(&workspace.history).live().any(|touched| Arc::ptr_eq(&touched, &self.0));
@@ -115,14 +99,11 @@ impl Checkpoint {
         if conflicts == Conflicts::Refuse {
             refuse_conflicts(workspace, &touched)?;
         }
-        let (mut restored, mut new_dirs) = (Vec::new(), BTreeSet::new());
+        let (mut restored, mut new_dirs, mut failure) = (Vec::new(), BTreeSet::new(), None);
         for (path, TouchedFile { original, .. }) in &touched {
-            let (now, then) = (current(workspace, path)?, original.content.as_deref());
-            if now.as_deref() != then {
-                restore(&workspace.jail.slot(path)?, then)?;
-                let undone = || Original { content: now, new_dirs: 0 };
-                lock(&workspace.history).record(path, undone, then.map(fingerprint));
-                restored.push(path.clone());
+            match put_back(workspace, path, original.content.as_deref()) {
+                Ok(changed) => restored.extend(changed.then(|| path.clone())),
+                Err(error) => _ = failure.get_or_insert(error),
             }
             new_dirs.extend(path.ancestors().skip(1).take(original.new_dirs));
         }
@@ -130,19 +111,31 @@ impl Checkpoint {
             // A folder that someone else has put a file in stays.
             _ = workspace.jail.remove_dir(dir);
         }
+        failure.map_or(Ok(()), Err)?;
         lock(&self.0).clear();
         Ok(restored)
     }
 }
 
-fn refuse_conflicts(workspace: &Workspace, touched: &Touched) -> Result<(), UndoError> {
-    let mut conflicts = Vec::new();
-    for (path, file) in touched {
-        let now = current(workspace, path)?;
-        if now != file.original.content && now.as_deref().map(fingerprint) != file.latest {
-            conflicts.push(path.clone());
-        }
+/// Returns whether the file had to change.
+fn put_back(workspace: &Workspace, path: &Path, then: Option<&[u8]>) -> Result<bool, JailError> {
+    let now = current(workspace, path)?;
+    let differs = now.as_deref() != then;
+    if differs {
+        let new_dirs = restore(&workspace.jail.slot(path)?, then)?;
+        lock(&workspace.history).record(path, now.as_deref(), then.map(fingerprint), new_dirs);
     }
+    Ok(differs)
+}
+
+fn refuse_conflicts(workspace: &Workspace, touched: &Touched) -> Result<(), UndoError> {
+    let loses_nothing = |path: &Path, file: &TouchedFile| {
+        current(workspace, path).is_ok_and(|now| {
+            now == file.original.content || !file.shared && now.as_deref().map(fingerprint) == file.latest
+        })
+    };
+    let conflicts = touched.iter().filter(|(path, file)| !loses_nothing(path, file));
+    let conflicts: Vec<_> = conflicts.map(|(path, _)| path.clone()).collect();
     if conflicts.is_empty() { Ok(()) } else { Err(UndoError::Conflict(conflicts)) }
 }
 
@@ -171,51 +164,9 @@ fn patch(path: &Path, old: Option<&[u8]>, new: Option<&[u8]>) -> String {
     let end = |label: &str| if label.contains(' ') { "\t" } else { "" };
     match old.zip(new) {
         Some((old, new)) => {
-            format!("--- {from}{}\n+++ {to}{}\n{}", end(&from), end(&to), diff::hunks(old, new, 3))
+            let hunks = diff::hunks(old, new, 3, Instant::now() + diff::PATIENCE);
+            format!("--- {from}{}\n+++ {to}{}\n{hunks}", end(&from), end(&to))
         }
         None => format!("Binary files {from} and {to} differ\n"),
-    }
-}
-
-/// The checkpoints of a workspace. It keeps none alive, so without one nothing is stored.
-#[derive(Default)]
-pub(super) struct History {
-    checkpoints: Vec<Weak<Mutex<Touched>>>,
-    originals: Vec<Weak<Original>>,
-}
-
-impl History {
-    fn live(&self) -> impl Iterator<Item = Arc<Mutex<Touched>>> {
-        self.checkpoints.iter().filter_map(Weak::upgrade)
-    }
-
-    /// Refuses changes that a checkpoint could not undo.
-    pub fn check_room(&mut self, changes: &[Change], limit: usize) -> Result<(), ToolError> {
-        let size = |content: &Option<Vec<u8>>| content.as_ref().map_or(0, Vec::len);
-        self.originals.retain(|original| original.strong_count() > 0);
-        let held: usize = self.originals.iter().filter_map(Weak::upgrade).map(|it| size(&it.content)).sum();
-        let is_first = |change: &&Change| self.live().any(|it| !lock(&it).contains_key(change.slot.path()));
-        let needed: usize = changes.iter().filter(is_first).map(|change| size(&change.before)).sum();
-        if needed > 0 && held + needed > limit {
-            let text = format!(
-                "Nothing was changed: keeping the old content for undo would go over {limit} bytes. The host \
-                 must drop a checkpoint or raise `undo_bytes`."
-            );
-            return Err(ToolError::new("undo_full", text));
-        }
-        Ok(())
-    }
-
-    pub fn record(&mut self, path: &Path, original: impl FnOnce() -> Original, latest: Option<Fingerprint>) {
-        let checkpoints: Vec<_> = self.live().collect();
-        if checkpoints.is_empty() {
-            return;
-        }
-        let original = Arc::new(original());
-        self.originals.push(Arc::downgrade(&original));
-        for touched in checkpoints {
-            let first_time = TouchedFile { original: original.clone(), latest };
-            lock(&touched).entry(path.into()).or_insert(first_time).latest = latest;
-        }
     }
 }

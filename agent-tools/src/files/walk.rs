@@ -2,21 +2,19 @@
 //!
 //! The `ignore` crate's own walker opens paths by name, which a swapped link could lead outside.
 
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::vec;
 
-use agent_core::tool::ToolError;
 use agent_jail::fs::{Entry, FileKind, Jail, JailError};
-use globset::{GlobBuilder, GlobMatcher};
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use ignore::gitignore::Gitignore;
 
 use super::call::{Result, refused};
-use super::encoding::lossy_text;
+use super::globs::ignore_rules;
 
 /// A later file overrides an earlier one.
 const IGNORE_FILES: [&str; 2] = [".gitignore", ".ignore"];
-const IGNORE_FILE_BYTES: u64 = 1 << 20;
 /// Each level holds a descriptor.
 const MAX_DEPTH: usize = 128;
 
@@ -32,6 +30,7 @@ pub(super) enum Skip {
     Denied,
     Unreadable,
     Deep,
+    IgnoreFile,
 }
 
 /// How many entries were left out, for each reason. A folder counts as one.
@@ -39,7 +38,7 @@ pub(super) enum Skip {
 pub(super) struct Skipped([usize; Self::LABELS.len()]);
 
 impl Skipped {
-    const LABELS: [&str; 9] = [
+    const LABELS: [&str; 10] = [
         "ignored",
         "hidden",
         "too large",
@@ -49,6 +48,7 @@ impl Skipped {
         "protected",
         "unreadable",
         "too deep",
+        "unusable ignore file",
     ];
 
     pub fn add(&mut self, why: Skip) {
@@ -63,7 +63,7 @@ impl Skipped {
     pub fn note(&self) -> String {
         let counts = self.0.iter().zip(Self::LABELS).filter(|(count, _)| **count > 0);
         let counts: Vec<_> = counts.map(|(count, label)| format!("{count} {label}")).collect();
-        let can_lift = self.0[..=Skip::Large as usize].iter().any(|&count| count > 0);
+        let can_lift = self.0[..=Skip::Binary as usize].iter().any(|&count| count > 0);
         let remedy = if can_lift { "; name their path or set all=true to include more" } else { "" };
         if counts.is_empty() {
             String::new()
@@ -85,8 +85,8 @@ pub(super) struct Visit {
 pub(super) struct Walk {
     /// What is left of each open folder, and how many `rules` applied above it.
     levels: Vec<(vec::IntoIter<Entry>, usize)>,
-    /// Each ignore file in force, after the folder that holds it.
-    rules: Vec<(PathBuf, Gitignore)>,
+    /// Each ignore file in force, after the number of bytes that its folder takes up in the paths below it.
+    rules: Vec<(usize, Gitignore)>,
     all: bool,
     max_depth: usize,
     pub skipped: Skipped,
@@ -129,20 +129,18 @@ impl Walk {
         Ok(())
     }
 
-    /// A file or a line that cannot be used ignores nothing, so it can only make a walk show more.
     fn add_rules<'a>(&mut self, dir: &Path, files: impl Iterator<Item = &'a Entry>) {
-        for file in files.filter_map(|entry| entry.open_file().ok()) {
-            let (mut bytes, mut builder) = (Vec::new(), GitignoreBuilder::new("."));
-            _ = file.take(IGNORE_FILE_BYTES).read_to_end(&mut bytes);
-            lossy_text(&bytes).lines().for_each(|line| _ = builder.add_line(None, line));
-            self.rules.extend(builder.build().map(|rules| (dir.into(), rules)));
+        for file in files {
+            match ignore_rules(file) {
+                Some(rules) => self.rules.push((dir.join("").as_os_str().len(), rules)),
+                None => self.skipped.add(Skip::IgnoreFile),
+            }
         }
     }
 
     fn is_ignored(&self, path: &Path, is_dir: bool) -> bool {
-        let mut verdicts = self.rules.iter().rev().filter_map(|(dir, rules)| {
-            let below = path.strip_prefix(dir).ok().filter(|below| !below.as_os_str().is_empty())?;
-            Some(rules.matched(below, is_dir))
+        let mut verdicts = self.rules.iter().rev().filter_map(|(folder_bytes, rules)| {
+            Some(rules.matched(OsStr::from_bytes(path.as_os_str().as_bytes().get(*folder_bytes..)?), is_dir))
         });
         verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
     }
@@ -175,41 +173,5 @@ impl Iterator for Walk {
             }
             return Some(Visit { entry, depth, ignored });
         }
-    }
-}
-
-/// An `include` argument. A glob without a slash is for names; one with a slash is for paths.
-pub(super) struct Include {
-    glob: Option<GlobMatcher>,
-    negated: bool,
-    root: PathBuf,
-    start: PathBuf,
-}
-
-impl Include {
-    pub fn new(jail: &Jail, start: &Entry, glob: Option<&str>) -> Result<Self> {
-        let text = glob.unwrap_or_default();
-        let pattern = text.strip_prefix('!').unwrap_or(text);
-        let negated = pattern != text;
-        let pattern = pattern.trim_start_matches("./");
-        let glob = (!pattern.is_empty()).then(|| GlobBuilder::new(pattern).literal_separator(true).build());
-        let glob = glob
-            .transpose()
-            .map_err(|error| ToolError::new("invalid_pattern", format!("include: {error}")))?;
-        let glob = glob.map(|glob| glob.compile_matcher());
-        Ok(Self { glob, negated, root: jail.root().into(), start: start.path().into() })
-    }
-
-    pub fn admits(&self, entry: &Entry) -> bool {
-        let Some(glob) = &self.glob else { return true };
-        let (pattern, path) = (glob.glob().glob(), entry.path());
-        let matches = match pattern.find('/') {
-            None => glob.is_match(entry.name()),
-            Some(0) => glob.is_match(self.root.join(path)),
-            Some(_) => {
-                glob.is_match(path) || path.strip_prefix(&self.start).is_ok_and(|path| glob.is_match(path))
-            }
-        };
-        matches != self.negated
     }
 }

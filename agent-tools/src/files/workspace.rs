@@ -8,7 +8,7 @@ use agent_jail::fs::Jail;
 use sha2::{Digest, Sha256};
 
 use super::FileLimits;
-use super::undo::History;
+use super::history::History;
 
 /// Stands for a file's content. Modification times miss quick changes, and move without any.
 pub(super) type Fingerprint = [u8; 32];

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::call::{self, Call, Effect, Result, count, refused, too_large};
 use super::change::{self, Change};
-use super::encoding::Document;
+use super::encoding::{Document, is_binary};
 use super::names::{Spelled, shown};
 use super::workspace::Workspace;
 
@@ -44,8 +44,12 @@ fn run(call: &Call, Arguments { path, content }: Arguments) -> Result<ToolOutput
 
 /// The bytes to save, and a note on whatever of the old file's form `read_file` does not show.
 fn encode(path: &Path, old: &[u8], content: String) -> Result<(Vec<u8>, &'static str)> {
-    let Ok(mut document) = Document::open(path, old) else { return Ok((content.into(), "")) };
-    if document.is_utf16() {
+    if is_binary(old) {
+        return Ok((content.into(), ""));
+    }
+    if let Ok(mut document) = Document::open(path, old)
+        && document.is_utf16()
+    {
         document.body = content.trim_start_matches(BOM).into();
         return Ok((document.into_bytes(), "\n[saved as UTF-16, like the old file]"));
     }

@@ -1,9 +1,9 @@
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
 use agent_core::Toolbox;
 use agent_core::message::ToolCall;
+use agent_core::tool::ToolContext;
 use agent_jail::fs::Jail;
 use agent_tools::files::FileTools;
 use serde_json::json;
@@ -83,27 +83,23 @@ async fn separate_agents_never_overwrite_each_other() {
     }
 }
 
-/// Runs itself again in a mount namespace, so that the mount ends with the process.
+#[tokio::test]
+async fn a_cancelled_call_changes_nothing() {
+    let project = Project::new();
+    let cx = ToolContext::default();
+    cx.cancellation().cancel();
+    let write = project.files.all().into_iter().find(|tool| tool.spec().name == "write_file").unwrap();
+    let arguments = serde_json::from_value(json!({"path": "new/file", "content": ""})).unwrap();
+    assert_eq!(write.execute(arguments, cx).await.unwrap_err().code.as_str(), "cancelled");
+    assert!(project.names().is_empty());
+}
+
 #[tokio::test]
 #[ignore = "needs unshare, mount and the right to mount a tmpfs"]
 async fn a_full_disk_loses_nothing() {
-    let Some(disk) = std::env::var_os("SMALL_DISK") else {
-        let disk = tempfile::tempdir().unwrap();
-        let script = r#"mount -t tmpfs -o size=256k tmpfs "$SMALL_DISK" && exec "$0" --ignored --exact "$1""#;
-        let mut again = Command::new("unshare");
-        again.args(["--mount", "--map-root-user", "sh", "-c", script]).env("SMALL_DISK", disk.path());
-        let output = again
-            .arg(std::env::current_exe().unwrap())
-            .arg("batch::a_full_disk_loses_nothing")
-            .output()
-            .unwrap();
-        return assert_has(
-            &[output.stdout, output.stderr].concat().escape_ascii().to_string(),
-            "ok. 1 passed",
-        );
-    };
-    let (disk, names) = (Path::new(&disk), ["a", "b", "c"]);
-    let content = format!("old\n{}", "padding\n".repeat(7_500));
+    let Some(disk) = test_support::small_disk() else { return };
+    let (disk, names) = (disk.as_path(), ["a", "b", "c"]);
+    let content = format!("old\n{}", "padding\n".repeat(30_000));
     names.iter().for_each(|name| fs::write(disk.join(name), &content).unwrap());
     let toolbox = toolbox_at(disk);
 

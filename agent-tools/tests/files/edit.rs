@@ -34,6 +34,7 @@ async fn line_endings_are_kept() {
     edits("a\r\nb\r\n", "a\nb", "x\ny", "x\r\ny\r\n").await;
     edits("a\nb", "a", "A", "A\nb").await;
     edits("a\r\nb\nc\r\n", "a\nb\nc\n", "a\nB\nB\nc\n", "a\r\nB\nB\nc\r\n").await;
+    edits("a\r\nb\n", "a\n", "a\nx\n", "a\r\nx\r\nb\n").await;
     edits("a\r\nb", "b", "b\nc", "a\r\nb\r\nc").await;
     edits("a\r\nb\r\n", "\nb", "", "a\r\n").await;
     edits("a\nb\n", "a\r\nb", "x\ny", "x\ny\n").await;
@@ -57,6 +58,7 @@ async fn encodings_are_kept() {
 async fn what_cannot_be_saved_intact_is_refused() {
     refuses(b"n=1\n# Z\xFCrich\n", "n=1", "n=é", "unsupported_encoding").await;
     refuses(b"\xFF\xFEh\0\x00\xD8", "h", "x", "unsupported_encoding").await;
+    assert_has(&refuses(b"Z\xFCrich", "Z\u{FFFD}rich", "x", "unsupported_encoding").await, "around");
     refuses(b"a\0b", "a", "x", "binary_file").await;
 }
 
@@ -121,4 +123,12 @@ async fn a_miss_shows_the_nearest_lines_and_the_likely_cause() {
     assert_has(&refuses("first line\n", "1\tfirst line", "x", "no_match").await, "line numbers");
     assert_has(&refuses("first line\n", "zzz", "x", "no_match").await, "Nothing in it comes close");
     refuses("", " \n", "x", "no_match").await;
+}
+
+/// In Shift JIS, the second byte of 表 is that of a backslash.
+#[tokio::test]
+async fn an_edit_never_splits_a_character_of_a_legacy_encoding() {
+    refuses(b"# \x95\\\n", "\\", "/", "unsupported_encoding").await;
+    edits(b"\x95\\ = 1\n", " = 1", " = 2", b"\x95\\ = 2\n").await;
+    edits("表\\", "\\", "/", "表/").await;
 }

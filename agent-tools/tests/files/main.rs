@@ -3,6 +3,7 @@
 
 mod arguments;
 mod batch;
+mod bounds;
 mod edit;
 mod list;
 mod properties;

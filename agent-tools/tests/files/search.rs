@@ -132,3 +132,23 @@ async fn the_order_is_the_same_on_every_run() {
         assert_eq!(project.ok("search_files", json!({"pattern": "tok"})).await, first);
     }
 }
+
+#[tokio::test]
+async fn a_binary_file_is_searched_on_request_and_never_shown() {
+    let project = Project::new();
+    project.put("image", "\0tok\ntok");
+    assert_has(&project.ok("search_files", json!({"pattern": "tok"})).await, "1 binary; name their path");
+    for arguments in [json!({"pattern": "tok", "path": "image"}), json!({"pattern": "tok", "all": true})] {
+        assert_eq!(project.ok("search_files", arguments).await, "image: binary file matches");
+    }
+}
+
+#[tokio::test]
+async fn line_numbers_and_anchors_hold_throughout_a_large_file() {
+    let project = Project::new();
+    let text = "filler\r\n".repeat(50_000) + "tok\r\n" + &"x".repeat(300_000) + "\ntok";
+    project.put("utf8", &text);
+    project.put("utf16", Vec::from_iter(format!("\u{FEFF}{text}").encode_utf16().flat_map(u16::to_le_bytes)));
+    let expected = "utf16:50001:tok\nutf16:50003:tok\nutf8:50001:tok\nutf8:50003:tok";
+    assert_eq!(project.ok("search_files", json!({"pattern": "^tok$"})).await, expected);
+}

@@ -86,3 +86,51 @@ async fn a_checkpoint_works_only_where_it_was_taken() {
     let foreign = Project::new().files.checkpoint();
     assert!(matches!(Project::new().files.rollback(&foreign).await, Err(UndoError::ForeignCheckpoint)));
 }
+
+#[tokio::test]
+async fn work_by_others_between_two_changes_is_not_discarded_unasked() {
+    let project = Project::new();
+    project.put("a", "one\n");
+    let checkpoint = project.files.checkpoint();
+    project.write("a", "two\n").await;
+    project.put("a", "two\nthe user's\n");
+    project.read("a").await;
+    project.ok("edit_file", edit("a", "two", "three")).await;
+
+    assert!(matches!(project.files.rollback(&checkpoint).await, Err(UndoError::Conflict(_))));
+    assert_eq!(project.text("a"), "three\nthe user's\n");
+    project.files.force_rollback(&checkpoint).await.unwrap();
+    assert_eq!(project.text("a"), "one\n");
+}
+
+#[tokio::test]
+async fn a_file_turned_into_a_link_neither_leads_out_nor_holds_up_the_rest() {
+    let project = Project::new();
+    let canary = project.put("../canary", "canary");
+    let swapped = project.put("a", "old");
+    project.put("b", "old");
+    let checkpoint = project.files.checkpoint();
+    project.write("a", "new").await;
+    project.write("b", "new").await;
+    std::fs::remove_file(swapped).unwrap();
+    project.link("a", &canary);
+
+    let diff = project.files.diff(&checkpoint).await.unwrap();
+    assert!(diff.starts_with("File a cannot be compared: symlink_leaf\n--- a/b\n"), "{diff}");
+    let refusal = project.files.rollback(&checkpoint).await.unwrap_err();
+    assert!(matches!(refusal, UndoError::Conflict(paths) if paths == [PathBuf::from("a")]));
+    assert!(matches!(project.files.force_rollback(&checkpoint).await, Err(UndoError::Jail(_))));
+    assert_eq!([project.text("b"), project.text("../canary")], ["old", "canary"]);
+}
+
+#[tokio::test]
+async fn folders_that_a_rollback_made_are_rolled_back_too() {
+    let project = Project::new();
+    let empty = project.files.checkpoint();
+    project.write("d/a", "text").await;
+    let written = project.files.checkpoint();
+    for checkpoint in [&empty, &written, &empty] {
+        project.files.rollback(checkpoint).await.unwrap();
+    }
+    assert!(project.names().is_empty());
+}

@@ -74,6 +74,9 @@ async fn a_form_that_reading_hides_is_kept_or_its_loss_is_reported() {
         .fails("write_file", json!({"path": "latin1", "content": "Z\u{FFFD}rich!"}), "unsupported_encoding")
         .await;
     assert_eq!(project.bytes("latin1"), b"Z\xFCrich");
+    project.put("damaged", b"\xFF\xFEh\0\x00\xD8");
+    let shown_back = json!({"path": "damaged", "content": "h\u{FFFD}"});
+    project.fails("write_file", shown_back, "unsupported_encoding").await;
 }
 
 #[tokio::test]

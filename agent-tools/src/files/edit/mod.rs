@@ -6,6 +6,7 @@ mod view;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
 
 use agent_core::text::{Keep, Limit, MASK, truncate};
 use agent_core::tool::{ToolError, ToolExecutor, ToolOutput};
@@ -82,16 +83,31 @@ fn run(call: &Call, edits: &[Edit]) -> Result<ToolOutput> {
                 error
             },
         )?;
+        check_total_size(&drafts, call.workspace.limits.file_bytes)?;
     }
     let (changes, summaries): (Vec<_>, Vec<_>) = drafts.into_iter().map(Draft::finish).unzip();
+    // The slow part comes first, while a cancellation still changes nothing.
+    let deadline = Instant::now() + diff::PATIENCE;
+    let diffs = changes.iter().map(|change| call.still_wanted().map(|()| short_diff(call, change, deadline)));
+    let diffs: Vec<_> = diffs.collect::<Result<_>>()?;
     let notes = change::apply(call, &changes)?;
     let (mut reports, mut truncated) = (Vec::new(), false);
-    for ((change, summary), note) in changes.iter().zip(summaries).zip(notes) {
-        let diff = short_diff(call, change);
+    for ((diff, summary), note) in diffs.into_iter().zip(summaries).zip(notes) {
         truncated |= diff.truncated;
         reports.push(format!("{summary}{note}\n{}", diff.text).trim_end_matches('\n').to_owned());
     }
     Ok(ToolOutput::new(reports.join("\n\n")).with_truncated(truncated))
+}
+
+/// A batch is held in memory whole.
+fn check_total_size(drafts: &[Draft], limit: usize) -> Result<()> {
+    let total: usize = drafts.iter().map(|draft| draft.before.len().max(draft.document.body.len())).sum();
+    if drafts.len() > 1 && total > limit {
+        let text =
+            format!("Nothing was changed: together the files go over {limit} bytes. Use several calls.");
+        return Err(ToolError::new("too_large", text));
+    }
+    Ok(())
 }
 
 /// Finds or starts the draft of a file, however its path is spelled.
@@ -121,8 +137,7 @@ impl Draft {
             return Err(no_change());
         }
         if !edit.new_text.is_ascii() && str::from_utf8(body).is_err() {
-            let text = format!("{path:?} is not UTF-8, so only ASCII can be put in it. Convert it first.");
-            return Err(ToolError::new("unsupported_encoding", text));
+            return Err(not_utf8(path, "only ASCII can be put in it"));
         }
         let replaced = replace(body, edit, call.workspace.limits.edit_bytes);
         let replaced = replaced.map_err(|miss| explain(call, path, body, edit, miss))?;
@@ -152,10 +167,21 @@ fn no_change() -> ToolError {
     )
 }
 
+fn not_utf8(path: &Path, so: &str) -> ToolError {
+    let text = format!("{path:?} is not UTF-8, so {so}. Edit around such text, or convert the file first.");
+    ToolError::new("unsupported_encoding", text)
+}
+
 fn explain(call: &Call, path: &Path, body: &[u8], edit: &Edit, miss: Miss) -> ToolError {
     match miss {
         Miss::TooLarge => too_large(path, call.workspace.limits.edit_bytes),
         Miss::Absent if edit.old_text.contains(MASK) => change::stand_in_error(path, MASK),
+        Miss::InsideCharacter => not_utf8(path, "the match may begin inside a character"),
+        Miss::Absent
+            if edit.old_text.contains(char::REPLACEMENT_CHARACTER) && str::from_utf8(body).is_err() =>
+        {
+            not_utf8(path, "\u{FFFD} only stands for its other bytes")
+        }
         Miss::Absent => {
             let text = String::from_utf8_lossy(body);
             let hint = hint::nearest(call, &call.cx.redactor().redact(&text), &edit.old_text);
@@ -177,9 +203,9 @@ fn explain(call: &Call, path: &Path, body: &[u8], edit: &Edit, miss: Miss) -> To
     }
 }
 
-fn short_diff(call: &Call, change: &Change) -> ToolOutput {
+fn short_diff(call: &Call, change: &Change, deadline: Instant) -> ToolOutput {
     let [old, new] = [change.before.as_deref().unwrap_or_default(), &change.after].map(lossy_text);
-    let hunks = diff::hunks(&call.cx.redactor().redact(&old), &call.cx.redactor().redact(&new), 2);
+    let hunks = diff::hunks(&call.cx.redactor().redact(&old), &call.cx.redactor().redact(&new), 2, deadline);
     let hunks = truncate(&hunks, Limit::Lines(call.workspace.limits.diff_lines), Keep::Head);
     let lines: Vec<_> = hunks.text.lines().map(|line| call.clip(line)).collect();
     ToolOutput::new(lines.join("\n")).with_truncated(hunks.truncated)

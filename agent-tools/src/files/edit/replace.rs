@@ -18,8 +18,14 @@ pub(super) struct Replaced {
 
 pub(super) enum Miss {
     Absent,
-    Several { count: usize, lines: Vec<usize>, fuzzy: bool },
+    Several {
+        count: usize,
+        lines: Vec<usize>,
+        fuzzy: bool,
+    },
     TooLarge,
+    /// The match may begin with the second byte of a character in a legacy encoding.
+    InsideCharacter,
 }
 
 /// The places to replace, in order, and what goes there.
@@ -28,6 +34,8 @@ struct Found<'a> {
     new: &'a [u8],
     /// The edit spelled out its line endings, so the new text goes in untouched.
     verbatim: bool,
+    /// The edit only adds lines after the matched ones, which the spans leave out.
+    appends: bool,
 }
 
 pub(super) fn replace(body: &[u8], edit: &Edit, max_bytes: usize) -> Result<Replaced, Miss> {
@@ -45,6 +53,9 @@ pub(super) fn replace(body: &[u8], edit: &Edit, max_bytes: usize) -> Result<Repl
             fuzzy,
         });
     }
+    if found.spans.iter().any(|span| may_be_second_byte(body, span.start)) && str::from_utf8(body).is_err() {
+        return Err(Miss::InsideCharacter);
+    }
     Ok(Replaced {
         body: splice(body, &found, max_bytes)?,
         count,
@@ -52,9 +63,14 @@ pub(super) fn replace(body: &[u8], edit: &Edit, max_bytes: usize) -> Result<Repl
     })
 }
 
+/// Shift JIS, GBK and Big5 end characters with ASCII bytes from `0` up.
+fn may_be_second_byte(body: &[u8], at: usize) -> bool {
+    body[..at].last().is_some_and(|byte| !byte.is_ascii()) && body.get(at).is_some_and(|&byte| byte >= b'0')
+}
+
 fn verbatim<'a>(body: &[u8], old: &[u8], new: &'a [u8], all: bool) -> Option<Found<'a>> {
     memchr(b'\r', old)?;
-    Some(Found { spans: occurrences(body, old, all)?, new, verbatim: true })
+    Some(Found { spans: occurrences(body, old, all)?, new, verbatim: true, appends: false })
 }
 
 fn exact<'a>(body: &[u8], old: &[u8], new: &'a [u8], all: bool) -> Option<Found<'a>> {
@@ -62,7 +78,7 @@ fn exact<'a>(body: &[u8], old: &[u8], new: &'a [u8], all: bool) -> Option<Found<
     let spans = occurrences(&view.text, &old, all)?;
     let (head, tail) = if all || spans.len() == 1 { shared_lines(&old, new) } else { (0, 0) };
     let spans = spans.into_iter().map(|span| view.original(span.start + head..span.end - tail)).collect();
-    Some(Found { spans, new: &new[head..new.len() - tail], verbatim: false })
+    Some(Found { spans, new: &new[head..new.len() - tail], verbatim: false, appends: head == old.len() })
 }
 
 /// The bytes of whole lines that only give context at each end. Left alone, they keep their own endings.
@@ -89,7 +105,7 @@ fn loosely<'a>(body: &[u8], old: &[u8], new: &'a [u8]) -> Option<Found<'a>> {
         spans.sort_by_key(|span| span.start);
     }
     let spans: Vec<_> = spans.into_iter().map(|span| view.original(span)).collect();
-    (!spans.is_empty()).then_some(Found { spans, new, verbatim: false })
+    (!spans.is_empty()).then_some(Found { spans, new, verbatim: false, appends: false })
 }
 
 /// Unless `all` are wanted, a match that overlaps the only other one counts: `aa` is twice in `aaa`.
@@ -107,7 +123,7 @@ fn splice(body: &[u8], found: &Found, max_bytes: usize) -> Result<Vec<u8>, Miss>
     let mut breaks = memchr_iter(b'\n', body).peekable();
     let (mut out, mut copied, mut passed_break) = (Vec::with_capacity(body.len()), 0, None);
     for span in &found.spans {
-        while let Some(at) = breaks.next_if(|&at| at < span.start) {
+        while let Some(at) = breaks.next_if(|&at| at + usize::from(found.appends) < span.start) {
             passed_break = Some(at);
         }
         // New lines end as the line of the match does or, if that has no ending, as the one before it.

@@ -31,14 +31,15 @@ pub(super) struct FileSearcher<'a> {
     matcher: RegexMatcher,
     searcher: Searcher,
     context: usize,
-    max_bytes: usize,
+    /// Large and binary files are wanted too.
+    thorough: bool,
     buffer: Vec<u8>,
 }
 
 impl<'a> FileSearcher<'a> {
-    pub fn new(call: &'a Call, matcher: &RegexMatcher, context: usize, max_bytes: usize) -> Self {
+    pub fn new(call: &'a Call, matcher: &RegexMatcher, context: usize, thorough: bool) -> Self {
         let searcher = SearcherBuilder::new().line_number(true).build();
-        Self { call, matcher: matcher.clone(), searcher, context, max_bytes, buffer: vec![0; FIRST_READ] }
+        Self { call, matcher: matcher.clone(), searcher, context, thorough, buffer: vec![0; FIRST_READ] }
     }
 
     /// Adds the file's hits, up to one more than can be shown.
@@ -51,17 +52,29 @@ impl<'a> FileSearcher<'a> {
             Ok(matches.len() <= room)
         });
         let bytes = &self.buffer[..length];
-        self.searcher.search_slice(&self.matcher, bytes, sink).map_err(|_| Skip::Unreadable)?;
-        if !matches.is_empty() {
+        let searched = if length < FIRST_READ {
+            self.searcher.search_slice(&self.matcher, bytes, sink)
+        } else {
+            self.searcher.search_reader(&self.matcher, WhileWanted(self.call, bytes), sink)
+        };
+        searched.map_err(|_| Skip::Unreadable)?;
+        if matches.is_empty() {
+            return Ok(());
+        }
+        let path = shown(entry.path());
+        if is_binary(bytes) {
+            hits.push(Hit { lines: path + ": binary file matches\n", starts_group: true, clipped: false });
+        } else {
             // The whole file is redacted, as a line alone may not show that it is part of a secret.
-            let text = lossy_text(bytes);
-            self.show(&shown(entry.path()), &self.call.cx.redactor().redact(&text), &matches, hits);
+            self.show(&path, &self.call.cx.redactor().redact(&lossy_text(bytes)), &matches, hits);
         }
         Ok(())
     }
 
     /// Reads the file into the buffer, and returns its length.
     fn load(&mut self, mut file: File) -> Result<usize, Skip> {
+        let limits = &self.call.workspace.limits;
+        let max_bytes = if self.thorough { limits.file_bytes } else { limits.search_file_bytes };
         let unreadable = |_: io::Error| Skip::Unreadable;
         let mut length = 0;
         while length < FIRST_READ {
@@ -70,17 +83,17 @@ impl<'a> FileSearcher<'a> {
                 read => length += read,
             }
         }
-        if is_binary(&self.buffer[..length]) {
+        if !self.thorough && is_binary(&self.buffer[..length]) {
             return Err(Skip::Binary);
         }
         if length == FIRST_READ {
-            if file.metadata().map_err(unreadable)?.len() > self.max_bytes as u64 {
+            if file.metadata().map_err(unreadable)?.len() > max_bytes as u64 {
                 return Err(Skip::Large);
             }
             self.buffer.truncate(FIRST_READ);
-            length += file.take(self.max_bytes as u64).read_to_end(&mut self.buffer).map_err(unreadable)?;
+            length += file.take(max_bytes as u64).read_to_end(&mut self.buffer).map_err(unreadable)?;
         }
-        if length > self.max_bytes { Err(Skip::Large) } else { Ok(length) }
+        if length > max_bytes { Err(Skip::Large) } else { Ok(length) }
     }
 
     fn show(&self, path: &str, text: &str, matches: &[usize], hits: &mut Vec<Hit>) {
@@ -112,5 +125,16 @@ impl<'a> FileSearcher<'a> {
             0 => clipped.into_owned(),
             start => format!("…{}", self.call.clip(&line[start..])),
         }
+    }
+}
+
+/// Feeds a large file to the searcher piece by piece, so that a slow pattern can be cancelled between lines.
+struct WhileWanted<'a>(&'a Call, &'a [u8]);
+
+impl Read for WhileWanted<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.still_wanted().map_err(|_| io::ErrorKind::Other)?;
+        let piece = buffer.len().min(FIRST_READ);
+        self.1.read(&mut buffer[..piece])
     }
 }

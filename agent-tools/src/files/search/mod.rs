@@ -15,13 +15,15 @@ use serde::Deserialize;
 use self::file::{FileSearcher, Hit};
 use super::FileLimits;
 use super::call::{self, Call, Effect, Result, count, refused, too_large, unreadable};
+use super::globs::Include;
 use super::names::Spelled;
-use super::walk::{Include, Skip, Skipped, Walk};
+use super::walk::{Skip, Skipped, Walk};
 use super::workspace::{Workspace, lock};
 
 /// Files that a thread takes at once. Each may hold its folder's descriptor.
 const BATCH_FILES: usize = 16;
 const MOST_CONTEXT_LINES: usize = 50;
+const PATTERN_BYTES: usize = 32 << 10;
 const REGEX_BYTES: usize = 10 << 20;
 
 pub(super) fn tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
@@ -41,7 +43,7 @@ struct Arguments {
     context_lines: Option<usize>,
     #[serde(default)]
     case_insensitive: bool,
-    /// Also hidden, ignored and large files.
+    /// Also hidden, ignored, large and binary files.
     #[serde(default)]
     all: bool,
 }
@@ -58,24 +60,28 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
     let start = spelled.entry(jail)?;
     let include = Include::new(jail, &start, arguments.include.as_deref())?;
     let findings = if start.kind() == FileKind::Directory {
-        let max_bytes = if arguments.all { limits.file_bytes } else { limits.search_file_bytes };
         let walk = Walk::new(jail, &start, arguments.all, usize::MAX)?;
-        search_tree(call, walk, &include, || FileSearcher::new(call, &matcher, context, max_bytes))?
+        search_tree(call, walk, &include, || FileSearcher::new(call, &matcher, context, arguments.all))
     } else {
         let file = start.open_file().map_err(refused)?;
         if file.metadata().map_err(unreadable(start.path()))?.len() > limits.file_bytes as u64 {
             return Err(too_large(start.path(), limits.file_bytes));
         }
         let mut findings = Findings::default();
-        findings.search(&mut FileSearcher::new(call, &matcher, context, limits.file_bytes), &start);
+        findings.search(&mut FileSearcher::new(call, &matcher, context, true), &start);
         findings
     };
+    call.still_wanted()?;
     let mut output = findings.report(limits, context > 0);
     output.text += &spelled.note;
     Ok(output)
 }
 
 fn compile(arguments: &Arguments) -> Result<RegexMatcher> {
+    if arguments.pattern.len() > PATTERN_BYTES {
+        let text = format!("A pattern can have {PATTERN_BYTES} bytes at most. Search for a part of it.");
+        return Err(ToolError::new("invalid_pattern", text));
+    }
     let mut builder = RegexMatcherBuilder::new();
     builder.case_insensitive(arguments.case_insensitive).size_limit(REGEX_BYTES).dfa_size_limit(REGEX_BYTES);
     // `crlf` lets `$` match before CRLF. The terminator that it also sets would slow every search down.
@@ -92,7 +98,7 @@ fn search_tree<'a>(
     walk: Walk,
     include: &Include,
     searcher: impl Fn() -> FileSearcher<'a> + Sync,
-) -> Result<Findings> {
+) -> Findings {
     let limits = &call.workspace.limits;
     let source = Mutex::new((walk, 0));
     let sink = Mutex::new(Merger::default());
@@ -110,7 +116,7 @@ fn search_tree<'a>(
                 )
             };
             for file in &files {
-                if !findings.overflows(limits) {
+                if !findings.overflows(limits) && call.still_wanted().is_ok() {
                     findings.search(&mut searcher, file);
                 }
             }
@@ -128,17 +134,16 @@ fn search_tree<'a>(
         }
         work();
     });
-    call.still_wanted()?;
-    Ok(std::mem::take(&mut lock(&sink).merged))
+    std::mem::take(&mut lock(&sink).merged)
 }
 
 fn next_batch(call: &Call, walk: &mut Walk, include: &Include) -> Vec<Entry> {
     let mut files = Vec::with_capacity(BATCH_FILES);
     while files.len() < BATCH_FILES
+        && call.still_wanted().is_ok()
         && let Some(visit) = walk.next()
     {
         match visit.entry.kind() {
-            FileKind::Directory if call.still_wanted().is_err() => break,
             FileKind::Directory if visit.ignored => walk.skipped.add(Skip::Ignored),
             FileKind::Directory => {}
             FileKind::Symlink => walk.skipped.add(Skip::Link),

@@ -1,0 +1,94 @@
+//! The old content that checkpoints hold.
+
+use std::cell::LazyCell;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Weak};
+
+use agent_core::tool::ToolError;
+
+use super::change::Change;
+use super::workspace::{Fingerprint, fingerprint, lock};
+
+pub(super) type Touched = BTreeMap<PathBuf, TouchedFile>;
+
+#[derive(Clone)]
+pub(super) struct TouchedFile {
+    pub original: Arc<Original>,
+    /// What the tools last left there. `None` if a rollback removed the file.
+    pub latest: Option<Fingerprint>,
+    /// Something else changed the file between two changes by the tools.
+    pub shared: bool,
+}
+
+/// A file as it was before a change, shared by all the checkpoints that need it.
+pub(super) struct Original {
+    pub content: Option<Vec<u8>>,
+    /// How many of its innermost folders the change created.
+    pub new_dirs: usize,
+}
+
+/// The checkpoints of a workspace. It keeps none alive, so without one nothing is stored.
+#[derive(Default)]
+pub(super) struct History {
+    checkpoints: Vec<Weak<Mutex<Touched>>>,
+    originals: Vec<Weak<Original>>,
+}
+
+impl History {
+    pub fn begin_checkpoint(&mut self) -> Arc<Mutex<Touched>> {
+        let touched = Arc::default();
+        self.checkpoints.retain(|checkpoint| checkpoint.strong_count() > 0);
+        self.checkpoints.push(Arc::downgrade(&touched));
+        touched
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = Arc<Mutex<Touched>>> {
+        self.checkpoints.iter().filter_map(Weak::upgrade)
+    }
+
+    /// Refuses changes that a checkpoint could not undo.
+    pub fn check_room(&mut self, changes: &[Change], limit: usize) -> Result<(), ToolError> {
+        let size = |content: &Option<Vec<u8>>| content.as_ref().map_or(0, Vec::len);
+        self.originals.retain(|original| original.strong_count() > 0);
+        let held: usize = self.originals.iter().filter_map(Weak::upgrade).map(|it| size(&it.content)).sum();
+        let is_first = |change: &&Change| self.live().any(|it| !lock(&it).contains_key(change.slot.path()));
+        let needed: usize = changes.iter().filter(is_first).map(|change| size(&change.before)).sum();
+        if needed > 0 && held + needed > limit {
+            let text = format!(
+                "Nothing was changed: keeping the old content for undo would go over {limit} bytes. The host \
+                 must drop a checkpoint or raise `undo_bytes`."
+            );
+            return Err(ToolError::new("undo_full", text));
+        }
+        Ok(())
+    }
+
+    /// Notes a change from `before` to `after`, which created `new_dirs` folders.
+    pub fn record(
+        &mut self,
+        path: &Path,
+        before: Option<&[u8]>,
+        after: Option<Fingerprint>,
+        new_dirs: usize,
+    ) {
+        let (mut original, found) = (None, LazyCell::new(|| before.map(fingerprint)));
+        for touched in self.live() {
+            let mut touched = lock(&touched);
+            if let Some(file) = touched.get_mut(path) {
+                // A file that was put back as it was, by whatever means, holds nobody else's work.
+                file.shared =
+                    before != file.original.content.as_deref() && (file.shared || file.latest != *found);
+                file.latest = after;
+            } else {
+                let original = original
+                    .get_or_insert_with(|| Arc::new(Original { content: before.map(Vec::from), new_dirs }));
+                touched.insert(
+                    path.into(),
+                    TouchedFile { original: original.clone(), latest: after, shared: false },
+                );
+            }
+        }
+        self.originals.extend(original.as_ref().map(Arc::downgrade));
+    }
+}
