@@ -1,0 +1,159 @@
+//! Tells a model when the sandbox is the likely cause of a failure, so that it stops trying.
+//!
+//! The kernel does not say what it denied, so all but the proxy's refusals are guessed from the output.
+
+use std::path::Path;
+
+use agent_jail::net::Refusal;
+use agent_jail::process::{Exit, Guarantee, Limit, Sandbox, Tier, WorkspaceMode};
+
+use super::result::shell_code;
+
+const DENIED: &[&str] =
+    &["read-only file system", "permission denied", "operation not permitted", "resource busy"];
+const OFFLINE: &[&str] = &[
+    "could not resolve",
+    "couldn't resolve",
+    "name resolution",
+    "getaddrinfo",
+    "failed to lookup address",
+    "network is unreachable",
+    "enetunreach",
+    "failed to connect",
+    "couldn't connect",
+    "connection refused",
+    "econnrefused",
+    "offline mode",
+];
+/// Each limit, the guarantee that it holds, its unit, and the signs that a command ran into it.
+const LIMITS: [(Limit, Guarantee, &str, &[&str]); 4] = [
+    (
+        Limit::MemoryMb,
+        Guarantee::MemoryLimit,
+        "MiB of memory a process",
+        &[
+            "cannot allocate",
+            "out of memory",
+            "memoryerror",
+            "memory allocation",
+            "memory exhausted",
+            "bad_alloc",
+        ],
+    ),
+    (Limit::CpuSeconds, Guarantee::CpuLimit, "seconds of CPU a process", &["time limit exceeded", "killed"]),
+    (Limit::FileSizeMb, Guarantee::FileSizeLimit, "MiB a file", &["size limit exceeded", "file too large"]),
+    (
+        Limit::Processes,
+        Guarantee::ProcessLimit,
+        "processes and threads",
+        &["temporarily unavailable", "cannot fork", "can't start new thread"],
+    ),
+];
+/// Folders whose missing files are missing on the host too, or are the command's own.
+const VISIBLE: [&str; 9] = ["/usr", "/bin", "/sbin", "/lib", "/etc", "/dev", "/proc", "/tmp", "/.sandbox"];
+
+pub(super) fn explain<'a>(
+    sandbox: &Sandbox,
+    exit: &Exit,
+    refusals: &[Refusal],
+    output: impl Iterator<Item = &'a str>,
+) -> Vec<String> {
+    let mut hints: Vec<_> = refusals.iter().map(|refusal| format!("{refusal}.")).collect();
+    if !exit.success() && sandbox.report().tier() != Tier::Unconfined {
+        let signal = Some(signal_message(exit)).filter(|_| !exit.stopped);
+        let lines = output.chain(signal).map(|line| (line, line.to_ascii_lowercase())).collect();
+        let evidence = Evidence { sandbox, lines };
+        hints.extend(evidence.git().or_else(|| evidence.files()));
+        hints.extend(evidence.network().filter(|_| refusals.is_empty()));
+        hints.extend(evidence.limits());
+    }
+    hints
+}
+
+/// What a shell prints for the signals that enforce limits, as there may be no shell to print it.
+fn signal_message(exit: &Exit) -> &'static str {
+    match shell_code(exit) - 128 {
+        9 => "Killed",
+        24 => "CPU time limit exceeded",
+        25 => "File size limit exceeded",
+        _ => "",
+    }
+}
+
+struct Evidence<'a> {
+    sandbox: &'a Sandbox,
+    /// As printed, and in lower case.
+    lines: Vec<(&'a str, String)>,
+}
+
+impl Evidence<'_> {
+    fn saying(&self, signs: &[&str]) -> impl Iterator<Item = &str> {
+        let says = |lower: &str| signs.iter().any(|sign| lower.contains(sign));
+        self.lines.iter().filter(move |(_, lower)| says(lower)).map(|(line, _)| *line)
+    }
+
+    fn git(&self) -> Option<String> {
+        let spec = self.sandbox.spec();
+        let is_protected = self.sandbox.report().enforces(Guarantee::ReadOnlyPaths)
+            && spec.workspace_mode() == WorkspaceMode::Write;
+        let in_git = |line: &str| paths(line).any(|path| path.iter().any(|name| name == ".git"));
+        let rule = match spec.git_commits() {
+            true => "The hooks and configuration in .git are read-only. `git -c name=value` needs neither.",
+            false => {
+                ".git is read-only, so git can read but not stage, commit or configure. Only the user can \
+                      allow commits."
+            }
+        };
+        (is_protected && self.saying(DENIED).any(in_git)).then(|| rule.into())
+    }
+
+    fn files(&self) -> Option<String> {
+        let is_hidden = self.sandbox.report().tier() == Tier::Namespaces
+            && self.saying(&["no such file"]).flat_map(paths).any(|path| self.is_out_of_sight(path));
+        let access = match self.sandbox.spec().workspace_mode() {
+            WorkspaceMode::Write => "write to the working directory, $HOME and $TMPDIR",
+            _ => "read the working directory, write only to $HOME and $TMPDIR",
+        };
+        let sockets = match self.sandbox.report().tier() {
+            Tier::Baseline => " They cannot open sockets, even local ones.",
+            _ => "",
+        };
+        (is_hidden || self.saying(DENIED).next().is_some()).then(|| {
+            format!(
+                "This may be a denial. Commands can {access}, and read the system's folders. Protected files and \
+                 other paths are out of reach unless the user grants them.{sockets}"
+            )
+        })
+    }
+
+    fn is_out_of_sight(&self, path: &Path) -> bool {
+        let spec = self.sandbox.spec();
+        let granted = spec.read_grants().chain(spec.write_grants()).chain([self.sandbox.jail().root()]);
+        path.is_absolute() && !granted.chain(VISIBLE.map(Path::new)).any(|folder| path.starts_with(folder))
+    }
+
+    fn network(&self) -> Option<String> {
+        self.saying(OFFLINE).next()?;
+        let hosts: Vec<_> = self.sandbox.spec().network().hosts().iter().map(ToString::to_string).collect();
+        Some(match self.sandbox.report().tier() {
+            Tier::Baseline => "The network is off, loopback included.".into(),
+            _ if hosts.is_empty() => {
+                "The network is off. Loopback reaches only servers that the same call starts.".into()
+            }
+            _ => format!("The only route is the proxy in $HTTPS_PROXY, which admits {}.", hosts.join(", ")),
+        })
+    }
+
+    fn limits(&self) -> impl Iterator<Item = String> {
+        LIMITS.into_iter().filter_map(|(limit, guarantee, unit, signs)| {
+            let value =
+                self.sandbox.spec().limit(limit).filter(|_| self.sandbox.report().enforces(guarantee))?;
+            self.saying(signs).next().map(|_| format!("Commands are limited to {value} {unit}."))
+        })
+    }
+}
+
+/// The words of a message, any of which may be a path.
+fn paths(line: &str) -> impl Iterator<Item = &Path> {
+    line.split(|character: char| character.is_whitespace() || "'\"`‘’:".contains(character)).map(Path::new)
+}

@@ -1,0 +1,108 @@
+use agent_core::tool::{ToolContext, ToolExecutor};
+use tokio::time::{sleep, timeout};
+
+use crate::*;
+
+/// Writes to `ticks` for ever, from a session of its own.
+const TICKER: &str = "echo up; setsid bash -c 'while :; do echo >>ticks; sleep .05; done' & wait";
+
+async fn until_it_exists(path: &Path) {
+    let appears = async {
+        while !path.exists() {
+            sleep(Duration::from_millis(10)).await;
+        }
+    };
+    timeout(PATIENCE, appears).await.unwrap();
+}
+
+async fn is_ticking(project: &Project) -> bool {
+    let size = || project.path("ticks").metadata().unwrap().len();
+    let before = size();
+    sleep(Duration::from_millis(500)).await;
+    size() > before
+}
+
+#[tokio::test]
+#[ignore = "needs the sandbox and bash"]
+async fn a_background_process_does_not_hold_the_call() {
+    let result = Project::new().sh("sleep 600 & echo ok").await;
+    assert_ran(&result, 0, "[Processes that it left running were killed.]\nok\n");
+}
+
+#[tokio::test]
+#[ignore = "needs the sandbox and bash"]
+async fn a_timeout_keeps_the_output_and_ends_the_whole_tree() {
+    let project = Project::new();
+    let result = bash(&project.shell(patient()), json!({"command": TICKER, "timeout": "3"})).await;
+    assert_fails(&result, "timeout", "[exit: 143] [signal: 15] [timed out after 3s]");
+    assert!(body(&result).starts_with("up\n") && result.exit_code().is_none(), "{result:?}");
+    assert!(!is_ticking(&project).await);
+}
+
+#[tokio::test]
+#[ignore = "needs the sandbox and bash"]
+async fn every_timeout_is_the_one_that_was_set() {
+    let (project, brief) = (Project::new(), Duration::from_millis(300));
+    let commands = project.commands(allowing(["sleep"]).with_timeout(brief));
+    assert_fails(&argv(&commands, &["sleep", "600"]).await, "timeout", "after 300ms");
+    for settings in [patient().with_timeout(brief), patient().with_max_timeout(brief)] {
+        let result = bash(&project.shell(settings), json!({"command": "sleep 600"})).await;
+        assert_fails(&result, "timeout", "after 300ms");
+    }
+    let greedy = json!({"command": "sleep 600", "timeout": 1e300});
+    let result = bash(&project.shell(patient().with_max_timeout(brief)), greedy).await;
+    assert_fails(&result, "timeout", "lowered to its maximum, 300ms");
+}
+
+#[tokio::test]
+#[ignore = "needs the sandbox and bash"]
+async fn a_cancelled_call_hands_back_its_output_even_if_it_must_be_killed() {
+    let project = Project::new();
+    let (tool, cx) = (run_shell(&project.sandbox, patient()).unwrap(), ToolContext::default());
+    assert!(tool.grace() > Duration::from_secs(3));
+    let arguments = json!({"command": "trap '' TERM; echo up; touch ready; sleep 600"});
+    let cancel = async {
+        until_it_exists(&project.path("ready")).await;
+        cx.cancellation().cancel();
+    };
+    let (outcome, ()) =
+        tokio::join!(tool.execute(serde_json::from_value(arguments).unwrap(), cx.clone()), cancel);
+    let error = outcome.unwrap_err().to_string();
+    assert!(
+        error.starts_with("cancelled: [exit: 137] [signal: 9] [cancelled]") && error.ends_with("up\n"),
+        "{error}"
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs the sandbox and bash"]
+async fn a_dropped_call_ends_the_whole_tree() {
+    let project = Project::new();
+    let (tool, ticks) = (run_shell(&project.sandbox, patient()).unwrap(), project.path("ticks"));
+    let arguments = serde_json::from_value(json!({ "command": TICKER })).unwrap();
+    tokio::select! {
+        outcome = tool.execute(arguments, ToolContext::default()) => panic!("{outcome:?}"),
+        () = until_it_exists(&ticks) => {}
+    }
+    timeout(PATIENCE / 4, async { while is_ticking(&project).await {} }).await.unwrap();
+}
+
+/// Dropping a runtime waits for its blocking work, so this ends only if the command is stopped.
+#[test]
+#[ignore = "needs the sandbox and bash"]
+fn a_runtime_can_shut_down_during_a_call() {
+    for mut builder in
+        [tokio::runtime::Builder::new_current_thread(), tokio::runtime::Builder::new_multi_thread()]
+    {
+        let (project, runtime) = (Project::new(), builder.enable_all().build().unwrap());
+        let tools = project.shell(patient());
+        runtime.spawn(async move { bash(&tools, json!({"command": "touch ready; sleep 600"})).await });
+        runtime.block_on(until_it_exists(&project.path("ready")));
+        let (done, finished) = std::sync::mpsc::channel();
+        std::thread::spawn(move || {
+            drop(runtime);
+            done.send(())
+        });
+        finished.recv_timeout(PATIENCE / 4).unwrap();
+    }
+}
