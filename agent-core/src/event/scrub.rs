@@ -9,6 +9,8 @@ pub const MAX_PAYLOAD_BYTES: usize = 4096;
 
 const MARKER: &str = "\n…[truncated]";
 const MAX_DISPLAY_CHARS: usize = 200;
+/// JSON readers limit nesting, and in an envelope a payload sits a few levels further down.
+const MAX_LEVELS: usize = 64;
 
 /// The same as redacting all of `text` and capping that, without scanning what the cut would drop.
 pub(super) fn payload(redactor: &Redactor, mut text: &str) -> String {
@@ -35,13 +37,26 @@ pub(super) fn line(redactor: &Redactor, text: &str) -> String {
 
 /// A small value keeps its structure. A large one becomes the start of its text.
 pub(super) fn cap_json(value: Value) -> Value {
-    match value {
+    match shallow(value) {
         Value::String(text) if text.len() > MAX_PAYLOAD_BYTES => cap(&text).into(),
-        Value::Array(_) | Value::Object(_) => match serde_json::to_string(&value) {
+        value @ (Value::Array(_) | Value::Object(_)) => match serde_json::to_string(&value) {
             Ok(text) if text.len() > MAX_PAYLOAD_BYTES => cap(&text).into(),
             _ => value,
         },
-        _ => value,
+        value => value,
+    }
+}
+
+/// A value that nests too deeply becomes its text.
+pub(super) fn shallow(value: Value) -> Value {
+    if levels(&value) > MAX_LEVELS { value.to_string().into() } else { value }
+}
+
+fn levels(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(levels).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(levels).max().unwrap_or(0),
+        _ => 0,
     }
 }
 

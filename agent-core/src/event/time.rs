@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serializer};
 use serde_json::Value;
 
-/// After the epoch, and early enough that the end of its day can still be written.
+/// After the epoch as the wire writes it, and early enough that the end of its day can still be written.
 pub(super) fn is_valid(time: SystemTime) -> bool {
     const YEAR_9999: Duration = Duration::from_secs(253_370_764_800);
-    time.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|age| !age.is_zero() && age < YEAR_9999)
+    time.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|age| age.as_millis() > 0 && age < YEAR_9999)
 }
 
 pub(super) fn format(time: SystemTime) -> String {

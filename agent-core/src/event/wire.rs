@@ -5,7 +5,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
-use super::{Event, EventKind, Phase, Status, time};
+use super::{Event, EventKind, Phase, Status, scrub, time};
 
 impl Serialize for Event {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -145,6 +145,6 @@ impl Fields {
     }
 
     fn unknown(self) -> EventKind {
-        EventKind::Unknown { raw: self.0.into() }
+        EventKind::Unknown { raw: scrub::shallow(self.0.into()) }
     }
 }

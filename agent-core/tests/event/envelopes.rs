@@ -138,7 +138,8 @@ fn what_is_merely_missing_or_new_is_accepted() {
 
 #[test]
 fn an_unusable_time_is_the_time_of_receipt() {
-    for ts in [None, Some(json!("soon")), Some(json!(5)), Some(json!("1970-01-01T00:00:00.000Z"))] {
+    let epochs = ["1970-01-01T00:00:00.000Z", "1970-01-01T00:00:00.0001Z"].map(|ts| Some(json!(ts)));
+    for ts in [None, Some(json!("soon")), Some(json!(5))].into_iter().chain(epochs) {
         let before = SystemTime::now();
         assert!(changed("/event/ts", ts).unwrap().event().unwrap().time().unwrap() >= before);
     }
@@ -159,4 +160,18 @@ fn lines_may_have_a_bom_crlf_blanks_and_junk_between() {
     let body = format!("\u{feff}{}junk\n", V2.replace('\n', "\r\n\r\n"));
     let parsed: Vec<_> = Envelope::parse_lines(body.as_bytes()).map(|line| line.is_ok()).collect();
     assert_eq!(parsed, [[true; 10].as_slice(), &[false]].concat());
+}
+
+#[test]
+fn no_nesting_makes_an_envelope_that_cannot_be_read() {
+    let reads_back = |envelope: Envelope| Envelope::parse(envelope.to_json().as_bytes()).is_ok();
+    for levels in 120..128 {
+        let deep = (0..levels).fold(json!(1), |inner, _| json!([inner]));
+        let call = Event::tool_call(&Redactor::new(), "c", "tool", deep.clone());
+        assert!(reads_back(EnvelopeBuilder::new("claude").wrap(call, "r", at(0))), "{levels}");
+
+        let new_kind = V2.lines().next().unwrap().replace(r#""kind":"tool_call""#, r#""kind":"new""#);
+        let received = Envelope::parse(new_kind.replace(r#"{"command":"ls"}"#, &deep.to_string()).as_bytes());
+        assert!(received.ok().is_none_or(reads_back), "{levels}");
+    }
 }
