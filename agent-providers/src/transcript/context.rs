@@ -14,6 +14,7 @@ use super::Mapped;
 pub(super) const IMAGE: &str = "[image]";
 /// At least this many of the latest records are recognised when they are written again.
 const REMEMBERED: usize = 100_000;
+const MAX_NAME_BYTES: usize = 4096;
 
 #[derive(Debug, Default)]
 pub(super) struct Context {
@@ -35,9 +36,9 @@ pub(super) struct Session {
     pub model: String,
 }
 
-/// Sets `known` unless `value` is empty.
+/// Sets `known` unless `value` is empty or too long for a name or a path. Every later event repeats it.
 pub(super) fn learn(known: &mut String, value: &str) {
-    if !value.is_empty() {
+    if (1..=MAX_NAME_BYTES).contains(&value.len()) {
         value.clone_into(known);
     }
 }

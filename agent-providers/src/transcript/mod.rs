@@ -20,7 +20,7 @@ mod gemini;
 mod json;
 mod mapper;
 mod position;
-mod records;
+pub(crate) mod records;
 mod relay;
 mod tailer;
 mod timers;

@@ -4,27 +4,35 @@ const BOM: &[u8] = b"\xEF\xBB\xBF";
 /// What the buffer shrinks to after a large record.
 const KEPT_CAPACITY: usize = 256 << 10;
 
-pub(super) enum Record<'a> {
+pub(crate) enum Record<'a> {
     /// Trimmed, and never empty.
     Bytes(&'a [u8]),
     Oversized,
 }
 
-/// A record is a line. With `documents`, a line of just `{` opens one that runs to the next unindented line.
+/// A record is a line. With `documents`, a line of just `{` opens one that runs to the next unindented text.
 #[derive(Debug)]
-pub(super) struct Records {
+pub(crate) struct Records {
     pub limit: usize,
     documents: bool,
     /// The unfinished record, or nothing once that is over the limit.
     held: Vec<u8>,
     unfinished: u64,
-    /// Where the last line of `held` begins.
-    line_start: usize,
+    place: Place,
+}
+
+/// Where in its record the next byte is.
+#[derive(Debug, PartialEq)]
+enum Place {
+    FirstLine,
+    /// At the start of a later line of a document.
+    Margin,
+    Indented,
 }
 
 impl Records {
     pub fn new(limit: usize, documents: bool) -> Self {
-        Self { limit, documents, held: Vec::new(), unfinished: 0, line_start: 0 }
+        Self { limit, documents, held: Vec::new(), unfinished: 0, place: Place::FirstLine }
     }
 
     /// How many of the bytes pushed so far belong to a record that has not ended.
@@ -33,31 +41,39 @@ impl Records {
     }
 
     pub fn push(&mut self, mut bytes: &[u8], is_last: bool, mut each: impl FnMut(Record<'_>)) {
-        while let Some(end) = memchr::memchr(b'\n', bytes) {
+        while let Some(first) = bytes.first() {
+            if self.place == Place::Margin && first.is_ascii_whitespace() {
+                self.place = Place::Indented;
+            } else if self.place == Place::Margin {
+                // No line break need follow the closing brace. Any other text means that it never came.
+                if let Some(rest) = bytes.strip_prefix(b"}") {
+                    self.hold(b"}");
+                    bytes = rest;
+                }
+                self.release(&mut each);
+            }
+            let Some(end) = memchr::memchr(b'\n', bytes) else { break };
             let line;
             (line, bytes) = bytes.split_at(end + 1);
-            if self.unfinished == 0 && line.len() <= self.limit && !self.is_document(line) {
+            if self.unfinished == 0 && line.len() <= self.limit && !self.opens_document(line) {
                 deliver(line, &mut each);
                 continue;
             }
             self.hold(line);
-            if self.is_document(&self.held)
-                && (self.line_start == 0 || self.held[self.line_start].is_ascii_whitespace())
-            {
-                self.line_start = self.held.len();
+            if self.place == Place::Indented || self.opens_document(&self.held) {
+                self.place = Place::Margin;
             } else {
                 self.release(&mut each);
             }
         }
         self.hold(bytes);
-        // Writers of whole documents put no line break after the closing brace.
-        if is_last || (self.is_document(&self.held) && self.held.ends_with(b"\n}")) {
+        if is_last {
             self.release(&mut each);
         }
     }
 
-    fn is_document(&self, bytes: &[u8]) -> bool {
-        self.documents && matches!(without_bom(bytes), [b'{', b'\n', ..] | [b'{', b'\r', b'\n', ..])
+    fn opens_document(&self, line: &[u8]) -> bool {
+        self.documents && without_bom(line).trim_ascii_end() == b"{"
     }
 
     fn hold(&mut self, bytes: &[u8]) {
@@ -77,7 +93,7 @@ impl Records {
         }
         self.held.clear();
         self.held.shrink_to(KEPT_CAPACITY);
-        (self.unfinished, self.line_start) = (0, 0);
+        (self.unfinished, self.place) = (0, Place::FirstLine);
     }
 }
 

@@ -231,6 +231,7 @@ impl Tailer {
                 self.relay.push(&bytes, now);
                 self.trail.extend(&bytes);
             }
+            self.relay.push_last(&[], now);
         }
         self.relay.envelopes = self.relay.envelopes.clone().with_next_seq(self.position.next_seq);
         self.commit();

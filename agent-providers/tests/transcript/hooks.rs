@@ -90,3 +90,28 @@ fn an_indented_payload_is_one_record() {
     assert_eq!(mapper.push(payload.repeat(2).as_bytes()).len(), 2);
     assert_eq!((mapper.counts().records, mapper.session_id(), mapper.cwd()), (2, Some("s1"), Some("/app")));
 }
+
+#[test]
+fn an_indented_payload_ends_in_one_place_however_it_arrives() {
+    let stop = format!("{:#}", hook("Stop", json!({})));
+    let long = format!("{:#}", hook("Stop", json!({ "list": vec![0; 100] })));
+    let torn = &stop[..stop.len() - 1];
+    for (text, bad, oversized) in
+        [(format!("{stop}{stop}"), 0, 0), (format!("{torn}{stop}"), 1, 0), (format!("{long}\n{stop}"), 0, 1)]
+    {
+        for piece in [1, 7, text.len()] {
+            let mut mapper = mapper(ClaudeHook).with_max_record_bytes(300);
+            let events: Vec<_> = text.as_bytes().chunks(piece).flat_map(|bytes| mapper.push(bytes)).collect();
+            assert_eq!(events.last().unwrap().event.to_string(), "turn_end");
+            let counts = mapper.counts();
+            assert_eq!((counts.records, counts.bad, counts.oversized), (2, bad, oversized), "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_giant_name_is_not_repeated_on_every_event() {
+    let stop = |model: &str| hook("Stop", json!({ "model": model }));
+    let mapped = crate::map(ClaudeHook, &[stop("m1"), stop(&"m".repeat(5000))]);
+    assert_eq!(mapped[1].event.model(), Some("m1"));
+}
