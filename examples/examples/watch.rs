@@ -21,6 +21,10 @@ usage: watch --format claude|codex|gemini|hook [--follow] [--view] FILE
 
 With --follow, WATCH_POLL_MS, WATCH_IDLE_MS and WATCH_HEARTBEAT_MS set the timers.";
 
+const NOT_JSON_LINES: &str = "\
+Each line must be one JSON object. If the file is compressed, indented, one array, in UTF-16 or has bare CR line \
+endings, convert it first.";
+
 type Failure = Box<dyn Error + Send + Sync>;
 
 struct Options {
@@ -89,15 +93,14 @@ fn read(path: &Path, relay: Relay, mut view: Option<SessionView>) -> Result<(), 
     show(&relay.push_last(&[], SystemTime::now()), &mut view)?;
 
     let counts = relay.mapper().counts();
-    warn_of_skipped(counts);
+    if counts.events == 0 && counts.bad > counts.records / 2 {
+        return Err(format!("{}. {NOT_JSON_LINES}", skipped(counts)).into());
+    }
+    warn(counts);
     if counts.events > 0 {
         show(relay.tick(SystemTime::now()).as_slice(), &mut view)?;
-    } else if counts.bad > counts.records / 2 {
-        return Err(
-            "not JSON lines in UTF-8; if it is compressed, indented or in UTF-16, convert it first".into()
-        );
-    } else if counts.records > 0 {
-        eprintln!("watch: no events in {} records; is --format right?", counts.records);
+    } else if counts.records == 0 {
+        eprintln!("watch: {} is empty", path.display());
     }
     Ok(show_view(view.as_ref())?)
 }
@@ -110,11 +113,12 @@ async fn follow(path: &Path, relay: Relay, mut view: Option<SessionView>) -> Res
     let [poll, idle, heartbeat] = ["WATCH_POLL_MS", "WATCH_IDLE_MS", "WATCH_HEARTBEAT_MS"]
         .map(|name| std::env::var(name).unwrap_or_default());
     let tailer = Tailer::new(path, relay).with_timers(Timers::from_settings(&poll, &idle, &heartbeat));
-    let mut skipped = 0;
+    let mut reported = None;
     let followed = tailer.follow(
         |batch| {
-            if std::mem::replace(&mut skipped, batch.counts.bad + batch.counts.oversized) != skipped {
-                warn_of_skipped(batch.counts);
+            let skipped = batch.counts.bad + batch.counts.oversized;
+            if reported.replace(skipped) != Some(skipped) {
+                warn(batch.counts);
             }
             std::future::ready(show(&batch.envelopes, &mut view).and_then(|()| show_view(view.as_ref())))
         },
@@ -142,12 +146,18 @@ fn show_view(view: Option<&SessionView>) -> io::Result<()> {
     view.map_or(Ok(()), |view| writeln!(io::stdout(), "{}", serde_json::to_string(view)?))
 }
 
-fn warn_of_skipped(counts: Counts) {
-    if let Some(first) = counts.first_skipped {
-        let Counts { records, bad, oversized, .. } = counts;
-        eprintln!(
-            "watch: of {records} records, {bad} are not a JSON object in UTF-8 and {oversized} are too long; \
-             the first is record {first}"
-        );
+fn warn(counts: Counts) {
+    if counts.first_skipped.is_some() {
+        eprintln!("watch: {}", skipped(counts));
+    } else if counts.events == 0 && counts.records > 0 {
+        eprintln!("watch: no events in {} records; is --format right?", counts.records);
     }
+}
+
+fn skipped(Counts { records, bad, oversized, first_skipped, .. }: Counts) -> String {
+    format!(
+        "of {records} records, {bad} are not a JSON object in UTF-8 and {oversized} are too long; \
+         the first is record {}",
+        first_skipped.unwrap_or_default()
+    )
 }
