@@ -116,8 +116,15 @@ impl<'a> Reporter<'a> {
     pub(super) fn answered(&mut self, answer: &Answer) {
         self.event(|redactor| match answer {
             Answer::Done(result) => {
-                let (id, ok) = (result.call_id().as_str(), result.error().is_none());
-                Event::tool_result(redactor, id, ok, result.exit_code(), &result.model_text())
+                // To whoever watches, a command that failed is a failure, as in other agents' transcripts.
+                let ok = result.error().is_none() && result.exit_code().is_none_or(|code| code == 0);
+                Event::tool_result(
+                    redactor,
+                    result.call_id().as_str(),
+                    ok,
+                    result.exit_code(),
+                    &result.model_text(),
+                )
             }
             Answer::Suspended(ApprovalRequest { call, reason }) => {
                 let display = format!("{} {}", call.name, call.arguments.to_value());

@@ -1,5 +1,7 @@
 //! Notices a model that goes round in circles.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Run, Status, history};
@@ -40,8 +42,9 @@ impl Run {
         }
         let calls: Vec<_> =
             turn.calls.iter().map(|call| format!("{} {}", call.name, call.arguments.to_value())).collect();
-        let texts = calls.iter().map(String::as_str).chain(history::results(results).map(ToolResult::text));
-        let count = self.progress.repeats.count(&sha256(texts)[..16]);
+        let texts: Vec<_> = history::results(results).map(without_timings).collect();
+        let parts = calls.iter().map(String::as_str).chain(texts.iter().map(Cow::as_ref));
+        let count = self.progress.repeats.count(&sha256(parts)[..16]);
         if count < 2 || count < max.saturating_sub(WARNINGS) {
             return;
         }
@@ -56,4 +59,17 @@ impl Run {
             self.stop(Status::Repeating);
         }
     }
+}
+
+/// Test runners and compilers print how long they took, which would make each of their results new.
+fn without_timings(result: &ToolResult) -> Cow<'_, str> {
+    if result.exit_code().is_none() {
+        return result.text().into();
+    }
+    let is_timing = |word: &str| {
+        let unit = word.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+        unit.len() < word.len() && matches!(unit, "s" | "ms")
+    };
+    let words = result.text().split(|c: char| c.is_whitespace() || "()[],".contains(c));
+    words.filter(|word| !is_timing(word)).flat_map(|word| [word, " "]).collect()
 }

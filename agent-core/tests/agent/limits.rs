@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
@@ -5,8 +6,8 @@ use agent_core::message::{JsonObject, ToolCall};
 use agent_core::provider::{ErrorKind, ModelInfo, Reply, Request, Usage};
 use agent_core::run::{Run, Step};
 use agent_core::testing::ScriptedProvider;
-use agent_core::tool::FnTool;
-use agent_core::{Agent, Limits, Outcome, Status};
+use agent_core::tool::{FnTool, ToolOutput};
+use agent_core::{Agent, Limits, Outcome, Status, Toolbox};
 use serde_json::json;
 
 use crate::support::{Effects, Model, codes, paired_results, turn, work};
@@ -96,4 +97,20 @@ fn limits_read_from_configuration() {
     assert!(read(json!({"timeout_seconds": -1})).unwrap_err().contains("zero or more"));
     let forever = Limits::default().with_timeout(Duration::MAX);
     assert_eq!(read(json!(forever)), Ok(forever));
+}
+
+#[tokio::test]
+async fn a_command_that_differs_only_in_its_timings_is_a_repeat() {
+    let status_of = async |report: fn(u32) -> String| {
+        let runs = Arc::new(AtomicU32::new(0));
+        let tool = FnTool::new("test", "Runs the tests.", move |_: JsonObject, _| {
+            let text = report(runs.fetch_add(1, Ordering::Relaxed));
+            async { Ok(ToolOutput::new(text).with_exit_code(1)) }
+        });
+        let model =
+            (0..10).fold(ScriptedProvider::new(), |model, _| model.call("test", json!({}))).say("Done.");
+        Agent::new(model).with_toolbox(Toolbox::new().with_tool(tool).unwrap()).run("Go.").await.status
+    };
+    assert_eq!(status_of(|run| format!("1 failed ({run}ms); finished in 0.{run}s")).await, Status::Repeating);
+    assert_eq!(status_of(|run| format!("{run} failed; finished in 0.1s")).await, Status::Ok);
 }

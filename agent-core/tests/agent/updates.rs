@@ -1,8 +1,9 @@
-use agent_core::message::AssistantMessage;
+use agent_core::message::{AssistantMessage, JsonObject};
 use agent_core::provider::{Delta, ErrorKind, OnDelta, ProviderError, Reply, Request, Retry, Usage};
 use agent_core::testing::ScriptedProvider;
 use agent_core::text::Redactor;
-use agent_core::{Agent, Provider, Status, Update, async_trait};
+use agent_core::tool::{FnTool, ToolOutput};
+use agent_core::{Agent, Provider, Status, Toolbox, Update, async_trait};
 
 use crate::support::{Effects, KEY, Logs, Model, turn, work};
 
@@ -109,4 +110,12 @@ async fn spans_follow_the_genai_conventions_and_hold_no_content() {
         assert!(logs.contains(field), "no {field} in {logs}");
     }
     assert!(!logs.contains("PRIVATE"), "{logs}");
+}
+
+#[tokio::test]
+async fn a_command_that_exits_with_an_error_shows_as_failed() {
+    let make = |_: JsonObject, _| async { Ok(ToolOutput::new("no rule").with_exit_code(2)) };
+    let toolbox = Toolbox::new().with_tool(FnTool::new("make", "Builds.", make)).unwrap();
+    let model = ScriptedProvider::new().call("make", serde_json::json!({})).say("It failed.");
+    assert_eq!(story(Agent::new(model).with_toolbox(toolbox)).await[3], "result failed (exit 2): no rule");
 }
