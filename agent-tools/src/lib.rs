@@ -1,4 +1,42 @@
-//! Tools that let an agent work in a jailed directory.
+//! Tools that let an agent work in a jailed directory. Each one joins an [`agent_core::Toolbox`].
+//!
+//! | module | feature | gives |
+//! |---|---|---|
+//! | `files` | `files`, the default | Seven tools that read, search and change files, with undo. |
+//! | `command` | `command` | `run_command` and `run_shell`, in a kernel sandbox. |
+//! | `fetch` | `fetch` | `web_fetch`, under a network policy. |
+//! | `mcp` | `mcp` | The tools of a sandboxed MCP server. |
+//! | [`config`] | | Tools chosen in a configuration file. |
+//! | [`protocol`] | | A toolbox as JSON requests and replies. |
+//!
+//! ```
+//! # #[cfg(not(feature = "files"))] fn main() {}
+//! # #[cfg(feature = "files")]
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! use agent_core::{Agent, Toolbox, testing::ScriptedProvider};
+//! use agent_jail::fs::Jail;
+//! use agent_tools::files::FileTools;
+//!
+//! let project = tempfile::tempdir()?;
+//! std::fs::write(project.path().join("notes.txt"), "Feed teh cat.\r\n")?;
+//! let files = FileTools::new(Jail::open(project.path())?);
+//!
+//! // `agent-providers` has the real models.
+//! let edit = serde_json::json!({"path": "notes.txt", "old_text": "teh", "new_text": "the"});
+//! let model = ScriptedProvider::new().call("edit_file", edit).say("Fixed.");
+//! let agent = Agent::new(model).with_toolbox(Toolbox::new().with_tools(files.all())?);
+//!
+//! assert!(agent.run("Fix the typo.").await.status.is_ok());
+//! assert_eq!(std::fs::read_to_string(project.path().join("notes.txt"))?, "Feed the cat.\r\n");
+//! # Ok(()) }
+//! ```
+//!
+//! # What this crate does not guarantee
+//!
+//! - An edit is applied exactly, but may be the wrong edit. Undo covers the file tools, not commands or MCP servers.
+//! - `multi_edit` restores every file after a failure, but not after the host is killed half way.
+//! - The allowlist of `run_command` is no confinement, since a listed program can start others. The sandbox is.
+//! - A file, a page or a command's output can hold text that steers the model, and a fetched URL can carry data out.
 #![forbid(unsafe_code)]
 
 #[cfg(feature = "command")]

@@ -126,3 +126,18 @@ fn a_bad_command_line_is_named_before_any_request() {
     }
     assert_eq!(server.connections(), 0);
 }
+
+#[test]
+#[ignore = "needs a model server at LIVE_MODEL_URL"]
+fn live_each_provider_reads_a_file() {
+    let [url, model] = ["LIVE_MODEL_URL", "LIVE_MODEL_NAME"].map(|name| std::env::var(name).expect(name));
+    let project = tempfile::tempdir().unwrap();
+    std::fs::write(project.path().join("notes.txt"), "feed the cat").unwrap();
+    for (provider, path) in [("openai", "/v1"), ("responses", "/v1"), ("anthropic", ""), ("ollama", "")] {
+        let mut command = agent(provider, &model, &format!("{url}{path}"), project.path());
+        let output = command.args(["--temperature", "0", "--json", "Read notes.txt"]).output().unwrap();
+        let read = json!({"name": "read_file", "arguments": {"path": "notes.txt"}, "ok": true});
+        assert_eq!(summary(&output)["tool_calls"][0], read, "{provider}: {output:?}");
+        assert!(output.status.success(), "{provider}: {output:?}");
+    }
+}

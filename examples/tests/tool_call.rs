@@ -68,3 +68,22 @@ fn fetch_reaches_loopback_only_when_its_range_is_allowed() {
     let replies = converse(project.path(), &["--fetch", "--allow-net", "127.0.0.1/32"], &[&fetch]);
     assert!(replies[0]["result"].as_str().unwrap().contains("a page"));
 }
+
+#[test]
+#[ignore = "needs Landlock"]
+fn commands_run_in_the_sandbox() {
+    let outer = tempfile::tempdir().unwrap();
+    let (project, canary) = (outer.path().join("project"), outer.path().join("canary"));
+    std::fs::create_dir(&project).unwrap();
+    std::fs::write(&canary, "unseen").unwrap();
+    let run = |program| json!({"tool": "run_command", "args": {"command": program, "args": ["hello"]}});
+    let shell = json!({"tool": "run_shell", "args": {"command": "echo made > a.txt; cat ../canary"}});
+
+    let replies = converse(&project, &["--allow", "echo", "--shell"], &[&run("echo"), &run("cat"), &shell]);
+
+    assert!(replies[0]["result"].as_str().unwrap().contains("hello"));
+    assert_eq!(replies[1]["ok"], false);
+    let result = replies[2]["result"].as_str().unwrap();
+    assert!(result.starts_with("[exit: 1]") && !result.contains("unseen"), "{result}");
+    assert_eq!(std::fs::read_to_string(project.join("a.txt")).unwrap(), "made\n");
+}

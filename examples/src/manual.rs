@@ -1,0 +1,26 @@
+//! Makes the manual's code samples doctests.
+
+macro_rules! pages {
+    ($($module:ident: $path:literal,)*) => {
+        $(
+            #[doc = include_str!(concat!("../../", $path))]
+            mod $module {}
+        )*
+
+        #[test]
+        fn every_page_is_listed() {
+            for page in std::fs::read_dir("../docs").unwrap() {
+                let path = format!("docs/{}", page.unwrap().file_name().display());
+                assert!([$($path),*].contains(&path.as_str()), "add {path} to this list");
+            }
+        }
+    };
+}
+
+pages! {
+    readme: "README.md",
+    architecture: "docs/architecture.md",
+    events: "docs/events.md",
+    the_loop: "docs/loop.md",
+    tools: "docs/tools.md",
+}
