@@ -121,7 +121,7 @@ impl Shared {
     ) {
         match self.start(command) {
             Err(error) => drop(tell_start.send(Err(error))),
-            Ok((tree, pipes, socket)) => {
+            Ok((mut tree, pipes, socket)) => {
                 drop(tell_start.send(Ok((pipes, socket))));
                 let exit = tree.supervise(stop.into());
                 // First, so that whoever hears of the exit and drops the sandbox removes its folders.

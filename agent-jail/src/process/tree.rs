@@ -40,7 +40,7 @@ pub(super) struct Tree {
 
 impl Tree {
     /// Waits until the leader exits or the other end of `stop` is closed, then ends what is left.
-    pub fn supervise(self, stop: OwnedFd) -> io::Result<Exit> {
+    pub fn supervise(&mut self, stop: OwnedFd) -> io::Result<Exit> {
         let started = Instant::now();
         let mut status = self.wait_for_leader(&stop);
         let stopped = matches!(status, Ok(None));
@@ -65,7 +65,8 @@ impl Tree {
             let _ = kill_process(self.leader, Signal::KILL);
             status = reap(self.leader, WaitOptions::empty());
         }
-        drop(self.namespace);
+        // Taking a namespace down is slow, and the caller need not wait for that if it is empty.
+        self.namespace.take_if(|namespace| namespace.has_members() != Some(false));
         let status = status?.ok_or(Errno::CHILD)?;
         Ok(Exit {
             code: status.exit_status(),

@@ -32,7 +32,6 @@ pub(super) fn command<'a>(plan: &'a Plan<'_>) -> Outcome<'a> {
 
 /// PID 1 gets a Landlock domain of its own, so the command cannot reach its descriptors or memory.
 pub(super) fn init<'a>(plan: &'a Plan<'_>, cat: &'a Exec, lifeline: BorrowedFd<'_>) -> Outcome<'a> {
-    sys::unshare_descriptors().step("copy the descriptor table")?;
     restrict(plan, [Some(lifeline), None, None])?;
     sys::reset_signals(true);
     execute(cat)

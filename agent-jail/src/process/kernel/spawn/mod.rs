@@ -128,7 +128,7 @@ impl From<Failure<'_>> for SandboxError {
     }
 }
 
-/// What the children leave for the host. They share its descriptors while they open these.
+/// What the children leave for the host. The first shares its descriptors, in order to open these.
 #[derive(Default)]
 struct Started {
     init: Option<Pid>,
@@ -191,17 +191,18 @@ fn enter<'a>(
     }
     sys::new_pid_namespace().step("create a PID namespace")?;
 
+    // PID 1 gets descriptors of its own. In the host's table, another thread's child could copy one and so
+    // keep a mount busy.
     let init = || {
-        root::build(&isolation.mounts)?;
-        if isolation.fresh_proc {
-            let proc = open(c"/proc", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
-            started.proc = Some(proc.step("open /proc")?);
-        }
-        confine::init(plan, &isolation.init, lifeline.as_fd())
+        root::build(&isolation.mounts).and_then(|()| confine::init(plan, &isolation.init, lifeline.as_fd()))
     };
-    // SAFETY: both jobs only make system calls.
-    unsafe {
-        sys::vfork(libc::CLONE_PARENT | libc::CLONE_FILES, stack, &mut started.init, init)?;
-        sys::vfork(libc::CLONE_PARENT, stack, &mut started.command, || confine::command(plan))
+    // SAFETY: the job only makes system calls.
+    unsafe { sys::vfork(libc::CLONE_PARENT, stack, &mut started.init, init) }?;
+    // Changing the root has moved this process too.
+    if isolation.fresh_proc {
+        let proc = open(c"/proc", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
+        started.proc = Some(proc.step("open /proc")?);
     }
+    // SAFETY: the job only makes system calls.
+    unsafe { sys::vfork(libc::CLONE_PARENT, stack, &mut started.command, || confine::command(plan)) }
 }

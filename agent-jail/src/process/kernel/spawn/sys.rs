@@ -107,11 +107,6 @@ pub(super) fn new_pid_namespace() -> Result<()> {
     check(unsafe { libc::unshare(libc::CLONE_NEWPID) }).map(drop)
 }
 
-pub(super) fn unshare_descriptors() -> Result<()> {
-    // SAFETY: every descriptor stays open in the copy, and none opened later is handed to the host.
-    check(unsafe { libc::unshare(libc::CLONE_FILES) }).map(drop)
-}
-
 pub(super) fn replace_stream(number: c_int, with: BorrowedFd<'_>) -> Result<()> {
     // SAFETY: the child has its own descriptor table, and never uses what had this number again.
     check(unsafe { libc::dup2(with.as_raw_fd(), number) }).map(drop)
