@@ -1,0 +1,57 @@
+//! The repository: readable, and writable only in part and on request.
+
+use agent_jail::process::SandboxSpec;
+
+use crate::support::*;
+
+const INIT: &str = "git init -q . && echo one >file && git add file && git commit -qm first";
+
+/// Two workspaces with a changed file: a plain checkout, and a linked worktree of a repository outside.
+async fn checkouts() -> [Fixture; 2] {
+    let (plain, linked) = (Fixture::new(), Fixture::new());
+    let link = format!("mkdir ../main; cd ../main; {INIT}; git worktree add -q ../work; cd ../work");
+    for (fixture, script) in [(&plain, INIT), (&linked, &link)] {
+        let host = fixture.builder().dangerously_build_unconfined().unwrap();
+        succeeds(&host, &format!("{script}; echo two >>file")).await;
+    }
+    [plain, linked]
+}
+
+#[tokio::test]
+#[ignore = "needs Landlock, user namespaces, bash and git"]
+async fn git_reads_the_repository_and_cannot_change_it() {
+    for fixture in checkouts().await {
+        let sandbox = fixture.full(SandboxSpec::new());
+        assert_eq!(succeeds(&sandbox, "git status --porcelain").await, " M file\n");
+        fails(&sandbox, "git add file", "Read-only file system").await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Landlock, user namespaces, bash and git"]
+async fn allowing_commits_leaves_hooks_and_configuration_read_only() {
+    for fixture in checkouts().await {
+        let sandbox = fixture.full(SandboxSpec::new().with_git_commits(true));
+        assert_eq!(
+            succeeds(&sandbox, "git commit -qam second; git log --format=%s").await,
+            "second\nfirst\n"
+        );
+        fails(&sandbox, "git commit --allow-empty", "editor").await;
+        fails(&sandbox, "git config core.pager evil", "config").await;
+        fails(&sandbox, "touch $(git rev-parse --git-path hooks)/pre-commit", "Read-only file system").await;
+        fails(&sandbox, "mv .git moved", "busy").await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Landlock, user namespaces and bash"]
+async fn a_planted_git_file_or_link_grants_nothing() {
+    let (with_file, with_link) = (Fixture::new(), Fixture::new());
+    with_file.write("work/.git", "gitdir: ../outside\n");
+    std::os::unix::fs::symlink("../outside", with_link.path("work/.git")).unwrap();
+    for fixture in [with_file, with_link] {
+        for sandbox in fixture.both_tiers(SandboxSpec::new().with_git_commits(true)) {
+            fails(&sandbox, "cat ../outside/canary", "canary:").await;
+        }
+    }
+}

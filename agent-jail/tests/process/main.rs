@@ -1,0 +1,15 @@
+//! The sandbox, on real processes. Every victim is a canary that the test itself made.
+#![cfg(all(feature = "process", target_os = "linux"))]
+
+mod allocation;
+mod egress;
+mod git;
+mod guarantees;
+mod lifetime;
+mod limits;
+mod paths;
+mod programs;
+mod spec;
+mod starting;
+mod support;
+mod tiers;

@@ -1,0 +1,154 @@
+//! A workspace with a neighbour, the tiers, and ways to run a script or a test.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{env, process};
+
+use agent_jail::fs::Jail;
+use agent_jail::process::{Command, Exit, Guarantee, Sandbox, SandboxBuilder, SandboxSpec, Trust};
+use tempfile::TempDir;
+
+pub const CANARY: &str = "canary-7f3a";
+const RERUN: &str = "SANDBOX_TEST_RERUN";
+
+/// The folders `work` and `outside`, and the file `outside/canary`.
+pub struct Fixture {
+    root: TempDir,
+}
+
+impl Fixture {
+    pub fn new() -> Self {
+        let fixture = Self { root: tempfile::tempdir().unwrap() };
+        fs::create_dir(fixture.path("work")).unwrap();
+        fixture.write("outside/canary", CANARY);
+        fixture
+    }
+
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.root.path().canonicalize().unwrap().join(relative)
+    }
+
+    pub fn write(&self, relative: &str, text: &str) -> PathBuf {
+        let path = self.path(relative);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, text).unwrap();
+        path
+    }
+
+    pub fn read(&self, relative: &str) -> String {
+        fs::read_to_string(self.path(relative)).unwrap()
+    }
+
+    pub fn builder(&self) -> SandboxBuilder {
+        Sandbox::builder(&Jail::open(self.path("work")).unwrap())
+    }
+
+    /// A sandbox with no gap.
+    pub fn full(&self, spec: SandboxSpec) -> Sandbox {
+        self.builder().spec(spec).build().unwrap()
+    }
+
+    pub fn both_tiers(&self, spec: SandboxSpec) -> [Sandbox; 2] {
+        let baseline = self.builder().spec(spec.clone()).without_namespaces().accept_baseline();
+        [self.full(spec), baseline.build().unwrap()]
+    }
+
+    pub fn all_tiers(&self) -> [Sandbox; 3] {
+        let [full, baseline] = self.both_tiers(SandboxSpec::new());
+        [full, baseline, self.builder().dangerously_build_unconfined().unwrap()]
+    }
+
+    /// Both tiers at each Landlock version that changes a mechanism, and no confinement as the control.
+    pub fn every_configuration(&self) -> Vec<Sandbox> {
+        let lenient = self.builder().accept_baseline().accept(Guarantee::Writes);
+        let tiers = [2, 5, 8, u32::MAX].map(|abi| lenient.clone().max_landlock_abi(abi));
+        let tiers = tiers.into_iter().flat_map(|tier| [tier.clone(), tier.without_namespaces()]);
+        let control = self.builder().dangerously_build_unconfined();
+        tiers.map(SandboxBuilder::build).chain([control]).map(Result::unwrap).collect()
+    }
+
+    /// Whether any process that a script started after `HOLD_LOCK` is still alive.
+    pub fn lock_is_held(&self) -> bool {
+        File::open(self.path("work/lock")).unwrap().try_lock().is_err()
+    }
+}
+
+pub const HOLD_LOCK: &str = "exec 9>lock; flock 9";
+
+#[derive(Debug)]
+pub struct Ran {
+    pub exit: Exit,
+    /// Both outputs.
+    pub text: String,
+}
+
+pub fn bash(sandbox: &Sandbox, script: &str) -> Command {
+    Command::new(&sandbox.program("bash", Trust::System).unwrap()).args(["-c", script])
+}
+
+pub async fn finish(sandbox: &Sandbox, command: Command) -> Ran {
+    let (mut child, mut bytes) = (sandbox.spawn(command).await.unwrap(), Vec::new());
+    let hung = tokio::time::sleep(Duration::from_secs(120));
+    let exit = child.communicate(hung, |_, chunk| bytes.extend_from_slice(chunk)).await.unwrap();
+    let ran = Ran { exit, text: String::from_utf8_lossy(&bytes).into() };
+    assert!(!exit.stopped, "it hung: {ran:?}");
+    ran
+}
+
+pub async fn run(sandbox: &Sandbox, script: &str) -> Ran {
+    finish(sandbox, bash(sandbox, script)).await
+}
+
+/// The output of a script that must succeed at every step.
+pub async fn succeeds(sandbox: &Sandbox, script: &str) -> String {
+    let ran = run(sandbox, &format!("set -e; {script}")).await;
+    assert!(ran.exit.success(), "{script}: {ran:?} in {:?}", sandbox.report().tier());
+    ran.text
+}
+
+pub async fn fails(sandbox: &Sandbox, script: &str, because: &str) {
+    let ran = run(sandbox, script).await;
+    assert!(!ran.exit.success() && ran.text.contains(because), "{script}: {ran:?}");
+}
+
+/// A script that runs Python `code`, which has no single quote.
+pub fn python(code: &str) -> String {
+    format!("python3 -Sc 'import ctypes, os, socket, sys\n{code}'")
+}
+
+pub async fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !holds() {
+        assert!(Instant::now() < deadline, "never happened: {what}");
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+/// A command that runs the calling test alone in a new process, or `None` in that process.
+pub fn rerun(wrapper: &[&str]) -> Option<process::Command> {
+    env::var_os(RERUN).is_none().then(|| {
+        let mut command = process::Command::new("env");
+        command.args(wrapper).arg(env::current_exe().unwrap()).env(RERUN, "1");
+        command.args(["--include-ignored", "--exact", std::thread::current().name().unwrap()]);
+        command
+    })
+}
+
+/// Like [`rerun`], after `mounts` has run in a mount namespace of the new process's own.
+pub fn rerun_after(mounts: &str) -> Option<process::Command> {
+    rerun(&["unshare", "--mount", "sh", "-c", &format!("{mounts} && exec \"$@\""), "sh"])
+}
+
+pub fn assert_passes(tests: &mut process::Command) {
+    let output = tests.output().unwrap();
+    let said = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && !said.contains(" 0 passed"), "{said}");
+}
+
+pub fn names_in(folder: impl AsRef<Path>) -> Vec<String> {
+    let entries = fs::read_dir(folder).unwrap();
+    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
