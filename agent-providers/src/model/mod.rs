@@ -13,6 +13,8 @@
 //! ```
 
 mod builder;
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod http;
 mod options;
 mod preset;
@@ -22,6 +24,7 @@ mod provider;
 mod wire;
 
 pub use builder::{BuildError, ModelBuilder};
+pub(crate) use http::Clients;
 pub use options::{Effort, Feature, OutputCap};
 pub use preset::{Preset, Protocol};
 pub use price::Price;

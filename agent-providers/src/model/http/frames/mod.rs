@@ -103,3 +103,6 @@ impl Frames {
         (!data.trim_ascii().is_empty()).then_some(Frame { data, is_error })
     }
 }
+
+#[cfg(test)]
+mod tests;
