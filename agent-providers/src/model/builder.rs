@@ -105,6 +105,12 @@ impl ModelBuilder {
         self
     }
 
+    /// Sends a header whose value is guarded as a key is, whatever its name.
+    pub(crate) fn secret_header(mut self, name: &str, value: Secret) -> Self {
+        self.http.secrets.push(value.clone());
+        self.header(name, value)
+    }
+
     /// Adds a field to every request body. Objects merge with what is there, and `null` removes it.
     pub fn body_field(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
         self.options.body.insert(name.into(), value.into());
@@ -199,7 +205,8 @@ impl ModelBuilder {
 
     /// Checks the settings and makes the provider, without contacting the server.
     ///
-    /// Unless the server is on loopback, this reads the usual proxy variables and the system's certificates.
+    /// This loads the system's certificates for an `https` server. The usual proxy variables apply, except to a
+    /// server on loopback.
     pub fn build(self) -> Result<Model, BuildError> {
         self.build_with(&mut Clients::default())
     }

@@ -23,6 +23,8 @@ pub(in crate::model) struct HttpSettings {
     pub key: Option<Secret>,
     pub keyless: bool,
     pub headers: Vec<(String, Secret)>,
+    /// Credentials other than the key.
+    pub secrets: Vec<Secret>,
     pub connect_timeout: Duration,
     pub idle_timeout: Duration,
     pub max_response_bytes: usize,
@@ -35,6 +37,7 @@ impl Default for HttpSettings {
             key: None,
             keyless: false,
             headers: Vec::new(),
+            secrets: Vec::new(),
             connect_timeout: Duration::from_secs(10),
             idle_timeout: Duration::from_secs(600),
             max_response_bytes: 64 << 20,
@@ -66,6 +69,7 @@ impl Endpoint {
         let dialect = preset.dialect_at(&url);
 
         let mut secrets = Secrets::default();
+        settings.secrets.iter().for_each(|secret| secrets.add(secret.expose().trim()));
         url.query_pairs().for_each(|(name, value)| secrets.add_if_named_so(&name, &value));
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));

@@ -1,0 +1,127 @@
+//! Builds every declared engine, or none.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use agent_core::provider::{Fallback, Provider, Retry, Settings};
+use agent_core::text::Secret;
+
+use super::defaults::WithDefaults;
+use super::server::Variables;
+use super::{Config, ConfigError, Engine, EngineConfig, EngineStatus, Engines, NoTools};
+use crate::model::{BuildError, Clients, Model};
+
+/// A [`Config`] and a host's own providers, on their way to being [`Engines`].
+#[must_use]
+pub struct EnginesBuilder<T: Default = NoTools> {
+    pub(super) config: Config<T>,
+    pub(super) providers: BTreeMap<String, Arc<dyn Provider>>,
+}
+
+/// An engine's provider before its fallbacks are joined to it.
+struct Single {
+    provider: Arc<dyn Provider>,
+    built_in: Option<Model>,
+}
+
+impl<T: Default> EnginesBuilder<T> {
+    /// Adds an engine that `provider` answers for. An entry of that name in the configuration gives it a model,
+    /// limits, tools and the like, and must not describe a server.
+    pub fn provider(mut self, name: impl Into<String>, provider: impl Provider + 'static) -> Self {
+        let name = name.into();
+        self.config.engines.entry(name.clone()).or_default();
+        self.providers.insert(name, Arc::new(provider));
+        self
+    }
+
+    /// Builds the engines with keys from the process's environment. It contacts no server.
+    pub fn build_from_env(self) -> Result<Engines<T>, ConfigError> {
+        self.build(|name| std::env::var(name).ok().map(Secret::new))
+    }
+
+    /// Builds the engines with keys from `variables`, such as a secret store. It contacts no server.
+    pub fn build(self, variables: impl Fn(&str) -> Option<Secret>) -> Result<Engines<T>, ConfigError> {
+        if self.config.engines.is_empty() {
+            return Err(ConfigError::NoEngines);
+        }
+        let (mut singles, mut clients) = (BTreeMap::new(), Clients::default());
+        for (name, config) in &self.config.engines {
+            let single = single(config, self.providers.get(name), &variables, &mut clients);
+            singles.insert(
+                name.clone(),
+                single.map_err(|cause| ConfigError::Engine { engine: name.clone(), cause })?,
+            );
+        }
+        let siblings: Arc<[_]> = singles.values().map(|single| single.provider.clone()).collect();
+        let mut engines = BTreeMap::new();
+        for (name, config) in self.config.engines {
+            let provider = with_fallbacks(&name, &config.fallback, &singles)
+                .map_err(|cause| ConfigError::Engine { engine: name.clone(), cause })?;
+            let status = EngineStatus::new(&name, &*provider, singles[&name].built_in.as_ref());
+            let EngineConfig { system, limits, tools, .. } = config;
+            engines
+                .insert(name, Engine { status, provider, siblings: siblings.clone(), system, limits, tools });
+        }
+        Engines::new(engines, self.config.default)
+    }
+}
+
+fn single<T: Default>(
+    config: &EngineConfig<T>,
+    hosts: Option<&Arc<dyn Provider>>,
+    variables: Variables<'_>,
+    clients: &mut Clients,
+) -> Result<Single, BuildError> {
+    let mut single = match hosts {
+        Some(_) if config.describes_a_server() => {
+            let reason =
+                "the host supplies this engine's provider, so remove the settings that describe a server";
+            return Err(BuildError::invalid("server", reason));
+        }
+        Some(provider) => {
+            let mut defaults = Settings::default();
+            defaults.model.clone_from(&config.model);
+            (defaults.temperature, defaults.max_output_tokens) =
+                (config.temperature, config.max_output_tokens);
+            Single {
+                provider: Arc::new(WithDefaults { provider: provider.clone(), defaults }),
+                built_in: None,
+            }
+        }
+        None => {
+            let model = config.build_model(variables, clients)?;
+            Single { provider: Arc::new(model.clone()), built_in: Some(model) }
+        }
+    };
+    if config.retries > 0 {
+        single.provider = Arc::new(Retry::new(single.provider).with_retries(config.retries));
+    }
+    Ok(single)
+}
+
+fn with_fallbacks(
+    name: &str,
+    fallbacks: &[String],
+    singles: &BTreeMap<String, Single>,
+) -> Result<Arc<dyn Provider>, BuildError> {
+    let mut chain = singles[name].provider.clone();
+    for (position, next) in fallbacks.iter().enumerate() {
+        let invalid = |reason: &str| Err(BuildError::invalid("`fallback`", format!("`{next}` {reason}")));
+        let Some(single) = singles.get(next) else { return invalid("is not a declared engine") };
+        if next == name || fallbacks[..position].contains(next) {
+            return invalid("would be asked twice; use `retries` for that");
+        }
+        if single.built_in.is_some() && single.provider.info(&Settings::default()).model.is_empty() {
+            return invalid("needs a `model`, as a run's own is asked only of the first engine");
+        }
+        chain = Arc::new(Fallback::new(chain, single.provider.clone()));
+    }
+    Ok(chain)
+}
+
+impl<T: Default + fmt::Debug> fmt::Debug for EnginesBuilder<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EnginesBuilder").field("config", &self.config).finish_non_exhaustive()
+    }
+}
