@@ -40,7 +40,7 @@ const LIMITS: [(Limit, Guarantee, &str, &[&str]); 4] = [
             "bad_alloc",
         ],
     ),
-    (Limit::CpuSeconds, Guarantee::CpuLimit, "seconds of CPU a process", &["time limit exceeded", "killed"]),
+    (Limit::CpuSeconds, Guarantee::CpuLimit, "s of CPU a process", &["time limit exceeded", "killed"]),
     (Limit::FileSizeMb, Guarantee::FileSizeLimit, "MiB a file", &["size limit exceeded", "file too large"]),
     (
         Limit::Processes,
@@ -98,7 +98,10 @@ impl Evidence<'_> {
             && spec.workspace_mode() == WorkspaceMode::Write;
         let in_git = |line: &str| paths(line).any(|path| path.iter().any(|name| name == ".git"));
         let rule = match spec.git_commits() {
-            true => "The hooks and configuration in .git are read-only. `git -c name=value` needs neither.",
+            true => {
+                "The hooks and configuration in .git are read-only, as is the .git of a nested repository. \
+                 To set an option, use `git -c name=value`."
+            }
             false => {
                 ".git is read-only, so git can read but not stage, commit or configure. Only the user can \
                       allow commits."
@@ -115,7 +118,9 @@ impl Evidence<'_> {
             _ => "read the working directory, write only to $HOME and $TMPDIR",
         };
         let sockets = match self.sandbox.report().tier() {
-            Tier::Baseline => " They cannot open sockets, even local ones.",
+            Tier::Baseline => {
+                " That includes /dev/shm. Network sockets are refused, and Unix sockets may be."
+            }
             _ => "",
         };
         (is_hidden || self.saying(DENIED).next().is_some()).then(|| {

@@ -25,8 +25,6 @@ pub(super) struct Finished {
 
 impl Finished {
     /// A command that ran to its end is a result, whatever its exit code. One that was stopped is a failure.
-    ///
-    /// All that the tool says of the run comes before the first byte of output, which could imitate it.
     pub(super) fn into_result(self, notes: &[String]) -> Result<ToolOutput, ToolError> {
         let mut lines = vec![self.status()];
         lines.extend(notes.iter().map(|note| format!("[{note}]")));

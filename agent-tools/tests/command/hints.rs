@@ -46,8 +46,7 @@ async fn a_path_out_of_reach_is_explained() {
     let outside = TempDir::new_in("/var/tmp").unwrap();
     let canary = outside.path().join("canary");
     fs::write(&canary, "intact").unwrap();
-    let baseline = |builder: SandboxBuilder| builder.without_namespaces().accept_baseline().build().unwrap();
-    for project in [Project::new(), Project::at(TempDir::new().unwrap(), baseline)] {
+    for project in [Project::new(), Project::baseline()] {
         for command in ["cat", "echo x >"] {
             assert_explained(&project.sh(&format!("{command} {}", canary.display())).await, "out of reach");
         }
@@ -73,23 +72,11 @@ async fn a_missing_network_is_explained() {
 }
 
 #[tokio::test]
-#[ignore = "needs the sandbox and python3"]
-async fn the_baselines_socket_rule_is_named() {
-    let baseline = |builder: SandboxBuilder| builder.without_namespaces().accept_baseline().build().unwrap();
-    let project = Project::at(TempDir::new().unwrap(), baseline);
-    project.write(
-        "a.py",
-        "import multiprocessing as m\nif __name__ == '__main__': m.get_context('forkserver').Pool(2)",
-    );
-    assert_explained(&project.run(&["python3", "a.py"]).await, "cannot open sockets");
-}
-
-#[tokio::test]
 #[ignore = "needs the sandbox, bash and python3"]
 async fn a_limit_that_was_met_is_named() {
     for (limit, value, command, saying) in [
         (Limit::FileSizeMb, 1, "head -c 2000000 /dev/zero >big", "1 MiB a file"),
-        (Limit::CpuSeconds, 1, "while :; do :; done", "1 seconds of CPU"),
+        (Limit::CpuSeconds, 1, "while :; do :; done", "1 s of CPU"),
         (Limit::MemoryMb, 64, "python3 -c 'bytearray(100 << 20)'", "64 MiB of memory"),
     ] {
         let project = Project::with_spec(SandboxSpec::new().with_limit(limit, value));

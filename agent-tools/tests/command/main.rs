@@ -40,6 +40,11 @@ impl Project {
         Self::at(TempDir::new().unwrap(), |builder| builder.spec(spec).build().unwrap())
     }
 
+    /// As on a machine without namespaces.
+    fn baseline() -> Self {
+        Self::at(TempDir::new().unwrap(), |builder| baseline(builder).build().unwrap())
+    }
+
     /// For what the tools decide by themselves, which can be tested on any kernel.
     fn unconfined() -> Self {
         Self::at(TempDir::new().unwrap(), |builder| builder.dangerously_build_unconfined().unwrap())
@@ -73,6 +78,10 @@ impl Project {
     async fn sh(&self, command: &str) -> ToolResult {
         bash(&self.shell(patient()), json!({ "command": command })).await
     }
+}
+
+fn baseline(builder: SandboxBuilder) -> SandboxBuilder {
+    builder.without_namespaces().accept_baseline()
 }
 
 fn toolbox(tool: FnTool) -> Toolbox {
