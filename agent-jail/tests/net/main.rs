@@ -1,7 +1,9 @@
-//! The network policy. Nothing here connects anywhere but to its own loopback DNS server.
+//! The network policy. Nothing here connects anywhere but to servers of its own on loopback.
 #![cfg(feature = "net")]
 
 mod addresses;
+#[cfg(feature = "process")]
+mod commands;
 mod patterns;
 mod policy;
 mod resolving;

@@ -5,16 +5,20 @@ use tokio::net::UdpSocket;
 
 /// A guard whose DNS server gives every name these IPv4 and IPv6 addresses.
 async fn guard_answering(addresses: &[&str]) -> NetGuard {
-    let addresses: Vec<IpAddr> = addresses.iter().map(|address| address.parse().unwrap()).collect();
     let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
     let resolver = DnsResolver::with_server(socket.local_addr().unwrap());
+    serve(socket, addresses);
+    NetGuard::new(NetPolicy::default().exempt_range("127.0.0.2/31".parse().unwrap())).with_resolver(resolver)
+}
+
+fn serve(socket: UdpSocket, addresses: &[&str]) {
+    let addresses: Vec<IpAddr> = addresses.iter().map(|address| address.parse().unwrap()).collect();
     tokio::spawn(async move {
         let mut query = [0; 512];
         while let Ok((_, client)) = socket.recv_from(&mut query).await {
             socket.send_to(&answer(&query, &addresses), client).await.unwrap();
         }
     });
-    NetGuard::new(NetPolicy::default().exempt_range("127.0.0.2/31".parse().unwrap())).with_resolver(resolver)
 }
 
 fn answer(query: &[u8], addresses: &[IpAddr]) -> Vec<u8> {
@@ -58,4 +62,28 @@ async fn literals_and_localhost_are_judged_without_the_server() {
     assert!(matches!(guard.resolve("127.1").await, Err(ResolveError::Blocked(_))));
     assert!(matches!(guard.resolve("localhost").await, Err(ResolveError::Blocked(_))));
     assert!(matches!(guard.resolve("a.test").await, Err(ResolveError::NotFound)));
+}
+
+/// Runs again with mounts of its own, where the system's files name a server and a host of the test's.
+#[tokio::test]
+#[ignore = "needs root, unshare and mount"]
+async fn the_system_resolver_follows_resolv_conf_and_the_hosts_file() {
+    if std::env::var_os("OWN_MOUNTS").is_some() {
+        let guard = NetGuard::new(NetPolicy::default().exempt_range("127.0.0.2/31".parse().unwrap()));
+        assert_eq!(guard.resolve("asked.test").await.unwrap(), [IpAddr::from([127, 0, 0, 2])]);
+        assert_eq!(guard.resolve("listed.test").await.unwrap(), [IpAddr::from([127, 0, 0, 3])]);
+        return assert!(matches!(guard.resolve("private.test").await, Err(ResolveError::Blocked(_))));
+    }
+    // The file cannot name a port, so two runs at once differ by address.
+    let server = format!("127.53.0.{}", std::process::id() % 250 + 1);
+    serve(UdpSocket::bind((&*server, 53)).await.unwrap(), &["127.0.0.2"]);
+    let etc = tempfile::tempdir().unwrap();
+    std::fs::write(etc.path().join("resolv.conf"), format!("nameserver {server}\n")).unwrap();
+    std::fs::write(etc.path().join("hosts"), "127.0.0.3 listed.test\n127.0.0.1 private.test\n").unwrap();
+    let script = r#"for file in resolv.conf hosts; do mount --bind $file /etc/$file; done; exec "$0" "$@""#;
+    let mut again = std::process::Command::new("unshare");
+    again.args(["--mount", "sh", "-ec", script]).arg(std::env::current_exe().unwrap()).current_dir(&etc);
+    again.args(["--ignored", "--exact", std::thread::current().name().unwrap()]).env("OWN_MOUNTS", "1");
+    let output = tokio::task::spawn_blocking(move || again.output()).await.unwrap().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
 }
