@@ -7,9 +7,13 @@ use agent_core::ToolExecutor;
 use agent_jail::fs::Jail;
 #[cfg(feature = "fetch")]
 use agent_jail::net::{NetGuard, NetPolicy};
+#[cfg(feature = "command")]
+use agent_jail::process::Sandbox;
 
 use super::names::{self, Known};
 use super::{ToolsConfig, Warning};
+#[cfg(feature = "command")]
+use crate::command::{CommandSetupError, run_command, run_shell};
 #[cfg(feature = "fetch")]
 use crate::fetch::{FetchSetupError, web_fetch};
 #[cfg(feature = "files")]
@@ -24,6 +28,8 @@ pub struct ToolsBuilder<'a> {
     files: FileTools,
     #[cfg(feature = "fetch")]
     net: Option<NetGuard>,
+    #[cfg(feature = "command")]
+    sandbox: Option<Sandbox>,
 }
 
 impl<'a> ToolsBuilder<'a> {
@@ -35,6 +41,8 @@ impl<'a> ToolsBuilder<'a> {
             files: FileTools::with_limits(jail.clone(), config.files.clone()),
             #[cfg(feature = "fetch")]
             net: None,
+            #[cfg(feature = "command")]
+            sandbox: None,
         }
     }
 
@@ -42,6 +50,13 @@ impl<'a> ToolsBuilder<'a> {
     #[cfg(feature = "fetch")]
     pub fn net(mut self, net: impl Into<NetGuard>) -> Self {
         self.net = Some(net.into());
+        self
+    }
+
+    /// Sets where `run_command` and `run_shell` run programs. There is no default.
+    #[cfg(feature = "command")]
+    pub fn sandbox(mut self, sandbox: &Sandbox) -> Self {
+        self.sandbox = Some(sandbox.clone());
         self
     }
 
@@ -57,7 +72,13 @@ impl<'a> ToolsBuilder<'a> {
     }
 
     fn tool(&self, tool: &Known) -> Result<Arc<dyn ToolExecutor>, ToolsError> {
+        #[cfg(feature = "command")]
+        let sandbox = || self.sandbox.as_ref().ok_or(ToolsError::NoSandbox { tool: tool.name });
         let built: Option<Arc<dyn ToolExecutor>> = match tool.name {
+            #[cfg(feature = "command")]
+            "run_command" => Some(Arc::new(run_command(sandbox()?, self.config.command.clone())?)),
+            #[cfg(feature = "command")]
+            "run_shell" => Some(Arc::new(run_shell(sandbox()?, self.config.shell.clone())?)),
             #[cfg(feature = "fetch")]
             "web_fetch" => {
                 let net = self.net.clone().unwrap_or_else(|| NetPolicy::default().into());
@@ -130,6 +151,20 @@ pub enum ToolsError {
         /// The cargo feature that has it.
         feature: &'static str,
     },
+    /// The tool runs programs, and the host gave no sandbox.
+    #[error(
+        "`{tool}` is enabled, but there is no sandbox to run programs in: give one to `ToolsBuilder::sandbox`, \
+         or remove the tool from `enabled`"
+    )]
+    #[non_exhaustive]
+    NoSandbox {
+        /// The tool's name.
+        tool: &'static str,
+    },
+    /// `run_command` or `run_shell` could not be made.
+    #[cfg(feature = "command")]
+    #[error(transparent)]
+    Command(#[from] CommandSetupError),
     /// `web_fetch` could not be made.
     #[cfg(feature = "fetch")]
     #[error(transparent)]

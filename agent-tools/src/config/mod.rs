@@ -40,6 +40,8 @@ pub use names::Warning;
 /// |---|---|
 /// | `enabled` | Tool names, in the order that the model sees them. Repeats are dropped. |
 /// | `files` | The `FileLimits` of the file tools. |
+/// | `command` | The `CommandSettings` of `run_command`, with the programs that it may run. |
+/// | `shell` | The `ShellSettings` of `run_shell`. |
 /// | `fetch` | The `FetchSettings` of `web_fetch`. |
 ///
 /// `read`, `write`, `edit`, `bash` and `webfetch` stand for `read_file`, `write_file`, `edit_file`,
@@ -55,6 +57,14 @@ pub struct ToolsConfig {
     files: crate::files::FileLimits,
     #[cfg(not(feature = "files"))]
     files: agent_core::message::JsonObject,
+    #[cfg(feature = "command")]
+    command: crate::command::CommandSettings,
+    #[cfg(not(feature = "command"))]
+    command: agent_core::message::JsonObject,
+    #[cfg(feature = "command")]
+    shell: crate::command::ShellSettings,
+    #[cfg(not(feature = "command"))]
+    shell: agent_core::message::JsonObject,
     #[cfg(feature = "fetch")]
     fetch: crate::fetch::FetchSettings,
     #[cfg(not(feature = "fetch"))]
@@ -70,6 +80,11 @@ impl ToolsConfig {
     /// The known tools in `enabled`, in order, each once and under its own name.
     pub fn names(&self) -> Vec<&'static str> {
         names::known(&self.enabled).iter().map(|tool| tool.name).collect()
+    }
+
+    /// Whether a tool that runs programs is enabled, so that the builder must be given a sandbox.
+    pub fn needs_sandbox(&self) -> bool {
+        names::known(&self.enabled).iter().any(|tool| tool.feature == "command")
     }
 
     /// Starts to build the tools, for the files of `jail`.

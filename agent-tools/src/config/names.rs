@@ -10,7 +10,7 @@ pub(super) struct Known {
     pub feature: &'static str,
 }
 
-const KNOWN: [Known; 9] = [
+const KNOWN: [Known; 10] = [
     Known { name: "read_file", alias: Some("read"), feature: "files" },
     Known { name: "write_file", alias: Some("write"), feature: "files" },
     Known { name: "edit_file", alias: Some("edit"), feature: "files" },
@@ -19,6 +19,7 @@ const KNOWN: [Known; 9] = [
     Known { name: "list_dir", alias: None, feature: "files" },
     Known { name: "stat_file", alias: None, feature: "files" },
     Known { name: "run_command", alias: Some("bash"), feature: "command" },
+    Known { name: "run_shell", alias: None, feature: "command" },
     Known { name: "web_fetch", alias: Some("webfetch"), feature: "fetch" },
 ];
 

@@ -23,9 +23,11 @@ fn each_unknown_name_is_one_warning() {
 
 #[test]
 fn a_tool_is_refused_exactly_when_its_feature_is_off() {
-    for (name, feature, on) in
-        [("read", "`files`", cfg!(feature = "files")), ("webfetch", "`fetch`", cfg!(feature = "fetch"))]
-    {
+    for (name, feature, on) in [
+        ("read", "`files`", cfg!(feature = "files")),
+        ("webfetch", "`fetch`", cfg!(feature = "fetch")),
+        ("bash", "`command`", cfg!(feature = "command")),
+    ] {
         match ToolsConfig::new([name]).builder(&project().1).build() {
             Err(error @ ToolsError::FeatureOff { .. }) => assert!(!on && error.to_string().contains(feature)),
             other => assert!(on, "{other:?}"),
@@ -92,5 +94,43 @@ mod fetch {
     fn a_setting_that_cannot_work_is_named() {
         let config = parse("enabled = ['webfetch']\nfetch.timeout_ms = 0");
         assert!(config.builder(&project().1).build().unwrap_err().to_string().contains("timeout_ms"));
+    }
+}
+
+#[cfg(feature = "command")]
+mod command {
+    use agent_core::message::ToolCall;
+    use agent_jail::process::Sandbox;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn no_program_runs_without_a_sandbox() {
+        assert!(!ToolsConfig::new(["read", "webfetch"]).needs_sandbox());
+        for config in ["bash", "run_shell"].map(|name| ToolsConfig::new([name])) {
+            assert!(config.needs_sandbox());
+            assert!(matches!(config.builder(&project().1).build(), Err(ToolsError::NoSandbox { .. })));
+        }
+    }
+
+    #[tokio::test]
+    #[ignore = "needs Landlock, bash and echo"]
+    async fn bash_runs_only_listed_programs_and_the_shell_needs_its_own_name() {
+        let (_dir, jail) = project();
+        let sandbox = Sandbox::builder(&jail).accept_baseline().build().unwrap();
+        let toolbox = |text| {
+            Toolbox::new().with_tools(parse(text).builder(&jail).sandbox(&sandbox).build().unwrap()).unwrap()
+        };
+        let argv = |[command, arg]: [&str; 2]| {
+            ToolCall::new("run_command", json!({"command": command, "args": [arg]}))
+        };
+        let script = ToolCall::new("run_shell", json!({"command": "echo $((6 * 7))"}));
+
+        let listed = toolbox("enabled = ['bash']\ncommand.allowed = ['echo']");
+        assert_eq!(listed.call(&argv(["echo", "hello"])).await.exit_code(), Some(0));
+        assert!(listed.call(&argv(["ls", "."])).await.error().is_some());
+        assert_eq!(listed.call(&script).await.error().unwrap().as_str(), "unknown_tool");
+        assert!(toolbox("enabled = ['run_shell']").call(&script).await.text().contains("42"));
     }
 }

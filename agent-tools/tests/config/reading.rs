@@ -14,6 +14,8 @@ fn a_misspelt_key_is_named() {
     for (text, key, is_read) in [
         ("enable = []", "`enable`", true),
         ("files.read_line = 1", "`read_line`", cfg!(feature = "files")),
+        ("command.allow = []", "`allow`", cfg!(feature = "command")),
+        ("shell.timeout = 1", "`timeout`", cfg!(feature = "command")),
         ("fetch.timeout = 1", "`timeout`", cfg!(feature = "fetch")),
     ] {
         match toml::from_str::<ToolsConfig>(text) {
