@@ -1,0 +1,158 @@
+use agent_core::audit::MemorySink;
+use agent_core::tool::ToolSpec;
+use agent_core::toolbox::Approval;
+
+use crate::*;
+
+async fn running() -> Host {
+    let mut host = Host::new();
+    host.start(host.mock("plain").secret_env("TOKEN", "open-sesame".into())).await;
+    host
+}
+
+#[tokio::test]
+async fn arguments_and_results_pass_unchanged() {
+    mock::serve_if_asked();
+    for role in ["plain", "current"] {
+        let (mut host, arguments) = (Host::new(), json!({"text": "é\n\"", "list": [1, null]}));
+        host.start(host.mock(role)).await;
+        let (first, second) =
+            tokio::join!(host.call("echo", arguments.clone()), host.call("echo", json!({})));
+        assert_eq!([first.text(), second.text()], [&format!("echo {arguments}"), "echo {}"]);
+    }
+}
+
+#[tokio::test]
+async fn calls_are_approved_redacted_bounded_and_audited() {
+    let (mut host, audit) = (running().await, MemorySink::new());
+    let policy = |call: &ToolCall, _: &ToolSpec| match call.name.as_str() {
+        "mock__die" => Approval::Deny("not that one".into()),
+        _ => Approval::Allow,
+    };
+    host.toolbox = host.toolbox.with_approval(policy).with_audit(audit.clone()).with_max_result_bytes(500);
+
+    assert_fails(&host.call("die", json!({})).await, "denied", &["not that one"]);
+    assert_eq!(host.call("token", json!({})).await.text(), "token [REDACTED]");
+    assert!(host.call("large", json!({"bytes": 9000})).await.text().len() <= 500);
+    let records = audit.records();
+    let seen: Vec<_> = records.iter().map(|r| (r.tool.as_str(), r.error.is_some(), r.truncated)).collect();
+    assert_eq!(
+        seen,
+        [("mock__die", true, false), ("mock__token", false, false), ("mock__large", false, true)]
+    );
+}
+
+#[tokio::test]
+async fn every_kind_of_result_reads_as_text() {
+    let host = running().await;
+    let blocks = json!([
+        {"type": "text", "text": "a"},
+        {"type": "image", "data": "AAAA", "mimeType": "image/png"},
+        {"type": "resource", "resource": {"uri": "file:///b", "text": "b"}},
+        {"type": "resource", "resource": {"uri": "file:///c", "blob": "AAAA"}},
+        {"type": "resource_link", "uri": "file:///d", "name": "d"},
+    ]);
+    let shown = "a\n[image/png left out: only text can be shown]\n[file:///b]\nb\n\
+                 [file:///c left out: only text can be shown]\n[link to d: file:///d]";
+    for (result, text) in [
+        (json!({"content": blocks, "structuredContent": {"n": 1}}), shown),
+        (json!({"content": [], "structuredContent": {"n": 1}}), r#"{"n":1}"#),
+        (json!({"content": []}), "[no output]"),
+    ] {
+        assert_eq!(host.call("reply", json!({"result": result})).await.model_text(), text);
+    }
+}
+
+#[tokio::test]
+async fn every_kind_of_failure_has_its_code_and_the_server_goes_on() {
+    let host = running().await;
+    for (reply, code, text) in [
+        (
+            json!({"result": {"content": [{"type": "text", "text": "full"}], "isError": true}}),
+            "tool_error",
+            "full",
+        ),
+        (json!({"error": {"code": -32602, "message": "needs a path"}}), "invalid_arguments", "needs a path"),
+        (json!({"error": {"code": -32603, "message": "open-sesame broke"}}), "mcp_error", "[REDACTED] broke"),
+        (json!({"result": {"content": 7}}), "mcp_error", "unreadable"),
+    ] {
+        assert_fails(&host.call("reply", reply).await, code, &[text]);
+    }
+}
+
+#[tokio::test]
+async fn an_oversized_result_fails_only_its_own_call() {
+    let mut host = Host::new();
+    host.start(host.mock("plain").max_message_bytes(10_000)).await;
+    assert_fails(&host.call("large", json!({"bytes": 300_000})).await, "too_large", &["10000 bytes"]);
+    assert_eq!(host.call("large", json!({"bytes": 9_000})).await.text().len(), 9_000);
+}
+
+#[tokio::test]
+async fn a_call_that_times_out_is_cancelled_at_the_server() {
+    let mut host = Host::new();
+    host.start(host.mock("plain").call_timeout(Duration::from_millis(200))).await;
+    assert_fails(&host.call("ignore", json!({})).await, "timeout", &["200ms"]);
+    eventually(|| host.dir.path().join("cancelled").exists()).await;
+}
+
+#[tokio::test]
+async fn a_dropped_call_is_cancelled_at_the_server() {
+    let host = running().await;
+    tokio::select! {
+        result = host.call("ignore", json!({})) => panic!("{result:?}"),
+        () = eventually(|| host.dir.path().join("ignored").exists()) => {}
+    }
+    eventually(|| host.dir.path().join("cancelled").exists()).await;
+    assert_eq!(host.call("echo", json!({})).await.text(), "echo {}");
+}
+
+#[tokio::test]
+async fn a_death_is_explained_to_this_call_and_the_next() {
+    let host = running().await;
+    for tool in ["die", "echo"] {
+        assert_fails(
+            &host.call(tool, json!({})).await,
+            "mcp_closed",
+            &["code 3", "fatal: bad token [REDACTED]"],
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_server_may_ping_and_ask_for_nothing_else() {
+    let host = running().await;
+    assert_says(host.call("ask", json!({"method": "ping", "params": {}})).await.text(), &[r#""result":{}"#]);
+    for (method, params) in
+        [("roots/list", json!({})), ("sampling/createMessage", json!({"messages": [], "maxTokens": 1}))]
+    {
+        assert_says(host.call("ask", json!({"method": method, "params": params})).await.text(), &["-32601"]);
+    }
+}
+
+#[tokio::test]
+async fn replies_to_a_flood_do_not_pile_up() {
+    let kept: usize = running().await.call("flood", json!({})).await.text().parse().unwrap();
+    assert!((1..1_500).contains(&kept), "{kept}");
+}
+
+#[tokio::test]
+async fn shutdown_ends_a_server_whether_it_leaves_or_stays() {
+    for role in ["plain", "lingering"] {
+        let mut host = Host::new();
+        let server = host.start(host.mock(role)).await;
+        assert!(!host.server_is_gone());
+        server.shutdown().await;
+        assert!(host.server_is_gone());
+        assert_fails(&host.call("echo", json!({})).await, "mcp_closed", &[]);
+    }
+}
+
+#[tokio::test]
+async fn a_server_lives_as_long_as_its_tools() {
+    let mut host = Host::new();
+    drop(host.start(host.mock("lingering")).await);
+    assert_eq!(host.call("echo", json!({})).await.text(), "echo {}");
+    host.toolbox = Toolbox::new();
+    eventually(|| host.server_is_gone()).await;
+}
