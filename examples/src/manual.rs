@@ -20,7 +20,11 @@ macro_rules! pages {
 pages! {
     readme: "README.md",
     architecture: "docs/architecture.md",
+    commands: "docs/commands.md",
     events: "docs/events.md",
     the_loop: "docs/loop.md",
+    mcp: "docs/mcp.md",
+    network: "docs/network.md",
+    security: "docs/security.md",
     tools: "docs/tools.md",
 }
