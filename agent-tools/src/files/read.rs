@@ -203,6 +203,10 @@ impl Page {
                 count(lines, "line")
             );
         }
+        if self.at.line == 1 && self.text.contains('\r') {
+            self.text +=
+                "\n[lines end in a bare CR, so they count as one; spell out the CR to edit across them]";
+        }
         ToolOutput::new(self.text).with_truncated(self.resume.is_some())
     }
 }

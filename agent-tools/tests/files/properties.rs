@@ -40,6 +40,19 @@ proptest! {
         prop_assert_eq!(middle.map(|middle| middle.replace("\r\n", "\n")), Some(new));
     }
 
+    /// Whatever lines the two texts share, the result reads as the new text does, punctuation and blanks aside.
+    #[test]
+    fn a_fuzzy_edit_puts_the_new_text_in_place(head in text(6), old in text(4), new in text(4), tail in text(6)) {
+        let project = Project::new();
+        let typed = |text: String| text.replace('\r', "").replace('“', "\"").replace('—', "-");
+        let [old, new] = [old, new].map(|middle| typed(format!("<\"{head}{middle}{tail}>")));
+        prop_assume!(old != new);
+        project.put("a", old.replace('"', "“").replace('\n', " \r\n"));
+        run(project.call("edit_file", edit("a", &old, &new)));
+        let lines = |text: String| Vec::from_iter(typed(text).lines().map(|line| line.trim_end().to_owned()));
+        prop_assert_eq!(lines(project.text("a")), lines(new));
+    }
+
     #[test]
     fn an_exact_edit_is_a_plain_replacement_endings_aside(text in text(30), at: Index, new in text(6)) {
         let project = Project::new();

@@ -46,6 +46,13 @@ async fn undecodable_bytes_are_flagged() {
 }
 
 #[tokio::test]
+async fn bare_cr_endings_are_flagged() {
+    let project = Project::new();
+    project.put("a", "one\rtwo\r");
+    assert_has(&project.read("a").await, "1\tone\rtwo\r\n[lines end in a bare CR");
+}
+
+#[tokio::test]
 async fn characters_and_line_endings_survive_the_edges_of_chunks() {
     let project = Project::new();
     let text = "語語\r\n".repeat(25_000);

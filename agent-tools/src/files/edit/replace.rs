@@ -5,7 +5,7 @@ use std::ops::Range;
 use memchr::{memchr, memchr_iter, memmem};
 
 use super::Edit;
-use super::view::{Tolerance, View, trim_blanks};
+use super::view::{Blanks, Tolerance, View, trim_blanks};
 
 const MOST_LINES_LISTED: usize = 20;
 
@@ -92,6 +92,7 @@ fn shared_lines(old: &[u8], new: &[u8]) -> (usize, usize) {
 }
 
 fn loosely<'a>(body: &[u8], old: &[u8], new: &'a [u8]) -> Option<Found<'a>> {
+    let typed = View::new(old, Tolerance::LineEndings).text;
     let (view, old) = (View::new(body, Tolerance::Fuzzy), View::new(old, Tolerance::Fuzzy).text);
     if old.trim_ascii().is_empty() {
         return None;
@@ -104,8 +105,31 @@ fn loosely<'a>(body: &[u8], old: &[u8], new: &'a [u8]) -> Option<Found<'a>> {
         spans.extend(at_line_ends.into_iter().map(|span| span.start..span.end - 1));
         spans.sort_by_key(|span| span.start);
     }
+    if let [span] = &spans[..] {
+        return Some(without_context(&view, span, &typed, new));
+    }
     let spans: Vec<_> = spans.into_iter().map(|span| view.original(span)).collect();
     (!spans.is_empty()).then_some(Found { spans, new, verbatim: false, appends: false })
+}
+
+/// Narrows a fuzzy match to the lines that change, so that the others keep their own quotes and blanks.
+fn without_context<'a>(view: &View, span: &Range<usize>, old: &[u8], new: &'a [u8]) -> Found<'a> {
+    let (head, tail) = shared_lines(old, new);
+    let tail = if old[old.len() - tail..].starts_with(b"\n") { tail } else { 0 };
+    let after = |bytes: usize| span.start + View::new(&old[..bytes], Tolerance::Fuzzy).text.len();
+    let mut span = view.original(span.clone());
+    if head > 0 {
+        span.start = view.offset(after(head), Blanks::Ahead);
+    }
+    if tail > 0 {
+        span.end = view.offset(after(old.len() - tail + 1) - 1, Blanks::Behind);
+    }
+    Found {
+        spans: vec![span],
+        new: &new[head..new.len() - tail],
+        verbatim: false,
+        appends: head == old.len(),
+    }
 }
 
 /// Unless `all` are wanted, a match that overlaps the only other one counts: `aa` is twice in `aaa`.

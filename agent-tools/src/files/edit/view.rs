@@ -10,6 +10,13 @@ pub(super) enum Tolerance {
     Fuzzy,
 }
 
+/// Where blanks that were dropped at an offset lie, seen from that offset in the original.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Blanks {
+    Behind,
+    Ahead,
+}
+
 pub(super) struct View {
     pub text: Vec<u8>,
     anchors: Vec<Anchor>,
@@ -69,13 +76,16 @@ impl View {
 
     /// The original's bytes for a span of the view. Dropped blanks at either edge stay outside it.
     pub fn original(&self, span: Range<usize>) -> Range<usize> {
-        let map = |at: usize, past_blanks: bool| {
-            let passed =
-                |it: &Anchor| it.view < at || it.view == at && (past_blanks || !it.after_dropped_blanks);
-            let anchor = self.anchors[..self.anchors.partition_point(passed)].last();
-            anchor.map_or(at, |anchor| anchor.original + at - anchor.view)
+        self.offset(span.start, Blanks::Behind)..self.offset(span.end, Blanks::Ahead)
+    }
+
+    /// The original's offset for one of the view.
+    pub fn offset(&self, at: usize, blanks: Blanks) -> usize {
+        let passed = |it: &Anchor| {
+            it.view < at || it.view == at && (blanks == Blanks::Behind || !it.after_dropped_blanks)
         };
-        map(span.start, true)..map(span.end, false)
+        let anchor = self.anchors[..self.anchors.partition_point(passed)].last();
+        anchor.map_or(at, |anchor| anchor.original + at - anchor.view)
     }
 }
 
