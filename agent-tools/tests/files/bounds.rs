@@ -1,6 +1,10 @@
 //! Input far beyond the usual gets an answer, and neither a crash nor unbounded work.
 
+use std::time::Duration;
+
+use agent_core::tool::ToolContext;
 use serde_json::json;
+use tokio::time::{sleep, timeout};
 
 use crate::{Project, assert_has, edit};
 
@@ -52,4 +56,22 @@ async fn the_files_of_a_batch_share_one_size_limit() {
         assert_has(&project.fails("multi_edit", batch, "too_large").await, "several calls");
     }
     assert_eq!(names.map(|name| project.text(name)), ["0123456789"; 3]);
+}
+
+/// No automaton can cache this pattern on this text, so the whole search would take many minutes.
+#[tokio::test]
+async fn a_slow_search_stops_inside_a_file_when_it_is_cancelled() {
+    let project = Project::new();
+    let line = |n: u128| format!("{:b}\n", n.wrapping_mul(0x9E37_79B9_7F4A_7C15_F39C_C060_5CED_C835));
+    project.put("a", String::from_iter((0..8_000).map(line)).repeat(45));
+    let search = project.files.all().into_iter().find(|tool| tool.spec().name == "search_files").unwrap();
+    let arguments = serde_json::from_value(json!({"pattern": "1[01]{40}[^01]", "path": "a"})).unwrap();
+    let cx = ToolContext::default();
+    let cancellation = cx.cancellation().clone();
+    let cancel = async {
+        sleep(Duration::from_millis(500)).await;
+        cancellation.cancel();
+    };
+    let (result, ()) = tokio::join!(timeout(Duration::from_secs(60), search.execute(arguments, cx)), cancel);
+    assert_eq!(result.unwrap().unwrap_err().code.as_str(), "cancelled");
 }
