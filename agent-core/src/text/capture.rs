@@ -7,7 +7,7 @@ use super::truncate::{fit_bytes, last_bytes};
 use super::{Keep, Limit, RedactStream, Redactor, Spills, truncate_with};
 
 /// Input passes through the stages in pieces of this size, which bounds memory and stays in cache.
-const PIECE: usize = 32 * 1024;
+const PIECE: usize = 64 * 1024;
 
 /// Collects a command's output, of any length, in constant memory.
 ///
@@ -54,13 +54,13 @@ pub struct Captured {
 impl Capture {
     /// A capture whose text, header included, is at most `max_bytes` long.
     pub fn new(max_bytes: usize) -> Self {
-        let ends = Ends { cap: max_bytes, head: String::new(), tail: String::new(), total: 0 };
+        let ends = Ends { cap: max_bytes, head: String::new(), tail: String::new(), overflowed: false };
         Self {
             original_bytes: 0,
             terminal: Terminal::default(),
             redaction: None,
             redacted: String::new(),
-            kept: Kept { spill: None, collapse: Collapse::default(), ends },
+            kept: Kept { spill: None, collapse: Collapse::default(), ends, total: 0 },
         }
     }
 
@@ -110,18 +110,18 @@ impl Capture {
             }
             None => self.kept.push(last_line),
         }
-        let Kept { spill, collapse, mut ends } = self.kept;
+        let Kept { spill, collapse, mut ends, total } = self.kept;
         collapse.finish(&mut |text| ends.push(text));
 
         let (original_bytes, lossy) = (self.original_bytes, self.terminal.lossy);
         let (spill, spill_note) = spill.map(Spill::finish).unwrap_or_default();
         let mut header = String::new();
-        if lossy || spill_note.is_some() || ends.total > ends.cap as u64 {
+        if lossy || spill_note.is_some() || ends.overflowed {
             let lossy_note = if lossy { "; invalid UTF-8 was replaced" } else { "" };
             let spill_note = spill_note.map(|note| format!("; {note}")).unwrap_or_default();
             header = format!("[output was {original_bytes} bytes{lossy_note}{spill_note}]\n");
         }
-        let (text, truncated) = ends.under(&header);
+        let (text, truncated) = ends.under(&header, total);
         Captured { text, truncated, original_bytes, lossy, spill }
     }
 }
@@ -137,6 +137,8 @@ struct Kept {
     spill: Option<Spill>,
     collapse: Collapse,
     ends: Ends,
+    /// The bytes so far, before collapsing.
+    total: u64,
 }
 
 impl Kept {
@@ -144,7 +146,20 @@ impl Kept {
         if let Some(spill) = &mut self.spill {
             spill.push(text);
         }
-        self.collapse.push(text, &mut |text| self.ends.push(text));
+        self.total += text.len() as u64;
+        if self.skip_to_tail(text).is_none() {
+            self.collapse.push(text, &mut |text| self.ends.push(text));
+        }
+    }
+
+    /// Once the head is full, lines that later ones push out of the tail need not be compared at all.
+    fn skip_to_tail(&mut self, text: &str) -> Option<()> {
+        let needed = self.ends.overflowed.then_some(self.ends.cap / 2)?;
+        // The margin is for what collapses, and for the lines at either end.
+        let end = Collapse::fresh_start(text, needed + needed / 8 + 512)?;
+        let (mut collapse, mut tail) = (Collapse::default(), String::with_capacity(end.len()));
+        collapse.push(end, &mut |text| tail.push_str(text));
+        (tail.len() >= needed).then(|| (self.collapse, self.ends.tail) = (collapse, tail))
     }
 }
 
@@ -153,15 +168,16 @@ struct Ends {
     cap: usize,
     head: String,
     tail: String,
-    total: u64,
+    overflowed: bool,
 }
 
 impl Ends {
     fn push(&mut self, text: &str) {
-        if self.total == self.head.len() as u64 {
-            self.head.push_str(&text[..text.floor_char_boundary(self.cap - self.head.len())]);
+        if !self.overflowed {
+            let room = self.cap - self.head.len();
+            self.head.push_str(&text[..text.floor_char_boundary(room)]);
+            self.overflowed = text.len() > room;
         }
-        self.total += text.len() as u64;
         let needed = self.cap / 2;
         if text.len() >= needed {
             self.tail.clear();
@@ -172,12 +188,13 @@ impl Ends {
     }
 
     /// The text under `header`, all within the cap, and whether it had to be cut.
-    fn under(self, header: &str) -> (String, bool) {
+    fn under(self, header: &str, total: u64) -> (String, bool) {
         let header = truncate_with(header, Limit::Bytes(self.cap), Keep::Head, "…").text;
         let room = self.cap - header.len();
-        let truncated = self.total > room as u64;
+        let truncated = self.overflowed || self.head.len() > room;
         let body = if truncated {
-            fit_bytes(&self.head, &self.tail, self.total, room, Keep::Middle, None)
+            // Collapsing very short lines makes a text longer, and the marker must not say that more was kept.
+            fit_bytes(&self.head, &self.tail, total.max(room as u64 + 1), room, Keep::Middle, None)
         } else {
             self.head
         };

@@ -26,6 +26,15 @@ impl Collapse {
         self.continue_line(&text[lines_end..], out);
     }
 
+    /// The end of `text`, from a line within its last `bytes` whose collapsed form owes nothing to what came
+    /// before: one that differs from the line above it.
+    pub(super) fn fresh_start(text: &str, bytes: usize) -> Option<&str> {
+        let end = &text[text.ceil_char_boundary(text.len().checked_sub(bytes)?)..];
+        let mut lines = end.split_inclusive('\n');
+        let (partial, above, line) = (lines.next()?, lines.next()?, lines.next()?);
+        (line != above && line.ends_with('\n')).then(|| &end[partial.len() + above.len()..])
+    }
+
     pub(super) fn finish(mut self, out: &mut impl FnMut(&str)) {
         end_run(&self.previous, &mut self.repeats, out);
         out(&self.unfinished);

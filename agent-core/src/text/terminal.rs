@@ -32,6 +32,8 @@ pub(super) struct Terminal {
     /// Finished lines, then from `line_start` the one that may yet be overwritten.
     screen: String,
     line_start: usize,
+    /// How much of `screen` is accounted for in `line_start` and `line_too_long`.
+    measured: usize,
     line_too_long: bool,
     /// The cursor went back to the margin, so the next text replaces the line.
     returned: bool,
@@ -47,10 +49,11 @@ impl Terminal {
             bytes = rest;
         }
         self.decode(bytes);
+        self.measure();
         let settled = if self.line_too_long { self.screen.len() } else { self.line_start };
         out(&self.screen[..settled]);
         self.screen.drain(..settled);
-        self.line_start = 0;
+        (self.line_start, self.measured) = (0, self.screen.len());
     }
 
     /// The unfinished last line.
@@ -61,10 +64,12 @@ impl Terminal {
         &self.screen
     }
 
-    fn decode(&mut self, bytes: &[u8]) {
-        // Far quicker than `utf8_chunks` on valid text.
-        if let Ok(text) = str::from_utf8(bytes) {
-            return self.interpret(text);
+    fn decode(&mut self, mut bytes: &[u8]) {
+        // Far quicker than `utf8_chunks`, which is left with the last character, as that may be split.
+        let last_character = bytes.iter().rposition(|byte| !(0x80..0xc0).contains(byte)).unwrap_or(0);
+        if let Ok(text) = simdutf8::basic::from_utf8(&bytes[..last_character]) {
+            self.interpret(text);
+            bytes = &bytes[last_character..];
         }
         let mut chunks = bytes.utf8_chunks().peekable();
         while let Some(chunk) = chunks.next() {
@@ -89,13 +94,17 @@ impl Terminal {
         let mut at = self.skip_sequence(bytes, 0);
         while let Some(offset) = memchr::memchr3(ESCAPE, b'\r', BACKSPACE, &bytes[at..]) {
             self.print(&text[at..at + offset]);
-            match bytes[at + offset] {
+            at += offset;
+            if let colours @ 1.. = leading_colours(&bytes[at..]) {
+                at += colours;
+                continue;
+            }
+            match bytes[at] {
                 ESCAPE => self.state = State::Escape,
                 b'\r' => self.returned = true,
-                _ if self.screen.len() > self.line_start && !self.line_too_long => drop(self.screen.pop()),
-                _ => {}
+                _ => self.erase_character(),
             }
-            at = self.skip_sequence(bytes, at + offset + 1);
+            at = self.skip_sequence(bytes, at + 1);
         }
         self.print(&text[at..]);
     }
@@ -131,21 +140,51 @@ impl Terminal {
         at
     }
 
+    #[inline]
     fn print(&mut self, text: &str) {
-        if text.is_empty() {
-            return;
-        }
-        if std::mem::take(&mut self.returned) && !text.starts_with('\n') {
-            if self.line_too_long {
-                self.print("\n");
-            }
-            self.screen.truncate(self.line_start);
-        }
-        if let Some(newline) = memchr::memrchr(b'\n', text.as_bytes()) {
-            self.line_start = self.screen.len() + newline + 1;
-            self.line_too_long = false;
+        if !text.is_empty() && std::mem::take(&mut self.returned) && !text.starts_with('\n') {
+            self.erase_line();
         }
         self.screen.push_str(text);
-        self.line_too_long |= self.screen.len() - self.line_start > LONGEST_LINE;
+    }
+
+    fn erase_line(&mut self) {
+        self.measure();
+        if self.line_too_long {
+            self.screen.push('\n');
+        } else {
+            self.screen.truncate(self.line_start);
+            self.measured = self.line_start;
+        }
+    }
+
+    fn erase_character(&mut self) {
+        self.measure();
+        if self.screen.len() > self.line_start && !self.line_too_long {
+            self.screen.pop();
+            self.measured = self.screen.len();
+        }
+    }
+
+    /// Finds the current line. Most text is never erased, so printing does not keep track of it.
+    fn measure(&mut self) {
+        if let Some(newline) = memchr::memrchr(b'\n', &self.screen.as_bytes()[self.measured..]) {
+            (self.line_start, self.line_too_long) = (self.measured + newline + 1, false);
+        }
+        self.measured = self.screen.len();
+        self.line_too_long |= self.measured - self.line_start > LONGEST_LINE;
+    }
+}
+
+/// The length of the whole colour sequences that `bytes` begins with: a short cut for the commonest kind.
+fn leading_colours(bytes: &[u8]) -> usize {
+    let mut rest = bytes;
+    loop {
+        rest = match rest {
+            [ESCAPE, b'[', b'm', rest @ ..]
+            | [ESCAPE, b'[', b'0'..=b'9', b'm', rest @ ..]
+            | [ESCAPE, b'[', b'0'..=b'9', b'0'..=b'9', b'm', rest @ ..] => rest,
+            _ => return bytes.len() - rest.len(),
+        };
     }
 }

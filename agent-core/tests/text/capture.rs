@@ -84,7 +84,7 @@ fn a_secret_is_masked_after_stripping_and_before_cutting() {
 
 fn noisy_output() -> impl Strategy<Value = Vec<u8>> {
     let parts =
-        b"a\n|a\n|a\na\n|b|\n|\r|\x08|\x1b|[|]|1|G|m|\x07|open-|sesame|\xC3\xA9|\xF0\x9F|\x99\x82|\xFF";
+        b"a\n|a\n|a\na\n|b|\n|\r|\x08|\x1b|[|]|1|G|m|\x1b[32m|\x07|open-|sesame|\xC3\xA9|\xF0\x9F|\x99\x82|\xFF";
     crate::glued(parts.split(|&byte| byte == b'|').map(<[u8]>::to_vec).collect())
 }
 
@@ -97,5 +97,31 @@ proptest! {
         prop_assert_eq!(&result, &capture(&bytes, cap));
         prop_assert!(result.text.len() <= cap && !result.text.contains(['\x1b', '\r']));
         prop_assert_eq!(result.lossy, str::from_utf8(&bytes).is_err());
+    }
+}
+
+/// Runs of identical lines, most of them short.
+fn runs() -> impl Strategy<Value = Vec<(usize, usize)>> {
+    prop::collection::vec(
+        (0..30usize, prop_oneof![20 => Just(1usize), 4 => 2..5usize, 1 => 5..200usize]),
+        100..300,
+    )
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, ..crate::seeded() })]
+
+    /// Large pieces take a short cut past the middle.
+    #[test]
+    fn the_tail_of_a_long_log_is_the_tail_of_its_collapsed_form(
+        runs in runs(),
+        cap in 100..600usize,
+        size in 600..3000usize,
+    ) {
+        let log: String = runs.iter().map(|&(width, copies)| ("é".repeat(width) + "\n").repeat(copies)).collect();
+        let result = capture_split(log.as_bytes(), cap, &[size]);
+        prop_assert_eq!(&result, &capture_split(log.as_bytes(), cap, &[100]));
+        let tail = result.text.rsplit_once(&format!(" of {} bytes]\n", log.len())).unwrap().1;
+        prop_assert!(capture(&log, usize::MAX).text.ends_with(tail) && tail.len() + 40 > cap / 2);
     }
 }
