@@ -5,8 +5,8 @@ use std::fmt;
 
 use agent_core::Limits;
 use agent_core::message::JsonObject;
-use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
+use serde::de::{Error, IgnoredAny};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::model::{Effort, Feature, OutputCap, Preset, Price, Protocol};
 
@@ -66,8 +66,10 @@ pub struct EngineConfig<T: Default = NoTools> {
     /// The server needs no key, so none is sent.
     pub keyless: bool,
     /// Extra headers.
+    #[serde(deserialize_with = "headers")]
     pub headers: BTreeMap<String, String>,
     /// Extra headers, each with the environment variable that holds its value.
+    #[serde(deserialize_with = "headers")]
     pub headers_env: BTreeMap<String, String>,
     /// Extra fields of every request body.
     pub body: JsonObject,
@@ -97,6 +99,12 @@ pub struct EngineConfig<T: Default = NoTools> {
     /// A key written into the file is refused later, since a parser's error would quote its line.
     #[serde(rename = "key", alias = "api_key", alias = "token", skip_serializing)]
     pub(super) pasted_key: Option<IgnoredAny>,
+}
+
+/// serde would quote a string given in place of the table, and `"Authorization: Bearer KEY"` is a likely one.
+fn headers<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, String>, D::Error> {
+    let fix = "`headers` and `headers_env` are tables from a header's name to a string";
+    BTreeMap::deserialize(deserializer).map_err(|_| D::Error::custom(fix))
 }
 
 impl<T: Default> EngineConfig<T> {

@@ -61,6 +61,16 @@ fn a_key_written_into_the_file_is_refused_and_not_kept() {
     }
 }
 
+#[test]
+fn a_header_line_in_place_of_the_table_is_not_quoted() {
+    let line = format!("Authorization: Bearer {KEY}");
+    for name in ["headers", "headers_env"] {
+        let error = serde_json::from_value::<Config>(json!({"engines": {"a": {name: line}}})).unwrap_err();
+        assert_says(&error, "are tables");
+        assert!(!error.to_string().contains(KEY));
+    }
+}
+
 #[tokio::test]
 async fn no_credential_shows_in_debug_output_the_status_or_an_error() {
     let server = Server::start(|_| Response::text(format!("Who is {KEY}?")).status(401));
