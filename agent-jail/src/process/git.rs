@@ -26,6 +26,7 @@ pub(super) fn folders(workspace: &Path) -> Vec<PathBuf> {
     } else if is_worktree {
         let main = pointer(&own.join("commondir"), "");
         let main = main.filter(|main| own.parent() == Some(&main.join("worktrees")));
+        let main = main.filter(|main| main.starts_with(workspace) == own.starts_with(workspace));
         main.into_iter().chain([own]).collect()
     } else if own.starts_with(workspace) || is_submodule() {
         vec![own]

@@ -83,9 +83,10 @@ impl Tree {
         let exited = self.exited.as_ref().unwrap_or(stop);
         loop {
             let mut events = [stop, exited].map(|fd| PollFd::from_borrowed_fd(fd.as_fd(), PollFlags::IN));
-            retry_on_intr(|| poll(&mut events, tick.as_ref()))?;
+            // A command that cannot be watched is stopped.
+            let is_blind = retry_on_intr(|| poll(&mut events, tick.as_ref())).is_err();
             let status = reap(self.leader, WaitOptions::NOHANG)?;
-            if status.is_some() || !events[0].revents().is_empty() {
+            if status.is_some() || is_blind || !events[0].revents().is_empty() {
                 return Ok(status);
             }
         }

@@ -55,3 +55,14 @@ async fn a_planted_git_file_or_link_grants_nothing() {
         }
     }
 }
+
+#[tokio::test]
+#[ignore = "needs Landlock, user namespaces and bash"]
+async fn a_repository_that_poses_as_a_worktree_is_not_granted_its_parent() {
+    let fixture = Fixture::new();
+    fixture.write("outside/worktrees/.git/gitdir", ".\n");
+    fixture.write("outside/worktrees/.git/commondir", "../..\n");
+    let jail = agent_jail::fs::Jail::open(fixture.path("outside/worktrees")).unwrap();
+    let sandbox = agent_jail::process::Sandbox::builder(&jail).build().unwrap();
+    fails(&sandbox, "cat ../canary", "No such file").await;
+}

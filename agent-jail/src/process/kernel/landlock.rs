@@ -28,7 +28,7 @@ pub(super) const FILE_RIGHTS: u64 = EXECUTE | DEVICE;
 
 /// The version of Landlock in use.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Abi(u32);
+pub(super) struct Abi(pub u32);
 
 /// Everything in `handled` is denied, except as a rule allows it beneath a path.
 pub(super) struct Ruleset {

@@ -41,11 +41,10 @@ const NEW_NAMESPACES: c_int =
     CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
 
 pub(super) fn filter(in_namespaces: bool, abi: Abi) -> Vec<sock_filter> {
-    let mut program = vec![load(ARCH), jump(BPF_JEQ, AUDIT_ARCH, 1, 0), answer(SECCOMP_RET_KILL_PROCESS)];
-    program.extend([load(NUMBER), jump(BPF_JGE, X32_SYSCALL_BIT, 0, 1), ABSENT]);
+    let (mut entries, mut bodies) = (Vec::new(), Vec::new());
     let mut on = |calls: &[c_long], body: &[sock_filter]| {
-        program.extend(skip_unless(calls.iter().map(|call| *call as u32), body.len()));
-        program.extend(body);
+        entries.extend(calls.iter().map(|call| (*call as u32, bodies.len())));
+        bodies.extend(body);
     };
     on(&[SYS_ioctl], &by_value(1, &[TIOCSTI as c_int, TIOCLINUX as c_int], DENY, ALLOW));
     on(OPAQUE, &[ABSENT]);
@@ -59,39 +58,55 @@ pub(super) fn filter(in_namespaces: bool, abi: Abi) -> Vec<sock_filter> {
             &[SYS_socket, SYS_socketpair],
             &by_value(0, &[AF_UNIX, AF_INET, AF_INET6, AF_NETLINK], ALLOW, DENY),
         );
-        return [program, vec![ALLOW]].concat();
-    }
-    on(SHARED_IPC, &[DENY]);
-    on(&[SYS_prlimit64], &by_value(0, &[0], ALLOW, DENY));
-    if abi.guards_sockets() {
-        on(&[SYS_socket, SYS_socketpair], &by_value(0, &[AF_UNIX], ALLOW, DENY));
     } else {
-        on(&[SYS_socket], &[DENY]);
-        // One of a datagram pair could still send to any path.
-        let connected = [SOCK_STREAM, SOCK_SEQPACKET].map(|kind| {
-            [0, SOCK_CLOEXEC, SOCK_NONBLOCK, SOCK_CLOEXEC | SOCK_NONBLOCK].map(|flags| kind | flags)
-        });
-        let only_unix = vec![argument(0), jump(BPF_JEQ, AF_UNIX as u32, 1, 0), DENY];
-        on(&[SYS_socketpair], &[only_unix, by_value(1, connected.as_flattened(), ALLOW, DENY)].concat());
+        on(SHARED_IPC, &[DENY]);
+        on(&[SYS_prlimit64], &by_value(0, &[0], ALLOW, DENY));
+        if abi.guards_sockets() {
+            on(&[SYS_socket, SYS_socketpair], &by_value(0, &[AF_UNIX], ALLOW, DENY));
+        } else {
+            on(&[SYS_socket], &[DENY]);
+            on(&[SYS_socketpair], &connected_pairs_only());
+        }
     }
-    [program, vec![ALLOW]].concat()
+    let native = [load(ARCH), jump(BPF_JEQ, AUDIT_ARCH, 1, 0), answer(SECCOMP_RET_KILL_PROCESS)];
+    let not_x32 = [load(NUMBER), jump(BPF_JGE, X32_SYSCALL_BIT, 0, 1), ABSENT];
+    [&native[..], &not_x32, &dispatch(entries), &bodies].concat()
+}
+
+/// Allows a call, unless an entry gives the offset of its body in the code that follows.
+///
+/// The kernel runs a new filter once for every call number, so the search skips ahead by groups.
+fn dispatch(mut entries: Vec<(u32, usize)>) -> Vec<sock_filter> {
+    const GROUP: usize = 6;
+    entries.sort_unstable();
+    let end = entries.len() + 2 * entries.len().div_ceil(GROUP) + 1;
+    let mut code = Vec::with_capacity(end);
+    for group in entries.chunks(GROUP) {
+        code.push(jump(BPF_JGT, group[group.len() - 1].0, group.len() + 1, 0));
+        for (call, body) in group {
+            code.push(jump(BPF_JEQ, *call, end + body - code.len() - 1, 0));
+        }
+        code.push(ALLOW);
+    }
+    code.push(ALLOW);
+    code
+}
+
+/// One of a datagram pair could still send to any path.
+fn connected_pairs_only() -> Vec<sock_filter> {
+    let flags = [0, SOCK_CLOEXEC, SOCK_NONBLOCK, SOCK_CLOEXEC | SOCK_NONBLOCK];
+    let connected = [SOCK_STREAM, SOCK_SEQPACKET].map(|kind| flags.map(|flags| kind | flags));
+    let only_unix = vec![argument(0), jump(BPF_JEQ, AF_UNIX as u32, 1, 0), DENY];
+    [only_unix, by_value(1, connected.as_flattened(), ALLOW, DENY)].concat()
 }
 
 /// Answers `listed` if the argument is one of `values`, and `other` if not.
 fn by_value(index: u32, values: &[c_int], listed: sock_filter, other: sock_filter) -> Vec<sock_filter> {
-    let tests = skip_unless(values.iter().map(|value| *value as u32), 1);
-    [argument(index)].into_iter().chain(tests).chain([listed, other]).collect()
-}
-
-/// Skips the next `length` instructions unless the loaded word is one of `values`.
-fn skip_unless(
-    values: impl ExactSizeIterator<Item = u32>,
-    length: usize,
-) -> impl Iterator<Item = sock_filter> {
-    let later = (0..values.len()).rev();
-    values
-        .zip(later)
-        .map(move |(value, later)| jump(BPF_JEQ, value, later, if later == 0 { length } else { 0 }))
+    let tests = values
+        .iter()
+        .zip((1..=values.len()).rev())
+        .map(|(value, rest)| jump(BPF_JEQ, *value as u32, rest, 0));
+    [argument(index)].into_iter().chain(tests).chain([other, listed]).collect()
 }
 
 /// Loads the low half of an argument, which is all that the kernel reads of those filtered here.
@@ -109,4 +124,49 @@ fn jump(test: u32, k: u32, if_true: usize, if_false: usize) -> sock_filter {
 
 const fn answer(k: u32) -> sock_filter {
     sock_filter { code: (BPF_RET | BPF_K) as u16, jt: 0, jf: 0, k }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn verdict(program: &[sock_filter], arch: u32, call: u32) -> u32 {
+        let (mut at, mut word) = (0, 0);
+        loop {
+            let sock_filter { code, jt, jf, k } = program[at];
+            let branch = |holds: bool| usize::from(if holds { jt } else { jf });
+            at += 1;
+            match (u32::from(code) & 0x07, u32::from(code) & 0xf0) {
+                (BPF_RET, _) => return k,
+                (BPF_LD, _) => {
+                    word = [(NUMBER, call), (ARCH, arch)].iter().find(|it| it.0 == k).map_or(0, |it| it.1)
+                }
+                (_, BPF_JEQ) => at += branch(word == k),
+                (_, BPF_JGT) => at += branch(word > k),
+                (_, BPF_JGE) => at += branch(word >= k),
+                _ => at += branch(word & k != 0),
+            }
+        }
+    }
+
+    #[test]
+    fn every_call_number_gets_its_answer() {
+        for (in_namespaces, abi) in [(true, Abi(2)), (false, Abi(2)), (false, Abi(9))] {
+            let program = filter(in_namespaces, abi);
+            assert!(program.len() < 256, "a jump has one byte");
+            for call in 0..1024 {
+                // With all arguments 0, a socket has no family that is allowed.
+                let denied =
+                    [DENIED, &[SYS_socket, SYS_socketpair], if in_namespaces { &[] } else { SHARED_IPC }];
+                let expected = match OPAQUE.contains(&call) {
+                    true => ABSENT,
+                    false if denied.concat().contains(&call) => DENY,
+                    false => ALLOW,
+                };
+                assert_eq!(verdict(&program, AUDIT_ARCH, call as u32), expected.k, "call {call}");
+                assert_eq!(verdict(&program, AUDIT_ARCH, call as u32 | X32_SYSCALL_BIT), ABSENT.k);
+                assert_eq!(verdict(&program, !AUDIT_ARCH, call as u32), SECCOMP_RET_KILL_PROCESS);
+            }
+        }
+    }
 }
