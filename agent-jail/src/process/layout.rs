@@ -77,6 +77,9 @@ impl Layout {
         if real.parent().is_none() {
             return Err(SandboxError::path(path, "it is the whole file system; name the folders needed"));
         }
+        if real.starts_with("/proc") {
+            return Err(SandboxError::path(path, "commands always get a /proc, which no grant can change"));
+        }
         let mut agents = named.ancestors().filter(|step| step.is_symlink()).filter_map(Path::parent);
         if agents.any(|folder| folder.canonicalize().is_ok_and(|folder| self.is_agents(&folder))) {
             let advice = "it passes through a link that the agent could have made; name the real path";

@@ -1,7 +1,10 @@
 //! Grants, masks and the jail's deny list.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
+use std::path::Path;
 use std::time::Duration;
 
 use agent_jail::fs::{DenyList, Jail};
@@ -128,6 +131,19 @@ async fn as_root_what_etc_keeps_from_other_users_is_kept_from_commands() {
 
 #[tokio::test]
 #[ignore = "needs Landlock, user namespaces and bash"]
+async fn too_many_denied_paths_are_refused_with_advice() {
+    let fixture = Fixture::new();
+    let sandbox = fixture.full(SandboxSpec::new());
+    let create = |number| drop(fs::File::create(fixture.path("work").join(format!(".env{number}"))).unwrap());
+    (0..2_000).for_each(create);
+    assert!(succeeds(&sandbox, "cat .env1999").await.starts_with("# The sandbox hides"));
+    (2_000..=20_000).for_each(create);
+    let error = sandbox.spawn(bash(&sandbox, "true")).await.unwrap_err();
+    assert!(error.to_string().contains("over 20000 paths to hide"), "{error}");
+}
+
+#[tokio::test]
+#[ignore = "needs Landlock, user namespaces and bash"]
 async fn a_workspace_that_was_replaced_is_refused() {
     let fixture = Fixture::new();
     let sandbox = fixture.full(SandboxSpec::new());
@@ -135,6 +151,25 @@ async fn a_workspace_that_was_replaced_is_refused() {
     symlink("outside", fixture.path("work")).unwrap();
     let error = sandbox.spawn(bash(&sandbox, "cat canary")).await.unwrap_err();
     assert!(error.to_string().contains("moved or replaced"), "{error}");
+}
+
+#[tokio::test]
+#[ignore = "needs root, Landlock, user namespaces, unshare and bash"]
+async fn as_root_a_workspace_may_be_anywhere_and_have_any_name() {
+    if let Some(mut inner) =
+        rerun_after("for place in /usr/src /dev/shm; do mount -t tmpfs tmpfs $place || exit; done")
+    {
+        return assert_passes(&mut inner);
+    }
+    let fixture = Fixture::new();
+    let odd = fixture.path("outside").join(OsStr::from_bytes(b"a b\n:,\\\xff"));
+    for workspace in [Path::new("/usr/src/app"), Path::new("/dev/shm/app"), &odd] {
+        fs::create_dir(workspace).unwrap();
+        fs::write(workspace.join(".env"), CANARY).unwrap();
+        let sandbox = Sandbox::builder(&Jail::open(workspace).unwrap()).build().unwrap();
+        succeeds(&sandbox, "cat .env >copy").await;
+        assert!(fs::read_to_string(workspace.join("copy")).unwrap().starts_with("# The sandbox hides"));
+    }
 }
 
 #[test]
@@ -146,6 +181,7 @@ fn a_path_that_cannot_mean_what_it_says_is_refused() {
         (SandboxSpec::new().with_read_grant("../missing"), "No such file"),
         (SandboxSpec::new().with_write_grant("/"), "whole file system"),
         (SandboxSpec::new().with_write_grant("planted"), "a link that the agent could have made"),
+        (SandboxSpec::new().with_read_grant("/proc"), "no grant can change"),
         (SandboxSpec::new().with_read_grant("rules"), "list it as a read-only path"),
         (SandboxSpec::new().with_masked_path(".."), "the whole workspace"),
     ];

@@ -129,7 +129,7 @@ impl Kernel {
             Ok(Namespaces { init, shared_proc }) => {
                 let mounts = mounts::plan(layout, &self.system, program, found, shared_proc.is_none())?;
                 let proxied = !self.spec.network().hosts().is_empty();
-                let isolation = Isolation::new(mounts, Exec::init(init), shared_proc.is_none(), proxied);
+                let isolation = Isolation::new(mounts, Exec::init(init), proxied);
                 (Some(isolation), self.abi.over_mounts(layout))
             }
             Err(_) => (None, self.abi.alone(layout, &self.system, program)),

@@ -18,7 +18,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use rustix::fs::{Mode, OFlags, open};
+use rustix::fs::{AtFlags, Mode, OFlags, open, statat};
 use rustix::io::{Errno, write};
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 use rustix::pipe::{PipeFlags, pipe_with};
@@ -48,20 +48,19 @@ pub(super) struct Plan<'a> {
 pub(super) struct Isolation {
     mounts: Vec<Mount>,
     init: Exec,
-    fresh_proc: bool,
     proxied: bool,
     id_files: [(&'static CStr, String); 3],
 }
 
 impl Isolation {
-    pub fn new(mounts: Vec<Mount>, init: Exec, fresh_proc: bool, proxied: bool) -> Self {
+    pub fn new(mounts: Vec<Mount>, init: Exec, proxied: bool) -> Self {
         let unchanged = |id: u32| format!("{id} {id} 1");
         let id_files = [
             (c"/proc/self/setgroups", "deny".into()),
             (c"/proc/self/uid_map", unchanged(process::geteuid().as_raw())),
             (c"/proc/self/gid_map", unchanged(process::getegid().as_raw())),
         ];
-        Self { mounts, init, fresh_proc, proxied, id_files }
+        Self { mounts, init, proxied, id_files }
     }
 }
 
@@ -191,18 +190,23 @@ fn enter<'a>(
     }
     sys::new_pid_namespace().step("create a PID namespace")?;
 
+    let mut is_built = false;
+    let init = || {
+        root::build(&isolation.mounts)?;
+        is_built = true;
+        confine::init(plan, &isolation.init, lifeline.as_fd())
+    };
     // PID 1 gets descriptors of its own. In the host's table, another thread's child could copy one and so
     // keep a mount busy.
-    let init = || {
-        root::build(&isolation.mounts).and_then(|()| confine::init(plan, &isolation.init, lifeline.as_fd()))
-    };
     // SAFETY: the job only makes system calls.
     unsafe { sys::vfork(libc::CLONE_PARENT, stack, &mut started.init, init) }?;
-    // Changing the root has moved this process too.
-    if isolation.fresh_proc {
-        let proc = open(c"/proc", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
-        started.proc = Some(proc.step("open /proc")?);
-    }
+    // A child that is killed reports no failure.
+    is_built.then_some(()).ok_or(Errno::SRCH).step("build the root")?;
+    // Changing the root has moved this process too. It is outside the PID namespace, so a `/proc` that
+    // shows it is the host's, whose processes must never be taken for the command's.
+    let proc = open(c"/proc", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).step("open /proc")?;
+    started.proc =
+        Some(proc).filter(|proc| matches!(statat(proc, c"self", AtFlags::empty()), Err(Errno::NOENT)));
     // SAFETY: the job only makes system calls.
     unsafe { sys::vfork(libc::CLONE_PARENT, stack, &mut started.command, || confine::command(plan)) }
 }
