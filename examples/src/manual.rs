@@ -25,6 +25,7 @@ pages! {
     the_loop: "docs/loop.md",
     mcp: "docs/mcp.md",
     network: "docs/network.md",
+    providers: "docs/providers.md",
     security: "docs/security.md",
     tools: "docs/tools.md",
 }
