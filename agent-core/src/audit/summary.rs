@@ -1,5 +1,7 @@
 //! Turns arguments into something safe to keep: secrets are masked first, and only then is anything cut.
 
+use std::ops::Range;
+
 use serde_json::Value;
 
 use crate::message::{Arguments, JsonObject};
@@ -8,15 +10,18 @@ use crate::text::{Keep, Limit, MASK, Redactor, truncate_with};
 const MAX_CHARS: usize = 200;
 const MAX_DEPTH: usize = 5;
 const CUT: &str = "…";
+const QUOTES: [char; 2] = ['"', '\''];
 
 /// A name that holds one of these, once case and punctuation are set aside, names a secret.
-const SECRET_WORDS: [&str; 11] = [
+const SECRET_WORDS: [&str; 13] = [
+    "accesskey",
     "apikey",
     "authorization",
     "authorisation",
     "bearer",
     "cookie",
     "credential",
+    "passphrase",
     "passwd",
     "password",
     "privatekey",
@@ -35,7 +40,7 @@ pub(super) fn arguments(arguments: &Arguments, redactor: &Redactor) -> Value {
 }
 
 pub(super) fn text(text: &str, redactor: &Redactor) -> String {
-    let masked = mask_assignments(&strip_userinfo(&redactor.redact(text)));
+    let masked = mask_named_values(&strip_userinfo(&redactor.redact(text)));
     truncate_with(&masked, Limit::Chars(MAX_CHARS), Keep::Head, CUT).text.into_owned()
 }
 
@@ -56,8 +61,13 @@ fn value(item: &Value, depth: usize, redactor: &Redactor) -> Value {
 }
 
 fn object(fields: &JsonObject, depth: usize, redactor: &Redactor) -> Value {
-    let summarise =
-        |name: &str, item| if is_secret(name) { MASK.into() } else { value(item, depth + 1, redactor) };
+    // Headers and variables often come as `{"name": .., "value": ..}`.
+    let labels_a_secret =
+        ["name", "key"].iter().filter_map(|label| fields.get(*label)?.as_str()).any(is_secret);
+    let summarise = |name: &str, item| match is_secret(name) || labels_a_secret && name == "value" {
+        true => MASK.into(),
+        false => value(item, depth + 1, redactor),
+    };
     fields.iter().map(|(name, item)| (text(name, redactor), summarise(name, item))).collect()
 }
 
@@ -100,28 +110,62 @@ fn strip_userinfo(text: &str) -> String {
     stripped
 }
 
-/// Masks the value of every secret `name=value`, in a query, a flag or a variable.
-fn mask_assignments(text: &str) -> String {
+/// Masks the value after each secret name in a query, a command, a header or a file. It leaves out what lies
+/// well past the cut.
+fn mask_named_values(text: &str) -> String {
+    let in_name = |c: char| c.is_ascii_alphanumeric() || "_-.%[]".contains(c);
     let (mut masked, mut rest) = (String::new(), text);
-    while let Some((before, after)) = rest.split_once('=') {
-        let lead = before.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "_-.%[]".contains(c));
-        let (name, in_query) = (&before[lead.len()..], lead.ends_with(['?', '&', ';', '#']));
-        masked.extend([before, "="]);
+    while let Some(start) = rest.find(in_name) {
+        if masked.len() > MAX_CHARS * size_of::<char>() {
+            return masked;
+        }
+        let (lead, from_name) = rest.split_at(start);
+        let (name, after) = from_name.split_at(from_name.find(|c| !in_name(c)).unwrap_or(from_name.len()));
+        masked.extend([lead, name]);
         rest = after;
-        if is_secret(name)
-            || in_query && SECRET_QUERY_ENDINGS.iter().any(|ending| bare(name).ends_with(ending))
-        {
-            masked.push_str(MASK);
-            rest = &after[value_length(after, in_query)..];
+        if let Some(value) = secret_value(name, after, lead.ends_with(['?', '&', ';', '#'])) {
+            masked.extend([&after[..value.start], MASK]);
+            rest = &after[value.end..];
         }
     }
     masked + rest
 }
 
-fn value_length(text: &str, in_query: bool) -> usize {
-    let end = match text.chars().next() {
-        Some(quote @ ('"' | '\'')) => text[1..].find(quote).map(|end| end + 2),
-        _ => text.find(|c: char| c.is_whitespace() || in_query && "&#".contains(c)),
+/// Where the value lies in what comes `after` a secret name: `name=value`, `name = value`, `name: some value`,
+/// `"name":value` or `--name value`.
+fn secret_value(name: &str, after: &str, in_query: bool) -> Option<Range<usize>> {
+    if !(is_secret(name)
+        || in_query && SECRET_QUERY_ENDINGS.iter().any(|ending| bare(name).ends_with(ending)))
+    {
+        return None;
+    }
+    let blanks = [' ', '\t'];
+    let word_end = |c: char| c.is_whitespace() || in_query && "&#".contains(c);
+    let line_end = |c: char| c == '\n' || QUOTES.contains(&c);
+    let sign = after.trim_start_matches(['"', '\'', '\\', ']']);
+    let spaced = sign.trim_start_matches(blanks);
+    let (value, is_end): (_, &dyn Fn(char) -> bool) = if let Some(value) = sign.strip_prefix('=') {
+        (value, &word_end)
+    } else if spaced.starts_with('=') {
+        (spaced.trim_start_matches(['=', ' ', '\t']), &word_end)
+    } else if let Some(value) = sign.strip_prefix(':')
+        && (value.starts_with(blanks) || sign.len() < after.len())
+    {
+        (value.trim_start_matches(blanks), &line_end)
+    } else if name.starts_with('-') && after.starts_with(blanks) && !spaced.starts_with('-') {
+        (spaced, &word_end)
+    } else {
+        return None;
     };
-    end.unwrap_or(text.len())
+    let start = after.len() - value.len();
+    let span = inside_quotes(value).unwrap_or_else(|| 0..value.find(is_end).unwrap_or(value.len()));
+    (!span.is_empty()).then(|| start + span.start..start + span.end)
+}
+
+/// What the quotation that opens `text` holds, if one does. Its marks may be escaped, as in a shell's string.
+fn inside_quotes(text: &str) -> Option<Range<usize>> {
+    let start = text.len() - text.trim_start_matches('\\').strip_prefix(QUOTES)?.len();
+    let (mark, inside) = text.split_at(start);
+    let closing = inside.match_indices(mark).find(|(at, _)| !inside[..*at].ends_with('\\'));
+    Some(start..closing.map_or(text.len(), |(at, _)| start + at))
 }

@@ -17,7 +17,7 @@ use crate::tool::{ToolExecutor, ToolSpec};
 /// The tools of an agent, with the rules that every call to them goes through.
 ///
 /// An empty toolbox means text-only mode. Clones share their tools, sinks, redactor and spill files, so give
-/// each user a toolbox of their own.
+/// each user a toolbox of their own. Calls need a tokio runtime with timers.
 #[derive(Clone)]
 pub struct Toolbox {
     specs: Arc<Vec<ToolSpec>>,

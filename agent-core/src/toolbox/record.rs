@@ -1,5 +1,6 @@
 //! Gets each call's audit record to the sinks, however the call ends.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -52,7 +53,10 @@ impl<'a> OpenRecord<'a> {
     fn send(&mut self) -> Option<JoinHandle<()>> {
         let mut record = self.record.take()?;
         record.duration_ms = self.started.elapsed().as_millis().try_into().unwrap_or(u64::MAX);
-        let delivery = deliver(self.sinks.to_vec(), record).in_current_span().with_current_subscriber();
+        let delivery = Delivery { sinks: self.sinks.iter().cloned().collect(), record }
+            .make()
+            .in_current_span()
+            .with_current_subscriber();
         Some(Handle::try_current().ok()?.spawn(delivery))
     }
 }
@@ -63,14 +67,34 @@ impl Drop for OpenRecord<'_> {
     }
 }
 
-async fn deliver(sinks: Vec<Arc<dyn AuditSink>>, record: AuditRecord) {
-    for sink in sinks {
-        let cause = match timeout(SINK_PATIENCE, caught(async { sink.record(&record).await })).await {
-            Ok(Ok(Ok(()))) => continue,
-            Ok(Ok(Err(error))) => error.to_string(),
-            Ok(Err(panic)) => format!("it panicked: {panic}"),
-            Err(_) => format!("it did not answer within {SINK_PATIENCE:?}"),
-        };
-        tracing::warn!(tool = ?record.tool, ?cause, "an audit sink lost a record");
+/// A record, and the sinks that have yet to get it.
+struct Delivery {
+    sinks: VecDeque<Arc<dyn AuditSink>>,
+    record: AuditRecord,
+}
+
+impl Delivery {
+    async fn make(mut self) {
+        while let Some(sink) = self.sinks.front() {
+            match timeout(SINK_PATIENCE, caught(async { sink.record(&self.record).await })).await {
+                Ok(Ok(Ok(()))) => {}
+                Ok(Ok(Err(error))) => self.warn(&error.to_string()),
+                Ok(Err(panic)) => self.warn(&format!("it panicked: {panic}")),
+                Err(_) => self.warn(&format!("it did not answer within {SINK_PATIENCE:?}")),
+            }
+            self.sinks.pop_front();
+        }
+    }
+
+    fn warn(&self, cause: &str) {
+        tracing::warn!(tool = ?self.record.tool, ?cause, "an audit sink lost a record");
+    }
+}
+
+impl Drop for Delivery {
+    fn drop(&mut self) {
+        if !self.sinks.is_empty() {
+            self.warn("there is no tokio runtime with timers, or it is shutting down");
+        }
     }
 }

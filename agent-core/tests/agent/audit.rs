@@ -6,6 +6,7 @@ use agent_core::message::{Arguments, JsonObject, ToolCall};
 use agent_core::testing::ScriptedProvider;
 use agent_core::tool::{FnTool, ToolError, ToolOutput};
 use agent_core::{Agent, AuditSink, Toolbox, async_trait};
+use futures_util::FutureExt;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -139,7 +140,7 @@ fn secrets_inside_strings_are_masked() {
         ),
         ("?auth=1&key=2&X-Amz-Signature=3", "?auth=[REDACTED]&key=[REDACTED]&X-Amz-Signature=[REDACTED]"),
         ("?%74oken=a=b&design=kept", "?%74oken=[REDACTED]&design=kept"),
-        ("DB_PASSWORD='a b' make key=kept", "DB_PASSWORD=[REDACTED] make key=kept"),
+        ("DB_PASSWORD='a b' make key=kept", "DB_PASSWORD='[REDACTED]' make key=kept"),
         (r#"{"cookie": "a"}"#, r#"{"cookie":"[REDACTED]"}"#),
         (KEY, "[REDACTED]"),
     ] {
@@ -150,6 +151,45 @@ fn secrets_inside_strings_are_masked() {
         json!({"args": ["--token", "[REDACTED]", "b"]})
     );
     assert_eq!(summary(Arguments::parse(r#"{"password":"ab"#)), json!("[malformed, 15 bytes]"));
+}
+
+#[test]
+fn secrets_in_headers_flags_and_files_are_masked() {
+    for template in [
+        "Authorization: §",
+        "curl -H 'X-Api-Key: §' -H \"Cookie: §\" host",
+        "login --password '§' --user ada",
+        "password = \"§\"\nport = 1",
+        "db:\n  passphrase: §\n  port: 1",
+        r#"curl -d '{"secret":"§","user":"ada"}'"#,
+        r#"curl -d "{\"token\": \"§\"}" host"#,
+        "headers['Authorization'] = '§'",
+    ] {
+        let text = template.replace('§', "Basic a=1; b=2");
+        assert_eq!(summary(json!({"text": text}))["text"], template.replace('§', "[REDACTED]"));
+    }
+    for (text, masked) in [
+        ("gh --token abc pr list", "gh --token [REDACTED] pr list"),
+        (r#"TOKEN="a\"b" make"#, r#"TOKEN="[REDACTED]" make"#),
+        ("TOKEN= make", "TOKEN= make"),
+        (
+            "cat src/token.rs:12 token::parse --no-cookies -v",
+            "cat src/token.rs:12 token::parse --no-cookies -v",
+        ),
+    ] {
+        assert_eq!(summary(json!({"text": text}))["text"], masked);
+    }
+    let variables =
+        |value| json!({"env": [{"name": "DB_PASSWORD", "value": value}, {"name": "A", "value": 1}]});
+    assert_eq!(summary(variables("a")), variables("[REDACTED]"));
+}
+
+#[test]
+fn a_record_that_no_runtime_can_deliver_is_a_warning() {
+    let (logs, toolbox) = (Logs::capture(), Toolbox::new().with_audit(MemorySink::new()));
+    toolbox.call(&work("write", "a", 0)).now_or_never().unwrap();
+    let logs = logs.text();
+    assert!(logs.lines().any(|line| line.contains("WARN") && line.contains(r#" tool="write""#)), "{logs}");
 }
 
 #[test]

@@ -5,6 +5,7 @@ use agent_core::text::Redactor;
 use agent_core::tool::{FnTool, ToolOutput};
 use agent_core::{Agent, Provider, Status, Toolbox, Update, async_trait};
 
+use crate::approvals::ask_before_writing;
 use crate::support::{Effects, KEY, Logs, Model, turn, work};
 
 async fn story(agent: Agent) -> Vec<String> {
@@ -118,4 +119,13 @@ async fn a_command_that_exits_with_an_error_shows_as_failed() {
     let toolbox = Toolbox::new().with_tool(FnTool::new("make", "Builds.", make)).unwrap();
     let model = ScriptedProvider::new().call("make", serde_json::json!({})).say("It failed.");
     assert_eq!(story(Agent::new(model).with_toolbox(toolbox)).await[3], "result failed (exit 2): no rule");
+}
+
+#[tokio::test]
+async fn a_request_for_approval_shows_no_secret() {
+    let token = format!("ghp_{}", "a1B2".repeat(9));
+    let model = ScriptedProvider::new().turn(turn([work("write", &format!("keys:\n{token}"), 0)]));
+    let toolbox = Effects::default().toolbox().with_approval(ask_before_writing);
+    let story = story(Agent::new(model).with_toolbox(toolbox)).await;
+    assert!(story.last().unwrap().contains("[REDACTED]") && !story.concat().contains(&token), "{story:?}");
 }
