@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use super::lenient::Lenient;
-use super::schema::{schema_for, signature};
+use super::schema::{parameters_for, signature};
 use super::{ToolContext, ToolError, ToolExecutor, ToolOutput, ToolSpec};
 use crate::message::JsonObject;
 
@@ -52,7 +52,7 @@ impl FnTool {
             let call = function(A::deserialize(Lenient(arguments.into()))?, cx);
             Ok(Box::pin(async { call.await.map(Into::into) }) as Call)
         };
-        let spec = ToolSpec::new(name, description, schema_for::<A>());
+        let spec = ToolSpec::new(name, description, parameters_for::<A>());
         Self { spec, grace: Duration::ZERO, start: Box::new(start) }
     }
 

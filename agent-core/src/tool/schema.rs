@@ -22,6 +22,17 @@ pub(crate) fn schema_for<T: JsonSchema>() -> Value {
     schema.to_value()
 }
 
+/// The schema of a tool's arguments. Servers want it to name an object, even where `T` is a unit or any value.
+pub(super) fn parameters_for<T: JsonSchema>() -> Value {
+    let mut schema = schema_for::<T>();
+    if let Some(schema) = schema.as_object_mut()
+        && schema.get("type").is_none_or(|kind| kind == "null")
+    {
+        schema.extend([("type".into(), json!("object")), ("properties".into(), json!({}))]);
+    }
+    schema
+}
+
 fn trim(schema: &mut Schema) {
     let Some(schema) = schema.as_object_mut() else { return };
     if schema.contains_key("format") && !mentions(schema.get("type"), "string") {

@@ -108,6 +108,26 @@ async fn a_tool_with_grace_hands_back_partial_output() {
     );
 }
 
+#[tokio::test]
+async fn a_tool_may_take_no_arguments_or_any() {
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Nothing;
+
+    let tools = [
+        FnTool::new("unit", "", |(): (), _| async { Ok("ran") }),
+        FnTool::new("nothing", "", |Nothing, _| async { Ok("ran") }),
+        FnTool::new("anything", "", |_: serde_json::Value, _| async { Ok("ran") }),
+    ];
+    let toolbox = Toolbox::new().with_tools(tools).unwrap();
+    for spec in toolbox.specs() {
+        assert_eq!(spec.parameters, json!({"type": "object", "properties": {}}));
+        assert_eq!(toolbox.call(&ToolCall::new(&spec.name, json!({}))).await.text(), "ran");
+    }
+    assert!(
+        toolbox.call(&ToolCall::new("unit", json!({"x": 1}))).await.text().contains("unknown argument `x`")
+    );
+}
+
 #[test]
 fn a_tool_needs_a_portable_name_of_its_own() {
     let add = |name: &str| {
