@@ -3,10 +3,12 @@
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::de::{Error as _, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
+use tokio::sync::Mutex;
 
 const MAX_LINE_BYTES: usize = 512 << 20;
 
@@ -70,9 +72,8 @@ pub(crate) fn ends_mid_line(mut file: &File, length: u64) -> io::Result<bool> {
 ///
 /// An error from `visit` gets the line's number.
 pub(crate) fn read_lines(file: &File, mut visit: impl FnMut(&[u8]) -> Result<(), String>) -> io::Result<u64> {
-    const OPENING: &[u8] = br#"{"version":"#;
     let mut reader = BufReader::new(file);
-    let (mut line, mut length) = (Vec::new(), 0);
+    let (mut line, mut length, mut is_first) = (Vec::new(), 0, true);
     for number in 1.. {
         line.clear();
         let read = reader.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line)?;
@@ -81,19 +82,22 @@ pub(crate) fn read_lines(file: &File, mut visit: impl FnMut(&[u8]) -> Result<(),
             return Err(invalid(too_long()));
         }
         let json = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-        // Without this, somebody else's one-line file would pass for a torn record, and be cut.
-        let ours = length > 0 || json.iter().zip(OPENING).all(|(found, opening)| found == opening);
-        if read == 0
-            || (ours && !line.ends_with(b"\n") && serde_json::from_slice::<IgnoredAny>(json).is_err())
-        {
+        if read == 0 || (!line.ends_with(b"\n") && is_torn(json, is_first)) {
             break;
         }
         if !json.is_empty() {
             visit(json).map_err(invalid)?;
+            is_first = false;
         }
         length += read as u64;
     }
     Ok(length)
+}
+
+/// A torn line gets overwritten, so neither one with a whole record in it nor somebody else's file may pass for one.
+fn is_torn(json: &[u8], is_first: bool) -> bool {
+    let is_ours = !is_first || json.iter().zip(br#"{"version":"#).all(|(found, opening)| found == opening);
+    is_ours && IgnoredAny::deserialize(&mut serde_json::Deserializer::from_slice(json)).is_err()
 }
 
 fn too_long() -> String {
@@ -153,6 +157,21 @@ impl Drop for LineFile {
     fn drop(&mut self) {
         // Closing is not enough: a child that is being spawned holds a copy of the descriptor.
         let _ = self.file.unlock();
+    }
+}
+
+/// A [`LineFile`] for async code. Records land in the order given, even if a writer stops waiting for its own.
+#[derive(Debug)]
+pub(crate) struct LineWriter(Arc<Mutex<LineFile>>);
+
+impl LineWriter {
+    pub(crate) fn new(file: LineFile) -> Self {
+        Self(Arc::new(Mutex::new(file)))
+    }
+
+    pub(crate) async fn append(&self, json: Vec<u8>) -> io::Result<()> {
+        let mut file = self.0.clone().lock_owned().await;
+        unblock(move || file.append(json)).await
     }
 }
 

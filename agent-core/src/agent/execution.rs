@@ -41,6 +41,8 @@ impl<'a> Execution<'a> {
     }
 
     /// Saves the run to `journal` as it starts and ends, and before and after each call.
+    ///
+    /// A cancelled run has ended for good. To stop one so that it can be resumed, drop its future.
     pub fn with_journal(mut self, journal: Journal) -> Self {
         self.0.journal = Some(journal);
         self
@@ -87,7 +89,7 @@ impl fmt::Debug for Execution<'_> {
 
 /// A run going on in the background. Dropping this cancels it.
 ///
-/// Unread updates queue up; they are no larger than the history that the run holds anyway.
+/// Updates queue up until they are read, so a slow reader never holds the run back.
 ///
 /// ```
 /// use agent_core::{Agent, Update, testing::ScriptedProvider};

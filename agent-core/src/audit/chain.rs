@@ -99,7 +99,8 @@ pub fn verify_chain(path: impl AsRef<Path>, anchor: Option<&ChainHead>) -> Resul
 
     let (mut head, mut fault) = (ChainHead::default(), None);
     let visit = |line: &[u8]| {
-        if let Err(newer) = serde_json::from_slice::<Versioned>(line)
+        if fault.is_none()
+            && let Err(newer) = serde_json::from_slice::<Versioned>(line)
             && newer.is_data()
             && line.starts_with(b"{")
         {

@@ -30,7 +30,8 @@ impl JsonLinesSink {
 
     /// Opens or creates a log in which each record is tied to the one before by SHA-256, and synced to disk.
     ///
-    /// It has one writer at a time, and this call reads it through. [`verify_chain`](super::verify_chain) checks it.
+    /// It has one writer at a time, and this call blocks while it reads the log through.
+    /// [`verify_chain`](super::verify_chain) checks it.
     pub fn open_chained(path: impl AsRef<Path>) -> io::Result<Self> {
         let chain = Chain::open(path.as_ref()).map_err(naming(path.as_ref()))?;
         Ok(Self(Arc::new(Mutex::new(Log::Chained(chain)))))

@@ -106,16 +106,17 @@ impl Run {
     fn compact(&mut self, room: usize) -> Option<usize> {
         let newest = history::last_turn(&self.history).map_or(0, |(index, _)| index);
         let mut total = size(&self.history);
-        for index in 0..newest {
-            if total > room / 2 {
-                total -= self.shrink(index, SHRUNK_RESULT_BYTES);
-            }
-        }
+        self.history.rewrite_results(0..newest, |text| {
+            let cut = (total > room / 2).then(|| shrunk(text, SHRUNK_RESULT_BYTES))??;
+            total -= text.len() - cut.len();
+            Some(cut)
+        });
         if total > room / 4 * 3
             && let Some(end) = self.span_to_summarise(room, newest)
         {
             let transcript = transcript(&self.history[..end]);
-            let transcript = truncate(&transcript, Limit::Bytes(room / 4 * 3), Keep::Middle).text;
+            // This request has no system prompt and no tools, so it has their room too.
+            let transcript = truncate(&transcript, Limit::Bytes(self.room(0) / 4 * 3), Keep::Middle).text;
             self.summary_prompt = Some(Message::user(format!("{SUMMARISE}\n\n{transcript}")));
             return Some(end);
         }
@@ -123,22 +124,10 @@ impl Run {
             let results = || history::results(&self.history[newest..]);
             let rest = total - results().map(|result| result.text().len()).sum::<usize>();
             let share = room.saturating_sub(rest) / results().count().max(1);
-            for index in newest..self.history.len() {
-                self.shrink(index, share.max(SHRUNK_RESULT_BYTES));
-            }
+            let range = newest..self.history.len();
+            self.history.rewrite_results(range, |text| shrunk(text, share.max(SHRUNK_RESULT_BYTES)));
         }
         None
-    }
-
-    /// Cuts the message at `index` down to `bytes` if it is a result, and returns how many that saved.
-    fn shrink(&mut self, index: usize, bytes: usize) -> usize {
-        let Message::Tool(result) = &self.history[index] else { return 0 };
-        let cut = truncate_with(result.text(), Limit::Bytes(bytes), Keep::Middle, SHRUNK);
-        let saved = result.text().len() - cut.text.len();
-        if cut.truncated {
-            self.history.replace(index, Message::Tool(result.with_text(cut.text.into_owned())));
-        }
-        saved
     }
 
     /// The oldest turns, up to a tail that fits a quarter of the room. It never parts a call from its result.
@@ -158,13 +147,13 @@ impl Run {
         (removable > 2 * max_summary_bytes(room)).then_some(end)
     }
 
-    pub(super) fn take_summary(&mut self, end: usize, reply: Reply) {
+    pub(super) fn take_summary(&mut self, question: Question, end: usize, reply: Reply) {
         if reply.finish == Finish::Refused || reply.message.text.trim().is_empty() {
             let message = "the history must be summarised to fit the window, and the model gave no summary";
             return self.stop(Status::ProviderError(ProviderError::new(ErrorKind::ContextOverflow, message)));
         }
         let (task, end) = (self.progress.task, end.min(self.history.len()));
-        let limit = Limit::Bytes(max_summary_bytes(self.room(0)).min(size(&self.history[..end]) / 2));
+        let limit = Limit::Bytes(max_summary_bytes(self.room(question.other_bytes)));
         let summary = format!("{SUMMARY_HEADING}\n{}", reply.message.text);
         let summary = Message::user(truncate(&summary, limit, Keep::Head).text);
         let (kept, task) = match self.history[..end].get(task) {
@@ -174,6 +163,12 @@ impl Run {
         self.history.splice(0..end, kept);
         self.progress.task = task;
     }
+}
+
+/// `text` cut down to `bytes`, if it is longer.
+fn shrunk(text: &str, bytes: usize) -> Option<String> {
+    let cut = truncate_with(text, Limit::Bytes(bytes), Keep::Middle, SHRUNK);
+    cut.truncated.then(|| cut.text.into_owned())
 }
 
 fn max_summary_bytes(room: usize) -> usize {

@@ -12,37 +12,53 @@ use crate::message::{AssistantMessage, ErrorCode, Message, ToolResult};
 #[serde(transparent)]
 pub(super) struct History {
     messages: Vec<Message>,
+    /// How many are as they were when the run got its stamp.
     #[serde(skip)]
-    pub(super) saved: Option<Saved>,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Saved {
-    /// Tells which write this was, so that a change is never appended to a state that it did not start from.
-    pub(super) stamp: u64,
-    pub(super) unchanged: usize,
+    pub(super) saved: usize,
 }
 
 impl History {
     pub(super) fn new(messages: Vec<Message>) -> Self {
-        Self { messages, saved: None }
+        Self { messages, saved: 0 }
     }
 
     pub(super) fn push(&mut self, message: Message) {
         self.messages.push(message);
     }
 
-    /// Replaces `range`, and tells the turns after it that what came before them has changed.
     pub(super) fn splice(&mut self, range: Range<usize>, with: Vec<Message>) {
-        if let Some(saved) = &mut self.saved {
-            saved.unchanged = saved.unchanged.min(range.start);
+        self.mark_changed(range.clone());
+        self.messages.splice(range, with);
+    }
+
+    /// Gives each result in `range` the text that `rewrite` returns for it, if any.
+    pub(super) fn rewrite_results(
+        &mut self,
+        range: Range<usize>,
+        mut rewrite: impl FnMut(&str) -> Option<String>,
+    ) {
+        let mut first = None;
+        for index in range {
+            if let Message::Tool(result) = &mut self.messages[index]
+                && let Some(text) = rewrite(result.text())
+            {
+                *result = result.with_text(text);
+                first.get_or_insert(index);
+            }
         }
+        if let Some(first) = first {
+            self.mark_changed(first..first + 1);
+        }
+    }
+
+    /// Tells the journal of a change, and the turns after it that what came before them is no longer the same.
+    fn mark_changed(&mut self, range: Range<usize>) {
+        self.saved = self.saved.min(range.start);
         for message in &mut self.messages[range.end..] {
             if let Message::Assistant(AssistantMessage { opaque: Some(opaque), .. }) = message {
                 opaque.mark_prefix_changed();
             }
         }
-        self.messages.splice(range, with);
     }
 
     pub(super) fn replace(&mut self, index: usize, with: Message) {

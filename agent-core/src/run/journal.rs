@@ -3,14 +3,13 @@
 use std::borrow::Cow;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
-use super::history::{History, Saved};
+use super::history::History;
 use super::{Progress, Run, Setup};
 use crate::message::Message;
-use crate::stored::{LineFile, Version, naming, unblock};
+use crate::stored::{LineFile, LineWriter, Version, naming, unblock};
 
 /// One line. It records the state reached and not the events behind it, so reading it runs none of the loop's
 /// logic, and a later release that decides things differently reads the same run.
@@ -29,6 +28,7 @@ struct Entry<'a> {
 /// An append-only file from which one run can be resumed after a crash, or in another process.
 ///
 /// No finished call runs twice, and a call that was in flight is reported to the model as of unknown outcome.
+/// Only the run's latest state can be taken further, so of two copies only one makes its calls.
 /// The file holds the conversation, so it is created readable by its owner alone; keep it outside the jail.
 ///
 /// ```
@@ -46,9 +46,17 @@ struct Entry<'a> {
 #[derive(Debug)]
 pub struct Journal {
     path: PathBuf,
-    file: Arc<Mutex<LineFile>>,
-    /// The stamp and setup of the last line, if it is known to be whole.
-    last: Option<(u64, Setup)>,
+    file: LineWriter,
+    /// The stamp of the state last given to the file.
+    stamp: Option<u32>,
+    /// What else the last line says, if it is known to be whole.
+    last: Option<LastLine>,
+}
+
+#[derive(Debug)]
+struct LastLine {
+    setup: Setup,
+    has_ended: bool,
 }
 
 impl Journal {
@@ -61,7 +69,7 @@ impl Journal {
         unblock(move || {
             let mut state = None;
             let file = LineFile::open(&path, |line| apply(&mut state, line)).map_err(naming(&path))?;
-            let mut journal = Self { path, file: Arc::new(Mutex::new(file)), last: None };
+            let mut journal = Self { path, file: LineWriter::new(file), stamp: None, last: None };
             let mut run = state.map(|(setup, messages, progress)| Run {
                 version: Version,
                 setup,
@@ -76,13 +84,24 @@ impl Journal {
     }
 
     /// Appends what has changed in `run`, and returns once that is on disk. After an error, all before it stands.
+    ///
+    /// It refuses a run that would undo what the journal holds: an older copy, or another run, unless that is a
+    /// new one and the stored one has ended.
     pub async fn save(&mut self, run: &mut Run) -> io::Result<()> {
-        let (keep, same_setup) = match (self.last.take(), run.history.saved) {
-            (Some((stamp, setup)), Some(saved)) if stamp == saved.stamp => {
-                (saved.unchanged, setup == run.setup)
-            }
-            _ => (0, false),
+        let continues = self.stamp == Some(run.progress.stamp);
+        let follows = self.last.as_ref().is_some_and(|last| last.has_ended) && run.unstarted_task().is_some();
+        if self.stamp.is_some() && !continues && !follows {
+            return Err(naming(&self.path)(io::Error::other(
+                "it holds another run, or a later state of this one; go on with the run that `Journal::open` \
+                 returns, or use a new file",
+            )));
+        }
+        let (keep, same_setup) = match self.last.take().filter(|_| continues) {
+            Some(last) => (run.history.saved, last.setup == run.setup),
+            None => (0, false),
         };
+        run.progress.stamp = fastrand::u32(1..);
+        self.stamp = Some(run.progress.stamp);
         let line = serde_json::to_vec(&Entry {
             version: Version,
             setup: (!same_setup).then_some(Cow::Borrowed(&run.setup)),
@@ -90,17 +109,15 @@ impl Journal {
             append: Cow::Borrowed(&run.history[keep..]),
             progress: Cow::Borrowed(&run.progress),
         })?;
-        let file = self.file.clone();
-        let write = unblock(move || file.lock().unwrap_or_else(PoisonError::into_inner).append(line));
-        write.await.map_err(naming(&self.path))?;
+        self.file.append(line).await.map_err(naming(&self.path))?;
         self.mark_saved(run);
         Ok(())
     }
 
     fn mark_saved(&mut self, run: &mut Run) {
-        let stamp = fastrand::u64(..);
-        run.history.saved = Some(Saved { stamp, unchanged: run.history.len() });
-        self.last = Some((stamp, run.setup.clone()));
+        run.history.saved = run.history.len();
+        self.stamp = Some(run.progress.stamp);
+        self.last = Some(LastLine { setup: run.setup.clone(), has_ended: run.has_ended() });
     }
 }
 

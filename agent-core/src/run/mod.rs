@@ -1,7 +1,7 @@
 //! The loop as a state machine that does no I/O, reads no clock and can be stored at any point.
 //!
 //! [`Agent`](crate::Agent) drives one for most hosts. A host with a loop of its own keeps every guarantee by
-//! doing what each [`Step`] says:
+//! telling the toolbox and the run of the provider, and then doing what each [`Step`] says:
 //!
 //! ```
 //! use agent_core::run::{Run, Status, Step};
@@ -11,6 +11,8 @@
 //! let (provider, toolbox) = (ScriptedProvider::new().say("Hello."), Toolbox::new());
 //! let (clock, cancel) = (std::time::Instant::now(), CancellationToken::new());
 //! let mut run = Run::new("Say hello.");
+//! provider.register_secrets(toolbox.redactor());
+//! run.check_model(&provider.info(run.settings()));
 //! loop {
 //!     match run.step(toolbox.specs(), clock.elapsed()) {
 //!         Step::Ask(request) => {
@@ -57,7 +59,8 @@ use crate::toolbox::PendingCall;
 
 /// One task, from its first request to its [`Outcome`].
 ///
-/// Serialized, it holds the whole conversation: store it as you would the files that the agent read.
+/// Serialized, it holds the whole conversation: store it as you would the files that the agent read. Each
+/// copy can make the calls that are still open, so drive only one, or let a [`Journal`] see to that.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Run {
     version: Version,
@@ -82,6 +85,8 @@ struct Setup {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Progress {
+    /// Names the journal line that this state goes on from, and is 0 before the first.
+    stamp: u32,
     status: Option<Status>,
     elapsed: Duration,
     turns: u32,
@@ -197,6 +202,11 @@ impl Run {
     /// The time spent so far, as last told to [`step`](Self::step).
     pub fn elapsed(&self) -> Duration {
         self.progress.elapsed
+    }
+
+    /// Whether the run has ended for good, which a suspended one has not.
+    pub fn has_ended(&self) -> bool {
+        self.progress.status.is_some()
     }
 
     /// Decides what comes next, given the tools on offer and the total time spent on the run.

@@ -46,11 +46,6 @@ impl Run {
         }
         None
     }
-
-    /// Whether the run has ended for good, which a suspended one has not.
-    pub fn has_ended(&self) -> bool {
-        self.progress.status.is_some()
-    }
 }
 
 /// Models often wrap JSON in a Markdown code fence, however they are asked.

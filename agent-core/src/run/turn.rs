@@ -53,7 +53,7 @@ impl Run {
         self.progress.invalid_calls_in_a_row = 0;
         self.progress.context.accepted(question, reply.usage);
         match question.summarises {
-            Some(end) => self.take_summary(end, reply),
+            Some(end) => self.take_summary(question, end, reply),
             None => self.take_turn(reply.message, &reply.finish),
         }
     }

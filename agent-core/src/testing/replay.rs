@@ -2,14 +2,14 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::message::Message;
 use crate::provider::{ErrorKind, ModelInfo, OnDelta, Provider, ProviderError, Reply, Request, Settings};
-use crate::stored::{LineFile, Version, naming, read_lines, sha256, unblock};
+use crate::stored::{LineFile, LineWriter, Version, naming, read_lines, sha256};
 use crate::text::Redactor;
 
 /// One line of a recording.
@@ -18,6 +18,9 @@ struct Exchange {
     version: Version,
     request: Fingerprint,
     answer: Result<Reply, ProviderError>,
+    /// A run compacts its history to fit the window, and must do so alike when replayed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    context_window: Option<u64>,
 }
 
 /// A request as hashes, so that a recording holds no prompt and no file's content.
@@ -56,7 +59,7 @@ impl Fingerprint {
 #[derive(Debug)]
 pub struct Recorder<P> {
     inner: P,
-    file: Arc<Mutex<LineFile>>,
+    file: LineWriter,
 }
 
 impl<P: Provider> Recorder<P> {
@@ -64,7 +67,7 @@ impl<P: Provider> Recorder<P> {
     pub fn create(inner: P, path: impl AsRef<Path>) -> io::Result<Self> {
         let file =
             LineFile::open(path.as_ref(), |_| Err("the file is not empty; delete it to record again".into()));
-        Ok(Self { inner, file: Arc::new(Mutex::new(file.map_err(naming(path.as_ref()))?)) })
+        Ok(Self { inner, file: LineWriter::new(file.map_err(naming(path.as_ref()))?) })
     }
 }
 
@@ -72,13 +75,12 @@ impl<P: Provider> Recorder<P> {
 impl<P: Provider> Provider for Recorder<P> {
     async fn complete(&self, request: Request<'_>, on_delta: OnDelta<'_>) -> Result<Reply, ProviderError> {
         let answer = self.inner.complete(request, on_delta).await;
-        let exchange = Exchange { version: Version, request: Fingerprint::of(request), answer };
-        let file = self.file.clone();
-        let write = unblock(move || {
-            file.lock().unwrap_or_else(PoisonError::into_inner).append(serde_json::to_vec(&exchange)?)?;
-            Ok(exchange.answer)
-        });
-        write.await.map_err(|error| permanent(format!("the recording could not be written: {error}")))?
+        let context_window = self.inner.info(request.settings).context_window;
+        let exchange =
+            Exchange { version: Version, request: Fingerprint::of(request), answer, context_window };
+        let write = async { self.file.append(serde_json::to_vec(&exchange)?).await };
+        write.await.map_err(|error| permanent(format!("the recording could not be written: {error}")))?;
+        exchange.answer
     }
 
     fn info(&self, settings: &Settings) -> ModelInfo {
@@ -133,7 +135,9 @@ impl Provider for Replay {
     }
 
     fn info(&self, _: &Settings) -> ModelInfo {
-        super::test_double("replay")
+        let exchanges = self.exchanges.lock().unwrap_or_else(PoisonError::into_inner);
+        let context_window = exchanges.front().and_then(|next| next.context_window);
+        ModelInfo { context_window, ..super::test_double("replay") }
     }
 }
 

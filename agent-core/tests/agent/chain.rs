@@ -38,11 +38,13 @@ async fn the_verifier_names_the_first_fault() {
     assert_eq!(verdict(&whole.replace("three", "tree"), None), "audit record 3 was altered");
     assert_eq!(verdict(&whole.replace(r#""number":2"#, r#""number":9"#), None), "audit record 2 was altered");
     assert_eq!(verdict(&whole.replace(&lines[1], "junk\n"), None), "audit record 2 was altered");
+    assert_eq!(verdict(&whole.replace('\n', "\r"), None), "audit record 1 was altered");
     assert_eq!(verdict(&pick(&[2, 3, 4]), None), "audit record 1 is missing");
     assert_eq!(verdict(&pick(&[1, 2, 4]), None), "audit record 3 is missing");
     assert_eq!(verdict(&pick(&[1, 3, 4, 2]), None), "audit record 2 is out of order");
     assert_eq!(verdict(&pick(&[1, 2, 1, 3]), None), "audit record 1 is out of order");
     assert!(verdict(&whole.replace(r#""version":1"#, r#""version":2"#), None).contains("newer release"));
+    assert_eq!(verdict(&(pick(&[2, 3]) + r#"{"version":2}"#), None), "audit record 1 is missing");
 }
 
 #[tokio::test]

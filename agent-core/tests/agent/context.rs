@@ -2,9 +2,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use agent_core::message::{AssistantMessage, Message, Opaque, ToolCall};
-use agent_core::provider::{ErrorKind, ProviderError, Purpose, Reply, Request, Usage};
+use agent_core::provider::{
+    ErrorKind, ModelInfo, OnDelta, ProviderError, Purpose, Reply, Request, Settings, Usage,
+};
+use agent_core::run::Run;
+use agent_core::testing::{Recorder, Replay, ScriptedProvider};
 use agent_core::tool::FnTool;
-use agent_core::{Agent, Limits, Outcome, Status, Toolbox};
+use agent_core::{Agent, Limits, Outcome, Provider, Status, Toolbox, async_trait};
 use proptest::prelude::*;
 use serde_json::json;
 
@@ -134,6 +138,52 @@ fn a_task_that_can_never_fit_stops_at_once_with_its_history() {
         matches!(&outcome.status, Status::ProviderError(error) if error.kind == ErrorKind::ContextOverflow)
     );
     assert_eq!((outcome.history, refusals), (vec![Message::user(TASK)], 1));
+}
+
+#[tokio::test]
+async fn under_a_long_system_prompt_one_summary_is_enough_and_sees_all_that_it_replaces() {
+    let model = ScriptedProvider::new().say("A wordy summary. ".repeat(400)).say("Done.");
+    let agent = Agent::new(model.clone())
+        .with_system("s".repeat(70_000))
+        .with_limits(Limits::default().with_context_window(32_000));
+    let earlier = (0..10).map(|index| Message::user(format!("fact {index} {}", "x".repeat(2_000))));
+
+    let outcome = agent.drive(agent.new_run("t".repeat(4_000)).with_history(earlier.collect())).await;
+
+    assert_eq!((&outcome.status, outcome.turns), (&Status::Ok, 2));
+    let Message::User(prompt) = &model.requests()[0].messages[0] else { panic!("{outcome:?}") };
+    assert_eq!(prompt.text.matches("fact ").count(), 10);
+}
+
+#[tokio::test]
+async fn a_run_that_was_compacted_to_fit_its_providers_window_replays() {
+    struct Small(ScriptedProvider);
+
+    #[async_trait]
+    impl Provider for Small {
+        async fn complete(
+            &self,
+            request: Request<'_>,
+            on_delta: OnDelta<'_>,
+        ) -> Result<Reply, ProviderError> {
+            self.0.complete(request, on_delta).await
+        }
+
+        fn info(&self, _: &Settings) -> ModelInfo {
+            let mut info = ModelInfo::new("house", "small");
+            info.context_window = Some(4_000);
+            info
+        }
+    }
+
+    let run = Run::new(TASK).with_history(vec![Message::user("x".repeat(2_000)); 10]);
+    let (file, model) =
+        (tempfile::NamedTempFile::new().unwrap(), ScriptedProvider::new().say("So far.").say("Done."));
+    let recorded = Agent::new(Recorder::create(Small(model), &file).unwrap()).drive(run.clone()).await;
+
+    let replayed = Agent::new(Replay::open(&file).unwrap()).drive(run).await;
+
+    assert_eq!((replayed.status, replayed.turns, replayed.history), (Status::Ok, 2, recorded.history));
 }
 
 proptest! {

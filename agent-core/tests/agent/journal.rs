@@ -93,6 +93,8 @@ async fn a_file_that_cannot_be_read_whole_is_refused_and_left_alone() {
         (format!("{first}\n{{\"version\":1,\n{rest}"), "line 2: not a journal entry"),
         (rest.to_owned(), "line 1: an entry before this one is missing"),
         ("my notes".to_owned(), "line 1: not a journal entry"),
+        ("\nmy notes".to_owned(), "line 2: not a journal entry"),
+        (SAMPLE.replace('\n', "\r"), "line 1: not a journal entry"),
     ] {
         let file = file_of(&text);
         let error = Journal::open(&file).await.unwrap_err().to_string();
@@ -118,13 +120,37 @@ async fn a_journal_is_private_and_holds_each_message_once() {
 }
 
 #[tokio::test]
-async fn an_older_copy_of_a_run_is_saved_whole() {
+async fn two_copies_of_a_suspended_run_cannot_both_make_its_call() {
+    let (file, effects, call) = (file_of(""), Effects::default(), work("write", "a", 0));
+    let agent = Agent::new(ScriptedProvider::new().turn(turn([call.clone()])).say("Done.").say("Again."))
+        .with_toolbox(effects.toolbox().with_approval(ask_before_writing));
+    let stored = serde_json::to_string(&start_or_resume(&agent, file.path()).await.suspended).unwrap();
+    let approve_a_copy = async || {
+        let mut copy: Run = serde_json::from_str(&stored).unwrap();
+        copy.approve(&call.id).unwrap();
+        agent.drive(copy).with_journal(Journal::open(&file).await.unwrap().0).await
+    };
+
+    let (first, second) = (approve_a_copy().await, approve_a_copy().await);
+
+    assert_eq!(effects.all(), ["+a", "-a"]);
+    assert_eq!((first.status.name(), second.status.name()), ("ok", "journal_error"));
+    assert_eq!(start_or_resume(&agent, file.path()).await.history, first.history);
+}
+
+#[tokio::test]
+async fn a_new_run_may_follow_one_that_has_ended_but_not_replace_one_that_has_not() {
     let file = file_of(SAMPLE);
-    let (mut journal, Some(mut copy)) = Journal::open(&file).await.unwrap() else { panic!("no run") };
+    let (mut journal, Some(mut unfinished)) = Journal::open(&file).await.unwrap() else { panic!("no run") };
+    let refusal = journal.save(&mut Run::new("Another.")).await.unwrap_err().to_string();
+    assert!(refusal.contains("`Journal::open` returns"), "{refusal}");
+    assert_eq!(std::fs::read_to_string(&file).unwrap(), SAMPLE);
+
+    unfinished.cancel();
+    journal.save(&mut unfinished).await.unwrap();
     journal.save(&mut Run::new("Another.")).await.unwrap();
-    journal.save(&mut copy).await.unwrap();
     drop(journal);
-    assert_eq!(Journal::open(&file).await.unwrap().1.unwrap().history(), copy.history());
+    assert_eq!(Journal::open(&file).await.unwrap().1.unwrap().history(), [Message::user("Another.")]);
 }
 
 #[tokio::test]
