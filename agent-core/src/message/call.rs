@@ -90,13 +90,6 @@ impl Arguments {
 
     /// JSON readers limit nesting, and stored arguments sit a few levels further down.
     fn shallow(object: JsonObject) -> Self {
-        fn fits(value: &Value, levels: usize) -> bool {
-            match value {
-                Value::Array(items) => levels > 0 && items.iter().all(|item| fits(item, levels - 1)),
-                Value::Object(fields) => levels > 0 && fields.values().all(|item| fits(item, levels - 1)),
-                _ => true,
-            }
-        }
         match object.values().all(|value| fits(value, MAX_NESTING - 1)) {
             true => Self::Object(object),
             false => Self::Malformed(Value::Object(object).to_string()),
@@ -128,5 +121,14 @@ impl From<Value> for Arguments {
             Value::String(json) => Self::parse(&json),
             other => Self::parse(&other.to_string()),
         }
+    }
+}
+
+/// Whether `value` is at most `levels` deep.
+pub(super) fn fits(value: &Value, levels: usize) -> bool {
+    match value {
+        Value::Array(items) => levels > 0 && items.iter().all(|item| fits(item, levels - 1)),
+        Value::Object(fields) => levels > 0 && fields.values().all(|item| fits(item, levels - 1)),
+        _ => true,
     }
 }

@@ -111,6 +111,13 @@ impl AssistantMessage {
     pub fn new(text: impl Into<String>, calls: Vec<ToolCall>) -> Self {
         Self { text: text.into(), calls, ..Self::default() }
     }
+
+    /// Whether its arguments and opaque data are at most `levels` deep.
+    pub(crate) fn nests_within(&self, levels: usize) -> bool {
+        let mut arguments = self.calls.iter().filter_map(|call| call.arguments.as_object()).flatten();
+        arguments.all(|(_, value)| call::fits(value, levels - 1))
+            && self.opaque.iter().all(|opaque| call::fits(&opaque.data, levels))
+    }
 }
 
 /// Signatures, encrypted reasoning and the like, which go back unchanged to their maker and to nobody else.

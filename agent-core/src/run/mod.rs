@@ -107,7 +107,7 @@ struct Progress {
     output_mismatches: u32,
 }
 
-/// What a run wants done next.
+/// What a run wants done next. No kind will be added, since a host can skip none.
 #[derive(Debug)]
 pub enum Step<'a> {
     /// Send this to the model, and give [`Run::replied`] what comes back. It counts as one turn.

@@ -9,6 +9,8 @@ use crate::provider::{ErrorKind, Finish, ProviderError, Purpose, Reply, Request}
 use crate::tool::ToolSpec;
 
 const MAX_CALLS_IN_A_TURN: usize = 512;
+/// A stored run that nested much deeper could not be read again.
+const MAX_NESTING: usize = 100;
 const MAX_INVALID_CALLS_IN_A_ROW: u32 = 2;
 
 impl Run {
@@ -75,11 +77,7 @@ impl Run {
     }
 
     fn take_turn(&mut self, mut turn: AssistantMessage, finish: &Finish) {
-        if turn.calls.len() > MAX_CALLS_IN_A_TURN {
-            let message = format!(
-                "the reply holds {} calls, over the limit of {MAX_CALLS_IN_A_TURN}",
-                turn.calls.len()
-            );
+        if let Some(message) = excess(&turn) {
             return self.stop(Status::ProviderError(ProviderError::new(ErrorKind::Permanent, message)));
         }
         // Local servers reuse ids, within a turn and from one turn to the next.
@@ -116,4 +114,14 @@ impl Run {
             _ => self.stop(Status::ProviderError(error)),
         }
     }
+}
+
+/// The limit that a turn is over, if any.
+fn excess(turn: &AssistantMessage) -> Option<String> {
+    let calls = turn.calls.len();
+    if calls > MAX_CALLS_IN_A_TURN {
+        return Some(format!("the reply holds {calls} calls, over the limit of {MAX_CALLS_IN_A_TURN}"));
+    }
+    (!turn.nests_within(MAX_NESTING))
+        .then(|| format!("the reply nests over the limit of {MAX_NESTING} levels"))
 }

@@ -1,9 +1,10 @@
 use std::path::Path;
 
-use agent_core::message::{Arguments, Image, Message, Opaque, UserMessage};
+use agent_core::message::{Arguments, Image, Message, Opaque, ToolCall, UserMessage};
 use agent_core::run::{Journal, Run};
 use agent_core::testing::ScriptedProvider;
 use agent_core::{Agent, Outcome, Status};
+use serde_json::json;
 use tempfile::NamedTempFile;
 
 use crate::approvals::ask_before_writing;
@@ -43,7 +44,7 @@ async fn a_stored_journal_and_a_stored_run_open_whole_and_go_on() {
             Message::User(UserMessage::new("Go.").with_image(Image::new("image/png", b"png")))
         );
         let Message::Assistant(turn) = &outcome.history[1] else { panic!("{outcome:?}") };
-        assert_eq!(turn.opaque, Some(Opaque::new("maker", serde_json::json!({"signature": "U0lH"}))));
+        assert_eq!(turn.opaque, Some(Opaque::new("maker", json!({"signature": "U0lH"}))));
     }
 }
 
@@ -163,6 +164,22 @@ async fn no_nesting_of_arguments_makes_a_journal_unreadable() {
             (file_of(""), Agent::new(ScriptedProvider::new().call("any", arguments).say("Done.")));
         for _ in 0..2 {
             assert_eq!(codes(&start_or_resume(&agent, file.path()).await.history), ["unknown_tool"]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn no_nesting_in_a_providers_own_data_makes_a_journal_unreadable() {
+    for (depth, status) in [(100, "ok"), (126, "provider_error")] {
+        let nested = (0..depth).fold(json!(0), |inner, _| json!({"a": inner}));
+        let mut signed = turn([]);
+        signed.opaque = Some(Opaque::new("maker", nested.clone()));
+        let unchecked = turn([ToolCall::new("any", Arguments::Object(nested.as_object().unwrap().clone()))]);
+        for message in [signed, unchecked] {
+            let (file, agent) = (file_of(""), Agent::new(ScriptedProvider::new().turn(message).say("Done.")));
+            for _ in 0..2 {
+                assert_eq!(start_or_resume(&agent, file.path()).await.status.name(), status);
+            }
         }
     }
 }
