@@ -17,8 +17,12 @@ async fn main() -> examples::Result<()> {
     let model =
         ScriptedProvider::new().call("read_file", json!({"path": "notes.txt"})).say("They need water.");
 
+    let mut run = Run::new("What do my notes say about plants?");
+    run.check_model(&model.info(run.settings()));
+    model.register_secrets(toolbox.redactor());
+
     let (clock, cancel) = (Instant::now(), CancellationToken::new());
-    let mut stored = serde_json::to_string(&Run::new("What do my notes say about plants?"))?;
+    let mut stored = serde_json::to_string(&run)?;
     let outcome = loop {
         let mut run: Run = serde_json::from_str(&stored)?;
         match run.step(toolbox.specs(), clock.elapsed()) {
