@@ -136,6 +136,20 @@ impl MediaExport {
             .ok_or_else(|| Rejection(format!("{:?} has no {kind} to export", self.input)))
     }
 
+    async fn check_paths(&self, site: &dyn Site) -> Result<(), Rejection> {
+        site.read(&self.input, 0).await?;
+        if let Some(folder) = self.output.parent().filter(|folder| folder.file_name().is_some())
+            && site.read(folder, 0).await.is_err_and(|error| error.kind() == ErrorKind::NotFound)
+        {
+            return Err(Rejection(format!("the folder {folder:?} does not exist; create it first")));
+        }
+        match site.read(&self.output, 0).await {
+            Ok(_) => Err(Rejection(format!("{:?} exists; remove it or choose another name", self.output))),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
     async fn probe(&self, path: &Path, site: &dyn Site) -> Result<Probe, Rejection> {
         let ran = site.run(&self.prober, &Probe::args(path)).await?;
         match ran.failure() {
@@ -204,13 +218,7 @@ impl Capability for MediaExport {
                 format!("the height must be even and from 2 to 8640, not {height}")
             }
             _ if self.max_duration == Some(Duration::ZERO) => "the duration must be above zero".to_owned(),
-            _ => match site.read(&self.output, 0).await {
-                Err(error) if error.kind() == ErrorKind::NotFound => {
-                    return Ok(site.read(&self.input, 0).await.map(drop)?);
-                }
-                Err(error) => error.to_string(),
-                Ok(_) => format!("{:?} exists; remove it or choose another name", self.output),
-            },
+            _ => return self.check_paths(site).await,
         };
         Err(Rejection(fault))
     }

@@ -27,6 +27,14 @@ pub(super) struct Track {
     pub height: u32,
     duration: Option<String>,
     disposition: Disposition,
+    tags: Tags,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+struct Tags {
+    /// Where Matroska keeps a track's length, as hours, minutes and seconds.
+    duration: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -39,7 +47,7 @@ impl Probe {
     /// The arguments that make ffprobe describe the file at `path`.
     pub fn args(path: &Path) -> Vec<OsString> {
         let entries = "format=format_name,duration:stream=codec_type,codec_name,height,duration\
-                       :stream_disposition=attached_pic";
+                       :stream_disposition=attached_pic:stream_tags=DURATION";
         let options = ["-v", "error", "-protocol_whitelist", "file", "-of", "json", "-show_entries", entries];
         options.into_iter().map(OsString::from).chain([Self::locator(path)]).collect()
     }
@@ -70,6 +78,8 @@ impl Probe {
 
     /// How long `track` plays. Some containers state only their own length, and a live recording not even that.
     pub(super) fn seconds(&self, track: &Track) -> Option<f64> {
-        track.duration.as_ref().or(self.format.duration.as_ref())?.parse().ok()
+        let text =
+            [&track.duration, &track.tags.duration, &self.format.duration].into_iter().flatten().next()?;
+        text.split(':').try_fold(0.0, |seconds, part| Some(seconds * 60.0 + part.parse::<f64>().ok()?))
     }
 }

@@ -1,0 +1,64 @@
+//! The world, as a capability's check reaches it.
+
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::path::Path;
+
+use agent_core::capability::{Ran, Site};
+use agent_core::text::Capture;
+use agent_jail::process::{Command, Network, Program, SandboxSpec, Stream, Trust};
+use async_trait::async_trait;
+
+use super::confinement::converse;
+use super::support::unblock;
+use super::{Job, Purpose};
+
+const OUTPUT_BYTES: usize = 1 << 20;
+
+pub(super) struct CheckSite<'a> {
+    job: &'a Job,
+    spec: SandboxSpec,
+}
+
+impl<'a> CheckSite<'a> {
+    /// A test runs code that the provider wrote, so what is hidden from the provider stays hidden.
+    pub fn new(job: &'a Job, hosts_spec: &SandboxSpec) -> Self {
+        let spec = hosts_spec
+            .clone()
+            .with_workspace_mode(job.ceiling().workspace_mode())
+            .with_network(Network::None);
+        Self { job, spec: job.ceiling().masked_paths().fold(spec, SandboxSpec::with_masked_path) }
+    }
+}
+
+#[async_trait]
+impl Site for CheckSite<'_> {
+    async fn read(&self, path: &Path, max_bytes: usize) -> io::Result<Vec<u8>> {
+        let (jail, path) = (self.job.confinement.jail.clone(), path.to_owned());
+        let read = move || {
+            let file = jail.open_file(path).map_err(|error| {
+                io::Error::new(
+                    if error.is_not_found() { io::ErrorKind::NotFound } else { io::ErrorKind::Other },
+                    error,
+                )
+            })?;
+            let mut content = Vec::new();
+            file.take(max_bytes as u64).read_to_end(&mut content).map(|_| content)
+        };
+        unblock(read).await?
+    }
+
+    async fn run(&self, program: &Path, args: &[OsString]) -> io::Result<Ran> {
+        let path = program.to_owned();
+        let program = unblock(|| Program::at(path, Trust::UserRuntime)).await?.map_err(io::Error::other)?;
+        let command = Command::new(&program).args(args);
+        let mut child = self.job.confinement.spawn(Purpose::Check, self.spec.clone(), command).await?;
+        let [mut stdout, mut stderr] =
+            [(); 2].map(|()| Capture::new(OUTPUT_BYTES).redact(self.job.redactor()));
+        let keep = |stream, bytes: &[u8]| {
+            if stream == Stream::Stdout { &mut stdout } else { &mut stderr }.push(bytes)
+        };
+        let exit = converse(&mut child, "", &self.job.stop, keep).await?;
+        Ok(Ran::new(exit.code.filter(|_| !exit.stopped), stdout.finish().text, stderr.finish().text))
+    }
+}

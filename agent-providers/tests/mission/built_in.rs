@@ -1,0 +1,84 @@
+use agent_core::capability::SourcedReport;
+use agent_core::testing::ScriptedProvider;
+use agent_core::{Agent, Toolbox};
+use agent_providers::mission::shipped::BuiltIn;
+use agent_providers::mission::{MissionStatus, ProviderRegistry, Purpose};
+use agent_tools::command::{ShellSettings, run_shell};
+use agent_tools::files::FileTools;
+use serde_json::json;
+
+use crate::support::{KEY, Place, assert_done, assert_ended, assert_has, change, registry};
+
+pub fn with_files(model: ScriptedProvider) -> BuiltIn {
+    BuiltIn::new(Agent::new(model), |grant| {
+        let files = FileTools::new(grant.jail().clone());
+        Ok(Toolbox::new().with_tools(if grant.writes() { files.all() } else { files.read_only() })?)
+    })
+}
+
+fn shipped(adapter: BuiltIn) -> ProviderRegistry {
+    ProviderRegistry::new().with_provider(BuiltIn::manifest(), adapter).unwrap()
+}
+
+#[tokio::test]
+async fn a_report_stands_only_on_what_was_read() {
+    let place = Place::new();
+    place.write("notes.md", "Sessions expire after a day.\n");
+    place.write("other.md", "Tokens expire after an hour.\n");
+    let report = |answer: &str| {
+        let model = ScriptedProvider::new().call("read_file", json!({"path": "notes.md"}));
+        let model = model.call("stat_file", json!({"path": "other.md"})).say(answer);
+        place.run(shipped(with_files(model)), SourcedReport::new("How long?"))
+    };
+    let finished = report("A day [source: notes.md].").await;
+    assert_done(&finished);
+    assert_eq!(finished.work.answer, "A day [source: notes.md].");
+    assert_ended(&report("An hour [source: other.md].").await, MissionStatus::Rejected, "never read");
+    assert_ended(
+        &report("[source: ../receipts]").await,
+        MissionStatus::Rejected,
+        "outside the working directory",
+    );
+}
+
+#[tokio::test]
+async fn tools_that_write_are_refused_for_a_task_that_reads() {
+    let adapter = BuiltIn::new(Agent::new(ScriptedProvider::new()), |grant| {
+        Ok(Toolbox::new().with_tools(FileTools::new(grant.jail().clone()).all())?)
+    });
+    let finished = Place::new().run(shipped(adapter), SourcedReport::new("Why?")).await;
+    assert_ended(&finished, MissionStatus::Failed, "leave out write_file");
+}
+
+#[tokio::test]
+async fn the_model_sees_no_masked_file_and_no_credential() {
+    let place = Place::new();
+    place.write("private/plan", "canary");
+    place.write("notes.md", format!("the key is {KEY}"));
+    let read = |model: ScriptedProvider, path| model.call("read_file", json!({"path": path}));
+    let model = ["private/plan", "notes.md"].into_iter().fold(ScriptedProvider::new(), read);
+    let patch = json!({"executables": null, "sandbox_profile": {"masked_paths": ["private"]}});
+    let finished =
+        place.run(registry(patch, with_files(model.clone())).with_credential("A_KEY", KEY), change()).await;
+    assert_eq!(finished.receipt.status, MissionStatus::Failed, "the script ends with no answer");
+    let seen = format!("{:?}", model.requests());
+    assert!(seen.contains("the key is [REDACTED]") && !seen.contains("canary"), "{seen}");
+}
+
+#[tokio::test]
+#[ignore = "needs the sandbox and bash"]
+async fn commands_run_under_the_manifests_limits() {
+    let place = Place::new();
+    let model =
+        ScriptedProvider::new().call("run_shell", json!({"command": "ulimit -t >limit"})).say("Done.");
+    let adapter = BuiltIn::new(Agent::new(model), |grant| {
+        Ok(Toolbox::new().with_tool(run_shell(&grant.sandbox()?, ShellSettings::default())?)?)
+    });
+    let finished = place.run(shipped(adapter), change().with_test("/bin/sh", ["-c", "test -s limit"])).await;
+    assert_done(&finished);
+    assert_has(&finished.work.diff, "+1800\n");
+    assert_eq!(
+        Vec::from_iter(finished.receipt.sandboxes.iter().map(|it| it.purpose)),
+        [Purpose::Work, Purpose::Check]
+    );
+}
