@@ -63,8 +63,12 @@ pub(super) fn parse_v1<T: DeserializeOwned>(text: &str) -> Result<T, String> {
         schema_version: u64,
     }
     let json = text.trim_start_matches('\u{feff}');
-    match serde_json::from_str::<Versioned>(json).map_err(|error| error.to_string())?.schema_version {
-        1 => serde_json::from_str(json).map_err(|error| error.to_string()),
+    let explain = |error: serde_json::Error| match error.is_data() {
+        true => error.to_string(),
+        false => format!("it is not valid JSON: {error}"),
+    };
+    match serde_json::from_str::<Versioned>(json).map_err(explain)?.schema_version {
+        1 => serde_json::from_str(json).map_err(explain),
         other => {
             Err(format!("its schema_version is {other}, and this release reads only 1; use a newer release"))
         }

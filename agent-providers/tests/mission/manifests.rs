@@ -53,6 +53,7 @@ fn each_fault_is_named() {
     ] {
         assert_has(refusal(patch), part);
     }
+    assert_has(Manifest::parse("// a comment\n{}").unwrap_err(), "not valid JSON");
 }
 
 #[test]
