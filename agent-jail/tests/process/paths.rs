@@ -130,6 +130,18 @@ async fn as_root_what_etc_keeps_from_other_users_is_kept_from_commands() {
 }
 
 #[tokio::test]
+#[ignore = "needs Landlock, user namespaces, bash and python3"]
+async fn a_folder_too_deep_to_search_is_hidden_whole() {
+    let fixture = Fixture::new();
+    let sandbox = fixture.full(SandboxSpec::new());
+    let descend = "for _ in range(2100): os.makedirs(\"d\", exist_ok=True); os.chdir(\"d\")";
+    succeeds(&sandbox, &python(&format!("{descend}\nopen(\".env\", \"w\")"))).await;
+    fails(&sandbox, &python(&format!("{descend}\nopen(\".env\")")), "Read-only file system").await;
+    // The standard library would need a descriptor for each level.
+    succeeds(&fixture.builder().dangerously_build_unconfined().unwrap(), "rm -r d").await;
+}
+
+#[tokio::test]
 #[ignore = "needs Landlock, user namespaces and bash"]
 async fn too_many_denied_paths_are_refused_with_advice() {
     let fixture = Fixture::new();

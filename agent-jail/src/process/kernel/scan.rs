@@ -4,11 +4,10 @@
 //! folder is listed again only when that has changed, and otherwise costs one `stat`.
 
 use std::collections::HashMap;
-use std::ffi::{OsStr, OsString};
-use std::io;
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
+use std::{fmt, io};
 
 use rustix::fs::{AtFlags, Stat, statat};
 
@@ -25,15 +24,16 @@ pub(super) struct Found {
     pub git: Vec<PathBuf>,
 }
 
-/// Listings by the folder's path, from the last scan.
-#[derive(Debug, Default)]
-pub(super) struct Scanner(HashMap<OsString, Listing>);
+/// The workspace as the last scan saw it.
+pub(super) struct Scanner(Folder);
 
-#[derive(Debug, Default)]
-struct Listing {
-    /// `None` if it must not be reused.
+#[derive(Default)]
+struct Folder {
+    /// From the workspace, and ending in `/.`, which fails for a folder that can be listed but not entered.
+    route: OsString,
+    /// `None` if the listing must not be reused.
     stamp: Option<Stamp>,
-    folders: Vec<OsString>,
+    folders: Vec<Folder>,
     denied: Vec<OsString>,
     has_git: bool,
 }
@@ -54,49 +54,68 @@ impl From<Stat> for Stamp {
 impl Scanner {
     pub fn scan(&mut self, layout: &Layout) -> Found {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |now| now.as_secs() as i64);
-        let capacity = self.0.len();
-        let mut last = std::mem::replace(&mut self.0, HashMap::with_capacity(capacity));
-        let (mut found, mut pending) = (Found::default(), vec![layout.workspace.clone()]);
+        let (mut found, mut pending) = (Found::default(), vec![&mut self.0]);
         while let Some(folder) = pending.pop() {
-            match refresh(layout, &folder, last.remove(folder.as_os_str()), now) {
-                Ok(listing) => {
-                    pending.extend(listing.folders.iter().map(|name| folder.join(name)));
-                    found.denied.extend(listing.denied.iter().map(|name| folder.join(name)));
-                    found.git.extend(listing.has_git.then(|| folder.join(".git")));
-                    self.0.insert(folder.into(), listing);
+            match folder.refresh(layout, now) {
+                Ok(()) => {
+                    found.denied.extend(folder.denied.iter().map(|name| folder.path(layout).join(name)));
+                    found.git.extend(folder.has_git.then(|| folder.path(layout).join(".git")));
+                    pending.extend(&mut folder.folders);
                 }
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 // What cannot be searched is hidden whole, or `chmod 0` would slip a secret past the scan.
-                Err(_) => found.denied.push(folder),
+                Err(_) => found.denied.push(folder.path(layout)),
             }
         }
         found
     }
 }
 
-fn refresh(layout: &Layout, folder: &Path, last: Option<Listing>, now: i64) -> io::Result<Listing> {
-    let path = folder.as_os_str().as_bytes();
-    if path.len() > MAX_FOLDER_PATH {
-        return Err(io::ErrorKind::InvalidFilename.into());
+impl Default for Scanner {
+    fn default() -> Self {
+        Self(Folder::at(".".into()))
     }
-    // The last dot makes this fail for a folder that can be listed but not entered.
-    let relative = [b".", &path[layout.workspace.as_os_str().len()..], b"/."].concat();
-    let stamp = Stamp::from(statat(&layout.jail, OsStr::from_bytes(&relative), AtFlags::empty())?);
-    if let Some(last) = last.filter(|last| last.stamp.as_ref() == Some(&stamp)) {
-        return Ok(last);
+}
+
+impl fmt::Debug for Scanner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scanner").finish_non_exhaustive()
     }
-    let is_settled = stamp.changed.0 + SETTLED_SECONDS <= now;
-    let mut listing = Listing { stamp: is_settled.then_some(stamp), ..Listing::default() };
-    for entry in folder.read_dir()? {
-        let entry = entry?;
-        let name = entry.file_name();
-        if name == ".git" {
-            listing.has_git = true;
-        } else if layout.jail.deny_list().denies(&name) {
-            listing.denied.push(name);
-        } else if entry.file_type().map_or(true, |kind| kind.is_dir()) {
-            listing.folders.push(name);
+}
+
+impl Folder {
+    fn at(route: OsString) -> Self {
+        Self { route, ..Self::default() }
+    }
+
+    fn path(&self, layout: &Layout) -> PathBuf {
+        layout.workspace.join(&self.route).components().collect()
+    }
+
+    fn refresh(&mut self, layout: &Layout, now: i64) -> io::Result<()> {
+        if layout.workspace.as_os_str().len() + self.route.len() > MAX_FOLDER_PATH {
+            return Err(io::ErrorKind::InvalidFilename.into());
         }
+        let stamp = Stamp::from(statat(&layout.jail, &self.route, AtFlags::empty())?);
+        if self.stamp.as_ref() == Some(&stamp) {
+            return Ok(());
+        }
+        self.stamp = None;
+        let mut known: HashMap<_, _> = self.folders.drain(..).map(|it| (it.route.clone(), it)).collect();
+        let mut fresh = Self::at(self.route.clone());
+        for entry in self.path(layout).read_dir()? {
+            let entry = entry?;
+            let name = entry.file_name();
+            if name == ".git" {
+                fresh.has_git = true;
+            } else if layout.jail.deny_list().denies(&name) {
+                fresh.denied.push(name);
+            } else if entry.file_type().map_or(true, |kind| kind.is_dir()) {
+                let route = Path::new(&self.route).components().as_path().join(name).join(".").into();
+                fresh.folders.push(known.remove(&route).unwrap_or_else(|| Self::at(route)));
+            }
+        }
+        *self = Self { stamp: (stamp.changed.0 + SETTLED_SECONDS <= now).then_some(stamp), ..fresh };
+        Ok(())
     }
-    Ok(listing)
 }
