@@ -68,7 +68,12 @@ async fn serve() -> examples::Result<()> {
 }
 
 async fn start(service: State<Arc<Service>>, Path(name): Path<String>, task: String) -> Result<Response> {
-    let user = service.user(name).await?;
+    let mut user = service.user(name).await?;
+    // Ending a run that still waits puts its unanswered call in the audit log.
+    if let Some(mut abandoned) = user.suspended.take() {
+        abandoned.cancel();
+        user.history = user.agent.drive(*abandoned).await.history;
+    }
     let run = user.agent.new_run(task).with_history(user.history.clone());
     Ok(stream(user, run))
 }

@@ -1,6 +1,7 @@
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -61,7 +62,7 @@ impl<'a> Execution<'a> {
 }
 
 impl Execution<'static> {
-    /// Starts the run as a task of its own, whose updates are read as a stream.
+    /// Starts the run as a task of its own, whose updates are read one by one.
     pub fn spawn(self) -> Running {
         let (sender, updates) = mpsc::unbounded_channel();
         let cancel = self.0.cancel.child_token();
@@ -115,7 +116,12 @@ pub struct Running {
 impl Running {
     /// The next update, or `None` once the run has ended and all are read. It is safe to use in `select!`.
     pub async fn next(&mut self) -> Option<Update> {
-        self.updates.recv().await
+        std::future::poll_fn(|context| self.poll_next(context)).await
+    }
+
+    /// [`next`](Self::next) in the form that makes a `Stream`, as with `futures::stream::poll_fn`.
+    pub fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Option<Update>> {
+        self.updates.poll_recv(context)
     }
 
     /// Asks the run to end. Its last updates and its outcome still come.

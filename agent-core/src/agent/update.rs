@@ -2,6 +2,8 @@
 
 use std::time::SystemTime;
 
+use serde::Serialize;
+
 use crate::event::{Event, Phase};
 use crate::message::{ToolCall, UserMessage};
 use crate::provider::{Delta, Reply};
@@ -11,9 +13,13 @@ use crate::toolbox::{Answer, ApprovalRequest};
 
 /// Live news of a run, all of it redacted.
 ///
-/// The events alone tell the whole story. Text and reasoning come early in pieces too, for a host that shows them
-/// as they are written, even from a provider that does not stream.
-#[derive(Debug, Clone, PartialEq)]
+/// Every step has an event. Text and reasoning come early in pieces too, for a host that shows them as they are
+/// written, even from a provider that does not stream. It serializes as `{"type": "text", "data": "Hel"}`.
+///
+/// An event cuts long arguments and output, so show whoever approves a call
+/// [`Run::waiting`](crate::run::Run::waiting), which has it whole.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "type", content = "data", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Update {
     /// More of the answer being written.

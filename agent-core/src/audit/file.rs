@@ -11,7 +11,7 @@ use crate::stored::{ends_mid_line, naming, open_private, unblock};
 
 /// Appends each record to a file as one line of JSON. Clones share the file.
 ///
-/// Keep the file outside the jail, where the agent cannot rewrite it.
+/// Keep the file outside the jail, where the agent cannot rewrite it. Opening it blocks.
 #[derive(Debug, Clone)]
 pub struct JsonLinesSink(Arc<Mutex<Log>>);
 

@@ -1,4 +1,5 @@
 use async_trait::async_trait;
+use serde::Serialize;
 
 use crate::message::{ToolCall, ToolResult};
 use crate::tool::{ToolError, ToolSpec};
@@ -75,7 +76,7 @@ pub enum Answer {
 }
 
 /// A call that waits for someone's decision.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct ApprovalRequest {
     /// The call, exactly as it will run if approved.

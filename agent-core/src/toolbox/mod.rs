@@ -73,7 +73,16 @@ impl Toolbox {
         self
     }
 
-    /// Sets the policy that reviews each call before it runs.
+    /// Sets the policy that reviews each call before it runs. A closure must spell out its argument types:
+    ///
+    /// ```
+    /// use agent_core::{Toolbox, message::ToolCall, tool::ToolSpec, toolbox::Approval};
+    ///
+    /// let toolbox = Toolbox::new().with_approval(|_: &ToolCall, tool: &ToolSpec| match tool.read_only {
+    ///     true => Approval::Allow,
+    ///     false => Approval::Suspend("It changes the project.".into()),
+    /// });
+    /// ```
     #[must_use]
     pub fn with_approval(mut self, policy: impl ApprovalPolicy + 'static) -> Self {
         self.policy = Some(Arc::new(policy));

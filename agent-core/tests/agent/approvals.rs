@@ -90,3 +90,17 @@ async fn a_policy_that_panics_or_never_answers_lets_nothing_run() {
     );
     assert!(effects.all().is_empty());
 }
+
+#[tokio::test]
+async fn a_suspended_run_that_is_given_up_audits_its_call() {
+    let (effects, audit) = (Effects::default(), MemorySink::new());
+    let agent = Agent::new(ScriptedProvider::new().turn(turn([work("write", "a", 0)])))
+        .with_toolbox(effects.toolbox().with_approval(ask_before_writing).with_audit(audit.clone()));
+    let mut run = *agent.run("Go.").await.suspended.unwrap();
+
+    run.cancel();
+
+    assert_eq!(agent.drive(run).await.status, Status::Cancelled);
+    assert_eq!(audit.records()[0].error.as_ref().unwrap().as_str(), "not_run");
+    assert!(effects.all().is_empty());
+}

@@ -129,3 +129,12 @@ async fn a_request_for_approval_shows_no_secret() {
     let story = story(Agent::new(model).with_toolbox(toolbox)).await;
     assert!(story.last().unwrap().contains("[REDACTED]") && !story.concat().contains(&token), "{story:?}");
 }
+
+#[tokio::test]
+async fn updates_serialize_with_their_type() {
+    let mut updates = Vec::new();
+    let listener = |update| updates.push(serde_json::to_value(update).unwrap());
+    let _ = Agent::new(ScriptedProvider::new().say("Hi.")).run("Go.").on_update(listener).await;
+    assert_eq!((&updates[0]["type"], &updates[0]["data"]["kind"]), (&"event".into(), &"user_prompt".into()));
+    assert_eq!(updates[2], serde_json::json!({"type": "text", "data": "Hi."}));
+}
