@@ -48,6 +48,10 @@ impl DenyList {
         self.rule_against(name).is_some()
     }
 
+    pub(super) fn denies_only_dot_names(&self) -> bool {
+        self.patterns.is_empty()
+    }
+
     /// The pattern that denies `name`.
     pub(super) fn rule_against(&self, name: &OsStr) -> Option<&str> {
         let name = name.as_bytes();

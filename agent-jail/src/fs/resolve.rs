@@ -66,6 +66,9 @@ impl Root {
     /// Judges the text of a path, and makes it relative to the root.
     pub fn admit<'a>(&self, path: &'a Path) -> Result<&'a Path, JailError> {
         let bytes = path.as_os_str().as_bytes();
+        if bytes.len() <= MAX_DEPTH && is_plain(bytes) && self.deny.denies_only_dot_names() {
+            return Ok(path);
+        }
         if bytes.len() > MAX_PATH_BYTES {
             return Err(over_limit(path, MAX_PATH_BYTES, "bytes"));
         }
@@ -189,6 +192,15 @@ impl Root {
         }
         Some(rest.as_path())
     }
+}
+
+/// Whether a path is relative ASCII with no NUL and no name that starts with a dot. Most are.
+fn is_plain(path: &[u8]) -> bool {
+    let [first @ 1..=127, rest @ ..] = path else { return false };
+    // With no early exit, this compiles to vector instructions.
+    let odd =
+        |(&before, &byte): (&u8, &u8)| (byte == 0) | !byte.is_ascii() | (before == b'/') & (byte == b'.');
+    !matches!(first, b'/' | b'.') && !path.iter().zip(rest).fold(false, |found, pair| found | odd(pair))
 }
 
 fn too_deep(path: &Path) -> JailError {

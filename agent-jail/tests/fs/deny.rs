@@ -6,7 +6,12 @@ use crate::{names_in, on_both_paths};
 fn built_in_names_are_denied_at_any_depth_in_any_case() {
     on_both_paths(|site| {
         let paths = [".git/config", "a/b/.ssh/key", ".AWS/x", ".GnuPG/x", ".env", "a/.Env.local", ".envrc"];
-        for path in paths.into_iter().chain([".\u{17F}sh/key", ".g\u{200C}it/config"]) {
+        for path in paths.into_iter().chain([
+            ".\u{17F}sh/key",
+            ".g\u{200C}it/config",
+            "a/\u{200C}.git/config",
+            "\u{200C}.env",
+        ]) {
             site.put(path, "secret");
             site.refuses(path, "sensitive_path");
             site.refuses(site.root.join(path), "sensitive_path");
