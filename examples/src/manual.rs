@@ -24,6 +24,7 @@ pages! {
     events: "docs/events.md",
     the_loop: "docs/loop.md",
     mcp: "docs/mcp.md",
+    missions: "docs/missions.md",
     network: "docs/network.md",
     providers: "docs/providers.md",
     security: "docs/security.md",
