@@ -88,12 +88,13 @@ pub(super) fn special_range(address: IpAddr) -> Option<SpecialRange> {
 
 /// Whether `address` is on this machine or its private networks, and is no cloud's metadata service.
 pub(super) fn is_private(address: IpAddr, kind: AddressKind) -> bool {
-    const METADATA: [IpAddr; 3] = [
-        IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)), // Alibaba
-        IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254)), // AWS
-        IpAddr::V6(Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254)), // Google
+    const METADATA: [SpecialRange; 3] = [
+        v4([100, 100, 100, 200], 32, Cgnat),          // Alibaba
+        v6(starting(0xfd00, 0xec2), 32, UniqueLocal), // AWS, which serves credentials at more than one address
+        v6(Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254), 128, UniqueLocal), // Google
     ];
-    matches!(kind, Loopback | Private | Cgnat | UniqueLocal) && !METADATA.contains(&address)
+    matches!(kind, Loopback | Private | Cgnat | UniqueLocal)
+        && !METADATA.iter().any(|range| range.net.contains(&address))
 }
 
 /// The first match wins, so a range comes before any that contains it.

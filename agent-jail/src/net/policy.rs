@@ -29,7 +29,8 @@ pub struct NetPolicy {
 
 impl NetPolicy {
     /// Admits loopback, private, carrier-grade NAT and unique-local addresses. Link-local addresses and
-    /// cloud metadata services stay blocked. Prefer [`exempt_range`](Self::exempt_range).
+    /// the metadata services of AWS, Google, Azure and Alibaba stay blocked. Prefer
+    /// [`exempt_range`](Self::exempt_range).
     #[must_use]
     pub fn allow_private(mut self, allow: bool) -> Self {
         self.allow_private = allow;

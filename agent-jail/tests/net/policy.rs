@@ -27,7 +27,9 @@ fn allow_private_leaves_metadata_services_blocked() {
     for host in ["127.0.0.1", "::1", "10.0.0.1", "100.64.0.1", "fd00::1"] {
         assert_eq!(verdict(&policy, host), "ok", "{host}");
     }
-    for host in ["169.254.169.254", "168.63.129.16", "100.100.100.200", "fd00:ec2::254", "0.0.0.0"] {
+    for host in
+        ["169.254.169.254", "168.63.129.16", "100.100.100.200", "fd00:ec2::254", "fd00:ec2::23", "0.0.0.0"]
+    {
         assert!(verdict(&policy, host).starts_with("blocked_"), "{host}");
     }
 }
