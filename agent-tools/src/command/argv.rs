@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::allowlist::Allowlist;
 use super::failure::Failure;
-use super::run::{GRACE, Streams, blocking, run};
+use super::run::{GRACE, Streams, run};
 use super::{CommandSettings, CommandSetupError, python};
 
 const METACHARACTERS: &str = ";|&`$<>*?~(){}[]!\\\n\r\t";
@@ -49,7 +49,8 @@ impl Runner {
     async fn call(self: Arc<Self>, arguments: Arguments, cx: ToolContext) -> Result<ToolOutput, ToolError> {
         let CommandSettings { timeout_ms, stdout_bytes, stderr_bytes, spill_after_bytes, .. } = self.settings;
         let sandbox = self.sandbox.clone();
-        let command = blocking(move || self.admit(&arguments)).await?;
+        let admitted = tokio::task::spawn_blocking(move || self.admit(&arguments)).await;
+        let command = admitted.map_err(|error| Failure::Start(error.into()))??;
         let streams = Streams::new(&cx, stdout_bytes, Some(stderr_bytes), spill_after_bytes);
         run(&sandbox, command, streams, Duration::from_millis(timeout_ms), &cx).await?.into_result(&[])
     }

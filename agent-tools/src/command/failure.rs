@@ -1,5 +1,6 @@
 //! Every way that a call fails without a result, with its code and what the model is told.
 
+use std::error::Error;
 use std::io::{self, ErrorKind};
 
 use agent_core::tool::ToolError;
@@ -32,7 +33,9 @@ pub(super) enum Failure {
     #[error("The command is longer than the system allows. Write the long text to a file first.")]
     TooLong,
     #[error("The command did not start: {0}.")]
-    Start(SandboxError),
+    Start(Box<dyn Error + Send + Sync>),
+    #[error("The call was cancelled. Nothing was run.")]
+    Cancelled,
     #[error("The command started, but how it ended is not known: {0}. Check before repeating it.")]
     Lost(io::Error),
 }
@@ -49,6 +52,7 @@ impl Failure {
             Self::Script(error) => error.code(),
             Self::TooLong => "too_large",
             Self::Start(_) => "spawn_failed",
+            Self::Cancelled => "cancelled",
             Self::Lost(_) => "unknown_outcome",
         }
     }
@@ -58,7 +62,7 @@ impl From<SandboxError> for Failure {
     fn from(error: SandboxError) -> Self {
         match error {
             SandboxError::Os { cause, .. } if cause.kind() == ErrorKind::ArgumentListTooLong => Self::TooLong,
-            other => Self::Start(other),
+            other => Self::Start(other.into()),
         }
     }
 }

@@ -1,13 +1,14 @@
 //! Runs one command to its end, in bounded time and memory.
 
-use std::io;
 use std::pin::pin;
 use std::time::Duration;
+use std::{io, thread};
 
 use agent_core::text::{Capture, Captured};
 use agent_core::tool::ToolContext;
 use agent_jail::process::{Command, Sandbox, Stream};
 use tokio::runtime::Handle;
+use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::failure::Failure;
@@ -45,12 +46,20 @@ pub(super) async fn run(
     limit: Duration,
     cx: &ToolContext,
 ) -> Result<Finished, Failure> {
+    if cx.cancellation().is_cancelled() {
+        return Err(Failure::Cancelled);
+    }
     let stop = cx.cancellation().child_token();
     let _stop_if_dropped = stop.clone().drop_guard();
-    // Capturing writes spill files and can keep a core busy, so it gets a thread that may block.
-    let (sandbox, stopped) = (sandbox.clone(), stop.clone().cancelled_owned());
-    let job = move || Handle::current().block_on(watch(&sandbox, command, streams, stopped));
-    let mut job = pin!(blocking(job));
+    let (sandbox, stopped, runtime) = (sandbox.clone(), stop.clone().cancelled_owned(), Handle::current());
+    let (tell, told) = oneshot::channel();
+    // Capturing writes spill files and can keep a core busy, so it needs a thread that may block. One from
+    // the runtime's pool would be held for minutes, while file tools and other commands queue for it.
+    thread::Builder::new()
+        .name("command-output".into())
+        .spawn(move || drop(tell.send(runtime.block_on(watch(sandbox, command, streams, stopped)))))
+        .map_err(|error| Failure::Start(error.into()))?;
+    let mut job = pin!(async { told.await.map_err(|gone| Failure::Lost(io::Error::other(gone)))? });
     if let Ok(finished) = timeout(limit, &mut job).await {
         return finished;
     }
@@ -60,7 +69,7 @@ pub(super) async fn run(
 }
 
 async fn watch(
-    sandbox: &Sandbox,
+    sandbox: Sandbox,
     command: Command,
     mut streams: Streams,
     stop: impl Future<Output = ()>,
@@ -69,12 +78,6 @@ async fn watch(
     let exit = child.communicate(stop, |stream, bytes| streams.push(stream, bytes)).await;
     let (exit, (stdout, stderr)) = (exit.map_err(Failure::Lost)?, streams.finish());
     let lines = stderr.iter().chain([&stdout]).flat_map(|captured| captured.text.lines());
-    let hints = hints::explain(sandbox, &exit, &child.refusals(), lines);
+    let hints = hints::explain(&sandbox, &exit, &child.refusals(), lines);
     Ok(Finished { exit, stop: exit.stopped.then_some(Stop::Cancelled), stdout, stderr, hints })
-}
-
-pub(super) async fn blocking<T: Send + 'static>(
-    job: impl FnOnce() -> Result<T, Failure> + Send + 'static,
-) -> Result<T, Failure> {
-    tokio::task::spawn_blocking(job).await.map_err(|error| Failure::Lost(io::Error::other(error)))?
 }

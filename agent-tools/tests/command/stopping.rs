@@ -87,22 +87,43 @@ async fn a_dropped_call_ends_the_whole_tree() {
     timeout(PATIENCE / 4, async { while is_ticking(&project).await {} }).await.unwrap();
 }
 
-/// Dropping a runtime waits for its blocking work, so this ends only if the command is stopped.
+#[tokio::test]
+async fn a_call_that_is_already_cancelled_starts_nothing() {
+    let project = Project::unconfined();
+    let (tool, cx) = (run_command(&project.sandbox, allowing(["touch"])).unwrap(), ToolContext::default());
+    cx.cancellation().cancel();
+    let arguments = serde_json::from_value(json!({"command": "touch", "args": ["made"]})).unwrap();
+    let error = tool.execute(arguments, cx).await.unwrap_err().to_string();
+    assert!(error.starts_with("cancelled: ") && error.contains("Nothing was run"), "{error}");
+    assert!(!project.path("made").exists());
+}
+
+/// Each end of the pipe waits for the other, so this ends well only if both commands run at once.
+#[test]
+fn a_running_command_leaves_the_runtimes_blocking_threads_free() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(1).build();
+    runtime.unwrap().block_on(async {
+        let project = Project::unconfined();
+        let tools = project.commands(allowing(["mkfifo", "cat", "cp"]).with_timeout(PATIENCE / 8));
+        project.write("a", "met");
+        assert_ran(&argv(&tools, &["mkfifo", "pipe"]).await, 0, "");
+        let (read, _) = tokio::join!(argv(&tools, &["cat", "pipe"]), argv(&tools, &["cp", "a", "pipe"]));
+        assert_ran(&read, 0, "met");
+    });
+}
+
 #[test]
 #[ignore = "needs the sandbox and bash"]
-fn a_runtime_can_shut_down_during_a_call() {
-    for mut builder in
-        [tokio::runtime::Builder::new_current_thread(), tokio::runtime::Builder::new_multi_thread()]
-    {
+fn a_runtime_that_shuts_down_during_a_call_ends_the_command() {
+    use tokio::runtime::{Builder, Runtime};
+
+    for mut builder in [Builder::new_current_thread(), Builder::new_multi_thread()] {
         let (project, runtime) = (Project::new(), builder.enable_all().build().unwrap());
         let tools = project.shell(patient());
-        runtime.spawn(async move { bash(&tools, json!({"command": "touch ready; sleep 600"})).await });
-        runtime.block_on(until_it_exists(&project.path("ready")));
-        let (done, finished) = std::sync::mpsc::channel();
-        std::thread::spawn(move || {
-            drop(runtime);
-            done.send(())
-        });
-        finished.recv_timeout(PATIENCE / 4).unwrap();
+        runtime.spawn(async move { bash(&tools, json!({ "command": TICKER })).await });
+        runtime.block_on(until_it_exists(&project.path("ticks")));
+        drop(runtime);
+        let ends = async { timeout(PATIENCE / 4, async { while is_ticking(&project).await {} }).await };
+        Runtime::new().unwrap().block_on(ends).unwrap();
     }
 }
