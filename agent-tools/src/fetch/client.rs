@@ -28,7 +28,7 @@ pub(super) struct Client {
 impl Client {
     pub(super) fn new(guard: NetGuard, settings: &FetchSettings) -> Result<Self, FetchSetupError> {
         let user_agent = HeaderValue::try_from(&settings.user_agent)
-            .map_err(|_| FetchSetupError::Setting("user_agent must be one line of text"))?;
+            .map_err(|_| FetchSetupError::Setting("user_agent must be one line of text".into()))?;
         let mut builder =
             reqwest::Client::builder().user_agent(user_agent).redirect(redirect::Policy::none());
         // Another crate may turn these features on, and they would hide the size on the wire.
@@ -36,8 +36,8 @@ impl Client {
         for pem in &settings.root_certificates {
             let pem = pem.trim_start_matches('\u{feff}').as_bytes();
             let roots = Certificate::from_pem_bundle(pem).ok().filter(|roots| !roots.is_empty());
-            builder = builder.tls_certs_merge(roots.ok_or(FetchSetupError::Setting(
-                "each of root_certificates must be PEM text with a BEGIN CERTIFICATE line, not a file's path",
+            builder = builder.tls_certs_merge(roots.ok_or_else(|| FetchSetupError::Setting(
+                "each of root_certificates must be PEM text with a BEGIN CERTIFICATE line, not a file's path".into(),
             ))?);
         }
         let (builder, proxies, proxy_hint) = if settings.proxy_from_env {

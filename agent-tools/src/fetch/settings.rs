@@ -100,10 +100,10 @@ impl FetchSettings {
 
     pub(super) fn validate(&self) -> Result<(), FetchSetupError> {
         if !(1..=MAX_TIMEOUT_MS).contains(&self.timeout_ms) {
-            return Err(FetchSetupError::Setting("timeout_ms must be from 1 to 86400000"));
+            return Err(FetchSetupError::Setting("timeout_ms must be from 1 to 86400000".into()));
         }
         if self.max_bytes == 0 || self.max_chars == 0 {
-            return Err(FetchSetupError::Setting("max_bytes and max_chars must be at least 1"));
+            return Err(FetchSetupError::Setting("max_bytes and max_chars must be at least 1".into()));
         }
         Ok(())
     }
@@ -115,7 +115,7 @@ impl FetchSettings {
 pub enum FetchSetupError {
     /// A setting has a value that cannot work.
     #[error("invalid fetch settings: {0}")]
-    Setting(&'static str),
+    Setting(String),
     /// The HTTP client could not be built, as on a system with no root certificates.
     #[error("cannot set up the HTTP client: {0}")]
     Client(String),
