@@ -7,7 +7,8 @@ use mime::Mime;
 
 use super::html;
 
-const TEXT_FORMATS: [&str; 4] = ["json", "xml", "yaml", "x-yaml"];
+const TEXT_FORMATS: [&str; 9] =
+    ["json", "xml", "yaml", "x-yaml", "x-ndjson", "toml", "javascript", "x-javascript", "x-sh"];
 
 /// A content type that can be read as text.
 pub(super) struct Media {
@@ -18,13 +19,15 @@ pub(super) struct Media {
 impl Media {
     pub(super) fn parse(content_type: &str) -> Option<Self> {
         // Malformed parameters are common, and are no reason to refuse a page.
-        let essence = content_type.split(';').next()?.trim();
-        let mime: Mime = content_type.parse().or_else(|_| essence.parse()).ok()?;
+        let mut parts = content_type.split(';').map(str::trim);
+        let mime: Mime = parts.next()?.parse().ok()?;
         let format = mime.suffix().unwrap_or(mime.subtype());
         let is_text = mime.type_() == mime::TEXT
             || mime.type_() == mime::APPLICATION && TEXT_FORMATS.contains(&format.as_str());
-        let charset =
-            mime.get_param(mime::CHARSET).and_then(|label| Encoding::for_label(label.as_str().as_bytes()));
+        let charset = parts
+            .filter_map(|parameter| parameter.split_once('='))
+            .find(|(name, _)| name.eq_ignore_ascii_case("charset"))
+            .and_then(|(_, label)| Encoding::for_label(label.trim_matches('"').as_bytes()));
         is_text.then(|| Self { name: format!("{:.80}", mime.essence_str()), charset })
     }
 

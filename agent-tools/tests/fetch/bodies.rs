@@ -105,6 +105,8 @@ async fn text_formats_come_back_unchanged() {
         "application/xml",
         "application/yaml",
         "application/x-yaml",
+        "application/javascript",
+        "application/toml",
         "application/atom+xml",
         "application/rss+xml; charset=\"utf-8\"",
     ] {
@@ -124,6 +126,8 @@ async fn the_charset_is_the_mark_then_the_header_then_meta_then_utf8() {
         ("text/html", b"<!-- <meta charset=gbk> --><script></script><meta charset='windows-1252'>Z\xfcrich"),
         ("text/html", b"<meta http-equiv=Content-Type content='text/html; charset=latin1'>Z\xfcrich"),
         ("text/html", b"<meta charset=utf-16>Z\xc3\xbcrich"),
+        ("text/plain; charset=latin1;", b"Z\xfcrich"),
+        ("text/plain ; odd; Charset=\"latin1\"", b"Z\xfcrich"),
         ("text/plain; charset=unheard-of", b"Z\xc3\xbcrich"),
     ] {
         assert_eq!(page(&fetch(Response::ok(content_type, body)).await.unwrap()), "Zürich", "{body:?}");
