@@ -60,7 +60,7 @@ impl Download {
         if lossy {
             head.push(format!("[Bytes that are not valid {} were replaced.]", charset.name()));
         }
-        // Before conversion, because Markdown's escapes would disguise a secret.
+        // Before conversion, which may add markup after half a secret at the cut.
         let mut text = redact(&source, body.capped, &view.redactor);
         if body.capped {
             head.push(format!("[The download stopped at its size limit, after {} bytes.]", body.bytes.len()));

@@ -55,6 +55,8 @@ async fn no_cut_or_markup_lets_part_of_a_secret_through() {
         ("text/plain", format!("key {SECRET}")),
         ("text/html", format!("<p>key {SECRET}")),
         ("text/html", format!("<code>key {}</code>", SECRET.replace('v', "&#118;"))),
+        ("text/html", format!("<p>key {}", SECRET.replace('v', "&#118;"))),
+        ("text/html", format!("<p>key {}", SECRET.replace('_', "_<wbr>"))),
     ] {
         let text = whole(&small_pages, Response::ok(content_type, body)).await;
         assert!(text.contains("REDACTED") && !text.contains("canary"), "{text}");

@@ -1,15 +1,12 @@
 //! Markdown for a model to read: all of the text, and little else.
 
-use std::iter;
-
-use htmd::element_handler::{Context, HandlerResult, Handlers};
+use htmd::element_handler::{HandlerResult, Handlers};
 use htmd::node::Node;
 use htmd::options::{BulletListMarker, Options};
 use htmd::{Element, HtmlToMarkdown};
 
-use super::MAX_DEPTH;
-
-const UNREAD: [&str; 4] = ["script", "style", "svg", "iframe"];
+use super::markup::{UNREAD, literal, one_line, unescaped};
+use super::{MAX_DEPTH, code, table};
 
 /// `None` if the page nests too deeply.
 pub(super) fn convert(html: &str) -> Option<String> {
@@ -24,10 +21,14 @@ pub(super) fn convert(html: &str) -> Option<String> {
         .scripting_enabled(false)
         .skip_tags(UNREAD.into())
         .add_handler(vec!["img"], image)
-        .add_handler(vec!["table"], table)
+        .add_handler(vec!["a"], link)
+        .add_handler(vec!["span"], span)
+        .add_handler(vec!["sup"], superscript)
+        .add_handler(vec!["code", "pre"], code::code)
+        .add_handler(vec!["table"], table::table)
         .build();
     let tree = converter.html_to_tree(html).ok()?;
-    is_shallow(tree.root(), html.len()).then(|| converter.convert(&tree).ok())?
+    is_shallow(tree.root(), html.len()).then(|| converter.convert(&tree).ok().as_deref().map(unescaped))?
 }
 
 /// Each level costs stack, and may copy and indent every line below it.
@@ -46,41 +47,47 @@ fn is_shallow(root: Node<'_>, html_bytes: usize) -> bool {
     true
 }
 
-/// An embedded image would fill the result with base64.
-fn image(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
-    if element.node.attr("src").is_some_and(|source| source.starts_with("data:")) {
-        return element.node.attr("alt").map(|alt| (*alt).into());
+/// Whether fetching `target` could give anything that this page does not hold.
+fn leads_away(target: &str) -> bool {
+    let starts_with = |start: &str| target.get(..start.len()).is_some_and(|s| s.eq_ignore_ascii_case(start));
+    !target.is_empty() && !["#", "data:", "javascript:"].into_iter().any(starts_with)
+}
+
+fn target(element: &Element, attribute: &str) -> Option<String> {
+    Some(literal(&one_line(&element.node.attr(attribute)?, "%20"))).filter(|target| leads_away(target))
+}
+
+fn image(_: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
+    let alt = literal(&one_line(element.node.attr("alt").as_deref().unwrap_or_default(), " "));
+    Some(target(element, "src").map_or_else(|| alt.clone(), |source| format!("![{alt}]({source})")).into())
+}
+
+/// Tooltips, icons and links within the page can be half of a page of documentation.
+fn link(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
+    let content = handlers.walk_children_content(element.node, element.context);
+    let text = content.trim();
+    let Some(target) = target(element, "href").filter(|_| !text.is_empty()) else {
+        return Some(content.into());
+    };
+    if text.contains('\n') {
+        return Some(format!("\n\n{text}\n\n<{target}>\n\n").into());
     }
-    handlers.fallback(element)
+    let before = &content[..content.len() - content.trim_start().len()];
+    Some(format!("{before}[{text}]({target}){}", &content[content.trim_end().len()..]).into())
 }
 
-/// The converter's own tables lose the header cells of rows, and pad every cell to the longest in its column.
-fn table(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
-    let content = |node: &Node<'_>| handlers.walk_children_content(node, Context::BLOCK).trim().to_owned();
-    let mut blocks: Vec<_> = children(element.node, &["caption"]).map(|caption| content(&caption)).collect();
-    let rows: Vec<_> = children(element.node, &["thead", "tbody", "tfoot"])
-        .flat_map(|section| children(&section, &["tr"]))
-        .collect();
-    let has_headers = rows.iter().any(|row| children(row, &["th"]).next().is_some());
-    let rows: Vec<Vec<_>> =
-        rows.iter().map(|row| children(row, &["td", "th"]).map(|cell| content(&cell)).collect()).collect();
-    if !has_headers && rows.iter().flatten().any(|cell| cell.contains('\n')) {
-        // The table only lays the page out.
-        blocks.extend(rows.into_iter().flatten().filter(|cell| !cell.is_empty()));
-    } else if let Some(columns) = rows.iter().map(Vec::len).max() {
-        let mut lines: Vec<_> = rows.iter().map(|cells| row(cells)).collect();
-        lines.insert(1, "|---".repeat(columns) + "|");
-        blocks.push(lines.join("\n"));
-    }
-    Some(format!("\n\n{}\n\n", blocks.join("\n\n")).into())
+/// Or else 2<sup>10</sup> reads as 210.
+fn superscript(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
+    let content = handlers.walk_children_content(element.node, element.context);
+    let markdown = match content.trim() {
+        note if note.is_empty() || note.trim_start_matches('\\').starts_with('[') => content,
+        word if word.chars().all(char::is_alphanumeric) => format!("^{word}"),
+        text => format!("^({text})"),
+    };
+    Some(markdown.into())
 }
 
-fn row(cells: &[String]) -> String {
-    let cell = |text: &String| text.split_whitespace().collect::<Vec<_>>().join(" ").replace('|', "\\|");
-    format!("| {} |", cells.iter().map(cell).collect::<Vec<_>>().join(" | "))
-}
-
-fn children<'a>(node: &Node<'a>, tags: &'static [&str]) -> impl Iterator<Item = Node<'a>> + use<'a> {
-    iter::successors(node.first_child(), Node::next_sibling)
-        .filter(|child| child.tag_name().is_some_and(|tag| tags.contains(&tag)))
+/// The converter would write the backslashes of a formula unescaped.
+fn span(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
+    Some(handlers.walk_children(element.node, element.context))
 }

@@ -4,9 +4,12 @@
 //! or into huge trees. So a page is first parsed without building anything. One that proves too costly is
 //! reduced to its plain text, which needs no tree.
 
+mod code;
 mod markdown;
+mod markup;
 mod plain;
 mod rehearsal;
+mod table;
 
 use std::time::Instant;
 

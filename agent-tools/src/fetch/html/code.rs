@@ -1,0 +1,54 @@
+//! Code, exactly as a browser shows it, without the markup of whatever highlighted it.
+
+use htmd::Element;
+use htmd::element_handler::{HandlerResult, Handlers};
+use htmd::node::Node;
+
+use super::markup::{UNREAD, children, literal};
+
+/// Highlighters put each line in one of these.
+const LINES: [&str; 6] = ["div", "li", "p", "pre", "summary", "tr"];
+
+/// Handles `<pre>` and `<code>`. The converter fences only the two together, and writes links into the code.
+pub(super) fn code(_: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
+    let mut text = String::new();
+    push_text(element.node, &mut text);
+    if text.trim().is_empty() {
+        return None;
+    }
+    let ticks = 1 + text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
+    let markdown = if element.node.find(|node| matches!(node.tag_name(), Some("pre" | "br"))).is_some() {
+        let (fence, text) = ("`".repeat(ticks.max(3)), text.trim_matches('\n'));
+        let inner = children(element.node, &["code"]).find_map(|code| language(&code));
+        let language = inner.or_else(|| language(element.node)).unwrap_or_default();
+        format!("\n\n{fence}{language}\n{text}\n{fence}\n\n")
+    } else {
+        let (quote, gap) = ("`".repeat(ticks), if ticks > 1 { " " } else { "" });
+        format!("{quote}{gap}{}{gap}{quote}", text.trim().replace('\n', " "))
+    };
+    Some(literal(&markdown).into())
+}
+
+fn push_text(node: &Node<'_>, out: &mut String) {
+    let is_at_line_start = |out: &str| out.is_empty() || out.ends_with('\n');
+    let (tag, start) = (node.tag_name().unwrap_or_default(), out.len());
+    if tag == "button" || UNREAD.contains(&tag) {
+        return;
+    }
+    if tag == "br" || LINES.contains(&tag) && !is_at_line_start(out) {
+        out.push('\n');
+    }
+    out.push_str(node.text().as_deref().unwrap_or_default());
+    node.children().iter().for_each(|child| push_text(&child, out));
+    if LINES.contains(&tag) && !is_at_line_start(out) {
+        out.push('\n');
+    }
+    // A line number, which must not run into its line.
+    if tag == "a" && is_at_line_start(&out[..start]) && out[start..].parse::<u32>().is_ok() {
+        out.push('\t');
+    }
+}
+
+fn language(node: &Node<'_>) -> Option<String> {
+    node.attr("class")?.split_whitespace().find_map(|class| class.strip_prefix("language-")).map(String::from)
+}
