@@ -47,8 +47,8 @@ fn compare_cpu(rig: &Path, turns: usize, rounds: usize) {
     let cpu = |client| Duration::from_micros(figure(client, &server, turns, turns));
     let (ours, rigs) = (0..rounds).map(|_| (cpu(this_program("long-run")), cpu(Command::new(rig)))).unzip();
     let (ours, rigs) = (median(ours), median(rigs));
-    let (size, readings) = (format!("{turns} turns"), format!("{ours:.0?} against {rigs:.0?}"));
-    let ratio = ours.div_duration_f64(rigs);
+    let readings = format!("{} ms against {} ms", ours.as_millis(), rigs.as_millis());
+    let (size, ratio) = (format!("{turns} turns"), ours.div_duration_f64(rigs));
     report("Client CPU of a run, against rig 0.44", &size, ratio, "×", Target::AtMost(0.2), &readings);
 }
 
