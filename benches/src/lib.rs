@@ -1,5 +1,6 @@
 //! Measures this project beside a baseline in one run, and prints each ratio as a Markdown table row.
 
+use std::sync::Once;
 use std::time::{Duration, Instant};
 
 /// Every benchmark runs at its usual size and at ten times that.
@@ -20,6 +21,10 @@ pub fn report(what: &str, size: &str, figure: f64, unit: &str, target: Target, r
         Target::AtMost(bound) => ('≤', bound, figure <= bound),
         Target::AtLeast(bound) => ('≥', bound, figure >= bound),
     };
+    static HEADER: Once = Once::new();
+    HEADER.call_once(|| {
+        println!("\n| measure | size | figure | target | verdict | readings |\n|---|---|---|---|---|---|")
+    });
     let verdict = if met { "met" } else { "**missed**" };
     println!("| {what} | {size} | {figure:.2}{unit} | {sign} {bound}{unit} | {verdict} | {readings} |");
 }
