@@ -22,7 +22,8 @@ pub enum Format {
 
 /// Maps one harness's records, and remembers what later records need.
 pub(super) trait Dialect: Debug + Send + Sync {
-    /// Emits the events of one record, which begins with `{`.
+    /// Emits the events of one record, which begins with `{`. After an error it is given the record again,
+    /// mended, and must not repeat an event.
     fn map(&mut self, record: &str, cx: &mut Context) -> serde_json::Result<()>;
 
     /// Takes a record that could not be read.

@@ -4,15 +4,15 @@
 
 use agent_core::event::{Event, Phase};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::context::{Context, IMAGE, learn};
 use super::format::Dialect;
-use super::json::{Field, join};
+use super::json::{Field, Json, join};
 
 /// A header, a message, an update, or a whole session.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Record<'a> {
     #[serde(borrow)]
     session_id: Field<'a>,
@@ -30,8 +30,8 @@ struct Record<'a> {
     tool_calls: Field<'a, Call<'a>>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Part<'a> {
     #[serde(borrow)]
     text: Field<'a>,
@@ -40,8 +40,7 @@ struct Part<'a> {
     function_response: Field<'a>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 struct Thought<'a> {
     #[serde(borrow)]
     subject: Field<'a>,
@@ -49,21 +48,20 @@ struct Thought<'a> {
     timestamp: Field<'a>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 struct Call<'a> {
     #[serde(borrow)]
     id: Field<'a>,
     name: Field<'a>,
-    args: Value,
+    args: Json,
     status: Field<'a>,
     timestamp: Field<'a>,
     result: Field<'a, Response<'a>>,
 }
 
 /// Any level of `{functionResponse: {response: {output}}}`.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Response<'a> {
     #[serde(borrow)]
     function_response: Field<'a, Response<'a>>,
@@ -169,12 +167,12 @@ fn notice(message: &Record<'_>, text: &str, cx: &mut Context) {
 
 /// `place` is the message's id and the call's index in it.
 fn tool_call(call: Call<'_>, place: (&str, usize), cx: &mut Context) {
-    let Call { id, name, args, status, result, .. } = call;
+    let Call { id, name, mut args, status, result, .. } = call;
     let id = if id.str().is_empty() { format!("{}:{}", place.0, place.1) } else { id.str().into() };
     let is_new = cx.seen.is_new((place.0, &id, "call"));
     let waits = status.str() == "awaiting_approval" && cx.seen.is_new((place.0, &id, "approval"));
     if is_new || waits {
-        let event = Event::tool_call(&cx.redactor, &id, name.or("unknown"), args);
+        let event = Event::tool_call(&cx.redactor, &id, name.or("unknown"), args.take());
         if is_new {
             cx.call("gemini:tool_call", event, waits);
         } else if let Some(request) = event.to_approval_request() {

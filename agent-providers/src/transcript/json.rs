@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
+use std::ops::Deref;
 
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 /// A field that may hold anything. Vendors change types between releases, and one odd field must not cost
@@ -73,6 +75,25 @@ impl<'a, T> Field<'a, T> {
     }
 }
 
+/// A field that is passed on whole, or null. It is boxed because most records lack it, and a `Value` is large.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(super) struct Json(Option<Box<Value>>);
+
+impl Json {
+    pub fn take(&mut self) -> Value {
+        self.0.take().map_or(Value::Null, |value| *value)
+    }
+}
+
+impl Deref for Json {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        self.0.as_deref().unwrap_or(&Value::Null)
+    }
+}
+
 /// The texts that are not empty, one a line.
 pub(super) fn join<'s>(texts: impl IntoIterator<Item = &'s str>) -> Cow<'s, str> {
     texts.into_iter().filter(|text| !text.is_empty()).fold(Cow::Borrowed(""), |all, text| {
@@ -82,7 +103,8 @@ pub(super) fn join<'s>(texts: impl IntoIterator<Item = &'s str>) -> Cow<'s, str>
 
 impl<'de: 'a, 'a, T: Deserialize<'de>> Deserialize<'de> for Field<'a, T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Any(PhantomData))
+        // Asking for an option is what lets the field be missing, and is quicker than `#[serde(default)]`.
+        deserializer.deserialize_option(Any(PhantomData))
     }
 }
 
@@ -95,8 +117,12 @@ impl<'de: 'a, 'a, T: Deserialize<'de>> Visitor<'de> for Any<'a, T> {
         f.write_str("any JSON value")
     }
 
-    fn visit_unit<E>(self) -> Result<Self::Value, E> {
+    fn visit_none<E>(self) -> Result<Self::Value, E> {
         Ok(Field::Absent)
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+        deserializer.deserialize_any(self)
     }
 
     fn visit_bool<E>(self, flag: bool) -> Result<Self::Value, E> {

@@ -149,6 +149,8 @@ impl Mapper {
 
 /// Whether the record could be read.
 fn map(dialect: &mut dyn Dialect, record: &[u8], cx: &mut Context) -> bool {
-    let Ok(text) = std::str::from_utf8(record) else { return false };
-    text.starts_with('{') && dialect.map(&mend_surrogates(text), cx).is_ok()
+    let Ok(text) = simdutf8::basic::from_utf8(record) else { return false };
+    // Few records need mending, so only those that fail are searched.
+    text.starts_with('{')
+        && dialect.map(text, cx).or_else(|_| dialect.map(&mend_surrogates(text), cx)).is_ok()
 }

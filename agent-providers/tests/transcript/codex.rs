@@ -199,3 +199,33 @@ fn aborts_failures_and_compaction_are_seen_once() {
     assert_eq!(story(Codex, &records), expected);
     assert_eq!(map(Codex, &records)[0].record_type, "event_msg:turn_aborted");
 }
+
+#[test]
+fn a_torn_token_count_is_still_a_bad_line() {
+    let record = |payload| json!({ "type": "event_msg", "payload": payload }).to_string();
+    let count = record(json!({ "type": "token_count", "info": { "totals": vec![0; 100] } }));
+    let (torn, next) = (&count[..200], record(json!({ "type": "task_started" })));
+    let mut mapper = crate::mapper(Codex);
+    mapper.push(format!("{count}\n{torn}\n{torn}{next}\n").as_bytes());
+    assert_eq!((mapper.counts().bad, mapper.counts().first_skipped), (2, Some(2)));
+}
+
+#[test]
+fn half_an_emoji_in_a_result_does_not_repeat_its_call() {
+    let end = r#"{"payload":{"type":"mcp_tool_call_end","call_id":"c","result":{"Err":"cut \ud83d"}}}"#;
+    let mapped = crate::mapper(Codex).push_last(end.as_bytes());
+    let story = Vec::from_iter(mapped.iter().map(|mapped| mapped.event.to_string()));
+    assert_eq!(story, ["call mcp", "result failed: cut \u{fffd}"]);
+}
+
+#[test]
+fn a_long_restated_output_does_not_hide_the_exit_code() {
+    let output = "say \"hi\" \\".repeat(100);
+    let item = json!({ "type": "CommandExecution", "id": "c", "aggregated_output": output, "exit_code": 3 });
+    let records = [
+        response("function_call", json!({ "call_id": "c", "name": "exec_command" })),
+        json!({ "type": "event_msg", "payload": { "type": "item_completed", "item": item } }),
+        response("function_call_output", json!({ "call_id": "c", "output": "no" })),
+    ];
+    assert_eq!(story(Codex, &records), ["call exec_command", "result failed (exit 3): no"]);
+}

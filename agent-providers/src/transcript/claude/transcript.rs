@@ -7,10 +7,10 @@ use serde_json::Value;
 use super::{call, exit_code, typed};
 use crate::transcript::context::{Context, IMAGE, learn};
 use crate::transcript::format::Dialect;
-use crate::transcript::json::Field;
+use crate::transcript::json::{Field, Json};
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Record<'a> {
     #[serde(borrow)]
     r#type: Field<'a>,
@@ -28,18 +28,16 @@ struct Record<'a> {
     origin: Field<'a, Origin<'a>>,
     message: Field<'a, Message<'a>>,
     attachment: Field<'a, Attachment<'a>>,
-    error: Value,
+    error: Json,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 struct Origin<'a> {
     #[serde(borrow)]
     kind: Field<'a>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 struct Message<'a> {
     #[serde(borrow)]
     role: Field<'a>,
@@ -48,8 +46,8 @@ struct Message<'a> {
     content: Field<'a, Block<'a>>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Attachment<'a> {
     #[serde(borrow)]
     r#type: Field<'a>,
@@ -57,8 +55,7 @@ struct Attachment<'a> {
     prompt: Field<'a, Block<'a>>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 struct Block<'a> {
     #[serde(borrow)]
     r#type: Field<'a>,
@@ -66,7 +63,7 @@ struct Block<'a> {
     thinking: Field<'a>,
     id: Field<'a>,
     name: Field<'a>,
-    input: Value,
+    input: Json,
     tool_use_id: Field<'a>,
     tool_name: Field<'a>,
     is_error: Field<'a>,
@@ -181,7 +178,7 @@ impl Transcript {
             learn(&mut cx.session.model, message.model.str());
         }
         let mut has_text = false;
-        for block in message.content.into_objects() {
+        for mut block in message.content.into_objects() {
             match block.r#type.str() {
                 "text" => {
                     cx.message("assistant:text", block.text.str());
@@ -192,7 +189,8 @@ impl Transcript {
                     cx.emit("assistant:thinking", thinking);
                 }
                 "tool_use" => {
-                    call(cx, "assistant:tool_use", block.id.str(), block.name.or("unknown"), block.input)
+                    let input = block.input.take();
+                    call(cx, "assistant:tool_use", block.id.str(), block.name.or("unknown"), input)
                 }
                 _ => {}
             }

@@ -2,13 +2,13 @@
 
 use std::collections::VecDeque;
 
-use agent_core::event::{Event, ToolKind};
+use agent_core::event::{Event, ToolKind, mend_surrogates};
 use serde_json::{Value, json};
 
 use super::outcome::{self, Outcome};
 use super::record::{Item, Part};
 use crate::transcript::context::Context;
-use crate::transcript::json::Field;
+use crate::transcript::json::{Field, Json};
 
 /// Past this, the oldest call is taken to have lost its result.
 const MAX_OPEN: usize = 1024;
@@ -147,7 +147,8 @@ fn take_input(item: &mut Item<'_>) -> Value {
     }
     if let Some(text) = item.arguments.as_str()
         && text.trim_start().starts_with(['{', '['])
-        && let Ok(decoded) = serde_json::from_str(&agent_core::event::mend_surrogates(text))
+        && let Ok(decoded) =
+            serde_json::from_str(text).or_else(|_| serde_json::from_str(&mend_surrogates(text)))
     {
         return decoded;
     }
@@ -155,7 +156,7 @@ fn take_input(item: &mut Item<'_>) -> Value {
         return json!({ "prompt": item.revised_prompt.take() });
     }
     let places = [&mut item.arguments, &mut item.query, &mut item.input, &mut item.action];
-    places.into_iter().find(|value| !value.is_null()).map(Value::take).unwrap_or_default()
+    places.into_iter().find(|value| !value.is_null()).map(Json::take).unwrap_or_default()
 }
 
 fn patched_files(patch: &str) -> String {

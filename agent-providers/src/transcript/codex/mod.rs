@@ -7,6 +7,7 @@
 mod calls;
 mod outcome;
 mod record;
+mod shortcut;
 
 use agent_core::event::{Event, Phase};
 use calls::Calls;
@@ -36,6 +37,7 @@ pub(super) struct Rollout {
 
 impl Dialect for Rollout {
     fn map(&mut self, line: &str, cx: &mut Context) -> serde_json::Result<()> {
+        let Some(line) = &shortcut::worth_parsing(line) else { return Ok(()) };
         let record: Record<'_> = serde_json::from_str(line)?;
         cx.set_time(record.timestamp.str());
         let Field::Object(mut item) = record.payload else {

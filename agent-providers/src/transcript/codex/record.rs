@@ -1,14 +1,12 @@
 //! The fields of a rollout that matter.
 
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::transcript::context::IMAGE;
-use crate::transcript::json::Field;
+use crate::transcript::json::{Field, Json};
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 pub(super) struct Record<'a> {
     #[serde(borrow)]
     pub timestamp: Field<'a>,
@@ -17,8 +15,7 @@ pub(super) struct Record<'a> {
 }
 
 /// A payload of any type, or the item inside one. Raw fields are large, and mostly not needed.
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 pub(super) struct Item<'a> {
     #[serde(borrow)]
     pub r#type: Field<'a>,
@@ -40,11 +37,11 @@ pub(super) struct Item<'a> {
     pub namespace: Field<'a>,
     pub tool: Field<'a>,
     pub invocation: Field<'a, Item<'a>>,
-    pub arguments: Value,
-    pub query: Value,
-    pub input: Value,
-    pub action: Value,
-    pub revised_prompt: Value,
+    pub arguments: Json,
+    pub query: Json,
+    pub input: Json,
+    pub action: Json,
+    pub revised_prompt: Json,
     pub output: Field<'a, Part<'a>>,
     pub result: Option<&'a RawValue>,
     pub tools: Field<'a, Part<'a>>,
@@ -61,8 +58,7 @@ impl Item<'_> {
 }
 
 /// A piece of a message or an output, or an object that wraps such pieces.
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 pub(super) struct Part<'a> {
     #[serde(borrow)]
     pub r#type: Field<'a>,
