@@ -101,6 +101,26 @@ pub(super) fn join<'s>(texts: impl IntoIterator<Item = &'s str>) -> Cow<'s, str>
     })
 }
 
+/// A record of up to this size is quicker to parse than to shorten.
+pub(super) const SHORT_RECORD_BYTES: usize = 2048;
+
+/// `json` with the long strings after `start` emptied. A search for quotes passes over other escapes far more
+/// quickly than the parser does.
+pub(super) fn without_long_strings(json: &str, start: usize) -> String {
+    const LONGEST_KEPT: usize = 256;
+    let is_escaped = |at: usize| json[..at].bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1;
+    let quotes = memchr::memchr_iter(b'"', &json.as_bytes()[start..]).map(|at| start + at);
+    let mut quotes = quotes.filter(|at| !is_escaped(*at));
+    let (mut kept, mut from) = (String::with_capacity(start + 1000), 0);
+    while let Some((open, close)) = quotes.next().zip(quotes.next()) {
+        if close - open > LONGEST_KEPT {
+            kept += &json[from..=open];
+            from = close;
+        }
+    }
+    kept + &json[from..]
+}
+
 impl<'de: 'a, 'a, T: Deserialize<'de>> Deserialize<'de> for Field<'a, T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         // Asking for an option is what lets the field be missing, and is quicker than `#[serde(default)]`.

@@ -139,3 +139,17 @@ fn the_session_is_that_of_the_first_record_with_a_directory() {
     );
     assert_eq!((mapper.session_id(), mapper.cwd()), (Some("s"), Some("/a")));
 }
+
+#[test]
+fn only_the_copy_of_a_long_result_is_passed_over() {
+    let text = "say \"hi\" \\".repeat(200);
+    let (result, copy) = (tool_result("c", &*text, false), json!({ "toolUseResult": { "stdout": text } }));
+    let input = json!({ "tool_use_id": "x", "toolUseResult": text });
+    let records =
+        [with(result.clone(), copy.clone()), with(copy, result), tool_use("d", "Save", input.clone())];
+    let found = payloads(Claude, &records);
+    assert_eq!(
+        json!([found[0]["output"], found[1]["output"], found[2]["input"]]),
+        json!([text, text, input])
+    );
+}

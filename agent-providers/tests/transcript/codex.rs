@@ -220,7 +220,7 @@ fn half_an_emoji_in_a_result_does_not_repeat_its_call() {
 
 #[test]
 fn a_long_restated_output_does_not_hide_the_exit_code() {
-    let output = "say \"hi\" \\".repeat(100);
+    let output = "say \"hi\" \\".repeat(300);
     let item = json!({ "type": "CommandExecution", "id": "c", "aggregated_output": output, "exit_code": 3 });
     let records = [
         response("function_call", json!({ "call_id": "c", "name": "exec_command" })),

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{call, exit_code, typed};
 use crate::transcript::context::{Context, IMAGE, learn};
 use crate::transcript::format::Dialect;
-use crate::transcript::json::{Field, Json};
+use crate::transcript::json::{Field, Json, SHORT_RECORD_BYTES, without_long_strings};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -91,7 +91,8 @@ pub struct Transcript {
 
 impl Dialect for Transcript {
     fn map(&mut self, record: &str, cx: &mut Context) -> serde_json::Result<()> {
-        let mut record: Record<'_> = serde_json::from_str(record)?;
+        let shortened = without_copy(record);
+        let mut record: Record<'_> = serde_json::from_str(shortened.as_deref().unwrap_or(record))?;
         if cx.session.cwd.is_empty() && (cx.session.id.is_empty() || !record.cwd.str().is_empty()) {
             learn(&mut cx.session.id, record.session_id.str());
             learn(&mut cx.session.cwd, record.cwd.str());
@@ -216,6 +217,15 @@ impl Transcript {
             cx.lifecycle(record_type, Phase::TurnEnd);
         }
     }
+}
+
+/// A long result is followed by a copy in `toolUseResult`, which is a third of a transcript and never read.
+fn without_copy(record: &str) -> Option<String> {
+    let long = Some(record.as_bytes()).filter(|bytes| bytes.len() > SHORT_RECORD_BYTES)?;
+    let start = memchr::memmem::find(long, br#""toolUseResult":"#)?;
+    // A call's input could hold such a key too.
+    let is_result = record[..start].contains(r#""tool_use_id":"#) && !record[..start].contains(r#""input":"#);
+    is_result.then(|| without_long_strings(record, start))
 }
 
 const INTERRUPT: &str = "[Request interrupted by user";
