@@ -21,7 +21,7 @@ pub(super) struct Layout {
     pub writable: BTreeSet<PathBuf>,
     /// Grants that were named through a link, as (name, real path).
     pub aliases: Vec<(PathBuf, PathBuf)>,
-    /// These two may name what does not exist yet, so they are resolved again for each command.
+    /// These two also hold each path as it was named. It may not exist yet, so it is resolved for each command.
     pub read_only: BTreeSet<PathBuf>,
     pub masked: BTreeSet<PathBuf>,
 }
@@ -29,10 +29,11 @@ pub(super) struct Layout {
 impl Layout {
     pub fn resolve(jail: Jail, spec: &SandboxSpec) -> Result<Self, SandboxError> {
         let workspace = jail.root().canonicalize().map_err(|error| SandboxError::path(jail.root(), error))?;
-        let resolved = |path: &Path| workspace.join(path).canonicalize().unwrap_or(workspace.join(path));
+        let resolved =
+            |path: &Path| workspace.join(path).canonicalize().into_iter().chain([workspace.join(path)]);
         let mut layout = Self {
-            read_only: spec.read_only_paths().map(resolved).collect(),
-            masked: spec.masked_paths().map(resolved).collect(),
+            read_only: spec.read_only_paths().flat_map(resolved).collect(),
+            masked: spec.masked_paths().flat_map(resolved).collect(),
             scratch: Scratch::create().map_err(SandboxError::os("create the sandbox's private folders"))?,
             readable: BTreeSet::new(),
             writable: BTreeSet::new(),
@@ -48,6 +49,9 @@ impl Layout {
         if writes { &mut layout.writable } else { &mut layout.readable }.insert(root);
         for path in spec.write_grants() {
             let real = layout.grant(path)?;
+            if !writes && workspace.parent().is_some_and(|parent| parent.starts_with(&real)) {
+                return Err(SandboxError::path(path, "it holds the read-only workspace; grant less"));
+            }
             layout.writable.insert(real);
         }
         for path in spec.read_grants() {
@@ -89,6 +93,11 @@ impl Layout {
             self.aliases.push((named, real.clone()));
         }
         Ok(real)
+    }
+
+    /// The workspace and every grant.
+    pub fn granted(&self) -> impl Iterator<Item = &PathBuf> {
+        self.readable.iter().chain(&self.writable)
     }
 
     pub fn is_writable(&self, path: &Path) -> bool {

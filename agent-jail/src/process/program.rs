@@ -118,7 +118,11 @@ pub(super) fn is_executable(path: &Path) -> bool {
 }
 
 /// Resolves `path` from `at` as the kernel would, noting each step. `canonicalize` would hide the links.
-fn follow(mut at: PathBuf, path: &Path, route: &mut Vec<(PathBuf, Metadata)>) -> io::Result<PathBuf> {
+pub(super) fn follow(
+    mut at: PathBuf,
+    path: &Path,
+    route: &mut Vec<(PathBuf, Metadata)>,
+) -> io::Result<PathBuf> {
     for component in path.components() {
         if component == Component::ParentDir {
             at.pop();

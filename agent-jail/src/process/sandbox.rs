@@ -62,11 +62,6 @@ impl Sandbox {
         &self.0.layout.jail
     }
 
-    /// The private home folder, as commands see it.
-    pub fn home(&self) -> PathBuf {
-        self.0.layout.home(self.0.report.tier())
-    }
-
     /// Resolves a program, by an absolute path or by a name in the toolchain and system folders.
     ///
     /// The first one that `trust` allows wins, and never one from a place where the agent can write. This

@@ -2,11 +2,15 @@
 
 use std::fs::{self, Permissions};
 use std::io;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-/// Git refuses to commit without an identity. A repository's own configuration overrides this one.
-const GIT_CONFIG: &str = "[user]\n\tname = Agent\n\temail = agent@localhost\n";
+use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, chmodat, fchmod, openat, renameat, unlinkat};
+use rustix::io::Errno;
+use rustix::path::Arg;
+
+use super::git;
 
 #[derive(Debug)]
 pub(super) struct Scratch {
@@ -24,7 +28,7 @@ impl Scratch {
         let (home, tmp) = (real.join("home"), real.join("tmp"));
         fs::create_dir(&home)?;
         fs::create_dir(&tmp)?;
-        fs::write(home.join(".gitconfig"), GIT_CONFIG)?;
+        fs::write(home.join(".gitconfig"), git::config())?;
         Ok(Self { home, tmp, root: Some(root) })
     }
 }
@@ -45,21 +49,45 @@ struct Doomed(PathBuf);
 
 impl Drop for Doomed {
     fn drop(&mut self) {
-        if fs::remove_dir_all(&self.0).is_err() {
-            unlock(&self.0);
-            if let Err(error) = fs::remove_dir_all(&self.0) {
-                tracing::warn!(folder = %self.0.display(), %error, "a sandbox's folder was left behind");
-            }
+        if let Err(error) = remove(&self.0) {
+            tracing::warn!(folder = %self.0.display(), %error, "a sandbox's folder was left behind");
         }
     }
 }
 
-/// Makes every folder writable again: Go's module cache, for one, is read-only.
-fn unlock(root: &Path) {
-    let mut folders = vec![root.to_owned()];
-    while let Some(folder) = folders.pop() {
-        let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
-        let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
-        folders.extend(entries.filter(|e| e.file_type().is_ok_and(|kind| kind.is_dir())).map(|e| e.path()));
+/// Moves each folder up to `root` before emptying it.
+///
+/// `remove_dir_all` takes a descriptor and a stack frame for each level, and commands choose the depth.
+fn remove(root: &Path) -> io::Result<()> {
+    let top = open_folder(CWD, root)?;
+    let (mut pending, mut moved) = (vec!["home".to_owned(), "tmp".to_owned()], 0u64);
+    while let Some(name) = pending.pop() {
+        let Ok(folder) = open_folder(&top, &name) else { continue };
+        for entry in Dir::read_from(&folder)? {
+            let entry = entry?;
+            let child = entry.file_name();
+            if child != c"." && child != c".." && unlinkat(&folder, child, AtFlags::empty()).is_err() {
+                moved += 1;
+                // Moving a folder needs the right to write to it, which Go's module cache, for one, withholds.
+                open_folder(&folder, child)?;
+                renameat(&folder, child, &top, moved.to_string())?;
+                pending.push(moved.to_string());
+            }
+        }
+        let _ = unlinkat(&top, name, AtFlags::REMOVEDIR);
     }
+    // Only an unconfined command can have put anything else there.
+    fs::remove_dir_all(root)
+}
+
+/// Opens a folder that is not a link, and makes it writable.
+fn open_folder(parent: impl AsFd, name: impl Arg + Copy) -> io::Result<OwnedFd> {
+    let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let folder = openat(&parent, name, flags, Mode::empty()).or_else(|errno| match errno {
+        Errno::ACCESS => chmodat(&parent, name, Mode::RWXU, AtFlags::empty())
+            .and_then(|()| openat(&parent, name, flags, Mode::empty())),
+        _ => Err(errno),
+    })?;
+    fchmod(&folder, Mode::RWXU)?;
+    Ok(folder)
 }

@@ -66,3 +66,30 @@ async fn a_repository_that_poses_as_a_worktree_is_not_granted_its_parent() {
     let sandbox = agent_jail::process::Sandbox::builder(&jail).build().unwrap();
     fails(&sandbox, "cat ../canary", "No such file").await;
 }
+
+#[tokio::test]
+#[ignore = "needs Landlock, user namespaces and bash"]
+async fn a_worktree_forged_in_a_write_grant_is_not_granted_its_parent() {
+    let fixture = Fixture::new();
+    fixture.write("work/.git", "gitdir: ../outside/worktrees/forged\n");
+    fixture.write("outside/worktrees/forged/gitdir", "../../../work/.git\n");
+    fixture.write("outside/worktrees/forged/commondir", "../..\n");
+    let sandbox = fixture.full(SandboxSpec::new().with_write_grant(fixture.path("outside/worktrees")));
+    fails(&sandbox, "cat ../outside/canary", "No such file").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Landlock, user namespaces, bash and git"]
+async fn git_neither_shows_nor_commits_the_notice_of_a_hidden_file() {
+    for fixture in checkouts().await {
+        let host = fixture.builder().dangerously_build_unconfined().unwrap();
+        fixture.write("work/my app/.env.example", "KEY=\n");
+        succeeds(&host, "git add 'my app'; git commit -qm template").await;
+        fixture.write("work/.env", CANARY);
+        assert!(!succeeds(&fixture.full(SandboxSpec::new()), "git diff").await.contains(".env"));
+        let sandbox = fixture.full(SandboxSpec::new().with_git_commits(true));
+        succeeds(&sandbox, "git commit -qam second; touch new; git add -A; git commit -qm third").await;
+        assert_eq!(succeeds(&host, "git diff --name-only HEAD~2 HEAD").await, "file\nnew\n");
+        assert_eq!(succeeds(&host, "git diff; git add -u; git status --porcelain").await, "?? .env\n");
+    }
+}

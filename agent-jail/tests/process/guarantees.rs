@@ -6,7 +6,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 use std::process;
 
-use agent_jail::process::{Guarantee, SandboxSpec, Tier};
+use agent_jail::process::{Guarantee, SandboxSpec, Tier, WorkspaceMode};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::*;
@@ -106,6 +106,37 @@ async fn read_only_paths() {
 }
 
 #[tokio::test]
+#[ignore = "needs Landlock, bash and python3"]
+async fn read_only_paths_in_a_read_only_workspace() {
+    let fixture = Fixture::new();
+    fixture.write("work/.git/config", "text");
+    let spec = SandboxSpec::new().with_workspace_mode(WorkspaceMode::ReadOnly);
+    let baseline =
+        fixture.builder().spec(spec).without_namespaces().accept_baseline().accept(Guarantee::Writes);
+    for abi in [2, u32::MAX] {
+        let sandbox = baseline.clone().max_landlock_abi(abi).build().unwrap();
+        let ran = run(&sandbox, &python("os.truncate(\".git/config\", 0)")).await;
+        assert_eq!(ran.exit.success(), !sandbox.report().enforces(Guarantee::ReadOnlyPaths), "{abi}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Landlock, user namespaces, bash and python3"]
+async fn the_hosts_shared_memory_and_limits_are_out_of_reach() {
+    let (fixture, bystander) = (Fixture::new(), Bystander::start());
+    let [full, baseline, unconfined] = fixture.all_tiers();
+    let namespace = "readlink /proc/self/ns/ipc";
+    assert_ne!(succeeds(&full, namespace).await, succeeds(&unconfined, namespace).await);
+    let invalid_segment = "c = ctypes.CDLL(None, use_errno=True); c.shmctl(-1, 2, 0)";
+    let invalid_segment = python(&format!("{invalid_segment}; sys.exit(os.strerror(ctypes.get_errno()))"));
+    fails(&baseline, &invalid_segment, "not permitted").await;
+    let lower =
+        python(&format!("import resource as r; r.prlimit({}, r.RLIMIT_CORE, (0, 0))", bystander.0.id()));
+    fails(&baseline, &lower, "not permitted").await;
+    succeeds(&unconfined, &lower).await;
+}
+
+#[tokio::test]
 #[ignore = "needs Landlock, user namespaces and bash"]
 async fn metadata() {
     let breaches = [
@@ -195,6 +226,7 @@ async fn a_command_has_no_capability_and_no_call_that_would_undo_the_sandbox() {
     let (denied, absent) = ("Operation not permitted", "Function not implemented");
     let calls = [
         (format!("{}, {}", libc::SYS_unshare, libc::CLONE_NEWUSER), denied),
+        (format!("{}, {}", libc::SYS_unshare, libc::CLONE_PARENT), denied),
         (format!("{}, 0, 0, 0, 0, 0", libc::SYS_mount), denied),
         (format!("{}, -1, 0", libc::SYS_setns), denied),
         (format!("{}, -1, 0, 0, 0", libc::SYS_ptrace), denied),

@@ -13,3 +13,4 @@ mod spec;
 mod starting;
 mod support;
 mod tiers;
+mod traps;

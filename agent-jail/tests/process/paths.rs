@@ -152,6 +152,9 @@ async fn too_many_denied_paths_are_refused_with_advice() {
     (2_000..=20_000).for_each(create);
     let error = sandbox.spawn(bash(&sandbox, "true")).await.unwrap_err();
     assert!(error.to_string().contains("over 20000 paths to hide"), "{error}");
+    let parent = Sandbox::builder(&Jail::open(fixture.path("")).unwrap());
+    let masked = parent.spec(SandboxSpec::new().with_masked_path("work")).build().unwrap();
+    assert_eq!(succeeds(&masked, "ls -A work").await, "");
 }
 
 #[tokio::test]
@@ -169,13 +172,13 @@ async fn a_workspace_that_was_replaced_is_refused() {
 #[ignore = "needs root, Landlock, user namespaces, unshare and bash"]
 async fn as_root_a_workspace_may_be_anywhere_and_have_any_name() {
     if let Some(mut inner) =
-        rerun_after("for place in /usr/src /dev/shm; do mount -t tmpfs tmpfs $place || exit; done")
+        rerun_after("for place in /usr/share /dev/shm; do mount -t tmpfs tmpfs $place || exit; done")
     {
         return assert_passes(&mut inner);
     }
     let fixture = Fixture::new();
     let odd = fixture.path("outside").join(OsStr::from_bytes(b"a b\n:,\\\xff"));
-    for workspace in [Path::new("/usr/src/app"), Path::new("/dev/shm/app"), &odd] {
+    for workspace in [Path::new("/usr/share/app"), Path::new("/dev/shm/app"), &odd] {
         fs::create_dir(workspace).unwrap();
         fs::write(workspace.join(".env"), CANARY).unwrap();
         let sandbox = Sandbox::builder(&Jail::open(workspace).unwrap()).build().unwrap();
@@ -196,6 +199,10 @@ fn a_path_that_cannot_mean_what_it_says_is_refused() {
         (SandboxSpec::new().with_read_grant("/proc"), "no grant can change"),
         (SandboxSpec::new().with_read_grant("rules"), "list it as a read-only path"),
         (SandboxSpec::new().with_masked_path(".."), "the whole workspace"),
+        (
+            SandboxSpec::new().with_workspace_mode(WorkspaceMode::ReadOnly).with_write_grant(".."),
+            "read-only workspace",
+        ),
     ];
     for (spec, reason) in cases {
         let error = fixture.builder().spec(spec).build().unwrap_err();

@@ -61,7 +61,6 @@ async fn private_folders_last_between_commands_and_are_not_shared_between_sandbo
         fixture.both_tiers(SandboxSpec::new()).iter().zip(&fixture.both_tiers(SandboxSpec::new()))
     {
         let paths = succeeds(ours, "echo x | tee ~/note >$TMPDIR/note; echo ~/note $TMPDIR/note").await;
-        assert!(paths.starts_with(ours.home().to_str().unwrap()));
         assert_eq!(succeeds(ours, &format!("cat {paths}")).await, "x\nx\n");
         assert_eq!(run(theirs, &format!("cat 2>/dev/null {paths}")).await.text, "");
     }

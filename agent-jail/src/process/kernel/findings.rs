@@ -32,7 +32,7 @@ impl Kernel {
             Writes => by("Landlock and read-only mounts", "before Linux 6.2, other files can be truncated"),
             Reads => Ok("Landlock"),
             DeniedPaths => by("mounts over each path", "commands can read denied files in the workspace"),
-            ReadOnlyPaths if layout.writable.is_empty() => Ok("Landlock"),
+            ReadOnlyPaths if layout.writable.is_empty() && self.abi.guards_truncation() => Ok("Landlock"),
             ReadOnlyPaths => by("read-only mounts", "commands can change .git and the read-only paths"),
             Metadata => by("a private root", "commands can stat, chmod and touch the user's other files"),
             Network if namespaces.is_ok() => Ok("a network namespace"),

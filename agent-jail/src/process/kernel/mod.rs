@@ -1,5 +1,6 @@
 //! Confinement by the Linux kernel: Landlock and seccomp always, and namespaces where they work.
 
+mod covers;
 mod findings;
 mod landlock;
 mod mounts;
@@ -9,17 +10,19 @@ mod seccomp;
 #[allow(unsafe_code)]
 mod spawn;
 mod system;
+mod visit;
 
 use std::io::ErrorKind;
 use std::net::TcpListener;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use rustix::process::{Resource, WaitOptions};
 
+use self::covers::Covers;
 use self::landlock::Abi;
 pub(super) use self::namespace::PidNamespace;
-use self::scan::{Found, Scanner};
+use self::scan::Scanner;
 use self::spawn::{Exec, Isolation, Plan};
 use self::system::System;
 use super::builder::Ceiling;
@@ -80,8 +83,9 @@ impl Kernel {
         self.namespaces.as_ref().err().map(String::as_str)
     }
 
+    /// Nothing is covered or entered, or an agent could make this fail and so get a weaker tier.
     fn rehearse(&self, layout: &Layout) -> Result<(), SandboxError> {
-        let (tree, _) = spawn::start(&self.plan(layout, None, Found::default())?)?;
+        let (tree, _) = spawn::start(&self.plan(layout, None, &Covers::new())?)?;
         let status = reap(tree.leader, WaitOptions::empty()).map_err(SandboxError::os("wait for a child"))?;
         match status.and_then(|status| status.terminating_signal()) {
             None => Ok(()),
@@ -100,11 +104,7 @@ impl Kernel {
     ) -> Result<(Tree, Option<TcpListener>), SandboxError> {
         let mut attempts = 1;
         loop {
-            let found = match self.namespaces {
-                Ok(_) => self.scanner.lock().unwrap_or_else(PoisonError::into_inner).scan(layout),
-                Err(_) => Found::default(),
-            };
-            match spawn::start(&self.plan(layout, Some((command, &stdio)), found)?) {
+            match spawn::start(&self.plan(layout, Some((command, &stdio)), &self.covers(layout)?)?) {
                 Err(SandboxError::Os { step, cause })
                     if step.starts_with(spawn::COVER)
                         && cause.kind() == ErrorKind::NotFound
@@ -117,17 +117,24 @@ impl Kernel {
         }
     }
 
+    fn covers(&self, layout: &Layout) -> Result<Covers, SandboxError> {
+        if self.namespaces.is_err() {
+            return Ok(Covers::new());
+        }
+        covers::find(layout, &self.system, &mut self.scanner.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
     fn plan<'a>(
         &self,
         layout: &Layout,
         run: Option<(&Command, &'a Stdio)>,
-        found: Found,
+        covers: &Covers,
     ) -> Result<Plan<'a>, SandboxError> {
         let command = run.map(|(command, _)| command);
         let program = command.map(|command| command.program.real_path());
         let (isolation, ruleset) = match &self.namespaces {
             Ok(Namespaces { init, shared_proc }) => {
-                let mounts = mounts::plan(layout, &self.system, program, found, shared_proc.is_none())?;
+                let mounts = mounts::plan(layout, &self.system, program, covers, shared_proc.is_none())?;
                 let proxied = !self.spec.network().hosts().is_empty();
                 let isolation = Isolation::new(mounts, Exec::init(init), proxied);
                 (Some(isolation), self.abi.over_mounts(layout))
@@ -139,7 +146,7 @@ impl Kernel {
             isolation,
             ruleset,
             limits: self.rlimits(),
-            current_dir: spawn::c_string(command.map_or(&layout.workspace, |command| &command.current_dir)),
+            current_dir: spawn::c_string(command.map_or(Path::new("/"), |command| &command.current_dir)),
             run: run.map(|(command, stdio)| (Exec::command(command), stdio)),
         })
     }

@@ -4,14 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString};
 use std::path::{Path, PathBuf};
 
-use super::scan::Found;
+use super::covers::{Covers, check_count};
 use super::spawn::c_string;
 use super::system::{DEVICES, System};
 use crate::process::layout::Layout;
-use crate::process::{SandboxError, Tier};
+use crate::process::{SandboxError, Tier, git};
 
-/// Each cover is a mount, and the kernel allows 100,000 of those in a namespace.
-const MAX_COVERS: usize = 20_000;
 const DEVICE_LINKS: [(&str, &CStr); 5] = [
     ("/dev/fd", c"/proc/self/fd"),
     ("/dev/stdin", c"/proc/self/fd/0"),
@@ -33,6 +31,8 @@ pub(super) enum What {
     /// A new file system, by its type and options.
     Fresh(&'static CStr, &'static [(&'static CStr, &'static CStr)], Access),
     Link(CString),
+    /// A new file, by its content.
+    File(String),
     /// What is already there, made read-only.
     Freeze,
     /// A notice in place of a file, or an empty folder in place of a folder.
@@ -51,15 +51,18 @@ pub(super) fn plan(
     layout: &Layout,
     system: &System,
     program: Option<&Path>,
-    found: Found,
+    covers: &Covers,
     fresh_proc: bool,
 ) -> Result<Vec<Mount>, SandboxError> {
     let mut shared: Vec<&Path> =
-        system.folders.iter().chain(&layout.readable).chain(&layout.writable).map(PathBuf::as_path).collect();
+        system.folders.iter().chain(layout.granted()).map(PathBuf::as_path).collect();
     shared.extend(program.filter(|program| !is_under(program, &shared)));
 
     // Sorted by path, so each mount follows those that it lies in.
     let mut tree = private_parts(layout, fresh_proc);
+    let hidden = covers.keys().filter_map(|path| path.file_name());
+    let rules = git::rules_for(hidden.filter(|name| layout.jail.deny_list().denies(name)));
+    tree.extend(rules.map(|rules| (git::RULES.into(), What::File(rules))));
     for (name, real) in system.links.iter().chain(&layout.aliases) {
         if !is_under(name, &shared) && !tree.keys().any(|other| other.starts_with(name)) {
             tree.insert(name.clone(), What::Link(c_string(real)));
@@ -73,13 +76,7 @@ pub(super) fn plan(
         tree.iter().filter(|(_, what)| matches!(what, What::Link(_))).map(|(path, _)| path.clone()).collect();
     tree.retain(|path, _| !links.iter().any(|link| path != link && path.starts_with(link)));
 
-    let covers = covers(layout, system, found, &shared);
-    let pins = pins(layout, covers.keys().chain(tree.keys()));
-    if covers.len() + pins.len() > MAX_COVERS {
-        let advice =
-            format!("it holds over {MAX_COVERS} paths to hide; remove some or shorten the deny list");
-        return Err(SandboxError::path(&layout.workspace, advice));
-    }
+    let pins = pins(layout, covers.keys().chain(tree.keys()), covers.len())?;
 
     // A folder cannot be renamed while anything in the namespace is mounted on it, even out of sight.
     // So pins go on first, deepest first, and a second copy of the writable folders goes over them.
@@ -115,50 +112,23 @@ fn private_parts(layout: &Layout, fresh_proc: bool) -> BTreeMap<PathBuf, What> {
     parts
 }
 
-/// The paths to freeze or hide, less those that lie beneath a hidden one.
-fn covers(layout: &Layout, system: &System, found: Found, shared: &[&Path]) -> BTreeMap<PathBuf, What> {
-    let existing = |path: &PathBuf| path.canonicalize().ok();
-    // With commits allowed, the workspace's own `.git` is among the writable folders.
-    let git = found.git.into_iter().filter(|git| !layout.writable.contains(git));
-    let git = git.flat_map(|git| [existing(&git), Some(git)]).flatten();
-    let frozen = beneath(layout.read_only.iter().filter_map(existing), &layout.writable);
-    let frozen = git.chain(frozen).filter(|path| layout.is_writable(path));
-
-    let secrets = system.secrets.iter().filter(|secret| !shared.contains(&secret.as_path()));
-    let masked = beneath(layout.masked.iter().filter_map(existing), shared);
-    let masked = masked.chain(secrets.filter(|secret| secret.exists()).cloned());
-    let hidden = masked.filter(|path| is_under(path, shared)).chain(found.denied);
-
-    let mut covers: BTreeMap<_, _> = frozen.map(|path| (path, What::Freeze)).collect();
-    covers.extend(hidden.map(|path| (path, What::Hide)));
-    let mut last_hidden: Option<PathBuf> = None;
-    covers.retain(|path, what| {
-        let is_reachable = !last_hidden.as_ref().is_some_and(|hidden| path.starts_with(hidden));
-        if is_reachable && matches!(what, What::Hide) {
-            last_hidden = Some(path.clone());
-        }
-        is_reachable
-    });
-    covers
-}
-
-/// Each of `paths`, along with those of `roots` that lie beneath it.
-fn beneath(
-    paths: impl Iterator<Item = PathBuf>,
-    roots: impl IntoIterator<Item = impl AsRef<Path>> + Copy,
-) -> impl Iterator<Item = PathBuf> {
-    paths.flat_map(move |path| {
-        let roots = roots.into_iter().map(|root| root.as_ref().to_owned());
-        let mut all: Vec<_> = roots.filter(|root| root.starts_with(&path)).collect();
-        all.push(path);
-        all
-    })
-}
-
 /// The folders that a command could otherwise rename, carrying one of `paths` away from its rule.
-fn pins<'a>(layout: &Layout, paths: impl Iterator<Item = &'a PathBuf>) -> BTreeSet<PathBuf> {
+fn pins<'a>(
+    layout: &Layout,
+    paths: impl Iterator<Item = &'a PathBuf>,
+    covers: usize,
+) -> Result<BTreeSet<PathBuf>, SandboxError> {
     let is_movable = |folder: &&Path| layout.is_writable(folder) && !layout.writable.contains(*folder);
-    paths.flat_map(|path| path.ancestors().skip(1).filter(is_movable)).map(Path::to_owned).collect()
+    let mut pins = BTreeSet::new();
+    for path in paths {
+        for folder in path.ancestors().skip(1).filter(is_movable) {
+            if !pins.insert(folder.to_owned()) {
+                break;
+            }
+        }
+        check_count(layout, covers + pins.len())?;
+    }
+    Ok(pins)
 }
 
 fn is_under(path: &Path, roots: &[&Path]) -> bool {

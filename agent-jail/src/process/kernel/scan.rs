@@ -5,12 +5,16 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
+use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 use std::{fmt, io};
 
 use rustix::fs::{AtFlags, Stat, statat};
 
+use super::covers::check_count;
+use super::visit::Visit;
+use crate::process::SandboxError;
 use crate::process::layout::Layout;
 
 /// Timestamps are coarse, so a listing is reused only if its folder was this old when it was made.
@@ -52,22 +56,33 @@ impl From<Stat> for Stamp {
 }
 
 impl Scanner {
-    pub fn scan(&mut self, layout: &Layout) -> Found {
+    pub fn scan(&mut self, visit: &mut Visit<'_>) -> Result<Found, SandboxError> {
+        let layout = visit.layout;
         let now = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |now| now.as_secs() as i64);
         let (mut found, mut pending) = (Found::default(), vec![&mut self.0]);
         while let Some(folder) = pending.pop() {
             match folder.refresh(layout, now) {
                 Ok(()) => {
+                    check_count(layout, found.denied.len() + found.git.len() + folder.denied.len())?;
                     found.denied.extend(folder.denied.iter().map(|name| folder.path(layout).join(name)));
                     found.git.extend(folder.has_git.then(|| folder.path(layout).join(".git")));
                     pending.extend(&mut folder.folders);
                 }
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error)
+                    if error.kind() == io::ErrorKind::PermissionDenied
+                        && visit.unlock(&folder.path(layout)) =>
+                {
+                    pending.push(folder);
+                }
+                Err(error) if folder.route == "." => {
+                    return Err(SandboxError::path(&layout.workspace, error));
+                }
                 // What cannot be searched is hidden whole, or `chmod 0` would slip a secret past the scan.
                 Err(_) => found.denied.push(folder.path(layout)),
             }
         }
-        found
+        Ok(found)
     }
 }
 
@@ -103,12 +118,17 @@ impl Folder {
         self.stamp = None;
         let mut known: HashMap<_, _> = self.folders.drain(..).map(|it| (it.route.clone(), it)).collect();
         let mut fresh = Self::at(self.route.clone());
+        let is_masked = |entry: &DirEntry| {
+            !layout.masked.is_empty()
+                && entry.file_type().is_ok_and(|kind| kind.is_dir())
+                && layout.masked.contains(&entry.path())
+        };
         for entry in self.path(layout).read_dir()? {
             let entry = entry?;
             let name = entry.file_name();
             if name == ".git" {
                 fresh.has_git = true;
-            } else if layout.jail.deny_list().denies(&name) {
+            } else if layout.jail.deny_list().denies(&name) || is_masked(&entry) {
                 fresh.denied.push(name);
             } else if entry.file_type().map_or(true, |kind| kind.is_dir()) {
                 let route = Path::new(&self.route).components().as_path().join(name).join(".").into();

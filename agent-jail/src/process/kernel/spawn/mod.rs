@@ -22,9 +22,9 @@ use rustix::fs::{AtFlags, Mode, OFlags, open, statat};
 use rustix::io::{Errno, write};
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 use rustix::pipe::{PipeFlags, pipe_with};
-use rustix::process::{self, Pid, PidfdFlags, Resource, Signal, WaitOptions};
+use rustix::process::{self, Pid, PidfdFlags, RawPid, Resource, Signal, WaitOptions};
 
-pub(super) use self::root::COVER;
+pub(super) use self::root::{COVER, locate};
 pub(super) use self::sys::landlock_abi;
 use self::sys::{Stack, Strings};
 use super::PidNamespace;
@@ -130,36 +130,41 @@ impl From<Failure<'_>> for SandboxError {
 /// What the children leave for the host. The first shares its descriptors, in order to open these.
 #[derive(Default)]
 struct Started {
-    init: Option<Pid>,
-    command: Option<Pid>,
+    /// These two are 0 until there is a child to reap.
+    init: RawPid,
+    command: RawPid,
     proc: Option<OwnedFd>,
     listener: Option<OwnedFd>,
 }
 
 pub(super) fn start(plan: &Plan<'_>) -> Result<(Tree, Option<TcpListener>), SandboxError> {
-    let mut started = Started::default();
+    // Declared first, so that they outlast any child that has to be killed below.
+    let (mut stack, mut inner_stack, mut started) = (Stack::new(), Stack::new(), Started::default());
+    let (lifeline, held);
     let mut namespace = None;
     let outcome = match &plan.isolation {
         // SAFETY: `confine::command` only makes system calls.
-        None => unsafe { sys::vfork(0, &mut Stack::new(), &mut started.command, || confine::command(plan)) },
+        None => unsafe { sys::vfork(0, &mut stack, &mut started.command, || confine::command(plan)) },
         Some(isolation) => {
-            let (lifeline, held) = pipe_with(PipeFlags::CLOEXEC).step("create a pipe")?;
+            (lifeline, held) = pipe_with(PipeFlags::CLOEXEC).step("create a pipe")?;
             let flags = libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWNET | libc::CLONE_NEWIPC;
-            let (mut first, mut stack) = (None, Stack::new());
-            let job = || enter(plan, isolation, &lifeline, &mut stack, &mut started);
+            let mut first = 0;
+            let job = || enter(plan, isolation, &lifeline, &mut inner_stack, &mut started);
             // SAFETY: `enter` only makes system calls.
-            let outcome =
-                unsafe { sys::vfork(flags | libc::CLONE_FILES, &mut Stack::new(), &mut first, job) };
-            let _ = first.map(|first| reap(first, WaitOptions::empty()));
-            namespace =
-                started.init.map(|init| PidNamespace { init, proc: started.proc.take(), _lifeline: held });
-            outcome
+            let outcome = unsafe { sys::vfork(flags | libc::CLONE_FILES, &mut stack, &mut first, job) };
+            let status = Pid::from_raw(first).and_then(|first| reap(first, WaitOptions::empty()).ok()?);
+            let proc = started.proc.take();
+            namespace = Pid::from_raw(started.init).map(|init| PidNamespace { init, proc, _lifeline: held });
+            // If it was killed, the child that it waited for is still running in the host's memory.
+            let has_finished = status.is_some_and(|status| status.exited());
+            outcome.and(has_finished.then_some(()).ok_or(Errno::SRCH).step("finish the set-up"))
         }
     };
-    let leader = outcome.and_then(|()| started.command.ok_or(Errno::SRCH).step("finish the set-up"));
+    let command = Pid::from_raw(started.command);
+    let leader = outcome.and_then(|()| command.ok_or(Errno::SRCH).step("finish the set-up"));
     let leader = leader.inspect_err(|_| {
         // PID 1 cannot finish exiting while the command is a zombie.
-        if let Some(command) = started.command {
+        if let Some(command) = command {
             let _ = process::kill_process(command, Signal::KILL);
             let _ = reap(command, WaitOptions::empty());
         }
@@ -198,7 +203,7 @@ fn enter<'a>(
     };
     // PID 1 gets descriptors of its own. In the host's table, another thread's child could copy one and so
     // keep a mount busy.
-    // SAFETY: the job only makes system calls.
+    // SAFETY: the job only makes system calls, and `start` reaps the child before it frees anything.
     unsafe { sys::vfork(libc::CLONE_PARENT, stack, &mut started.init, init) }?;
     // A child that is killed reports no failure.
     is_built.then_some(()).ok_or(Errno::SRCH).step("build the root")?;
@@ -207,6 +212,6 @@ fn enter<'a>(
     let proc = open(c"/proc", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).step("open /proc")?;
     started.proc =
         Some(proc).filter(|proc| matches!(statat(proc, c"self", AtFlags::empty()), Err(Errno::NOENT)));
-    // SAFETY: the job only makes system calls.
+    // SAFETY: the job only makes system calls, and `start` reaps the child before it frees anything.
     unsafe { sys::vfork(libc::CLONE_PARENT, stack, &mut started.command, || confine::command(plan)) }
 }

@@ -46,9 +46,13 @@ pub(super) fn build(mounts: &[Mount]) -> Outcome<'_> {
 
 fn create_placeholders(root: BorrowedFd<'_>) -> Result<()> {
     create(root, HIDDEN_FOLDER, true)?;
-    let (folder, name) = create_parents(root, HIDDEN_FILE)?;
-    let file = fs::openat(folder, name, OFlags::CREATE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::RUSR)?;
-    write(file, NOTICE).map(drop)
+    create_file(root, HIDDEN_FILE, NOTICE)
+}
+
+fn create_file(root: BorrowedFd<'_>, path: &CStr, content: &[u8]) -> Result<()> {
+    let (folder, name) = create_parents(root, path)?;
+    let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
+    write(fs::openat(folder, name, flags, Mode::RUSR)?, content).map(drop)
 }
 
 fn apply(root: BorrowedFd<'_>, target: &CStr, what: &What) -> Result<()> {
@@ -64,6 +68,7 @@ fn apply(root: BorrowedFd<'_>, target: &CStr, what: &What) -> Result<()> {
             let (folder, name) = create_parents(root, target)?;
             unless_present(fs::symlinkat(destination, folder, name))
         }
+        What::File(content) => create_file(root, target, content.as_bytes()),
         What::Freeze => {
             let target = inside(root, target)?;
             attach(copy(&target, Access::Read)?, target)
@@ -111,7 +116,7 @@ fn attach(tree: impl AsFd, target: OwnedFd) -> Result<()> {
 }
 
 /// Opens a handle that only names a file. A link at the end is opened itself; any other is an error.
-pub(super) fn locate(folder: impl AsFd, path: impl rustix::path::Arg) -> Result<OwnedFd> {
+pub(in crate::process::kernel) fn locate(folder: impl AsFd, path: impl rustix::path::Arg) -> Result<OwnedFd> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     fs::openat2(folder, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
 }

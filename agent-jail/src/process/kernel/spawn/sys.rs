@@ -3,11 +3,11 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_long, c_void};
 use std::mem::{MaybeUninit, zeroed};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
-use std::ptr::{null, null_mut};
+use std::ptr::{from_mut, null, null_mut};
 
 use rustix::io::{Errno, Result};
 use rustix::mount::MountAttrFlags;
-use rustix::process::Pid;
+use rustix::process::RawPid;
 
 use super::{Outcome, Step};
 
@@ -31,15 +31,16 @@ impl Stack {
 
 /// Runs `job` in a new process that shares this one's memory, until it executes a program or returns.
 ///
-/// `pid` is set whenever there is a child to reap.
+/// The kernel sets `pid` before the child runs, so it is known even if the caller is killed while it waits.
 ///
 /// # Safety
 ///
-/// `job` must not allocate, lock or panic: it can be killed at any point, in the host's memory.
+/// `job` must not allocate, lock or panic: it can be killed at any point, in the host's memory. If the caller
+/// is itself such a child, what `job` borrows must outlive the process in `pid`.
 pub(super) unsafe fn vfork<'a>(
     flags: c_int,
     stack: &mut Stack,
-    pid: &mut Option<Pid>,
+    pid: &mut RawPid,
     mut job: impl FnMut() -> Outcome<'a>,
 ) -> Outcome<'a> {
     extern "C" fn run(job: *mut c_void) -> c_int {
@@ -50,7 +51,7 @@ pub(super) unsafe fn vfork<'a>(
     let mut outcome = Ok(());
     let mut entry: &mut dyn FnMut() = &mut || outcome = job();
     let top = stack.0.as_mut_ptr_range().end.cast();
-    let flags = flags | libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+    let flags = flags | libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_PARENT_SETTID | libc::SIGCHLD;
     // SAFETY: the stack is aligned and exclusively borrowed, and `CLONE_VFORK` suspends this thread until
     // the child is done with it and with `entry`. Signals stay blocked in the child until it has reset
     // their handlers, so none of the host's runs there. A zeroed signal set is a valid one.
@@ -58,25 +59,26 @@ pub(super) unsafe fn vfork<'a>(
         let (mut all, mut before) = (zeroed(), zeroed());
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let child = check(libc::clone(run, top, flags, (&raw mut entry).cast()));
+        let child = check(libc::clone(run, top, flags, (&raw mut entry).cast(), from_mut(pid)));
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut());
         child
     };
     let step = if flags & libc::CLONE_NEWUSER == 0 { "start a process" } else { "create namespaces" };
-    *pid = Pid::from_raw(child.step(step)? as c_int);
-    outcome
+    child.step(step).and(outcome)
 }
 
 /// Gives every signal its default action, and unblocks it. Ignoring `SIGCHLD` reaps orphans.
 pub(super) fn reset_signals(ignore_children: bool) {
-    // SAFETY: no handler is installed, a child has its own table of them, and a zeroed set is empty.
-    unsafe {
-        for signal in 1..=libc::SIGRTMAX() {
-            let ignored = ignore_children && signal == libc::SIGCHLD;
-            libc::signal(signal, if ignored { libc::SIG_IGN } else { libc::SIG_DFL });
-        }
-        libc::pthread_sigmask(libc::SIG_SETMASK, &zeroed(), null_mut());
+    const SIGNALS: c_int = 64;
+    for signal in 1..=SIGNALS {
+        let ignored = ignore_children && signal == libc::SIGCHLD;
+        // The kernel's `struct sigaction`. The C library's wrapper takes a lock for `SIGABRT`.
+        let action = [if ignored { libc::SIG_IGN } else { libc::SIG_DFL }, 0, 0, 0];
+        // SAFETY: the kernel only reads `action`, which installs no handler, and a child has its own table.
+        unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, &action, null::<u8>(), SIGNALS as usize / 8) };
     }
+    // SAFETY: a zeroed set is empty.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &zeroed(), null_mut()) };
 }
 
 /// A null-terminated array of C strings.

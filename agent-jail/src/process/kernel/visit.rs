@@ -1,0 +1,65 @@
+//! Looks through the agent's folders with the rights that a command has, or can give itself.
+//!
+//! A command has no capabilities, and it can `chmod` its way into a folder that an earlier one locked.
+
+use std::collections::BTreeMap;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{CWD, Mode, chmod, fstat};
+use rustix::io::Result;
+use rustix::process::{getegid, geteuid};
+use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
+
+use super::spawn::locate;
+use crate::process::layout::Layout;
+
+const SEARCH: Mode = Mode::RUSR.union(Mode::XUSR);
+
+/// Dropping this gives the folders their modes back, and the calling thread its capabilities.
+pub(super) struct Visit<'a> {
+    pub layout: &'a Layout,
+    capabilities: CapabilitySets,
+    unlocked: BTreeMap<PathBuf, Mode>,
+}
+
+impl<'a> Visit<'a> {
+    pub fn begin(layout: &'a Layout) -> Result<Self> {
+        let capabilities = capabilities(None)?;
+        set_capabilities(None, CapabilitySets { effective: CapabilitySet::empty(), ..capabilities })?;
+        Ok(Self { layout, capabilities, unlocked: BTreeMap::new() })
+    }
+
+    /// Makes a locked folder searchable, once. If it cannot, the caller must hide the folder whole.
+    pub fn unlock(&mut self, folder: &Path) -> bool {
+        let is_new = self.layout.is_writable(folder) && !self.unlocked.contains_key(folder);
+        let Some((handle, mode)) = is_new.then(|| own(folder)).flatten() else { return false };
+        self.unlocked.insert(folder.to_owned(), mode);
+        set_mode(&handle, mode | SEARCH).is_ok()
+    }
+}
+
+impl Drop for Visit<'_> {
+    fn drop(&mut self) {
+        for (folder, before) in self.unlocked.iter().rev() {
+            // A running command may have changed it since.
+            if let Some((handle, _)) = own(folder).filter(|(_, mode)| *mode == *before | SEARCH) {
+                let _ = set_mode(&handle, *before);
+            }
+        }
+        let _ = set_capabilities(None, self.capabilities);
+    }
+}
+
+/// The set-up passes through a locked folder only if both its owner and its group are in the user namespace.
+fn own(folder: &Path) -> Option<(OwnedFd, Mode)> {
+    let handle = locate(CWD, folder).ok()?;
+    let stat = fstat(&handle).ok()?;
+    let is_ours = (stat.st_uid, stat.st_gid) == (geteuid().as_raw(), getegid().as_raw());
+    is_ours.then(|| (handle, Mode::from_raw_mode(stat.st_mode)))
+}
+
+/// `fchmod` refuses a handle that only names a file.
+fn set_mode(handle: &OwnedFd, mode: Mode) -> Result<()> {
+    chmod(format!("/proc/self/fd/{}", handle.as_raw_fd()), mode)
+}
