@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 
-use super::{Access, Capability, Rejection, Site, Work, plain, require_relative};
+use super::{Access, Capability, Rejection, Site, Work, require_relative};
 
 /// A change to the code in the workspace. It is done when there is a diff and the host's tests pass.
 ///
@@ -19,7 +19,6 @@ use super::{Access, Capability, Rejection, Site, Work, plain, require_relative};
 pub struct CodeChange {
     task: String,
     tests: Vec<(PathBuf, Vec<OsString>)>,
-    protected: Vec<PathBuf>,
     access: Access,
 }
 
@@ -29,7 +28,7 @@ impl CodeChange {
 
     /// A task that any change at all completes, until it is given a test.
     pub fn new(task: impl Into<String>) -> Self {
-        Self { task: task.into(), tests: Vec::new(), protected: Vec::new(), access: Access::write() }
+        Self { task: task.into(), tests: Vec::new(), access: Access::write() }
     }
 
     /// Adds a command that must succeed afterwards. `program` is an absolute path.
@@ -43,11 +42,12 @@ impl CodeChange {
         self
     }
 
-    /// Rejects work that changes this file or folder. Protect the tests, or rewriting them will pass.
+    /// Rejects work that changes this file or folder, and makes it read-only to every program, tests included.
+    ///
+    /// Protect the tests and whatever starts them, or rewriting them will pass.
     #[must_use]
-    pub fn with_protected(mut self, path: impl AsRef<Path>) -> Self {
-        self.protected.push(plain(path.as_ref()));
-        self
+    pub fn with_protected(self, path: impl AsRef<Path>) -> Self {
+        Self { access: self.access.with_read_only_path(path), ..self }
     }
 
     /// Leaves a path, such as a build folder, out of the diff.
@@ -73,24 +73,25 @@ impl Capability for CodeChange {
         for (program, args) in &self.tests {
             prompt += &format!("\nThis must succeed afterwards: {program:?} with the arguments {args:?}.");
         }
-        for path in &self.protected {
+        for path in self.access.read_only_paths() {
             prompt += &format!("\nDo not change {path:?}.");
         }
         prompt
     }
 
-    async fn prepare(&self, _: &dyn Site) -> Result<(), Rejection> {
+    async fn prepare(&self, site: &dyn Site) -> Result<(), Rejection> {
         if self.task.trim().is_empty() {
             return Err(Rejection::new("the task is empty; say what to change"));
         }
         if let Some((program, _)) = self.tests.iter().find(|(program, _)| !program.is_absolute()) {
             return Err(Rejection(format!("name the test program {program:?} by its absolute path")));
         }
-        for path in &self.protected {
+        for path in self.access.read_only_paths() {
             require_relative(path)?;
             if !self.access.tracks(path) {
                 return Err(Rejection(format!("{path:?} is untracked, so it cannot be protected")));
             }
+            require_no_link(path, site).await?;
         }
         Ok(())
     }
@@ -99,9 +100,12 @@ impl Capability for CodeChange {
         if work.changes.is_empty() {
             return Err(Rejection::new("no file was changed"));
         }
-        let mut changed = work.changes.iter().map(|change| &change.path);
-        if let Some(path) = changed.find(|path| self.protected.iter().any(|kept| path.starts_with(kept))) {
-            return Err(Rejection(format!("{path:?} is protected, and was changed")));
+        for path in self.access.read_only_paths() {
+            // A change above it is a link or the like, in place of one of its folders.
+            let mut changed = work.changes.iter().map(|change| &change.path);
+            if let Some(path) = changed.find(|it| it.starts_with(path) || path.starts_with(it)) {
+                return Err(Rejection(format!("{path:?} is protected, and was changed")));
+            }
         }
         for (program, args) in &self.tests {
             if let Some(failure) = site.run(program, args).await?.failure() {
@@ -110,4 +114,14 @@ impl Capability for CodeChange {
         }
         Ok(())
     }
+}
+
+/// Changes are listed under their real paths, so none would ever match.
+async fn require_no_link(path: &Path, site: &dyn Site) -> Result<(), Rejection> {
+    for step in path.ancestors().filter(|step| step.file_name().is_some()) {
+        if let Some(real) = site.resolve(step).await.ok().filter(|real| real != step) {
+            return Err(Rejection(format!("{step:?} passes through a link; protect {real:?} instead")));
+        }
+    }
+    Ok(())
 }

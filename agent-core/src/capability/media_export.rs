@@ -4,58 +4,15 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Access, Capability, Probe, Rejection, Site, Work, plain, require_relative};
+use super::{
+    Access, Capability, Change, ChangeKind, MediaFormat, Probe, Rejection, Site, Work, plain,
+    require_relative,
+};
 
 /// Encoders pad the end, and cut only between frames.
 const SLACK_SECONDS: f64 = 0.5;
-
-/// A container with its codecs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum MediaFormat {
-    /// H.264 video, with AAC audio if the input has sound.
-    Mp4,
-    /// VP9 video, with Opus audio if the input has sound.
-    Webm,
-    /// 16-bit PCM audio.
-    Wav,
-    /// MP3 audio.
-    Mp3,
-    /// FLAC audio.
-    Flac,
-}
-
-impl MediaFormat {
-    /// The container, as ffprobe names it.
-    pub fn container(self) -> &'static str {
-        self.names().0
-    }
-
-    /// The video codec, as ffprobe names it, unless the format is for audio.
-    pub fn video_codec(self) -> Option<&'static str> {
-        self.names().1
-    }
-
-    /// The audio codec, as ffprobe names it.
-    pub fn audio_codec(self) -> &'static str {
-        self.names().2
-    }
-
-    fn names(self) -> (&'static str, Option<&'static str>, &'static str) {
-        match self {
-            Self::Mp4 => ("mp4", Some("h264"), "aac"),
-            Self::Webm => ("webm", Some("vp9"), "opus"),
-            Self::Wav => ("wav", None, "pcm_s16le"),
-            Self::Mp3 => ("mp3", None, "mp3"),
-            Self::Flac => ("flac", None, "flac"),
-        }
-    }
-
-    /// The track that an input must have.
-    fn main_track(self) -> &'static str {
-        if self.video_codec().is_some() { "video" } else { "audio" }
-    }
-}
+/// Enough for a container to have named itself.
+const HEAD_BYTES: usize = 64;
 
 /// A media file converted to a new one. It is done when that file exists and probes as asked.
 ///
@@ -139,7 +96,7 @@ impl MediaExport {
     async fn check_paths(&self, site: &dyn Site) -> Result<(), Rejection> {
         site.read(&self.input, 0).await?;
         if let Some(folder) = self.output.parent().filter(|folder| folder.file_name().is_some())
-            && site.read(folder, 0).await.is_err_and(|error| error.kind() == ErrorKind::NotFound)
+            && site.resolve(folder).await.is_err_and(|error| error.kind() == ErrorKind::NotFound)
         {
             return Err(Rejection(format!("the folder {folder:?} does not exist; create it first")));
         }
@@ -159,9 +116,12 @@ impl MediaExport {
     }
 
     /// The first way in which `output` is not what was asked.
-    fn fault(&self, input: &Probe, output: &Probe) -> Option<String> {
-        if !output.is_container(self.format.container()) {
-            return Some(format!("is {}, not {}", output.container(), self.format.container()));
+    fn fault(&self, input: &Probe, output: &Probe, head: &[u8]) -> Option<String> {
+        let wanted = self.format.container();
+        let other =
+            if output.is_container(wanted) { self.format.lookalike(head) } else { Some(output.container()) };
+        if let Some(other) = other {
+            return Some(format!("is {other}, not {wanted}"));
         }
         let audio = input.track("audio").map(|_| self.format.audio_codec());
         for (kind, wanted) in [("video", self.format.video_codec()), ("audio", audio)] {
@@ -224,16 +184,18 @@ impl Capability for MediaExport {
     }
 
     async fn check(&self, work: &Work, site: &dyn Site) -> Result<(), Rejection> {
-        let changed = |path: &Path| work.changes.iter().any(|change| change.path == path);
-        if !changed(&self.output) {
+        // A link to a file that was there already is no export.
+        let made = site.resolve(&self.output).await.map(|real| Change::new(real, ChangeKind::Added));
+        if !made.is_ok_and(|made| work.changes.contains(&made)) {
             return Err(Rejection(format!("{:?} was not made", self.output)));
         }
-        if changed(&self.input) {
+        let source = site.resolve(&self.input).await?;
+        if work.changes.iter().any(|change| change.path == source || self.input.starts_with(&change.path)) {
             return Err(Rejection(format!("the input {:?} was changed", self.input)));
         }
         let (input, output) = (self.probe(&self.input, site).await?, self.probe(&self.output, site).await?);
         self.admit(&input)?;
-        self.fault(&input, &output)
+        self.fault(&input, &output, &site.read(&self.output, HEAD_BYTES).await?)
             .map_or(Ok(()), |fault| Err(Rejection(format!("{:?} {fault}", self.output))))
     }
 }

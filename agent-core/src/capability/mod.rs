@@ -35,6 +35,7 @@
 
 mod code_change;
 mod media_export;
+mod media_format;
 mod probe;
 mod reading;
 mod site;
@@ -46,7 +47,8 @@ use std::path::{Component, Path, PathBuf};
 use async_trait::async_trait;
 
 pub use code_change::CodeChange;
-pub use media_export::{MediaExport, MediaFormat};
+pub use media_export::MediaExport;
+pub use media_format::MediaFormat;
 pub use probe::Probe;
 pub use site::{Change, ChangeKind, Ran, Site, Work};
 pub use sourced_report::SourcedReport;
@@ -85,12 +87,13 @@ impl dyn Capability {
 pub struct Access {
     writes: bool,
     untracked: Vec<PathBuf>,
+    read_only: Vec<PathBuf>,
 }
 
 impl Access {
     /// The workspace is only read.
     pub fn read() -> Self {
-        Self { writes: false, untracked: Vec::new() }
+        Self { writes: false, untracked: Vec::new(), read_only: Vec::new() }
     }
 
     /// The workspace is changed, and the changes are part of the [`Work`].
@@ -103,6 +106,20 @@ impl Access {
     pub fn with_untracked(mut self, path: impl AsRef<Path>) -> Self {
         self.untracked.push(plain(path.as_ref()));
         self
+    }
+
+    /// Keeps the programs of the provider and of the check from changing a path, if it exists.
+    ///
+    /// Tools in the host's process can still change it, so look for it among the changes too.
+    #[must_use]
+    pub fn with_read_only_path(mut self, path: impl AsRef<Path>) -> Self {
+        self.read_only.push(plain(path.as_ref()));
+        self
+    }
+
+    /// The paths that programs may not change, relative to the workspace.
+    pub fn read_only_paths(&self) -> impl Iterator<Item = &Path> {
+        self.read_only.iter().map(PathBuf::as_path)
     }
 
     /// Whether the workspace is changed.

@@ -1,10 +1,11 @@
 //! What a provider's tool calls show it to have read.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::Site;
 use crate::event::{Event, EventKind, ToolKind};
 
 /// Lines are compared by their start, because tools and events cut long ones.
@@ -19,11 +20,13 @@ struct Reading<'a> {
     kind: ToolKind,
     input: &'a Value,
     input_text: String,
+    /// The real path that a tool for reading files was given, or an empty one if there is none such.
+    file: Option<PathBuf>,
     output: &'a str,
 }
 
 impl<'a> Readings<'a> {
-    pub(super) fn of(events: &'a [Event]) -> Self {
+    pub(super) async fn of(events: &'a [Event], site: &dyn Site) -> Self {
         let (mut open, mut done) = (HashMap::new(), Vec::new());
         for event in events {
             match event.kind() {
@@ -32,7 +35,14 @@ impl<'a> Readings<'a> {
                 }
                 EventKind::ToolResult { call_id, ok, output, .. } => {
                     if let Some((kind, input)) = open.remove(call_id).filter(|_| *ok) {
-                        done.push(Reading { kind, input, input_text: input.to_string(), output });
+                        let file = match input["path"].as_str().or(input["file_path"].as_str()) {
+                            Some(path) if kind == ToolKind::FileRead => {
+                                Some(site.resolve(path.as_ref()).await.unwrap_or_default())
+                            }
+                            _ => None,
+                        };
+                        let input_text = input.to_string().replace("\\n", " ");
+                        done.push(Reading { kind, input, input_text, file, output });
                     }
                 }
                 _ => {}
@@ -42,19 +52,18 @@ impl<'a> Readings<'a> {
     }
 
     pub(super) fn fetched(&self, url: &str) -> bool {
-        let page = |url: &str| url.split('#').next().unwrap_or(url).trim_end_matches('/').to_owned();
-        self.0.iter().any(|reading| {
-            // To `web_fetch` an error page is a result like any other, under a header that gives its status.
-            let status = reading.output.lines().take(2).find_map(|line| line.strip_prefix("Status: "));
-            reading.kind == ToolKind::Web
-                && reading.input["url"].as_str().is_some_and(|asked| page(asked) == page(url))
-                && status.is_none_or(|status| status.starts_with('2'))
+        self.0.iter().filter(|reading| reading.kind == ToolKind::Web).any(|reading| {
+            // `web_fetch` begins with where redirects led and the status, as an error page is a result to it.
+            let header = |name| reading.output.lines().take(2).find_map(|line| line.strip_prefix(name));
+            let status = header("Status: ");
+            let mut urls = reading.input["url"].as_str().into_iter().chain(status.and(header("URL: ")));
+            urls.any(|fetched| page(fetched) == page(url)) && status.is_none_or(|code| code.starts_with('2'))
         })
     }
 
     /// Whether some call named the file and showed a line of its `content`, after a line number or the like.
-    pub(super) fn showed(&self, path: &Path, content: &str) -> bool {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
+    pub(super) fn showed(&self, cited: &str, real: &Path, content: &str) -> bool {
+        let names = |text: &str| mentions(text, cited) || mentions(text, &real.to_string_lossy());
         let content = content.trim_start_matches('\u{feff}');
         let mut lines: HashSet<&str> = content.lines().map(start).filter(|line| !line.is_empty()).collect();
         let telling = lines.iter().map(|line| line.len()).max().unwrap_or(0).min(TELLING_BYTES);
@@ -62,9 +71,33 @@ impl<'a> Readings<'a> {
         let is_ours = |line: &str| line.char_indices().any(|(at, _)| lines.contains(start(&line[at..])));
         self.0
             .iter()
-            .filter(|reading| reading.input_text.contains(&*name) || reading.output.contains(&*name))
+            .filter(|reading| match &reading.file {
+                Some(file) => file == real,
+                None => names(&reading.input_text) || names(reading.output),
+            })
             .any(|reading| reading.output.lines().any(is_ours))
     }
+}
+
+/// `url` without what makes no other page of it.
+pub(super) fn page(url: &str) -> &str {
+    url.split('#').next().unwrap_or(url).trim_end_matches('/')
+}
+
+/// Whether `text` holds `path`, in full or as seen from one of its folders. Namesakes often share a line.
+fn mentions(text: &str, path: &str) -> bool {
+    let in_name = |letter: char| letter.is_alphanumeric() || "._-[]$~".contains(letter);
+    let in_path = |letter: char| letter == '/' || in_name(letter);
+    let ends_with =
+        |whole: &str, end: &str| whole.strip_suffix(end).is_some_and(|rest| !rest.ends_with(in_name));
+    text.match_indices(path.rsplit('/').next().unwrap_or(path)).any(|(at, name)| {
+        let end = at + name.len();
+        !text[end..].starts_with(in_path) && {
+            let written = &text[text[..at].trim_end_matches(in_path).len()..end];
+            ends_with(path, written.rsplit("./").next().unwrap_or(written))
+                || written.starts_with(['/', '$', '~']) && ends_with(written, path)
+        }
+    })
 }
 
 fn start(line: &str) -> &str {

@@ -16,6 +16,9 @@ pub trait Site: Send + Sync {
     /// Up to `max_bytes` from the start of a regular file. A missing one gives [`io::ErrorKind::NotFound`].
     async fn read(&self, path: &Path, max_bytes: usize) -> io::Result<Vec<u8>>;
 
+    /// The path of a file or folder with every link resolved, as a [`Change`] would spell it.
+    async fn resolve(&self, path: &Path) -> io::Result<PathBuf>;
+
     /// Runs the program at an absolute path in the workspace, with no network and no credentials.
     async fn run(&self, program: &Path, args: &[OsString]) -> io::Result<Ran>;
 }

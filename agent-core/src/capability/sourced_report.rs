@@ -1,9 +1,9 @@
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 
-use super::reading::Readings;
+use super::reading::{Readings, page};
 use super::{Access, Capability, Rejection, Site, Work};
 
 const MAX_SOURCES: usize = 1000;
@@ -49,6 +49,16 @@ impl SourcedReport {
         let next = || Some(&report[starts.next()? + OPENING.len()..*starts.peek().unwrap_or(&report.len())]);
         std::iter::from_fn(next).filter_map(cited).filter(|source| !source.is_empty()).collect()
     }
+
+    fn require_count(&self, count: usize) -> Result<(), Rejection> {
+        if (self.min_sources..=MAX_SOURCES).contains(&count) {
+            return Ok(());
+        }
+        Err(Rejection(format!(
+            "the report cites {count} sources as [source: ...], and must cite from {} to {MAX_SOURCES}",
+            self.min_sources
+        )))
+    }
 }
 
 /// The source that `text` begins with. Brackets may nest, as in `app/[id]/page.tsx`.
@@ -64,7 +74,7 @@ fn cited(text: &str) -> Option<&str> {
     }
     let is_lines = |tail: &str| {
         tail.starts_with(|c: char| c.is_ascii_digit())
-            && tail.chars().all(|c| c.is_ascii_digit() || "-L:".contains(c))
+            && tail.chars().all(|c| c.is_ascii_digit() || "-–,L: ".contains(c))
     };
     let place = source.split_once("#L").or(source.split_once(':')).filter(|(_, tail)| is_lines(tail));
     Some(place.map_or(source, |(path, _)| path).trim_start_matches("./"))
@@ -102,27 +112,23 @@ impl Capability for SourcedReport {
 
     async fn check(&self, work: &Work, site: &dyn Site) -> Result<(), Rejection> {
         let sources = Self::sources(&work.answer);
-        if !(self.min_sources..=MAX_SOURCES).contains(&sources.len()) {
-            return Err(Rejection(format!(
-                "the report cites {} sources as [source: ...], and must cite from {} to {MAX_SOURCES}",
-                sources.len(),
-                self.min_sources
-            )));
-        }
-        let readings = Readings::of(&work.events);
+        self.require_count(sources.len())?;
+        let (readings, mut distinct) = (Readings::of(&work.events, site).await, BTreeSet::new());
         for source in sources {
-            let was_read = if is_url(source) {
-                readings.fetched(source)
+            let (real, was_read) = if is_url(source) {
+                (PathBuf::from(page(source)), readings.fetched(source))
             } else {
-                let content = site.read(Path::new(source), MAX_SOURCE_BYTES).await;
-                let content =
-                    content.map_err(|error| Rejection(format!("a cited source is no file: {error}")))?;
-                readings.showed(Path::new(source), &String::from_utf8_lossy(&content))
+                let no_file = |error| Rejection(format!("a cited source is no file: {error}"));
+                let real = site.resolve(Path::new(source)).await.map_err(no_file)?;
+                let content = site.read(&real, MAX_SOURCE_BYTES).await.map_err(no_file)?;
+                let was_read = readings.showed(source, &real, &String::from_utf8_lossy(&content));
+                (real, was_read)
             };
             if !was_read {
                 return Err(Rejection(format!("the report cites {source:?}, which was never read")));
             }
+            distinct.insert(real);
         }
-        Ok(())
+        self.require_count(distinct.len())
     }
 }

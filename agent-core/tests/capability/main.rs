@@ -38,6 +38,10 @@ impl Site for Fixed {
         Ok(content.bytes().take(max_bytes).collect())
     }
 
+    async fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
+        self.read(path, 0).await.map(|_| path.into())
+    }
+
     async fn run(&self, _: &Path, args: &[OsString]) -> io::Result<Ran> {
         self.results.get(args.last().unwrap()).cloned().ok_or(io::Error::other("cannot start"))
     }

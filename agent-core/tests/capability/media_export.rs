@@ -17,13 +17,14 @@ fn mp4() -> MediaExport {
     MediaExport::new("./in.avi", "out", MediaFormat::Mp4)
 }
 
+fn exported() -> Fixed {
+    Fixed::default().file("in.avi", "").file("out", "....ftypisom")
+}
+
 async fn check(task: MediaExport, output: Value) -> Result<(), Rejection> {
     let input = probe("avi", "10.0", Some(("mpeg4", 480)), Some("mp3"));
-    let site = Fixed::default().result("file:in.avi", 0, input.to_string()).result(
-        "file:out",
-        0,
-        output.to_string(),
-    );
+    let site =
+        exported().result("file:in.avi", 0, input.to_string()).result("file:out", 0, output.to_string());
     task.check(&changed(&["out"]), &site).await
 }
 
@@ -58,7 +59,7 @@ async fn cover_art_is_no_video() {
 
 #[tokio::test]
 async fn the_output_must_be_new_and_the_input_untouched() {
-    let site = Fixed::default().result("file:in.avi", 1, "{}");
+    let site = exported().result("file:in.avi", 1, "{}");
     assert_rejected(mp4().check(&changed(&["other"]), &site).await, "was not made");
     assert_rejected(mp4().check(&changed(&["in.avi", "out"]), &site).await, "input \"in.avi\" was changed");
     assert_rejected(mp4().check(&changed(&["out"]), &site).await, "is not media");

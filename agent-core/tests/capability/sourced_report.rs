@@ -61,6 +61,11 @@ async fn every_source_must_be_real_and_there_must_be_one() {
 async fn a_url_counts_once_it_was_fetched() {
     let (answer, url) = ("[source: https://example.org/a#top]", json!({"url": "https://example.org/a/"}));
     assert_eq!(check(answer, ("web_fetch", url.clone(), true, "URL: x\nStatus: 200\n\nHi")).await, Ok(()));
+    let redirected = "URL: https://example.org/a\nStatus: 200\n\nHi";
+    assert_eq!(
+        check(answer, ("web_fetch", json!({"url": "https://example.org"}), true, redirected)).await,
+        Ok(())
+    );
     for call in [
         ("web_fetch", url.clone(), true, "URL: x\nStatus: 404\n\nGone"),
         ("web_fetch", json!({"url": "https://example.org/ab"}), true, "Hi"),

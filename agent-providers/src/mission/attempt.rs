@@ -35,32 +35,32 @@ impl Attempt<'_> {
             .map_err(|reason| Ending(Refused, format!("{name} declined the task: {reason}")))?;
         self.step("the task's preparation", task.prepare(&site)).await?.map_err(because(Refused))?;
 
-        let (jail, access) = (job.confinement.jail.clone(), task.access());
-        let before = unblock(move || access.writes().then(|| Snapshot::take(jail, access)).transpose());
-        let before = before.await.flatten().map_err(because(Refused))?;
+        let (jail, access, stop) = (job.confinement.jail.clone(), task.access(), job.stop.clone());
+        let before = unblock(move || access.writes().then(|| Snapshot::take(jail, access, stop)).transpose());
+        let before = self.step("the snapshot", before).await?.flatten().map_err(because(Refused))?;
         let performed = self.step(name, adapter.perform(job)).await;
         // Whatever became of the work, the host needs to know what it left behind.
-        let collected = self.collect(before, finished).await;
+        let collected = self.heeding("the comparison", self.collect(before, finished)).await;
         self.judge(performed)?;
-        collected.map_err(because(Failed))?;
+        collected?.map_err(because(Failed))?;
         self.step("the check", task.check(&finished.work, &site)).await?.map_err(because(Rejected))
     }
 
     async fn collect(&self, before: Option<Snapshot>, finished: &mut Finished) -> std::io::Result<()> {
-        let (work, redactor) = (&mut finished.work, self.job.redactor().clone());
+        let (work, redact) = (&mut finished.work, self.job.redaction());
         {
             let mut log = lock(&self.job.log);
-            (work.answer, work.events) =
-                (redactor.redact(&log.answer).into(), std::mem::take(&mut log.calls));
+            (work.answer, work.events) = (redact(&log.answer), std::mem::take(&mut log.calls));
         }
         let Some(before) = before else { return Ok(()) };
-        let compare =
-            move || before.compare().map(|found| (redactor.redact(&found.diff).into_owned(), found));
-        let (diff, found) = unblock(compare).await??;
-        (work.diff, work.changes, finished.receipt.artifacts) = (diff, found.changes, found.artifacts);
-        for artifact in &mut finished.receipt.artifacts {
-            artifact.path = self.job.redactor().redact(&artifact.path).into();
-        }
+        let compare = move || {
+            let mut found = before.compare()?;
+            found.diff = redact(&found.diff);
+            found.artifacts.iter_mut().for_each(|artifact| artifact.path = redact(&artifact.path));
+            std::io::Result::Ok(found)
+        };
+        let found = unblock(compare).await??;
+        (work.diff, work.changes, finished.receipt.artifacts) = (found.diff, found.changes, found.artifacts);
         Ok(())
     }
 
@@ -74,29 +74,41 @@ impl Attempt<'_> {
 
     /// Runs somebody else's code until it ends, panics, is cancelled or runs out of time.
     async fn step<T>(&self, who: &str, future: impl Future<Output = T>) -> Result<T, Ending> {
-        let cancelled = || Ending(Cancelled, "the host cancelled the mission".into());
         if self.job.stop.is_cancelled() {
             return Err(cancelled());
         }
-        let mut future = pin!(guard_future(future));
-        let ending = tokio::select! {
-            biased;
-            () = self.job.stop.cancelled() => cancelled(),
-            () = tokio::time::sleep(self.timeout.saturating_sub(self.started.elapsed())) => {
-                Ending(TimedOut, format!("{who} was still at work after {:?}", self.timeout))
-            }
-            ended = &mut future => {
-                // It may have seen the token first, and ended because of it.
-                return match ended {
-                    _ if self.job.stop.is_cancelled() => Err(cancelled()),
-                    ended => ended.map_err(|panic| Ending(Failed, format!("{who} {panic}"))),
-                };
+        let out_of_grace = async {
+            self.job.stop.cancelled().await;
+            tokio::time::sleep(GRACE).await;
+        };
+        let bounded = async {
+            tokio::select! {
+                ended = guard_future(future) => ended,
+                () = out_of_grace => Err("did not stop".into()),
             }
         };
-        self.job.stop.cancel();
-        let _ = tokio::time::timeout(GRACE, future).await;
+        self.heeding(who, bounded).await?.map_err(|panic| Ending(Failed, format!("{who} {panic}")))
+    }
+
+    /// Runs `future` to its end, and stops the mission if time runs out meanwhile.
+    async fn heeding<T>(&self, who: &str, future: impl Future<Output = T>) -> Result<T, Ending> {
+        let (stop, mut future) = (&self.job.stop, pin!(future));
+        tokio::select! {
+            biased;
+            () = tokio::time::sleep(self.timeout.saturating_sub(self.started.elapsed())) => {}
+            // It may have ended because of the token.
+            ended = &mut future => return if stop.is_cancelled() { Err(cancelled()) } else { Ok(ended) },
+        }
+        let timed_out = Ending(TimedOut, format!("{who} was still at work after {:?}", self.timeout));
+        let ending = if stop.is_cancelled() { cancelled() } else { timed_out };
+        stop.cancel();
+        future.await;
         Err(ending)
     }
+}
+
+fn cancelled() -> Ending {
+    Ending(Cancelled, "the host cancelled the mission".into())
 }
 
 fn because<E: ToString>(status: MissionStatus) -> impl FnOnce(E) -> Ending {

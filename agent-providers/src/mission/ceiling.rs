@@ -44,6 +44,7 @@ impl Ceiling {
             .with_limit(Limit::MemoryMb, profile.memory_mb)
             .with_limit(Limit::CpuSeconds, profile.cpu_seconds)
             .with_limit(Limit::Processes, profile.processes);
+        spec = access.read_only_paths().fold(spec, SandboxSpec::with_read_only_path);
         for path in &profile.read_grants {
             spec = spec.with_read_grant(expand(path, home)?);
         }

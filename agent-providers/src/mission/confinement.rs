@@ -23,7 +23,14 @@ pub(super) type Configure = Arc<dyn Fn(SandboxBuilder) -> SandboxBuilder + Send 
 pub(super) struct Confinement {
     pub jail: Jail,
     configure: Configure,
-    built: Arc<Mutex<Vec<(Purpose, Sandbox)>>>,
+    built: Arc<Mutex<Vec<Built>>>,
+}
+
+struct Built {
+    purpose: Purpose,
+    /// The sandbox's own spec has the host's toolchains added.
+    asked: SandboxSpec,
+    sandbox: Sandbox,
 }
 
 impl Confinement {
@@ -33,14 +40,12 @@ impl Confinement {
 
     /// Programs with the same spec share one sandbox, and so their private folders. This blocks.
     fn sandbox(&self, purpose: Purpose, spec: SandboxSpec) -> Result<Sandbox, SandboxError> {
-        let known =
-            lock(&self.built).iter().find(|(of, built)| (*of, built.spec()) == (purpose, &spec)).cloned();
-        if let Some((_, sandbox)) = known {
-            return Ok(sandbox);
+        if let Some(built) = lock(&self.built).iter().find(|it| it.purpose == purpose && it.asked == spec) {
+            return Ok(built.sandbox.clone());
         }
         // The spec comes last, so that the host's closure cannot replace it by accident.
-        let sandbox = (self.configure)(Sandbox::builder(&self.jail)).spec(spec).build()?;
-        lock(&self.built).push((purpose, sandbox.clone()));
+        let sandbox = (self.configure)(Sandbox::builder(&self.jail)).spec(spec.clone()).build()?;
+        lock(&self.built).push(Built { purpose, asked: spec, sandbox: sandbox.clone() });
         Ok(sandbox)
     }
 
@@ -51,7 +56,7 @@ impl Confinement {
     }
 
     pub fn confined(&self) -> Vec<Confined> {
-        let confined = |(purpose, sandbox): &(Purpose, Sandbox)| Confined {
+        let confined = |Built { purpose, sandbox, .. }: &Built| Confined {
             purpose: *purpose,
             spec: sandbox.spec().clone(),
             report: sandbox.report().clone(),
@@ -84,7 +89,6 @@ pub(super) async fn converse(
 /// The ceiling as values, for a provider that works with tools inside the host's process.
 #[derive(Clone)]
 pub struct Grant {
-    jail: Jail,
     spec: SandboxSpec,
     confinement: Confinement,
 }
@@ -96,20 +100,23 @@ impl Grant {
         // A jail judges names, so a mask inside the workspace hides its name at every depth.
         for mask in spec.masked_paths().map(|mask| jail.root().join(mask)) {
             let real = mask.canonicalize().unwrap_or(mask);
-            if let Some(name) = real.strip_prefix(jail.root()).ok().and_then(Path::file_name) {
+            let name = real.strip_prefix(jail.root()).ok().and_then(Path::file_name);
+            if let Some(name) = name {
                 deny = deny.deny(name.to_string_lossy()).map_err(Failure::new)?;
             }
+            if jail.root().starts_with(&real) || name.is_some_and(|name| !deny.denies(name)) {
+                return Err(Failure::new(format!(
+                    "the jail cannot hide the mask {real:?}, which holds the workspace or is exempt from its deny list"
+                )));
+            }
         }
-        Ok(Self {
-            jail: jail.clone().with_deny_list(deny),
-            spec: spec.clone(),
-            confinement: confinement.clone(),
-        })
+        let confinement = Confinement { jail: jail.clone().with_deny_list(deny), ..confinement.clone() };
+        Ok(Self { spec: spec.clone(), confinement })
     }
 
-    /// The workspace, with the manifest's masks on its deny list.
+    /// The workspace, with the names of the manifest's masks on its deny list. The sandbox has the same jail.
     pub fn jail(&self) -> &Jail {
-        &self.jail
+        &self.confinement.jail
     }
 
     /// Whether the task may change the workspace. If not, offer no tool that writes through the jail.
@@ -131,7 +138,7 @@ impl Grant {
 impl fmt::Debug for Grant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Grant")
-            .field("root", &self.jail.root())
+            .field("root", &self.jail().root())
             .field("spec", &self.spec)
             .finish_non_exhaustive()
     }

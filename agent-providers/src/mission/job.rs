@@ -161,6 +161,12 @@ impl Job {
         }))
     }
 
+    /// Masks every secret that the mission has come to know, in what it keeps or hands back.
+    pub(super) fn redaction(&self) -> impl Fn(&str) -> String + Send + use<> {
+        let (ours, theirs) = (self.redactor.clone(), lock(&self.log).tools_redactor.clone());
+        move |text| theirs.redact(&ours.redact(text)).into_owned()
+    }
+
     fn overreach(&self, excess: String) -> Failure {
         lock(&self.log).overreach.get_or_insert_with(|| excess.clone());
         Failure::new(excess)

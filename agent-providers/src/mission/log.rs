@@ -2,6 +2,7 @@
 
 use agent_core::event::{Event, EventKind, MAX_PAYLOAD_BYTES, Phase};
 use agent_core::provider::Usage;
+use agent_core::text::Redactor;
 
 use super::Failure;
 
@@ -16,6 +17,8 @@ pub(super) struct Log {
     pub cost_usd: Option<f64>,
     /// The first thing asked for beyond the ceiling.
     pub overreach: Option<String>,
+    /// That of a toolbox, which knows the model's key and the host's secrets.
+    pub tools_redactor: Redactor,
     kept_bytes: usize,
     fatal: Option<String>,
     finished: bool,

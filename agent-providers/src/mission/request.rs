@@ -31,7 +31,7 @@ impl Mission {
         }
     }
 
-    /// Sets the time for the work and its check together. The default is an hour.
+    /// Sets the time for the whole mission, its check included. The default is an hour.
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }

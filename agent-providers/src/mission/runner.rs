@@ -48,7 +48,8 @@ impl Runner {
 
     /// Sets the grants and limits for the programs of a check, such as the host's tests.
     ///
-    /// They never have a network, the provider's masks are added, and the workspace is as the task needs it.
+    /// They run code that the provider wrote. So they never have a network, the workspace is as the task needs it,
+    /// and the provider's masks hold. So does each of its limits that is not set here.
     pub fn with_check_spec(self, spec: SandboxSpec) -> Self {
         Self { check_spec: spec, ..self }
     }
@@ -75,7 +76,8 @@ impl Runner {
         let root = jail.root().to_owned();
         let begin = move || {
             let (manifest, adapter) = this.registry.choose(&name, &id)?;
-            let mut records = [this.receipts.folder.as_path()].into_iter().chain(manifest.source());
+            let manifests = this.registry.providers().filter_map(|(manifest, _)| manifest.source());
+            let mut records = [this.receipts.folder.as_path()].into_iter().chain(manifests);
             if let Some(path) = records.find(|path| access.writes() && path.starts_with(&root)) {
                 return Err(MissionError::InsideWorkspace(path.to_owned()));
             }
@@ -87,13 +89,13 @@ impl Runner {
         let (receipt, manifest, adapter, ceiling) = unblock(begin).await.map_err(self.at_store())??;
 
         let mut finished = Finished { receipt, work: Work::default() };
-        let redactor = Redactor::new();
-        for secret in self.registry.secrets() {
-            redactor.register(secret.expose());
-        }
         let ending = match ceiling {
             Err(reason) => Err(Ending(MissionStatus::Refused, reason)),
             Ok(ceiling) => {
+                let redactor = Redactor::new();
+                for secret in self.registry.secrets() {
+                    redactor.register(secret.expose());
+                }
                 let job = Job {
                     task,
                     manifest,
@@ -101,21 +103,25 @@ impl Runner {
                     ceiling,
                     confinement: Confinement::new(jail, self.configure.clone()),
                     playback: None,
-                    redactor: redactor.clone(),
+                    redactor,
                     stop: cancel.child_token(),
                     listener: Mutex::new(listener),
                     log: Mutex::default(),
                 };
+                // Work on other threads outlives a dropped future unless it is told.
+                let _stop = job.stop.clone().drop_guard();
                 let attempt =
                     Attempt { job: &job, adapter: &*adapter, check_spec: &self.check_spec, started, timeout };
                 let ending = attempt.run(&mut finished).await;
+                let ending =
+                    ending.map_err(|Ending(status, reason)| Ending(status, job.redaction()(&reason)));
                 let (receipt, log) = (&mut finished.receipt, lock(&job.log));
                 (receipt.usage, receipt.cost_usd, receipt.sandboxes) =
                     (log.usage, log.cost_usd, job.confinement.confined());
                 ending
             }
         };
-        finished.close(ending, &redactor, started);
+        finished.close(ending, started);
 
         let (receipts, receipt) = (self.receipts.clone(), finished.receipt.clone());
         match unblock(move || receipts.save(&receipt)).await.map_err(self.at_store()).flatten() {
@@ -150,12 +156,12 @@ pub struct Finished {
 }
 
 impl Finished {
-    fn close(&mut self, ending: Result<(), Ending>, redactor: &Redactor, started: Instant) {
+    fn close(&mut self, ending: Result<(), Ending>, started: Instant) {
         let Self { receipt, work } = self;
         receipt.status = ending.as_ref().map_or_else(|ending| ending.0, |()| MissionStatus::Done);
         let shorten =
             |reason: &str| truncate(reason, Limit::Bytes(MAX_REASON_BYTES), Keep::Head).text.into_owned();
-        receipt.reason = ending.err().map(|ending| shorten(&redactor.redact(&ending.1)));
+        receipt.reason = ending.err().map(|ending| shorten(&ending.1));
         [receipt.answer_sha256, receipt.diff_sha256] =
             [&work.answer, &work.diff].map(|text| (!text.is_empty()).then(|| sha256(text)));
         receipt.duration_ms = started.elapsed().as_millis().try_into().unwrap_or(u64::MAX);
@@ -169,7 +175,7 @@ pub enum MissionError {
     /// The provider cannot be given this mission. Nothing was started.
     #[error(transparent)]
     Choice(#[from] ChoiceError),
-    /// The provider could rewrite its own manifest or receipts. Nothing was started.
+    /// The provider could rewrite a manifest or the receipts. Nothing was started.
     #[error("{} is inside the workspace, where the provider could rewrite it; keep it elsewhere", .0.display())]
     InsideWorkspace(PathBuf),
     /// No receipt can be stored. Nothing was started.

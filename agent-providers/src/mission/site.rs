@@ -2,10 +2,11 @@
 
 use std::ffi::OsString;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use agent_core::capability::{Ran, Site};
 use agent_core::text::Capture;
+use agent_jail::fs::JailError;
 use agent_jail::process::{Command, Network, Program, SandboxSpec, Stream, Trust};
 use async_trait::async_trait;
 
@@ -21,13 +22,15 @@ pub(super) struct CheckSite<'a> {
 }
 
 impl<'a> CheckSite<'a> {
-    /// A test runs code that the provider wrote, so what is hidden from the provider stays hidden.
+    /// A test runs code that the provider wrote, so the provider's bounds hold, but for limits that the host set.
     pub fn new(job: &'a Job, hosts_spec: &SandboxSpec) -> Self {
-        let spec = hosts_spec
-            .clone()
-            .with_workspace_mode(job.ceiling().workspace_mode())
-            .with_network(Network::None);
-        Self { job, spec: job.ceiling().masked_paths().fold(spec, SandboxSpec::with_masked_path) }
+        let ceiling = job.ceiling();
+        let spec =
+            hosts_spec.clone().with_workspace_mode(ceiling.workspace_mode()).with_network(Network::None);
+        let spec = ceiling.masked_paths().fold(spec, SandboxSpec::with_masked_path);
+        let spec = ceiling.read_only_paths().fold(spec, SandboxSpec::with_read_only_path);
+        let unset = ceiling.limits().filter(|(limit, _)| hosts_spec.limit(*limit).is_none());
+        Self { job, spec: unset.fold(spec, |spec, (limit, value)| spec.with_limit(limit, value)) }
     }
 }
 
@@ -36,16 +39,16 @@ impl Site for CheckSite<'_> {
     async fn read(&self, path: &Path, max_bytes: usize) -> io::Result<Vec<u8>> {
         let (jail, path) = (self.job.confinement.jail.clone(), path.to_owned());
         let read = move || {
-            let file = jail.open_file(path).map_err(|error| {
-                io::Error::new(
-                    if error.is_not_found() { io::ErrorKind::NotFound } else { io::ErrorKind::Other },
-                    error,
-                )
-            })?;
+            let file = jail.open_file(path).map_err(as_io)?;
             let mut content = Vec::new();
             file.take(max_bytes as u64).read_to_end(&mut content).map(|_| content)
         };
         unblock(read).await?
+    }
+
+    async fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
+        let (jail, path) = (self.job.confinement.jail.clone(), path.to_owned());
+        unblock(move || Ok(jail.entry(path).map_err(as_io)?.path().to_owned())).await?
     }
 
     async fn run(&self, program: &Path, args: &[OsString]) -> io::Result<Ran> {
@@ -61,4 +64,8 @@ impl Site for CheckSite<'_> {
         let exit = converse(&mut child, "", &self.job.stop, keep).await?;
         Ok(Ran::new(exit.code.filter(|_| !exit.stopped), stdout.finish().text, stderr.finish().text))
     }
+}
+
+fn as_io(error: JailError) -> io::Error {
+    io::Error::new(if error.is_not_found() { io::ErrorKind::NotFound } else { io::ErrorKind::Other }, error)
 }

@@ -6,6 +6,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use agent_core::CancellationToken;
 use agent_core::capability::{Access, Change, ChangeKind};
 use agent_jail::fs::{FileKind, Jail};
 use sha2::{Digest, Sha256};
@@ -27,6 +28,7 @@ pub(super) struct Snapshot {
     access: Access,
     files: BTreeMap<PathBuf, Before>,
     copies: File,
+    stop: CancellationToken,
 }
 
 struct Before {
@@ -36,7 +38,7 @@ struct Before {
 }
 
 /// No program can set the time of a change, so a file with the same stamp has the same content.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 struct Stamp {
     inode: u64,
     mode: u32,
@@ -60,9 +62,12 @@ pub(super) struct Difference {
 }
 
 impl Snapshot {
-    pub fn take(jail: Jail, access: Access) -> io::Result<Self> {
+    pub fn take(jail: Jail, access: Access, stop: CancellationToken) -> io::Result<Self> {
         let (mut files, mut copies, mut copied) = (BTreeMap::new(), tempfile::tempfile()?, 0);
         for (path, stamp) in walk(&jail, &access)? {
+            if stop.is_cancelled() {
+                return Err(io::ErrorKind::Interrupted.into());
+            }
             let content = (copied < MAX_COPIES_BYTES).then(|| small_content(&jail, &path, stamp)).flatten();
             let copy = content.as_ref().map(|_| copied);
             let content = content.unwrap_or_default();
@@ -70,7 +75,7 @@ impl Snapshot {
             copied += content.len() as u64;
             files.insert(path, Before { stamp, copy });
         }
-        Ok(Self { jail, access, files, copies })
+        Ok(Self { jail, access, files, copies, stop })
     }
 
     pub fn compare(self) -> io::Result<Difference> {
@@ -96,11 +101,24 @@ impl Snapshot {
             diff.add(&path, kind, old.as_deref(), new.as_deref());
             let size = now.filter(|now| now.is_file && now.size <= budget).map(|now| now.size);
             budget -= size.unwrap_or(0);
-            let sha256 = size.and_then(|size| hash(self.jail.open_file(&path).ok()?.take(size)).ok());
+            let sha256 = size.and_then(|size| self.hash(&path, size));
             found.artifacts.push(Artifact { path: path.to_string_lossy().into(), change: kind, sha256 });
             found.changes.push(Change::new(path, kind));
         }
         Ok(Difference { diff: diff.finish(), ..found })
+    }
+
+    /// Once the mission is stopped, its host waits only for small files.
+    fn hash(&self, path: &Path, size: u64) -> Option<String> {
+        let mut file = self.jail.open_file(path).ok()?.take(size);
+        let (mut hash, mut chunk) = (Sha256::new(), vec![0; 64 << 10]);
+        while let length @ 1.. = file.read(&mut chunk).ok()? {
+            if size > MAX_COPY_BYTES && self.stop.is_cancelled() {
+                return None;
+            }
+            hash.update(&chunk[..length]);
+        }
+        Some(hex(hash))
     }
 
     fn copy(&self, before: &Before) -> io::Result<Option<Vec<u8>>> {
@@ -112,12 +130,16 @@ impl Snapshot {
 
 /// Everything but folders, those nearest the root first. A folder that cannot be listed counts as one entry.
 fn walk(jail: &Jail, access: &Access) -> io::Result<Vec<(PathBuf, Stamp)>> {
-    let stamp =
-        |path: &Path| Some((path.to_owned(), Stamp::of(&jail.root().join(path).symlink_metadata().ok()?)));
-    let (mut files, mut folders) = (Vec::new(), VecDeque::from([PathBuf::from(".")]));
+    let stamp = |path: &Path| match jail.root().join(path).symlink_metadata() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        // A path that is too long to examine is still there.
+        found => Some((path.to_owned(), found.as_ref().map(Stamp::of).unwrap_or_default())),
+    };
+    let (mut files, mut folders) = (Vec::new(), VecDeque::from([PathBuf::new()]));
     let mut seen = 0;
     while let Some(folder) = folders.pop_front() {
-        let Ok(listing) = jail.entry(&folder).and_then(|folder| folder.read_dir()) else {
+        let Ok(listing) = jail.entry(Path::new(".").join(&folder)).and_then(|folder| folder.read_dir())
+        else {
             files.extend(stamp(&folder));
             continue;
         };
@@ -126,30 +148,35 @@ fn walk(jail: &Jail, access: &Access) -> io::Result<Vec<(PathBuf, Stamp)>> {
         {
             seen += 1;
             match entry.kind() {
-                _ if seen > MAX_FILES => {
-                    let advice = "mark build folders as untracked, or use a smaller workspace";
-                    return Err(io::Error::other(format!(
-                        "the workspace has over {MAX_FILES} entries; {advice}"
-                    )));
-                }
                 FileKind::Directory => folders.push_back(entry.path().to_owned()),
                 _ => files.extend(stamp(entry.path())),
             }
         }
+        seen += listing.denied;
+        if seen > MAX_FILES {
+            let advice = "mark build folders as untracked, or use a smaller workspace";
+            return Err(io::Error::other(format!("the workspace has over {MAX_FILES} entries; {advice}")));
+        }
+        if listing.denied > 0 {
+            files.extend(denied(jail, &folder).filter(|(path, _)| access.tracks(path)));
+        }
     }
     Ok(files)
+}
+
+/// The names that the jail withholds, since a program can make a new `.envrc` or `.git`. None is ever opened.
+fn denied(jail: &Jail, folder: &Path) -> impl Iterator<Item = (PathBuf, Stamp)> {
+    let entries = jail.root().join(folder).read_dir().into_iter().flatten().flatten();
+    entries.filter(|entry| jail.deny_list().denies(&entry.file_name())).filter_map(|entry| {
+        let found = entry.metadata().ok()?;
+        // The host's own git may be at work in one, so a folder counts only by being there.
+        let stamp = if found.is_dir() { Stamp::default() } else { Stamp::of(&found) };
+        Some((folder.join(entry.file_name()), stamp))
+    })
 }
 
 fn small_content(jail: &Jail, path: &Path, stamp: Stamp) -> Option<Vec<u8>> {
     let mut content =
         vec![0; (stamp.is_file && stamp.size <= MAX_COPY_BYTES).then_some(stamp.size as usize)?];
     jail.open_file(path).ok()?.read_exact(&mut content).ok().map(|()| content)
-}
-
-fn hash(mut file: impl Read) -> io::Result<String> {
-    let (mut hash, mut chunk) = (Sha256::new(), vec![0; 64 << 10]);
-    while let length @ 1.. = file.read(&mut chunk)? {
-        hash.update(&chunk[..length]);
-    }
-    Ok(hex(hash))
 }

@@ -1,13 +1,14 @@
 use agent_core::capability::SourcedReport;
 use agent_core::testing::ScriptedProvider;
 use agent_core::{Agent, Toolbox};
+use agent_jail::fs::DenyList;
 use agent_providers::mission::shipped::BuiltIn;
-use agent_providers::mission::{MissionStatus, ProviderRegistry, Purpose};
+use agent_providers::mission::{Job, MissionStatus, ProviderRegistry, Purpose};
 use agent_tools::command::{ShellSettings, run_shell};
 use agent_tools::files::FileTools;
 use serde_json::json;
 
-use crate::support::{KEY, Place, assert_done, assert_ended, assert_has, change, registry};
+use crate::support::{Doing, KEY, Place, assert_done, assert_ended, assert_has, change, registry};
 
 pub fn with_files(model: ScriptedProvider) -> BuiltIn {
     BuiltIn::new(Agent::new(model), |grant| {
@@ -81,4 +82,51 @@ async fn commands_run_under_the_manifests_limits() {
         Vec::from_iter(finished.receipt.sandboxes.iter().map(|it| it.purpose)),
         [Purpose::Work, Purpose::Check]
     );
+}
+
+#[tokio::test]
+async fn a_mask_that_the_jail_cannot_hold_fails_the_mission() {
+    let mut place = Place::new();
+    place.jail = place.jail.clone().with_deny_list(DenyList::default().exempt(".env.example"));
+    for mask in [place.path(".env.example"), place.root.path().to_owned()] {
+        let patch = json!({"executables": null, "sandbox_profile": {"masked_paths": [mask]}});
+        let adapter = with_files(ScriptedProvider::new().say("Done."));
+        assert_ended(
+            &place.run(registry(patch, adapter), change()).await,
+            MissionStatus::Failed,
+            "cannot hide",
+        );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the sandbox"]
+async fn the_jail_of_a_granted_sandbox_has_the_masks_too() {
+    let place = Place::new();
+    place.write("private/plan", "canary");
+    let adapter = Doing(|job: &Job| {
+        let sandbox = job.grant().unwrap().sandbox().unwrap();
+        assert!(sandbox.jail().open_file("private/plan").is_err());
+        sandbox.jail().write("new", "").unwrap();
+    });
+    let patch = json!({"executables": null, "sandbox_profile": {"masked_paths": ["private"]}});
+    assert_done(&place.run(registry(patch, adapter), change()).await);
+}
+
+#[tokio::test]
+#[ignore = "needs the sandbox"]
+async fn a_secret_that_only_the_toolbox_knows_stays_off_the_receipt() {
+    let place = Place::new();
+    place.write("config", format!("{KEY}\n"));
+    let model =
+        ScriptedProvider::new().call("write_file", json!({"path": "new", "content": KEY})).say("Done.");
+    let adapter = BuiltIn::new(Agent::new(model), |grant| {
+        let toolbox = Toolbox::new().with_tools(FileTools::new(grant.jail().clone()).all())?;
+        toolbox.redactor().register(KEY);
+        Ok(toolbox)
+    });
+    let finished =
+        place.run(shipped(adapter), change().with_test("/bin/sh", ["-c", "cat config; false"])).await;
+    assert_ended(&finished, MissionStatus::Rejected, "status 1\n[REDACTED]");
+    assert!(!format!("{finished:?}").contains(KEY));
 }

@@ -14,7 +14,7 @@ fn edited(job: &Job, patch: Value) -> SandboxSpec {
 #[tokio::test]
 async fn an_invocation_beyond_the_manifest_never_starts() {
     type Widen = fn(Invocation, &Job) -> Invocation;
-    let cases: [(Widen, &str); 13] = [
+    let cases: [(Widen, &str); 14] = [
         (|it, job| it.sandbox(job.ceiling().clone().with_read_grant("/nonexistent")), "`read_grants`"),
         (|it, job| it.sandbox(job.ceiling().clone().with_write_grant("/nonexistent")), "`write_grants`"),
         (|it, job| it.sandbox(job.ceiling().clone().with_git_commits(true)), "`git_commits`"),
@@ -22,6 +22,7 @@ async fn an_invocation_beyond_the_manifest_never_starts() {
         (|it, job| it.sandbox(job.ceiling().clone().with_limit(Limit::CpuSeconds, 61)), "`limits`"),
         (|it, job| it.sandbox(edited(job, json!({"limits": {"memory_mb": null}}))), "`limits`"),
         (|it, job| it.sandbox(edited(job, json!({"masked_paths": []}))), "`masked_paths`"),
+        (|it, job| it.sandbox(edited(job, json!({"read_only_paths": []}))), "`read_only_paths`"),
         (
             |it, job| {
                 it.sandbox(
@@ -45,7 +46,8 @@ async fn an_invocation_beyond_the_manifest_never_starts() {
             json!({"sandbox_profile": {"masked_paths": ["private"]}}),
             Script("touch ran".into(), widen),
         );
-        let finished = place.run(registry.with_credential("OTHER_KEY", KEY), change()).await;
+        let finished =
+            place.run(registry.with_credential("OTHER_KEY", KEY), change().with_protected("tests")).await;
         assert_ended(&finished, MissionStatus::Overreached, part);
         assert!(!place.path("ran").exists() && finished.receipt.sandboxes.is_empty(), "{part}");
     }

@@ -1,10 +1,11 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
+use agent_core::CancellationToken;
 use agent_core::capability::ChangeKind::{Added, Modified, Removed};
 use agent_providers::mission::MissionStatus;
 
-use crate::support::{Place, assert_done, assert_ended, assert_has, change, chmod, doing};
+use crate::support::{KEY, Place, assert_done, assert_ended, assert_has, change, chmod, doing};
 
 #[tokio::test]
 async fn changes_are_found_by_looking() {
@@ -71,4 +72,61 @@ async fn the_hosts_test_decides() {
         assert_eq!(finished.receipt.status, status, "{finished:?}");
         assert!(place.path("by-test").exists() && finished.work.changes.len() == 1);
     }
+}
+
+#[tokio::test]
+async fn a_new_denied_name_is_listed_and_never_read() {
+    let place = Place::new();
+    fs::create_dir(place.path(".git")).unwrap();
+    fs::write(place.path(".env"), "canary").unwrap();
+    let root = place.path("");
+    let registry = doing(move |_| {
+        fs::write(root.join(".git/index"), "the host's own git").unwrap();
+        fs::write(root.join(".envrc"), "canary").unwrap();
+        fs::create_dir_all(root.join("sub/.git/hooks")).unwrap();
+    });
+    let finished = place.run(registry, change()).await;
+    let found = finished.receipt.artifacts.iter().map(|it| (&*it.path, it.change, it.sha256.is_some()));
+    assert_eq!(Vec::from_iter(found), [(".envrc", Added, false), ("sub/.git", Added, false)]);
+    assert!(!finished.work.diff.contains("canary"));
+}
+
+#[tokio::test]
+async fn a_path_too_long_for_the_system_is_still_listed() {
+    let place = Place::new();
+    let root = place.path("");
+    let registry = doing(move |_| {
+        // Each half is short enough to make.
+        let half = vec!["x".repeat(200); 12].join("/");
+        for top in ["a", "b"] {
+            fs::create_dir_all(root.join(top).join(&half)).unwrap();
+        }
+        fs::write(root.join("b").join(&half).join("hidden"), "").unwrap();
+        fs::rename(root.join("b"), root.join("a").join(&half).join("b")).unwrap();
+    });
+    assert_eq!(place.run(registry, change()).await.receipt.artifacts.len(), 1);
+}
+
+#[tokio::test]
+async fn a_stopped_mission_does_not_wait_to_hash_large_files() {
+    let (place, token) = (Place::new(), CancellationToken::new());
+    let (root, stop) = (place.path(""), token.clone());
+    let runner = place.runner(doing(move |_| {
+        fs::File::create(root.join("large")).unwrap().set_len(8 << 20).unwrap();
+        fs::write(root.join("small"), "text").unwrap();
+        stop.cancel();
+    }));
+    let finished = runner.run(place.mission(change()).cancel_on(token), "example").await.unwrap();
+    let hashed = finished.receipt.artifacts.iter().map(|it| it.sha256.is_some());
+    assert_eq!(Vec::from_iter(hashed), [false, true]);
+}
+
+#[tokio::test]
+async fn a_credential_in_a_files_name_is_not_stored() {
+    let place = Place::new();
+    let named = place.path(KEY);
+    let registry = doing(move |_| fs::write(&named, KEY).unwrap()).with_credential("A_KEY", KEY);
+    let finished = place.run(registry, change()).await;
+    assert_eq!(finished.receipt.artifacts[0].path, "[REDACTED]");
+    assert!(!finished.work.diff.contains(KEY));
 }

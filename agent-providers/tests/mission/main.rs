@@ -4,6 +4,7 @@
 mod built_in;
 mod ceiling;
 mod changes;
+mod checks;
 mod claude_code;
 mod codex;
 mod conformance;

@@ -1,5 +1,6 @@
 //! Real ffmpeg, in the sandbox.
 
+use std::os::unix::fs::symlink;
 use std::process::Command;
 use std::time::Duration;
 
@@ -90,4 +91,50 @@ async fn a_renamed_copy_is_no_export() {
     let registry = registry(json!({"capabilities": ["media_export"]}), copier);
     let finished = place.run(registry, MediaExport::new("clip.mkv", "clip.mp4", MediaFormat::Mp4)).await;
     assert_ended(&finished, MissionStatus::Rejected, "is matroska,webm, not mp4");
+}
+
+#[tokio::test]
+#[ignore = "needs the sandbox and ffmpeg"]
+async fn the_right_codecs_in_a_kindred_container_are_no_export() {
+    for (codec, container, format) in
+        [("libx264", "mov", MediaFormat::Mp4), ("libvpx-vp9", "matroska", MediaFormat::Webm)]
+    {
+        let place = Place::new();
+        let (from, to) = (place.path("clip"), place.path("out"));
+        let mut ffmpeg = Command::new("/usr/bin/ffmpeg");
+        ffmpeg.args(["-v", "error"]).args(VIDEO).args(["-c:v", codec, "-f", container]).arg(&from);
+        assert!(ffmpeg.status().unwrap().success());
+        let copier = Doing(move |_: &_| assert!(std::fs::copy(&from, &to).is_ok()));
+        let registry = registry(json!({"capabilities": ["media_export"]}), copier);
+        let finished = place.run(registry, MediaExport::new("clip", "out", format)).await;
+        assert_ended(&finished, MissionStatus::Rejected, &format!("is {container}, not"));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the sandbox and ffmpeg"]
+async fn an_export_may_pass_through_a_link_and_may_not_be_one() {
+    let place = Place::new();
+    generate(&place, "clip.mkv", &[SOUND]);
+    place.write("real/notes", "");
+    symlink("real", place.path("out")).unwrap();
+    assert_done(&place.run(offline(), MediaExport::new("clip.mkv", "out/a.wav", MediaFormat::Wav)).await);
+
+    let link = place.path("b.wav");
+    let linker = Doing(move |_: &_| symlink("real/a.wav", &link).unwrap());
+    let registry = registry(json!({"capabilities": ["media_export"]}), linker);
+    let finished = place.run(registry, MediaExport::new("clip.mkv", "b.wav", MediaFormat::Wav)).await;
+    assert_ended(&finished, MissionStatus::Rejected, "was not made");
+}
+
+#[tokio::test]
+#[ignore = "needs the sandbox and ffmpeg"]
+async fn surround_sound_is_exported_to_webm() {
+    let place = Place::new();
+    let mut ffmpeg = Command::new("/usr/bin/ffmpeg");
+    ffmpeg.args(["-v", "error"]).args(VIDEO).args(["-f", "lavfi", "-i", "anullsrc=cl=5.1(side):d=2"]);
+    assert!(
+        ffmpeg.args(["-c:v", "ffv1", "-c:a", "ac3"]).arg(place.path("film.mkv")).status().unwrap().success()
+    );
+    assert_done(&place.run(offline(), MediaExport::new("film.mkv", "film.webm", MediaFormat::Webm)).await);
 }

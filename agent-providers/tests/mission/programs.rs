@@ -1,3 +1,4 @@
+use agent_providers::mission::shipped::{ClaudeCode, Codex};
 use agent_providers::mission::{MissionStatus, ProviderRegistry};
 use serde_json::{Value, json};
 
@@ -62,4 +63,30 @@ async fn a_program_is_judged_again_just_before_it_runs() {
     let patch = json!({"executables": {"sh": {"candidates": [agent], "trust": "user-runtime"}}});
     assert_ended(&place.run(registry(patch, spoil), change()).await, MissionStatus::Failed, "world-writable");
     assert!(!place.path("ran").exists());
+}
+
+/// The files are stand-ins, laid out as `npm install --global` does it. Nothing is started.
+#[test]
+fn the_shipped_candidates_find_what_npm_installs() {
+    for prefix in [".local", ".npm-global", ".nvm/versions/node/v22.0.0"] {
+        let place = Place::new();
+        let install =
+            |path: &str, content| place.install(&format!("{prefix}/lib/node_modules/{path}"), content);
+        let native = "node_modules/@openai/codex-linux-x64/vendor/x86_64-unknown-linux-musl/bin/codex";
+        install(&format!("@openai/codex/{native}"), "");
+        let bin = place.root.path().join(prefix).join("bin");
+        std::fs::create_dir(&bin).unwrap();
+        for (name, target) in [
+            ("codex", install("@openai/codex/bin/codex.js", "#!/usr/bin/env node\n")),
+            ("claude", install("@anthropic-ai/claude-code/bin/claude.exe", "")),
+        ] {
+            std::os::unix::fs::symlink(target, bin.join(name)).unwrap();
+        }
+        let registry = ProviderRegistry::new().with_home(place.root.path());
+        let registry = registry.with_provider(Codex::manifest(), Codex::new()).unwrap();
+        for provider in registry.with_provider(ClaudeCode::manifest(), ClaudeCode::new()).unwrap().describe()
+        {
+            assert!(provider.readiness.is_installed(), "{prefix}: {provider:?}");
+        }
+    }
 }

@@ -70,8 +70,12 @@ async fn a_provider_may_not_hold_its_own_records() {
     chmod(&place.path("providers/example.json"), 0o644);
     let registry =
         ProviderRegistry::new().with_adapter("example", Doing(write)).with_folder(place.path("providers"));
-    let error = place.runner(registry.unwrap()).run(place.mission(change()), "example").await.unwrap_err();
-    assert_has(error, "example.json is inside the workspace");
+    let other = manifest(json!({"id": "other", "executables": null}));
+    let runner = place.runner(registry.unwrap().with_manifest(other).unwrap());
+    for id in ["example", "other"] {
+        let error = runner.run(place.mission(change()), id).await.unwrap_err();
+        assert_has(error, "example.json is inside the workspace");
+    }
 }
 
 #[tokio::test]

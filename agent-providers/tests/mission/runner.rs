@@ -16,6 +16,7 @@ enum Behaviour {
     Declines,
     BreaksOff,
     Hangs,
+    NeverStops,
 }
 
 #[async_trait]
@@ -27,8 +28,10 @@ impl AgentProvider for Behaviour {
     async fn perform(&self, job: &Job) -> Result<(), Failure> {
         job.grant()?.jail().write("half", "done").unwrap();
         job.emit(Event::message(job.redactor(), "Begun."));
-        if let Self::Hangs = self {
-            job.stop_token().cancelled().await;
+        match self {
+            Self::Hangs => job.stop_token().cancelled().await,
+            Self::NeverStops => std::future::pending().await,
+            _ => {}
         }
         Ok(())
     }
@@ -83,6 +86,25 @@ async fn a_mission_can_be_cancelled_time_out_or_be_dropped() {
 
     let statuses: Vec<_> = place.receipts().list().unwrap().map(|receipt| receipt.unwrap().status).collect();
     assert_eq!(statuses, [MissionStatus::Cancelled, MissionStatus::TimedOut, MissionStatus::Unfinished]);
+}
+
+#[tokio::test]
+async fn an_adapter_that_ignores_the_stop_is_dropped() {
+    let (place, token) = (Place::new(), CancellationToken::new());
+    let mission =
+        Mission::new(&place.jail, change()).cancel_on(token.clone()).on_event(move |_| token.cancel());
+    let finished = place.runner(behaving(Behaviour::NeverStops)).run(mission, "example").await.unwrap();
+    assert_ended(&finished, MissionStatus::Cancelled, "cancelled");
+}
+
+#[tokio::test]
+async fn a_flood_of_calls_reaches_the_listener_and_is_not_all_kept() {
+    let place = Place::new();
+    let flood = doing(|job| {
+        (0..25_000).for_each(|_| job.emit(Event::tool_result(job.redactor(), "1", true, None, "")));
+    });
+    let kept = place.run(flood, change()).await.work.events.len();
+    assert!((24_000..25_000).contains(&kept) && place.events().len() > 25_000, "{kept}");
 }
 
 #[tokio::test]

@@ -3,8 +3,6 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path};
 
-use agent_core::text::Redactor;
-
 use super::document::{Document, Executable, NetworkPolicy, Profile};
 
 /// Variables that choose which code runs or where traffic goes. They belong to the sandbox.
@@ -81,7 +79,6 @@ fn is_variable(name: &str) -> bool {
         && name.starts_with(|first: char| first.is_ascii_uppercase())
         && name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'))
         && name.split('_').all(|word| word.len() < 20)
-        && Redactor::new().redact(name) == name
 }
 
 fn check_profile(profile: &Profile) -> Result<(), String> {

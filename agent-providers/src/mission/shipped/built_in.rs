@@ -6,7 +6,7 @@ use agent_core::event::ToolKind;
 use agent_core::{Agent, Toolbox, Update};
 use async_trait::async_trait;
 
-use crate::mission::support::unblock;
+use crate::mission::support::{lock, unblock};
 use crate::mission::{AgentProvider, Failure, Grant, Job, Manifest};
 
 type Equip = dyn Fn(&Grant) -> Result<Toolbox, Box<dyn Error + Send + Sync>> + Send + Sync;
@@ -54,6 +54,7 @@ impl AgentProvider for BuiltIn {
         for secret in job.registry.secrets() {
             toolbox.redactor().register(secret.expose());
         }
+        lock(&job.log).tools_redactor = toolbox.redactor().clone();
 
         let run =
             self.agent.clone().with_toolbox(toolbox).run(job.task().prompt()).cancel_on(job.stop_token());

@@ -69,7 +69,9 @@ fn encoders(format: MediaFormat) -> Result<&'static str, Rejection> {
     Ok(match format {
         MediaFormat::Mp4 => "-c:v libx264 -pix_fmt yuv420p -c:a aac -movflags +faststart",
         MediaFormat::Webm => {
-            "-c:v libvpx-vp9 -pix_fmt yuv420p -crf 32 -b:v 0 -row-mt 1 -cpu-used 4 -c:a libopus"
+            // Opus refuses other layouts, such as the 5.1 of most films.
+            "-c:v libvpx-vp9 -pix_fmt yuv420p -crf 32 -b:v 0 -row-mt 1 -cpu-used 4 \
+             -c:a libopus -af aformat=channel_layouts=7.1|5.1|stereo|mono"
         }
         MediaFormat::Wav => "-c:a pcm_s16le",
         MediaFormat::Mp3 => "-c:a libmp3lame -q:a 2",
