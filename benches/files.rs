@@ -10,6 +10,7 @@ use agent_core::message::ToolCall;
 use agent_jail::fs::Jail;
 use agent_tools::files::FileTools;
 use benches::{SCALES, Target, report, side_by_side};
+use rustix::fs::{Mode, OFlags, ResolveFlags, fstat, openat2};
 use serde_json::json;
 
 fn main() {
@@ -40,11 +41,21 @@ fn open(files: usize) {
             black_box(File::open(real).unwrap());
         }
     };
+    // The least that any open must do which refuses FIFOs and devices.
+    let by_system_calls = || {
+        let (flags, beneath) =
+            (OFlags::CLOEXEC | OFlags::NONBLOCK, ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS);
+        for path in &paths {
+            black_box(fstat(openat2(&jail, path, flags, Mode::empty(), beneath).unwrap()).unwrap());
+        }
+    };
     let (size, rounds, each) = (format!("{files} files"), 200_000 / files, files as u32);
 
+    let (bare, theirs) = side_by_side(rounds, by_system_calls, by_cap_std);
+    let floor = format!("a bare `openat2` and `fstat` take {:.2}×", bare.div_duration_f64(theirs));
     let (ours, theirs) = side_by_side(rounds, jailed, by_cap_std);
     let (ratio, readings) =
-        (ours.div_duration_f64(theirs), format!("{:?} against {:?}", ours / each, theirs / each));
+        (ours.div_duration_f64(theirs), format!("{:?} against {:?}; {floor}", ours / each, theirs / each));
     report("Jailed open, time against cap-std", &size, ratio, "×", Target::AtMost(1.15), &readings);
 
     let (ours, theirs) = side_by_side(rounds, jailed, by_canonicalize);

@@ -27,16 +27,14 @@ const PRINTED_MB: &str = "BENCH_PRINTED_MB";
 
 fn main() {
     if let Ok(mb) = env::var(PRINTED_MB) {
-        return memory_for_output(mb.parse().expect("a number of MB"));
+        return print_memory_growth(mb.parse().expect("a number of MB"));
     }
     if let Ok(mib) = env::var(HOST_MIB) {
         return serve(mib.parse().expect("a number of MiB"));
     }
     SCALES.into_iter().for_each(|scale| beside_bubblewrap(50 * scale));
     [205, 2048].into_iter().for_each(beside_a_small_host);
-    for scale in SCALES {
-        assert!(this_program(PRINTED_MB, 100 * scale).status().expect("a copy").success());
-    }
+    SCALES.into_iter().for_each(|scale| memory_for_output(1000 * scale));
 }
 
 fn this_program(variable: &str, value: usize) -> process::Command {
@@ -124,12 +122,12 @@ fn beside_bubblewrap(folders: usize) {
     let (ours, theirs) =
         side_by_side(ROUNDS, sandboxed_true(root.path()), bubblewrapped_true(root.path(), scratch.path()));
     report(
-        "Sandboxed `/bin/true` / bubblewrap",
+        "Sandboxed `/bin/true`, time against bubblewrap",
         &format!("{} files in {folders} folders", 20 * folders),
         ours.div_duration_f64(theirs),
         "×",
         Target::AtMost(0.5),
-        &format!("{ours:.2?} / {theirs:.2?}"),
+        &format!("{ours:.2?} against {theirs:.2?}"),
     );
 }
 
@@ -145,12 +143,12 @@ fn beside_a_small_host(mib: usize) {
     let (large, small) = side_by_side(ROUNDS, || ask(large), || ask(small));
     hosts.iter_mut().for_each(|host| assert!(host.wait().expect("an exit").success()));
     report(
-        "Sandboxed `/bin/true`, large host / small host",
+        "Sandboxed `/bin/true`, time in a large host against a small one",
         &format!("{mib} MiB resident"),
         large.div_duration_f64(small),
         "×",
         Target::AtMost(1.5),
-        &format!("{large:.2?} / {small:.2?}"),
+        &format!("{large:.2?} against {small:.2?}"),
     );
 }
 
@@ -167,6 +165,19 @@ fn serve(mib: usize) {
 }
 
 fn memory_for_output(mb: usize) {
+    let printed = this_program(PRINTED_MB, mb).stderr(Stdio::inherit()).output().expect("a copy").stdout;
+    let growth: f64 = String::from_utf8_lossy(&printed).parse().expect("a number of bytes");
+    report(
+        "Output of `run_shell`, memory added to the host",
+        &format!("{mb} MB"),
+        growth / 1e6,
+        " MB",
+        Target::AtMost(8.0),
+        &format!("{growth} bytes at the peak"),
+    );
+}
+
+fn print_memory_growth(mb: usize) {
     let (root, runtime) = (workspace(1), runtime());
     let shell = run_shell(&sandbox(root.path()), ShellSettings::default()).expect("bash");
     let toolbox = Toolbox::new().with_tool(shell).expect("a toolbox");
@@ -177,12 +188,5 @@ fn memory_for_output(mb: usize) {
         let result = runtime.block_on(toolbox.call(&call));
         assert!(result.text().starts_with("[exit: 0]") && result.text().contains("the end"), "{result:?}");
     });
-    report(
-        "Host memory added by a command's output, through `run_shell`",
-        &format!("{mb} MB"),
-        growth as f64 / 1e6,
-        " MB",
-        Target::AtMost(8.0),
-        &format!("{growth} bytes at the peak"),
-    );
+    print!("{growth}");
 }

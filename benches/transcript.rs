@@ -1,7 +1,7 @@
 //! Mapping a transcript to events, beside parsing its lines into `serde_json::Value`.
 //!
 //! The transcripts are generated in the shape of real ones. To measure one of your own, pass its format and
-//! path: `cargo bench --bench transcript -- claude FILE`.
+//! path: `cargo bench -p benches --bench transcript -- claude FILE`.
 
 use std::fs::File;
 use std::hint::black_box;
@@ -41,11 +41,11 @@ fn measure(format: Format, path: &Path, rounds: usize) -> Counts {
     let mut counts = Counts::default();
     let memory = peak_memory_growth(|| counts = map(format, path));
     let (ours, baseline) = side_by_side(rounds, || _ = map(format, path), || parse_values(path));
-    let (ratio, times) = (baseline.div_duration_f64(ours), format!("{ours:.0?} against {baseline:.0?}"));
-    report(&format!("{what}: speed against `Value`"), &size, ratio, "×", Target::AtLeast(1.5), &times);
+    let (ratio, times) = (baseline.div_duration_f64(ours), format!("{ours:.2?} against {baseline:.2?}"));
+    report(&format!("{what}, speed against `Value`"), &size, ratio, "×", Target::AtLeast(1.5), &times);
     let events = format!("{} events", counts.events);
     report(
-        &format!("{what}: added memory"),
+        &format!("{what}, added memory"),
         &size,
         memory as f64 / 1e6,
         " MB",
