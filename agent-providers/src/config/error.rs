@@ -6,6 +6,7 @@ use crate::model::BuildError;
 pub enum ConfigError {
     /// A declared engine cannot work.
     #[error("engine `{engine}`: {cause}")]
+    #[non_exhaustive]
     Engine {
         /// Its name.
         engine: String,
@@ -14,6 +15,7 @@ pub enum ConfigError {
     },
     /// No engine has this name.
     #[error("there is no engine `{name}`; the engines are: {}", known.join(", "))]
+    #[non_exhaustive]
     UnknownEngine {
         /// The name given.
         name: String,
@@ -30,6 +32,7 @@ pub enum ConfigError {
     #[error(
         "the default engine `{engine}` answers from a test double: ask for it by name, and make a real one the default"
     )]
+    #[non_exhaustive]
     DefaultIsTestDouble {
         /// Its name.
         engine: String,

@@ -18,6 +18,7 @@ use super::{Effort, Feature, Model, OutputCap, Preset, Price, wire};
 pub enum BuildError {
     /// No preset has this name.
     #[error("there is no preset `{name}`; choose one of {}", Preset::ALL.iter().map(Preset::name).collect::<Vec<_>>().join(", "))]
+    #[non_exhaustive]
     UnknownPreset {
         /// The name given.
         name: String,
@@ -29,12 +30,14 @@ pub enum BuildError {
     #[error(
         "no API key: set the environment variable {variable}, or choose `keyless` if the server needs none"
     )]
+    #[non_exhaustive]
     MissingKey {
         /// The environment variable that should hold it.
         variable: String,
     },
     /// A setting has a value that cannot work.
     #[error("invalid {setting}: {reason}")]
+    #[non_exhaustive]
     Invalid {
         /// Which setting.
         setting: String,

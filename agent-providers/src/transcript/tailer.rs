@@ -35,6 +35,7 @@ pub struct Batch {
 pub enum TailError {
     /// The file exists and cannot be read.
     #[error("cannot read {}: {source}", path.display())]
+    #[non_exhaustive]
     Read {
         /// The file.
         path: PathBuf,

@@ -61,9 +61,10 @@ fn a_vendors_address_brings_its_habits() {
 #[test]
 fn only_a_remote_server_that_takes_keys_needs_one() {
     let at = |url: &str| model(Chat).base_url(url);
-    let missing = Err(BuildError::MissingKey { variable: "OPENAI_API_KEY".into() });
     for model in [at("http://host.test"), at("http://host.test").key(" "), at("http://localhost.test")] {
-        assert_eq!(model.build().map(drop), missing);
+        assert!(
+            matches!(model.build(), Err(BuildError::MissingKey { variable, .. }) if variable == "OPENAI_API_KEY")
+        );
     }
     let fine = [
         at("http://localhost"),
