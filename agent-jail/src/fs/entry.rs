@@ -190,6 +190,7 @@ pub(super) fn open_file(place: &Place, requested: &Path) -> Result<File, JailErr
 }
 
 /// The open handle is judged, since its name may have been given to something else meanwhile.
+#[inline]
 pub(super) fn regular_file(file: OwnedFd, requested: &Path) -> Result<File, JailError> {
     match FileKind::of(&fstat(&file).map_err(|cause| JailError::io(requested, cause))?) {
         FileKind::File => Ok(file.into()),

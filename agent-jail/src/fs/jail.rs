@@ -80,6 +80,7 @@ impl Jail {
     }
 
     /// Like [`File::open`], for regular files only. It never waits on a FIFO.
+    #[inline]
     pub fn open_file(&self, path: impl AsRef<Path>) -> Result<File, JailError> {
         let path = path.as_ref();
         match self.0.open_directly(self.0.admit(path)?, READ).map(|file| regular_file(file, path)) {

@@ -93,6 +93,8 @@ impl Root {
     }
 
     /// Opens an admitted path in one system call, if it holds no link. On `None` the walk finds out why.
+    // Inlined because the first return after a system call is mispredicted, at each level.
+    #[inline]
     pub fn open_directly(&self, relative: &Path, flags: OFlags) -> Option<OwnedFd> {
         self.openat2.then(|| open_beneath(self.dir.as_fd(), relative, flags))?
     }
@@ -223,6 +225,7 @@ fn link_target(dir: &OwnedFd, name: &OsStr) -> Option<PathBuf> {
 
 /// Links are refused rather than confined, since the kernel would not apply the deny list to their text.
 #[cfg(target_os = "linux")]
+#[inline]
 fn open_beneath(dir: BorrowedFd<'_>, path: &Path, flags: OFlags) -> Option<OwnedFd> {
     use rustix::fs::{ResolveFlags, openat2};
     openat2(dir, path, flags, Mode::empty(), ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS).ok()
