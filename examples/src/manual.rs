@@ -26,6 +26,7 @@ pages! {
     mcp: "docs/mcp.md",
     missions: "docs/missions.md",
     network: "docs/network.md",
+    performance: "docs/performance.md",
     providers: "docs/providers.md",
     security: "docs/security.md",
     tools: "docs/tools.md",
