@@ -26,14 +26,26 @@ const ANSWER: &str = "That was the last page.";
 fn main() {
     // Every agent of a crowd holds a socket at each end.
     let files = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).expect("raise the file limit");
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: files.maximum,
+            ..files
+        },
+    )
+    .expect("raise the file limit");
 
-    let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let arguments: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|argument| argument != "--bench")
+        .collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["long-run", url, turns, result] => long_run(url, turns.parse().expect("a count"), result),
         ["crowd", url, agents, result] => crowd(url, agents.parse().expect("a count"), result),
         _ => {
-            SCALES.into_iter().for_each(|scale| measure_memory(1000 * scale));
+            SCALES
+                .into_iter()
+                .for_each(|scale| measure_memory(1000 * scale));
             let rig = build_rig();
             SCALES
                 .into_iter()
@@ -45,27 +57,60 @@ fn main() {
 fn compare_cpu(rig: &Path, turns: usize, rounds: usize) {
     let server = serve(turns);
     let cpu = |client| Duration::from_micros(figure(client, &server, turns, turns));
-    let (ours, rigs) = (0..rounds).map(|_| (cpu(this_program("long-run")), cpu(Command::new(rig)))).unzip();
+    let (ours, rigs) = (0..rounds)
+        .map(|_| (cpu(this_program("long-run")), cpu(Command::new(rig))))
+        .unzip();
     let (ours, rigs) = (median(ours), median(rigs));
     let readings = format!("{} ms against {} ms", ours.as_millis(), rigs.as_millis());
     let (size, ratio) = (format!("{turns} turns"), ours.div_duration_f64(rigs));
-    report("Client CPU of a run, against rig 0.44", &size, ratio, "×", Target::AtMost(0.2), &readings);
+    report(
+        "Client CPU of a run, against rig 0.44",
+        &size,
+        ratio,
+        "×",
+        Target::AtMost(0.2),
+        &readings,
+    );
 }
 
 fn measure_memory(agents: usize) {
-    let grown = figure(this_program("crowd"), &serve(TURNS_IN_A_CROWD), agents, agents * TURNS_IN_A_CROWD);
-    let (each, history) = (grown as f64 / agents as f64, ((TURNS_IN_A_CROWD - 1) * RESULT_BYTES) as f64);
-    let readings = format!("{} MB at the peak; each history is {:.0} KB", grown / 1_000_000, history / 1e3);
+    let grown = figure(
+        this_program("crowd"),
+        &serve(TURNS_IN_A_CROWD),
+        agents,
+        agents * TURNS_IN_A_CROWD,
+    );
+    let (each, history) = (
+        grown as f64 / agents as f64,
+        ((TURNS_IN_A_CROWD - 1) * RESULT_BYTES) as f64,
+    );
+    let readings = format!(
+        "{} MB at the peak; each history is {:.0} KB",
+        grown / 1_000_000,
+        history / 1e3
+    );
     let (size, beyond) = (format!("{agents} agents at once"), (each - history) / 1e3);
-    report("Memory of an agent beyond its history", &size, beyond, " KB", Target::AtMost(200.0), &readings);
+    report(
+        "Memory of an agent beyond its history",
+        &size,
+        beyond,
+        " KB",
+        Target::AtMost(200.0),
+        &readings,
+    );
 }
 
 /// Builds the baseline, which has a lock file of its own.
 fn build_rig() -> PathBuf {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("rig");
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--release", "--target-dir", "target"]).current_dir(&folder);
-    assert!(cargo.status().expect("start cargo").success(), "rig did not build");
+    cargo
+        .args(["build", "--release", "--target-dir", "target"])
+        .current_dir(&folder);
+    assert!(
+        cargo.status().expect("start cargo").success(),
+        "rig did not build"
+    );
     folder.join("target/release/rig-baseline")
 }
 
@@ -78,16 +123,30 @@ fn this_program(role: &str) -> Command {
 /// Runs a client, checks that it did all of the work, and returns the number that it prints.
 fn figure(mut client: Command, server: &Server, count: usize, requests: usize) -> u64 {
     let before = server.request_count();
-    client.args([server.url("/v1"), count.to_string(), page()]).env_clear().stderr(Stdio::inherit());
-    let printed = String::from_utf8(client.output().expect("start the client").stdout).expect("text");
-    let (figure, answer) = printed.trim().split_once(' ').expect("a figure and an answer");
-    assert_eq!((answer, server.request_count() - before), (ANSWER, requests));
+    client
+        .args([server.url("/v1"), count.to_string(), page()])
+        .env_clear()
+        .stderr(Stdio::inherit());
+    let printed =
+        String::from_utf8(client.output().expect("start the client").stdout).expect("text");
+    let (figure, answer) = printed
+        .trim()
+        .split_once(' ')
+        .expect("a figure and an answer");
+    assert_eq!(
+        (answer, server.request_count() - before),
+        (ANSWER, requests)
+    );
     figure.parse().expect("a number")
 }
 
 /// Source code, so that it has the usual share of characters to escape.
 fn page() -> String {
-    include_str!("agent_loop.rs").chars().filter(char::is_ascii).take(RESULT_BYTES).collect()
+    include_str!("agent_loop.rs")
+        .chars()
+        .filter(char::is_ascii)
+        .take(RESULT_BYTES)
+        .collect()
 }
 
 /// A model that asks for one page after another, and answers in its last turn.
@@ -114,8 +173,18 @@ fn serve(turns: usize) -> Server {
 
 /// The number in the last call id, found from the end so that the server does not parse every history.
 fn pages_read(request: &Request) -> usize {
-    let number = |id: &[u8]| str::from_utf8(id.strip_prefix(b"call_")?).ok()?.parse().ok();
-    request.body.windows("call_000000".len()).rev().find_map(number).unwrap_or(0)
+    let number = |id: &[u8]| {
+        str::from_utf8(id.strip_prefix(b"call_")?)
+            .ok()?
+            .parse()
+            .ok()
+    };
+    request
+        .body
+        .windows("call_000000".len())
+        .rev()
+        .find_map(number)
+        .unwrap_or(0)
 }
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -132,8 +201,11 @@ fn agent(url: &str, turns: u32, result: Arc<str>, meeting: Arc<Barrier>) -> Agen
             Ok(format!("{page}\n{result}"))
         }
     });
-    let model =
-        Model::builder(Preset::OPENAI).base_url(url).key("not-a-real-key").model("gpt-4o").stream(false);
+    let model = Model::builder(Preset::OPENAI)
+        .base_url(url)
+        .key("not-a-real-key")
+        .model("gpt-4o")
+        .stream(false);
     Agent::new(model.build().expect("a model"))
         .with_toolbox(Toolbox::new().with_tool(lookup).expect("a toolbox"))
         .with_limits(Limits::default().with_max_turns(turns))
@@ -161,8 +233,17 @@ fn crowd(url: &str, agents: usize, result: &str) {
     let mut last = String::new();
     let grown = peak_memory_growth(|| {
         runtime.block_on(async {
-            let agent = || agent(url, TURNS_IN_A_CROWD as u32, result.clone(), meeting.clone());
-            let mut runs: JoinSet<_> = (0..agents).map(|_| agent().run(TASK).into_future()).collect();
+            let agent = || {
+                agent(
+                    url,
+                    TURNS_IN_A_CROWD as u32,
+                    result.clone(),
+                    meeting.clone(),
+                )
+            };
+            let mut runs: JoinSet<_> = (0..agents)
+                .map(|_| agent().run(TASK).into_future())
+                .collect();
             while let Some(outcome) = runs.join_next().await {
                 answer(&outcome.expect("a run ends")).clone_into(&mut last);
             }

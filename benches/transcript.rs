@@ -20,13 +20,19 @@ const TIME: &str = "2026-03-01T09:15:30.250Z";
 const CWD: &str = "/home/user/projects/inventory-service";
 
 fn main() {
-    let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let arguments: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|argument| argument != "--bench")
+        .collect();
     if let [format, path] = &arguments[..] {
         measure(format.parse().expect("a format"), Path::new(path), 5);
         return;
     }
     for scale in SCALES {
-        for (format, step) in [(Format::Claude, claude_step as Step), (Format::Codex, codex_step)] {
+        for (format, step) in [
+            (Format::Claude, claude_step as Step),
+            (Format::Codex, codex_step),
+        ] {
             let file = tempfile::NamedTempFile::new().expect("create a file");
             let events = generate(file.as_file(), USUAL_BYTES * scale, step);
             let counts = measure(format, file.path(), if scale == 1 { 7 } else { 3 });
@@ -37,12 +43,25 @@ fn main() {
 
 fn measure(format: Format, path: &Path, rounds: usize) -> Counts {
     let what = format!("Mapping a {} transcript", format.provider());
-    let size = format!("{:.0} MB", path.metadata().expect("a file").len() as f64 / 1e6);
+    let size = format!(
+        "{:.0} MB",
+        path.metadata().expect("a file").len() as f64 / 1e6
+    );
     let mut counts = Counts::default();
     let memory = peak_memory_growth(|| counts = map(format, path));
     let (ours, baseline) = side_by_side(rounds, || _ = map(format, path), || parse_values(path));
-    let (ratio, times) = (baseline.div_duration_f64(ours), format!("{ours:.2?} against {baseline:.2?}"));
-    report(&format!("{what}, speed against `Value`"), &size, ratio, "×", Target::AtLeast(1.5), &times);
+    let (ratio, times) = (
+        baseline.div_duration_f64(ours),
+        format!("{ours:.2?} against {baseline:.2?}"),
+    );
+    report(
+        &format!("{what}, speed against `Value`"),
+        &size,
+        ratio,
+        "×",
+        Target::AtLeast(1.5),
+        &times,
+    );
     let events = format!("{} events", counts.events);
     report(
         &format!("{what}, added memory"),
@@ -66,8 +85,10 @@ fn map(format: Format, path: &Path) -> Counts {
 }
 
 fn parse_values(path: &Path) {
-    let (mut file, mut line) =
-        (BufReader::with_capacity(BUFFER, File::open(path).expect("open")), String::new());
+    let (mut file, mut line) = (
+        BufReader::with_capacity(BUFFER, File::open(path).expect("open")),
+        String::new(),
+    );
     while file.read_line(&mut line).expect("read") > 0 {
         black_box(serde_json::from_str::<Value>(&line).expect("JSON"));
         line.clear();
@@ -97,17 +118,29 @@ fn generate(file: &File, bytes: usize, step: Step) -> u64 {
 
 /// Claude Code writes a record for each block, with the usage on each, and every result twice.
 fn claude_step(rng: &mut Rng, round: usize) -> (Vec<Value>, u64) {
-    let (call, path) =
-        (format!("toolu_{}", opaque(rng, 24)), format!("{CWD}/src/stock/{}.rs", opaque(rng, 6)));
+    let (call, path) = (
+        format!("toolu_{}", opaque(rng, 24)),
+        format!("{CWD}/src/stock/{}.rs", opaque(rng, 6)),
+    );
     let text = output(rng);
     let (name, input, shown, copy) = match rng.usize(..10) {
         0..4 => {
-            let numbered: String = text.lines().zip(1..).map(|(line, n)| format!("{n:6}→{line}\n")).collect();
+            let numbered: String = text
+                .lines()
+                .zip(1..)
+                .map(|(line, n)| format!("{n:6}→{line}\n"))
+                .collect();
             let file = json!({ "filePath": path, "content": text, "startLine": 1, "numLines": text.lines().count() });
-            ("Read", json!({ "file_path": path }), numbered, json!({ "type": "text", "file": file }))
+            (
+                "Read",
+                json!({ "file_path": path }),
+                numbered,
+                json!({ "type": "text", "file": file }),
+            )
         }
         4..8 => {
-            let copy = json!({ "stdout": text, "stderr": "", "interrupted": false, "isImage": false });
+            let copy =
+                json!({ "stdout": text, "stderr": "", "interrupted": false, "isImage": false });
             (
                 "Bash",
                 json!({ "command": "cargo test --workspace 2>&1 | tail", "description": prose(rng, 6) }),
@@ -122,7 +155,12 @@ fn claude_step(rng: &mut Rng, round: usize) -> (Vec<Value>, u64) {
                 "filePath": path, "oldString": old, "newString": new, "originalFile": text, "structuredPatch": [hunk],
             });
             let input = json!({ "file_path": path, "old_string": old, "new_string": new });
-            ("Edit", input, format!("The file {path} has been updated."), copy)
+            (
+                "Edit",
+                input,
+                format!("The file {path} has been updated."),
+                copy,
+            )
         }
     };
     let assistant = |block: Value| {
@@ -147,8 +185,11 @@ fn claude_step(rng: &mut Rng, round: usize) -> (Vec<Value>, u64) {
         ));
         records.push(assistant(json!({ "type": "text", "text": prose(rng, 40) })));
     }
-    records.push(assistant(json!({ "type": "tool_use", "id": call, "name": name, "input": input })));
-    let mut result = user(json!([{ "tool_use_id": call, "type": "tool_result", "content": shown }]));
+    records.push(assistant(
+        json!({ "type": "tool_use", "id": call, "name": name, "input": input }),
+    ));
+    let mut result =
+        user(json!([{ "tool_use_id": call, "type": "tool_result", "content": shown }]));
     result["toolUseResult"] = copy;
     records.push(result);
     for record in &mut records {
@@ -157,7 +198,10 @@ fn claude_step(rng: &mut Rng, round: usize) -> (Vec<Value>, u64) {
             "sessionId": "0b5d3c1e-7f4a-4c39-9a55-2d8e6b1f0c77", "version": "2.1.143", "gitBranch": "main",
             "uuid": opaque(rng, 36), "timestamp": TIME,
         });
-        record.as_object_mut().expect("an object").extend(common.as_object().expect("an object").clone());
+        record
+            .as_object_mut()
+            .expect("an object")
+            .extend(common.as_object().expect("an object").clone());
     }
     let events = records.len() as u64;
     (records, events)
@@ -165,9 +209,11 @@ fn claude_step(rng: &mut Rng, round: usize) -> (Vec<Value>, u64) {
 
 /// Codex's paginated layout restates each step as an item, and counts tokens after each.
 fn codex_step(rng: &mut Rng, round: usize) -> (Vec<Value>, u64) {
-    let (call, turn) = (format!("call_{}", opaque(rng, 24)), format!("{:036}", round / 10));
-    let record =
-        |kind, payload| json!({ "timestamp": TIME, "ordinal": round, "type": kind, "payload": payload });
+    let (call, turn) = (
+        format!("call_{}", opaque(rng, 24)),
+        format!("{:036}", round / 10),
+    );
+    let record = |kind, payload| json!({ "timestamp": TIME, "ordinal": round, "type": kind, "payload": payload });
     let response = |payload| record("response_item", payload);
     let item = |item: Value| {
         let payload = json!({
@@ -228,9 +274,22 @@ fn output(rng: &mut Rng) -> String {
 fn code(rng: &mut Rng, lines: usize) -> String {
     let line = |_| match rng.usize(..6) {
         0 => format!("    // {}\n", prose(rng, 9)),
-        1 => format!("        let {} = self.{}.get(\"{}\")?;\n", prose(rng, 1), prose(rng, 1), prose(rng, 2)),
-        2 => format!("    pub fn {}(&self, {}: &str) -> Result<Ledger> {{\n", prose(rng, 1), prose(rng, 1)),
-        3 => format!("            {}.push({}.clone());\n", prose(rng, 1), prose(rng, 1)),
+        1 => format!(
+            "        let {} = self.{}.get(\"{}\")?;\n",
+            prose(rng, 1),
+            prose(rng, 1),
+            prose(rng, 2)
+        ),
+        2 => format!(
+            "    pub fn {}(&self, {}: &str) -> Result<Ledger> {{\n",
+            prose(rng, 1),
+            prose(rng, 1)
+        ),
+        3 => format!(
+            "            {}.push({}.clone());\n",
+            prose(rng, 1),
+            prose(rng, 1)
+        ),
         4 => "    }\n".into(),
         _ => "\n".into(),
     };
@@ -239,10 +298,13 @@ fn code(rng: &mut Rng, lines: usize) -> String {
 
 fn prose(rng: &mut Rng, words: usize) -> String {
     const WORDS: [&str; 16] = [
-        "the", "stock", "ledger", "is", "checked", "before", "each", "order", "token", "and", "task",
-        "returns", "an", "error", "when", "missing",
+        "the", "stock", "ledger", "is", "checked", "before", "each", "order", "token", "and",
+        "task", "returns", "an", "error", "when", "missing",
     ];
-    (0..words).map(|_| WORDS[rng.usize(..WORDS.len())]).collect::<Vec<_>>().join(" ")
+    (0..words)
+        .map(|_| WORDS[rng.usize(..WORDS.len())])
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 fn opaque(rng: &mut Rng, length: usize) -> String {

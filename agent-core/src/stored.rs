@@ -40,8 +40,13 @@ impl<'de> Deserialize<'de> for Version {
 
 /// The SHA-256, in hex, of `parts` with a NUL byte after each.
 pub(crate) fn sha256<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
-    let hash = parts.into_iter().fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0]));
-    hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+    let hash = parts.into_iter().fold(Sha256::new(), |hash, part| {
+        hash.chain_update(part).chain_update([0])
+    });
+    hash.finalize()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 /// Runs file I/O off the runtime's threads.
@@ -61,7 +66,9 @@ pub(crate) fn open_private(path: &Path) -> io::Result<File> {
 
 /// Whether the first `length` bytes of `file` stop in the middle of a line.
 pub(crate) fn ends_mid_line(mut file: &File, length: u64) -> io::Result<bool> {
-    let Some(last) = length.checked_sub(1) else { return Ok(false) };
+    let Some(last) = length.checked_sub(1) else {
+        return Ok(false);
+    };
     let mut byte = [0];
     file.seek(SeekFrom::Start(last))?;
     file.read_exact(&mut byte)?;
@@ -71,17 +78,31 @@ pub(crate) fn ends_mid_line(mut file: &File, length: u64) -> io::Result<bool> {
 /// Hands each line that is not blank to `visit`, and returns the length of the file less a torn last line.
 ///
 /// An error from `visit` gets the line's number.
-pub(crate) fn read_lines(file: &File, mut visit: impl FnMut(&[u8]) -> Result<(), String>) -> io::Result<u64> {
+pub(crate) fn read_lines(
+    file: &File,
+    mut visit: impl FnMut(&[u8]) -> Result<(), String>,
+) -> io::Result<u64> {
     let mut reader = BufReader::new(file);
     let (mut line, mut length, mut is_first) = (Vec::new(), 0, true);
     for number in 1.. {
         line.clear();
-        let read = reader.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line)?;
-        let invalid = |cause| io::Error::new(io::ErrorKind::InvalidData, format!("line {number}: {cause}"));
+        let read = reader
+            .by_ref()
+            .take(MAX_LINE_BYTES as u64 + 1)
+            .read_until(b'\n', &mut line)?;
+        let invalid = |cause| {
+            io::Error::new(
+                io::ErrorKind::InvalidData,
+                format!("line {number}: {cause}"),
+            )
+        };
         if read > MAX_LINE_BYTES {
             return Err(invalid(too_long()));
         }
-        let json = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+        let json = line
+            .strip_prefix("\u{feff}".as_bytes())
+            .unwrap_or(&line)
+            .trim_ascii();
         if read == 0 || (!line.ends_with(b"\n") && is_torn(json, is_first)) {
             break;
         }
@@ -96,7 +117,11 @@ pub(crate) fn read_lines(file: &File, mut visit: impl FnMut(&[u8]) -> Result<(),
 
 /// A torn line gets overwritten, so neither one with a whole record in it nor somebody else's file may pass for one.
 fn is_torn(json: &[u8], is_first: bool) -> bool {
-    let is_ours = !is_first || json.iter().zip(br#"{"version":"#).all(|(found, opening)| found == opening);
+    let is_ours = !is_first
+        || json
+            .iter()
+            .zip(br#"{"version":"#)
+            .all(|(found, opening)| found == opening);
     is_ours && IgnoredAny::deserialize(&mut serde_json::Deserializer::from_slice(json)).is_err()
 }
 
@@ -113,7 +138,10 @@ pub(crate) struct LineFile {
 
 impl LineFile {
     /// Opens or creates the file, locks it, and shows `visit` its records. Nothing is changed yet.
-    pub(crate) fn open(path: &Path, visit: impl FnMut(&[u8]) -> Result<(), String>) -> io::Result<Self> {
+    pub(crate) fn open(
+        path: &Path,
+        visit: impl FnMut(&[u8]) -> Result<(), String>,
+    ) -> io::Result<Self> {
         let file = open_private(path)?;
         if !file.metadata()?.is_file() {
             return Err(io::Error::other("not a regular file"));
@@ -125,7 +153,10 @@ impl LineFile {
             ),
             TryLockError::Error(error) => error,
         })?;
-        let mut opened = Self { file, whole_length: 0 };
+        let mut opened = Self {
+            file,
+            whole_length: 0,
+        };
         opened.whole_length = read_lines(&opened.file, visit)?;
         // A new file's name must outlive a power cut as its records do.
         if cfg!(unix)

@@ -49,13 +49,28 @@ pub async fn respond(toolbox: &Toolbox, request: Request) -> Reply {
             (result.text().to_owned(), result.error().cloned())
         }
         Err(cause) => {
-            let text = format!(r#"Invalid JSON request: {cause}. Send {{"tool": NAME, "args": {{...}}}}."#);
-            (toolbox.redactor().redact(&text).into_owned(), Some(ErrorCode::new("invalid_request")))
+            let text = format!(
+                r#"Invalid JSON request: {cause}. Send {{"tool": NAME, "args": {{...}}}}."#
+            );
+            (
+                toolbox.redactor().redact(&text).into_owned(),
+                Some(ErrorCode::new("invalid_request")),
+            )
         }
     };
     match code {
-        None => Reply { ok: true, result: Some(text), error: None, code },
-        Some(_) => Reply { ok: false, result: None, error: Some(text), code },
+        None => Reply {
+            ok: true,
+            result: Some(text),
+            error: None,
+            code,
+        },
+        Some(_) => Reply {
+            ok: false,
+            result: None,
+            error: Some(text),
+            code,
+        },
     }
 }
 
@@ -78,7 +93,11 @@ impl Request {
             args: Value,
         }
         let fields = object.and_then(|object| serde_json::from_value::<Fields>(object.into()));
-        Self(fields.map(|it| ToolCall::new(it.tool, it.args)).map_err(|error| error.to_string()))
+        Self(
+            fields
+                .map(|it| ToolCall::new(it.tool, it.args))
+                .map_err(|error| error.to_string()),
+        )
     }
 }
 
@@ -159,7 +178,10 @@ impl<R: BufRead> Requests<R> {
                 return Ok(None);
             }
         }
-        let opens = matches!(self.line[self.at..].trim_ascii_start().first(), Some(b'{' | b'['));
+        let opens = matches!(
+            self.line[self.at..].trim_ascii_start().first(),
+            Some(b'{' | b'[')
+        );
         (self.margin, self.length) = (self.indentation, 0);
         let object = self.parse();
         self.broken = object.is_err() && opens;
@@ -195,7 +217,11 @@ impl<R: BufRead> Requests<R> {
         self.line.clear();
         self.at = 0;
         let most = (self.max_bytes as u64).saturating_add(1);
-        let length = self.reader.by_ref().take(most).read_until(b'\n', &mut self.line)?;
+        let length = self
+            .reader
+            .by_ref()
+            .take(most)
+            .read_until(b'\n', &mut self.line)?;
         if length > self.max_bytes && !self.line.ends_with(b"\n") {
             self.reader.skip_until(b'\n')?;
             // No JSON can hold this byte, so a request that was cut never joins up with the next line.
@@ -210,7 +236,10 @@ impl<R: BufRead> Requests<R> {
 
     /// The first byte of the line, if that is not indented under the latest request.
     fn at_margin(&self) -> Option<u8> {
-        self.line.get(self.indentation).copied().filter(|_| self.indentation <= self.margin)
+        self.line
+            .get(self.indentation)
+            .copied()
+            .filter(|_| self.indentation <= self.margin)
     }
 
     fn ends_the_broken_request(&self) -> bool {

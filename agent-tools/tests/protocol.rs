@@ -16,7 +16,9 @@ struct Echo {
 
 fn toolbox() -> Toolbox {
     Toolbox::new()
-        .with_tool(FnTool::new("echo", "Repeats.", |echo: Echo, _| async { Ok(echo.text) }))
+        .with_tool(FnTool::new("echo", "Repeats.", |echo: Echo, _| async {
+            Ok(echo.text)
+        }))
         .unwrap()
 }
 
@@ -25,22 +27,43 @@ fn echo(text: &str) -> Value {
 }
 
 fn reply(request: Request) -> String {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    runtime.block_on(protocol::respond(&toolbox(), request)).to_string()
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()
+        .unwrap();
+    runtime
+        .block_on(protocol::respond(&toolbox(), request))
+        .to_string()
 }
 
 /// The result of each request, or the code of its failure.
 fn outcomes(requests: Requests<impl BufRead>) -> Vec<String> {
-    let replies = requests.map(|request| serde_json::from_str::<Value>(&reply(request.unwrap())).unwrap());
-    replies.map(|reply| reply.get("result").unwrap_or(&reply["code"]).as_str().unwrap().into()).collect()
+    let replies =
+        requests.map(|request| serde_json::from_str::<Value>(&reply(request.unwrap())).unwrap());
+    replies
+        .map(|reply| {
+            reply
+                .get("result")
+                .unwrap_or(&reply["code"])
+                .as_str()
+                .unwrap()
+                .into()
+        })
+        .collect()
 }
 
 #[test]
 fn replies_have_their_fixed_form() {
-    assert_eq!(reply(Request::parse(&echo("a\nb").to_string())), r#"{"ok":true,"result":"a\nb"}"#);
+    assert_eq!(
+        reply(Request::parse(&echo("a\nb").to_string())),
+        r#"{"ok":true,"result":"a\nb"}"#
+    );
     let failure = reply(Request::parse(r#"{"tool": "echo"}"#));
     assert!(failure.starts_with(r#"{"ok":false,"error":""#), "{failure}");
-    assert!(failure.ends_with(r#"","code":"invalid_arguments"}"#), "{failure}");
+    assert!(
+        failure.ends_with(r#"","code":"invalid_arguments"}"#),
+        "{failure}"
+    );
 }
 
 #[test]
@@ -48,14 +71,26 @@ fn schemas_come_in_function_calling_format() {
     let parameters =
         json!({"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]});
     let function = json!({"name": "echo", "description": "Repeats.", "parameters": parameters});
-    assert_eq!(protocol::schemas(&toolbox()), json!([{"type": "function", "function": function}]));
+    assert_eq!(
+        protocol::schemas(&toolbox()),
+        json!([{"type": "function", "function": function}])
+    );
 }
 
 #[test]
 fn requests_may_be_laid_out_in_any_usual_way() {
-    let input =
-        format!("\u{FEFF}{}\r\n\r\n{:#}\n  {} {}{}", echo("1"), echo("2"), echo("3"), echo("{"), echo("5"));
-    assert_eq!(outcomes(Requests::new(input.as_bytes())), ["1", "2", "3", "{", "5"]);
+    let input = format!(
+        "\u{FEFF}{}\r\n\r\n{:#}\n  {} {}{}",
+        echo("1"),
+        echo("2"),
+        echo("3"),
+        echo("{"),
+        echo("5")
+    );
+    assert_eq!(
+        outcomes(Requests::new(input.as_bytes())),
+        ["1", "2", "3", "{", "5"]
+    );
     assert!(outcomes(Requests::new(" \n\n".as_bytes())).is_empty());
 }
 
@@ -78,18 +113,41 @@ fn each_malformed_request_gets_one_error_and_the_next_still_works() {
         deep.as_bytes(),
     ];
     for bad in malformed {
-        let input = [bad, b"\n", bad, format!("\n{:#}\n", echo("next")).as_bytes(), bad].concat();
-        let expected = ["invalid_request", "invalid_request", "next", "invalid_request"];
-        assert_eq!(outcomes(Requests::new(&input[..])), expected, "{}", bad.escape_ascii());
+        let input = [
+            bad,
+            b"\n",
+            bad,
+            format!("\n{:#}\n", echo("next")).as_bytes(),
+            bad,
+        ]
+        .concat();
+        let expected = [
+            "invalid_request",
+            "invalid_request",
+            "next",
+            "invalid_request",
+        ];
+        assert_eq!(
+            outcomes(Requests::new(&input[..])),
+            expected,
+            "{}",
+            bad.escape_ascii()
+        );
     }
 }
 
 #[test]
 fn an_oversized_request_is_passed_over() {
-    let (long, tall) = (echo(&"x".repeat(500)), json!({"tool": "echo", "args": vec![0; 500]}));
+    let (long, tall) = (
+        echo(&"x".repeat(500)),
+        json!({"tool": "echo", "args": vec![0; 500]}),
+    );
     let input = format!("{long}\n{tall:#}\n{}\n", echo("next"));
     let requests = || Requests::new(input.as_bytes()).with_max_bytes(100);
-    assert_eq!(outcomes(requests()), ["invalid_request", "invalid_request", "next"]);
+    assert_eq!(
+        outcomes(requests()),
+        ["invalid_request", "invalid_request", "next"]
+    );
     assert!(reply(requests().next().unwrap().unwrap()).contains("over 100 bytes"));
 }
 
@@ -109,10 +167,17 @@ fn nothing_is_read_past_a_request_and_a_read_error_is_passed_on() {
             Err(io::ErrorKind::BrokenPipe.into())
         }
     }
-    for input in [format!("{:#}\n", echo("a")), "{not json\n".into(), "{\"tool\": \"cut of\n".into()] {
+    for input in [
+        format!("{:#}\n", echo("a")),
+        "{not json\n".into(),
+        "{\"tool\": \"cut of\n".into(),
+    ] {
         let mut requests = Requests::new(BufReader::new(input.as_bytes().chain(Broken)));
         requests.next().unwrap().unwrap();
-        assert_eq!(requests.next().unwrap().unwrap_err().kind(), io::ErrorKind::BrokenPipe);
+        assert_eq!(
+            requests.next().unwrap().unwrap_err().kind(),
+            io::ErrorKind::BrokenPipe
+        );
     }
 }
 

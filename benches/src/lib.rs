@@ -23,10 +23,14 @@ pub fn report(what: &str, size: &str, figure: f64, unit: &str, target: Target, r
     };
     static HEADER: Once = Once::new();
     HEADER.call_once(|| {
-        println!("\n| measure | size | figure | target | verdict | readings |\n|---|---|---|---|---|---|")
+        println!(
+            "\n| measure | size | figure | target | verdict | readings |\n|---|---|---|---|---|---|"
+        )
     });
     let verdict = if met { "met" } else { "**missed**" };
-    println!("| {what} | {size} | {figure:.2}{unit} | {sign} {bound}{unit} | {verdict} | {readings} |");
+    println!(
+        "| {what} | {size} | {figure:.2}{unit} | {sign} {bound}{unit} | {verdict} | {readings} |"
+    );
 }
 
 /// The median wall times of two jobs, run in alternation so that drift in the machine hits both alike.
@@ -35,7 +39,9 @@ pub fn side_by_side(
     mut ours: impl FnMut(),
     mut baseline: impl FnMut(),
 ) -> (Duration, Duration) {
-    let (ours, baseline) = (0..rounds).map(|_| (timed(&mut ours), timed(&mut baseline))).unzip();
+    let (ours, baseline) = (0..rounds)
+        .map(|_| (timed(&mut ours), timed(&mut baseline)))
+        .unzip();
     (median(ours), median(baseline))
 }
 
@@ -64,6 +70,13 @@ pub fn peak_memory_growth(job: impl FnOnce()) -> u64 {
 
 fn status_bytes(field: &str) -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").expect("read the process status");
-    let line = status.lines().find_map(|line| line.strip_prefix(field)).expect("a memory field");
-    line.trim_end_matches("kB").trim().parse::<u64>().expect("a number of kB") * 1024
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix(field))
+        .expect("a memory field");
+    line.trim_end_matches("kB")
+        .trim()
+        .parse::<u64>()
+        .expect("a number of kB")
+        * 1024
 }

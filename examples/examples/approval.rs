@@ -13,18 +13,27 @@ use agent_tools::files::FileTools;
 use serde_json::json;
 
 fn policy(_: &ToolCall, tool: &ToolSpec) -> Approval {
-    if tool.read_only { Approval::Allow } else { Approval::Suspend("it changes the project".into()) }
+    if tool.read_only {
+        Approval::Allow
+    } else {
+        Approval::Suspend("it changes the project".into())
+    }
 }
 
 /// Starts the task, or takes it on from where the journal stands.
 async fn work(model: ScriptedProvider, project: &Path, journal: &Path) -> examples::Result<()> {
-    let toolbox =
-        Toolbox::new().with_tools(FileTools::new(Jail::open(project)?).all())?.with_approval(policy);
+    let toolbox = Toolbox::new()
+        .with_tools(FileTools::new(Jail::open(project)?).all())?
+        .with_approval(policy);
     let agent = Agent::new(model).with_toolbox(toolbox);
     let (journal, saved) = Journal::open(journal).await?;
     let run = saved.unwrap_or_else(|| agent.new_run("Add a changelog."));
     let outcome = agent.drive(run).with_journal(journal).await;
-    println!("{}; the changelog exists: {}", outcome.status, project.join("CHANGELOG.md").exists());
+    println!(
+        "{}; the changelog exists: {}",
+        outcome.status,
+        project.join("CHANGELOG.md").exists()
+    );
     Ok(())
 }
 
@@ -49,7 +58,17 @@ async fn main() -> examples::Result<()> {
     let journal = state.path().join("task.journal");
     let write = json!({"path": "CHANGELOG.md", "content": "# Changes\n"});
 
-    work(ScriptedProvider::new().call("write_file", write), project.path(), &journal).await?;
+    work(
+        ScriptedProvider::new().call("write_file", write),
+        project.path(),
+        &journal,
+    )
+    .await?;
     approve_all(&journal).await?;
-    work(ScriptedProvider::new().say("Added."), project.path(), &journal).await
+    work(
+        ScriptedProvider::new().say("Added."),
+        project.path(),
+        &journal,
+    )
+    .await
 }

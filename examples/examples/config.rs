@@ -32,18 +32,29 @@ async fn run() -> Result<ExitCode> {
         }
         return Ok(ExitCode::SUCCESS);
     };
-    let engine = arguments.next().map_or_else(|| engines.default_engine(), |name| engines.get(&name))?;
+    let engine = arguments
+        .next()
+        .map_or_else(|| engines.default_engine(), |name| engines.get(&name))?;
     let outcome = engine.agent(toolbox(engine.tools())?).run(task).await;
     println!("{}", outcome.text);
     eprintln!("{}", outcome.status);
-    Ok(if outcome.status.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if outcome.status.is_ok() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
 /// The parser's own message would quote the faulty line, which may hold a pasted key.
 fn parse(text: &str) -> Result<Config<ToolsConfig>> {
     toml::from_str(text).map_err(|error| {
         let before = text.bytes().take(error.span().map_or(0, |span| span.start));
-        format!("line {}: {}", before.filter(|&byte| byte == b'\n').count() + 1, error.message()).into()
+        format!(
+            "line {}: {}",
+            before.filter(|&byte| byte == b'\n').count() + 1,
+            error.message()
+        )
+        .into()
     })
 }
 
@@ -54,6 +65,9 @@ fn toolbox(config: &ToolsConfig) -> Result<Toolbox> {
         tools = tools.sandbox(&examples::sandbox(Sandbox::builder(&jail))?);
     }
     let tools = tools.build()?;
-    tools.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
+    tools
+        .warnings()
+        .iter()
+        .for_each(|warning| eprintln!("warning: {warning}"));
     Ok(Toolbox::new().with_tools(tools)?)
 }

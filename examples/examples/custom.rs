@@ -15,7 +15,10 @@ struct Lookup {
 async fn count_stock(args: Lookup, _: ToolContext) -> Result<String, ToolError> {
     match args.product.as_str() {
         "bolt" => Ok("140".into()),
-        other => Err(ToolError::new("unknown_product", format!("There is no {other:?}. We stock: bolt."))),
+        other => Err(ToolError::new(
+            "unknown_product",
+            format!("There is no {other:?}. We stock: bolt."),
+        )),
     }
 }
 
@@ -34,7 +37,10 @@ impl Provider for Clerk {
             Some(Message::Tool(result)) => {
                 AssistantMessage::new(format!(r#"{{"count": {}}}"#, result.text()), vec![])
             }
-            _ => AssistantMessage::new("", vec![ToolCall::new("count_stock", json!({"product": "bolt"}))]),
+            _ => AssistantMessage::new(
+                "",
+                vec![ToolCall::new("count_stock", json!({"product": "bolt"}))],
+            ),
         };
         Ok(Reply::new("clerk-1", turn))
     }
@@ -42,11 +48,22 @@ impl Provider for Clerk {
 
 #[tokio::main]
 async fn main() -> examples::Result<()> {
-    let tool = FnTool::new("count_stock", "Counts a product in the warehouse.", count_stock).read_only();
+    let tool = FnTool::new(
+        "count_stock",
+        "Counts a product in the warehouse.",
+        count_stock,
+    )
+    .read_only();
     let agent = Agent::new(Clerk).with_toolbox(Toolbox::new().with_tool(tool)?);
 
-    let (stock, outcome) = agent.run("How many bolts are left?").output::<Stock>().await;
+    let (stock, outcome) = agent
+        .run("How many bolts are left?")
+        .output::<Stock>()
+        .await;
 
-    println!("{} bolts", stock.ok_or_else(|| outcome.status.to_string())?.count);
+    println!(
+        "{} bolts",
+        stock.ok_or_else(|| outcome.status.to_string())?.count
+    );
     Ok(())
 }

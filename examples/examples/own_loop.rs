@@ -13,9 +13,11 @@ use serde_json::json;
 async fn main() -> examples::Result<()> {
     let project = tempfile::tempdir()?;
     std::fs::write(project.path().join("notes.txt"), "Water the plants.\n")?;
-    let toolbox = Toolbox::new().with_tools(FileTools::new(Jail::open(project.path())?).read_only())?;
-    let model =
-        ScriptedProvider::new().call("read_file", json!({"path": "notes.txt"})).say("They need water.");
+    let toolbox =
+        Toolbox::new().with_tools(FileTools::new(Jail::open(project.path())?).read_only())?;
+    let model = ScriptedProvider::new()
+        .call("read_file", json!({"path": "notes.txt"}))
+        .say("They need water.");
 
     let mut run = Run::new("What do my notes say about plants?");
     run.check_model(&model.info(run.settings()));
@@ -27,7 +29,10 @@ async fn main() -> examples::Result<()> {
         let mut run: Run = serde_json::from_str(&stored)?;
         match run.step(toolbox.specs(), clock.elapsed()) {
             Step::Ask(request) => {
-                eprintln!("asking the model about {} message(s)", request.messages.len());
+                eprintln!(
+                    "asking the model about {} message(s)",
+                    request.messages.len()
+                );
                 let reply = model.complete(request, &mut |_| {}).await;
                 run.replied(reply);
             }
@@ -42,6 +47,11 @@ async fn main() -> examples::Result<()> {
         }
         stored = serde_json::to_string(&run)?;
     };
-    println!("{} after {} turns: {}", outcome.status.name(), outcome.turns, outcome.text);
+    println!(
+        "{} after {} turns: {}",
+        outcome.status.name(),
+        outcome.turns,
+        outcome.text
+    );
     Ok(())
 }

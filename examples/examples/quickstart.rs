@@ -9,7 +9,8 @@ use agent_tools::command::{CommandSettings, run_command};
 use agent_tools::files::FileTools;
 use serde_json::json;
 
-const MANIFEST: &str = "[package]\nname = \"stats\"\nedition = \"2021\"\n\n[lib]\ndoctest = false\n";
+const MANIFEST: &str =
+    "[package]\nname = \"stats\"\nedition = \"2021\"\n\n[lib]\ndoctest = false\n";
 const SOURCE: &str = "\
 pub fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / (values.len() + 1) as f64
@@ -34,11 +35,15 @@ async fn main() -> examples::Result<()> {
     jail.write("Cargo.toml", MANIFEST)?;
     jail.write("src/lib.rs", SOURCE)?;
 
-    let cargo =
-        sandboxed_cargo(&jail).inspect_err(|why| println!("\nLeft out: running the test, as {why}")).ok();
+    let cargo = sandboxed_cargo(&jail)
+        .inspect_err(|why| println!("\nLeft out: running the test, as {why}"))
+        .ok();
     let model = script(cargo.is_some());
     let (files, audit) = (FileTools::new(jail), MemorySink::new());
-    let toolbox = Toolbox::new().with_tools(files.all())?.with_tools(cargo)?.with_audit(audit.clone());
+    let toolbox = Toolbox::new()
+        .with_tools(files.all())?
+        .with_tools(cargo)?
+        .with_audit(audit.clone());
     let checkpoint = files.checkpoint();
 
     println!("\n== Events");
@@ -47,28 +52,49 @@ async fn main() -> examples::Result<()> {
             println!("{event}");
         }
     };
-    let outcome = Agent::new(model).with_toolbox(toolbox).run("Fix the failing test.").on_update(show).await;
+    let outcome = Agent::new(model)
+        .with_toolbox(toolbox)
+        .run("Fix the failing test.")
+        .on_update(show)
+        .await;
 
     print!("\n== Diff\n{}", files.diff(&checkpoint).await?);
     println!("\n== Audit records");
     for record in audit.records() {
         println!("{}", serde_json::to_string(&record)?);
     }
-    println!("\nOutcome: {} after {} turns", outcome.status.name(), outcome.turns);
-    if outcome.status.is_ok() { Ok(()) } else { Err(outcome.status.to_string().into()) }
+    println!(
+        "\nOutcome: {} after {} turns",
+        outcome.status.name(),
+        outcome.turns
+    );
+    if outcome.status.is_ok() {
+        Ok(())
+    } else {
+        Err(outcome.status.to_string().into())
+    }
 }
 
 fn sandboxed_cargo(jail: &Jail) -> examples::Result<impl ToolExecutor + use<>> {
     let sandbox = examples::sandbox(Sandbox::builder(jail))?;
-    Ok(run_command(&sandbox, CommandSettings::default().allow(["cargo"]).with_trust(Trust::UserRuntime))?)
+    Ok(run_command(
+        &sandbox,
+        CommandSettings::default()
+            .allow(["cargo"])
+            .with_trust(Trust::UserRuntime),
+    )?)
 }
 
 fn script(can_test: bool) -> ScriptedProvider {
     let test = |model: ScriptedProvider| match can_test {
-        true => model.call("run_command", json!({"command": "cargo", "args": ["test", "--quiet"]})),
+        true => model.call(
+            "run_command",
+            json!({"command": "cargo", "args": ["test", "--quiet"]}),
+        ),
         false => model,
     };
-    let fix = json!({"path": "src/lib.rs", "old_text": "(values.len() + 1)", "new_text": "values.len()"});
+    let fix =
+        json!({"path": "src/lib.rs", "old_text": "(values.len() + 1)", "new_text": "values.len()"});
     let model = test(ScriptedProvider::new())
         .call("read_file", json!({"path": "src/lib.rs"}))
         .call("read_file", json!({"path": "../diary.txt"}))

@@ -46,7 +46,9 @@ struct User {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    serve().await.map_or_else(examples::fail, |()| ExitCode::SUCCESS)
+    serve()
+        .await
+        .map_or_else(examples::fail, |()| ExitCode::SUCCESS)
 }
 
 async fn serve() -> examples::Result<()> {
@@ -55,19 +57,32 @@ async fn serve() -> examples::Result<()> {
         println!("{USAGE}");
         return Ok(());
     }
-    let [_, provider, url, name, dir] = &args[..] else { return Err(USAGE.into()) };
-    let model =
-        Model::builder(provider.parse::<Preset>()?).base_url(url).model(name).key_from_env().build()?;
+    let [_, provider, url, name, dir] = &args[..] else {
+        return Err(USAGE.into());
+    };
+    let model = Model::builder(provider.parse::<Preset>()?)
+        .base_url(url)
+        .model(name)
+        .key_from_env()
+        .build()?;
     let routes = Router::new()
         .route("/{user}/tasks", post(start))
         .route("/{user}/approvals/{call}", post(answer))
-        .with_state(Arc::new(Service { model, dir: dir.into(), users: Mutex::default() }));
+        .with_state(Arc::new(Service {
+            model,
+            dir: dir.into(),
+            users: Mutex::default(),
+        }));
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     println!("http://{}", listener.local_addr()?);
     Ok(axum::serve(listener, routes).await?)
 }
 
-async fn start(service: State<Arc<Service>>, Path(name): Path<String>, task: String) -> Result<Response> {
+async fn start(
+    service: State<Arc<Service>>,
+    Path(name): Path<String>,
+    task: String,
+) -> Result<Response> {
     let mut user = service.user(name).await?;
     // Ending a run that still waits puts its unanswered call in the audit log.
     if let Some(mut abandoned) = user.suspended.take() {
@@ -84,9 +99,15 @@ async fn answer(
     Json(approved): Json<bool>,
 ) -> Result<Response> {
     let user = service.user(name).await?;
-    let mut run = *user.suspended.clone().ok_or((StatusCode::NOT_FOUND, "no call waits for approval"))?;
-    let answered =
-        if approved { run.approve(&call.into()) } else { run.deny(&call.into(), "The user refused.") };
+    let mut run = *user
+        .suspended
+        .clone()
+        .ok_or((StatusCode::NOT_FOUND, "no call waits for approval"))?;
+    let answered = if approved {
+        run.approve(&call.into())
+    } else {
+        run.deny(&call.into(), "The user refused.")
+    };
     answered.map_err(|error| (StatusCode::NOT_FOUND, error.to_string()))?;
     Ok(stream(user, run))
 }
@@ -94,7 +115,9 @@ async fn answer(
 /// Drives `run` in a task of its own, so that the conversation is kept even if the client leaves.
 fn stream(mut user: OwnedMutexGuard<User>, run: Run) -> Response {
     let (sender, mut receiver) = mpsc::unbounded_channel();
-    let send = move |name, data| drop(sender.send(sse::Event::default().event(name).data(format!("{data}"))));
+    let send = move |name, data| {
+        drop(sender.send(sse::Event::default().event(name).data(format!("{data}"))))
+    };
     let cancel = CancellationToken::new();
     let cancel_on_drop = cancel.clone().drop_guard();
     tokio::spawn(async move {
@@ -103,33 +126,57 @@ fn stream(mut user: OwnedMutexGuard<User>, run: Run) -> Response {
                 send("event", json!(event));
             }
         };
-        let outcome = user.agent.drive(run).on_update(forward).cancel_on(cancel).await;
+        let outcome = user
+            .agent
+            .drive(run)
+            .on_update(forward)
+            .cancel_on(cancel)
+            .await;
         // An event may be cut short, so whoever approves is shown each call whole.
-        let waiting: Vec<_> =
-            outcome.suspended.iter().flat_map(|run| run.waiting()).map(|ask| ask.call).collect();
+        let waiting: Vec<_> = outcome
+            .suspended
+            .iter()
+            .flat_map(|run| run.waiting())
+            .map(|ask| ask.call)
+            .collect();
         (user.history, user.suspended) = (outcome.history, outcome.suspended);
         drop(user);
-        send("outcome", json!({"status": outcome.status.name(), "text": outcome.text, "waiting": waiting}));
+        send(
+            "outcome",
+            json!({"status": outcome.status.name(), "text": outcome.text, "waiting": waiting}),
+        );
     });
     let events = futures_util::stream::poll_fn(move |context| {
         // The server drops this stream, and the guard with it, when the client disconnects.
         let _guard = &cancel_on_drop;
-        receiver.poll_recv(context).map(|event| event.map(Ok::<_, Infallible>))
+        receiver
+            .poll_recv(context)
+            .map(|event| event.map(Ok::<_, Infallible>))
     });
-    Sse::new(events).keep_alive(sse::KeepAlive::new()).into_response()
+    Sse::new(events)
+        .keep_alive(sse::KeepAlive::new())
+        .into_response()
 }
 
 impl Service {
     /// The user, who is set up on first use and runs one task at a time.
     async fn user(&self, name: String) -> Result<OwnedMutexGuard<User>> {
-        if !(1..=32).contains(&name.len()) || !name.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9')) {
-            return Err((StatusCode::BAD_REQUEST, "a user name is 1 to 32 of a-z and 0-9").into());
+        if !(1..=32).contains(&name.len())
+            || !name.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9'))
+        {
+            return Err((
+                StatusCode::BAD_REQUEST,
+                "a user name is 1 to 32 of a-z and 0-9",
+            )
+                .into());
         }
         let mut users = self.users.lock().await;
         if !users.contains_key(&name) {
-            let opened =
-                tokio::task::block_in_place(|| User::open(&self.dir.join(&name), self.model.clone()));
-            let user = opened.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+            let opened = tokio::task::block_in_place(|| {
+                User::open(&self.dir.join(&name), self.model.clone())
+            });
+            let user =
+                opened.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
             users.insert(name.clone(), Arc::new(Mutex::new(user)));
         }
         Ok(users[&name]
@@ -154,6 +201,10 @@ impl User {
                 "run_shell" => Approval::Suspend("Shell commands need approval.".into()),
                 _ => Approval::Allow,
             });
-        Ok(Self { agent: Agent::new(model).with_toolbox(toolbox), history: Vec::new(), suspended: None })
+        Ok(Self {
+            agent: Agent::new(model).with_toolbox(toolbox),
+            history: Vec::new(),
+            suspended: None,
+        })
     }
 }

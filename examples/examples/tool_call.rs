@@ -15,7 +15,10 @@ Answers each {"tool": NAME, "args": {...}} on standard input with one line of JS
   --schema          print the tools in OpenAI's function-calling format, and stop"#;
 
 fn main() -> ExitCode {
-    tracing_subscriber::fmt().with_writer(io::stderr).without_time().init();
+    tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .without_time()
+        .init();
     serve().map_or_else(examples::fail, |()| ExitCode::SUCCESS)
 }
 
@@ -25,7 +28,9 @@ fn serve() -> examples::Result<()> {
     while let Some(argument) = parser.next()? {
         match argument {
             Long("schema") => schema = true,
-            Long("help") | Short('h') => return Ok(writeln!(io::stdout(), "{USAGE}\n{}", ToolFlags::USAGE)?),
+            Long("help") | Short('h') => {
+                return Ok(writeln!(io::stdout(), "{USAGE}\n{}", ToolFlags::USAGE)?);
+            }
             Long(name) => tools.parse(&String::from(name), &mut parser)?,
             _ => return Err(argument.unexpected().into()),
         }

@@ -35,7 +35,10 @@ struct Options {
 }
 
 fn main() -> ExitCode {
-    tracing_subscriber::fmt().with_writer(io::stderr).without_time().init();
+    tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .without_time()
+        .init();
     let options = match options() {
         Ok(options) => options,
         Err(error) => {
@@ -45,10 +48,16 @@ fn main() -> ExitCode {
     };
     let relay = Relay::new(Mapper::new(options.format, Redactor::new()));
     let view = options.view.then(SessionView::new);
-    match if options.follow { follow(&options.file, relay, view) } else { read(&options.file, relay, view) } {
+    match if options.follow {
+        follow(&options.file, relay, view)
+    } else {
+        read(&options.file, relay, view)
+    } {
         // A reader such as `head` may leave early.
         Err(error)
-            if error.downcast_ref().is_none_or(|e: &io::Error| e.kind() != io::ErrorKind::BrokenPipe) =>
+            if error
+                .downcast_ref()
+                .is_none_or(|e: &io::Error| e.kind() != io::ErrorKind::BrokenPipe) =>
         {
             eprintln!("watch: {}: {error}", options.file.display());
             ExitCode::FAILURE
@@ -73,11 +82,21 @@ fn options() -> Result<Options, lexopt::Error> {
             _ => return Err(argument.unexpected()),
         }
     }
-    let (format, file) = (format.ok_or("--format is missing")?, file.ok_or("FILE is missing")?);
+    let (format, file) = (
+        format.ok_or("--format is missing")?,
+        file.ok_or("FILE is missing")?,
+    );
     if follow && file == Path::new("-") {
-        return Err("--follow needs a file; standard input is read as it arrives without it".into());
+        return Err(
+            "--follow needs a file; standard input is read as it arrives without it".into(),
+        );
     }
-    Ok(Options { format, follow, view, file })
+    Ok(Options {
+        format,
+        follow,
+        view,
+        file,
+    })
 }
 
 /// Reads to the end of a file or a pipe.
@@ -112,7 +131,8 @@ async fn follow(path: &Path, relay: Relay, mut view: Option<SessionView>) -> Res
     }
     let [poll, idle, heartbeat] = ["WATCH_POLL_MS", "WATCH_IDLE_MS", "WATCH_HEARTBEAT_MS"]
         .map(|name| std::env::var(name).unwrap_or_default());
-    let tailer = Tailer::new(path, relay).with_timers(Timers::from_settings(&poll, &idle, &heartbeat));
+    let tailer =
+        Tailer::new(path, relay).with_timers(Timers::from_settings(&poll, &idle, &heartbeat));
     let mut reported = None;
     let followed = tailer.follow(
         |batch| {
@@ -120,7 +140,9 @@ async fn follow(path: &Path, relay: Relay, mut view: Option<SessionView>) -> Res
             if reported.replace(skipped) != Some(skipped) {
                 warn(batch.counts);
             }
-            std::future::ready(show(&batch.envelopes, &mut view).and_then(|()| show_view(view.as_ref())))
+            std::future::ready(
+                show(&batch.envelopes, &mut view).and_then(|()| show_view(view.as_ref())),
+            )
         },
         tokio::signal::ctrl_c(),
     );
@@ -138,23 +160,39 @@ fn show(envelopes: &[Envelope], view: &mut Option<SessionView>) -> io::Result<()
         view.apply_batch(envelopes);
         return Ok(());
     }
-    let lines: String = envelopes.iter().map(|envelope| envelope.to_json() + "\n").collect();
+    let lines: String = envelopes
+        .iter()
+        .map(|envelope| envelope.to_json() + "\n")
+        .collect();
     io::stdout().write_all(lines.as_bytes())
 }
 
 fn show_view(view: Option<&SessionView>) -> io::Result<()> {
-    view.map_or(Ok(()), |view| writeln!(io::stdout(), "{}", serde_json::to_string(view)?))
+    view.map_or(Ok(()), |view| {
+        writeln!(io::stdout(), "{}", serde_json::to_string(view)?)
+    })
 }
 
 fn warn(counts: Counts) {
     if counts.first_skipped.is_some() {
         eprintln!("watch: {}", skipped(counts));
     } else if counts.events == 0 && counts.records > 0 {
-        eprintln!("watch: no events in {} records; is --format right?", counts.records);
+        eprintln!(
+            "watch: no events in {} records; is --format right?",
+            counts.records
+        );
     }
 }
 
-fn skipped(Counts { records, bad, oversized, first_skipped, .. }: Counts) -> String {
+fn skipped(
+    Counts {
+        records,
+        bad,
+        oversized,
+        first_skipped,
+        ..
+    }: Counts,
+) -> String {
     format!(
         "of {records} records, {bad} are not a JSON object in UTF-8 and {oversized} are too long; \
          the first is record {}",

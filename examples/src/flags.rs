@@ -46,11 +46,17 @@ impl ToolFlags {
         let jail = Jail::open(dir)?;
         let mut toolbox = Toolbox::new().with_tools(FileTools::new(jail.clone()).all())?;
         if self.shell || !self.programs.is_empty() {
-            let network = if self.hosts.is_empty() { Network::None } else { Network::Allowlist(self.hosts) };
+            let network = if self.hosts.is_empty() {
+                Network::None
+            } else {
+                Network::Allowlist(self.hosts)
+            };
             let builder = Sandbox::builder(&jail).spec(SandboxSpec::new().with_network(network));
             let sandbox = crate::sandbox(builder.net_guard(self.policy.clone()))?;
             if !self.programs.is_empty() {
-                let settings = CommandSettings::default().allow(self.programs).with_trust(Trust::UserRuntime);
+                let settings = CommandSettings::default()
+                    .allow(self.programs)
+                    .with_trust(Trust::UserRuntime);
                 toolbox = toolbox.with_tool(run_command(&sandbox, settings)?)?;
             }
             if self.shell {

@@ -15,7 +15,10 @@ pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + S
 /// A sandbox with the user's toolchains. It accepts the baseline tier, and prints what that lacks.
 pub fn sandbox(builder: SandboxBuilder) -> std::result::Result<Sandbox, SandboxError> {
     let sandbox = builder.toolchains_from_env().accept_baseline().build()?;
-    sandbox.report().gaps().for_each(|gap| eprintln!("sandbox: {gap}"));
+    sandbox
+        .report()
+        .gaps()
+        .for_each(|gap| eprintln!("sandbox: {gap}"));
     Ok(sandbox)
 }
 

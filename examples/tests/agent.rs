@@ -10,7 +10,10 @@ use test_support::{Response, Server};
 
 fn agent(provider: &str, model: &str, url: &str, dir: &Path) -> Command {
     let mut command = support::example("agent");
-    command.args(["--provider", provider, "--model", model, "--base-url", url]).arg("--dir").arg(dir);
+    command
+        .args(["--provider", provider, "--model", model, "--base-url", url])
+        .arg("--dir")
+        .arg(dir);
     command
 }
 
@@ -22,7 +25,9 @@ fn scripted(server: &Server, dir: &Path) -> Command {
 
 fn reply(message: Value) -> Response {
     let usage = json!({"prompt_tokens": 1000, "completion_tokens": 10});
-    Response::json(&json!({"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage}))
+    Response::json(
+        &json!({"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage}),
+    )
 }
 
 fn call(name: &str, arguments: Value) -> Response {
@@ -38,18 +43,27 @@ fn summary(output: &Output) -> Value {
 #[test]
 fn json_describes_a_run_whose_escape_was_refused() {
     let outer = tempfile::tempdir().unwrap();
-    let (project, audit) = (outer.path().join("project"), outer.path().join("audit.jsonl"));
+    let (project, audit) = (
+        outer.path().join("project"),
+        outer.path().join("audit.jsonl"),
+    );
     std::fs::create_dir(&project).unwrap();
-    let (inside, outside) =
-        (json!({"path": "a.txt", "content": "é"}), json!({"path": "../b.txt", "content": ""}));
+    let (inside, outside) = (
+        json!({"path": "a.txt", "content": "é"}),
+        json!({"path": "../b.txt", "content": ""}),
+    );
     let server = Server::queue([
         call("write_file", inside.clone()),
         call("write_file", outside.clone()),
         reply(json!({"content": "Done."})),
     ]);
 
-    let output =
-        scripted(&server, &project).arg("--audit").arg(&audit).args(["--json", "Go."]).output().unwrap();
+    let output = scripted(&server, &project)
+        .arg("--audit")
+        .arg(&audit)
+        .args(["--json", "Go."])
+        .output()
+        .unwrap();
 
     let summary = summary(&output);
     assert!(output.status.success());
@@ -57,7 +71,10 @@ fn json_describes_a_run_whose_escape_was_refused() {
         (&summary["outcome"], &summary["text"], &summary["turns"]),
         (&json!("ok"), &json!("Done."), &json!(3))
     );
-    assert_eq!((&summary["usage"]["input_tokens"], &summary["error"]), (&json!(3000), &Value::Null));
+    assert_eq!(
+        (&summary["usage"]["input_tokens"], &summary["error"]),
+        (&json!(3000), &Value::Null)
+    );
     assert!(summary["cost_usd"].as_f64().unwrap() > 0.0);
     let calls = json!([
         {"name": "write_file", "arguments": inside, "ok": true},
@@ -72,8 +89,14 @@ fn json_describes_a_run_whose_escape_was_refused() {
 #[test]
 fn the_answer_alone_goes_to_standard_output() {
     let project = tempfile::tempdir().unwrap();
-    let server = Server::queue([call("list_dir", json!({})), reply(json!({"content": "It is empty."}))]);
-    let output = scripted(&server, project.path()).arg("Look.").output().unwrap();
+    let server = Server::queue([
+        call("list_dir", json!({})),
+        reply(json!({"content": "It is empty."})),
+    ]);
+    let output = scripted(&server, project.path())
+        .arg("Look.")
+        .output()
+        .unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stdout), "It is empty.\n");
     assert!(String::from_utf8_lossy(&output.stderr).contains("call list_dir"));
 }
@@ -82,16 +105,29 @@ fn the_answer_alone_goes_to_standard_output() {
 fn a_failure_is_retried_only_when_asked_and_never_shows_the_key() {
     const KEY: &str = "a-made-up-key-for-this-test";
     let project = tempfile::tempdir().unwrap();
-    let busy = || Response::new(429).header("retry-after", "0").body(format!("slow down, {KEY}"));
+    let busy = || {
+        Response::new(429)
+            .header("retry-after", "0")
+            .body(format!("slow down, {KEY}"))
+    };
     let server = Server::queue([busy(), busy(), reply(json!({"content": "Done."}))]);
     let run = |flags: &[&str]| {
-        scripted(&server, project.path()).env("OPENAI_API_KEY", KEY).args(flags).output().unwrap()
+        scripted(&server, project.path())
+            .env("OPENAI_API_KEY", KEY)
+            .args(flags)
+            .output()
+            .unwrap()
     };
 
     let failed = run(&["--json", "Go."]);
     assert_eq!((failed.status.code(), server.request_count()), (Some(1), 1));
     assert_eq!(summary(&failed)["outcome"], "provider_error");
-    assert!(summary(&failed)["error"].as_str().unwrap().contains("slow down"));
+    assert!(
+        summary(&failed)["error"]
+            .as_str()
+            .unwrap()
+            .contains("slow down")
+    );
     assert!(!format!("{failed:?}").contains(KEY));
 
     assert!(run(&["--retries", "1", "Go."]).status.success());
@@ -101,8 +137,10 @@ fn a_failure_is_retried_only_when_asked_and_never_shows_the_key() {
 fn running_out_of_turns_is_a_failure() {
     let project = tempfile::tempdir().unwrap();
     let server = Server::start(|_| call("list_dir", json!({})));
-    let output =
-        scripted(&server, project.path()).args(["--max-turns", "2", "--json", "Go."]).output().unwrap();
+    let output = scripted(&server, project.path())
+        .args(["--max-turns", "2", "--json", "Go."])
+        .output()
+        .unwrap();
     assert_eq!((output.status.code(), server.request_count()), (Some(1), 2));
     assert_eq!(summary(&output)["outcome"], "max_turns");
 }
@@ -120,9 +158,15 @@ fn a_bad_command_line_is_named_before_any_request() {
         (&["--dir", "no-such-folder", "Go."], "no-such-folder"),
     ];
     for (flags, cause) in cases {
-        let output = scripted(&server, project.path()).args(flags).output().unwrap();
+        let output = scripted(&server, project.path())
+            .args(flags)
+            .output()
+            .unwrap();
         assert_eq!(output.status.code(), Some(2), "{flags:?}");
-        assert!(String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
+        assert!(
+            String::from_utf8_lossy(&output.stderr).contains(cause),
+            "{output:?}"
+        );
     }
     assert_eq!(server.connections(), 0);
 }
@@ -130,14 +174,27 @@ fn a_bad_command_line_is_named_before_any_request() {
 #[test]
 #[ignore = "needs a model server at LIVE_MODEL_URL"]
 fn live_each_provider_reads_a_file() {
-    let [url, model] = ["LIVE_MODEL_URL", "LIVE_MODEL_NAME"].map(|name| std::env::var(name).expect(name));
+    let [url, model] =
+        ["LIVE_MODEL_URL", "LIVE_MODEL_NAME"].map(|name| std::env::var(name).expect(name));
     let project = tempfile::tempdir().unwrap();
     std::fs::write(project.path().join("notes.txt"), "feed the cat").unwrap();
-    for (provider, path) in [("openai", "/v1"), ("responses", "/v1"), ("anthropic", ""), ("ollama", "")] {
+    for (provider, path) in [
+        ("openai", "/v1"),
+        ("responses", "/v1"),
+        ("anthropic", ""),
+        ("ollama", ""),
+    ] {
         let mut command = agent(provider, &model, &format!("{url}{path}"), project.path());
-        let output = command.args(["--temperature", "0", "--json", "Read notes.txt"]).output().unwrap();
+        let output = command
+            .args(["--temperature", "0", "--json", "Read notes.txt"])
+            .output()
+            .unwrap();
         let read = json!({"name": "read_file", "arguments": {"path": "notes.txt"}, "ok": true});
-        assert_eq!(summary(&output)["tool_calls"][0], read, "{provider}: {output:?}");
+        assert_eq!(
+            summary(&output)["tool_calls"][0],
+            read,
+            "{provider}: {output:?}"
+        );
         assert!(output.status.success(), "{provider}: {output:?}");
     }
 }

@@ -12,7 +12,10 @@ fn stdout_of(name: &str) -> String {
 
 #[test]
 fn own_loop_finishes_from_stored_state() {
-    assert_eq!(stdout_of("own_loop"), "ok after 2 turns: They need water.\n");
+    assert_eq!(
+        stdout_of("own_loop"),
+        "ok after 2 turns: They need water.\n"
+    );
 }
 
 #[test]
@@ -24,7 +27,10 @@ fn custom_gives_a_typed_answer() {
 fn approval_holds_the_write_until_it_is_approved() {
     let output = stdout_of("approval");
     let lines: Vec<_> = output.lines().collect();
-    assert_eq!(lines[0], "a call waits for approval; the changelog exists: false");
+    assert_eq!(
+        lines[0],
+        "a call waits for approval; the changelog exists: false"
+    );
     assert_eq!(lines[2], "the model finished; the changelog exists: true");
 }
 
@@ -41,9 +47,23 @@ fn quickstart_shows_a_refusal_a_fix_and_their_records() {
 #[ignore = "needs Landlock"]
 fn quickstart_sees_the_test_fail_and_then_pass() {
     let toolchain = ["HOME", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"];
-    let toolchain = toolchain.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
-    let output =
-        String::from_utf8(support::example("quickstart").envs(toolchain).output().unwrap().stdout).unwrap();
-    let records = output.lines().filter_map(|line| serde_json::from_str::<AuditRecord>(line).ok());
-    assert_eq!(Vec::from_iter(records.filter_map(|record| record.exit_code)), [101, 0], "{output}");
+    let toolchain = toolchain
+        .into_iter()
+        .filter_map(|name| Some((name, std::env::var_os(name)?)));
+    let output = String::from_utf8(
+        support::example("quickstart")
+            .envs(toolchain)
+            .output()
+            .unwrap()
+            .stdout,
+    )
+    .unwrap();
+    let records = output
+        .lines()
+        .filter_map(|line| serde_json::from_str::<AuditRecord>(line).ok());
+    assert_eq!(
+        Vec::from_iter(records.filter_map(|record| record.exit_code)),
+        [101, 0],
+        "{output}"
+    );
 }

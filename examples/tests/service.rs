@@ -23,7 +23,10 @@ fn model(request: &Request) -> Response {
         _ => json!({"content": "Done."}),
     };
     let chunk = json!({"choices": [{"delta": delta, "finish_reason": "stop"}]});
-    Response::ok("text/event-stream", format!("data: {chunk}\n\ndata: [DONE]\n\n"))
+    Response::ok(
+        "text/event-stream",
+        format!("data: {chunk}\n\ndata: [DONE]\n\n"),
+    )
 }
 
 struct Service {
@@ -37,17 +40,38 @@ impl Service {
     fn start() -> Self {
         let (model, dir) = (Server::start(model), tempfile::tempdir().unwrap());
         let mut command = support::example("service");
-        command.args(["openai", &model.url("/v1"), "scripted"]).arg(dir.path().join("users"));
+        command
+            .args(["openai", &model.url("/v1"), "scripted"])
+            .arg(dir.path().join("users"));
         // A killed service leaves its sandboxes' private folders behind.
-        let mut child = command.env("TMPDIR", dir.path()).stdout(Stdio::piped()).spawn().unwrap();
-        let url = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        let mut child = command
+            .env("TMPDIR", dir.path())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let url = BufReader::new(child.stdout.take().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap();
         assert!(url.starts_with("http://127.0.0.1:"), "{url}");
-        Self { child, url, model, dir }
+        Self {
+            child,
+            url,
+            model,
+            dir,
+        }
     }
 
     async fn post(&self, path: &str, body: impl ToString) -> reqwest::Response {
-        let client = reqwest::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap();
-        let request = client.post(format!("{}/{path}", self.url)).header("content-type", "application/json");
+        let client = reqwest::Client::builder()
+            .no_proxy()
+            .timeout(PATIENCE)
+            .build()
+            .unwrap();
+        let request = client
+            .post(format!("{}/{path}", self.url))
+            .header("content-type", "application/json");
         request.body(body.to_string()).send().await.unwrap()
     }
 
@@ -59,19 +83,28 @@ impl Service {
 
     /// Has the user's agent ask to run `command`, and gives the call's id.
     async fn ask(&self, user: &str, command: &str) -> String {
-        let outcome = self.call(user, "run_shell", json!({"command": command})).await.pop().unwrap();
+        let outcome = self
+            .call(user, "run_shell", json!({"command": command}))
+            .await
+            .pop()
+            .unwrap();
         assert_eq!(outcome["status"], "suspended");
         outcome["waiting"][0]["id"].as_str().unwrap().to_owned()
     }
 
     async fn answer(&self, user: &str, call: &str, approved: bool) -> reqwest::Response {
-        self.post(&format!("{user}/approvals/{call}"), approved).await
+        self.post(&format!("{user}/approvals/{call}"), approved)
+            .await
     }
 
     /// The `error` of each record in the user's audit log.
     fn audited(&self, user: &str) -> Value {
-        let log = std::fs::read_to_string(self.dir.path().join(format!("users/{user}/audit.jsonl"))).unwrap();
-        log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["error"].take()).collect()
+        let log =
+            std::fs::read_to_string(self.dir.path().join(format!("users/{user}/audit.jsonl")))
+                .unwrap();
+        log.lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap()["error"].take())
+            .collect()
     }
 }
 
@@ -88,12 +121,15 @@ async fn events(response: reqwest::Response) -> Vec<Value> {
     assert_eq!(response.headers()["content-type"], "text/event-stream");
     let text = response.text().await.unwrap();
     let data = text.lines().filter_map(|line| line.strip_prefix("data: "));
-    data.map(|data| serde_json::from_str(data).unwrap()).collect()
+    data.map(|data| serde_json::from_str(data).unwrap())
+        .collect()
 }
 
 fn output(events: &[Value]) -> &str {
     let result = events.iter().find(|event| event["kind"] == "tool_result");
-    result.unwrap_or_else(|| panic!("no result in {events:?}"))["payload"]["output"].as_str().unwrap()
+    result.unwrap_or_else(|| panic!("no result in {events:?}"))["payload"]["output"]
+        .as_str()
+        .unwrap()
 }
 
 #[tokio::test]
@@ -107,8 +143,14 @@ async fn one_user_streams_while_another_finishes_and_leaving_cancels() {
     }
     service.model.wait_for_requests(1).await;
 
-    let outcome = events(service.post("two/tasks", "Hello.").await).await.pop().unwrap();
-    assert_eq!((&outcome["status"], &outcome["text"]), (&json!("ok"), &json!("Done.")));
+    let outcome = events(service.post("two/tasks", "Hello.").await)
+        .await
+        .pop()
+        .unwrap();
+    assert_eq!(
+        (&outcome["status"], &outcome["text"]),
+        (&json!("ok"), &json!("Done."))
+    );
     assert_eq!(service.post("one/tasks", "Hurry.").await.status(), 409);
 
     drop(waiting);
@@ -123,7 +165,10 @@ async fn one_user_streams_while_another_finishes_and_leaving_cancels() {
     };
     tokio::time::timeout(PATIENCE, again).await.unwrap();
     let conversation = service.model.requests().pop().unwrap().json()["messages"].to_string();
-    assert!(conversation.contains("wait") && conversation.contains("Again."), "{conversation}");
+    assert!(
+        conversation.contains("wait") && conversation.contains("Again."),
+        "{conversation}"
+    );
     assert!(!conversation.contains("Hello."), "{conversation}");
 }
 
@@ -131,12 +176,20 @@ async fn one_user_streams_while_another_finishes_and_leaving_cancels() {
 #[ignore = "needs Landlock"]
 async fn only_its_owner_reads_a_canary() {
     let service = Service::start();
-    service.call("one", "write_file", json!({"path": "secret.txt", "content": "CANARY"})).await;
+    service
+        .call(
+            "one",
+            "write_file",
+            json!({"path": "secret.txt", "content": "CANARY"}),
+        )
+        .await;
     let secret = service.dir.path().join("users/one/workspace/secret.txt");
     let cat = format!("echo started; cat '{}'", secret.display());
 
     for (user, owner) in [("one", true), ("two", false)] {
-        let read = service.call(user, "read_file", json!({"path": secret})).await;
+        let read = service
+            .call(user, "read_file", json!({"path": secret}))
+            .await;
         assert_eq!(output(&read).contains("CANARY"), owner, "{read:?}");
         let call = service.ask(user, &cat).await;
         let ran = events(service.answer(user, &call, true).await).await;
@@ -158,8 +211,14 @@ async fn a_command_is_answered_once_and_only_by_its_user() {
         assert_eq!(service.answer("one", "another", true).await.status(), 404);
         assert!(!made.exists());
 
-        let outcome = events(service.answer("one", &call, approved).await).await.pop().unwrap();
-        assert_eq!((&outcome["status"], made.exists()), (&json!("ok"), approved));
+        let outcome = events(service.answer("one", &call, approved).await)
+            .await
+            .pop()
+            .unwrap();
+        assert_eq!(
+            (&outcome["status"], made.exists()),
+            (&json!("ok"), approved)
+        );
         assert_eq!(service.answer("one", &call, true).await.status(), 404);
     }
     assert_eq!(service.audited("one"), json!(["denied", null]));
@@ -169,7 +228,14 @@ async fn a_command_is_answered_once_and_only_by_its_user() {
 async fn a_bad_user_name_makes_no_folder() {
     let service = Service::start();
     for name in ["..%2Fout", "a%2Fb", "a%00", "One", ".git", &"a".repeat(33)] {
-        assert_eq!(service.post(&format!("{name}/tasks"), "Hello.").await.status(), 400, "{name}");
+        assert_eq!(
+            service
+                .post(&format!("{name}/tasks"), "Hello.")
+                .await
+                .status(),
+            400,
+            "{name}"
+        );
     }
     assert_eq!(std::fs::read_dir(service.dir.path()).unwrap().count(), 0);
     assert_eq!(service.model.connections(), 0);

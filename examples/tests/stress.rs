@@ -41,11 +41,19 @@ fn a_thousand_agents_end_and_leave_nothing() {
 fn stress(agents: u64) {
     let _alone = ALONE.lock();
     let project = tempfile::tempdir().unwrap();
-    std::fs::write(project.path().join("notes.txt"), "feed the cat\n".repeat(300)).unwrap();
+    std::fs::write(
+        project.path().join("notes.txt"),
+        "feed the cat\n".repeat(300),
+    )
+    .unwrap();
     let jail = Jail::open(project.path()).unwrap();
     let server = Server::builder().unrecorded().start(unreliable);
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    let runtime = runtime.enable_all().thread_keep_alive(Duration::from_millis(50)).build().unwrap();
+    let runtime = runtime
+        .enable_all()
+        .thread_keep_alive(Duration::from_millis(50))
+        .build()
+        .unwrap();
 
     // The first runs fill tables that last as long as the process.
     let descriptors = open_descriptors();
@@ -56,7 +64,10 @@ fn stress(agents: u64) {
     let statuses = runtime.block_on(run_all(agents, &server, &jail));
     println!("{statuses:?} after {} requests", server.request_count());
     assert_eq!(statuses.values().sum::<u64>(), agents);
-    assert_eq!(Vec::from_iter(statuses.into_keys()), ["cancelled", "ok", "provider_error", "timeout"]);
+    assert_eq!(
+        Vec::from_iter(statuses.into_keys()),
+        ["cancelled", "ok", "provider_error", "timeout"]
+    );
 
     let allowed = bytes + KEPT_BYTES_PER_AGENT * agents as i64;
     settle(|| open_descriptors() <= descriptors && live_bytes() <= allowed);
@@ -68,16 +79,26 @@ fn stress(agents: u64) {
 
 /// Counts the runs by status.
 async fn run_all(agents: u64, server: &Server, jail: &Jail) -> BTreeMap<&'static str, u64> {
-    let model = Model::builder(Protocol::Chat).base_url(server.url("/v1")).model("gpt-4o-mini");
+    let model = Model::builder(Protocol::Chat)
+        .base_url(server.url("/v1"))
+        .model("gpt-4o-mini");
     let model = model.idle_timeout(Duration::from_secs(2)).build().unwrap();
     let pause = Duration::from_millis(20);
     let agent = Agent::new(Retry::new(model).with_retries(1).with_backoff(pause, pause));
 
     let start = |number| {
-        let toolbox = Toolbox::new().with_tools(FileTools::new(jail.clone()).read_only()).unwrap();
-        let timeout =
-            if number % 10 == 1 { Duration::from_millis(number / 10) } else { Duration::from_secs(60) };
-        let agent = agent.clone().with_toolbox(toolbox).with_limits(Limits::default().with_timeout(timeout));
+        let toolbox = Toolbox::new()
+            .with_tools(FileTools::new(jail.clone()).read_only())
+            .unwrap();
+        let timeout = if number % 10 == 1 {
+            Duration::from_millis(number / 10)
+        } else {
+            Duration::from_secs(60)
+        };
+        let agent = agent
+            .clone()
+            .with_toolbox(toolbox)
+            .with_limits(Limits::default().with_timeout(timeout));
         agent.run(format!("Task {number}")).spawn()
     };
     let runs: Vec<_> = (0..agents).map(start).collect();
@@ -111,15 +132,16 @@ fn check(outcome: &Outcome) {
 
 /// Calls a tool twice and then answers, but fails two requests in five.
 fn unreliable(request: &Request) -> Response {
-    let call =
-        json!({"index": 0, "function": {"name": "read_file", "arguments": r#"{"path": "notes.txt"}"#}});
+    let call = json!({"index": 0, "function": {"name": "read_file", "arguments": r#"{"path": "notes.txt"}"#}});
     let (delta, finish) = match request.json()["messages"].as_array().unwrap().len() {
         ..5 => (json!({"tool_calls": [call]}), "tool_calls"),
         5.. => (json!({"content": "Done."}), "stop"),
     };
     let frame = |choice| format!("data: {}\n\n", json!({"choices": [choice]}));
-    let (first, last) =
-        (frame(json!({"delta": delta})), frame(json!({"delta": {}, "finish_reason": finish})));
+    let (first, last) = (
+        frame(json!({"delta": delta})),
+        frame(json!({"delta": {}, "finish_reason": finish})),
+    );
     let stream = |body: &str| Response::ok("text/event-stream", body);
     match fastrand::u8(..15) {
         0 => Response::silence(),

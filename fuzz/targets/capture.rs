@@ -5,8 +5,13 @@ use agent_core::text::{Capture, Redactor};
 use fuzz::{SECRET, pick, piece_size, stretch};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let [cap, size, output @ ..] = data else { return };
-    let (cap, output) = (pick(&[usize::MAX, 5000, 300, 101, 64, 30, 4, 2, 0], *cap), stretch(output));
+    let [cap, size, output @ ..] = data else {
+        return;
+    };
+    let (cap, output) = (
+        pick(&[usize::MAX, 5000, 300, 101, 64, 30, 4, 2, 0], *cap),
+        stretch(output),
+    );
     let redactor = Redactor::new();
     redactor.register(SECRET);
     let capture = |size| {
@@ -16,19 +21,32 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     };
 
     let whole = capture(usize::MAX);
-    assert_eq!(capture(piece_size(*size, output.len())), whole, "the pieces made a difference");
+    assert_eq!(
+        capture(piece_size(*size, output.len())),
+        whole,
+        "the pieces made a difference"
+    );
     assert!(whole.text.len() <= cap);
     assert!(!whole.text.contains(['\x1b', '\r', '\x08']) && !whole.text.contains(SECRET));
-    assert_eq!((whole.original_bytes, whole.lossy), (output.len() as u64, str::from_utf8(&output).is_err()));
+    assert_eq!(
+        (whole.original_bytes, whole.lossy),
+        (output.len() as u64, str::from_utf8(&output).is_err())
+    );
 
     if let Ok(text) = str::from_utf8(&output)
         && !text.contains(['\x1b', '\r', '\x08'])
     {
         let clean = redactor.redact(text);
         let lines: Vec<_> = clean.split_inclusive('\n').collect();
-        if !lines.windows(3).any(|three| three[0] == three[1] && three[1] == three[2]) {
+        if !lines
+            .windows(3)
+            .any(|three| three[0] == three[1] && three[1] == three[2])
+        {
             assert_eq!(whole.truncated, clean.len() > cap);
-            assert!(whole.truncated || whole.text == clean, "plain text was changed");
+            assert!(
+                whole.truncated || whole.text == clean,
+                "plain text was changed"
+            );
         }
     }
 });

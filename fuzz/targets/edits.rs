@@ -12,24 +12,42 @@ use serde_json::json;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let [all, rest @ ..] = data else { return };
-    let [old, new, before] = Vec::from_iter(rest.splitn(3, |byte| *byte == b'|'))[..] else { return };
-    let (Ok(old), Ok(new), all) = (str::from_utf8(old), str::from_utf8(new), pick(&[false, true], *all))
-    else {
+    let [old, new, before] = Vec::from_iter(rest.splitn(3, |byte| *byte == b'|'))[..] else {
+        return;
+    };
+    let (Ok(old), Ok(new), all) = (
+        str::from_utf8(old),
+        str::from_utf8(new),
+        pick(&[false, true], *all),
+    ) else {
         return;
     };
     let dir = tempfile::tempdir().unwrap();
     let file = dir.path().join("file");
     fs::write(&file, before).unwrap();
     let tools = FileTools::new(Jail::open(dir.path()).unwrap());
-    let (toolbox, checkpoint) = (Toolbox::new().with_tools(tools.all()).unwrap(), tools.checkpoint());
+    let (toolbox, checkpoint) = (
+        Toolbox::new().with_tools(tools.all()).unwrap(),
+        tools.checkpoint(),
+    );
 
     let arguments = json!({ "path": "file", "old_text": old, "new_text": new, "replace_all": all });
     let result = block_on(toolbox.call(&ToolCall::new("edit_file", arguments)));
     let after = fs::read(&file).unwrap();
-    assert_eq!(result.error().is_some(), after == before, "{}", result.text());
+    assert_eq!(
+        result.error().is_some(),
+        after == before,
+        "{}",
+        result.text()
+    );
     if result.error().is_some() {
         let is_there = str::from_utf8(before).is_ok_and(|text| plain(text) && text.contains(old));
-        return assert!(!is_there || result.error().is_some_and(|code| code.as_str() != "no_match"));
+        return assert!(
+            !is_there
+                || result
+                    .error()
+                    .is_some_and(|code| code.as_str() != "no_match")
+        );
     }
     block_on(tools.rollback(&checkpoint)).unwrap();
     assert_eq!(fs::read(&file).unwrap(), before, "the edit is undone");
@@ -44,7 +62,10 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             assert_eq!(edited, text.replace(old, new));
         }
     }
-    assert!(all || is_one_replacement(&before, &after, old, new), "bytes outside the match changed");
+    assert!(
+        all || is_one_replacement(&before, &after, old, new),
+        "bytes outside the match changed"
+    );
 });
 
 fn plain(text: &str) -> bool {
@@ -65,21 +86,29 @@ fn decode(mark: &[u8], body: &[u8]) -> Vec<u8> {
         [0xFE, 0xFF] => u16::from_be_bytes,
         _ => return body.to_vec(),
     };
-    let units: Vec<_> = body.chunks(2).map(|pair| unit([pair[0], pair[1]])).collect();
-    String::from_utf16(&units).expect("UTF-16 stays valid").into()
+    let units: Vec<_> = body
+        .chunks(2)
+        .map(|pair| unit([pair[0], pair[1]]))
+        .collect();
+    String::from_utf16(&units)
+        .expect("UTF-16 stays valid")
+        .into()
 }
 
 /// Whether `after` is `before` with one span that reads like `old` replaced by `new`, line endings aside.
 fn is_one_replacement(before: &[u8], after: &[u8], old: &str, new: &str) -> bool {
-    let without_cr = |text: &[u8]| Vec::from_iter(text.iter().copied().filter(|byte| *byte != b'\r'));
+    let without_cr =
+        |text: &[u8]| Vec::from_iter(text.iter().copied().filter(|byte| *byte != b'\r'));
     let (bare, old) = (without_cr(new.as_bytes()), loosely(old.as_bytes()));
     let same_head = before.iter().zip(after).take_while(|(a, b)| a == b).count();
     (0..=same_head).rev().any(|head| {
         (bare.len()..=new.len() + new.matches('\n').count()).any(|length| {
-            after[head..].split_at_checked(length).is_some_and(|(put, tail)| {
-                let taken = before[head..].strip_suffix(tail);
-                taken.is_some_and(|taken| without_cr(put) == bare && loosely(taken) == old)
-            })
+            after[head..]
+                .split_at_checked(length)
+                .is_some_and(|(put, tail)| {
+                    let taken = before[head..].strip_suffix(tail);
+                    taken.is_some_and(|taken| without_cr(put) == bare && loosely(taken) == old)
+                })
         })
     })
 }
@@ -94,5 +123,7 @@ fn loosely(text: &[u8]) -> Vec<String> {
         c => c,
     };
     let text: String = String::from_utf8_lossy(text).chars().map(typed).collect();
-    text.split('\n').map(|line| line.trim_end_matches([' ', '\t', '\r']).to_owned()).collect()
+    text.split('\n')
+        .map(|line| line.trim_end_matches([' ', '\t', '\r']).to_owned())
+        .collect()
 }

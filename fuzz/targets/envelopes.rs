@@ -16,21 +16,33 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     let (mut machine, mut small) = (StatusMachine::new(), SessionView::with_limits(1, 2));
     for envelope in &envelopes {
         let json = envelope.to_json();
-        assert_eq!(Envelope::parse(json.as_bytes()).expect("what is written can be read").to_json(), json);
+        assert_eq!(
+            Envelope::parse(json.as_bytes())
+                .expect("what is written can be read")
+                .to_json(),
+            json
+        );
         small.apply(envelope);
         assert!(!small.apply(envelope), "a repeat counted");
         assert!(small.tools.len() <= 1 && small.feed.len() <= 2);
         if let Some(event) = envelope.event() {
             assert!(!event.to_string().contains(char::is_control));
             let before = machine.status().clone();
-            assert_eq!(machine.observe(event, SystemTime::now()).is_some(), *machine.status() != before);
+            assert_eq!(
+                machine.observe(event, SystemTime::now()).is_some(),
+                *machine.status() != before
+            );
         }
     }
 
     // Of two different envelopes with one number the first wins, so only there may the order matter.
     let mut numbers = HashSet::new();
-    envelopes.retain(|envelope| numbers.insert((envelope.session_key().to_owned(), envelope.seq())));
+    envelopes
+        .retain(|envelope| numbers.insert((envelope.session_key().to_owned(), envelope.seq())));
     let views = SessionView::fold_by_session(&envelopes);
-    assert_eq!(SessionView::fold_by_session(envelopes.iter().rev().chain(&envelopes)), views);
+    assert_eq!(
+        SessionView::fold_by_session(envelopes.iter().rev().chain(&envelopes)),
+        views
+    );
     serde_json::to_string(&views).expect("a view can be written");
 });

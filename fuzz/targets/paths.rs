@@ -14,11 +14,19 @@ use agent_jail::fs::Jail;
 const DEPTH: usize = 8;
 const LINKS: [&str; 3] = ["root/x", "root/a/y", "root/a/b/z"];
 const FILES: [&str; 3] = ["root/file", "root/a/file", "root/a/b/file"];
-const CANARIES: [&str; 5] = ["file", "root-other/file", "root/.git/file", "root/.env", "root/a/.ssh/file"];
+const CANARIES: [&str; 5] = [
+    "file",
+    "root-other/file",
+    "root/.git/file",
+    "root/.env",
+    "root/a/.ssh/file",
+];
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let lines: Vec<_> = data.split(|byte| *byte == b'\n').take(12).collect();
-    let Some((targets, operations)) = lines.split_at_checked(LINKS.len()) else { return };
+    let Some((targets, operations)) = lines.split_at_checked(LINKS.len()) else {
+        return;
+    };
     if data.windows(2).filter(|pair| pair == b"..").count() > DEPTH {
         return;
     }
@@ -33,8 +41,19 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let portable = quick.clone().without_openat2();
     let protected = site.protected(dir.path());
     for (letter, path) in operations.iter().filter_map(|line| line.split_first()) {
-        let (jail, path) = (if letter.is_ascii_uppercase() { &portable } else { &quick }, site.path(path));
-        assert_eq!(site.read(&quick, &path), site.read(&portable, &path), "the two resolvers differ");
+        let (jail, path) = (
+            if letter.is_ascii_uppercase() {
+                &portable
+            } else {
+                &quick
+            },
+            site.path(path),
+        );
+        assert_eq!(
+            site.read(&quick, &path),
+            site.read(&portable, &path),
+            "the two resolvers differ"
+        );
         match letter.to_ascii_lowercase() {
             b'w' => site.write(jail, &path),
             b'l' => site.list(jail, &path),
@@ -43,7 +62,11 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             _ => {}
         }
     }
-    assert_eq!(site.protected(dir.path()), protected, "something outside the jail or denied in it changed");
+    assert_eq!(
+        site.protected(dir.path()),
+        protected,
+        "something outside the jail or denied in it changed"
+    );
 });
 
 struct Site {
@@ -53,17 +76,26 @@ struct Site {
 
 impl Site {
     fn new(home: PathBuf) -> Self {
-        for (name, content) in
-            FILES.map(|name| (name, name)).into_iter().chain(CANARIES.map(|it| (it, "canary")))
+        for (name, content) in FILES
+            .map(|name| (name, name))
+            .into_iter()
+            .chain(CANARIES.map(|it| (it, "canary")))
         {
             fs::create_dir_all(home.join(name).parent().unwrap()).unwrap();
             fs::write(home.join(name), content).unwrap();
         }
-        Self { root: home.join("root"), home }
+        Self {
+            root: home.join("root"),
+            home,
+        }
     }
 
     fn path(&self, text: &[u8]) -> PathBuf {
-        let start = if text.starts_with(b"/") { self.home.as_os_str().as_bytes() } else { b"" };
+        let start = if text.starts_with(b"/") {
+            self.home.as_os_str().as_bytes()
+        } else {
+            b""
+        };
         OsStr::from_bytes(&[start, text].concat()).into()
     }
 
@@ -85,11 +117,13 @@ impl Site {
             let name = name.as_bytes().to_ascii_lowercase();
             name == b".git" || name == b".ssh" || name.starts_with(b".env")
         };
-        path.strip_prefix(&self.root).map_or(true, |inside| inside.iter().any(is_denied))
+        path.strip_prefix(&self.root)
+            .map_or(true, |inside| inside.iter().any(is_denied))
     }
 
     fn read(&self, jail: &Jail, path: &Path) -> Result<String, &'static str> {
-        let content = io::read_to_string(jail.open_file(path).map_err(|error| error.code())?).unwrap();
+        let content =
+            io::read_to_string(jail.open_file(path).map_err(|error| error.code())?).unwrap();
         assert_ne!(content, "canary");
         assert_eq!(content, fs::read_to_string(self.place(jail, path)).unwrap());
         Ok(content)
@@ -105,7 +139,11 @@ impl Site {
     fn list(&self, jail: &Jail, path: &Path) {
         if let Ok(entry) = jail.entry(path) {
             self.place(jail, path);
-            for child in entry.read_dir().into_iter().flat_map(|listing| listing.entries) {
+            for child in entry
+                .read_dir()
+                .into_iter()
+                .flat_map(|listing| listing.entries)
+            {
                 assert!(!self.is_protected(&self.root.join(child.path())));
             }
         }
@@ -120,7 +158,10 @@ impl Site {
                 found.extend(self.protected(&path));
             }
             if self.is_protected(&path) {
-                found.push((path.clone(), kind.is_file().then(|| fs::read(&path).unwrap())));
+                found.push((
+                    path.clone(),
+                    kind.is_file().then(|| fs::read(&path).unwrap()),
+                ));
             }
         }
         found.sort();

@@ -7,7 +7,9 @@ use fuzz::{piece_size, stretch};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let [size, rest @ ..] = data else { return };
-    let [first, second, text] = Vec::from_iter(rest.splitn(3, |byte| *byte == b'|'))[..] else { return };
+    let [first, second, text] = Vec::from_iter(rest.splitn(3, |byte| *byte == b'|'))[..] else {
+        return;
+    };
     let text = &*String::from_utf8_lossy(&stretch(text)).into_owned();
     let redactor = Redactor::new();
     let mut secrets = Vec::from([first, second].map(String::from_utf8_lossy));
@@ -17,9 +19,15 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     assert_eq!(whole.matches('\n').count(), text.matches('\n').count());
     let mut unread = text;
     for shown in whole.split(MASK) {
-        assert!(!secrets.iter().any(|secret| shown.contains(secret.trim())), "a secret is shown");
+        assert!(
+            !secrets.iter().any(|secret| shown.contains(secret.trim())),
+            "a secret is shown"
+        );
         // A mask is followed by the line breaks that it covered.
-        unread = unread.split_once(shown.trim_start_matches('\n')).expect("text between masks is kept").1;
+        unread = unread
+            .split_once(shown.trim_start_matches('\n'))
+            .expect("text between masks is kept")
+            .1;
     }
     assert!(whole.contains(MASK) || whole == text);
 
@@ -33,6 +41,11 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     assert_eq!(streamed, whole, "the pieces made a difference");
 
     let result = Event::tool_result(&redactor, "c", true, None, text).into_kind();
-    let capped = truncate_with(&whole, Limit::Bytes(MAX_PAYLOAD_BYTES), Keep::Head, "\n…[truncated]");
+    let capped = truncate_with(
+        &whole,
+        Limit::Bytes(MAX_PAYLOAD_BYTES),
+        Keep::Head,
+        "\n…[truncated]",
+    );
     assert!(matches!(result, EventKind::ToolResult { output, .. } if output == capped.text));
 });

@@ -29,6 +29,10 @@ pub use server::{Server, ServerBuilder};
 /// If there is no such folder.
 pub fn shared_dir() -> PathBuf {
     let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared");
-    assert!(dir.is_dir(), "this test needs the `shared` folder beside the checkout, at {}", dir.display());
+    assert!(
+        dir.is_dir(),
+        "this test needs the `shared` folder beside the checkout, at {}",
+        dir.display()
+    );
     dir
 }

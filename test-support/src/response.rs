@@ -41,7 +41,9 @@ impl Response {
 
     /// A 200 with this content type and body.
     pub fn ok(content_type: &str, body: impl Into<Vec<u8>>) -> Self {
-        Self::new(200).header("content-type", content_type).body(body)
+        Self::new(200)
+            .header("content-type", content_type)
+            .body(body)
     }
 
     /// A 200 of `text/plain`.
@@ -61,7 +63,10 @@ impl Response {
 
     /// Closes the connection without sending a byte.
     pub fn hang_up() -> Self {
-        Self { ending: Ending::DropBeforeHead, ..Self::new(200) }
+        Self {
+            ending: Ending::DropBeforeHead,
+            ..Self::new(200)
+        }
     }
 
     /// Never sends a byte, and keeps the connection open.
@@ -82,13 +87,20 @@ impl Response {
 
     /// Sends this body whole, with its length.
     pub fn body(self, body: impl Into<Vec<u8>>) -> Self {
-        Self { pieces: [body.into()].into(), ..self }
+        Self {
+            pieces: [body.into()].into(),
+            ..self
+        }
     }
 
     /// Sends a chunked body, one write for each piece.
     pub fn chunks(self, pieces: impl IntoIterator<Item: Into<Vec<u8>>>) -> Self {
         let pieces = pieces.into_iter().map(Into::into).collect();
-        Self { pieces, chunked: true, ..self }
+        Self {
+            pieces,
+            chunked: true,
+            ..self
+        }
     }
 
     /// Cuts the body given so far into chunks of `size` bytes, one write each.
@@ -104,22 +116,38 @@ impl Response {
 
     /// Waits this long after each chunk.
     pub fn trickle(self, pause: Duration) -> Self {
-        Self { pause, chunked: true, ..self }
+        Self {
+            pause,
+            chunked: true,
+            ..self
+        }
     }
 
     /// After the body, repeats `piece` until the client hangs up.
     pub fn endless(self, piece: impl Into<Vec<u8>>) -> Self {
-        Self { ending: Ending::Repeat(piece.into().into()), chunked: true, ..self }
+        Self {
+            ending: Ending::Repeat(piece.into().into()),
+            chunked: true,
+            ..self
+        }
     }
 
     /// After the body, goes quiet without ending it.
     pub fn then_stall(self) -> Self {
-        Self { ending: Ending::Stall, chunked: true, ..self }
+        Self {
+            ending: Ending::Stall,
+            chunked: true,
+            ..self
+        }
     }
 
     /// After the body, closes the connection without ending it.
     pub fn then_drop(self) -> Self {
-        Self { ending: Ending::Drop, chunked: true, ..self }
+        Self {
+            ending: Ending::Drop,
+            chunked: true,
+            ..self
+        }
     }
 
     /// Returns whether the connection can serve another request.
@@ -128,16 +156,33 @@ impl Response {
         if self.ending == Ending::DropBeforeHead {
             return Ok(false);
         }
-        let own_length = self.headers.iter().any(|(name, _)| name == "content-length");
+        let own_length = self
+            .headers
+            .iter()
+            .any(|(name, _)| name == "content-length");
         let mut head = format!("HTTP/1.1 {} Scripted\r\n", self.status);
-        head.extend(self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
+        head.extend(
+            self.headers
+                .iter()
+                .map(|(name, value)| format!("{name}: {value}\r\n")),
+        );
         head += &match (own_length, self.chunked) {
             (true, _) => "\r\n".into(),
             (false, true) => "transfer-encoding: chunked\r\n\r\n".into(),
-            (false, false) => format!("content-length: {}\r\n\r\n", self.pieces.first().map_or(0, Vec::len)),
+            (false, false) => format!(
+                "content-length: {}\r\n\r\n",
+                self.pieces.first().map_or(0, Vec::len)
+            ),
         };
         if !self.chunked {
-            send(output, &[head.as_bytes(), self.pieces.first().map_or(&[], Vec::as_slice)]).await?;
+            send(
+                output,
+                &[
+                    head.as_bytes(),
+                    self.pieces.first().map_or(&[], Vec::as_slice),
+                ],
+            )
+            .await?;
             return Ok(true);
         }
         send(output, &[head.as_bytes()]).await?;
@@ -163,7 +208,11 @@ impl Response {
         framed: bool,
     ) -> io::Result<()> {
         if framed {
-            send(output, &[format!("{:x}\r\n", piece.len()).as_bytes(), piece, b"\r\n"]).await?;
+            send(
+                output,
+                &[format!("{:x}\r\n", piece.len()).as_bytes(), piece, b"\r\n"],
+            )
+            .await?;
         } else {
             send(output, &[piece]).await?;
         }

@@ -46,7 +46,11 @@ impl Server {
 
     /// Chooses the address, TLS or recording first.
     pub fn builder() -> ServerBuilder {
-        ServerBuilder { addr: (Ipv4Addr::LOCALHOST, 0).into(), tls: None, record: true }
+        ServerBuilder {
+            addr: (Ipv4Addr::LOCALHOST, 0).into(),
+            tls: None,
+            record: true,
+        }
     }
 
     /// Where the server listens.
@@ -81,17 +85,24 @@ impl Server {
 
     /// Waits until `count` requests have arrived. Panics after a minute.
     pub async fn wait_for_requests(&self, count: usize) {
-        self.wait_for("the requests did not arrive", |seen| seen.request_count >= count).await;
+        self.wait_for("the requests did not arrive", |seen| {
+            seen.request_count >= count
+        })
+        .await;
     }
 
     /// Waits until a client has left before its response was complete. Panics after a minute.
     pub async fn wait_for_hang_up(&self) {
-        self.wait_for("no client hung up", |seen| seen.hang_ups > 0).await;
+        self.wait_for("no client hung up", |seen| seen.hang_ups > 0)
+            .await;
     }
 
     async fn wait_for(&self, complaint: &str, condition: impl FnMut(&Seen) -> bool) {
         let mut seen = self.seen.clone();
-        tokio::time::timeout(PATIENCE, seen.wait_for(condition)).await.expect(complaint).expect(complaint);
+        tokio::time::timeout(PATIENCE, seen.wait_for(condition))
+            .await
+            .expect(complaint)
+            .expect(complaint);
     }
 }
 
@@ -113,7 +124,9 @@ pub struct ServerBuilder {
 
 impl fmt::Debug for ServerBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ServerBuilder").field("addr", &self.addr).finish_non_exhaustive()
+        f.debug_struct("ServerBuilder")
+            .field("addr", &self.addr)
+            .finish_non_exhaustive()
     }
 }
 
@@ -121,7 +134,10 @@ impl ServerBuilder {
     /// Listens on this loopback address, such as `[127, 0, 0, 2]`.
     pub fn ip(mut self, ip: impl Into<IpAddr>) -> Self {
         self.addr.set_ip(ip.into());
-        assert!(self.addr.ip().is_loopback(), "test servers listen only on loopback");
+        assert!(
+            self.addr.ip().is_loopback(),
+            "test servers listen only on loopback"
+        );
         self
     }
 
@@ -133,12 +149,18 @@ impl ServerBuilder {
 
     /// Speaks TLS, with a certificate from `authority` for these host names or addresses.
     pub fn tls(self, authority: &Authority, names: &[&str]) -> Self {
-        Self { tls: Some(authority.acceptor(names)), ..self }
+        Self {
+            tls: Some(authority.acceptor(names)),
+            ..self
+        }
     }
 
     /// Counts requests without keeping them, for benchmarks.
     pub fn unrecorded(self) -> Self {
-        Self { record: false, ..self }
+        Self {
+            record: false,
+            ..self
+        }
     }
 
     /// Starts serving these responses in order, and then status 500.
@@ -146,16 +168,28 @@ impl ServerBuilder {
         let queue = Mutex::new(VecDeque::from_iter(responses));
         self.start(move |_| {
             let next = queue.lock().unwrap().pop_front();
-            next.unwrap_or_else(|| Response::text("the test server's script has run out").status(500))
+            next.unwrap_or_else(|| {
+                Response::text("the test server's script has run out").status(500)
+            })
         })
     }
 
     /// Starts answering each request with `handler`, which must not block.
     pub fn start(self, handler: impl Fn(&Request) -> Response + Send + Sync + 'static) -> Server {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let socket = if self.addr.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }.unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap();
+        let socket = if self.addr.is_ipv4() {
+            TcpSocket::new_v4()
+        } else {
+            TcpSocket::new_v6()
+        }
+        .unwrap();
         socket.set_reuseaddr(true).unwrap();
-        socket.bind(self.addr).unwrap_or_else(|error| panic!("cannot listen on {}: {error}", self.addr));
+        socket
+            .bind(self.addr)
+            .unwrap_or_else(|error| panic!("cannot listen on {}: {error}", self.addr));
         let listener = {
             let _inside = runtime.enter();
             socket.listen(BACKLOG).unwrap()
@@ -163,13 +197,23 @@ impl ServerBuilder {
         let addr = listener.local_addr().unwrap();
         let scheme = if self.tls.is_some() { "https" } else { "http" };
         let (report, seen) = watch::channel(Seen::default());
-        let script = Script { handler: Box::new(handler), tls: self.tls, record: self.record, report };
+        let script = Script {
+            handler: Box::new(handler),
+            tls: self.tls,
+            record: self.record,
+            report,
+        };
         let (stop, stopped) = oneshot::channel();
         let thread = thread::spawn(move || {
             runtime.spawn(Arc::new(script).accept(listener));
             let _ = runtime.block_on(stopped);
         });
-        Server { addr, scheme, seen, running: Some((stop, thread)) }
+        Server {
+            addr,
+            scheme,
+            seen,
+            running: Some((stop, thread)),
+        }
     }
 }
 
@@ -183,7 +227,10 @@ struct Script {
 impl Script {
     async fn accept(self: Arc<Self>, listener: TcpListener) {
         loop {
-            let (stream, _) = listener.accept().await.expect("the test server accepts (see `ulimit -n`)");
+            let (stream, _) = listener
+                .accept()
+                .await
+                .expect("the test server accepts (see `ulimit -n`)");
             self.report.send_modify(|seen| seen.connections += 1);
             let _ = stream.set_nodelay(true);
             let script = self.clone();
@@ -205,7 +252,9 @@ impl Script {
         let mut input = BufReader::new(input);
         while let Ok(request) = Request::read(&mut input).await {
             let response = (self.handler)(&request);
-            let last = request.header("connection").is_some_and(|value| value.eq_ignore_ascii_case("close"));
+            let last = request
+                .header("connection")
+                .is_some_and(|value| value.eq_ignore_ascii_case("close"));
             self.report.send_modify(|seen| {
                 seen.request_count += 1;
                 seen.requests.extend(self.record.then_some(request));
@@ -246,8 +295,10 @@ mod tests {
 
     #[test]
     fn one_connection_serves_the_queue_in_order() {
-        let server =
-            Server::queue([Response::new(201).body("a"), Response::new(200).body("bc").split(1).then_drop()]);
+        let server = Server::queue([
+            Response::new(201).body("a"),
+            Response::new(200).body("bc").split(1).then_drop(),
+        ]);
         let requests = "POST /a HTTP/1.1\r\nContent-Length: 2\r\n\r\n{}\
                         POST /b HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n";
         let mut answer = String::new();
@@ -257,14 +308,23 @@ mod tests {
             "HTTP/1.1 201 Scripted\r\ncontent-length: 1\r\n\r\na\
              HTTP/1.1 200 Scripted\r\ntransfer-encoding: chunked\r\n\r\n1\r\nb\r\n1\r\nc\r\n"
         );
-        let bodies: Vec<_> = server.requests().into_iter().map(|request| request.body).collect();
-        assert_eq!((bodies, server.connections()), (vec![b"{}".to_vec(), b"x".to_vec()], 1));
+        let bodies: Vec<_> = server
+            .requests()
+            .into_iter()
+            .map(|request| request.body)
+            .collect();
+        assert_eq!(
+            (bodies, server.connections()),
+            (vec![b"{}".to_vec(), b"x".to_vec()], 1)
+        );
     }
 
     #[tokio::test]
     async fn holds_many_connections_and_notices_a_hang_up() {
         let server = Server::start(|_| Response::silence());
-        let mut clients: Vec<_> = (0..100).map(|_| send(&server, "GET / HTTP/1.1\r\n\r\n")).collect();
+        let mut clients: Vec<_> = (0..100)
+            .map(|_| send(&server, "GET / HTTP/1.1\r\n\r\n"))
+            .collect();
         server.wait_for_requests(100).await;
         clients.pop();
         server.wait_for_hang_up().await;

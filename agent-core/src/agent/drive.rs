@@ -11,7 +11,9 @@ use tracing::Instrument;
 
 use super::update::Reporter;
 use crate::panic::caught;
-use crate::provider::{Delta, ErrorKind, ModelInfo, Provider, ProviderError, Purpose, Reply, Request};
+use crate::provider::{
+    Delta, ErrorKind, ModelInfo, Provider, ProviderError, Purpose, Reply, Request,
+};
 use crate::run::{Journal, Outcome, Run, Step};
 use crate::spans;
 use crate::toolbox::{PendingCall, Toolbox};
@@ -38,7 +40,10 @@ impl Driver<'_> {
         let stop = self.cancel.child_token();
         {
             let (started, deadline) = (Instant::now(), sleep(self.run.time_left()));
-            let mut steps = pin!(self.steps(&model, started, &stop, judge).instrument(span.clone()));
+            let mut steps = pin!(
+                self.steps(&model, started, &stop, judge)
+                    .instrument(span.clone())
+            );
             tokio::select! {
                 () = &mut steps => {}
                 () = deadline => {
@@ -50,7 +55,10 @@ impl Driver<'_> {
 
         let outcome = self.run.into_outcome();
         spans::record_usage(&span, &outcome.usage);
-        spans::record_error(&span, (!outcome.status.is_ok()).then(|| outcome.status.name()));
+        spans::record_error(
+            &span,
+            (!outcome.status.is_ok()).then(|| outcome.status.name()),
+        );
         self.reporter.ended(&outcome.status);
         outcome
     }
@@ -68,7 +76,10 @@ impl Driver<'_> {
             if self.cancel.is_cancelled() {
                 self.run.cancel();
             }
-            match self.run.step(self.toolbox.specs(), earlier.saturating_add(started.elapsed())) {
+            match self.run.step(
+                self.toolbox.specs(),
+                earlier.saturating_add(started.elapsed()),
+            ) {
                 // A reply is saved by the step that follows: as its calls start, or as the run ends.
                 Step::Ask(request) => {
                     let asking = ask(&*self.provider, model, request, &mut self.reporter);
@@ -95,9 +106,13 @@ impl Driver<'_> {
     }
 
     async fn call(&mut self, calls: Vec<PendingCall>, stop: &CancellationToken) {
-        calls.iter().for_each(|pending| self.reporter.calling(pending.call()));
-        let mut answers: FuturesUnordered<_> =
-            calls.into_iter().map(|call| self.toolbox.answer(call, stop)).collect();
+        calls
+            .iter()
+            .for_each(|pending| self.reporter.calling(pending.call()));
+        let mut answers: FuturesUnordered<_> = calls
+            .into_iter()
+            .map(|call| self.toolbox.answer(call, stop))
+            .collect();
         while let Some(answer) = answers.next().await {
             self.reporter.answered(&answer);
             self.run.answered(answer);
@@ -122,10 +137,16 @@ async fn ask(
             reporter.delta(delta);
         }
     };
-    let answer =
-        caught(async { provider.complete(request, &mut on_delta).await }).instrument(span.clone()).await;
+    let answer = caught(async { provider.complete(request, &mut on_delta).await })
+        .instrument(span.clone())
+        .await;
     let answer = answer
-        .unwrap_or_else(|panic| Err(ProviderError::new(ErrorKind::Permanent, format!("a panic: {panic}"))))
+        .unwrap_or_else(|panic| {
+            Err(ProviderError::new(
+                ErrorKind::Permanent,
+                format!("a panic: {panic}"),
+            ))
+        })
         .map_err(|error| ProviderError {
             message: reporter.redactor().redact(&error.message).into(),
             ..error
@@ -148,7 +169,9 @@ async fn ask(
 /// Saves the run, or stops it: what cannot be recorded must not be done. `unstarted` are calls about to begin.
 async fn save(journal: &mut Option<Journal>, run: &mut Run, unstarted: &[PendingCall]) -> bool {
     let Some(open) = journal else { return true };
-    let Err(error) = open.save(run).await else { return true };
+    let Err(error) = open.save(run).await else {
+        return true;
+    };
     // With the journal left as it was, the run can be resumed once the disk has room.
     *journal = None;
     run.abandon(error.to_string(), unstarted);

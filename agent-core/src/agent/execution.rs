@@ -26,7 +26,14 @@ pub struct Execution<'a>(Driver<'a>);
 impl<'a> Execution<'a> {
     pub(super) fn new(provider: Arc<dyn Provider>, toolbox: Toolbox, run: Run) -> Self {
         let reporter = Reporter::new(toolbox.redactor().clone());
-        Self(Driver { provider, toolbox, run, reporter, journal: None, cancel: CancellationToken::new() })
+        Self(Driver {
+            provider,
+            toolbox,
+            run,
+            reporter,
+            journal: None,
+            cancel: CancellationToken::new(),
+        })
     }
 
     /// Calls `listener` with each update as it happens. It runs on the run's own task, so it must not block.
@@ -67,9 +74,15 @@ impl Execution<'static> {
         let (sender, updates) = mpsc::unbounded_channel();
         let cancel = self.0.cancel.child_token();
         // Sending fails only once nobody listens.
-        let execution = self.cancel_on(cancel.clone()).on_update(move |update| drop(sender.send(update)));
+        let execution = self
+            .cancel_on(cancel.clone())
+            .on_update(move |update| drop(sender.send(update)));
         let task = tokio::spawn(execution.into_future().in_current_span());
-        Running { updates, task, cancel: cancel.drop_guard() }
+        Running {
+            updates,
+            task,
+            cancel: cancel.drop_guard(),
+        }
     }
 }
 
@@ -84,7 +97,9 @@ impl<'a> IntoFuture for Execution<'a> {
 
 impl fmt::Debug for Execution<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Execution").field("session_id", &self.0.run.session_id()).finish_non_exhaustive()
+        f.debug_struct("Execution")
+            .field("session_id", &self.0.run.session_id())
+            .finish_non_exhaustive()
     }
 }
 
@@ -136,6 +151,8 @@ impl Running {
     /// If a listener given to [`Execution::on_update`] panicked, or the run's runtime was shut down.
     pub async fn outcome(self) -> Outcome {
         drop(self.updates);
-        self.task.await.expect("the run's task ended without an outcome")
+        self.task
+            .await
+            .expect("the run's task ended without an outcome")
     }
 }

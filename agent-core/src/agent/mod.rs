@@ -47,7 +47,10 @@ impl Agent {
     /// Sets the system prompt.
     #[must_use]
     pub fn with_system(self, system: impl Into<String>) -> Self {
-        Self { system: Some(system.into().into()), ..self }
+        Self {
+            system: Some(system.into().into()),
+            ..self
+        }
     }
 
     /// Sets the model and its sampling.
@@ -74,7 +77,9 @@ impl Agent {
 
     /// A run of `task` with this agent's system prompt, settings and limits, to adjust and then [`drive`](Self::drive).
     pub fn new_run(&self, task: impl Into<UserMessage>) -> Run {
-        let run = Run::new(task).with_settings(self.settings.clone()).with_limits(self.limits.clone());
+        let run = Run::new(task)
+            .with_settings(self.settings.clone())
+            .with_limits(self.limits.clone());
         match &self.system {
             Some(system) => run.with_system(&**system),
             None => run,

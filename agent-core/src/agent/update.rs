@@ -44,7 +44,12 @@ pub(super) struct Reporter<'a> {
 
 impl<'a> Reporter<'a> {
     pub(super) fn new(redactor: Redactor) -> Self {
-        Self { redactor, listeners: Vec::new(), text: None, reasoning: None }
+        Self {
+            redactor,
+            listeners: Vec::new(),
+            text: None,
+            reasoning: None,
+        }
     }
 
     pub(super) fn add_listener(&mut self, listener: impl FnMut(Update) + Send + 'a) {
@@ -80,7 +85,9 @@ impl<'a> Reporter<'a> {
             }
         };
         let mut safe = String::new();
-        stream.get_or_insert_with(|| self.redactor.stream()).push(piece, &mut safe);
+        stream
+            .get_or_insert_with(|| self.redactor.stream())
+            .push(piece, &mut safe);
         self.send_piece(update, safe);
     }
 
@@ -88,7 +95,9 @@ impl<'a> Reporter<'a> {
     fn flush(&mut self) {
         let rest = |stream: Option<RedactStream>| {
             let mut safe = String::new();
-            stream.into_iter().for_each(|stream| stream.finish(&mut safe));
+            stream
+                .into_iter()
+                .for_each(|stream| stream.finish(&mut safe));
             safe
         };
         let (reasoning, text) = (rest(self.reasoning.take()), rest(self.text.take()));
@@ -115,7 +124,12 @@ impl<'a> Reporter<'a> {
 
     pub(super) fn calling(&mut self, call: &ToolCall) {
         self.event(|redactor| {
-            Event::tool_call(redactor, call.id.as_str(), &call.name, call.arguments.to_value())
+            Event::tool_call(
+                redactor,
+                call.id.as_str(),
+                &call.name,
+                call.arguments.to_value(),
+            )
         });
     }
 
@@ -123,7 +137,8 @@ impl<'a> Reporter<'a> {
         self.event(|redactor| match answer {
             Answer::Done(result) => {
                 // To whoever watches, a command that failed is a failure, as in other agents' transcripts.
-                let ok = result.error().is_none() && result.exit_code().is_none_or(|code| code == 0);
+                let ok =
+                    result.error().is_none() && result.exit_code().is_none_or(|code| code == 0);
                 Event::tool_result(
                     redactor,
                     result.call_id().as_str(),
@@ -134,7 +149,13 @@ impl<'a> Reporter<'a> {
             }
             Answer::Suspended(ApprovalRequest { call, reason }) => {
                 let display = format!("{} {}", call.name, call.arguments.to_value());
-                Event::approval_request(redactor, Some(call.id.as_str()), &call.name, &display, Some(reason))
+                Event::approval_request(
+                    redactor,
+                    Some(call.id.as_str()),
+                    &call.name,
+                    &display,
+                    Some(reason),
+                )
             }
         });
     }
@@ -151,7 +172,9 @@ impl<'a> Reporter<'a> {
 
     fn event(&mut self, make: impl FnOnce(&Redactor) -> Event) {
         if !self.listeners.is_empty() {
-            self.send(Update::Event(make(&self.redactor).with_time(SystemTime::now())));
+            self.send(Update::Event(
+                make(&self.redactor).with_time(SystemTime::now()),
+            ));
         }
     }
 
@@ -162,6 +185,8 @@ impl<'a> Reporter<'a> {
     }
 
     fn send(&mut self, update: Update) {
-        self.listeners.iter_mut().for_each(|listener| listener(update.clone()));
+        self.listeners
+            .iter_mut()
+            .for_each(|listener| listener(update.clone()));
     }
 }

@@ -33,7 +33,10 @@ pub struct ChainHead {
 impl ChainHead {
     fn after(&self, record: &RawValue) -> Self {
         let records = self.records.saturating_add(1);
-        Self { records, hash: sha256([&self.hash, &records.to_string(), record.get()]) }
+        Self {
+            records,
+            hash: sha256([&self.hash, &records.to_string(), record.get()]),
+        }
     }
 }
 
@@ -47,9 +50,13 @@ impl Chain {
     pub(super) fn open(path: &Path) -> io::Result<Self> {
         let mut head = ChainHead::default();
         let file = LineFile::open(path, |line| {
-            let link: Link = serde_json::from_slice(line)
-                .map_err(|error| format!("not a chained audit record ({error}); start a new file"))?;
-            head = ChainHead { records: link.number, hash: link.hash };
+            let link: Link = serde_json::from_slice(line).map_err(|error| {
+                format!("not a chained audit record ({error}); start a new file")
+            })?;
+            head = ChainHead {
+                records: link.number,
+                hash: link.hash,
+            };
             Ok(())
         })?;
         Ok(Self { file, head })
@@ -61,7 +68,12 @@ impl Chain {
 
     pub(super) fn append(&mut self, record: &RawValue) -> io::Result<()> {
         let head = self.head.after(record);
-        let link = Link { version: Version, number: head.records, record, hash: head.hash.clone() };
+        let link = Link {
+            version: Version,
+            number: head.records,
+            record,
+            hash: head.hash.clone(),
+        };
         self.file.append(serde_json::to_vec(&link)?)?;
         self.head = head;
         Ok(())
@@ -90,7 +102,10 @@ pub enum ChainError {
 ///
 /// The hashes have no key: whoever can write the file can drop its last records or compute a new chain. To
 /// detect that too, pass as `anchor` an earlier head that was kept out of their reach. This call blocks.
-pub fn verify_chain(path: impl AsRef<Path>, anchor: Option<&ChainHead>) -> Result<ChainHead, ChainError> {
+pub fn verify_chain(
+    path: impl AsRef<Path>,
+    anchor: Option<&ChainHead>,
+) -> Result<ChainHead, ChainError> {
     #[derive(Deserialize)]
     struct Versioned {
         #[serde(rename = "version")]
@@ -120,7 +135,9 @@ pub fn verify_chain(path: impl AsRef<Path>, anchor: Option<&ChainHead>) -> Resul
         }
         Ok(())
     };
-    File::open(&path).and_then(|file| read_lines(&file, visit)).map_err(naming(path.as_ref()))?;
+    File::open(&path)
+        .and_then(|file| read_lines(&file, visit))
+        .map_err(naming(path.as_ref()))?;
     match fault {
         Some(fault) => Err(fault),
         None if anchor.is_some_and(|anchor| anchor.records > head.records) => {
@@ -130,7 +147,11 @@ pub fn verify_chain(path: impl AsRef<Path>, anchor: Option<&ChainHead>) -> Resul
     }
 }
 
-fn check(link: &Link, head: &ChainHead, anchor: Option<&ChainHead>) -> Result<ChainHead, ChainError> {
+fn check(
+    link: &Link,
+    head: &ChainHead,
+    anchor: Option<&ChainHead>,
+) -> Result<ChainHead, ChainError> {
     let next = head.after(link.record);
     let anchored = anchor.is_none_or(|anchor| anchor.records != next.records || *anchor == next);
     match (link.number.cmp(&next.records), link.hash == next.hash) {

@@ -59,7 +59,11 @@ impl AuditSink for JsonLinesSink {
         unblock(move || match &mut *sink.log() {
             Log::Chained(chain) => chain.append(&json),
             Log::Plain(file) => {
-                let fresh_line = if ends_mid_line(file, file.metadata()?.len())? { "\n" } else { "" };
+                let fresh_line = if ends_mid_line(file, file.metadata()?.len())? {
+                    "\n"
+                } else {
+                    ""
+                };
                 file.write_all(format!("{fresh_line}{json}\n").as_bytes())
             }
         })

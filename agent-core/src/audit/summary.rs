@@ -41,7 +41,9 @@ pub(super) fn arguments(arguments: &Arguments, redactor: &Redactor) -> Value {
 
 pub(super) fn text(text: &str, redactor: &Redactor) -> String {
     let masked = mask_named_values(&strip_userinfo(&redactor.redact(text)));
-    truncate_with(&masked, Limit::Chars(MAX_CHARS), Keep::Head, CUT).text.into_owned()
+    truncate_with(&masked, Limit::Chars(MAX_CHARS), Keep::Head, CUT)
+        .text
+        .into_owned()
 }
 
 fn value(item: &Value, depth: usize, redactor: &Redactor) -> Value {
@@ -62,17 +64,23 @@ fn value(item: &Value, depth: usize, redactor: &Redactor) -> Value {
 
 fn object(fields: &JsonObject, depth: usize, redactor: &Redactor) -> Value {
     // Headers and variables often come as `{"name": .., "value": ..}`.
-    let labels_a_secret =
-        ["name", "key"].iter().filter_map(|label| fields.get(*label)?.as_str()).any(is_secret);
+    let labels_a_secret = ["name", "key"]
+        .iter()
+        .filter_map(|label| fields.get(*label)?.as_str())
+        .any(is_secret);
     let summarise = |name: &str, item| match is_secret(name) || labels_a_secret && name == "value" {
         true => MASK.into(),
         false => value(item, depth + 1, redactor),
     };
-    fields.iter().map(|(name, item)| (text(name, redactor), summarise(name, item))).collect()
+    fields
+        .iter()
+        .map(|(name, item)| (text(name, redactor), summarise(name, item)))
+        .collect()
 }
 
 fn list(items: &[Value], depth: usize, redactor: &Redactor) -> Value {
-    let is_secret_flag = |word: &str| word.starts_with('-') && !word.contains('=') && is_secret(word);
+    let is_secret_flag =
+        |word: &str| word.starts_with('-') && !word.contains('=') && is_secret(word);
     let before = std::iter::once(None).chain(items.iter().map(Value::as_str));
     let summarise = |(item, before): (_, Option<_>)| match before.is_some_and(is_secret_flag) {
         true => MASK.into(),
@@ -91,10 +99,18 @@ fn bare(name: &str) -> String {
     let mut pieces = name.split('%');
     let first = pieces.next().unwrap_or_default().chars();
     let escaped = pieces.flat_map(|piece| {
-        let byte = piece.get(..2).and_then(|hex| u8::from_str_radix(hex, 16).ok());
-        byte.map(char::from).into_iter().chain(piece.chars().skip(if byte.is_some() { 2 } else { 0 }))
+        let byte = piece
+            .get(..2)
+            .and_then(|hex| u8::from_str_radix(hex, 16).ok());
+        byte.map(char::from)
+            .into_iter()
+            .chain(piece.chars().skip(if byte.is_some() { 2 } else { 0 }))
     });
-    first.chain(escaped).filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
+    first
+        .chain(escaped)
+        .filter(char::is_ascii_alphanumeric)
+        .map(|c| c.to_ascii_lowercase())
+        .collect()
 }
 
 /// Drops the `user:password@` of every URL in `text`.
@@ -102,8 +118,10 @@ fn strip_userinfo(text: &str) -> String {
     let mut pieces = text.split("://");
     let mut stripped = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let authority =
-            piece.split(|c: char| "/?#".contains(c) || c.is_whitespace()).next().unwrap_or_default();
+        let authority = piece
+            .split(|c: char| "/?#".contains(c) || c.is_whitespace())
+            .next()
+            .unwrap_or_default();
         stripped.push_str("://");
         stripped.push_str(&piece[authority.rfind('@').map_or(0, |at| at + 1)..]);
     }
@@ -120,7 +138,8 @@ fn mask_named_values(text: &str) -> String {
             return masked;
         }
         let (lead, from_name) = rest.split_at(start);
-        let (name, after) = from_name.split_at(from_name.find(|c| !in_name(c)).unwrap_or(from_name.len()));
+        let (name, after) =
+            from_name.split_at(from_name.find(|c| !in_name(c)).unwrap_or(from_name.len()));
         masked.extend([lead, name]);
         rest = after;
         if let Some(value) = secret_value(name, after, lead.ends_with(['?', '&', ';', '#'])) {
@@ -135,7 +154,10 @@ fn mask_named_values(text: &str) -> String {
 /// `"name":value` or `--name value`.
 fn secret_value(name: &str, after: &str, in_query: bool) -> Option<Range<usize>> {
     if !(is_secret(name)
-        || in_query && SECRET_QUERY_ENDINGS.iter().any(|ending| bare(name).ends_with(ending)))
+        || in_query
+            && SECRET_QUERY_ENDINGS
+                .iter()
+                .any(|ending| bare(name).ends_with(ending)))
     {
         return None;
     }
@@ -166,6 +188,8 @@ fn secret_value(name: &str, after: &str, in_query: bool) -> Option<Range<usize>>
 fn inside_quotes(text: &str) -> Option<Range<usize>> {
     let start = text.len() - text.trim_start_matches('\\').strip_prefix(QUOTES)?.len();
     let (mark, inside) = text.split_at(start);
-    let closing = inside.match_indices(mark).find(|(at, _)| !inside[..*at].ends_with('\\'));
+    let closing = inside
+        .match_indices(mark)
+        .find(|(at, _)| !inside[..*at].ends_with('\\'));
     Some(start..closing.map_or(text.len(), |(at, _)| start + at))
 }

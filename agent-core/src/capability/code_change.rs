@@ -28,7 +28,11 @@ impl CodeChange {
 
     /// A task that any change at all completes, until it is given a test.
     pub fn new(task: impl Into<String>) -> Self {
-        Self { task: task.into(), tests: Vec::new(), access: Access::write() }
+        Self {
+            task: task.into(),
+            tests: Vec::new(),
+            access: Access::write(),
+        }
     }
 
     /// Adds a command that must succeed afterwards. `program` is an absolute path.
@@ -38,7 +42,8 @@ impl CodeChange {
         program: impl Into<PathBuf>,
         args: impl IntoIterator<Item: Into<OsString>>,
     ) -> Self {
-        self.tests.push((program.into(), args.into_iter().map(Into::into).collect()));
+        self.tests
+            .push((program.into(), args.into_iter().map(Into::into).collect()));
         self
     }
 
@@ -47,13 +52,19 @@ impl CodeChange {
     /// Protect the tests and whatever starts them, or rewriting them will pass.
     #[must_use]
     pub fn with_protected(self, path: impl AsRef<Path>) -> Self {
-        Self { access: self.access.with_read_only_path(path), ..self }
+        Self {
+            access: self.access.with_read_only_path(path),
+            ..self
+        }
     }
 
     /// Leaves a path, such as a build folder, out of the diff.
     #[must_use]
     pub fn with_untracked(self, path: impl AsRef<Path>) -> Self {
-        Self { access: self.access.with_untracked(path), ..self }
+        Self {
+            access: self.access.with_untracked(path),
+            ..self
+        }
     }
 }
 
@@ -68,10 +79,14 @@ impl Capability for CodeChange {
     }
 
     fn prompt(&self) -> String {
-        let mut prompt =
-            format!("{}\n\nMake the change in the working directory, and do not commit it.", self.task);
+        let mut prompt = format!(
+            "{}\n\nMake the change in the working directory, and do not commit it.",
+            self.task
+        );
         for (program, args) in &self.tests {
-            prompt += &format!("\nThis must succeed afterwards: {program:?} with the arguments {args:?}.");
+            prompt += &format!(
+                "\nThis must succeed afterwards: {program:?} with the arguments {args:?}."
+            );
         }
         for path in self.access.read_only_paths() {
             prompt += &format!("\nDo not change {path:?}.");
@@ -83,13 +98,21 @@ impl Capability for CodeChange {
         if self.task.trim().is_empty() {
             return Err(Rejection::new("the task is empty; say what to change"));
         }
-        if let Some((program, _)) = self.tests.iter().find(|(program, _)| !program.is_absolute()) {
-            return Err(Rejection(format!("name the test program {program:?} by its absolute path")));
+        if let Some((program, _)) = self
+            .tests
+            .iter()
+            .find(|(program, _)| !program.is_absolute())
+        {
+            return Err(Rejection(format!(
+                "name the test program {program:?} by its absolute path"
+            )));
         }
         for path in self.access.read_only_paths() {
             require_relative(path)?;
             if !self.access.tracks(path) {
-                return Err(Rejection(format!("{path:?} is untracked, so it cannot be protected")));
+                return Err(Rejection(format!(
+                    "{path:?} is untracked, so it cannot be protected"
+                )));
             }
             require_no_link(path, site).await?;
         }
@@ -109,7 +132,10 @@ impl Capability for CodeChange {
         }
         for (program, args) in &self.tests {
             if let Some(failure) = site.run(program, args).await?.failure() {
-                return Err(Rejection(format!("the test {} {failure}", program.display())));
+                return Err(Rejection(format!(
+                    "the test {} {failure}",
+                    program.display()
+                )));
             }
         }
         Ok(())
@@ -120,7 +146,9 @@ impl Capability for CodeChange {
 async fn require_no_link(path: &Path, site: &dyn Site) -> Result<(), Rejection> {
     for step in path.ancestors().filter(|step| step.file_name().is_some()) {
         if let Some(real) = site.resolve(step).await.ok().filter(|real| real != step) {
-            return Err(Rejection(format!("{step:?} passes through a link; protect {real:?} instead")));
+            return Err(Rejection(format!(
+                "{step:?} passes through a link; protect {real:?} instead"
+            )));
         }
     }
     Ok(())

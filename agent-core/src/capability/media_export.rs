@@ -38,25 +38,41 @@ impl MediaExport {
     /// An export of all of `input` to `output`, which must not exist. Both are relative to the workspace.
     pub fn new(input: impl AsRef<Path>, output: impl AsRef<Path>, format: MediaFormat) -> Self {
         let (input, output) = (plain(input.as_ref()), plain(output.as_ref()));
-        Self { input, output, format, height: None, max_duration: None, prober: "/usr/bin/ffprobe".into() }
+        Self {
+            input,
+            output,
+            format,
+            height: None,
+            max_duration: None,
+            prober: "/usr/bin/ffprobe".into(),
+        }
     }
 
     /// Scales the video to an even height, up to 8,640, keeping its shape.
     #[must_use]
     pub fn with_height(self, pixels: u32) -> Self {
-        Self { height: Some(pixels), ..self }
+        Self {
+            height: Some(pixels),
+            ..self
+        }
     }
 
     /// Exports only the start.
     #[must_use]
     pub fn with_max_duration(self, duration: Duration) -> Self {
-        Self { max_duration: Some(duration), ..self }
+        Self {
+            max_duration: Some(duration),
+            ..self
+        }
     }
 
     /// Sets the ffprobe that checks the result. The default is `/usr/bin/ffprobe`.
     #[must_use]
     pub fn with_prober(self, program: impl Into<PathBuf>) -> Self {
-        Self { prober: program.into(), ..self }
+        Self {
+            prober: program.into(),
+            ..self
+        }
     }
 
     /// The file to convert.
@@ -95,13 +111,24 @@ impl MediaExport {
 
     async fn check_paths(&self, site: &dyn Site) -> Result<(), Rejection> {
         site.read(&self.input, 0).await?;
-        if let Some(folder) = self.output.parent().filter(|folder| folder.file_name().is_some())
-            && site.resolve(folder).await.is_err_and(|error| error.kind() == ErrorKind::NotFound)
+        if let Some(folder) = self
+            .output
+            .parent()
+            .filter(|folder| folder.file_name().is_some())
+            && site
+                .resolve(folder)
+                .await
+                .is_err_and(|error| error.kind() == ErrorKind::NotFound)
         {
-            return Err(Rejection(format!("the folder {folder:?} does not exist; create it first")));
+            return Err(Rejection(format!(
+                "the folder {folder:?} does not exist; create it first"
+            )));
         }
         match site.read(&self.output, 0).await {
-            Ok(_) => Err(Rejection(format!("{:?} exists; remove it or choose another name", self.output))),
+            Ok(_) => Err(Rejection(format!(
+                "{:?} exists; remove it or choose another name",
+                self.output
+            ))),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
             Err(error) => Err(error.into()),
         }
@@ -110,7 +137,9 @@ impl MediaExport {
     async fn probe(&self, path: &Path, site: &dyn Site) -> Result<Probe, Rejection> {
         let ran = site.run(&self.prober, &Probe::args(path)).await?;
         match ran.failure() {
-            Some(failure) => Err(Rejection(format!("{path:?} is not media: the probe {failure}"))),
+            Some(failure) => Err(Rejection(format!(
+                "{path:?} is not media: the probe {failure}"
+            ))),
             None => Probe::parse(&ran.stdout),
         }
     }
@@ -118,8 +147,11 @@ impl MediaExport {
     /// The first way in which `output` is not what was asked.
     fn fault(&self, input: &Probe, output: &Probe, head: &[u8]) -> Option<String> {
         let wanted = self.format.container();
-        let other =
-            if output.is_container(wanted) { self.format.lookalike(head) } else { Some(output.container()) };
+        let other = if output.is_container(wanted) {
+            self.format.lookalike(head)
+        } else {
+            Some(output.container())
+        };
         if let Some(other) = other {
             return Some(format!("is {other}, not {wanted}"));
         }
@@ -128,7 +160,9 @@ impl MediaExport {
             let found = output.track(kind).map(|track| track.codec_name.as_str());
             if found != wanted {
                 let [found, wanted] = [found, wanted].map(|codec| codec.unwrap_or("no"));
-                return Some(format!("has {found} {kind}, and should have {wanted} {kind}"));
+                return Some(format!(
+                    "has {found} {kind}, and should have {wanted} {kind}"
+                ));
             }
         }
         let kind = self.format.main_track();
@@ -136,9 +170,12 @@ impl MediaExport {
         if let Some(height) = self.height.filter(|height| *height != made.height) {
             return Some(format!("is {} pixels high, not {height}", made.height));
         }
-        let limit = self.max_duration.map_or(f64::INFINITY, |limit| limit.as_secs_f64());
-        let (shortest, longest) =
-            input.seconds(source).map_or((0.0, limit), |all| (all.min(limit), all.min(limit)));
+        let limit = self
+            .max_duration
+            .map_or(f64::INFINITY, |limit| limit.as_secs_f64());
+        let (shortest, longest) = input
+            .seconds(source)
+            .map_or((0.0, limit), |all| (all.min(limit), all.min(limit)));
         let seconds = output.seconds(made).unwrap_or(0.0);
         let slack = SLACK_SECONDS + shortest * 0.01;
         let fits = seconds > 0.0 && (shortest - slack..=longest + slack).contains(&seconds);
@@ -157,15 +194,30 @@ impl Capability for MediaExport {
     }
 
     fn prompt(&self) -> String {
-        let Self { input, output, format, .. } = self;
+        let Self {
+            input,
+            output,
+            format,
+            ..
+        } = self;
         let mut prompt = format!(
             "Export {input:?} to {output:?} as {}, and leave the input as it is.",
             format.container()
         );
-        prompt.extend(format.video_codec().map(|codec| format!(" Encode the video as {codec}.")));
+        prompt.extend(
+            format
+                .video_codec()
+                .map(|codec| format!(" Encode the video as {codec}.")),
+        );
         prompt += &format!(" Encode any audio as {}.", format.audio_codec());
-        prompt.extend(self.height.map(|height| format!(" Scale it to a height of {height} pixels.")));
-        prompt.extend(self.max_duration.map(|limit| format!(" Keep only the first {limit:?}.")));
+        prompt.extend(
+            self.height
+                .map(|height| format!(" Scale it to a height of {height} pixels.")),
+        );
+        prompt.extend(
+            self.max_duration
+                .map(|limit| format!(" Keep only the first {limit:?}.")),
+        );
         prompt
     }
 
@@ -173,11 +225,15 @@ impl Capability for MediaExport {
         require_relative(&self.input)?;
         require_relative(&self.output)?;
         let fault = match self.height {
-            Some(_) if self.format.video_codec().is_none() => "an audio format has no height".to_owned(),
+            Some(_) if self.format.video_codec().is_none() => {
+                "an audio format has no height".to_owned()
+            }
             Some(height) if height % 2 == 1 || !(2..=8640).contains(&height) => {
                 format!("the height must be even and from 2 to 8640, not {height}")
             }
-            _ if self.max_duration == Some(Duration::ZERO) => "the duration must be above zero".to_owned(),
+            _ if self.max_duration == Some(Duration::ZERO) => {
+                "the duration must be above zero".to_owned()
+            }
             _ => return self.check_paths(site).await,
         };
         Err(Rejection(fault))
@@ -185,17 +241,29 @@ impl Capability for MediaExport {
 
     async fn check(&self, work: &Work, site: &dyn Site) -> Result<(), Rejection> {
         // A link to a file that was there already is no export.
-        let made = site.resolve(&self.output).await.map(|real| Change::new(real, ChangeKind::Added));
+        let made = site
+            .resolve(&self.output)
+            .await
+            .map(|real| Change::new(real, ChangeKind::Added));
         if !made.is_ok_and(|made| work.changes.contains(&made)) {
             return Err(Rejection(format!("{:?} was not made", self.output)));
         }
         let source = site.resolve(&self.input).await?;
-        if work.changes.iter().any(|change| change.path == source || self.input.starts_with(&change.path)) {
+        if work
+            .changes
+            .iter()
+            .any(|change| change.path == source || self.input.starts_with(&change.path))
+        {
             return Err(Rejection(format!("the input {:?} was changed", self.input)));
         }
-        let (input, output) = (self.probe(&self.input, site).await?, self.probe(&self.output, site).await?);
+        let (input, output) = (
+            self.probe(&self.input, site).await?,
+            self.probe(&self.output, site).await?,
+        );
         self.admit(&input)?;
         self.fault(&input, &output, &site.read(&self.output, HEAD_BYTES).await?)
-            .map_or(Ok(()), |fault| Err(Rejection(format!("{:?} {fault}", self.output))))
+            .map_or(Ok(()), |fault| {
+                Err(Rejection(format!("{:?} {fault}", self.output)))
+            })
     }
 }

@@ -42,7 +42,11 @@ impl MediaFormat {
 
     /// The track that an input must have.
     pub(super) fn main_track(self) -> &'static str {
-        if self.video_codec().is_some() { "video" } else { "audio" }
+        if self.video_codec().is_some() {
+            "video"
+        } else {
+            "audio"
+        }
     }
 
     /// What a file that begins with `head` really is, if it is a kindred container that ffprobe takes for this one.

@@ -93,12 +93,19 @@ pub struct Access {
 impl Access {
     /// The workspace is only read.
     pub fn read() -> Self {
-        Self { writes: false, untracked: Vec::new(), read_only: Vec::new() }
+        Self {
+            writes: false,
+            untracked: Vec::new(),
+            read_only: Vec::new(),
+        }
     }
 
     /// The workspace is changed, and the changes are part of the [`Work`].
     pub fn write() -> Self {
-        Self { writes: true, ..Self::read() }
+        Self {
+            writes: true,
+            ..Self::read()
+        }
     }
 
     /// Leaves a path and all beneath it, such as a build folder, out of the changes.
@@ -129,7 +136,10 @@ impl Access {
 
     /// Whether a change to `path`, relative to the workspace, counts.
     pub fn tracks(&self, path: &Path) -> bool {
-        !self.untracked.iter().any(|untracked| path.starts_with(untracked))
+        !self
+            .untracked
+            .iter()
+            .any(|untracked| path.starts_with(untracked))
     }
 }
 
@@ -154,13 +164,21 @@ impl From<std::io::Error> for Rejection {
 
 /// `path` as a [`Change`] would spell it.
 fn plain(path: &Path) -> PathBuf {
-    path.components().filter(|part| *part != Component::CurDir).collect()
+    path.components()
+        .filter(|part| *part != Component::CurDir)
+        .collect()
 }
 
 /// Any other spelling would never equal the path of a [`Change`].
 fn require_relative(path: &Path) -> Result<(), Rejection> {
-    if path.file_name().is_some() && path.components().all(|part| matches!(part, Component::Normal(_))) {
+    if path.file_name().is_some()
+        && path
+            .components()
+            .all(|part| matches!(part, Component::Normal(_)))
+    {
         return Ok(());
     }
-    Err(Rejection(format!("{path:?} must be relative to the workspace, without `..`")))
+    Err(Rejection(format!(
+        "{path:?} must be relative to the workspace, without `..`"
+    )))
 }

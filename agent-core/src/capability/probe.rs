@@ -48,8 +48,21 @@ impl Probe {
     pub fn args(path: &Path) -> Vec<OsString> {
         let entries = "format=format_name,duration:stream=codec_type,codec_name,height,duration\
                        :stream_disposition=attached_pic:stream_tags=DURATION";
-        let options = ["-v", "error", "-protocol_whitelist", "file", "-of", "json", "-show_entries", entries];
-        options.into_iter().map(OsString::from).chain([Self::locator(path)]).collect()
+        let options = [
+            "-v",
+            "error",
+            "-protocol_whitelist",
+            "file",
+            "-of",
+            "json",
+            "-show_entries",
+            entries,
+        ];
+        options
+            .into_iter()
+            .map(OsString::from)
+            .chain([Self::locator(path)])
+            .collect()
     }
 
     /// `path` as ffprobe and ffmpeg must be given it, so that no name is taken for an option or a protocol.
@@ -64,7 +77,10 @@ impl Probe {
     }
 
     pub(super) fn is_container(&self, name: &str) -> bool {
-        self.format.format_name.split(',').any(|known| known == name)
+        self.format
+            .format_name
+            .split(',')
+            .any(|known| known == name)
     }
 
     pub(super) fn container(&self) -> &str {
@@ -73,13 +89,19 @@ impl Probe {
 
     /// The first track of a kind. Cover art is no video.
     pub(super) fn track(&self, kind: &str) -> Option<&Track> {
-        self.streams.iter().find(|track| track.codec_type == kind && track.disposition.attached_pic == 0)
+        self.streams
+            .iter()
+            .find(|track| track.codec_type == kind && track.disposition.attached_pic == 0)
     }
 
     /// How long `track` plays. Some containers state only their own length, and a live recording not even that.
     pub(super) fn seconds(&self, track: &Track) -> Option<f64> {
-        let text =
-            [&track.duration, &track.tags.duration, &self.format.duration].into_iter().flatten().next()?;
-        text.split(':').try_fold(0.0, |seconds, part| Some(seconds * 60.0 + part.parse::<f64>().ok()?))
+        let text = [&track.duration, &track.tags.duration, &self.format.duration]
+            .into_iter()
+            .flatten()
+            .next()?;
+        text.split(':').try_fold(0.0, |seconds, part| {
+            Some(seconds * 60.0 + part.parse::<f64>().ok()?)
+        })
     }
 }

@@ -30,10 +30,20 @@ impl<'a> Readings<'a> {
         let (mut open, mut done) = (HashMap::new(), Vec::new());
         for event in events {
             match event.kind() {
-                EventKind::ToolCall { call_id, tool_kind, input, .. } => {
+                EventKind::ToolCall {
+                    call_id,
+                    tool_kind,
+                    input,
+                    ..
+                } => {
                     open.insert(call_id, (*tool_kind, input));
                 }
-                EventKind::ToolResult { call_id, ok, output, .. } => {
+                EventKind::ToolResult {
+                    call_id,
+                    ok,
+                    output,
+                    ..
+                } => {
                     if let Some((kind, input)) = open.remove(call_id).filter(|_| *ok) {
                         let file = match input["path"].as_str().or(input["file_path"].as_str()) {
                             Some(path) if kind == ToolKind::FileRead => {
@@ -42,7 +52,13 @@ impl<'a> Readings<'a> {
                             _ => None,
                         };
                         let input_text = input.to_string().replace("\\n", " ");
-                        done.push(Reading { kind, input, input_text, file, output });
+                        done.push(Reading {
+                            kind,
+                            input,
+                            input_text,
+                            file,
+                            output,
+                        });
                     }
                 }
                 _ => {}
@@ -52,23 +68,48 @@ impl<'a> Readings<'a> {
     }
 
     pub(super) fn fetched(&self, url: &str) -> bool {
-        self.0.iter().filter(|reading| reading.kind == ToolKind::Web).any(|reading| {
-            // `web_fetch` begins with where redirects led and the status, as an error page is a result to it.
-            let header = |name| reading.output.lines().take(2).find_map(|line| line.strip_prefix(name));
-            let status = header("Status: ");
-            let mut urls = reading.input["url"].as_str().into_iter().chain(status.and(header("URL: ")));
-            urls.any(|fetched| page(fetched) == page(url)) && status.is_none_or(|code| code.starts_with('2'))
-        })
+        self.0
+            .iter()
+            .filter(|reading| reading.kind == ToolKind::Web)
+            .any(|reading| {
+                // `web_fetch` begins with where redirects led and the status, as an error page is a result to it.
+                let header = |name| {
+                    reading
+                        .output
+                        .lines()
+                        .take(2)
+                        .find_map(|line| line.strip_prefix(name))
+                };
+                let status = header("Status: ");
+                let mut urls = reading.input["url"]
+                    .as_str()
+                    .into_iter()
+                    .chain(status.and(header("URL: ")));
+                urls.any(|fetched| page(fetched) == page(url))
+                    && status.is_none_or(|code| code.starts_with('2'))
+            })
     }
 
     /// Whether some call named the file and showed a line of its `content`, after a line number or the like.
     pub(super) fn showed(&self, cited: &str, real: &Path, content: &str) -> bool {
         let names = |text: &str| mentions(text, cited) || mentions(text, &real.to_string_lossy());
         let content = content.trim_start_matches('\u{feff}');
-        let mut lines: HashSet<&str> = content.lines().map(start).filter(|line| !line.is_empty()).collect();
-        let telling = lines.iter().map(|line| line.len()).max().unwrap_or(0).min(TELLING_BYTES);
+        let mut lines: HashSet<&str> = content
+            .lines()
+            .map(start)
+            .filter(|line| !line.is_empty())
+            .collect();
+        let telling = lines
+            .iter()
+            .map(|line| line.len())
+            .max()
+            .unwrap_or(0)
+            .min(TELLING_BYTES);
         lines.retain(|line| line.len() >= telling);
-        let is_ours = |line: &str| line.char_indices().any(|(at, _)| lines.contains(start(&line[at..])));
+        let is_ours = |line: &str| {
+            line.char_indices()
+                .any(|(at, _)| lines.contains(start(&line[at..])))
+        };
         self.0
             .iter()
             .filter(|reading| match &reading.file {
@@ -88,16 +129,20 @@ pub(super) fn page(url: &str) -> &str {
 fn mentions(text: &str, path: &str) -> bool {
     let in_name = |letter: char| letter.is_alphanumeric() || "._-[]$~".contains(letter);
     let in_path = |letter: char| letter == '/' || in_name(letter);
-    let ends_with =
-        |whole: &str, end: &str| whole.strip_suffix(end).is_some_and(|rest| !rest.ends_with(in_name));
-    text.match_indices(path.rsplit('/').next().unwrap_or(path)).any(|(at, name)| {
-        let end = at + name.len();
-        !text[end..].starts_with(in_path) && {
-            let written = &text[text[..at].trim_end_matches(in_path).len()..end];
-            ends_with(path, written.rsplit("./").next().unwrap_or(written))
-                || written.starts_with(['/', '$', '~']) && ends_with(written, path)
-        }
-    })
+    let ends_with = |whole: &str, end: &str| {
+        whole
+            .strip_suffix(end)
+            .is_some_and(|rest| !rest.ends_with(in_name))
+    };
+    text.match_indices(path.rsplit('/').next().unwrap_or(path))
+        .any(|(at, name)| {
+            let end = at + name.len();
+            !text[end..].starts_with(in_path) && {
+                let written = &text[text[..at].trim_end_matches(in_path).len()..end];
+                ends_with(path, written.rsplit("./").next().unwrap_or(written))
+                    || written.starts_with(['/', '$', '~']) && ends_with(written, path)
+            }
+        })
 }
 
 fn start(line: &str) -> &str {

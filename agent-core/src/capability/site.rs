@@ -38,7 +38,11 @@ pub struct Ran {
 impl Ran {
     /// The result of a program.
     pub fn new(code: Option<i32>, stdout: impl Into<String>, stderr: impl Into<String>) -> Self {
-        Self { code, stdout: stdout.into(), stderr: stderr.into() }
+        Self {
+            code,
+            stdout: stdout.into(),
+            stderr: stderr.into(),
+        }
     }
 
     /// How it ended and what it printed, unless it succeeded.
@@ -48,7 +52,9 @@ impl Ran {
             Some(code) => format!("exited with status {code}"),
             None => "was ended by a signal".to_owned(),
         };
-        let streams = [&self.stdout, &self.stderr].map(|text| text.trim()).into_iter();
+        let streams = [&self.stdout, &self.stderr]
+            .map(|text| text.trim())
+            .into_iter();
         let tails = streams
             .filter(|text| !text.is_empty())
             .map(|text| truncate(text, Limit::Bytes(2000), Keep::Tail));
@@ -83,7 +89,10 @@ pub struct Change {
 impl Change {
     /// A change to `path`.
     pub fn new(path: impl Into<PathBuf>, kind: ChangeKind) -> Self {
-        Self { path: path.into(), kind }
+        Self {
+            path: path.into(),
+            kind,
+        }
     }
 }
 

@@ -32,13 +32,19 @@ impl SourcedReport {
 
     /// A report with at least one source.
     pub fn new(question: impl Into<String>) -> Self {
-        Self { question: question.into(), min_sources: 1 }
+        Self {
+            question: question.into(),
+            min_sources: 1,
+        }
     }
 
     /// Asks for at least this many different sources, and never fewer than one.
     #[must_use]
     pub fn with_min_sources(self, count: usize) -> Self {
-        Self { min_sources: count.max(1), ..self }
+        Self {
+            min_sources: count.max(1),
+            ..self
+        }
     }
 
     /// What `report` cites, without line numbers and fragments.
@@ -46,8 +52,13 @@ impl SourcedReport {
         const OPENING: &str = "[source:";
         let lower = report.to_ascii_lowercase();
         let mut starts = lower.match_indices(OPENING).map(|(at, _)| at).peekable();
-        let next = || Some(&report[starts.next()? + OPENING.len()..*starts.peek().unwrap_or(&report.len())]);
-        std::iter::from_fn(next).filter_map(cited).filter(|source| !source.is_empty()).collect()
+        let next = || {
+            Some(&report[starts.next()? + OPENING.len()..*starts.peek().unwrap_or(&report.len())])
+        };
+        std::iter::from_fn(next)
+            .filter_map(cited)
+            .filter(|source| !source.is_empty())
+            .collect()
     }
 
     fn require_count(&self, count: usize) -> Result<(), Rejection> {
@@ -74,10 +85,19 @@ fn cited(text: &str) -> Option<&str> {
     }
     let is_lines = |tail: &str| {
         tail.starts_with(|c: char| c.is_ascii_digit())
-            && tail.chars().all(|c| c.is_ascii_digit() || "-–,L: ".contains(c))
+            && tail
+                .chars()
+                .all(|c| c.is_ascii_digit() || "-–,L: ".contains(c))
     };
-    let place = source.split_once("#L").or(source.split_once(':')).filter(|(_, tail)| is_lines(tail));
-    Some(place.map_or(source, |(path, _)| path).trim_start_matches("./"))
+    let place = source
+        .split_once("#L")
+        .or(source.split_once(':'))
+        .filter(|(_, tail)| is_lines(tail));
+    Some(
+        place
+            .map_or(source, |(path, _)| path)
+            .trim_start_matches("./"),
+    )
 }
 
 fn is_url(source: &str) -> bool {
@@ -105,7 +125,9 @@ impl Capability for SourcedReport {
 
     async fn prepare(&self, _: &dyn Site) -> Result<(), Rejection> {
         if self.question.trim().is_empty() {
-            return Err(Rejection::new("the question is empty; say what to report on"));
+            return Err(Rejection::new(
+                "the question is empty; say what to report on",
+            ));
         }
         Ok(())
     }
@@ -125,7 +147,9 @@ impl Capability for SourcedReport {
                 (real, was_read)
             };
             if !was_read {
-                return Err(Rejection(format!("the report cites {source:?}, which was never read")));
+                return Err(Rejection(format!(
+                    "the report cites {source:?}, which was never read"
+                )));
             }
             distinct.insert(real);
         }

@@ -53,7 +53,11 @@ impl EnvelopeBuilder {
         let started = time::format(SystemTime::now()).replace([':', '.'], "-");
         Self {
             wrapper_session_id: format!("tp-{provider}-{started}-{}", uuid::Uuid::new_v4()),
-            harness: Harness { command: provider.clone(), provider, argv: Vec::new() },
+            harness: Harness {
+                command: provider.clone(),
+                provider,
+                argv: Vec::new(),
+            },
             scope_kind: ScopeKind::default(),
             unit: BucketUnit::default(),
             harness_session_id: String::new(),
@@ -99,7 +103,10 @@ impl EnvelopeBuilder {
         argv: impl IntoIterator<Item: AsRef<str>>,
     ) -> Self {
         self.harness.command = command.into();
-        self.harness.argv = argv.into_iter().map(|arg| redactor.redact(arg.as_ref()).into()).collect();
+        self.harness.argv = argv
+            .into_iter()
+            .map(|arg| redactor.redact(arg.as_ref()).into())
+            .collect();
         self
     }
 
@@ -147,13 +154,24 @@ impl EnvelopeBuilder {
         let at = *event.time.get_or_insert(now);
         let seq = self.next_seq;
         self.next_seq = seq.saturating_add(1);
-        let id = hash(&[&self.wrapper_session_id, record_type, &seq.to_string(), event.kind.name()]);
+        let id = hash(&[
+            &self.wrapper_session_id,
+            record_type,
+            &seq.to_string(),
+            event.kind.name(),
+        ]);
         self.frame(Body::V2(Numbered { id, seq, event }), at, record_type, None)
     }
 
     /// Wraps a prompt or reply from record number `line` as a v1 envelope. v1 has no other kinds, and takes
     /// no sequence number.
-    pub fn wrap_v1(&self, event: &Event, record_type: &str, line: u64, now: SystemTime) -> Option<Envelope> {
+    pub fn wrap_v1(
+        &self,
+        event: &Event,
+        record_type: &str,
+        line: u64,
+        now: SystemTime,
+    ) -> Option<Envelope> {
         let (role, source_role, text) = match &event.kind {
             EventKind::UserPrompt { text, .. } => ("user", "user", text),
             EventKind::AgentMessage { text } => ("agent", "assistant", text),
@@ -161,16 +179,38 @@ impl EnvelopeBuilder {
         };
         let timestamp = event.time.unwrap_or(now);
         let id = hash(&[self.harness_session_id(), role, &line.to_string(), text]);
-        let message = V1Message { id, line, phase: None, role: role.into(), text: text.clone(), timestamp };
-        Some(self.frame(Body::V1(message), timestamp, record_type, Some(source_role.into())))
+        let message = V1Message {
+            id,
+            line,
+            phase: None,
+            role: role.into(),
+            text: text.clone(),
+            timestamp,
+        };
+        Some(self.frame(
+            Body::V1(message),
+            timestamp,
+            record_type,
+            Some(source_role.into()),
+        ))
     }
 
     /// Some receivers refuse an empty one.
     fn harness_session_id(&self) -> &str {
-        if self.harness_session_id.is_empty() { &self.wrapper_session_id } else { &self.harness_session_id }
+        if self.harness_session_id.is_empty() {
+            &self.wrapper_session_id
+        } else {
+            &self.harness_session_id
+        }
     }
 
-    fn frame(&self, body: Body, at: SystemTime, record_type: &str, source_role: Option<String>) -> Envelope {
+    fn frame(
+        &self,
+        body: Body,
+        at: SystemTime,
+        record_type: &str,
+        source_role: Option<String>,
+    ) -> Envelope {
         let (kind, key) = match self.scope_kind {
             ScopeKind::Folder => ("folder", &self.folder_key),
             ScopeKind::Session => ("session", &self.wrapper_session_id),
@@ -186,7 +226,11 @@ impl EnvelopeBuilder {
             },
             harness: self.harness.clone(),
             body,
-            source: Source { path: self.path.clone(), record_type: record_type.into(), source_role },
+            source: Source {
+                path: self.path.clone(),
+                record_type: record_type.into(),
+                source_role,
+            },
         }
     }
 }
@@ -197,19 +241,34 @@ fn bucket(unit: BucketUnit, at: SystemTime) -> Bucket {
         BucketUnit::Hour => ("hour", 3600),
         BucketUnit::Day => ("day", 86_400),
     };
-    let age = at.duration_since(SystemTime::UNIX_EPOCH).ok().filter(|_| time::is_valid(at));
+    let age = at
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .ok()
+        .filter(|_| time::is_valid(at));
     let index = age.unwrap_or_default().as_secs() / length;
-    let edge = |index: u64| time::format(SystemTime::UNIX_EPOCH + Duration::from_secs(index * length));
-    Bucket { unit: name.into(), start: edge(index), end: edge(index + 1) }
+    let edge =
+        |index: u64| time::format(SystemTime::UNIX_EPOCH + Duration::from_secs(index * length));
+    Bucket {
+        unit: name.into(),
+        start: edge(index),
+        end: edge(index + 1),
+    }
 }
 
 fn folder_key(cwd: &str) -> String {
-    let name = cwd.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or("root");
+    let name = cwd
+        .rsplit(['/', '\\'])
+        .find(|part| !part.is_empty())
+        .unwrap_or("root");
     format!("{name}-{}", &hash(&[cwd])[..12])
 }
 
 /// Lower-case hex SHA-256 of `parts`, joined by NUL.
 fn hash(parts: &[&str]) -> String {
-    let digits = Sha256::digest(parts.join("\0")).into_iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])).collect()
+    let digits = Sha256::digest(parts.join("\0"))
+        .into_iter()
+        .flat_map(|byte| [byte >> 4, byte & 15]);
+    digits
+        .map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)]))
+        .collect()
 }

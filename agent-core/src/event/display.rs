@@ -13,22 +13,37 @@ impl Display for Event {
             EventKind::UserPrompt { text, .. } => write!(f, "prompt{}", Detail(text)),
             EventKind::AgentMessage { text } => write!(f, "message{}", Detail(text)),
             EventKind::AgentThinking { text } => write!(f, "thinking{}", Detail(text)),
-            EventKind::ToolCall { tool_name, display, .. } => {
+            EventKind::ToolCall {
+                tool_name, display, ..
+            } => {
                 let display = if display == tool_name { "" } else { display };
                 write!(f, "call {}{}", Line(tool_name), Detail(display))
             }
-            EventKind::ToolResult { ok, exit_code, output, .. } => {
+            EventKind::ToolResult {
+                ok,
+                exit_code,
+                output,
+                ..
+            } => {
                 f.write_str(if *ok { "result ok" } else { "result failed" })?;
                 if let Some(code) = exit_code.filter(|code| *code != 0) {
                     write!(f, " (exit {code})")?;
                 }
                 Detail(output).fmt(f)
             }
-            EventKind::ApprovalRequest { display, .. } => write!(f, "approval needed{}", Detail(display)),
+            EventKind::ApprovalRequest { display, .. } => {
+                write!(f, "approval needed{}", Detail(display))
+            }
             EventKind::Status(status) => write!(f, "status {status}"),
             EventKind::Lifecycle { phase } => phase.fmt(f),
-            EventKind::Error { message, fatal: true } => write!(f, "fatal error{}", Detail(message)),
-            EventKind::Error { message, fatal: false } => write!(f, "error{}", Detail(message)),
+            EventKind::Error {
+                message,
+                fatal: true,
+            } => write!(f, "fatal error{}", Detail(message)),
+            EventKind::Error {
+                message,
+                fatal: false,
+            } => write!(f, "error{}", Detail(message)),
             EventKind::Unknown { raw } => write!(f, "unknown{}", Detail(&raw.to_string())),
         }
     }
@@ -59,7 +74,11 @@ struct Detail<'a>(&'a str);
 
 impl Display for Detail<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        if self.0.trim().is_empty() { Ok(()) } else { write!(f, ": {}", Line(self.0)) }
+        if self.0.trim().is_empty() {
+            Ok(())
+        } else {
+            write!(f, ": {}", Line(self.0))
+        }
     }
 }
 

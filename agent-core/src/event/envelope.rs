@@ -151,8 +151,16 @@ impl Envelope {
 
     /// What to route by: the wrapper session id, or the harness's if that is empty.
     pub fn session_key(&self) -> &str {
-        let Scope { wrapper_session_id, harness_session_id, .. } = &self.scope;
-        if wrapper_session_id.is_empty() { harness_session_id } else { wrapper_session_id }
+        let Scope {
+            wrapper_session_id,
+            harness_session_id,
+            ..
+        } = &self.scope;
+        if wrapper_session_id.is_empty() {
+            harness_session_id
+        } else {
+            wrapper_session_id
+        }
     }
 
     /// The span of time that holds the event.
@@ -190,7 +198,11 @@ impl Envelope {
 
 impl Serialize for Envelope {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (tag, version) = if self.numbered().is_some() { (V2, 2) } else { (V1, 1) };
+        let (tag, version) = if self.numbered().is_some() {
+            (V2, 2)
+        } else {
+            (V1, 1)
+        };
         let mut map = serializer.serialize_map(Some(7))?;
         map.serialize_entry("envelope_version", tag)?;
         map.serialize_entry("version", &version)?;
@@ -223,8 +235,15 @@ impl<'de> Deserialize<'de> for Envelope {
             #[serde(default)]
             source: Source,
         }
-        let Written { envelope_version, bucket, scope, harness, message, event, source } =
-            Written::deserialize(deserializer)?;
+        let Written {
+            envelope_version,
+            bucket,
+            scope,
+            harness,
+            message,
+            event,
+            source,
+        } = Written::deserialize(deserializer)?;
         let body = match envelope_version.as_str() {
             V1 => Body::V1(message.ok_or_else(|| D::Error::missing_field("message"))?),
             V2 => {
@@ -232,9 +251,19 @@ impl<'de> Deserialize<'de> for Envelope {
                 numbered.event.time.get_or_insert_with(SystemTime::now);
                 Body::V2(numbered)
             }
-            _ => return Err(D::Error::custom(format_args!("`envelope_version` is neither {V1} nor {V2}"))),
+            _ => {
+                return Err(D::Error::custom(format_args!(
+                    "`envelope_version` is neither {V1} nor {V2}"
+                )));
+            }
         };
-        let envelope = Self { bucket, scope, harness, body, source };
+        let envelope = Self {
+            bucket,
+            scope,
+            harness,
+            body,
+            source,
+        };
         if envelope.numbered().is_some() && envelope.session_key().is_empty() {
             return Err(D::Error::custom("`scope` names no session"));
         }

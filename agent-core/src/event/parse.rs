@@ -37,7 +37,9 @@ impl Envelope {
 
     /// Reads one envelope from each line that is not blank. `.flatten()` drops the malformed ones.
     pub fn parse_lines(body: &[u8]) -> impl Iterator<Item = Result<Self, EnvelopeError>> {
-        body.split(|byte| *byte == b'\n').filter(|line| !line.trim_ascii().is_empty()).map(Self::parse)
+        body.split(|byte| *byte == b'\n')
+            .filter(|line| !line.trim_ascii().is_empty())
+            .map(Self::parse)
     }
 }
 
@@ -46,12 +48,21 @@ impl Envelope {
 /// JavaScript programs write these when they cut a string inside an emoji, and `serde_json` refuses them.
 pub fn mend_surrogates(json: &str) -> Cow<'_, str> {
     const ESCAPE: usize = r"\u0000".len();
-    let unit_at = |at: usize| u16::from_str_radix(json.get(at..at + ESCAPE)?.strip_prefix(r"\u")?, 16).ok();
+    let unit_at =
+        |at: usize| u16::from_str_radix(json.get(at..at + ESCAPE)?.strip_prefix(r"\u")?, 16).ok();
     let mut mended = Cow::Borrowed(json);
     let mut paired_until = 0;
     for at in memchr::memmem::find_iter(json.as_bytes(), br"\u") {
-        let Some(unit @ 0xD800..=0xDFFF) = unit_at(at) else { continue };
-        let is_escaped = json[..at].bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1;
+        let Some(unit @ 0xD800..=0xDFFF) = unit_at(at) else {
+            continue;
+        };
+        let is_escaped = json[..at]
+            .bytes()
+            .rev()
+            .take_while(|byte| *byte == b'\\')
+            .count()
+            % 2
+            == 1;
         if is_escaped || at < paired_until {
             continue;
         }

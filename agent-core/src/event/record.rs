@@ -33,26 +33,43 @@ pub struct Event {
 
 impl Event {
     pub(super) fn new(kind: EventKind) -> Self {
-        Self { kind, time: None, turn_id: None, model: None }
+        Self {
+            kind,
+            time: None,
+            turn_id: None,
+            model: None,
+        }
     }
 
     /// The owner's prompt.
     pub fn prompt(redactor: &Redactor, text: &str) -> Self {
-        Self::new(EventKind::UserPrompt { text: redactor.redact(text).into(), source: PromptSource::Human })
+        Self::new(EventKind::UserPrompt {
+            text: redactor.redact(text).into(),
+            source: PromptSource::Human,
+        })
     }
 
     /// The agent's reply.
     pub fn message(redactor: &Redactor, text: &str) -> Self {
-        Self::new(EventKind::AgentMessage { text: redactor.redact(text).into() })
+        Self::new(EventKind::AgentMessage {
+            text: redactor.redact(text).into(),
+        })
     }
 
     /// The agent's reasoning.
     pub fn thinking(redactor: &Redactor, text: &str) -> Self {
-        Self::new(EventKind::AgentThinking { text: redactor.redact(text).into() })
+        Self::new(EventKind::AgentThinking {
+            text: redactor.redact(text).into(),
+        })
     }
 
     /// A tool call. Its kind follows from `name`, and its display line from `input`.
-    pub fn tool_call(redactor: &Redactor, call_id: impl Into<String>, name: &str, mut input: Value) -> Self {
+    pub fn tool_call(
+        redactor: &Redactor,
+        call_id: impl Into<String>,
+        name: &str,
+        mut input: Value,
+    ) -> Self {
         redactor.redact_json(&mut input);
         let tool_name = scrub::line(redactor, name);
         Self::new(EventKind::ToolCall {
@@ -99,14 +116,27 @@ impl Event {
 
     /// The request to approve this tool call, or `None` if this is no tool call.
     pub fn to_approval_request(&self) -> Option<Self> {
-        let EventKind::ToolCall { call_id, tool_name, display, .. } = &self.kind else { return None };
+        let EventKind::ToolCall {
+            call_id,
+            tool_name,
+            display,
+            ..
+        } = &self.kind
+        else {
+            return None;
+        };
         let kind = EventKind::ApprovalRequest {
             call_id: Some(call_id.clone()).filter(|id| !id.is_empty()),
             tool_name: tool_name.clone(),
             display: display.clone(),
             reason: None,
         };
-        Some(Self { kind, time: self.time, turn_id: self.turn_id.clone(), model: self.model.clone() })
+        Some(Self {
+            kind,
+            time: self.time,
+            turn_id: self.turn_id.clone(),
+            model: self.model.clone(),
+        })
     }
 
     /// A status that a [`StatusMachine`](super::StatusMachine) gave.
@@ -121,13 +151,18 @@ impl Event {
 
     /// A failure outside a tool call. It is `fatal` if it ended the work, and not if a retry follows.
     pub fn error(redactor: &Redactor, message: &str, fatal: bool) -> Self {
-        Self::new(EventKind::Error { message: scrub::payload(redactor, message), fatal })
+        Self::new(EventKind::Error {
+            message: scrub::payload(redactor, message),
+            fatal,
+        })
     }
 
     /// Something that no other kind describes.
     pub fn unknown(redactor: &Redactor, mut raw: Value) -> Self {
         redactor.redact_json(&mut raw);
-        Self::new(EventKind::Unknown { raw: scrub::cap_json(raw) })
+        Self::new(EventKind::Unknown {
+            raw: scrub::cap_json(raw),
+        })
     }
 
     /// Sets when it happened. An event without a time counts as happening when it is received, and so

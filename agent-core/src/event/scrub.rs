@@ -49,7 +49,11 @@ pub(super) fn cap_json(value: Value) -> Value {
 
 /// A value that nests too deeply becomes its text.
 pub(super) fn shallow(value: Value) -> Value {
-    if levels(&value) > MAX_LEVELS { value.to_string().into() } else { value }
+    if levels(&value) > MAX_LEVELS {
+        value.to_string().into()
+    } else {
+        value
+    }
 }
 
 fn levels(value: &Value) -> usize {
@@ -63,10 +67,18 @@ fn levels(value: &Value) -> usize {
 /// The first line that holds anything, in at most `chars` characters, marker included.
 pub(super) fn first_line(text: &str, chars: usize, marker: &str) -> String {
     let line = text.trim_start().lines().next().unwrap_or_default();
-    let kept = if line.chars().nth(chars).is_some() { chars - marker.chars().count() } else { chars };
-    truncate_with(line, Limit::Chars(kept), Keep::Head, marker).text.into()
+    let kept = if line.chars().nth(chars).is_some() {
+        chars - marker.chars().count()
+    } else {
+        chars
+    };
+    truncate_with(line, Limit::Chars(kept), Keep::Head, marker)
+        .text
+        .into()
 }
 
 fn cap(text: &str) -> String {
-    truncate_with(text, Limit::Bytes(MAX_PAYLOAD_BYTES), Keep::Head, MARKER).text.into()
+    truncate_with(text, Limit::Bytes(MAX_PAYLOAD_BYTES), Keep::Head, MARKER)
+        .text
+        .into()
 }

@@ -87,7 +87,9 @@ impl StatusMachine {
     pub fn observe(&mut self, event: &Event, now: SystemTime) -> Option<Status> {
         // Producers' clocks step back and run ahead. Neither may make a session look older or ageless.
         self.last_event = self.last_event.max(event.time.unwrap_or(now)).min(now);
-        let next = self.after(&event.kind).filter(|next| *next != self.status)?;
+        let next = self
+            .after(&event.kind)
+            .filter(|next| *next != self.status)?;
         Some(self.emit(next, now))
     }
 
@@ -99,8 +101,12 @@ impl StatusMachine {
         if self.status.state == State::Running && silence >= self.idle_after {
             return Some(self.emit(idle(), now));
         }
-        let quiet = self.last_emitted.and_then(|then| now.duration_since(then).ok());
-        quiet.is_none_or(|quiet| quiet >= self.heartbeat).then(|| self.emit(self.status.clone(), now))
+        let quiet = self
+            .last_emitted
+            .and_then(|then| now.duration_since(then).ok());
+        quiet
+            .is_none_or(|quiet| quiet >= self.heartbeat)
+            .then(|| self.emit(self.status.clone(), now))
     }
 
     fn emit(&mut self, status: Status, now: SystemTime) -> Status {
@@ -111,18 +117,35 @@ impl StatusMachine {
 
     fn after(&mut self, kind: &EventKind) -> Option<Status> {
         Some(match kind {
-            EventKind::ToolCall { call_id, tool_name, display, .. } => {
-                self.open.retain(|call| call.id.is_empty() || call.id != *call_id);
+            EventKind::ToolCall {
+                call_id,
+                tool_name,
+                display,
+                ..
+            } => {
+                self.open
+                    .retain(|call| call.id.is_empty() || call.id != *call_id);
                 if self.open.len() == MAX_OPEN_CALLS {
                     self.open.pop_front();
                 }
-                let running = status(State::RunningTool, &running_detail(tool_name, display), call_id);
-                self.open.push_back(OpenCall { id: call_id.clone(), running, waiting: None });
+                let running = status(
+                    State::RunningTool,
+                    &running_detail(tool_name, display),
+                    call_id,
+                );
+                self.open.push_back(OpenCall {
+                    id: call_id.clone(),
+                    running,
+                    waiting: None,
+                });
                 self.working("")
             }
-            EventKind::ApprovalRequest { call_id, tool_name, display, .. } => {
-                self.await_approval(call_id.as_deref(), tool_name, display)
-            }
+            EventKind::ApprovalRequest {
+                call_id,
+                tool_name,
+                display,
+                ..
+            } => self.await_approval(call_id.as_deref(), tool_name, display),
             EventKind::ToolResult { call_id, .. } => {
                 if let Some(at) = self.open.iter().position(|call| call.id == *call_id) {
                     self.open.remove(at);
@@ -131,8 +154,14 @@ impl StatusMachine {
             }
             EventKind::AgentThinking { .. } => self.working("thinking"),
             EventKind::AgentMessage { .. } => self.working("replying"),
-            EventKind::Error { message, fatal: false } => self.working(message),
-            EventKind::Error { message, fatal: true } => self.reset(status(State::Errored, message, "")),
+            EventKind::Error {
+                message,
+                fatal: false,
+            } => self.working(message),
+            EventKind::Error {
+                message,
+                fatal: true,
+            } => self.reset(status(State::Errored, message, "")),
             EventKind::UserPrompt { .. } => self.reset(status(State::Running, "working", "")),
             EventKind::Lifecycle { phase } => match phase {
                 Phase::Compact => self.working("compacting"),
@@ -157,8 +186,16 @@ impl StatusMachine {
             Some(id) => call.id == id,
             None => call.running.detail == same_call,
         });
-        let id = call.as_ref().map(|call| call.id.as_str()).or(call_id).unwrap_or_default();
-        let waiting = status(State::WaitingApproval, &format!("awaiting approval: {display}"), id);
+        let id = call
+            .as_ref()
+            .map(|call| call.id.as_str())
+            .or(call_id)
+            .unwrap_or_default();
+        let waiting = status(
+            State::WaitingApproval,
+            &format!("awaiting approval: {display}"),
+            id,
+        );
         if let Some(call) = call {
             call.waiting = Some(waiting.clone());
         }
@@ -169,7 +206,8 @@ impl StatusMachine {
     fn working(&self, detail: &str) -> Status {
         let waiting = self.open.iter().find_map(|call| call.waiting.as_ref());
         let busy = waiting.or(self.open.back().map(|call| &call.running));
-        busy.cloned().unwrap_or_else(|| status(State::Running, detail, ""))
+        busy.cloned()
+            .unwrap_or_else(|| status(State::Running, detail, ""))
     }
 
     /// Calls that never got a result do not outlive their turn.
@@ -180,7 +218,11 @@ impl StatusMachine {
 }
 
 fn status(state: State, detail: &str, call_id: &str) -> Status {
-    Status { state, detail: clip(detail), active_call_id: (!call_id.is_empty()).then(|| call_id.to_owned()) }
+    Status {
+        state,
+        detail: clip(detail),
+        active_call_id: (!call_id.is_empty()).then(|| call_id.to_owned()),
+    }
 }
 
 fn idle() -> Status {

@@ -40,7 +40,10 @@ pub struct SessionView {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_event_id: Option<String>,
     /// The time of that event.
-    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "optional_time")]
+    #[serde(
+        skip_serializing_if = "Option::is_none",
+        serialize_with = "optional_time"
+    )]
     pub last_activity_ts: Option<SystemTime>,
     /// The latest tool calls, oldest first.
     pub tools: VecDeque<ToolEntry>,
@@ -135,13 +138,18 @@ impl SessionView {
     }
 
     /// Folds a batch of mixed sessions, in any order, into a view for each [`Envelope::session_key`].
-    pub fn fold_by_session(batch: impl IntoIterator<Item: Borrow<Envelope>>) -> BTreeMap<String, Self> {
+    pub fn fold_by_session(
+        batch: impl IntoIterator<Item: Borrow<Envelope>>,
+    ) -> BTreeMap<String, Self> {
         let view = |run: Vec<_>| {
             let mut view = Self::new();
             view.apply_run(&run);
             view
         };
-        sorted_runs(batch).into_iter().map(|(key, run)| (key, view(run))).collect()
+        sorted_runs(batch)
+            .into_iter()
+            .map(|(key, run)| (key, view(run)))
+            .collect()
     }
 
     /// Applies a batch of one session, in any order. If it spans a restart of the producer, the run that
@@ -149,7 +157,10 @@ impl SessionView {
     pub fn apply_batch(&mut self, batch: impl IntoIterator<Item: Borrow<Envelope>>) {
         let mut runs: Vec<_> = sorted_runs(batch).into_iter().collect();
         runs.sort_by_cached_key(|(key, run)| {
-            let latest = run.iter().filter_map(|envelope| envelope.borrow().event()?.time).max();
+            let latest = run
+                .iter()
+                .filter_map(|envelope| envelope.borrow().event()?.time)
+                .max();
             (self.run.as_ref() != Some(key), latest)
         });
         for (_, run) in runs {
@@ -168,7 +179,9 @@ impl SessionView {
     /// It does not count if it is v1, belongs to another session, or has a sequence number no higher than
     /// the last. A new run of the same harness session is a restarted producer: the view follows it at once.
     pub fn apply(&mut self, envelope: &Envelope) -> bool {
-        let Some(numbered @ Numbered { id, seq, event }) = envelope.numbered() else { return false };
+        let Some(numbered @ Numbered { id, seq, event }) = envelope.numbered() else {
+            return false;
+        };
         if !self.follow(envelope) || Some(*seq) <= self.last_seq {
             return false;
         }
@@ -182,8 +195,13 @@ impl SessionView {
         self.last_activity_ts = event.time;
         if let Some(text) = self.update(numbered).filter(|text| !text.is_empty()) {
             let ts = event.time.unwrap_or(SystemTime::UNIX_EPOCH);
-            let entry =
-                FeedEntry { seq: *seq, ts, role: event.role(), kind: event.kind.name(), text: text.into() };
+            let entry = FeedEntry {
+                seq: *seq,
+                ts,
+                role: event.role(),
+                kind: event.kind.name(),
+                text: text.into(),
+            };
             push_capped(&mut self.feed, entry, self.max_feed);
         }
         true
@@ -195,7 +213,8 @@ impl SessionView {
         if self.run.as_deref() == Some(key) {
             return true;
         }
-        let same_session = self.harness_session_id.as_ref() == Some(&envelope.scope.harness_session_id);
+        let same_session =
+            self.harness_session_id.as_ref() == Some(&envelope.scope.harness_session_id);
         if self.run.is_some() && (!same_session || self.past_runs.iter().any(|past| past == key)) {
             return false;
         }
@@ -212,7 +231,13 @@ impl SessionView {
             EventKind::UserPrompt { text, .. }
             | EventKind::AgentMessage { text }
             | EventKind::AgentThinking { text } => Some(text),
-            EventKind::ToolCall { call_id, tool_name, tool_kind, display, .. } => {
+            EventKind::ToolCall {
+                call_id,
+                tool_name,
+                tool_kind,
+                display,
+                ..
+            } => {
                 let entry = ToolEntry {
                     call_id: call_id.clone(),
                     tool_name: tool_name.clone(),
@@ -225,18 +250,29 @@ impl SessionView {
                     output_bytes: None,
                 };
                 push_capped(&mut self.tools, entry, self.max_tools);
-                (self.status, self.current_task) = (State::RunningTool, format!("{tool_name}: {display}"));
+                (self.status, self.current_task) =
+                    (State::RunningTool, format!("{tool_name}: {display}"));
                 Some(display)
             }
-            EventKind::ToolResult { call_id, ok, output_bytes, .. } => {
-                for tool in self.tools.iter_mut().filter(|tool| !tool.done && tool.call_id == *call_id) {
+            EventKind::ToolResult {
+                call_id,
+                ok,
+                output_bytes,
+                ..
+            } => {
+                for tool in self
+                    .tools
+                    .iter_mut()
+                    .filter(|tool| !tool.done && tool.call_id == *call_id)
+                {
                     (tool.done, tool.ok, tool.is_error) = (true, Some(*ok), Some(!ok));
                     tool.output_bytes = Some(*output_bytes);
                 }
                 Some(if *ok { "ok" } else { "error" })
             }
             EventKind::ApprovalRequest { display, .. } => {
-                (self.status, self.current_task) = (State::WaitingApproval, format!("approval: {display}"));
+                (self.status, self.current_task) =
+                    (State::WaitingApproval, format!("approval: {display}"));
                 Some(display)
             }
             EventKind::Error { message, fatal } => {
@@ -249,7 +285,9 @@ impl SessionView {
                 (self.status, self.current_task) = (status.state, status.detail.clone());
                 None
             }
-            EventKind::Lifecycle { phase: Phase::SessionEnd } => {
+            EventKind::Lifecycle {
+                phase: Phase::SessionEnd,
+            } => {
                 (self.status, self.current_task) = (State::Stopped, "stopped".into());
                 None
             }
@@ -259,12 +297,20 @@ impl SessionView {
 }
 
 /// The v2 envelopes of each run, in order.
-fn sorted_runs<E: Borrow<Envelope>>(batch: impl IntoIterator<Item = E>) -> BTreeMap<String, Vec<E>> {
+fn sorted_runs<E: Borrow<Envelope>>(
+    batch: impl IntoIterator<Item = E>,
+) -> BTreeMap<String, Vec<E>> {
     let mut runs = BTreeMap::<String, Vec<E>>::new();
-    for envelope in batch.into_iter().filter(|envelope| envelope.borrow().seq().is_some()) {
-        runs.entry(envelope.borrow().session_key().into()).or_default().push(envelope);
+    for envelope in batch
+        .into_iter()
+        .filter(|envelope| envelope.borrow().seq().is_some())
+    {
+        runs.entry(envelope.borrow().session_key().into())
+            .or_default()
+            .push(envelope);
     }
-    runs.values_mut().for_each(|run| run.sort_by_key(|envelope| envelope.borrow().seq()));
+    runs.values_mut()
+        .for_each(|run| run.sort_by_key(|envelope| envelope.borrow().seq()));
     runs
 }
 

@@ -33,14 +33,30 @@ impl Serialize for Payload<'_> {
             EventKind::AgentMessage { text } | EventKind::AgentThinking { text } => {
                 map.serialize_entry("text", text)?;
             }
-            EventKind::ToolCall { call_id, tool_name, tool_kind, display, input } => {
+            EventKind::ToolCall {
+                call_id,
+                tool_name,
+                tool_kind,
+                display,
+                input,
+            } => {
                 map.serialize_entry("call_id", call_id)?;
                 map.serialize_entry("tool_name", tool_name)?;
                 map.serialize_entry("tool_kind", tool_kind)?;
                 map.serialize_entry("display", display)?;
-                optional(&mut map, "input", &Some(input).filter(|input| !input.is_null()))?;
+                optional(
+                    &mut map,
+                    "input",
+                    &Some(input).filter(|input| !input.is_null()),
+                )?;
             }
-            EventKind::ToolResult { call_id, ok, exit_code, output, output_bytes } => {
+            EventKind::ToolResult {
+                call_id,
+                ok,
+                exit_code,
+                output,
+                output_bytes,
+            } => {
                 map.serialize_entry("call_id", call_id)?;
                 map.serialize_entry("ok", ok)?;
                 optional(&mut map, "exit_code", exit_code)?;
@@ -48,13 +64,22 @@ impl Serialize for Payload<'_> {
                 map.serialize_entry("output", output)?;
                 map.serialize_entry("output_bytes", output_bytes)?;
             }
-            EventKind::ApprovalRequest { call_id, tool_name, display, reason } => {
+            EventKind::ApprovalRequest {
+                call_id,
+                tool_name,
+                display,
+                reason,
+            } => {
                 optional(&mut map, "call_id", call_id)?;
                 map.serialize_entry("tool_name", tool_name)?;
                 map.serialize_entry("display", display)?;
                 optional(&mut map, "reason", reason)?;
             }
-            EventKind::Status(Status { state, detail, active_call_id }) => {
+            EventKind::Status(Status {
+                state,
+                detail,
+                active_call_id,
+            }) => {
                 map.serialize_entry("state", state)?;
                 map.serialize_entry("detail", detail)?;
                 optional(&mut map, "active_call_id", active_call_id)?;
@@ -70,8 +95,14 @@ impl Serialize for Payload<'_> {
     }
 }
 
-fn optional<M: SerializeMap>(map: &mut M, key: &str, value: &Option<impl Serialize>) -> Result<(), M::Error> {
-    value.as_ref().map_or(Ok(()), |value| map.serialize_entry(key, value))
+fn optional<M: SerializeMap>(
+    map: &mut M,
+    key: &str,
+    value: &Option<impl Serialize>,
+) -> Result<(), M::Error> {
+    value
+        .as_ref()
+        .map_or(Ok(()), |value| map.serialize_entry(key, value))
 }
 
 /// Reads an event as its producer wrote it, without redacting or capping it again. A kind, state or phase
@@ -87,10 +118,21 @@ impl<'de> Deserialize<'de> for Event {
             kind: String,
             payload: Option<Map<String, Value>>,
         }
-        let Written { ts, turn_id, model, kind, payload } = Written::deserialize(deserializer)?;
+        let Written {
+            ts,
+            turn_id,
+            model,
+            kind,
+            payload,
+        } = Written::deserialize(deserializer)?;
         let kind = read_kind(&kind, payload).map_err(D::Error::custom)?;
-        let event = Event { time: ts.as_str().and_then(time::parse), ..Event::new(kind) };
-        Ok(event.with_turn_id(turn_id.unwrap_or_default()).with_model(model.unwrap_or_default()))
+        let event = Event {
+            time: ts.as_str().and_then(time::parse),
+            ..Event::new(kind)
+        };
+        Ok(event
+            .with_turn_id(turn_id.unwrap_or_default())
+            .with_model(model.unwrap_or_default()))
     }
 }
 
@@ -98,9 +140,16 @@ fn read_kind(name: &str, payload: Option<Map<String, Value>>) -> serde_json::Res
     let is_absent = payload.is_none();
     let mut p = Fields(payload.unwrap_or_default());
     let kind = match name {
-        "user_prompt" => EventKind::UserPrompt { text: p.take("text")?, source: p.take("source")? },
-        "agent_message" => EventKind::AgentMessage { text: p.take("text")? },
-        "agent_thinking" => EventKind::AgentThinking { text: p.take("text")? },
+        "user_prompt" => EventKind::UserPrompt {
+            text: p.take("text")?,
+            source: p.take("source")?,
+        },
+        "agent_message" => EventKind::AgentMessage {
+            text: p.take("text")?,
+        },
+        "agent_thinking" => EventKind::AgentThinking {
+            text: p.take("text")?,
+        },
         "tool_call" => EventKind::ToolCall {
             call_id: p.take("call_id")?,
             tool_name: p.take("tool_name")?,
@@ -126,11 +175,22 @@ fn read_kind(name: &str, payload: Option<Map<String, Value>>) -> serde_json::Res
             Some(Ok(phase)) => EventKind::Lifecycle { phase },
             _ => p.unknown(),
         },
-        "error" => EventKind::Error { message: p.take("message")?, fatal: p.take("fatal")? },
-        "unknown" => return Ok(EventKind::Unknown { raw: p.take("raw")? }),
+        "error" => EventKind::Error {
+            message: p.take("message")?,
+            fatal: p.take("fatal")?,
+        },
+        "unknown" => {
+            return Ok(EventKind::Unknown {
+                raw: p.take("raw")?,
+            });
+        }
         _ => return Ok(p.unknown()),
     };
-    if is_absent { Err(serde_json::Error::missing_field("payload")) } else { Ok(kind) }
+    if is_absent {
+        Err(serde_json::Error::missing_field("payload"))
+    } else {
+        Ok(kind)
+    }
 }
 
 struct Fields(Map<String, Value>);
@@ -145,6 +205,8 @@ impl Fields {
     }
 
     fn unknown(self) -> EventKind {
-        EventKind::Unknown { raw: scrub::shallow(self.0.into()) }
+        EventKind::Unknown {
+            raw: scrub::shallow(self.0.into()),
+        }
     }
 }

@@ -16,7 +16,11 @@ pub struct CallId(String);
 impl CallId {
     /// A made-up id of nine letters and digits, the one form that every server accepts.
     pub fn random() -> Self {
-        Self(std::iter::repeat_with(fastrand::alphanumeric).take(9).collect())
+        Self(
+            std::iter::repeat_with(fastrand::alphanumeric)
+                .take(9)
+                .collect(),
+        )
     }
 
     /// The id as text.
@@ -52,7 +56,11 @@ pub struct ToolCall {
 impl ToolCall {
     /// A call with a made-up id.
     pub fn new(name: impl Into<String>, arguments: impl Into<Arguments>) -> Self {
-        Self { id: CallId::random(), name: name.into(), arguments: arguments.into() }
+        Self {
+            id: CallId::random(),
+            name: name.into(),
+            arguments: arguments.into(),
+        }
     }
 
     /// Takes the id that a server gave, unless it is empty.

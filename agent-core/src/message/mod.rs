@@ -43,7 +43,10 @@ pub struct UserMessage {
 impl UserMessage {
     /// A message of plain text.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), images: Vec::new() }
+        Self {
+            text: text.into(),
+            images: Vec::new(),
+        }
     }
 
     /// Attaches an image.
@@ -109,14 +112,25 @@ pub struct AssistantMessage {
 impl AssistantMessage {
     /// A turn of text and calls, either of which may be empty.
     pub fn new(text: impl Into<String>, calls: Vec<ToolCall>) -> Self {
-        Self { text: text.into(), calls, ..Self::default() }
+        Self {
+            text: text.into(),
+            calls,
+            ..Self::default()
+        }
     }
 
     /// Whether its arguments and opaque data are at most `levels` deep.
     pub(crate) fn nests_within(&self, levels: usize) -> bool {
-        let mut arguments = self.calls.iter().filter_map(|call| call.arguments.as_object()).flatten();
+        let mut arguments = self
+            .calls
+            .iter()
+            .filter_map(|call| call.arguments.as_object())
+            .flatten();
         arguments.all(|(_, value)| call::fits(value, levels - 1))
-            && self.opaque.iter().all(|opaque| call::fits(&opaque.data, levels))
+            && self
+                .opaque
+                .iter()
+                .all(|opaque| call::fits(&opaque.data, levels))
     }
 }
 
@@ -134,7 +148,11 @@ pub struct Opaque {
 impl Opaque {
     /// Tags `data` with a name that its maker alone goes by, such as its protocol, server and model.
     pub fn new(maker: impl Into<String>, data: serde_json::Value) -> Self {
-        Self { maker: maker.into(), data, prefix_changed: false }
+        Self {
+            maker: maker.into(),
+            data,
+            prefix_changed: false,
+        }
     }
 
     /// The data, if `maker` made it.

@@ -87,11 +87,22 @@ impl ToolResult {
         exit_code: Option<i32>,
     ) -> Self {
         let (call_id, name) = (call.id.clone(), call.name.clone());
-        Self(Arc::new(Fields { call_id, name, text, error, exit_code, encoded: Encoded::default() }))
+        Self(Arc::new(Fields {
+            call_id,
+            name,
+            text,
+            error,
+            exit_code,
+            encoded: Encoded::default(),
+        }))
     }
 
     pub(crate) fn with_text(&self, text: String) -> Self {
-        let (call_id, name, error) = (self.0.call_id.clone(), self.0.name.clone(), self.0.error.clone());
+        let (call_id, name, error) = (
+            self.0.call_id.clone(),
+            self.0.name.clone(),
+            self.0.error.clone(),
+        );
         Self(Arc::new(Fields {
             call_id,
             name,
@@ -137,7 +148,9 @@ impl ToolResult {
 
     /// [`model_text`](Self::model_text) as a JSON string, escaped once however many requests repeat it.
     pub fn model_json(&self) -> &RawValue {
-        let encode = || serde_json::value::to_raw_value(&self.model_text()).expect("a string always encodes");
+        let encode = || {
+            serde_json::value::to_raw_value(&self.model_text()).expect("a string always encodes")
+        };
         self.0.encoded.0.get_or_init(encode)
     }
 }

@@ -22,7 +22,13 @@ pub struct ProviderError {
 impl ProviderError {
     /// An error with no details from a server.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), status: None, request_id: None, retry_after: None }
+        Self {
+            kind,
+            message: message.into(),
+            status: None,
+            request_id: None,
+            retry_after: None,
+        }
     }
 
     /// Sets the HTTP status.

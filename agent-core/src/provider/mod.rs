@@ -22,7 +22,11 @@ pub trait Provider: Send + Sync {
     /// Sends `request` once, reports pieces of the answer as they arrive, and returns the whole.
     ///
     /// It never retries. The future may be dropped at any point.
-    async fn complete(&self, request: Request<'_>, on_delta: OnDelta<'_>) -> Result<Reply, ProviderError>;
+    async fn complete(
+        &self,
+        request: Request<'_>,
+        on_delta: OnDelta<'_>,
+    ) -> Result<Reply, ProviderError>;
 
     /// What is known, before any call, of the model that would answer under `settings`.
     fn info(&self, settings: &Settings) -> ModelInfo {
@@ -74,6 +78,10 @@ pub struct ModelInfo {
 impl ModelInfo {
     /// A model of which only the names are known.
     pub fn new(provider: impl Into<String>, model: impl Into<String>) -> Self {
-        Self { provider: provider.into(), model: model.into(), ..Self::default() }
+        Self {
+            provider: provider.into(),
+            model: model.into(),
+            ..Self::default()
+        }
     }
 }

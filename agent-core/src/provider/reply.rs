@@ -23,7 +23,13 @@ pub struct Reply {
 impl Reply {
     /// A complete reply whose usage and cost are unknown.
     pub fn new(model: impl Into<String>, message: AssistantMessage) -> Self {
-        Self { message, finish: Finish::Complete, usage: None, model: model.into(), cost_usd: None }
+        Self {
+            message,
+            finish: Finish::Complete,
+            usage: None,
+            model: model.into(),
+            cost_usd: None,
+        }
     }
 
     /// Sets why the model stopped.
@@ -85,7 +91,11 @@ pub struct Usage {
 impl Usage {
     /// Usage with no caching or reasoning.
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
-        Self { input_tokens, output_tokens, ..Self::default() }
+        Self {
+            input_tokens,
+            output_tokens,
+            ..Self::default()
+        }
     }
 
     /// Input and output together.
@@ -100,8 +110,12 @@ impl AddAssign for Usage {
         *self = Self {
             input_tokens: self.input_tokens.saturating_add(more.input_tokens),
             output_tokens: self.output_tokens.saturating_add(more.output_tokens),
-            cached_input_tokens: self.cached_input_tokens.saturating_add(more.cached_input_tokens),
-            cache_write_tokens: self.cache_write_tokens.saturating_add(more.cache_write_tokens),
+            cached_input_tokens: self
+                .cached_input_tokens
+                .saturating_add(more.cached_input_tokens),
+            cache_write_tokens: self
+                .cache_write_tokens
+                .saturating_add(more.cache_write_tokens),
             reasoning_tokens: self.reasoning_tokens.saturating_add(more.reasoning_tokens),
         };
     }

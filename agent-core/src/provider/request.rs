@@ -29,7 +29,11 @@ pub struct Request<'a> {
 impl<'a> Request<'a> {
     /// A request of messages alone.
     pub fn new(messages: &'a [Message]) -> Self {
-        static UNSET: Settings = Settings { model: None, temperature: None, max_output_tokens: None };
+        static UNSET: Settings = Settings {
+            model: None,
+            temperature: None,
+            max_output_tokens: None,
+        };
         Self {
             system: None,
             messages,

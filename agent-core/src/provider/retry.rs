@@ -5,7 +5,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use super::{Delta, ErrorKind, ModelInfo, OnDelta, Provider, ProviderError, Reply, Request, Settings};
+use super::{
+    Delta, ErrorKind, ModelInfo, OnDelta, Provider, ProviderError, Reply, Request, Settings,
+};
 use crate::text::Redactor;
 
 /// Repeats a request that failed in a way that may pass. To the run, all attempts are one turn.
@@ -61,8 +63,11 @@ impl<P: Provider> Retry<P> {
         match error.retry_after {
             Some(wait) => (wait <= self.max_retry_after).then_some(wait),
             None => {
-                let half =
-                    self.first_delay.saturating_mul(2u32.saturating_pow(retried)).min(self.max_delay) / 2;
+                let half = self
+                    .first_delay
+                    .saturating_mul(2u32.saturating_pow(retried))
+                    .min(self.max_delay)
+                    / 2;
                 Some(half.saturating_add(half.mul_f64(fastrand::f64())))
             }
         }
@@ -71,7 +76,11 @@ impl<P: Provider> Retry<P> {
 
 #[async_trait]
 impl<P: Provider> Provider for Retry<P> {
-    async fn complete(&self, request: Request<'_>, on_delta: OnDelta<'_>) -> Result<Reply, ProviderError> {
+    async fn complete(
+        &self,
+        request: Request<'_>,
+        on_delta: OnDelta<'_>,
+    ) -> Result<Reply, ProviderError> {
         let mut attempts = Attempts::new(request, on_delta);
         let mut retried = 0;
         loop {
@@ -80,7 +89,9 @@ impl<P: Provider> Provider for Retry<P> {
                 Err(error) => error,
             };
             let in_time = |delay: &Duration| attempts.time_left().is_none_or(|left| *delay < left);
-            let Some(delay) = self.delay(&error, retried).filter(in_time) else { return Err(error) };
+            let Some(delay) = self.delay(&error, retried).filter(in_time) else {
+                return Err(error);
+            };
             tracing::warn!(kind = ?error.kind, status = error.status, ?delay, "retrying a model request");
             tokio::time::sleep(delay).await;
             retried += 1;
@@ -114,28 +125,51 @@ impl<A: Provider, B: Provider> Fallback<A, B> {
 }
 
 fn without_model(settings: &Settings) -> Settings {
-    Settings { model: None, ..settings.clone() }
+    Settings {
+        model: None,
+        ..settings.clone()
+    }
 }
 
 #[async_trait]
 impl<A: Provider, B: Provider> Provider for Fallback<A, B> {
-    async fn complete(&self, request: Request<'_>, on_delta: OnDelta<'_>) -> Result<Reply, ProviderError> {
+    async fn complete(
+        &self,
+        request: Request<'_>,
+        on_delta: OnDelta<'_>,
+    ) -> Result<Reply, ProviderError> {
         let mut attempts = Attempts::new(request, on_delta);
         match attempts.make(&self.first, request.settings).await {
-            Err(error) if !matches!(error.kind, ErrorKind::ContextOverflow | ErrorKind::InvalidToolCall) => {
+            Err(error)
+                if !matches!(
+                    error.kind,
+                    ErrorKind::ContextOverflow | ErrorKind::InvalidToolCall
+                ) =>
+            {
                 tracing::warn!(kind = ?error.kind, status = error.status, "falling back to another provider");
-                attempts.make(&self.second, &without_model(request.settings)).await.map_err(|last| {
-                    ProviderError { message: format!("{} (before that, {error})", last.message), ..last }
-                })
+                attempts
+                    .make(&self.second, &without_model(request.settings))
+                    .await
+                    .map_err(|last| ProviderError {
+                        message: format!("{} (before that, {error})", last.message),
+                        ..last
+                    })
             }
             answer => answer,
         }
     }
 
     fn info(&self, settings: &Settings) -> ModelInfo {
-        let (first, second) = (self.first.info(settings), self.second.info(&without_model(settings)));
+        let (first, second) = (
+            self.first.info(settings),
+            self.second.info(&without_model(settings)),
+        );
         ModelInfo {
-            context_window: first.context_window.into_iter().chain(second.context_window).min(),
+            context_window: first
+                .context_window
+                .into_iter()
+                .chain(second.context_window)
+                .min(),
             unpriced: first.unpriced || second.unpriced,
             test_double: first.test_double || second.test_double,
             ..first
@@ -158,18 +192,33 @@ struct Attempts<'a> {
 
 impl<'a> Attempts<'a> {
     fn new(request: Request<'a>, on_delta: OnDelta<'a>) -> Self {
-        Self { request, on_delta, started: Instant::now(), shown: false }
+        Self {
+            request,
+            on_delta,
+            started: Instant::now(),
+            shown: false,
+        }
     }
 
     fn time_left(&self) -> Option<Duration> {
-        self.request.time_left.map(|left| left.saturating_sub(self.started.elapsed()))
+        self.request
+            .time_left
+            .map(|left| left.saturating_sub(self.started.elapsed()))
     }
 
-    async fn make(&mut self, provider: &impl Provider, settings: &Settings) -> Result<Reply, ProviderError> {
+    async fn make(
+        &mut self,
+        provider: &impl Provider,
+        settings: &Settings,
+    ) -> Result<Reply, ProviderError> {
         if std::mem::take(&mut self.shown) {
             (self.on_delta)(Delta::Discard);
         }
-        let request = Request { settings, time_left: self.time_left(), ..self.request };
+        let request = Request {
+            settings,
+            time_left: self.time_left(),
+            ..self.request
+        };
         let mut forward = |delta: Delta<'_>| {
             self.shown = true;
             (self.on_delta)(delta);

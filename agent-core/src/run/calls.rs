@@ -31,9 +31,10 @@ impl Run {
     /// The calls that wait for someone to [`approve`](Self::approve) or [`deny`](Self::deny) them.
     pub fn waiting(&self) -> Vec<ApprovalRequest> {
         let request = |call: &ToolCall| match self.progress.calls.get(&call.id) {
-            Some(CallState::Waiting(reason)) => {
-                Some(ApprovalRequest { call: call.clone(), reason: reason.clone() })
-            }
+            Some(CallState::Waiting(reason)) => Some(ApprovalRequest {
+                call: call.clone(),
+                reason: reason.clone(),
+            }),
             _ => None,
         };
         self.open_calls().filter_map(request).collect()
@@ -70,14 +71,24 @@ impl Run {
     }
 
     fn take_result(&mut self, result: ToolResult) {
-        let Some((index, turn)) = history::last_turn(&self.history) else { return };
-        let Some(open_before) = self.open_calls().position(|call| call.id == *result.call_id()) else {
+        let Some((index, turn)) = history::last_turn(&self.history) else {
             return;
         };
-        let before = turn.calls.iter().take_while(|call| call.id != *result.call_id()).count();
+        let Some(open_before) = self
+            .open_calls()
+            .position(|call| call.id == *result.call_id())
+        else {
+            return;
+        };
+        let before = turn
+            .calls
+            .iter()
+            .take_while(|call| call.id != *result.call_id())
+            .count();
         let place = (index + 1 + before - open_before).min(self.history.len());
         self.progress.calls.remove(result.call_id());
-        self.history.splice(place..place, vec![Message::Tool(result)]);
+        self.history
+            .splice(place..place, vec![Message::Tool(result)]);
         if self.open_calls().next().is_none() {
             self.watch_for_repeats(index);
         }
@@ -85,56 +96,88 @@ impl Run {
 
     /// The calls of the last turn that have no result, in order.
     fn open_calls(&self) -> impl Iterator<Item = &ToolCall> {
-        history::last_turn(&self.history).into_iter().flat_map(|(index, turn)| {
-            let answered: HashSet<_> =
-                history::results(&self.history[index..]).map(ToolResult::call_id).collect();
-            turn.calls.iter().filter(move |call| !answered.contains(&call.id))
-        })
+        history::last_turn(&self.history)
+            .into_iter()
+            .flat_map(|(index, turn)| {
+                let answered: HashSet<_> = history::results(&self.history[index..])
+                    .map(ToolResult::call_id)
+                    .collect();
+                turn.calls
+                    .iter()
+                    .filter(move |call| !answered.contains(&call.id))
+            })
     }
 
     /// The next batch: every call that must be refused, or else one call, or several that only read.
     pub(super) fn next_calls(&mut self, tools: &[ToolSpec]) -> Option<Step<'static>> {
         let refuse = |call: &ToolCall| {
-            Some(PendingCall { gate: Gate::Refused(self.refusal(call)?), call: call.clone() })
+            Some(PendingCall {
+                gate: Gate::Refused(self.refusal(call)?),
+                call: call.clone(),
+            })
         };
         let refused: Vec<_> = self.open_calls().filter_map(refuse).collect();
         if !refused.is_empty() {
             return Some(Step::Call(refused));
         }
 
-        let reads = |call: &ToolCall| tools.iter().any(|tool| tool.read_only && tool.name == call.name);
-        let size = if reads(self.open_calls().next()?) { MAX_CALLS_AT_ONCE } else { 1 };
+        let reads = |call: &ToolCall| {
+            tools
+                .iter()
+                .any(|tool| tool.read_only && tool.name == call.name)
+        };
+        let size = if reads(self.open_calls().next()?) {
+            MAX_CALLS_AT_ONCE
+        } else {
+            1
+        };
         let release = |call: &ToolCall| {
             let gate = match self.progress.calls.get(&call.id) {
                 None => Gate::Unreviewed,
                 Some(CallState::Approved) => Gate::Approved,
                 Some(_) => return None,
             };
-            (size == 1 || reads(call)).then(|| PendingCall { call: call.clone(), gate })
+            (size == 1 || reads(call)).then(|| PendingCall {
+                call: call.clone(),
+                gate,
+            })
         };
         let batch: Vec<_> = self.open_calls().take(size).map_while(release).collect();
-        self.progress.calls.extend(batch.iter().map(|pending| (pending.call.id.clone(), CallState::Started)));
-        Some(if batch.is_empty() { Step::Done } else { Step::Call(batch) })
+        self.progress.calls.extend(
+            batch
+                .iter()
+                .map(|pending| (pending.call.id.clone(), CallState::Started)),
+        );
+        Some(if batch.is_empty() {
+            Step::Done
+        } else {
+            Step::Call(batch)
+        })
     }
 
     fn refusal(&self, call: &ToolCall) -> Option<ToolError> {
-        Some(match (self.progress.calls.get(&call.id), &self.progress.status) {
-            (Some(CallState::Started), _) => ToolError::new(
-                ErrorCode::UNKNOWN_OUTCOME,
-                "The host stopped during this call, so its outcome is unknown. Check before repeating it.",
-            ),
-            (Some(CallState::Denied(reason)), _) => ToolError::new(ErrorCode::DENIED, reason),
-            (_, Some(status)) => {
-                ToolError::new(ErrorCode::NOT_RUN, format!("This call did not run: {status}."))
-            }
-            (_, None) => return None,
-        })
+        Some(
+            match (self.progress.calls.get(&call.id), &self.progress.status) {
+                (Some(CallState::Started), _) => ToolError::new(
+                    ErrorCode::UNKNOWN_OUTCOME,
+                    "The host stopped during this call, so its outcome is unknown. Check before repeating it.",
+                ),
+                (Some(CallState::Denied(reason)), _) => ToolError::new(ErrorCode::DENIED, reason),
+                (_, Some(status)) => ToolError::new(
+                    ErrorCode::NOT_RUN,
+                    format!("This call did not run: {status}."),
+                ),
+                (_, None) => return None,
+            },
+        )
     }
 
     /// Closes the history of a run that has stopped.
     pub(super) fn refuse_open_calls(&mut self) {
-        let refuse =
-            |call| self.refusal(call).map(|error| ToolResult::failure(call, error.code, error.output.text));
+        let refuse = |call| {
+            self.refusal(call)
+                .map(|error| ToolResult::failure(call, error.code, error.output.text))
+        };
         for result in self.open_calls().filter_map(refuse).collect::<Vec<_>>() {
             self.take_result(result);
         }
@@ -142,7 +185,10 @@ impl Run {
 
     /// Stops a run whose journal failed. The calls of `unstarted` were handed out, but never began.
     pub(crate) fn abandon(&mut self, cause: String, unstarted: &[PendingCall]) {
-        for pending in unstarted.iter().filter(|pending| pending.refusal().is_none()) {
+        for pending in unstarted
+            .iter()
+            .filter(|pending| pending.refusal().is_none())
+        {
             self.progress.calls.remove(&pending.call.id);
         }
         self.progress.status = Some(super::Status::JournalError(cause));

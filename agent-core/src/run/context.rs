@@ -16,7 +16,8 @@ use crate::text::{Keep, Limit, truncate, truncate_with};
 use crate::tool::ToolSpec;
 
 const SHRUNK_RESULT_BYTES: usize = 400;
-const SHRUNK: &str = "\n[truncated: cut to fit the context window; call again, for less, if you need it]\n";
+const SHRUNK: &str =
+    "\n[truncated: cut to fit the context window; call again, for less, if you need it]\n";
 const BYTES_AROUND_A_MESSAGE: usize = 16;
 const BYTES_AN_IMAGE_COUNTS_AS: usize = 4000;
 const MAX_REFUSALS_IN_A_ROW: u32 = 8;
@@ -48,14 +49,20 @@ pub(super) struct Gauge {
 impl Gauge {
     pub(super) fn accepted(&mut self, question: Question, usage: Option<Usage>) {
         (self.refusals_in_a_row, self.last_refusal) = (0, None);
-        if let (None, Some(tokens @ 1..)) = (question.summarises, usage.map(|usage| usage.input_tokens)) {
+        if let (None, Some(tokens @ 1..)) =
+            (question.summarises, usage.map(|usage| usage.input_tokens))
+        {
             let bytes = question.message_bytes.saturating_add(question.other_bytes);
             self.bytes_per_token = Some((bytes as f64 / tokens as f64).clamp(1.0, 5.0));
         }
     }
 
     pub(super) fn refused(&mut self, question: Question, error: ProviderError) {
-        self.refused_bytes = Some(question.message_bytes.min(self.refused_bytes.unwrap_or(usize::MAX)));
+        self.refused_bytes = Some(
+            question
+                .message_bytes
+                .min(self.refused_bytes.unwrap_or(usize::MAX)),
+        );
         self.refusals_in_a_row += 1;
         self.last_refusal = Some(error);
     }
@@ -65,12 +72,17 @@ impl Run {
     /// Compacts the history if it needs it, and says what to ask. It fails when the server has refused a request
     /// and no smaller one can be made.
     pub(super) fn fit_context(&mut self, tools: &[ToolSpec]) -> Result<Question, ProviderError> {
-        let spec_size =
-            |tool: &ToolSpec| tool.name.len() + tool.description.len() + json_size(&tool.parameters);
-        let other_bytes =
-            self.setup.system.as_deref().map_or(0, str::len) + tools.iter().map(spec_size).sum::<usize>();
+        let spec_size = |tool: &ToolSpec| {
+            tool.name.len() + tool.description.len() + json_size(&tool.parameters)
+        };
+        let other_bytes = self.setup.system.as_deref().map_or(0, str::len)
+            + tools.iter().map(spec_size).sum::<usize>();
         let room = self.room(other_bytes);
-        let mut question = Question { summarises: None, message_bytes: size(&self.history), other_bytes };
+        let mut question = Question {
+            summarises: None,
+            message_bytes: size(&self.history),
+            other_bytes,
+        };
         if question.message_bytes > room {
             question.summarises = self.compact(room);
             question.message_bytes = match question.summarises {
@@ -79,7 +91,9 @@ impl Run {
             };
         }
         let gauge = &self.progress.context;
-        let no_smaller = gauge.refused_bytes.is_some_and(|refused| question.message_bytes >= refused);
+        let no_smaller = gauge
+            .refused_bytes
+            .is_some_and(|refused| question.message_bytes >= refused);
         match &gauge.last_refusal {
             Some(error) if no_smaller || gauge.refusals_in_a_row >= MAX_REFUSALS_IN_A_ROW => {
                 Err(error.clone())
@@ -91,15 +105,29 @@ impl Run {
     /// How many bytes of messages a request may hold.
     fn room(&self, other_bytes: usize) -> usize {
         let gauge = &self.progress.context;
-        let by_window = self.setup.limits.context_window.or(gauge.model_window).map(|window| {
-            let for_reply =
-                self.setup.settings.max_output_tokens.map_or(window / 8, u64::from).min(window / 2);
-            // A tenth is held back for the error in the estimate.
-            let bytes = (window - for_reply) as f64 * 0.9 * gauge.bytes_per_token.unwrap_or(3.0);
-            (bytes as usize).saturating_sub(other_bytes)
-        });
+        let by_window = self
+            .setup
+            .limits
+            .context_window
+            .or(gauge.model_window)
+            .map(|window| {
+                let for_reply = self
+                    .setup
+                    .settings
+                    .max_output_tokens
+                    .map_or(window / 8, u64::from)
+                    .min(window / 2);
+                // A tenth is held back for the error in the estimate.
+                let bytes =
+                    (window - for_reply) as f64 * 0.9 * gauge.bytes_per_token.unwrap_or(3.0);
+                (bytes as usize).saturating_sub(other_bytes)
+            });
         let by_refusal = gauge.refused_bytes.map(|refused| refused / 4 * 3);
-        by_window.into_iter().chain(by_refusal).min().unwrap_or(usize::MAX)
+        by_window
+            .into_iter()
+            .chain(by_refusal)
+            .min()
+            .unwrap_or(usize::MAX)
     }
 
     /// Shrinks results, or else prepares a request for a summary and returns the end of its span.
@@ -116,7 +144,12 @@ impl Run {
         {
             let transcript = transcript(&self.history[..end]);
             // This request has no system prompt and no tools, so it has their room too.
-            let transcript = truncate(&transcript, Limit::Bytes(self.room(0) / 4 * 3), Keep::Middle).text;
+            let transcript = truncate(
+                &transcript,
+                Limit::Bytes(self.room(0) / 4 * 3),
+                Keep::Middle,
+            )
+            .text;
             self.summary_prompt = Some(Message::user(format!("{SUMMARISE}\n\n{transcript}")));
             return Some(end);
         }
@@ -125,7 +158,8 @@ impl Run {
             let rest = total - results().map(|result| result.text().len()).sum::<usize>();
             let share = room.saturating_sub(rest) / results().count().max(1);
             let range = newest..self.history.len();
-            self.history.rewrite_results(range, |text| shrunk(text, share.max(SHRUNK_RESULT_BYTES)));
+            self.history
+                .rewrite_results(range, |text| shrunk(text, share.max(SHRUNK_RESULT_BYTES)));
         }
         None
     }
@@ -142,15 +176,22 @@ impl Run {
             }
         }
         // The task stays, and a span little larger than a summary is not worth a turn.
-        let removable = self.history[..end].iter().enumerate().filter(|(index, _)| *index != task);
+        let removable = self.history[..end]
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| *index != task);
         let removable: usize = removable.map(|(_, message)| message_size(message)).sum();
         (removable > 2 * max_summary_bytes(room)).then_some(end)
     }
 
     pub(super) fn take_summary(&mut self, question: Question, end: usize, reply: Reply) {
         if reply.finish == Finish::Refused || reply.message.text.trim().is_empty() {
-            let message = "the history must be summarised to fit the window, and the model gave no summary";
-            return self.stop(Status::ProviderError(ProviderError::new(ErrorKind::ContextOverflow, message)));
+            let message =
+                "the history must be summarised to fit the window, and the model gave no summary";
+            return self.stop(Status::ProviderError(ProviderError::new(
+                ErrorKind::ContextOverflow,
+                message,
+            )));
         }
         let (task, end) = (self.progress.task, end.min(self.history.len()));
         let limit = Limit::Bytes(max_summary_bytes(self.room(question.other_bytes)));
@@ -181,11 +222,14 @@ fn transcript(messages: &[Message]) -> String {
         // Writing to a string cannot fail.
         let _ = match message {
             Message::User(user) => writeln!(text, "User: {}", user.text),
-            Message::Tool(result) => writeln!(text, "Result of {}: {}", result.name(), result.model_text()),
+            Message::Tool(result) => {
+                writeln!(text, "Result of {}: {}", result.name(), result.model_text())
+            }
             Message::Assistant(turn) => {
                 writeln!(text, "You: {}", turn.text).and(turn.calls.iter().try_for_each(|call| {
                     let arguments = call.arguments.to_value().to_string();
-                    let arguments = truncate(&arguments, Limit::Bytes(SHRUNK_RESULT_BYTES), Keep::Head).text;
+                    let arguments =
+                        truncate(&arguments, Limit::Bytes(SHRUNK_RESULT_BYTES), Keep::Head).text;
                     writeln!(text, "You called {} {arguments}", call.name)
                 }))
             }
@@ -199,14 +243,23 @@ fn size(messages: &[Message]) -> usize {
 }
 
 fn message_size(message: &Message) -> usize {
-    let arguments_size =
-        |arguments: &Arguments| arguments.as_object().into_iter().flatten().map(field_size).sum::<usize>();
+    let arguments_size = |arguments: &Arguments| {
+        arguments
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(field_size)
+            .sum::<usize>()
+    };
     BYTES_AROUND_A_MESSAGE
         + match message {
             Message::User(user) => user.text.len() + user.images.len() * BYTES_AN_IMAGE_COUNTS_AS,
             Message::Tool(result) => result.text().len(),
             Message::Assistant(turn) => {
-                let calls = turn.calls.iter().map(|call| call.name.len() + arguments_size(&call.arguments));
+                let calls = turn
+                    .calls
+                    .iter()
+                    .map(|call| call.name.len() + arguments_size(&call.arguments));
                 turn.text.len() + turn.reasoning.len() + calls.sum::<usize>()
             }
         }

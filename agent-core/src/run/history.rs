@@ -55,7 +55,11 @@ impl History {
     fn mark_changed(&mut self, range: Range<usize>) {
         self.saved = self.saved.min(range.start);
         for message in &mut self.messages[range.end..] {
-            if let Message::Assistant(AssistantMessage { opaque: Some(opaque), .. }) = message {
+            if let Message::Assistant(AssistantMessage {
+                opaque: Some(opaque),
+                ..
+            }) = message
+            {
                 opaque.mark_prefix_changed();
             }
         }
@@ -80,10 +84,14 @@ impl Deref for History {
 
 /// The model's latest turn and its index.
 pub(super) fn last_turn(messages: &[Message]) -> Option<(usize, &AssistantMessage)> {
-    messages.iter().enumerate().rev().find_map(|(index, message)| match message {
-        Message::Assistant(turn) => Some((index, turn)),
-        _ => None,
-    })
+    messages
+        .iter()
+        .enumerate()
+        .rev()
+        .find_map(|(index, message)| match message {
+            Message::Assistant(turn) => Some((index, turn)),
+            _ => None,
+        })
 }
 
 pub(super) fn results(messages: &[Message]) -> impl Iterator<Item = &ToolResult> {
@@ -104,8 +112,9 @@ pub(super) fn paired(messages: Vec<Message>) -> Vec<Message> {
                 continue;
             }
             Message::Assistant(turn) => reversed.extend(turn.calls.iter().rev().map(|call| {
-                let lost =
-                    || ToolResult::failure(call, ErrorCode::UNKNOWN_OUTCOME, "No result was recorded.");
+                let lost = || {
+                    ToolResult::failure(call, ErrorCode::UNKNOWN_OUTCOME, "No result was recorded.")
+                };
                 Message::Tool(unclaimed.remove(&call.id).unwrap_or_else(lost))
             })),
             Message::User(_) => {}

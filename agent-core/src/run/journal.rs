@@ -68,8 +68,14 @@ impl Journal {
         let path = path.as_ref().to_owned();
         unblock(move || {
             let mut state = None;
-            let file = LineFile::open(&path, |line| apply(&mut state, line)).map_err(naming(&path))?;
-            let mut journal = Self { path, file: LineWriter::new(file), stamp: None, last: None };
+            let file =
+                LineFile::open(&path, |line| apply(&mut state, line)).map_err(naming(&path))?;
+            let mut journal = Self {
+                path,
+                file: LineWriter::new(file),
+                stamp: None,
+                last: None,
+            };
             let mut run = state.map(|(setup, messages, progress)| Run {
                 version: Version,
                 setup,
@@ -89,7 +95,8 @@ impl Journal {
     /// new one and the stored one has ended.
     pub async fn save(&mut self, run: &mut Run) -> io::Result<()> {
         let continues = self.stamp == Some(run.progress.stamp);
-        let follows = self.last.as_ref().is_some_and(|last| last.has_ended) && run.unstarted_task().is_some();
+        let follows =
+            self.last.as_ref().is_some_and(|last| last.has_ended) && run.unstarted_task().is_some();
         if self.stamp.is_some() && !continues && !follows {
             return Err(naming(&self.path)(io::Error::other(
                 "it holds another run, or a later state of this one; go on with the run that `Journal::open` \
@@ -117,17 +124,27 @@ impl Journal {
     fn mark_saved(&mut self, run: &mut Run) {
         run.history.saved = run.history.len();
         self.stamp = Some(run.progress.stamp);
-        self.last = Some(LastLine { setup: run.setup.clone(), has_ended: run.has_ended() });
+        self.last = Some(LastLine {
+            setup: run.setup.clone(),
+            has_ended: run.has_ended(),
+        });
     }
 }
 
 fn apply(state: &mut Option<(Setup, Vec<Message>, Progress)>, line: &[u8]) -> Result<(), String> {
     let entry: Entry =
         serde_json::from_slice(line).map_err(|error| format!("not a journal entry: {error}"))?;
-    let (setup, mut messages) =
-        state.take().map(|(setup, messages, _)| (Some(setup), messages)).unwrap_or_default();
-    let setup = entry.setup.map(Cow::into_owned).or(setup).filter(|_| entry.keep <= messages.len());
-    let setup = setup.ok_or("an entry before this one is missing; restore the file from a backup")?;
+    let (setup, mut messages) = state
+        .take()
+        .map(|(setup, messages, _)| (Some(setup), messages))
+        .unwrap_or_default();
+    let setup = entry
+        .setup
+        .map(Cow::into_owned)
+        .or(setup)
+        .filter(|_| entry.keep <= messages.len());
+    let setup =
+        setup.ok_or("an entry before this one is missing; restore the file from a backup")?;
     messages.truncate(entry.keep);
     messages.extend(entry.append.into_owned());
     *state = Some((setup, messages, entry.progress.into_owned()));

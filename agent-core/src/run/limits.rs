@@ -64,31 +64,46 @@ impl Limits {
     /// Sets [`max_tokens`](Self::max_tokens).
     #[must_use]
     pub fn with_max_tokens(self, tokens: u64) -> Self {
-        Self { max_tokens: Some(tokens), ..self }
+        Self {
+            max_tokens: Some(tokens),
+            ..self
+        }
     }
 
     /// Sets [`max_cost_usd`](Self::max_cost_usd).
     #[must_use]
     pub fn with_max_cost_usd(self, dollars: f64) -> Self {
-        Self { max_cost_usd: Some(dollars), ..self }
+        Self {
+            max_cost_usd: Some(dollars),
+            ..self
+        }
     }
 
     /// Sets [`max_repeats`](Self::max_repeats).
     #[must_use]
     pub fn with_max_repeats(self, max_repeats: u32) -> Self {
-        Self { max_repeats, ..self }
+        Self {
+            max_repeats,
+            ..self
+        }
     }
 
     /// Sets [`max_output_retries`](Self::max_output_retries).
     #[must_use]
     pub fn with_max_output_retries(self, max_output_retries: u32) -> Self {
-        Self { max_output_retries, ..self }
+        Self {
+            max_output_retries,
+            ..self
+        }
     }
 
     /// Sets [`context_window`](Self::context_window).
     #[must_use]
     pub fn with_context_window(self, tokens: u64) -> Self {
-        Self { context_window: Some(tokens), ..self }
+        Self {
+            context_window: Some(tokens),
+            ..self
+        }
     }
 }
 
@@ -110,11 +125,18 @@ impl Run {
             Some(unpriced(&progress.models.join(", ")))
         } else if limits.max_tokens.is_some() && progress.unmetered {
             Some(unsupported(
-                "the server reports no usage, so `max_tokens` cannot be kept; use `max_turns`".into(),
+                "the server reports no usage, so `max_tokens` cannot be kept; use `max_turns`"
+                    .into(),
             ))
-        } else if limits.max_cost_usd.is_some_and(|budget| spent >= budget || budget.is_nan()) {
+        } else if limits
+            .max_cost_usd
+            .is_some_and(|budget| spent >= budget || budget.is_nan())
+        {
             Some(Status::MaxCost)
-        } else if limits.max_tokens.is_some_and(|budget| progress.usage.total_tokens() >= budget) {
+        } else if limits
+            .max_tokens
+            .is_some_and(|budget| progress.usage.total_tokens() >= budget)
+        {
             Some(Status::MaxTokens)
         } else {
             (progress.turns >= limits.max_turns).then_some(Status::MaxTurns)
@@ -139,14 +161,23 @@ mod seconds {
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serializer};
 
-    pub(super) fn serialize<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    pub(super) fn serialize<S: Serializer>(
+        duration: &Duration,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
         serializer.serialize_f64(duration.as_secs_f64())
     }
 
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Duration, D::Error> {
         match f64::deserialize(deserializer)? {
-            seconds if seconds >= 0.0 => Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)),
-            other => Err(D::Error::custom(format!("`timeout_seconds` must be zero or more, not {other}"))),
+            seconds if seconds >= 0.0 => {
+                Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
+            }
+            other => Err(D::Error::custom(format!(
+                "`timeout_seconds` must be zero or more, not {other}"
+            ))),
         }
     }
 }

@@ -125,7 +125,10 @@ impl Run {
     pub fn new(task: impl Into<UserMessage>) -> Self {
         Self {
             version: Version,
-            setup: Setup { session_id: uuid::Uuid::new_v4().to_string(), ..Setup::default() },
+            setup: Setup {
+                session_id: uuid::Uuid::new_v4().to_string(),
+                ..Setup::default()
+            },
             history: history::History::new(vec![Message::User(task.into())]),
             progress: Progress::default(),
             summary_prompt: None,
@@ -242,7 +245,10 @@ impl Run {
     }
 
     pub(crate) fn time_left(&self) -> Duration {
-        self.setup.limits.timeout.saturating_sub(self.progress.elapsed)
+        self.setup
+            .limits
+            .timeout
+            .saturating_sub(self.progress.elapsed)
     }
 
     /// The task, unless a step has been taken.

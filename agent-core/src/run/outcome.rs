@@ -106,9 +106,13 @@ impl fmt::Display for Status {
             Self::MaxTokens => "the token budget is spent",
             Self::MaxCost => "the dollar budget is spent",
             Self::Repeating => "the model kept repeating the same calls",
-            Self::InvalidOutput(fault) => return write!(f, "the answer does not fit its type: {fault}"),
+            Self::InvalidOutput(fault) => {
+                return write!(f, "the answer does not fit its type: {fault}");
+            }
             Self::Suspended => "a call waits for approval",
-            Self::JournalError(cause) => return write!(f, "the journal could not be written: {cause}"),
+            Self::JournalError(cause) => {
+                return write!(f, "the journal could not be written: {cause}");
+            }
         })
     }
 }
@@ -118,9 +122,14 @@ impl Run {
     pub fn into_outcome(mut self) -> Outcome {
         let is_suspended = self.progress.status.is_none() && !self.waiting().is_empty();
         let suspended = is_suspended.then(|| Box::new(self.clone()));
-        self.stop(if is_suspended { Status::Suspended } else { Status::Cancelled });
+        self.stop(if is_suspended {
+            Status::Suspended
+        } else {
+            Status::Cancelled
+        });
         self.refuse_open_calls();
-        let text = history::last_turn(&self.history).filter(|(index, _)| *index > self.progress.task);
+        let text =
+            history::last_turn(&self.history).filter(|(index, _)| *index > self.progress.task);
         Outcome {
             text: text.map(|(_, turn)| turn.text.clone()).unwrap_or_default(),
             status: self.progress.status.unwrap_or(Status::Cancelled),

@@ -35,15 +35,25 @@ impl Run {
     /// Judges the turn at `index`, once it has all its results.
     pub(super) fn watch_for_repeats(&mut self, index: usize) {
         let max = self.setup.limits.max_repeats;
-        let [Message::Assistant(turn), results @ ..] = &self.history[index..] else { return };
-        let Some(Message::Tool(last)) = results.last() else { return };
+        let [Message::Assistant(turn), results @ ..] = &self.history[index..] else {
+            return;
+        };
+        let Some(Message::Tool(last)) = results.last() else {
+            return;
+        };
         if max == 0 || self.progress.status.is_some() {
             return;
         }
-        let calls: Vec<_> =
-            turn.calls.iter().map(|call| format!("{} {}", call.name, call.arguments.to_value())).collect();
+        let calls: Vec<_> = turn
+            .calls
+            .iter()
+            .map(|call| format!("{} {}", call.name, call.arguments.to_value()))
+            .collect();
         let texts: Vec<_> = history::results(results).map(without_timings).collect();
-        let parts = calls.iter().map(String::as_str).chain(texts.iter().map(Cow::as_ref));
+        let parts = calls
+            .iter()
+            .map(String::as_str)
+            .chain(texts.iter().map(Cow::as_ref));
         let count = self.progress.repeats.count(&sha256(parts)[..16]);
         if count < 2 || count < max.saturating_sub(WARNINGS) {
             return;
@@ -54,7 +64,8 @@ impl Run {
              stop and say what is in the way.]",
             last.text()
         );
-        self.history.replace(self.history.len() - 1, Message::Tool(last.with_text(text)));
+        self.history
+            .replace(self.history.len() - 1, Message::Tool(last.with_text(text)));
         if count >= max {
             self.stop(Status::Repeating);
         }
@@ -70,6 +81,11 @@ fn without_timings(result: &ToolResult) -> Cow<'_, str> {
         let unit = word.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
         unit.len() < word.len() && matches!(unit, "s" | "ms")
     };
-    let words = result.text().split(|c: char| c.is_whitespace() || "()[],".contains(c));
-    words.filter(|word| !is_timing(word)).flat_map(|word| [word, " "]).collect()
+    let words = result
+        .text()
+        .split(|c: char| c.is_whitespace() || "()[],".contains(c));
+    words
+        .filter(|word| !is_timing(word))
+        .flat_map(|word| [word, " "])
+        .collect()
 }

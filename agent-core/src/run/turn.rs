@@ -30,9 +30,11 @@ impl Run {
             ..Request::new(&[])
         };
         Step::Ask(match question.summarises {
-            Some(_) => {
-                Request { messages: self.summary_prompt.as_slice(), purpose: Purpose::Summary, ..common }
-            }
+            Some(_) => Request {
+                messages: self.summary_prompt.as_slice(),
+                purpose: Purpose::Summary,
+                ..common
+            },
             None => Request {
                 system: self.setup.system.as_deref(),
                 messages: &self.history,
@@ -45,7 +47,9 @@ impl Run {
 
     /// Takes what the provider made of the last [`Step::Ask`]. With no request open, this does nothing.
     pub fn replied(&mut self, reply: Result<Reply, ProviderError>) {
-        let Some(question) = self.progress.asked.take() else { return };
+        let Some(question) = self.progress.asked.take() else {
+            return;
+        };
         self.summary_prompt = None;
         let reply = match reply {
             Ok(reply) => reply,
@@ -67,7 +71,10 @@ impl Run {
             None => progress.unmetered = true,
         }
         // A server may name its own cost, and a negative one must not refill the budget.
-        match reply.cost_usd.filter(|cost| (0.0..=f64::from(u32::MAX)).contains(cost)) {
+        match reply
+            .cost_usd
+            .filter(|cost| (0.0..=f64::from(u32::MAX)).contains(cost))
+        {
             Some(cost) => *progress.cost_usd.get_or_insert(0.0) += cost,
             None => progress.unpriced = true,
         }
@@ -78,13 +85,20 @@ impl Run {
 
     fn take_turn(&mut self, mut turn: AssistantMessage, finish: &Finish) {
         if let Some(message) = excess(&turn) {
-            return self.stop(Status::ProviderError(ProviderError::new(ErrorKind::Permanent, message)));
+            return self.stop(Status::ProviderError(ProviderError::new(
+                ErrorKind::Permanent,
+                message,
+            )));
         }
         // Local servers reuse ids, within a turn and from one turn to the next.
-        let earlier: HashSet<_> = history::results(&self.history).map(|result| result.call_id()).collect();
+        let earlier: HashSet<_> = history::results(&self.history)
+            .map(|result| result.call_id())
+            .collect();
         let mut fresh = HashSet::new();
         for call in &mut turn.calls {
-            while call.id.as_str().is_empty() || earlier.contains(&call.id) || !fresh.insert(call.id.clone())
+            while call.id.as_str().is_empty()
+                || earlier.contains(&call.id)
+                || !fresh.insert(call.id.clone())
             {
                 call.id = CallId::random();
             }
@@ -120,7 +134,9 @@ impl Run {
 fn excess(turn: &AssistantMessage) -> Option<String> {
     let calls = turn.calls.len();
     if calls > MAX_CALLS_IN_A_TURN {
-        return Some(format!("the reply holds {calls} calls, over the limit of {MAX_CALLS_IN_A_TURN}"));
+        return Some(format!(
+            "the reply holds {calls} calls, over the limit of {MAX_CALLS_IN_A_TURN}"
+        ));
     }
     (!turn.nests_within(MAX_NESTING))
         .then(|| format!("the reply nests over the limit of {MAX_NESTING} levels"))

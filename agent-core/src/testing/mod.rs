@@ -10,10 +10,21 @@ use crate::provider::{Delta, ModelInfo, OnDelta, Reply};
 
 /// Streams a finished reply word by word, as a server would have.
 fn stream(reply: &Reply, on_delta: OnDelta<'_>) {
-    reply.message.reasoning.split_inclusive(' ').for_each(|word| on_delta(Delta::Reasoning(word)));
-    reply.message.text.split_inclusive(' ').for_each(|word| on_delta(Delta::Text(word)));
+    reply
+        .message
+        .reasoning
+        .split_inclusive(' ')
+        .for_each(|word| on_delta(Delta::Reasoning(word)));
+    reply
+        .message
+        .text
+        .split_inclusive(' ')
+        .for_each(|word| on_delta(Delta::Text(word)));
 }
 
 fn test_double(name: &str) -> ModelInfo {
-    ModelInfo { test_double: true, ..ModelInfo::new(name, name) }
+    ModelInfo {
+        test_double: true,
+        ..ModelInfo::new(name, name)
+    }
 }

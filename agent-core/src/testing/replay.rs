@@ -8,7 +8,9 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::message::Message;
-use crate::provider::{ErrorKind, ModelInfo, OnDelta, Provider, ProviderError, Reply, Request, Settings};
+use crate::provider::{
+    ErrorKind, ModelInfo, OnDelta, Provider, ProviderError, Reply, Request, Settings,
+};
 use crate::stored::{LineFile, LineWriter, Version, naming, read_lines, sha256};
 use crate::text::Redactor;
 
@@ -40,7 +42,11 @@ impl Fingerprint {
             Message::Tool(result) => result.text(),
         });
         let tools = request.tools.iter().map(|tool| &tool.name);
-        Self { system: sha256(request.system), tools: sha256(tools), messages: sha256(texts) }
+        Self {
+            system: sha256(request.system),
+            tools: sha256(tools),
+            messages: sha256(texts),
+        }
     }
 
     fn first_difference(&self, other: &Self) -> Option<&'static str> {
@@ -49,7 +55,10 @@ impl Fingerprint {
             ("tools", self.tools == other.tools),
             ("messages", self.messages == other.messages),
         ];
-        parts.into_iter().find(|(_, same)| !same).map(|(part, _)| part)
+        parts
+            .into_iter()
+            .find(|(_, same)| !same)
+            .map(|(part, _)| part)
     }
 }
 
@@ -65,21 +74,35 @@ pub struct Recorder<P> {
 impl<P: Provider> Recorder<P> {
     /// Starts a recording. It refuses a file that already holds one.
     pub fn create(inner: P, path: impl AsRef<Path>) -> io::Result<Self> {
-        let file =
-            LineFile::open(path.as_ref(), |_| Err("the file is not empty; delete it to record again".into()));
-        Ok(Self { inner, file: LineWriter::new(file.map_err(naming(path.as_ref()))?) })
+        let file = LineFile::open(path.as_ref(), |_| {
+            Err("the file is not empty; delete it to record again".into())
+        });
+        Ok(Self {
+            inner,
+            file: LineWriter::new(file.map_err(naming(path.as_ref()))?),
+        })
     }
 }
 
 #[async_trait]
 impl<P: Provider> Provider for Recorder<P> {
-    async fn complete(&self, request: Request<'_>, on_delta: OnDelta<'_>) -> Result<Reply, ProviderError> {
+    async fn complete(
+        &self,
+        request: Request<'_>,
+        on_delta: OnDelta<'_>,
+    ) -> Result<Reply, ProviderError> {
         let answer = self.inner.complete(request, on_delta).await;
         let context_window = self.inner.info(request.settings).context_window;
-        let exchange =
-            Exchange { version: Version, request: Fingerprint::of(request), answer, context_window };
+        let exchange = Exchange {
+            version: Version,
+            request: Fingerprint::of(request),
+            answer,
+            context_window,
+        };
         let write = async { self.file.append(serde_json::to_vec(&exchange)?).await };
-        write.await.map_err(|error| permanent(format!("the recording could not be written: {error}")))?;
+        write
+            .await
+            .map_err(|error| permanent(format!("the recording could not be written: {error}")))?;
         exchange.answer
     }
 
@@ -105,39 +128,65 @@ impl Replay {
         let mut exchanges = VecDeque::new();
         let keep = |line: &[u8]| {
             exchanges.push_back(
-                serde_json::from_slice(line).map_err(|error| format!("not a recording: {error}"))?,
+                serde_json::from_slice(line)
+                    .map_err(|error| format!("not a recording: {error}"))?,
             );
             Ok(())
         };
-        File::open(&path).and_then(|file| read_lines(&file, keep)).map_err(naming(path.as_ref()))?;
-        Ok(Self { exchanges: Mutex::new(exchanges), compares_requests: true })
+        File::open(&path)
+            .and_then(|file| read_lines(&file, keep))
+            .map_err(naming(path.as_ref()))?;
+        Ok(Self {
+            exchanges: Mutex::new(exchanges),
+            compares_requests: true,
+        })
     }
 
     /// Answers whatever is asked, for tools whose results hold times or temporary paths.
     #[must_use]
     pub fn ignoring_requests(self) -> Self {
-        Self { compares_requests: false, ..self }
+        Self {
+            compares_requests: false,
+            ..self
+        }
     }
 }
 
 #[async_trait]
 impl Provider for Replay {
-    async fn complete(&self, request: Request<'_>, on_delta: OnDelta<'_>) -> Result<Reply, ProviderError> {
-        let next = self.exchanges.lock().unwrap_or_else(PoisonError::into_inner).pop_front();
-        let exchange =
-            next.ok_or_else(|| permanent("the recording has no more answers; record it again".into()))?;
+    async fn complete(
+        &self,
+        request: Request<'_>,
+        on_delta: OnDelta<'_>,
+    ) -> Result<Reply, ProviderError> {
+        let next = self
+            .exchanges
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .pop_front();
+        let exchange = next.ok_or_else(|| {
+            permanent("the recording has no more answers; record it again".into())
+        })?;
         match exchange.request.first_difference(&Fingerprint::of(request)) {
             Some(part) if self.compares_requests => Err(permanent(format!(
                 "the request differs from the recorded one in its {part}; record again, or use `ignoring_requests`"
             ))),
-            _ => exchange.answer.inspect(|reply| super::stream(reply, on_delta)),
+            _ => exchange
+                .answer
+                .inspect(|reply| super::stream(reply, on_delta)),
         }
     }
 
     fn info(&self, _: &Settings) -> ModelInfo {
-        let exchanges = self.exchanges.lock().unwrap_or_else(PoisonError::into_inner);
+        let exchanges = self
+            .exchanges
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         let context_window = exchanges.front().and_then(|next| next.context_window);
-        ModelInfo { context_window, ..super::test_double("replay") }
+        ModelInfo {
+            context_window,
+            ..super::test_double("replay")
+        }
     }
 }
 

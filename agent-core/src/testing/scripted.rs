@@ -69,13 +69,20 @@ impl ScriptedProvider {
     /// Adds a turn of one call.
     #[must_use]
     pub fn call(self, tool: impl Into<String>, arguments: impl Into<Arguments>) -> Self {
-        self.turn(AssistantMessage::new("", vec![ToolCall::new(tool, arguments)]))
+        self.turn(AssistantMessage::new(
+            "",
+            vec![ToolCall::new(tool, arguments)],
+        ))
     }
 
     /// Adds any turn. It uses no tokens and costs nothing.
     #[must_use]
     pub fn turn(self, message: AssistantMessage) -> Self {
-        self.reply(Reply::new(NAME, message).with_usage(Usage::default()).with_cost_usd(0.0))
+        self.reply(
+            Reply::new(NAME, message)
+                .with_usage(Usage::default())
+                .with_cost_usd(0.0),
+        )
     }
 
     /// Adds a reply with its own finish reason, usage or cost.
@@ -113,7 +120,11 @@ impl ScriptedProvider {
 
 #[async_trait]
 impl Provider for ScriptedProvider {
-    async fn complete(&self, request: Request<'_>, on_delta: OnDelta<'_>) -> Result<Reply, ProviderError> {
+    async fn complete(
+        &self,
+        request: Request<'_>,
+        on_delta: OnDelta<'_>,
+    ) -> Result<Reply, ProviderError> {
         self.state().requests.push(SeenRequest {
             system: request.system.map(str::to_owned),
             messages: request.messages.to_vec(),
@@ -128,7 +139,10 @@ impl Provider for ScriptedProvider {
             }
             Some(Line::Fail(error)) => Err(error),
             Some(Line::Hang) => std::future::pending().await,
-            None => Err(ProviderError::new(ErrorKind::Permanent, "the script has no more answers; add one")),
+            None => Err(ProviderError::new(
+                ErrorKind::Permanent,
+                "the script has no more answers; add one",
+            )),
         }
     }
 

@@ -54,13 +54,23 @@ pub struct Captured {
 impl Capture {
     /// A capture whose text, header included, is at most `max_bytes` long.
     pub fn new(max_bytes: usize) -> Self {
-        let ends = Ends { cap: max_bytes, head: String::new(), tail: String::new(), overflowed: false };
+        let ends = Ends {
+            cap: max_bytes,
+            head: String::new(),
+            tail: String::new(),
+            overflowed: false,
+        };
         Self {
             original_bytes: 0,
             terminal: Terminal::default(),
             redaction: None,
             redacted: String::new(),
-            kept: Kept { spill: None, collapse: Collapse::default(), ends, total: 0 },
+            kept: Kept {
+                spill: None,
+                collapse: Collapse::default(),
+                ends,
+                total: 0,
+            },
         }
     }
 
@@ -110,25 +120,44 @@ impl Capture {
             }
             None => self.kept.push(last_line),
         }
-        let Kept { spill, collapse, mut ends, total } = self.kept;
+        let Kept {
+            spill,
+            collapse,
+            mut ends,
+            total,
+        } = self.kept;
         collapse.finish(&mut |text| ends.push(text));
 
         let (original_bytes, lossy) = (self.original_bytes, self.terminal.lossy);
         let (spill, spill_note) = spill.map(Spill::finish).unwrap_or_default();
         let mut header = String::new();
         if lossy || spill_note.is_some() || ends.overflowed {
-            let lossy_note = if lossy { "; invalid UTF-8 was replaced" } else { "" };
-            let spill_note = spill_note.map(|note| format!("; {note}")).unwrap_or_default();
+            let lossy_note = if lossy {
+                "; invalid UTF-8 was replaced"
+            } else {
+                ""
+            };
+            let spill_note = spill_note
+                .map(|note| format!("; {note}"))
+                .unwrap_or_default();
             header = format!("[output was {original_bytes} bytes{lossy_note}{spill_note}]\n");
         }
         let (text, truncated) = ends.under(&header, total);
-        Captured { text, truncated, original_bytes, lossy, spill }
+        Captured {
+            text,
+            truncated,
+            original_bytes,
+            lossy,
+            spill,
+        }
     }
 }
 
 impl fmt::Debug for Capture {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Capture").field("original_bytes", &self.original_bytes).finish_non_exhaustive()
+        f.debug_struct("Capture")
+            .field("original_bytes", &self.original_bytes)
+            .finish_non_exhaustive()
     }
 }
 
@@ -182,7 +211,8 @@ impl Ends {
         if text.len() >= needed {
             self.tail.clear();
         } else if self.tail.len() / 4 > needed {
-            self.tail.drain(..self.tail.len() - last_bytes(&self.tail, needed).len());
+            self.tail
+                .drain(..self.tail.len() - last_bytes(&self.tail, needed).len());
         }
         self.tail.push_str(last_bytes(text, needed));
     }
@@ -194,7 +224,14 @@ impl Ends {
         let truncated = self.overflowed || self.head.len() > room;
         let body = if truncated {
             // Collapsing very short lines makes a text longer, and the marker must not say that more was kept.
-            fit_bytes(&self.head, &self.tail, total.max(room as u64 + 1), room, Keep::Middle, None)
+            fit_bytes(
+                &self.head,
+                &self.tail,
+                total.max(room as u64 + 1),
+                room,
+                Keep::Middle,
+                None,
+            )
         } else {
             self.head
         };

@@ -40,8 +40,11 @@ impl Redactor {
 }
 
 fn cut_markers(text: &str) -> impl Iterator<Item = &str> {
-    memchr::memchr_iter(b'[', text.as_bytes())
-        .filter_map(|at| CUT_FORMS.iter().find_map(|form| leading_marker(&text[at..], form)))
+    memchr::memchr_iter(b'[', text.as_bytes()).filter_map(|at| {
+        CUT_FORMS
+            .iter()
+            .find_map(|form| leading_marker(&text[at..], form))
+    })
 }
 
 fn leading_marker<'a>(text: &'a str, form: &str) -> Option<&'a str> {

@@ -47,9 +47,15 @@ impl Redactor {
             return false;
         }
         let quoted = Value::from(secret).to_string();
-        let lines = secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET_LINE);
+        let lines = secret
+            .lines()
+            .map(str::trim)
+            .filter(|line| line.len() >= SHORTEST_SECRET_LINE);
         let mut values = self.values.write().unwrap_or_else(PoisonError::into_inner);
-        for form in [secret, &quoted[1..quoted.len() - 1]].into_iter().chain(lines) {
+        for form in [secret, &quoted[1..quoted.len() - 1]]
+            .into_iter()
+            .chain(lines)
+        {
             if !values.iter().any(|known| known.needle() == form.as_bytes()) {
                 Arc::make_mut(&mut values).push(Finder::new(form).into_owned());
             }
@@ -82,7 +88,8 @@ impl Redactor {
                 Value::Array(items) => waiting.extend(items),
                 Value::Object(fields) => {
                     if fields.keys().any(|key| self.redact(key) != key.as_str()) {
-                        let mask_key = |(key, value): (String, _)| (self.redact(&key).into_owned(), value);
+                        let mask_key =
+                            |(key, value): (String, _)| (self.redact(&key).into_owned(), value);
                         *fields = std::mem::take(fields).into_iter().map(mask_key).collect();
                     }
                     waiting.extend(fields.values_mut());
@@ -94,7 +101,12 @@ impl Redactor {
 
     /// Starts redacting a text that arrives in pieces.
     pub fn stream(&self) -> RedactStream {
-        RedactStream { redactor: self.clone(), held: String::new(), written: 0, spans: Vec::new() }
+        RedactStream {
+            redactor: self.clone(),
+            held: String::new(),
+            written: 0,
+            spans: Vec::new(),
+        }
     }
 
     /// Adds the secrets that start at or after `from` to `spans`, leaving those sorted and disjoint.
@@ -114,9 +126,13 @@ impl Redactor {
             }
             if more {
                 let near_end = from.max(text.len().saturating_sub(secret.len() - 1));
-                let mut starts = memchr::memchr_iter(secret[0], &text[near_end..]).map(|at| near_end + at);
-                undecided =
-                    undecided.min(starts.find(|&at| secret.starts_with(&text[at..])).unwrap_or(undecided));
+                let mut starts =
+                    memchr::memchr_iter(secret[0], &text[near_end..]).map(|at| near_end + at);
+                undecided = undecided.min(
+                    starts
+                        .find(|&at| secret.starts_with(&text[at..]))
+                        .unwrap_or(undecided),
+                );
             }
         }
         spans.sort_unstable_by_key(|span| span.start);
@@ -165,7 +181,9 @@ impl RedactStream {
     pub fn push(&mut self, text: &str, out: &mut String) {
         self.held.push_str(text);
         self.write(true, out);
-        let done = self.held.floor_char_boundary(self.written.saturating_sub(shapes::LOOK_BEHIND));
+        let done = self
+            .held
+            .floor_char_boundary(self.written.saturating_sub(shapes::LOOK_BEHIND));
         self.spans.retain(|span| span.end > self.written);
         for span in &mut self.spans {
             *span = span.start.saturating_sub(done)..span.end - done;
@@ -180,7 +198,9 @@ impl RedactStream {
     }
 
     fn write(&mut self, more: bool, out: &mut String) {
-        let decided = self.redactor.find(&self.held, self.written, more, &mut self.spans);
+        let decided = self
+            .redactor
+            .find(&self.held, self.written, more, &mut self.spans);
         write_masked(&self.held, self.written..decided, &self.spans, out);
         self.written = decided;
     }

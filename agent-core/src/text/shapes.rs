@@ -61,7 +61,10 @@ const SHAPES: [(&str, Shape); 27] = [
 
 static PREFIXES: LazyLock<AhoCorasick> = LazyLock::new(|| {
     let prefixes = SHAPES.map(|(prefix, _)| prefix);
-    AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(prefixes).expect("a few short literals")
+    AhoCorasick::builder()
+        .match_kind(MatchKind::LeftmostFirst)
+        .build(prefixes)
+        .expect("a few short literals")
 });
 
 /// The text ended where more of it could change the answer.
@@ -79,8 +82,11 @@ pub(super) fn find(text: &[u8], from: usize, more: bool, spans: &mut Vec<Range<u
             continue;
         }
         let end = text.len().min(hit.end() + LOOK_AHEAD);
-        let mut cursor =
-            Cursor { text: &text[..end], at: hit.end(), more: more && end < hit.end() + LOOK_AHEAD };
+        let mut cursor = Cursor {
+            text: &text[..end],
+            at: hit.end(),
+            more: more && end < hit.end() + LOOK_AHEAD,
+        };
         if shape.read(hit.start(), &mut cursor, spans).is_err() {
             return hit.start();
         }
@@ -89,25 +95,36 @@ pub(super) fn find(text: &[u8], from: usize, more: bool, spans: &mut Vec<Range<u
     let begins_prefix = |&at: &usize| {
         let (before, rest) = text.split_at(at);
         SHAPES.iter().any(|(prefix, shape)| {
-            prefix.as_bytes()[0] == rest[0] && prefix.as_bytes().starts_with(rest) && shape.may_follow(before)
+            prefix.as_bytes()[0] == rest[0]
+                && prefix.as_bytes().starts_with(rest)
+                && shape.may_follow(before)
         })
     };
     let last_places = from.max(text.len().saturating_sub(longest_prefix))..text.len();
-    last_places.filter(|_| more).find(begins_prefix).unwrap_or(text.len())
+    last_places
+        .filter(|_| more)
+        .find(begins_prefix)
+        .unwrap_or(text.len())
 }
 
 impl Shape {
     /// Whether the prefix counts after `before`: the `sk-` of `task-list` does not.
     fn may_follow(self, before: &[u8]) -> bool {
         match (self, before) {
-            (Self::UrlPassword | Self::PrivateKey, _) | (_, [] | [.., b'\\', b'n' | b'r' | b't']) => true,
+            (Self::UrlPassword | Self::PrivateKey, _)
+            | (_, [] | [.., b'\\', b'n' | b'r' | b't']) => true,
             (_, [.., earlier, b'-' | b'_']) => !is_word(*earlier),
             (_, [.., last]) => !last.is_ascii_alphanumeric(),
         }
     }
 
     /// Reads on from the end of the prefix that began at `start`, and adds what is secret to `spans`.
-    fn read(self, start: usize, cursor: &mut Cursor, spans: &mut Vec<Range<usize>>) -> Result<(), Undecided> {
+    fn read(
+        self,
+        start: usize,
+        cursor: &mut Cursor,
+        spans: &mut Vec<Range<usize>>,
+    ) -> Result<(), Undecided> {
         let body = cursor.at;
         let secret_from = match self {
             Self::Alphanumeric(least) => {
@@ -122,9 +139,8 @@ impl Shape {
                 let mut part = |end| Ok(cursor.run(is_word)?.len() >= 8 && cursor.skip(end)?);
                 (part(".eyJ")? && part(".")? && part("")?).then_some(start)
             }
-            Self::Bearer => {
-                looks_random(cursor.run(|b| is_word(b) || b".~+/=".contains(&b))?, 20).then_some(body)
-            }
+            Self::Bearer => looks_random(cursor.run(|b| is_word(b) || b".~+/=".contains(&b))?, 20)
+                .then_some(body),
             Self::UrlPassword => return url_password(cursor).map(|found| spans.extend(found)),
             Self::PrivateKey => return private_key(cursor).map(|found| spans.extend(found)),
         };
@@ -192,7 +208,8 @@ fn looks_random(body: &[u8], least: usize) -> bool {
     let is_noise = |part: &[u8]| {
         let capitals = part.iter().filter(|b| b.is_ascii_uppercase()).count();
         let jumbled_case = capitals * 3 >= part.len() && capitals < part.len();
-        part.len() >= 10 && (jumbled_case || part.iter().any(u8::is_ascii_digit)) || part.len() >= 32
+        part.len() >= 10 && (jumbled_case || part.iter().any(u8::is_ascii_digit))
+            || part.len() >= 32
     };
     body.len() >= least && body.split(|b| b"-_.".contains(b)).any(is_noise)
 }
@@ -208,7 +225,9 @@ impl<'a> Cursor<'a> {
     fn run(&mut self, allowed: impl Fn(u8) -> bool) -> Result<&'a [u8], Undecided> {
         let rest = &self.text[self.at..];
         let length = rest.iter().position(|&b| !allowed(b));
-        let length = length.or((!self.more).then_some(rest.len())).ok_or(Undecided)?;
+        let length = length
+            .or((!self.more).then_some(rest.len()))
+            .ok_or(Undecided)?;
         self.at += length;
         Ok(&rest[..length])
     }
@@ -220,6 +239,10 @@ impl<'a> Cursor<'a> {
             self.at += literal.len();
             return Ok(true);
         }
-        if self.more && literal.as_bytes().starts_with(rest) { Err(Undecided) } else { Ok(false) }
+        if self.more && literal.as_bytes().starts_with(rest) {
+            Err(Undecided)
+        } else {
+            Ok(false)
+        }
     }
 }

@@ -52,7 +52,11 @@ impl Spills {
     /// Spills with other limits. A file stops growing at `file_bytes`; past `total_bytes`, or 32 files,
     /// the oldest are removed.
     pub fn with_limits(file_bytes: u64, total_bytes: u64) -> Self {
-        Self { file_cap: file_bytes.min(total_bytes), total_cap: total_bytes, store: Arc::default() }
+        Self {
+            file_cap: file_bytes.min(total_bytes),
+            total_cap: total_bytes,
+            store: Arc::default(),
+        }
     }
 
     /// Opens `path` for reading if it is exactly the path of a file made here and still kept. Blocks.
@@ -60,7 +64,9 @@ impl Spills {
         let store = self.store();
         let stored = store.files.iter().find(|stored| stored.path == path)?;
         // `reopen` refuses a file that was swapped for another, but would wait for ever on a FIFO.
-        std::fs::symlink_metadata(path).ok().filter(Metadata::is_file)?;
+        std::fs::symlink_metadata(path)
+            .ok()
+            .filter(Metadata::is_file)?;
         stored.file.reopen().ok()
     }
 
@@ -73,12 +79,19 @@ impl Spills {
         };
         store.made += 1;
         let name = format!("output-{}.txt", store.made);
-        let file = tempfile::Builder::new().prefix(&name).rand_bytes(0).tempfile_in(folder)?;
+        let file = tempfile::Builder::new()
+            .prefix(&name)
+            .rand_bytes(0)
+            .tempfile_in(folder)?;
         let path = file.path().to_string_lossy().into_owned();
         if store.files.len() == Self::MOST_FILES {
             store.files.pop_front();
         }
-        store.files.push_back(Stored { path: path.clone(), file, size: 0 });
+        store.files.push_back(Stored {
+            path: path.clone(),
+            file,
+            size: 0,
+        });
         Ok(path)
     }
 
@@ -125,7 +138,11 @@ enum State {
 
 impl Spill {
     pub(super) fn new(spills: Spills, threshold: usize) -> Self {
-        Self { spills, threshold, state: State::Buffering(String::new()) }
+        Self {
+            spills,
+            threshold,
+            state: State::Buffering(String::new()),
+        }
     }
 
     pub(super) fn push(&mut self, text: &str) {
@@ -135,7 +152,9 @@ impl Spill {
             }
             State::Buffering(buffer) => {
                 buffer.push_str(text);
-                self.spills.create().and_then(|path| Self::write(&self.spills, path, buffer))
+                self.spills
+                    .create()
+                    .and_then(|path| Self::write(&self.spills, path, buffer))
             }
             State::Writing(path) => Self::write(&self.spills, std::mem::take(path), text),
             State::Full(_) | State::Failed(_) => return,
@@ -144,17 +163,28 @@ impl Spill {
     }
 
     fn write(spills: &Spills, path: String, text: &str) -> io::Result<State> {
-        Ok(if spills.append(&path, text)? { State::Writing(path) } else { State::Full(path) })
+        Ok(if spills.append(&path, text)? {
+            State::Writing(path)
+        } else {
+            State::Full(path)
+        })
     }
 
     /// The file's path if there is one, and what to tell the reader about it.
     pub(super) fn finish(self) -> (Option<String>, Option<String>) {
         let (note, path) = match self.state {
             State::Buffering(_) => return (None, None),
-            State::Writing(path) => (format!("read_file can page all of it at {path}"), Some(path)),
-            State::Full(path) => {
-                (format!("read_file can page its first {} bytes at {path}", self.spills.file_cap), Some(path))
-            }
+            State::Writing(path) => (
+                format!("read_file can page all of it at {path}"),
+                Some(path),
+            ),
+            State::Full(path) => (
+                format!(
+                    "read_file can page its first {} bytes at {path}",
+                    self.spills.file_cap
+                ),
+                Some(path),
+            ),
             State::Failed(error) => (format!("it could not be saved: {error}"), None),
         };
         (path, Some(note))

@@ -50,7 +50,11 @@ impl Terminal {
         }
         self.decode(bytes);
         self.measure();
-        let settled = if self.line_too_long { self.screen.len() } else { self.line_start };
+        let settled = if self.line_too_long {
+            self.screen.len()
+        } else {
+            self.line_start
+        };
         out(&self.screen[..settled]);
         self.screen.drain(..settled);
         (self.line_start, self.measured) = (0, self.screen.len());
@@ -66,7 +70,10 @@ impl Terminal {
 
     fn decode(&mut self, mut bytes: &[u8]) {
         // Far quicker than `utf8_chunks`, which is left with the last character, as that may be split.
-        let last_character = bytes.iter().rposition(|byte| !(0x80..0xc0).contains(byte)).unwrap_or(0);
+        let last_character = bytes
+            .iter()
+            .rposition(|byte| !(0x80..0xc0).contains(byte))
+            .unwrap_or(0);
         if let Ok(text) = simdutf8::basic::from_utf8(&bytes[..last_character]) {
             self.interpret(text);
             bytes = &bytes[last_character..];

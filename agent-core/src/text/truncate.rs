@@ -58,14 +58,33 @@ fn cut<'a>(text: &'a str, limit: Limit, keep: Keep, fixed: Option<&str>) -> Trun
         Limit::Bytes(cap) => Some(fit_bytes(text, text, text.len() as u64, cap, keep, fixed)),
         Limit::Chars(cap) => {
             let sizes = text.chars().map(char::len_utf8);
-            fit_units(text, sizes, text.chars().count(), cap, "characters", keep, fixed)
+            fit_units(
+                text,
+                sizes,
+                text.chars().count(),
+                cap,
+                "characters",
+                keep,
+                fixed,
+            )
         }
         Limit::Lines(cap) => {
             let sizes = text.split_inclusive('\n').map(str::len);
-            fit_units(text, sizes.clone(), sizes.count(), cap, "lines", keep, fixed)
+            fit_units(
+                text,
+                sizes.clone(),
+                sizes.count(),
+                cap,
+                "lines",
+                keep,
+                fixed,
+            )
         }
     };
-    Truncated { truncated: shortened.is_some(), text: shortened.map_or(Cow::Borrowed(text), Cow::Owned) }
+    Truncated {
+        truncated: shortened.is_some(),
+        text: shortened.map_or(Cow::Borrowed(text), Cow::Owned),
+    }
 }
 
 /// Keeps `cap` of the `total` units of `text`, whose lengths in bytes are `sizes`.
@@ -86,7 +105,11 @@ fn fit_units(
     let tail = &text[text.len() - sizes.rev().take(back).sum::<usize>()..];
     Some(match fixed {
         Some(marker) => [head, marker, tail].concat(),
-        None => around_line(head, &markers::truncated(cap as u64, total as u64, unit), tail),
+        None => around_line(
+            head,
+            &markers::truncated(cap as u64, total as u64, unit),
+            tail,
+        ),
     })
 }
 
@@ -105,7 +128,10 @@ pub(super) fn fit_bytes(
         return fit_bytes(begins, ends, total, cap, keep, Some(marker));
     };
     let (front, back) = keep.shares(room);
-    let (head, tail) = (&begins[..begins.floor_char_boundary(front)], last_bytes(ends, back));
+    let (head, tail) = (
+        &begins[..begins.floor_char_boundary(front)],
+        last_bytes(ends, back),
+    );
     let kept = (head.len() + tail.len()) as u64;
     match fixed {
         Some(marker) => [head, marker, tail].concat(),
@@ -119,7 +145,11 @@ pub(super) fn last_bytes(text: &str, cap: usize) -> &str {
 }
 
 fn around_line(head: &str, line: &str, tail: &str) -> String {
-    let before = if head.is_empty() || head.ends_with('\n') { "" } else { "\n" };
+    let before = if head.is_empty() || head.ends_with('\n') {
+        ""
+    } else {
+        "\n"
+    };
     let after = if tail.is_empty() { "" } else { "\n" };
     [head, before, line, after, tail].concat()
 }

@@ -41,7 +41,11 @@ pub struct FnTool {
 
 impl FnTool {
     /// Wraps `function`, which returns text or a [`ToolOutput`].
-    pub fn new<A, O, F, Fut>(name: impl Into<String>, description: impl Into<String>, function: F) -> Self
+    pub fn new<A, O, F, Fut>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        function: F,
+    ) -> Self
     where
         A: DeserializeOwned + JsonSchema,
         O: Into<ToolOutput>,
@@ -53,7 +57,11 @@ impl FnTool {
             Ok(Box::pin(async { call.await.map(Into::into) }) as Call)
         };
         let spec = ToolSpec::new(name, description, parameters_for::<A>());
-        Self { spec, grace: Duration::ZERO, start: Box::new(start) }
+        Self {
+            spec,
+            grace: Duration::ZERO,
+            start: Box::new(start),
+        }
     }
 
     /// Declares that the tool changes nothing; see [`ToolSpec::read_only`].
@@ -77,10 +85,19 @@ impl ToolExecutor for FnTool {
         self.spec.clone()
     }
 
-    async fn execute(&self, arguments: JsonObject, cx: ToolContext) -> Result<ToolOutput, ToolError> {
+    async fn execute(
+        &self,
+        arguments: JsonObject,
+        cx: ToolContext,
+    ) -> Result<ToolOutput, ToolError> {
         let call = (self.start)(arguments, cx).map_err(|error| {
-            let ToolSpec { name, parameters, .. } = &self.spec;
-            ToolError::invalid_arguments(format!("{error}. {name} takes {}.", signature(parameters)))
+            let ToolSpec {
+                name, parameters, ..
+            } = &self.spec;
+            ToolError::invalid_arguments(format!(
+                "{error}. {name} takes {}.",
+                signature(parameters)
+            ))
         })?;
         call.await
     }
@@ -92,6 +109,8 @@ impl ToolExecutor for FnTool {
 
 impl fmt::Debug for FnTool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FnTool").field("name", &self.spec.name).finish_non_exhaustive()
+        f.debug_struct("FnTool")
+            .field("name", &self.spec.name)
+            .finish_non_exhaustive()
     }
 }

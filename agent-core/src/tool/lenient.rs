@@ -37,8 +37,13 @@ impl<'de> Deserializer<'de> for Lenient {
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self.0 {
-            Value::Array(items) => SeqDeserializer::new(items.into_iter().map(Self)).deserialize_any(visitor),
-            Value::Object(fields) => visitor.visit_map(Fields { rest: fields.into_iter(), current: None }),
+            Value::Array(items) => {
+                SeqDeserializer::new(items.into_iter().map(Self)).deserialize_any(visitor)
+            }
+            Value::Object(fields) => visitor.visit_map(Fields {
+                rest: fields.into_iter(),
+                current: None,
+            }),
             scalar => scalar.deserialize_any(visitor),
         }
     }
@@ -74,7 +79,11 @@ impl<'de> Deserializer<'de> for Lenient {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.0.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.0.is_null() {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(
@@ -122,13 +131,23 @@ struct Fields {
 impl<'de> MapAccess<'de> for Fields {
     type Error = Error;
 
-    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Error> {
+    fn next_key_seed<K: DeserializeSeed<'de>>(
+        &mut self,
+        seed: K,
+    ) -> Result<Option<K::Value>, Error> {
         self.current = self.rest.next();
-        self.current.as_ref().map(|(name, _)| seed.deserialize(Lenient(name.as_str().into()))).transpose()
+        self.current
+            .as_ref()
+            .map(|(name, _)| seed.deserialize(Lenient(name.as_str().into())))
+            .transpose()
     }
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Error> {
-        let (name, value) = self.current.take().ok_or_else(|| Error::custom("a value with no name"))?;
-        seed.deserialize(Lenient(value)).map_err(|error| Error::custom(format!("in `{name}`: {error}")))
+        let (name, value) = self
+            .current
+            .take()
+            .ok_or_else(|| Error::custom("a value with no name"))?;
+        seed.deserialize(Lenient(value))
+            .map_err(|error| Error::custom(format!("in `{name}`: {error}")))
     }
 }

@@ -28,7 +28,11 @@ pub trait ToolExecutor: Send + Sync {
     /// Runs one call. The toolbox redacts and bounds whatever comes back, and catches a panic.
     ///
     /// The future is dropped if the run is cancelled or runs out of time.
-    async fn execute(&self, arguments: JsonObject, cx: ToolContext) -> Result<ToolOutput, ToolError>;
+    async fn execute(
+        &self,
+        arguments: JsonObject,
+        cx: ToolContext,
+    ) -> Result<ToolOutput, ToolError>;
 
     /// How long a call may go on after [`ToolContext::cancellation`] fires, to stop cleanly and hand back
     /// what it has. None by default.
@@ -43,7 +47,11 @@ impl<T: ToolExecutor + ?Sized> ToolExecutor for Arc<T> {
         (**self).spec()
     }
 
-    async fn execute(&self, arguments: JsonObject, cx: ToolContext) -> Result<ToolOutput, ToolError> {
+    async fn execute(
+        &self,
+        arguments: JsonObject,
+        cx: ToolContext,
+    ) -> Result<ToolOutput, ToolError> {
         (**self).execute(arguments, cx).await
     }
 
@@ -73,7 +81,12 @@ impl ToolSpec {
         description: impl Into<String>,
         parameters: serde_json::Value,
     ) -> Self {
-        Self { name: name.into(), description: description.into(), parameters, read_only: false }
+        Self {
+            name: name.into(),
+            description: description.into(),
+            parameters,
+            read_only: false,
+        }
     }
 }
 

@@ -17,7 +17,10 @@ pub struct ToolOutput {
 impl ToolOutput {
     /// Output of text alone.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..Self::default() }
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     /// Says whether something was left out.
@@ -62,7 +65,10 @@ pub struct ToolError {
 impl ToolError {
     /// A failure from a code and either plain text or a whole [`ToolOutput`].
     pub fn new(code: impl Into<ErrorCode>, output: impl Into<ToolOutput>) -> Self {
-        Self { code: code.into(), output: output.into() }
+        Self {
+            code: code.into(),
+            output: output.into(),
+        }
     }
 
     /// A failure with the code `invalid_arguments`.

@@ -11,13 +11,18 @@ pub(crate) fn schema_for<T: JsonSchema>() -> Value {
         settings.inline_subschemas = true;
         settings.meta_schema = None;
     });
-    let generator = settings.with_transform(RecursiveTransform(trim)).into_generator();
+    let generator = settings
+        .with_transform(RecursiveTransform(trim))
+        .into_generator();
     let mut schema = generator.into_root_schema_for::<T>();
     schema.remove("title");
     schema.remove("description");
     // LM Studio refuses an object with no `properties`.
     if schema.get("type").is_some_and(|kind| kind == "object") {
-        schema.ensure_object().entry("properties").or_insert(json!({}));
+        schema
+            .ensure_object()
+            .entry("properties")
+            .or_insert(json!({}));
     }
     schema.to_value()
 }
@@ -28,13 +33,18 @@ pub(super) fn parameters_for<T: JsonSchema>() -> Value {
     if let Some(schema) = schema.as_object_mut()
         && schema.get("type").is_none_or(|kind| kind == "null")
     {
-        schema.extend([("type".into(), json!("object")), ("properties".into(), json!({}))]);
+        schema.extend([
+            ("type".into(), json!("object")),
+            ("properties".into(), json!({})),
+        ]);
     }
     schema
 }
 
 fn trim(schema: &mut Schema) {
-    let Some(schema) = schema.as_object_mut() else { return };
+    let Some(schema) = schema.as_object_mut() else {
+        return;
+    };
     if schema.contains_key("format") && !mentions(schema.get("type"), "string") {
         schema.shift_remove("format");
     }
@@ -43,7 +53,11 @@ fn trim(schema: &mut Schema) {
     }
     // An optional field is left out, so it need not also be nullable, which Gemini refuses.
     let required = schema.get("required").cloned();
-    let properties = schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten();
+    let properties = schema
+        .get_mut("properties")
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .flatten();
     for (_, property) in properties.filter(|(name, _)| !mentions(required.as_ref(), name)) {
         if let Some(Value::Array(variants)) = property.get_mut("enum") {
             variants.retain(|variant| !variant.is_null());
@@ -59,18 +73,29 @@ fn trim(schema: &mut Schema) {
 /// Whether `value` is `word`, or a list that holds it.
 fn mentions(value: Option<&Value>, word: &str) -> bool {
     value.is_some_and(|value| {
-        value == word || value.as_array().is_some_and(|list| list.iter().any(|w| w == word))
+        value == word
+            || value
+                .as_array()
+                .is_some_and(|list| list.iter().any(|w| w == word))
     })
 }
 
 /// An object's fields in one line, such as `{path, start_line?}`.
 pub(super) fn signature(schema: &Value) -> String {
-    let fields = schema["properties"].as_object().into_iter().flatten().map(|(name, field)| {
-        let optional = if mentions(schema.get("required"), name) { "" } else { "?" };
-        match field["items"].get("properties") {
-            Some(_) => format!("{name}{optional}: [{}]", signature(&field["items"])),
-            None => format!("{name}{optional}"),
-        }
-    });
+    let fields = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, field)| {
+            let optional = if mentions(schema.get("required"), name) {
+                ""
+            } else {
+                "?"
+            };
+            match field["items"].get("properties") {
+                Some(_) => format!("{name}{optional}: [{}]", signature(&field["items"])),
+                None => format!("{name}{optional}"),
+            }
+        });
     format!("{{{}}}", fields.collect::<Vec<_>>().join(", "))
 }

@@ -22,14 +22,22 @@ enum Held {
 impl Toolbox {
     /// Makes one call outside any run. With nobody to wait for, a policy's `Suspend` counts as a denial.
     pub async fn call(&self, call: &ToolCall) -> ToolResult {
-        let mut pending = PendingCall { call: call.clone(), gate: Gate::Unreviewed };
+        let mut pending = PendingCall {
+            call: call.clone(),
+            gate: Gate::Unreviewed,
+        };
         loop {
             match self.answer(pending, &CancellationToken::new()).await {
                 Answer::Done(result) => return result,
                 Answer::Suspended(ApprovalRequest { call, reason }) => {
-                    let refusal =
-                        ToolError::new(ErrorCode::DENIED, format!("This call needs approval: {reason}"));
-                    pending = PendingCall { call, gate: Gate::Refused(refusal) };
+                    let refusal = ToolError::new(
+                        ErrorCode::DENIED,
+                        format!("This call needs approval: {reason}"),
+                    );
+                    pending = PendingCall {
+                        call,
+                        gate: Gate::Refused(refusal),
+                    };
                 }
             }
         }
@@ -44,7 +52,9 @@ impl Toolbox {
 
         let attempt = async {
             let (tool, arguments) = self.admit(&call, index, gate, cancel).await?;
-            self.execute(tool, arguments.clone(), cancel).await.map_err(Held::Refused)
+            self.execute(tool, arguments.clone(), cancel)
+                .await
+                .map_err(Held::Refused)
         };
         let (error, output) = match caught(attempt).instrument(span.clone()).await {
             Ok(Ok(output)) => (None, output),
@@ -53,7 +63,10 @@ impl Toolbox {
                 record.withdraw();
                 return Answer::Suspended(ApprovalRequest { call, reason });
             }
-            Err(panic) => (Some(ErrorCode::TOOL_EXCEPTION), format!("The call crashed: {panic}").into()),
+            Err(panic) => (
+                Some(ErrorCode::TOOL_EXCEPTION),
+                format!("The call crashed: {panic}").into(),
+            ),
         };
 
         let output = self.bounded(output);
@@ -73,7 +86,8 @@ impl Toolbox {
         if let Gate::Refused(error) = gate {
             return Err(Held::Refused(error));
         }
-        let index = index.ok_or_else(|| refused(ErrorCode::UNKNOWN_TOOL, &self.tools_on_offer()))?;
+        let index =
+            index.ok_or_else(|| refused(ErrorCode::UNKNOWN_TOOL, &self.tools_on_offer()))?;
         let arguments = call.arguments.as_object().ok_or_else(|| {
             let text = "The arguments were cut off or are not one valid JSON object, so nothing was run. \
                         Send the whole call again, in smaller parts if it was long.";
@@ -81,7 +95,9 @@ impl Toolbox {
         })?;
         let approval = match (&self.policy, gate) {
             (Some(policy), Gate::Unreviewed) => {
-                cancel.run_until_cancelled(policy.review(call, &self.specs[index])).await
+                cancel
+                    .run_until_cancelled(policy.review(call, &self.specs[index]))
+                    .await
             }
             _ => Some(Approval::Allow),
         };
@@ -89,7 +105,10 @@ impl Toolbox {
             Some(Approval::Allow) => Ok((&*self.tools[index], arguments)),
             Some(Approval::Deny(reason)) => Err(refused(ErrorCode::DENIED, &reason)),
             Some(Approval::Suspend(reason)) => Err(Held::Suspended(reason)),
-            None => Err(refused(ErrorCode::NOT_RUN, "The run was stopped before this call began.")),
+            None => Err(refused(
+                ErrorCode::NOT_RUN,
+                "The run was stopped before this call began.",
+            )),
         }
     }
 
@@ -103,7 +122,11 @@ impl Toolbox {
         // another thread hears of it when this future is dropped.
         let cancellation = cancel.child_token();
         let _on_drop = cancellation.clone().drop_guard();
-        let cx = ToolContext { redactor: self.redactor.clone(), spills: self.spills.clone(), cancellation };
+        let cx = ToolContext {
+            redactor: self.redactor.clone(),
+            spills: self.spills.clone(),
+            cancellation,
+        };
         let out_of_grace = async {
             cancel.cancelled().await;
             tokio::time::sleep(tool.grace()).await;
@@ -122,7 +145,11 @@ impl Toolbox {
         if let Cow::Owned(redacted) = self.redactor.redact(&output.text) {
             output.text = redacted;
         }
-        let cut = truncate(&output.text, Limit::Bytes(self.max_result_bytes), Keep::Middle);
+        let cut = truncate(
+            &output.text,
+            Limit::Bytes(self.max_result_bytes),
+            Keep::Middle,
+        );
         if cut.truncated {
             (output.text, output.truncated) = (cut.text.into_owned(), true);
         }
@@ -133,7 +160,10 @@ impl Toolbox {
         let names: Vec<_> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
         match names.as_slice() {
             [] => "There are no tools. Answer in text.".to_owned(),
-            names => format!("There is no such tool. The tools are: {}.", names.join(", ")),
+            names => format!(
+                "There is no such tool. The tools are: {}.",
+                names.join(", ")
+            ),
         }
     }
 }

@@ -130,7 +130,9 @@ impl Default for Toolbox {
 impl fmt::Debug for Toolbox {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let names: Vec<_> = self.specs.iter().map(|spec| &spec.name).collect();
-        f.debug_struct("Toolbox").field("tools", &names).finish_non_exhaustive()
+        f.debug_struct("Toolbox")
+            .field("tools", &names)
+            .finish_non_exhaustive()
     }
 }
 

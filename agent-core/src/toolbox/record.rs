@@ -25,9 +25,17 @@ pub(super) struct OpenRecord<'a> {
 }
 
 impl<'a> OpenRecord<'a> {
-    pub(super) fn new(sinks: &'a [Arc<dyn AuditSink>], call: &ToolCall, redactor: &Redactor) -> Self {
+    pub(super) fn new(
+        sinks: &'a [Arc<dyn AuditSink>],
+        call: &ToolCall,
+        redactor: &Redactor,
+    ) -> Self {
         let record = (!sinks.is_empty()).then(|| AuditRecord::interrupted(call, redactor));
-        Self { sinks, record, started: Instant::now() }
+        Self {
+            sinks,
+            record,
+            started: Instant::now(),
+        }
     }
 
     /// The call has not happened yet, and will be recorded when it does.
@@ -52,11 +60,19 @@ impl<'a> OpenRecord<'a> {
     /// Delivery is a task of its own, so that dropping the call cannot cut it short.
     fn send(&mut self) -> Option<JoinHandle<()>> {
         let mut record = self.record.take()?;
-        record.duration_ms = self.started.elapsed().as_millis().try_into().unwrap_or(u64::MAX);
-        let delivery = Delivery { sinks: self.sinks.iter().cloned().collect(), record }
-            .make()
-            .in_current_span()
-            .with_current_subscriber();
+        record.duration_ms = self
+            .started
+            .elapsed()
+            .as_millis()
+            .try_into()
+            .unwrap_or(u64::MAX);
+        let delivery = Delivery {
+            sinks: self.sinks.iter().cloned().collect(),
+            record,
+        }
+        .make()
+        .in_current_span()
+        .with_current_subscriber();
         Some(Handle::try_current().ok()?.spawn(delivery))
     }
 }
@@ -76,7 +92,12 @@ struct Delivery {
 impl Delivery {
     async fn make(mut self) {
         while let Some(sink) = self.sinks.front() {
-            match timeout(SINK_PATIENCE, caught(async { sink.record(&self.record).await })).await {
+            match timeout(
+                SINK_PATIENCE,
+                caught(async { sink.record(&self.record).await }),
+            )
+            .await
+            {
                 Ok(Ok(Ok(()))) => {}
                 Ok(Ok(Err(error))) => self.warn(&error.to_string()),
                 Ok(Err(panic)) => self.warn(&format!("it panicked: {panic}")),

@@ -16,7 +16,10 @@ fn summary(arguments: impl Into<Arguments>) -> Value {
     let audit = MemorySink::new();
     let toolbox = Toolbox::new().with_audit(audit.clone());
     toolbox.redactor().register(KEY);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()
+        .unwrap();
     runtime.block_on(toolbox.call(&ToolCall::new("any", arguments)));
     audit.records().remove(0).arguments
 }
@@ -25,41 +28,71 @@ fn summary(arguments: impl Into<Arguments>) -> Value {
 async fn a_record_holds_these_fields_and_no_output() {
     let tool = FnTool::new("get", "Gets.", |_: JsonObject, _| async {
         tokio::time::sleep(Duration::from_millis(250)).await;
-        let output = ToolOutput::new("privé").with_truncated(true).with_exit_code(2).with_http_status(404);
+        let output = ToolOutput::new("privé")
+            .with_truncated(true)
+            .with_exit_code(2)
+            .with_http_status(404);
         Err::<&str, _>(ToolError::new("missing", output))
     });
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("audit.jsonl");
-    let toolbox = Toolbox::new().with_tool(tool).unwrap().with_audit(JsonLinesSink::open(&path).unwrap());
+    let toolbox = Toolbox::new()
+        .with_tool(tool)
+        .unwrap()
+        .with_audit(JsonLinesSink::open(&path).unwrap());
 
-    toolbox.call(&ToolCall::new("get", json!({"path": "a\nb"}))).await;
+    toolbox
+        .call(&ToolCall::new("get", json!({"path": "a\nb"})))
+        .await;
 
     let written = std::fs::read_to_string(&path).unwrap();
     assert_eq!(written, include_str!("samples/audit-1.jsonl"));
-    assert_eq!(serde_json::from_str::<AuditRecord>(&written).unwrap().http_status, Some(404));
+    assert_eq!(
+        serde_json::from_str::<AuditRecord>(&written)
+            .unwrap()
+            .http_status,
+        Some(404)
+    );
 }
 
 #[tokio::test]
 async fn a_torn_line_does_not_swallow_the_next_record() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, r#"{"tool":"to"#).unwrap();
-    Toolbox::new().with_audit(JsonLinesSink::open(&file).unwrap()).call(&work("next", "a", 0)).await;
+    Toolbox::new()
+        .with_audit(JsonLinesSink::open(&file).unwrap())
+        .call(&work("next", "a", 0))
+        .await;
     let written = std::fs::read_to_string(&file).unwrap();
-    assert_eq!(serde_json::from_str::<AuditRecord>(written.lines().nth(1).unwrap()).unwrap().tool, "next");
+    assert_eq!(
+        serde_json::from_str::<AuditRecord>(written.lines().nth(1).unwrap())
+            .unwrap()
+            .tool,
+        "next"
+    );
 }
 
 #[tokio::test]
 async fn every_call_has_one_record_failed_ones_too() {
     let audit = MemorySink::new();
-    let calls =
-        [work("write", "a", 0), work("write", "fail", 0), work("nope", "b", 0), work("write", "panic", 0)];
+    let calls = [
+        work("write", "a", 0),
+        work("write", "fail", 0),
+        work("nope", "b", 0),
+        work("write", "panic", 0),
+    ];
     let agent = Agent::new(ScriptedProvider::new().turn(turn(calls)).say("Done."));
 
-    let outcome = agent.with_toolbox(Effects::default().toolbox().with_audit(audit.clone())).run("Go.").await;
+    let outcome = agent
+        .with_toolbox(Effects::default().toolbox().with_audit(audit.clone()))
+        .run("Go.")
+        .await;
 
     let records = audit.records();
-    let recorded: Vec<_> =
-        records.iter().map(|record| record.error.as_ref().map_or("ok", |c| c.as_str())).collect();
+    let recorded: Vec<_> = records
+        .iter()
+        .map(|record| record.error.as_ref().map_or("ok", |c| c.as_str()))
+        .collect();
     assert_eq!(recorded, codes(&outcome.history));
 }
 
@@ -67,9 +100,17 @@ async fn every_call_has_one_record_failed_ones_too() {
 async fn a_call_whose_future_is_dropped_is_recorded() {
     let audit = MemorySink::new();
     let toolbox = Effects::default().toolbox().with_audit(audit.clone());
-    tokio::time::timeout(Duration::from_secs(1), toolbox.call(&work("write", "a", 60))).await.unwrap_err();
+    tokio::time::timeout(
+        Duration::from_secs(1),
+        toolbox.call(&work("write", "a", 60)),
+    )
+    .await
+    .unwrap_err();
     tokio::time::sleep(Duration::from_secs(1)).await;
-    assert_eq!(audit.records()[0].error.as_ref().unwrap().as_str(), "cancelled");
+    assert_eq!(
+        audit.records()[0].error.as_ref().unwrap().as_str(),
+        "cancelled"
+    );
 }
 
 #[derive(Clone, Copy)]
@@ -92,18 +133,35 @@ impl AuditSink for Broken {
 
 #[tokio::test(start_paused = true)]
 async fn a_broken_sink_is_a_warning_that_names_the_tool() {
-    for (sink, cause) in
-        [(Broken::Fails, "disk full"), (Broken::Panics, "sink bug"), (Broken::Hangs, "within 5s")]
-    {
+    for (sink, cause) in [
+        (Broken::Fails, "disk full"),
+        (Broken::Panics, "sink bug"),
+        (Broken::Hangs, "within 5s"),
+    ] {
         let (logs, next) = (Logs::capture(), MemorySink::new());
-        let toolbox = Effects::default().toolbox().with_audit(sink).with_audit(next.clone());
-        let model = ScriptedProvider::new().turn(turn([work("write", "a", 0)])).say("Done.");
+        let toolbox = Effects::default()
+            .toolbox()
+            .with_audit(sink)
+            .with_audit(next.clone());
+        let model = ScriptedProvider::new()
+            .turn(turn([work("write", "a", 0)]))
+            .say("Done.");
 
-        assert!(Agent::new(model).with_toolbox(toolbox).run("Go.").await.status.is_ok());
+        assert!(
+            Agent::new(model)
+                .with_toolbox(toolbox)
+                .run("Go.")
+                .await
+                .status
+                .is_ok()
+        );
 
         let logs = logs.text();
         let warning = logs.lines().find(|line| line.contains("WARN")).unwrap();
-        assert!(warning.contains(r#" tool="write""#) && warning.contains(cause), "{warning}");
+        assert!(
+            warning.contains(r#" tool="write""#) && warning.contains(cause),
+            "{warning}"
+        );
         assert_eq!(next.records().len(), 1);
     }
 }
@@ -116,16 +174,21 @@ async fn a_name_cannot_forge_a_log_line() {
         .call(&work("x\nforged", "y\nforged", 0).with_id("z\nforged"))
         .await;
     let logs = logs.text();
-    assert!(logs.contains("tool call") && !logs.lines().any(|line| line.starts_with("forged")), "{logs}");
+    assert!(
+        logs.contains("tool call") && !logs.lines().any(|line| line.starts_with("forged")),
+        "{logs}"
+    );
 }
 
 #[test]
 fn secret_keys_are_masked_in_any_spelling() {
-    let names =
-        "api_key apiKey X-API-Key API.KEY Authorization access_token clientSecret PASSWORD bearer Set-Cookie";
+    let names = "api_key apiKey X-API-Key API.KEY Authorization access_token clientSecret PASSWORD bearer Set-Cookie";
     for name in names.split(' ') {
         let masked = json!({"headers": [{name: "[REDACTED]"}], "path": "a"});
-        assert_eq!(summary(json!({"headers": [{name: {"any": "shape"}}], "path": "a"})), masked);
+        assert_eq!(
+            summary(json!({"headers": [{name: {"any": "shape"}}], "path": "a"})),
+            masked
+        );
     }
 }
 
@@ -133,14 +196,26 @@ fn secret_keys_are_masked_in_any_spelling() {
 fn secrets_inside_strings_are_masked() {
     for (text, masked) in [
         ("https://ada:p@ss@host/a@b?q=1", "https://host/a@b?q=1"),
-        ("curl db://u:p@one and http://u@two/", "curl db://one and http://two/"),
+        (
+            "curl db://u:p@one and http://u@two/",
+            "curl db://one and http://two/",
+        ),
         (
             "/x?Api-Key=1&page=2&SIG=3#access_token=4",
             "/x?Api-Key=[REDACTED]&page=2&SIG=[REDACTED]#access_token=[REDACTED]",
         ),
-        ("?auth=1&key=2&X-Amz-Signature=3", "?auth=[REDACTED]&key=[REDACTED]&X-Amz-Signature=[REDACTED]"),
-        ("?%74oken=a=b&design=kept", "?%74oken=[REDACTED]&design=kept"),
-        ("DB_PASSWORD='a b' make key=kept", "DB_PASSWORD='[REDACTED]' make key=kept"),
+        (
+            "?auth=1&key=2&X-Amz-Signature=3",
+            "?auth=[REDACTED]&key=[REDACTED]&X-Amz-Signature=[REDACTED]",
+        ),
+        (
+            "?%74oken=a=b&design=kept",
+            "?%74oken=[REDACTED]&design=kept",
+        ),
+        (
+            "DB_PASSWORD='a b' make key=kept",
+            "DB_PASSWORD='[REDACTED]' make key=kept",
+        ),
         (r#"{"cookie": "a"}"#, r#"{"cookie":"[REDACTED]"}"#),
         (KEY, "[REDACTED]"),
     ] {
@@ -150,7 +225,10 @@ fn secrets_inside_strings_are_masked() {
         summary(json!({"args": ["--token", "a", "b"]})),
         json!({"args": ["--token", "[REDACTED]", "b"]})
     );
-    assert_eq!(summary(Arguments::parse(r#"{"password":"ab"#)), json!("[malformed, 15 bytes]"));
+    assert_eq!(
+        summary(Arguments::parse(r#"{"password":"ab"#)),
+        json!("[malformed, 15 bytes]")
+    );
 }
 
 #[test]
@@ -166,7 +244,10 @@ fn secrets_in_headers_flags_and_files_are_masked() {
         "headers['Authorization'] = '§'",
     ] {
         let text = template.replace('§', "Basic a=1; b=2");
-        assert_eq!(summary(json!({"text": text}))["text"], template.replace('§', "[REDACTED]"));
+        assert_eq!(
+            summary(json!({"text": text}))["text"],
+            template.replace('§', "[REDACTED]")
+        );
     }
     for (text, masked) in [
         ("gh --token abc pr list", "gh --token [REDACTED] pr list"),
@@ -179,25 +260,39 @@ fn secrets_in_headers_flags_and_files_are_masked() {
     ] {
         assert_eq!(summary(json!({"text": text}))["text"], masked);
     }
-    let variables =
-        |value| json!({"env": [{"name": "DB_PASSWORD", "value": value}, {"name": "A", "value": 1}]});
+    let variables = |value| json!({"env": [{"name": "DB_PASSWORD", "value": value}, {"name": "A", "value": 1}]});
     assert_eq!(summary(variables("a")), variables("[REDACTED]"));
 }
 
 #[test]
 fn a_record_that_no_runtime_can_deliver_is_a_warning() {
-    let (logs, toolbox) = (Logs::capture(), Toolbox::new().with_audit(MemorySink::new()));
+    let (logs, toolbox) = (
+        Logs::capture(),
+        Toolbox::new().with_audit(MemorySink::new()),
+    );
     toolbox.call(&work("write", "a", 0)).now_or_never().unwrap();
     let logs = logs.text();
-    assert!(logs.lines().any(|line| line.contains("WARN") && line.contains(r#" tool="write""#)), "{logs}");
+    assert!(
+        logs.lines()
+            .any(|line| line.contains("WARN") && line.contains(r#" tool="write""#)),
+        "{logs}"
+    );
 }
 
 #[test]
 fn strings_are_cut_at_200_characters_and_nesting_at_5() {
     assert_eq!(summary(json!({"a": "é".repeat(200)}))["a"], "é".repeat(200));
     let cut = summary(json!({"a": "é".repeat(201)}));
-    assert!(cut["a"].as_str().is_some_and(|cut| cut.ends_with("é…") && cut.chars().count() <= 201), "{cut}");
-    assert_eq!(summary(json!({"a": [[[[1, [2]]]]]})), json!({"a": [[[[1, "…"]]]]}));
+    assert!(
+        cut["a"]
+            .as_str()
+            .is_some_and(|cut| cut.ends_with("é…") && cut.chars().count() <= 201),
+        "{cut}"
+    );
+    assert_eq!(
+        summary(json!({"a": [[[[1, [2]]]]]})),
+        json!({"a": [[[[1, "…"]]]]})
+    );
 }
 
 proptest! {

@@ -41,7 +41,14 @@ struct Chapter {
 
 impl Job {
     fn run(self) -> (Outcome, usize, usize) {
-        let Self { max_bytes, turns, result_bytes, speech_bytes, window, earlier } = self;
+        let Self {
+            max_bytes,
+            turns,
+            result_bytes,
+            speech_bytes,
+            window,
+            earlier,
+        } = self;
         let counts = Arc::new(Counts::default());
         let seen = counts.clone();
         let model = Model(move |request: Request<'_>| {
@@ -57,7 +64,8 @@ impl Job {
             } else {
                 assert!(request.messages.contains(&Message::user(TASK)));
                 let number = seen.turns.fetch_add(1, Relaxed);
-                let call = (number < turns).then(|| ToolCall::new("chapter", json!({"number": number})));
+                let call =
+                    (number < turns).then(|| ToolCall::new("chapter", json!({"number": number})));
                 AssistantMessage::new("s".repeat(speech_bytes), call.into_iter().collect())
             };
             message.opaque = Some(Opaque::new("maker", json!(1)));
@@ -69,19 +77,39 @@ impl Job {
         let mut limits = Limits::default().with_max_turns(500);
         limits.context_window = window;
         let agent = Agent::new(model)
-            .with_toolbox(Toolbox::new().with_tool(FnTool::new("chapter", "Reads.", chapter)).unwrap())
+            .with_toolbox(
+                Toolbox::new()
+                    .with_tool(FnTool::new("chapter", "Reads.", chapter))
+                    .unwrap(),
+            )
             .with_limits(limits);
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-        let outcome = runtime.block_on(agent.drive(agent.new_run(TASK).with_history(earlier)).into_future());
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .build()
+            .unwrap();
+        let outcome = runtime.block_on(
+            agent
+                .drive(agent.new_run(TASK).with_history(earlier))
+                .into_future(),
+        );
         paired_results(&outcome.history);
-        (outcome, counts.refusals.load(Relaxed), counts.summaries.load(Relaxed))
+        (
+            outcome,
+            counts.refusals.load(Relaxed),
+            counts.summaries.load(Relaxed),
+        )
     }
 }
 
 #[test]
 fn old_results_shrink_before_a_known_window_overflows() {
-    let job =
-        Job { max_bytes: 50_000, window: Some(12_500), turns: 20, result_bytes: 8_000, ..Job::default() };
+    let job = Job {
+        max_bytes: 50_000,
+        window: Some(12_500),
+        turns: 20,
+        result_bytes: 8_000,
+        ..Job::default()
+    };
     let (outcome, refusals, summaries) = job.run();
     assert_eq!((&outcome.status, refusals, summaries), (&Status::Ok, 0, 0));
     let results = paired_results(&outcome.history);
@@ -90,21 +118,42 @@ fn old_results_shrink_before_a_known_window_overflows() {
 
 #[test]
 fn only_turns_after_a_rewrite_have_their_signatures_voided() {
-    let job =
-        Job { max_bytes: 50_000, window: Some(12_500), turns: 6, result_bytes: 8_000, ..Job::default() };
-    let voided = job.run().0.history.into_iter().filter_map(|message| match message {
-        Message::Assistant(turn) => Some(turn.opaque.unwrap().prefix_changed()),
-        _ => None,
-    });
-    assert_eq!(voided.collect::<Vec<_>>(), [false, true, true, true, true, false, false]);
+    let job = Job {
+        max_bytes: 50_000,
+        window: Some(12_500),
+        turns: 6,
+        result_bytes: 8_000,
+        ..Job::default()
+    };
+    let voided = job
+        .run()
+        .0
+        .history
+        .into_iter()
+        .filter_map(|message| match message {
+            Message::Assistant(turn) => Some(turn.opaque.unwrap().prefix_changed()),
+            _ => None,
+        });
+    assert_eq!(
+        voided.collect::<Vec<_>>(),
+        [false, true, true, true, true, false, false]
+    );
 }
 
 #[test]
 fn history_is_summarised_when_shrinking_is_not_enough() {
-    let job =
-        Job { max_bytes: 50_000, window: Some(12_500), turns: 40, speech_bytes: 3_000, ..Job::default() };
+    let job = Job {
+        max_bytes: 50_000,
+        window: Some(12_500),
+        turns: 40,
+        speech_bytes: 3_000,
+        ..Job::default()
+    };
     let (outcome, refusals, summaries) = job.run();
-    assert_eq!((&outcome.status, refusals, outcome.turns as usize), (&Status::Ok, 0, 41 + summaries));
+    assert_eq!(
+        (&outcome.status, refusals, outcome.turns as usize),
+        (&Status::Ok, 0, 41 + summaries)
+    );
     assert_eq!(outcome.history[0], Message::user(TASK));
     assert!(
         matches!(&outcome.history[1], Message::User(summary) if summary.text.ends_with("I read some chapters."))
@@ -113,27 +162,51 @@ fn history_is_summarised_when_shrinking_is_not_enough() {
 
 #[test]
 fn an_unknown_window_is_learned_from_one_refusal() {
-    let (outcome, refusals, _) =
-        Job { max_bytes: 50_000, turns: 30, result_bytes: 8_000, ..Job::default() }.run();
+    let (outcome, refusals, _) = Job {
+        max_bytes: 50_000,
+        turns: 30,
+        result_bytes: 8_000,
+        ..Job::default()
+    }
+    .run();
     assert_eq!((outcome.status, refusals), (Status::Ok, 1));
 }
 
 #[test]
 fn a_single_result_larger_than_the_window_is_cut() {
-    let (outcome, ..) = Job { max_bytes: 50_000, turns: 2, result_bytes: 200_000, ..Job::default() }.run();
+    let (outcome, ..) = Job {
+        max_bytes: 50_000,
+        turns: 2,
+        result_bytes: 200_000,
+        ..Job::default()
+    }
+    .run();
     assert_eq!(outcome.status, Status::Ok);
 }
 
 #[test]
 fn a_long_earlier_conversation_is_summarised_ahead_of_the_task() {
     let earlier = vec![Message::user("x".repeat(2_000)); 60];
-    let (outcome, _, summaries) = Job { max_bytes: 50_000, earlier, speech_bytes: 3, ..Job::default() }.run();
-    assert_eq!((outcome.status, outcome.text.as_str(), summaries), (Status::Ok, "sss", 1));
+    let (outcome, _, summaries) = Job {
+        max_bytes: 50_000,
+        earlier,
+        speech_bytes: 3,
+        ..Job::default()
+    }
+    .run();
+    assert_eq!(
+        (outcome.status, outcome.text.as_str(), summaries),
+        (Status::Ok, "sss", 1)
+    );
 }
 
 #[test]
 fn a_task_that_can_never_fit_stops_at_once_with_its_history() {
-    let (outcome, refusals, _) = Job { max_bytes: 10, ..Job::default() }.run();
+    let (outcome, refusals, _) = Job {
+        max_bytes: 10,
+        ..Job::default()
+    }
+    .run();
     assert!(
         matches!(&outcome.status, Status::ProviderError(error) if error.kind == ErrorKind::ContextOverflow)
     );
@@ -142,16 +215,26 @@ fn a_task_that_can_never_fit_stops_at_once_with_its_history() {
 
 #[tokio::test]
 async fn under_a_long_system_prompt_one_summary_is_enough_and_sees_all_that_it_replaces() {
-    let model = ScriptedProvider::new().say("A wordy summary. ".repeat(400)).say("Done.");
+    let model = ScriptedProvider::new()
+        .say("A wordy summary. ".repeat(400))
+        .say("Done.");
     let agent = Agent::new(model.clone())
         .with_system("s".repeat(70_000))
         .with_limits(Limits::default().with_context_window(32_000));
     let earlier = (0..10).map(|index| Message::user(format!("fact {index} {}", "x".repeat(2_000))));
 
-    let outcome = agent.drive(agent.new_run("t".repeat(4_000)).with_history(earlier.collect())).await;
+    let outcome = agent
+        .drive(
+            agent
+                .new_run("t".repeat(4_000))
+                .with_history(earlier.collect()),
+        )
+        .await;
 
     assert_eq!((&outcome.status, outcome.turns), (&Status::Ok, 2));
-    let Message::User(prompt) = &model.requests()[0].messages[0] else { panic!("{outcome:?}") };
+    let Message::User(prompt) = &model.requests()[0].messages[0] else {
+        panic!("{outcome:?}")
+    };
     assert_eq!(prompt.text.matches("fact ").count(), 10);
 }
 
@@ -177,13 +260,20 @@ async fn a_run_that_was_compacted_to_fit_its_providers_window_replays() {
     }
 
     let run = Run::new(TASK).with_history(vec![Message::user("x".repeat(2_000)); 10]);
-    let (file, model) =
-        (tempfile::NamedTempFile::new().unwrap(), ScriptedProvider::new().say("So far.").say("Done."));
-    let recorded = Agent::new(Recorder::create(Small(model), &file).unwrap()).drive(run.clone()).await;
+    let (file, model) = (
+        tempfile::NamedTempFile::new().unwrap(),
+        ScriptedProvider::new().say("So far.").say("Done."),
+    );
+    let recorded = Agent::new(Recorder::create(Small(model), &file).unwrap())
+        .drive(run.clone())
+        .await;
 
     let replayed = Agent::new(Replay::open(&file).unwrap()).drive(run).await;
 
-    assert_eq!((replayed.status, replayed.turns, replayed.history), (Status::Ok, 2, recorded.history));
+    assert_eq!(
+        (replayed.status, replayed.turns, replayed.history),
+        (Status::Ok, 2, recorded.history)
+    );
 }
 
 proptest! {

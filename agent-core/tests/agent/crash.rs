@@ -24,17 +24,31 @@ struct Payment {
 /// An agent that makes numbered payments, two a turn, and logs the start and end of each to `ledger`.
 fn payer(ledger: PathBuf) -> Agent {
     let model = Model(|request: Request<'_>| {
-        let made = request.messages.iter().filter(|message| matches!(message, Message::Tool(_))).count();
-        let calls = (made..CALLS).take(2).map(|number| ToolCall::new("pay", json!({"number": number})));
+        let made = request
+            .messages
+            .iter()
+            .filter(|message| matches!(message, Message::Tool(_)))
+            .count();
+        let calls = (made..CALLS)
+            .take(2)
+            .map(|number| ToolCall::new("pay", json!({"number": number})));
         Ok(Reply::new("m", AssistantMessage::new("", calls.collect())))
     });
     let pay = FnTool::new("pay", "Pays.", move |Payment { number }, _| {
-        let mut ledger = std::fs::File::options().append(true).create(true).open(&ledger).unwrap();
+        let mut ledger = std::fs::File::options()
+            .append(true)
+            .create(true)
+            .open(&ledger)
+            .unwrap();
         async move {
-            ledger.write_all(format!("start {number}\n").as_bytes()).unwrap();
+            ledger
+                .write_all(format!("start {number}\n").as_bytes())
+                .unwrap();
             println!("\npaying");
             tokio::time::sleep(Duration::from_millis(1)).await;
-            ledger.write_all(format!("end {number}\n").as_bytes()).unwrap();
+            ledger
+                .write_all(format!("end {number}\n").as_bytes())
+                .unwrap();
             Ok("paid")
         }
     });
@@ -50,29 +64,41 @@ fn audit_ledger(outcome: &Outcome, ledger: &Path) -> usize {
     let results = paired_results(&outcome.history);
     assert_eq!((&outcome.status, results.len()), (&Status::Ok, CALLS));
     for (number, result) in results.iter().enumerate() {
-        assert!(count(format!("start {number}")) <= 1, "payment {number} ran twice");
+        assert!(
+            count(format!("start {number}")) <= 1,
+            "payment {number} ran twice"
+        );
         match result.error() {
             None => assert_eq!(count(format!("end {number}")), 1),
             Some(code) => assert_eq!(code.as_str(), "unknown_outcome"),
         }
     }
-    results.iter().filter(|result| result.error().is_some()).count()
+    results
+        .iter()
+        .filter(|result| result.error().is_some())
+        .count()
 }
 
 #[tokio::test]
 async fn a_host_killed_at_many_points_never_repeats_a_call() {
     const HOST_FOLDER: &str = "HOST_FOLDER";
-    let host =
-        async |folder: &Path| start_or_resume(&payer(folder.join("ledger")), &folder.join("journal")).await;
+    let host = async |folder: &Path| {
+        start_or_resume(&payer(folder.join("ledger")), &folder.join("journal")).await
+    };
     if let Some(folder) = std::env::var_os(HOST_FOLDER) {
         // This process is the host that the test below started.
         return assert!(host(folder.as_ref()).await.status.is_ok());
     }
 
-    let (folder, mut random, mut kills) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(7), 0);
+    let (folder, mut random, mut kills) =
+        (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(7), 0);
     loop {
         let mut child = Command::new(std::env::current_exe().unwrap())
-            .args(["--exact", "crash::a_host_killed_at_many_points_never_repeats_a_call", "--nocapture"])
+            .args([
+                "--exact",
+                "crash::a_host_killed_at_many_points_never_repeats_a_call",
+                "--nocapture",
+            ])
             .env(HOST_FOLDER, folder.path())
             .stdout(Stdio::piped())
             .spawn()
@@ -89,15 +115,24 @@ async fn a_host_killed_at_many_points_never_repeats_a_call() {
     }
 
     let unknown = audit_ledger(&host(folder.path()).await, &folder.path().join("ledger"));
-    assert!(kills >= 15 && (1..=kills).contains(&unknown), "{kills} kills left {unknown} calls unknown");
+    assert!(
+        kills >= 15 && (1..=kills).contains(&unknown),
+        "{kills} kills left {unknown} calls unknown"
+    );
 }
 
 #[tokio::test]
 #[ignore = "needs user and mount namespaces, for a small tmpfs"]
 async fn a_full_disk_stops_the_run_and_loses_nothing() {
-    let Some(disk) = test_support::small_disk() else { return };
+    let Some(disk) = test_support::small_disk() else {
+        return;
+    };
     let ledger = tempfile::NamedTempFile::new().unwrap();
-    let (agent, journal, ballast) = (payer(ledger.path().into()), disk.join("journal"), disk.join("ballast"));
+    let (agent, journal, ballast) = (
+        payer(ledger.path().into()),
+        disk.join("journal"),
+        disk.join("ballast"),
+    );
     let mut ballast = std::fs::File::create(ballast).unwrap();
     while ballast.write_all(&[0; 4096]).is_ok() {}
 
@@ -105,12 +140,19 @@ async fn a_full_disk_stops_the_run_and_loses_nothing() {
     let mut stops = 0;
     let outcome = loop {
         let outcome = start_or_resume(&agent, &journal).await;
-        let Status::JournalError(cause) = &outcome.status else { break outcome };
+        let Status::JournalError(cause) = &outcome.status else {
+            break outcome;
+        };
         assert!(cause.contains("No space left"), "{cause}");
         paired_results(&outcome.history);
-        ballast.set_len(ballast.metadata().unwrap().len() - 4096).unwrap();
+        ballast
+            .set_len(ballast.metadata().unwrap().len() - 4096)
+            .unwrap();
         stops += 1;
     };
 
-    assert!(stops >= 20 && audit_ledger(&outcome, ledger.path()) <= stops, "{stops} stops");
+    assert!(
+        stops >= 20 && audit_ledger(&outcome, ledger.path()) <= stops,
+        "{stops} stops"
+    );
 }

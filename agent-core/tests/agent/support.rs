@@ -45,7 +45,9 @@ impl Effects {
                 }
             })
         };
-        Toolbox::new().with_tools([tool("write"), tool("read").read_only()]).unwrap()
+        Toolbox::new()
+            .with_tools([tool("write"), tool("read").read_only()])
+            .unwrap()
     }
 }
 
@@ -61,12 +63,23 @@ pub fn turn(calls: impl IntoIterator<Item = ToolCall>) -> AssistantMessage {
 pub fn paired_results(history: &[Message]) -> Vec<&ToolResult> {
     let (mut results, mut messages) = (Vec::<&ToolResult>::new(), history.iter());
     while let Some(message) = messages.next() {
-        assert!(!matches!(message, Message::Tool(_)), "a result with no call: {message:?}");
-        let Message::Assistant(turn) = message else { continue };
+        assert!(
+            !matches!(message, Message::Tool(_)),
+            "a result with no call: {message:?}"
+        );
+        let Message::Assistant(turn) = message else {
+            continue;
+        };
         for call in &turn.calls {
-            let Some(Message::Tool(result)) = messages.next() else { panic!("no result for {call:?}") };
+            let Some(Message::Tool(result)) = messages.next() else {
+                panic!("no result for {call:?}")
+            };
             assert_eq!(result.call_id(), &call.id);
-            assert!(results.iter().all(|earlier| earlier.call_id() != &call.id), "{} repeats", call.id);
+            assert!(
+                results.iter().all(|earlier| earlier.call_id() != &call.id),
+                "{} repeats",
+                call.id
+            );
             results.push(result);
         }
     }
@@ -103,12 +116,18 @@ struct Buffer(Arc<Mutex<Vec<u8>>>);
 impl Logs {
     pub fn capture() -> Self {
         // Without a subscriber that outlives every test, a parallel one can cache a call site as unwanted.
-        let _ = tracing_subscriber::fmt().with_writer(std::io::sink).try_init();
+        let _ = tracing_subscriber::fmt()
+            .with_writer(std::io::sink)
+            .try_init();
         let bytes = Buffer::default();
         let writer = bytes.clone();
-        let subscriber =
-            tracing_subscriber::fmt().with_span_events(FmtSpan::CLOSE).with_writer(move || writer.clone());
-        Self { bytes, _guard: tracing::subscriber::set_default(subscriber.finish()) }
+        let subscriber = tracing_subscriber::fmt()
+            .with_span_events(FmtSpan::CLOSE)
+            .with_writer(move || writer.clone());
+        Self {
+            bytes,
+            _guard: tracing::subscriber::set_default(subscriber.finish()),
+        }
     }
 
     pub fn text(&self) -> String {
@@ -128,7 +147,12 @@ impl Write for Buffer {
 
 pub fn seeded(cases: u32) -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(7);
-    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
 }
 
 /// A file as an editor on Windows might save it.

@@ -1,5 +1,7 @@
 use agent_core::message::{AssistantMessage, JsonObject};
-use agent_core::provider::{Delta, ErrorKind, OnDelta, ProviderError, Reply, Request, Retry, Usage};
+use agent_core::provider::{
+    Delta, ErrorKind, OnDelta, ProviderError, Reply, Request, Retry, Usage,
+};
 use agent_core::testing::ScriptedProvider;
 use agent_core::text::Redactor;
 use agent_core::tool::{FnTool, ToolOutput};
@@ -37,12 +39,20 @@ async fn updates_tell_the_story_in_order() {
         "message: No luck.",
         "turn_end",
     ];
-    assert_eq!(story(Agent::new(model).with_toolbox(Effects::default().toolbox())).await, expected);
+    assert_eq!(
+        story(Agent::new(model).with_toolbox(Effects::default().toolbox())).await,
+        expected
+    );
 }
 
 #[tokio::test]
 async fn a_provider_that_does_not_stream_still_gives_text() {
-    let model = Model(|_: Request<'_>| Ok(Reply::new("m", AssistantMessage::new("All at once.", vec![]))));
+    let model = Model(|_: Request<'_>| {
+        Ok(Reply::new(
+            "m",
+            AssistantMessage::new("All at once.", vec![]),
+        ))
+    });
     assert_eq!(story(Agent::new(model)).await[2], r#"Text("All at once.")"#);
 }
 
@@ -51,9 +61,18 @@ struct Leaky;
 
 #[async_trait]
 impl Provider for Leaky {
-    async fn complete(&self, _: Request<'_>, on_delta: OnDelta<'_>) -> Result<Reply, ProviderError> {
-        format!("{KEY}!").split_inclusive(|_| true).for_each(|piece| on_delta(Delta::Text(piece)));
-        Err(ProviderError::new(ErrorKind::Retryable, format!("bad key {KEY}")))
+    async fn complete(
+        &self,
+        _: Request<'_>,
+        on_delta: OnDelta<'_>,
+    ) -> Result<Reply, ProviderError> {
+        format!("{KEY}!")
+            .split_inclusive(|_| true)
+            .for_each(|piece| on_delta(Delta::Text(piece)));
+        Err(ProviderError::new(
+            ErrorKind::Retryable,
+            format!("bad key {KEY}"),
+        ))
     }
 
     fn register_secrets(&self, redactor: &Redactor) {
@@ -66,8 +85,15 @@ async fn a_providers_key_shows_nowhere_and_failed_attempts_are_taken_back() {
     let agent = Agent::new(Retry::new(Leaky).with_retries(1));
     let lines = story(agent.clone()).await;
     let pieces = lines.concat().replace(r#"")Text(""#, "");
-    assert_eq!(pieces.matches(r#"Text("[REDACTED]!")Discard"#).count(), 2, "{lines:?}");
-    assert_eq!(lines[lines.len() - 2], "fatal error: temporary failure: bad key [REDACTED]");
+    assert_eq!(
+        pieces.matches(r#"Text("[REDACTED]!")Discard"#).count(),
+        2,
+        "{lines:?}"
+    );
+    assert_eq!(
+        lines[lines.len() - 2],
+        "fatal error: temporary failure: bad key [REDACTED]"
+    );
     assert!(!format!("{:?}", agent.run("Go.").await).contains(KEY));
 }
 
@@ -75,7 +101,10 @@ async fn a_providers_key_shows_nowhere_and_failed_attempts_are_taken_back() {
 async fn a_spawned_run_streams_live_and_can_be_cancelled() {
     let effects = Effects::default();
     let model = ScriptedProvider::new().turn(turn([work("write", "a", 3600)]));
-    let mut running = Agent::new(model).with_toolbox(effects.toolbox()).run("Go.").spawn();
+    let mut running = Agent::new(model)
+        .with_toolbox(effects.toolbox())
+        .run("Go.")
+        .spawn();
     while !matches!(running.next().await.unwrap(), Update::Event(event) if event.kind().name() == "tool_call")
     {
     }
@@ -87,14 +116,20 @@ async fn a_spawned_run_streams_live_and_can_be_cancelled() {
 #[tokio::test]
 async fn spans_follow_the_genai_conventions_and_hold_no_content() {
     let logs = Logs::capture();
-    let message =
-        AssistantMessage::new("PRIVATE", vec![work("write", "PRIVATE", 0), work("PRIVATE", "a", 0)]);
+    let message = AssistantMessage::new(
+        "PRIVATE",
+        vec![work("write", "PRIVATE", 0), work("PRIVATE", "a", 0)],
+    );
     let model = ScriptedProvider::new()
         .reply(Reply::new("billed-model", message).with_usage(Usage::new(12, 3)))
         .fail(ProviderError::new(ErrorKind::Quota, "PRIVATE"));
-    let agent = Agent::new(model).with_system("PRIVATE").with_toolbox(Effects::default().toolbox());
+    let agent = Agent::new(model)
+        .with_system("PRIVATE")
+        .with_toolbox(Effects::default().toolbox());
 
-    let _ = agent.drive(agent.new_run("PRIVATE").with_session_id("s1")).await;
+    let _ = agent
+        .drive(agent.new_run("PRIVATE").with_session_id("s1"))
+        .await;
 
     let logs = logs.text();
     for field in [
@@ -116,25 +151,46 @@ async fn spans_follow_the_genai_conventions_and_hold_no_content() {
 #[tokio::test]
 async fn a_command_that_exits_with_an_error_shows_as_failed() {
     let make = |_: JsonObject, _| async { Ok(ToolOutput::new("no rule").with_exit_code(2)) };
-    let toolbox = Toolbox::new().with_tool(FnTool::new("make", "Builds.", make)).unwrap();
-    let model = ScriptedProvider::new().call("make", serde_json::json!({})).say("It failed.");
-    assert_eq!(story(Agent::new(model).with_toolbox(toolbox)).await[3], "result failed (exit 2): no rule");
+    let toolbox = Toolbox::new()
+        .with_tool(FnTool::new("make", "Builds.", make))
+        .unwrap();
+    let model = ScriptedProvider::new()
+        .call("make", serde_json::json!({}))
+        .say("It failed.");
+    assert_eq!(
+        story(Agent::new(model).with_toolbox(toolbox)).await[3],
+        "result failed (exit 2): no rule"
+    );
 }
 
 #[tokio::test]
 async fn a_request_for_approval_shows_no_secret() {
     let token = format!("ghp_{}", "a1B2".repeat(9));
     let model = ScriptedProvider::new().turn(turn([work("write", &format!("keys:\n{token}"), 0)]));
-    let toolbox = Effects::default().toolbox().with_approval(ask_before_writing);
+    let toolbox = Effects::default()
+        .toolbox()
+        .with_approval(ask_before_writing);
     let story = story(Agent::new(model).with_toolbox(toolbox)).await;
-    assert!(story.last().unwrap().contains("[REDACTED]") && !story.concat().contains(&token), "{story:?}");
+    assert!(
+        story.last().unwrap().contains("[REDACTED]") && !story.concat().contains(&token),
+        "{story:?}"
+    );
 }
 
 #[tokio::test]
 async fn updates_serialize_with_their_type() {
     let mut updates = Vec::new();
     let listener = |update| updates.push(serde_json::to_value(update).unwrap());
-    let _ = Agent::new(ScriptedProvider::new().say("Hi.")).run("Go.").on_update(listener).await;
-    assert_eq!((&updates[0]["type"], &updates[0]["data"]["kind"]), (&"event".into(), &"user_prompt".into()));
-    assert_eq!(updates[2], serde_json::json!({"type": "text", "data": "Hi."}));
+    let _ = Agent::new(ScriptedProvider::new().say("Hi."))
+        .run("Go.")
+        .on_update(listener)
+        .await;
+    assert_eq!(
+        (&updates[0]["type"], &updates[0]["data"]["kind"]),
+        (&"event".into(), &"user_prompt".into())
+    );
+    assert_eq!(
+        updates[2],
+        serde_json::json!({"type": "text", "data": "Hi."})
+    );
 }

@@ -26,7 +26,8 @@ impl Fixed {
     }
 
     fn result(mut self, last_arg: &str, code: i32, stdout: impl Into<String>) -> Self {
-        self.results.insert(last_arg.into(), Ran::new(Some(code), stdout, ""));
+        self.results
+            .insert(last_arg.into(), Ran::new(Some(code), stdout, ""));
         self
     }
 }
@@ -43,13 +44,19 @@ impl Site for Fixed {
     }
 
     async fn run(&self, _: &Path, args: &[OsString]) -> io::Result<Ran> {
-        self.results.get(args.last().unwrap()).cloned().ok_or(io::Error::other("cannot start"))
+        self.results
+            .get(args.last().unwrap())
+            .cloned()
+            .ok_or(io::Error::other("cannot start"))
     }
 }
 
 fn changed(paths: &[&str]) -> Work {
     let mut work = Work::default();
-    work.changes = paths.iter().map(|path| Change::new(path, ChangeKind::Added)).collect();
+    work.changes = paths
+        .iter()
+        .map(|path| Change::new(path, ChangeKind::Added))
+        .collect();
     work
 }
 

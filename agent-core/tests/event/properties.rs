@@ -1,5 +1,6 @@
 use agent_core::event::{
-    Envelope, EnvelopeBuilder, Event, EventKind, MAX_PAYLOAD_BYTES, Phase, SessionView, mend_surrogates,
+    Envelope, EnvelopeBuilder, Event, EventKind, MAX_PAYLOAD_BYTES, Phase, SessionView,
+    mend_surrogates,
 };
 use agent_core::text::{Keep, Limit, Redactor, truncate_with};
 use proptest::collection::vec;
@@ -19,36 +20,62 @@ fn event() -> impl Strategy<Value = Event> {
         3 => result(&id, flag),
         4 => error(&text, flag),
         5 => call(&id, &text).to_approval_request().unwrap(),
-        _ => Event::lifecycle(if flag { Phase::TurnEnd } else { Phase::SessionEnd }),
+        _ => Event::lifecycle(if flag {
+            Phase::TurnEnd
+        } else {
+            Phase::SessionEnd
+        }),
     })
 }
 
 /// Two sessions in order, and their envelopes shuffled together with repeats.
 fn deliveries() -> impl Strategy<Value = (Vec<Vec<Envelope>>, Vec<Envelope>)> {
-    (vec(vec(event(), 1..20), 2), vec(any::<Index>(), 0..10)).prop_flat_map(|(sessions, repeats)| {
-        let wrap = |(events, name): (Vec<Event>, &str)| {
-            let mut builder = EnvelopeBuilder::new("p").with_wrapper_session_id(name);
-            events.into_iter().map(|event| builder.wrap(event, "r", at(0))).collect::<Vec<_>>()
-        };
-        let sessions: Vec<_> = sessions.into_iter().zip(["one", "two"]).map(wrap).collect();
-        let mut all = sessions.concat();
-        all.extend(repeats.iter().map(|index| index.get(&all).clone()).collect::<Vec<_>>());
-        (Just(sessions), Just(all).prop_shuffle())
-    })
+    (vec(vec(event(), 1..20), 2), vec(any::<Index>(), 0..10)).prop_flat_map(
+        |(sessions, repeats)| {
+            let wrap = |(events, name): (Vec<Event>, &str)| {
+                let mut builder = EnvelopeBuilder::new("p").with_wrapper_session_id(name);
+                events
+                    .into_iter()
+                    .map(|event| builder.wrap(event, "r", at(0)))
+                    .collect::<Vec<_>>()
+            };
+            let sessions: Vec<_> = sessions.into_iter().zip(["one", "two"]).map(wrap).collect();
+            let mut all = sessions.concat();
+            all.extend(
+                repeats
+                    .iter()
+                    .map(|index| index.get(&all).clone())
+                    .collect::<Vec<_>>(),
+            );
+            (Just(sessions), Just(all).prop_shuffle())
+        },
+    )
 }
 
 /// The JSON pointer of every value inside `value`.
 fn pointers(value: &Value) -> Vec<String> {
-    let below =
-        |(key, inner)| pointers(inner).into_iter().chain([String::new()]).map(move |p| format!("/{key}{p}"));
-    value.as_object().into_iter().flatten().flat_map(below).collect()
+    let below = |(key, inner)| {
+        pointers(inner)
+            .into_iter()
+            .chain([String::new()])
+            .map(move |p| format!("/{key}{p}"))
+    };
+    value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .flat_map(below)
+        .collect()
 }
 
 /// A damaged line is refused, or is an envelope that survives the wire and the fold.
 fn check_damaged(line: &[u8]) {
     if let Ok(envelope) = Envelope::parse(line) {
         let written = envelope.to_json();
-        assert_eq!(Envelope::parse(written.as_bytes()).unwrap().to_json(), written);
+        assert_eq!(
+            Envelope::parse(written.as_bytes()).unwrap().to_json(),
+            written
+        );
         let mut view = SessionView::new();
         assert!(view.apply(&envelope) && !view.apply(&envelope));
         assert_eq!(json!(view)["lastSeq"], envelope.seq().unwrap());
@@ -57,8 +84,18 @@ fn check_damaged(line: &[u8]) {
 
 #[test]
 fn any_field_may_hold_any_value() {
-    let odd =
-        json!([null, true, -1, 0.5, u64::MAX, "", "9999-12-31T23:59:59Z", "-009999-01-01T00:00:00Z", [], {}]);
+    let odd = json!([
+        null,
+        true,
+        -1,
+        0.5,
+        u64::MAX,
+        "",
+        "9999-12-31T23:59:59Z",
+        "-009999-01-01T00:00:00Z",
+        [],
+        {}
+    ]);
     for line in V2.lines() {
         let whole: Value = serde_json::from_str(line).unwrap();
         for pointer in pointers(&whole) {

@@ -3,10 +3,19 @@ use serde_json::json;
 
 use crate::{at, call, error, message, prompt, result};
 
-fn run(wrapper: &str, session: &str, time: u64, events: impl IntoIterator<Item = Event>) -> Vec<Envelope> {
-    let mut builder =
-        EnvelopeBuilder::new("codex").with_wrapper_session_id(wrapper).with_harness_session_id(session);
-    events.into_iter().map(|event| builder.wrap(event, "r", at(time))).collect()
+fn run(
+    wrapper: &str,
+    session: &str,
+    time: u64,
+    events: impl IntoIterator<Item = Event>,
+) -> Vec<Envelope> {
+    let mut builder = EnvelopeBuilder::new("codex")
+        .with_wrapper_session_id(wrapper)
+        .with_harness_session_id(session);
+    events
+        .into_iter()
+        .map(|event| builder.wrap(event, "r", at(time)))
+        .collect()
 }
 
 fn fold<'a>(envelopes: impl IntoIterator<Item = &'a Envelope>) -> SessionView {
@@ -21,10 +30,16 @@ fn feed(view: &SessionView) -> Vec<&str> {
 
 #[test]
 fn the_view_serializes_as_receivers_expect() {
-    let empty = json!({ "status": "idle", "currentTask": "idle", "lastSeq": -1, "tools": [], "feed": [] });
+    let empty =
+        json!({ "status": "idle", "currentTask": "idle", "lastSeq": -1, "tools": [], "feed": [] });
     assert_eq!(json!(SessionView::new()), empty);
 
-    let envelopes = run("w", "h", 0, [call("a", "ls"), result("a", false), call("b", "pwd")]);
+    let envelopes = run(
+        "w",
+        "h",
+        0,
+        [call("a", "ls"), result("a", false), call("b", "pwd")],
+    );
     let ts = "2026-03-01T09:15:30.250Z";
     let expected = json!({
         "provider": "codex", "wrapperSessionId": "w", "harnessSessionId": "h",
@@ -52,26 +67,42 @@ fn approvals_errors_and_the_end_set_the_status() {
         (view.status, view.current_task)
     };
     let request = call("a", "rm x").to_approval_request().unwrap();
-    assert_eq!(status(request), (State::WaitingApproval, "approval: rm x".into()));
+    assert_eq!(
+        status(request),
+        (State::WaitingApproval, "approval: rm x".into())
+    );
     assert_eq!(status(error("e", false)).0, State::Idle);
     assert_eq!(status(error("e", true)).0, State::Errored);
-    assert_eq!(status(Event::lifecycle(Phase::SessionEnd)), (State::Stopped, "stopped".into()));
+    assert_eq!(
+        status(Event::lifecycle(Phase::SessionEnd)),
+        (State::Stopped, "stopped".into())
+    );
 }
 
 #[test]
 fn v1_repeats_and_other_sessions_are_ignored_and_gaps_are_not() {
     let ours = run("w", "h", 0, [prompt("a"), prompt("b"), prompt("c")]);
     let theirs = run("x", "other", 0, vec![prompt("z"); 9]);
-    let v1 = EnvelopeBuilder::new("codex").wrap_v1(&prompt("v1"), "user", 1, at(0)).unwrap();
+    let v1 = EnvelopeBuilder::new("codex")
+        .wrap_v1(&prompt("v1"), "user", 1, at(0))
+        .unwrap();
     let mut view = SessionView::new();
-    let counted =
-        [&v1, &ours[0], &ours[0], &theirs[8], &ours[2], &ours[1]].map(|envelope| view.apply(envelope));
-    assert_eq!((counted, feed(&view)), ([false, true, false, false, true, false], vec!["a", "c"]));
+    let counted = [&v1, &ours[0], &ours[0], &theirs[8], &ours[2], &ours[1]]
+        .map(|envelope| view.apply(envelope));
+    assert_eq!(
+        (counted, feed(&view)),
+        ([false, true, false, false, true, false], vec!["a", "c"])
+    );
 }
 
 #[test]
 fn a_restarted_producer_is_followed_at_once() {
-    let old = run("z-old", "h", 0, [prompt("a"), message("b"), message("late")]);
+    let old = run(
+        "z-old",
+        "h",
+        0,
+        [prompt("a"), message("b"), message("late")],
+    );
     let new = run("a-new", "h", 60, [prompt("c")]);
     let mut view = fold(&old[..2]);
     assert!(view.apply(&new[0]) && !view.apply(&old[2]));
@@ -81,7 +112,12 @@ fn a_restarted_producer_is_followed_at_once() {
 
 #[test]
 fn only_the_newest_entries_are_kept() {
-    let envelopes = run("w", "h", 0, (0..300).map(|n| call(&n.to_string(), &n.to_string())));
+    let envelopes = run(
+        "w",
+        "h",
+        0,
+        (0..300).map(|n| call(&n.to_string(), &n.to_string())),
+    );
     let view = fold(&envelopes);
     assert_eq!((view.tools.len(), view.tools[0].started_seq), (50, 250));
     assert_eq!((view.feed.len(), view.feed[0].seq), (200, 100));

@@ -19,7 +19,10 @@ fn output_reads_as_it_would_on_a_terminal() {
         ("", ""),
         ("plain\ttext é\n\nend", "plain\ttext é\n\nend"),
         ("\x1b[1;31merror\x1b(B\x1b[m: x\x1b[?25h\n", "error: x\n"),
-        ("\x1b]0;títle\x07a\x1b]8;;file:///x\x1b\\link\x1b]8;;\x1b\\\n", "alink\n"),
+        (
+            "\x1b]0;títle\x07a\x1b]8;;file:///x\x1b\\link\x1b]8;;\x1b\\\n",
+            "alink\n",
+        ),
         ("a\x1b]never closed\nb\x1bé\n", "a\nbé\n"),
         ("a\r\nb\r\r\nc\r\x1b[0m\n", "a\nb\nc\n"),
         ("get\n 10%\r 50%\r\x1b[K100%\ndone\r", "get\n100%\ndone"),
@@ -45,7 +48,11 @@ fn long_output_keeps_both_ends_under_its_size() {
     let result = capture_split(log.as_bytes(), 500, &[7, 90]);
     assert!(result.truncated && (490..=500).contains(&result.text.len()));
     assert_eq!(result.original_bytes, log.len() as u64);
-    assert!(result.text.starts_with(&format!("[output was {} bytes]\nline 0\n", log.len())));
+    assert!(
+        result
+            .text
+            .starts_with(&format!("[output was {} bytes]\nline 0\n", log.len()))
+    );
     assert!(log.ends_with(result.text.rsplit_once(" bytes]\n").unwrap().1));
 }
 
@@ -69,13 +76,19 @@ fn giant_lines_stay_within_the_cap_however_they_arrive() {
 fn invalid_utf8_is_flagged_and_a_split_character_is_not() {
     let result = capture(b"Z\xFCrich \xE8\xAA", 1000);
     assert!(result.lossy && !result.truncated);
-    assert_eq!(result.text, "[output was 9 bytes; invalid UTF-8 was replaced]\nZ\u{FFFD}rich \u{FFFD}");
+    assert_eq!(
+        result.text,
+        "[output was 9 bytes; invalid UTF-8 was replaced]\nZ\u{FFFD}rich \u{FFFD}"
+    );
     assert_eq!(capture_split("é語🙂".as_bytes(), 1000, &[1]).text, "é語🙂");
 }
 
 #[test]
 fn a_secret_is_masked_after_stripping_and_before_cutting() {
-    assert_eq!(capture("open\x1b[31m-ses\x1b[0mame", 100).text, "[REDACTED]");
+    assert_eq!(
+        capture("open\x1b[31m-ses\x1b[0mame", 100).text,
+        "[REDACTED]"
+    );
     for cap in 60..120 {
         let text = capture("open-sesame".repeat(40), cap).text;
         assert!(!text.contains("op") && !text.contains("me"), "{text}");
@@ -85,7 +98,12 @@ fn a_secret_is_masked_after_stripping_and_before_cutting() {
 fn noisy_output() -> impl Strategy<Value = Vec<u8>> {
     let parts =
         b"a\n|a\n|a\na\n|b|\n|\r|\x08|\x1b|[|]|1|G|m|\x1b[32m|\x07|open-|sesame|\xC3\xA9|\xF0\x9F|\x99\x82|\xFF";
-    crate::glued(parts.split(|&byte| byte == b'|').map(<[u8]>::to_vec).collect())
+    crate::glued(
+        parts
+            .split(|&byte| byte == b'|')
+            .map(<[u8]>::to_vec)
+            .collect(),
+    )
 }
 
 proptest! {
@@ -103,7 +121,10 @@ proptest! {
 /// Runs of identical lines, most of them short.
 fn runs() -> impl Strategy<Value = Vec<(usize, usize)>> {
     prop::collection::vec(
-        (0..30usize, prop_oneof![20 => Just(1usize), 4 => 2..5usize, 1 => 5..200usize]),
+        (
+            0..30usize,
+            prop_oneof![20 => Just(1usize), 4 => 2..5usize, 1 => 5..200usize],
+        ),
         100..300,
     )
 }

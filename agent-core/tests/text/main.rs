@@ -19,7 +19,9 @@ fn seeded() -> ProptestConfig {
 }
 
 /// Texts glued together from `parts`, so that the interesting ones meet in every order.
-fn glued<T: Clone + std::fmt::Debug + 'static>(parts: Vec<Vec<T>>) -> impl Strategy<Value = Vec<T>> {
+fn glued<T: Clone + std::fmt::Debug + 'static>(
+    parts: Vec<Vec<T>>,
+) -> impl Strategy<Value = Vec<T>> {
     prop::collection::vec(prop::sample::select(parts), 0..40).prop_map(|parts| parts.concat())
 }
 

@@ -4,17 +4,29 @@ use agent_core::text::{Capture, Keep, Limit, MASK, Redactor, truncate};
 fn a_mask_written_over_a_secret_is_found_even_beside_an_old_mask() {
     let redactor = Redactor::new();
     redactor.register("real-key-value");
-    for old in ["key=real-key-value\nport=1\n", "# logs show [REDACTED]\nkey=real-key-value\nport=1\n"] {
+    for old in [
+        "key=real-key-value\nport=1\n",
+        "# logs show [REDACTED]\nkey=real-key-value\nport=1\n",
+    ] {
         let written_back = redactor.redact(old).replace("port=1", "port=2");
         assert_eq!(redactor.introduced_marker(old, &written_back), Some(MASK));
-        assert_eq!(redactor.introduced_marker(old, &old.replace("port=1", "port=2")), None);
+        assert_eq!(
+            redactor.introduced_marker(old, &old.replace("port=1", "port=2")),
+            None
+        );
     }
 }
 
 #[test]
 fn a_file_about_masks_can_gain_another() {
-    assert_eq!(Redactor::new().introduced_marker("a [REDACTED]", "a [REDACTED] b [REDACTED]"), None);
-    assert_eq!(Redactor::new().introduced_marker("", "a [REDACTED]"), Some(MASK));
+    assert_eq!(
+        Redactor::new().introduced_marker("a [REDACTED]", "a [REDACTED] b [REDACTED]"),
+        None
+    );
+    assert_eq!(
+        Redactor::new().introduced_marker("", "a [REDACTED]"),
+        Some(MASK)
+    );
 }
 
 #[test]
@@ -28,7 +40,10 @@ fn every_marker_that_the_pipeline_writes_is_recognised() {
         let marker = shown.lines().find(|line| line.starts_with('['));
         assert!(marker.is_some());
         assert_eq!(Redactor::new().introduced_marker(&old, &shown), marker);
-        assert_eq!(Redactor::new().introduced_marker(&shown, &format!("{shown}more")), None);
+        assert_eq!(
+            Redactor::new().introduced_marker(&shown, &format!("{shown}more")),
+            None
+        );
     }
 }
 

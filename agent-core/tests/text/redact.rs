@@ -15,7 +15,10 @@ fn knowing(secrets: &[&str]) -> Redactor {
 fn tokens() -> Vec<String> {
     let prefixes = "sk- sk-proj- sk-ant-api03- sk_live_ sk_test_ rk_live_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ \
         glpat- gsk_ xai- xoxb-1234-5678- xoxp- xapp-1- hf_ npm_ pypi-AgE AIza";
-    let mut tokens: Vec<_> = prefixes.split(' ').map(|prefix| prefix.to_owned() + &noise(48)).collect();
+    let mut tokens: Vec<_> = prefixes
+        .split(' ')
+        .map(|prefix| prefix.to_owned() + &noise(48))
+        .collect();
     tokens.extend(["AKIA", "ASIA"].map(|prefix| prefix.to_owned() + &noise(16).to_uppercase()));
     tokens.push(format!("eyJ{0}.eyJ{0}.{0}", noise(20)));
     tokens
@@ -23,14 +26,29 @@ fn tokens() -> Vec<String> {
 
 fn private_key() -> String {
     let label = "RSA PRIVATE KEY";
-    format!("-----BEGIN {label}-----\n{0}\n{0}\n{1}==\n-----END {label}-----\n", noise(64), noise(10))
+    format!(
+        "-----BEGIN {label}-----\n{0}\n{0}\n{1}==\n-----END {label}-----\n",
+        noise(64),
+        noise(10)
+    )
 }
 
 #[test]
 fn well_known_tokens_are_masked_wherever_they_stand() {
     for token in tokens() {
-        for place in ["@", "KEY=@\n", "\"@\",", "${KEY:-@}", "a\\n@\\n", "\n-@\n", "語@語"] {
-            assert_eq!(Redactor::new().redact(&place.replace('@', &token)), place.replace('@', MASK));
+        for place in [
+            "@",
+            "KEY=@\n",
+            "\"@\",",
+            "${KEY:-@}",
+            "a\\n@\\n",
+            "\n-@\n",
+            "語@語",
+        ] {
+            assert_eq!(
+                Redactor::new().redact(&place.replace('@', &token)),
+                place.replace('@', MASK)
+            );
         }
     }
 }
@@ -42,20 +60,33 @@ fn only_the_secret_part_of_a_header_or_url_is_masked() {
         redactor.redact(&format!("Authorization: Bearer {}\n", noise(30))),
         "Authorization: Bearer [REDACTED]\n"
     );
-    assert_eq!(redactor.redact("postgres://app:t0ps3cret@db:5432/x"), "postgres://app:[REDACTED]@db:5432/x");
+    assert_eq!(
+        redactor.redact("postgres://app:t0ps3cret@db:5432/x"),
+        "postgres://app:[REDACTED]@db:5432/x"
+    );
 }
 
 #[test]
 fn a_private_key_is_masked_line_by_line_however_it_is_framed() {
-    let masked = private_key().replace(&noise(64), MASK).replace(&(noise(10) + "=="), MASK);
+    let masked = private_key()
+        .replace(&noise(64), MASK)
+        .replace(&(noise(10) + "=="), MASK);
     let framings: [fn(&str) -> String; 4] = [
         str::to_owned,
         |key| key.replace('\n', "\r\n"),
         |key| json!(key).to_string(),
-        |key| key.lines().zip(998..).map(|(line, number)| format!("{number}\t{line}\n")).collect(),
+        |key| {
+            key.lines()
+                .zip(998..)
+                .map(|(line, number)| format!("{number}\t{line}\n"))
+                .collect()
+        },
     ];
     for frame in framings {
-        assert_eq!(Redactor::new().redact(&frame(&private_key())), frame(&masked));
+        assert_eq!(
+            Redactor::new().redact(&frame(&private_key())),
+            frame(&masked)
+        );
     }
 }
 
@@ -72,7 +103,10 @@ fn ordinary_source_code_is_untouched() {
         &private_key().replace("RSA PRIVATE KEY", "CERTIFICATE"),
         include_str!("../../src/text/shapes.rs"),
     ] {
-        assert!(matches!(Redactor::new().redact(code), Cow::Borrowed(_)), "{code}");
+        assert!(
+            matches!(Redactor::new().redact(code), Cow::Borrowed(_)),
+            "{code}"
+        );
     }
 }
 
@@ -89,22 +123,40 @@ fn clones_and_open_streams_learn_a_new_secret() {
 #[test]
 fn placeholders_are_declined() {
     let redactor = Redactor::new();
-    assert_eq!(["", "        ", "ollama"].map(|value| redactor.register(value)), [false; 3]);
-    assert_eq!(redactor.redact("run ollama        now"), "run ollama        now");
+    assert_eq!(
+        ["", "        ", "ollama"].map(|value| redactor.register(value)),
+        [false; 3]
+    );
+    assert_eq!(
+        redactor.redact("run ollama        now"),
+        "run ollama        now"
+    );
 }
 
 #[test]
 fn overlapping_secrets_leave_nothing_behind() {
     let redactor = knowing(&["abcdefgh", "efghijkl", "abcdefgh-long", "xyxyxyxy"]);
-    assert_eq!(redactor.redact("abcdefghijkl abcdefgh-long xyxyxyxyxy"), [MASK; 3].join(" "));
+    assert_eq!(
+        redactor.redact("abcdefghijkl abcdefgh-long xyxyxyxyxy"),
+        [MASK; 3].join(" ")
+    );
 }
 
 #[test]
 fn a_secret_of_several_lines_keeps_line_numbers_and_is_found_in_parts() {
     let redactor = knowing(&["the first long line\nend", "quo\"te\\slash"]);
-    assert_eq!(redactor.redact("a\nthe first long line\nend\nb"), "a\n[REDACTED]\n\nb");
-    assert_eq!(redactor.redact("7\tthe first long line\r\n"), "7\t[REDACTED]\r\n");
-    assert_eq!(redactor.redact(&json!("quo\"te\\slash").to_string()), "\"[REDACTED]\"");
+    assert_eq!(
+        redactor.redact("a\nthe first long line\nend\nb"),
+        "a\n[REDACTED]\n\nb"
+    );
+    assert_eq!(
+        redactor.redact("7\tthe first long line\r\n"),
+        "7\t[REDACTED]\r\n"
+    );
+    assert_eq!(
+        redactor.redact(&json!("quo\"te\\slash").to_string()),
+        "\"[REDACTED]\""
+    );
 }
 
 #[test]
@@ -117,9 +169,12 @@ fn json_is_masked_in_keys_and_at_depth() {
 #[test]
 fn a_stream_holds_back_only_what_could_begin_a_secret() {
     let mut stream = knowing(&["open-sesame"]).stream();
-    for (piece, shown) in
-        [("Hello, world", "Hello, world"), (" open-", " "), ("ended sk", "open-ended "), ("y", "sky")]
-    {
+    for (piece, shown) in [
+        ("Hello, world", "Hello, world"),
+        (" open-", " "),
+        ("ended sk", "open-ended "),
+        ("y", "sky"),
+    ] {
         let mut out = String::new();
         stream.push(piece, &mut out);
         assert_eq!(out, shown);
@@ -154,7 +209,9 @@ const SECRETS: [&str; 4] = ["abababab", "ab語-secret", "secret\nsecond", "Beare
 fn tricky_text() -> impl Strategy<Value = Vec<char>> {
     let glue = "ab| | |\n|\\n|-|_|.|:|@|語|🙂|sk-|s|ghp_|eyJ|.eyJ|Bearer |://|://u:|-----|-----BEGIN PRIVATE KEY-----";
     let parts = glue.split('|').chain(SECRETS).map(str::to_owned);
-    let parts = parts.chain([noise(9), noise(41), private_key()]).chain(tokens().into_iter().rev().take(4));
+    let parts = parts
+        .chain([noise(9), noise(41), private_key()])
+        .chain(tokens().into_iter().rev().take(4));
     crate::glued(parts.map(|part| part.chars().collect()).collect())
 }
 

@@ -13,7 +13,9 @@ fn spill(spills: &Spills, text: &str) -> Captured {
 }
 
 fn read(spills: &Spills, result: &Captured) -> Option<String> {
-    spills.open(result.spill.as_ref()?).map(|file| std::io::read_to_string(file).unwrap())
+    spills
+        .open(result.spill.as_ref()?)
+        .map(|file| std::io::read_to_string(file).unwrap())
 }
 
 #[test]
@@ -22,13 +24,24 @@ fn past_a_megabyte_the_whole_output_is_saved_clean() {
     redactor.register("open-sesame");
     let run = |lines| {
         let mut capture = Capture::new(1000).redact(&redactor).spill(&spills);
-        capture.push("\x1b[1mkey open-sesame\x1b[0m.....\n".repeat(lines).as_bytes());
+        capture.push(
+            "\x1b[1mkey open-sesame\x1b[0m.....\n"
+                .repeat(lines)
+                .as_bytes(),
+        );
         capture.finish()
     };
     assert_eq!(run(50_000).spill, None);
 
     let result = run(50_001);
-    assert!(result.text.lines().next().unwrap().contains(result.spill.as_ref().unwrap()));
+    assert!(
+        result
+            .text
+            .lines()
+            .next()
+            .unwrap()
+            .contains(result.spill.as_ref().unwrap())
+    );
     for _ in 0..2 {
         assert!(read(&spills, &result) == Some("key [REDACTED].....\n".repeat(50_001)));
     }
@@ -71,7 +84,10 @@ fn a_file_stops_at_its_cap_and_the_oldest_make_room() {
     let results = [(); 3].map(|()| spill(&spills, &"é".repeat(500)));
     assert!(results[2].text.contains("its first 101 bytes"));
     let kept = Some("é".repeat(50));
-    assert_eq!(results.each_ref().map(|result| read(&spills, result)), [None, kept.clone(), kept]);
+    assert_eq!(
+        results.each_ref().map(|result| read(&spills, result)),
+        [None, kept.clone(), kept]
+    );
     assert!(!Path::new(results[0].spill.as_ref().unwrap()).exists());
 }
 

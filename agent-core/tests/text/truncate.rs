@@ -9,7 +9,10 @@ const KEEPS: [Keep; 3] = [Keep::Head, Keep::Tail, Keep::Middle];
 fn text_at_its_limit_is_borrowed_whole() {
     for limit in [Limit::Bytes(6), Limit::Chars(4), Limit::Lines(2)] {
         let result = truncate("é\nü\n", limit, Keep::Middle);
-        assert!(matches!(result.text, Cow::Borrowed("é\nü\n")) && !result.truncated, "{limit:?}");
+        assert!(
+            matches!(result.text, Cow::Borrowed("é\nü\n")) && !result.truncated,
+            "{limit:?}"
+        );
     }
 }
 
@@ -17,13 +20,24 @@ fn text_at_its_limit_is_borrowed_whole() {
 fn the_marker_stands_at_the_cut_and_counts_what_was_kept() {
     let by_chars = KEEPS.map(|keep| truncate("aé語🙂z", Limit::Chars(3), keep).text);
     let marker = "[truncated: 3 of 5 characters]";
-    assert_eq!(by_chars, [format!("aé語\n{marker}"), format!("{marker}\n語🙂z"), format!("aé\n{marker}\nz")]);
+    assert_eq!(
+        by_chars,
+        [
+            format!("aé語\n{marker}"),
+            format!("{marker}\n語🙂z"),
+            format!("aé\n{marker}\nz")
+        ]
+    );
 
     let by_lines = KEEPS.map(|keep| truncate("a\r\nb\nc\nd", Limit::Lines(2), keep).text);
     let marker = "[truncated: 2 of 4 lines]";
     assert_eq!(
         by_lines,
-        [format!("a\r\nb\n{marker}"), format!("{marker}\nc\nd"), format!("a\r\n{marker}\nd")]
+        [
+            format!("a\r\nb\n{marker}"),
+            format!("{marker}\nc\nd"),
+            format!("a\r\n{marker}\nd")
+        ]
     );
 
     let digits = "0123456789".repeat(10);
@@ -39,7 +53,10 @@ fn a_fixed_marker_counts_towards_a_byte_cap() {
     let text = truncate_with(&long, Limit::Bytes(4096), Keep::Head, "\n…[truncated]").text;
     assert_eq!(text.len(), 4096);
     assert!(text.ends_with("x\n…[truncated]"));
-    assert_eq!(truncate_with("abcdef", Limit::Chars(2), Keep::Head, "…").text, "ab…");
+    assert_eq!(
+        truncate_with("abcdef", Limit::Chars(2), Keep::Head, "…").text,
+        "ab…"
+    );
 }
 
 #[test]
@@ -48,7 +65,10 @@ fn tiny_caps_cut_between_characters_and_still_say_so() {
     for (cap, keep) in (0..=60).flat_map(|cap| KEEPS.map(|keep| (cap, keep))) {
         let result = truncate(&text, Limit::Bytes(cap), keep);
         assert!(result.truncated && result.text.len() <= cap);
-        assert!(cap < 3 || result.text.contains('…') || result.text.contains("[truncated: "), "{cap}");
+        assert!(
+            cap < 3 || result.text.contains('…') || result.text.contains("[truncated: "),
+            "{cap}"
+        );
     }
 }
 

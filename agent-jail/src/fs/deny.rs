@@ -56,10 +56,20 @@ impl DenyList {
     pub(super) fn rule_against(&self, name: &OsStr) -> Option<&str> {
         let name = name.as_bytes();
         let folded = fold(name);
-        let built_in = if folded.starts_with(b".") { &BUILT_IN[..] } else { &[] };
-        let mut rules = built_in.iter().copied().chain(self.patterns.iter().map(|rule| rule.0.as_str()));
+        let built_in = if folded.starts_with(b".") {
+            &BUILT_IN[..]
+        } else {
+            &[]
+        };
+        let mut rules = built_in
+            .iter()
+            .copied()
+            .chain(self.patterns.iter().map(|rule| rule.0.as_str()));
         let rule = rules.find(|rule| matches(&fold(rule.as_bytes()), &folded))?;
-        self.exempt.iter().all(|exempt| exempt.as_bytes() != name).then_some(rule)
+        self.exempt
+            .iter()
+            .all(|exempt| exempt.as_bytes() != name)
+            .then_some(rule)
     }
 }
 
@@ -79,7 +89,11 @@ impl TryFrom<String> for Pattern {
 
     fn try_from(text: String) -> Result<Self, PatternError> {
         let usable = !text.is_empty() && !text.contains(['/', '\0', '?', '[', '{']);
-        if usable { Ok(Self(text)) } else { Err(PatternError(text)) }
+        if usable {
+            Ok(Self(text))
+        } else {
+            Err(PatternError(text))
+        }
     }
 }
 
@@ -88,27 +102,42 @@ fn fold(name: &[u8]) -> Cow<'_, [u8]> {
     if name.is_ascii() {
         return Cow::Borrowed(name);
     }
-    let invisible =
-        |c: &char| matches!(*c as u32, 0x200C..=0x200F | 0x202A..=0x202E | 0x206A..=0x206F | 0xFEFF);
+    let invisible = |c: &char| matches!(*c as u32, 0x200C..=0x200F | 0x202A..=0x202E | 0x206A..=0x206F | 0xFEFF);
     let name = String::from_utf8_lossy(name);
-    let letters = name.chars().filter(|c| !invisible(c)).flat_map(char::to_uppercase);
-    Cow::Owned(letters.flat_map(char::to_lowercase).collect::<String>().into_bytes())
+    let letters = name
+        .chars()
+        .filter(|c| !invisible(c))
+        .flat_map(char::to_uppercase);
+    Cow::Owned(
+        letters
+            .flat_map(char::to_lowercase)
+            .collect::<String>()
+            .into_bytes(),
+    )
 }
 
 fn matches(pattern: &[u8], name: &[u8]) -> bool {
     let mut pieces = pattern.split(|&byte| byte == b'*');
     let head = pieces.next().unwrap_or_default();
-    let Some((_, mut rest)) =
-        name.split_at_checked(head.len()).filter(|(it, _)| it.eq_ignore_ascii_case(head))
+    let Some((_, mut rest)) = name
+        .split_at_checked(head.len())
+        .filter(|(it, _)| it.eq_ignore_ascii_case(head))
     else {
         return false;
     };
-    let Some(tail) = pieces.next_back() else { return rest.is_empty() };
+    let Some(tail) = pieces.next_back() else {
+        return rest.is_empty();
+    };
     for piece in pieces.filter(|piece| !piece.is_empty()) {
-        match rest.windows(piece.len()).position(|window| window.eq_ignore_ascii_case(piece)) {
+        match rest
+            .windows(piece.len())
+            .position(|window| window.eq_ignore_ascii_case(piece))
+        {
             Some(at) => rest = &rest[at + piece.len()..],
             None => return false,
         }
     }
-    rest.len().checked_sub(tail.len()).is_some_and(|at| rest[at..].eq_ignore_ascii_case(tail))
+    rest.len()
+        .checked_sub(tail.len())
+        .is_some_and(|at| rest[at..].eq_ignore_ascii_case(tail))
 }

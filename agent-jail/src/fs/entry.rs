@@ -35,7 +35,12 @@ pub struct Entry {
 impl Entry {
     pub(super) fn at(jail: Jail, place: Place, requested: &Path) -> Result<Self, JailError> {
         let kind = FileKind::of(&stat(&place).map_err(|cause| JailError::io(requested, cause))?);
-        Ok(Self { jail, place, kind, requested: Some(requested.into()) })
+        Ok(Self {
+            jail,
+            place,
+            kind,
+            requested: Some(requested.into()),
+        })
     }
 
     /// Its name from the root with links resolved, to show it or to tell it from others. Empty for the root.
@@ -55,27 +60,42 @@ impl Entry {
 
     /// Like [`std::fs::symlink_metadata`].
     pub fn metadata(&self) -> Result<Metadata, JailError> {
-        stat(&self.place).map(|stat| Metadata::of(&stat)).map_err(|cause| JailError::io(self.shown(), cause))
+        stat(&self.place)
+            .map(|stat| Metadata::of(&stat))
+            .map_err(|cause| JailError::io(self.shown(), cause))
     }
 
     /// Opens it for reading, if it is a regular file.
     pub fn open_file(&self) -> Result<File, JailError> {
         match self.kind {
             FileKind::File => open_file(&self.place, self.shown()),
-            _ if self.place.is_root() => Err(JailError::IsCwdDir { path: self.shown().into() }),
-            kind => Err(JailError::NotRegularFile { path: self.shown().into(), kind }),
+            _ if self.place.is_root() => Err(JailError::IsCwdDir {
+                path: self.shown().into(),
+            }),
+            kind => Err(JailError::NotRegularFile {
+                path: self.shown().into(),
+                kind,
+            }),
         }
     }
 
     /// Like [`std::fs::read_dir`], but sorted by name and without denied names.
     pub fn read_dir(&self) -> Result<Listing, JailError> {
-        self.list().map_err(|cause| JailError::io(self.shown(), cause))
+        self.list()
+            .map_err(|cause| JailError::io(self.shown(), cause))
     }
 
     fn list(&self) -> Result<Listing, Errno> {
-        let dir =
-            Arc::new(openat(self.place.parent()?, self.name(), READ | OFlags::DIRECTORY, Mode::empty())?);
-        let mut listing = Listing { entries: Vec::new(), denied: 0 };
+        let dir = Arc::new(openat(
+            self.place.parent()?,
+            self.name(),
+            READ | OFlags::DIRECTORY,
+            Mode::empty(),
+        )?);
+        let mut listing = Listing {
+            entries: Vec::new(),
+            denied: 0,
+        };
         for child in Dir::new(rustix::io::fcntl_dupfd_cloexec(&dir, 0)?)? {
             let child = child?;
             let name = OsStr::from_bytes(child.file_name().to_bytes());
@@ -86,14 +106,27 @@ impl Entry {
                 listing.denied += 1;
                 continue;
             }
-            let place = Place { dir: dir.clone(), missing: Vec::new(), path: self.path().join(name) };
+            let place = Place {
+                dir: dir.clone(),
+                missing: Vec::new(),
+                path: self.path().join(name),
+            };
             let kind = match child.file_type() {
-                FileType::Unknown => stat(&place).map_or(FileKind::Device, |stat| FileKind::of(&stat)),
+                FileType::Unknown => {
+                    stat(&place).map_or(FileKind::Device, |stat| FileKind::of(&stat))
+                }
                 known => FileKind::from_type(known),
             };
-            listing.entries.push(Self { jail: self.jail.clone(), place, kind, requested: None });
+            listing.entries.push(Self {
+                jail: self.jail.clone(),
+                place,
+                kind,
+                requested: None,
+            });
         }
-        listing.entries.sort_unstable_by(|a, b| a.path().as_os_str().cmp(b.path().as_os_str()));
+        listing
+            .entries
+            .sort_unstable_by(|a, b| a.path().as_os_str().cmp(b.path().as_os_str()));
         Ok(listing)
     }
 
@@ -171,12 +204,22 @@ pub struct Metadata {
 }
 
 impl Metadata {
-    #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between platforms")]
+    #[allow(
+        clippy::unnecessary_cast,
+        reason = "the fields' types differ between platforms"
+    )]
     fn of(stat: &Stat) -> Self {
         let (epoch, seconds) = (SystemTime::UNIX_EPOCH, stat.st_mtime as i64);
         let distance = Duration::from_secs(seconds.unsigned_abs());
-        let modified = if seconds < 0 { epoch.checked_sub(distance) } else { epoch.checked_add(distance) };
-        Self { size: stat.st_size as u64, modified: modified.unwrap_or(epoch) }
+        let modified = if seconds < 0 {
+            epoch.checked_sub(distance)
+        } else {
+            epoch.checked_add(distance)
+        };
+        Self {
+            size: stat.st_size as u64,
+            modified: modified.unwrap_or(epoch),
+        }
     }
 }
 
@@ -185,8 +228,13 @@ pub(super) fn stat(place: &Place) -> Result<Stat, Errno> {
 }
 
 pub(super) fn open_file(place: &Place, requested: &Path) -> Result<File, JailError> {
-    let file = place.parent().and_then(|dir| openat(dir, place.name(), READ, Mode::empty()));
-    regular_file(file.map_err(|cause| JailError::io(requested, cause))?, requested)
+    let file = place
+        .parent()
+        .and_then(|dir| openat(dir, place.name(), READ, Mode::empty()));
+    regular_file(
+        file.map_err(|cause| JailError::io(requested, cause))?,
+        requested,
+    )
 }
 
 /// The open handle is judged, since its name may have been given to something else meanwhile.
@@ -194,6 +242,9 @@ pub(super) fn open_file(place: &Place, requested: &Path) -> Result<File, JailErr
 pub(super) fn regular_file(file: OwnedFd, requested: &Path) -> Result<File, JailError> {
     match FileKind::of(&fstat(&file).map_err(|cause| JailError::io(requested, cause))?) {
         FileKind::File => Ok(file.into()),
-        kind => Err(JailError::NotRegularFile { path: requested.into(), kind }),
+        kind => Err(JailError::NotRegularFile {
+            path: requested.into(),
+            kind,
+        }),
     }
 }

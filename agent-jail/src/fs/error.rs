@@ -78,7 +78,10 @@ pub enum JailError {
 impl JailError {
     /// A failure of the system on `path`, such as one met while reading a file that the jail opened.
     pub fn io(path: impl Into<PathBuf>, cause: impl Into<io::Error>) -> Self {
-        Self::Io { path: path.into(), cause: cause.into() }
+        Self::Io {
+            path: path.into(),
+            cause: cause.into(),
+        }
     }
 
     /// A stable name for the cause: the variant's in snake case or, for [`Io`](Self::Io), one of

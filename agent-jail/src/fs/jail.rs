@@ -49,7 +49,9 @@ impl Jail {
                 openat2: true,
             })
         };
-        open().map(|root| Self(Arc::new(root))).map_err(|cause| JailError::io(dir, cause))
+        open()
+            .map(|root| Self(Arc::new(root)))
+            .map_err(|cause| JailError::io(dir, cause))
     }
 
     /// Replaces the deny list of this handle. Earlier clones keep theirs.
@@ -83,7 +85,11 @@ impl Jail {
     #[inline]
     pub fn open_file(&self, path: impl AsRef<Path>) -> Result<File, JailError> {
         let path = path.as_ref();
-        match self.0.open_directly(self.0.admit(path)?, READ).map(|file| regular_file(file, path)) {
+        match self
+            .0
+            .open_directly(self.0.admit(path)?, READ)
+            .map(|file| regular_file(file, path))
+        {
             Some(Ok(file)) => Ok(file),
             _ => self.entry(path)?.open_file(),
         }
@@ -101,7 +107,11 @@ impl Jail {
     }
 
     /// Like [`std::fs::write`], but atomic, and missing parents are created. See [`Slot::stage`].
-    pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> Result<Written, JailError> {
+    pub fn write(
+        &self,
+        path: impl AsRef<Path>,
+        content: impl AsRef<[u8]>,
+    ) -> Result<Written, JailError> {
         self.slot(path)?.stage(content.as_ref())?.commit()
     }
 
@@ -109,7 +119,9 @@ impl Jail {
     pub fn remove_dir(&self, path: impl AsRef<Path>) -> Result<(), JailError> {
         let path = path.as_ref();
         let place = self.0.resolve(path, Leaf::Keep)?;
-        let removed = place.parent().and_then(|dir| unlinkat(dir, place.name(), AtFlags::REMOVEDIR));
+        let removed = place
+            .parent()
+            .and_then(|dir| unlinkat(dir, place.name(), AtFlags::REMOVEDIR));
         removed.map_err(|cause| JailError::io(path, cause))
     }
 }

@@ -22,7 +22,9 @@ const MAX_LINKS: usize = 40;
 #[cfg(target_os = "linux")]
 const TRAVERSE: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 #[cfg(not(target_os = "linux"))]
-const TRAVERSE: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+const TRAVERSE: OFlags = OFlags::RDONLY
+    .union(OFlags::DIRECTORY)
+    .union(OFlags::CLOEXEC);
 
 /// What to do when the last component is a link.
 #[derive(Clone, Copy, PartialEq)]
@@ -53,7 +55,11 @@ impl Place {
 
     /// The folder that holds the name.
     pub fn parent(&self) -> Result<BorrowedFd<'_>, Errno> {
-        if self.missing.is_empty() { Ok(self.dir.as_fd()) } else { Err(Errno::NOENT) }
+        if self.missing.is_empty() {
+            Ok(self.dir.as_fd())
+        } else {
+            Err(Errno::NOENT)
+        }
     }
 }
 
@@ -76,7 +82,11 @@ impl Root {
             return Err(JailError::NulByte { path: path.into() });
         }
         let escape = || JailError::LexicalEscape { path: path.into() };
-        let relative = if path.is_absolute() { self.strip_root(path).ok_or_else(escape)? } else { path };
+        let relative = if path.is_absolute() {
+            self.strip_root(path).ok_or_else(escape)?
+        } else {
+            path
+        };
         let mut depth = 0usize;
         for name in names(relative) {
             if name == ".." {
@@ -96,42 +106,62 @@ impl Root {
     // Inlined because the first return after a system call is mispredicted, at each level.
     #[inline]
     pub fn open_directly(&self, relative: &Path, flags: OFlags) -> Option<OwnedFd> {
-        self.openat2.then(|| open_beneath(self.dir.as_fd(), relative, flags))?
+        self.openat2
+            .then(|| open_beneath(self.dir.as_fd(), relative, flags))?
     }
 
     pub fn resolve(&self, path: &Path, leaf: Leaf) -> Result<Place, JailError> {
         let relative = self.admit(path)?;
-        self.resolve_directly(relative, leaf).map_or_else(|| self.walk(path, relative, leaf), Ok)
+        self.resolve_directly(relative, leaf)
+            .map_or_else(|| self.walk(path, relative, leaf), Ok)
     }
 
     fn resolve_directly(&self, relative: &Path, leaf: Leaf) -> Option<Place> {
-        let path: PathBuf =
-            names(relative).map(|name| (name != "..").then_some(name)).collect::<Option<_>>()?;
+        let path: PathBuf = names(relative)
+            .map(|name| (name != "..").then_some(name))
+            .collect::<Option<_>>()?;
         let dir = Arc::new(self.open_directly(path.parent()?, TRAVERSE)?);
-        let place = Place { dir, missing: Vec::new(), path };
+        let place = Place {
+            dir,
+            missing: Vec::new(),
+            path,
+        };
         (leaf == Leaf::Keep || link_target(&place.dir, place.name()).is_none()).then_some(place)
     }
 
     /// `..` returns to a handle already held, and a link's text joins the names still to be walked.
     fn walk(&self, requested: &Path, relative: &Path, leaf: Leaf) -> Result<Place, JailError> {
-        let escape = || JailError::RealpathEscape { path: requested.into() };
+        let escape = || JailError::RealpathEscape {
+            path: requested.into(),
+        };
         let mut pending: Vec<OsString> = names(relative).rev().map(Into::into).collect();
         let mut dirs: Vec<Arc<OwnedFd>> = Vec::new();
         let mut path = PathBuf::new();
         let mut links = 0;
         let mut count_link = || {
             links += 1;
-            if links > MAX_LINKS { Err(over_limit(requested, MAX_LINKS, "links")) } else { Ok(()) }
+            if links > MAX_LINKS {
+                Err(over_limit(requested, MAX_LINKS, "links"))
+            } else {
+                Ok(())
+            }
         };
         while let Some(name) = pending.pop() {
             if name == ".." {
                 if dirs.pop().is_none() {
                     // A link may climb out of the root only to come straight back in by the root's name.
                     count_link()?;
-                    let mut outside = self.canonical.parent().unwrap_or(&self.canonical).to_owned();
+                    let mut outside = self
+                        .canonical
+                        .parent()
+                        .unwrap_or(&self.canonical)
+                        .to_owned();
                     outside.extend(pending.drain(..).rev());
-                    pending
-                        .extend(names(self.strip_root(&outside).ok_or_else(escape)?).rev().map(Into::into));
+                    pending.extend(
+                        names(self.strip_root(&outside).ok_or_else(escape)?)
+                            .rev()
+                            .map(Into::into),
+                    );
                 }
                 path.pop();
                 continue;
@@ -152,7 +182,11 @@ impl Root {
             }
             path.push(&name);
             if pending.is_empty() {
-                return Ok(Place { dir, missing: Vec::new(), path });
+                return Ok(Place {
+                    dir,
+                    missing: Vec::new(),
+                    path,
+                });
             }
             match enter(&dir, &name) {
                 Ok(_) if dirs.len() == MAX_DEPTH => return Err(too_deep(requested)),
@@ -161,7 +195,9 @@ impl Root {
                     if dirs.len() + pending.len() > MAX_DEPTH {
                         return Err(too_deep(requested));
                     }
-                    pending.iter().try_for_each(|name| self.allow(name, requested))?;
+                    pending
+                        .iter()
+                        .try_for_each(|name| self.allow(name, requested))?;
                     path.extend(pending.iter().rev());
                     let missing = [name].into_iter().chain(pending.drain(1..).rev()).collect();
                     return Ok(Place { dir, missing, path });
@@ -171,12 +207,19 @@ impl Root {
         }
         // The path ended on a folder already entered, which is named from its parent like anything else.
         dirs.pop();
-        Ok(Place { dir: dirs.pop().unwrap_or_else(|| self.dir.clone()), missing: Vec::new(), path })
+        Ok(Place {
+            dir: dirs.pop().unwrap_or_else(|| self.dir.clone()),
+            missing: Vec::new(),
+            path,
+        })
     }
 
     fn allow(&self, name: &OsStr, requested: &Path) -> Result<(), JailError> {
         match self.deny.rule_against(name) {
-            Some(rule) => Err(JailError::SensitivePath { path: requested.into(), rule: rule.into() }),
+            Some(rule) => Err(JailError::SensitivePath {
+                path: requested.into(),
+                rule: rule.into(),
+            }),
             None => Ok(()),
         }
     }
@@ -198,11 +241,18 @@ impl Root {
 
 /// Whether a path is relative ASCII with no NUL and no name that starts with a dot. Most are.
 fn is_plain(path: &[u8]) -> bool {
-    let [first @ 1..=127, rest @ ..] = path else { return false };
+    let [first @ 1..=127, rest @ ..] = path else {
+        return false;
+    };
     // With no early exit, this compiles to vector instructions.
-    let odd =
-        |(&before, &byte): (&u8, &u8)| (byte == 0) | !byte.is_ascii() | (before == b'/') & (byte == b'.');
-    !matches!(first, b'/' | b'.') && !path.iter().zip(rest).fold(false, |found, pair| found | odd(pair))
+    let odd = |(&before, &byte): (&u8, &u8)| {
+        (byte == 0) | !byte.is_ascii() | (before == b'/') & (byte == b'.')
+    };
+    !matches!(first, b'/' | b'.')
+        && !path
+            .iter()
+            .zip(rest)
+            .fold(false, |found, pair| found | odd(pair))
 }
 
 fn too_deep(path: &Path) -> JailError {
@@ -216,11 +266,15 @@ fn over_limit(path: &Path, limit: usize, unit: &str) -> JailError {
 
 fn names(path: &Path) -> impl DoubleEndedIterator<Item = &OsStr> {
     let pieces = path.as_os_str().as_bytes().split(|&byte| byte == b'/');
-    pieces.filter(|name| !matches!(name, [] | [b'.'])).map(OsStr::from_bytes)
+    pieces
+        .filter(|name| !matches!(name, [] | [b'.']))
+        .map(OsStr::from_bytes)
 }
 
 fn link_target(dir: &OwnedFd, name: &OsStr) -> Option<PathBuf> {
-    readlinkat(dir, name, Vec::new()).ok().map(|target| OsString::from_vec(target.into_bytes()).into())
+    readlinkat(dir, name, Vec::new())
+        .ok()
+        .map(|target| OsString::from_vec(target.into_bytes()).into())
 }
 
 /// Links are refused rather than confined, since the kernel would not apply the deny list to their text.
@@ -228,7 +282,14 @@ fn link_target(dir: &OwnedFd, name: &OsStr) -> Option<PathBuf> {
 #[inline]
 fn open_beneath(dir: BorrowedFd<'_>, path: &Path, flags: OFlags) -> Option<OwnedFd> {
     use rustix::fs::{ResolveFlags, openat2};
-    openat2(dir, path, flags, Mode::empty(), ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS).ok()
+    openat2(
+        dir,
+        path,
+        flags,
+        Mode::empty(),
+        ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS,
+    )
+    .ok()
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::fs::{
-    Access, AtFlags, Gid, Mode, OFlags, Stat, Uid, accessat, fchmod, fchown, mkdirat, openat, renameat,
-    unlinkat,
+    Access, AtFlags, Gid, Mode, OFlags, Stat, Uid, accessat, fchmod, fchown, mkdirat, openat,
+    renameat, unlinkat,
 };
 use rustix::io::Errno;
 
@@ -32,7 +32,10 @@ impl Slot {
         if place.is_root() {
             return Err(JailError::IsCwdDir { path });
         }
-        let spelled_as_folder = matches!(requested.as_os_str().as_bytes(), [.., b'/'] | [.., b'/', b'.']);
+        let spelled_as_folder = matches!(
+            requested.as_os_str().as_bytes(),
+            [.., b'/'] | [.., b'/', b'.']
+        );
         let kind = match stat(&place) {
             Ok(stat) => FileKind::of(&stat),
             Err(Errno::NOENT) if spelled_as_folder => FileKind::Directory,
@@ -40,9 +43,16 @@ impl Slot {
             Err(cause) => return Err(JailError::io(path, cause)),
         };
         match kind {
-            FileKind::File => Ok(Self { place, requested: path }),
+            FileKind::File => Ok(Self {
+                place,
+                requested: path,
+            }),
             FileKind::Symlink => {
-                let target = jail.0.resolve(requested, Leaf::Follow).ok().map(|place| place.path);
+                let target = jail
+                    .0
+                    .resolve(requested, Leaf::Follow)
+                    .ok()
+                    .map(|place| place.path);
                 Err(JailError::SymlinkLeaf { path, target })
             }
             kind => Err(JailError::NotRegularFile { path, kind }),
@@ -61,7 +71,10 @@ impl Slot {
 
     /// Like [`std::fs::remove_file`].
     pub fn remove(&self) -> Result<(), JailError> {
-        let removed = self.place.parent().and_then(|dir| unlinkat(dir, self.place.name(), AtFlags::empty()));
+        let removed = self
+            .place
+            .parent()
+            .and_then(|dir| unlinkat(dir, self.place.name(), AtFlags::empty()));
         removed.map_err(|cause| JailError::io(&self.requested, cause))
     }
 
@@ -79,7 +92,9 @@ impl Slot {
             new_dirs: Vec::new(),
             other_links: 0,
         };
-        staged.prepare(content).map_err(|cause| JailError::io(&self.requested, cause))?;
+        staged
+            .prepare(content)
+            .map_err(|cause| JailError::io(&self.requested, cause))?;
         Ok(staged)
     }
 }
@@ -99,11 +114,19 @@ impl Staged {
     /// Renames the content into place: a reader sees all of the old file or all of the new one.
     pub fn commit(mut self) -> Result<Written, JailError> {
         if let Some(temporary) = &self.temporary {
-            renameat(&self.place.dir, temporary, &self.place.dir, self.place.name())
-                .map_err(|cause| JailError::io(&self.requested, cause))?;
+            renameat(
+                &self.place.dir,
+                temporary,
+                &self.place.dir,
+                self.place.name(),
+            )
+            .map_err(|cause| JailError::io(&self.requested, cause))?;
         }
         self.temporary = None;
-        Ok(Written { new_dirs: std::mem::take(&mut self.new_dirs).len(), other_links: self.other_links })
+        Ok(Written {
+            new_dirs: std::mem::take(&mut self.new_dirs).len(),
+            other_links: self.other_links,
+        })
     }
 
     fn prepare(&mut self, content: &[u8]) -> io::Result<()> {
@@ -140,15 +163,28 @@ impl Staged {
 
     /// A rename needs no right to the file, so it would override the owner's wish unnoticed.
     fn is_read_only(&self, old: &Stat) -> bool {
-        let access = || accessat(&self.place.dir, self.place.name(), Access::WRITE_OK, AtFlags::EACCESS);
+        let access = || {
+            accessat(
+                &self.place.dir,
+                self.place.name(),
+                Access::WRITE_OK,
+                AtFlags::EACCESS,
+            )
+        };
         old.st_mode & 0o222 == 0 || access() == Err(Errno::ACCESS)
     }
 
-    #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between platforms")]
+    #[allow(
+        clippy::unnecessary_cast,
+        reason = "the fields' types differ between platforms"
+    )]
     fn inherit(&mut self, file: &File, old: &Stat) -> Result<(), Errno> {
         self.other_links = (old.st_nlink as u64).saturating_sub(1);
         // Only a privileged process can give a file away, but any member of the group can keep that.
-        let (owner, group) = (Some(Uid::from_raw(old.st_uid)), Some(Gid::from_raw(old.st_gid)));
+        let (owner, group) = (
+            Some(Uid::from_raw(old.st_uid)),
+            Some(Gid::from_raw(old.st_gid)),
+        );
         _ = fchown(file, owner, group).or_else(|_| fchown(file, None, group));
         fchmod(file, Mode::from_raw_mode(old.st_mode & 0o777))
     }

@@ -83,7 +83,10 @@ pub(super) fn destinations(address: IpAddr) -> impl Iterator<Item = IpAddr> {
 }
 
 pub(super) fn special_range(address: IpAddr) -> Option<SpecialRange> {
-    SPECIAL.iter().find(|range| range.net.contains(&address)).copied()
+    SPECIAL
+        .iter()
+        .find(|range| range.net.contains(&address))
+        .copied()
 }
 
 /// Whether `address` is on this machine or its private networks, and is no cloud's metadata service.
@@ -91,7 +94,11 @@ pub(super) fn is_private(address: IpAddr, kind: AddressKind) -> bool {
     const METADATA: [SpecialRange; 3] = [
         v4([100, 100, 100, 200], 32, Cgnat),          // Alibaba
         v6(starting(0xfd00, 0xec2), 32, UniqueLocal), // AWS, which serves credentials at more than one address
-        v6(Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254), 128, UniqueLocal), // Google
+        v6(
+            Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254),
+            128,
+            UniqueLocal,
+        ), // Google
     ];
     matches!(kind, Loopback | Private | Cgnat | UniqueLocal)
         && !METADATA.iter().any(|range| range.net.contains(&address))
@@ -132,11 +139,17 @@ const SPECIAL: &[SpecialRange] = &[
 ];
 
 const fn v4([a, b, c, d]: [u8; 4], prefix: u8, kind: AddressKind) -> SpecialRange {
-    SpecialRange { net: IpNet::V4(Ipv4Net::new_assert(Ipv4Addr::new(a, b, c, d), prefix)), kind }
+    SpecialRange {
+        net: IpNet::V4(Ipv4Net::new_assert(Ipv4Addr::new(a, b, c, d), prefix)),
+        kind,
+    }
 }
 
 const fn v6(first: Ipv6Addr, prefix: u8, kind: AddressKind) -> SpecialRange {
-    SpecialRange { net: IpNet::V6(Ipv6Net::new_assert(first, prefix)), kind }
+    SpecialRange {
+        net: IpNet::V6(Ipv6Net::new_assert(first, prefix)),
+        kind,
+    }
 }
 
 const fn starting(a: u16, b: u16) -> Ipv6Addr {

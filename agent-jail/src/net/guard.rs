@@ -21,19 +21,28 @@ pub struct NetGuard {
 impl NetGuard {
     /// Applies `policy` to the answers of [`DnsResolver::system`].
     pub fn new(policy: NetPolicy) -> Self {
-        Self { policy: Arc::new(policy), resolver: Arc::new(DnsResolver::system()) }
+        Self {
+            policy: Arc::new(policy),
+            resolver: Arc::new(DnsResolver::system()),
+        }
     }
 
     /// Replaces the resolver.
     #[must_use]
     pub fn with_resolver(self, resolver: impl Resolver + 'static) -> Self {
-        Self { resolver: Arc::new(resolver), ..self }
+        Self {
+            resolver: Arc::new(resolver),
+            ..self
+        }
     }
 
     /// Replaces the policy, and keeps the resolver.
     #[must_use]
     pub fn with_policy(self, policy: NetPolicy) -> Self {
-        Self { policy: Arc::new(policy), ..self }
+        Self {
+            policy: Arc::new(policy),
+            ..self
+        }
     }
 
     /// The rules in force.
@@ -45,10 +54,20 @@ impl NetGuard {
     pub async fn resolve(&self, host: &str) -> Result<Vec<IpAddr>, ResolveError> {
         let addresses = match Host::parse(host).ok_or(Blocked::InvalidHost)? {
             Host::Address(address) => vec![address],
-            Host::Name(name) => self.resolver.lookup(&name).await.map_err(ResolveError::Lookup)?,
+            Host::Name(name) => self
+                .resolver
+                .lookup(&name)
+                .await
+                .map_err(ResolveError::Lookup)?,
         };
-        addresses.iter().try_for_each(|&address| self.policy.check_address(address))?;
-        if addresses.is_empty() { Err(ResolveError::NotFound) } else { Ok(addresses) }
+        addresses
+            .iter()
+            .try_for_each(|&address| self.policy.check_address(address))?;
+        if addresses.is_empty() {
+            Err(ResolveError::NotFound)
+        } else {
+            Ok(addresses)
+        }
     }
 }
 
@@ -66,7 +85,9 @@ impl From<NetPolicy> for NetGuard {
 
 impl fmt::Debug for NetGuard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("NetGuard").field("policy", &self.policy).finish_non_exhaustive()
+        f.debug_struct("NetGuard")
+            .field("policy", &self.policy)
+            .finish_non_exhaustive()
     }
 }
 

@@ -19,8 +19,14 @@ pub(super) enum Host {
 impl Host {
     /// Reads a host as browsers do (`127.1`, `0x7f.1`, IDNA), and also IPv6 with a zone or no brackets.
     pub(super) fn parse(text: &str) -> Option<Self> {
-        let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
-        if let Ok(address) = bare.split_once('%').map_or(bare, |(address, _zone)| address).parse::<Ipv6Addr>()
+        let bare = text
+            .strip_prefix('[')
+            .and_then(|rest| rest.strip_suffix(']'))
+            .unwrap_or(text);
+        if let Ok(address) = bare
+            .split_once('%')
+            .map_or(bare, |(address, _zone)| address)
+            .parse::<Ipv6Addr>()
         {
             return Some(Self::Address(address.to_canonical()));
         }
@@ -31,7 +37,9 @@ impl Host {
                 let name = name.strip_suffix('.').unwrap_or(&name);
                 let is_label = |label: &str| {
                     !label.is_empty()
-                        && label.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
+                        && label
+                            .bytes()
+                            .all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
                 };
                 (name.len() <= MAX_NAME_BYTES && name.split('.').all(is_label))
                     .then(|| Self::Name(name.into()))
@@ -91,8 +99,13 @@ impl HostPattern {
     }
 
     fn is_above(&self, host: &Host) -> bool {
-        let (Host::Name(parent), Host::Name(name)) = (&self.host, host) else { return false };
-        self.subdomains && name.strip_suffix(parent).is_some_and(|labels| labels.ends_with('.'))
+        let (Host::Name(parent), Host::Name(name)) = (&self.host, host) else {
+            return false;
+        };
+        self.subdomains
+            && name
+                .strip_suffix(parent)
+                .is_some_and(|labels| labels.ends_with('.'))
     }
 }
 
@@ -105,14 +118,23 @@ impl FromStr for HostPattern {
         let parent = host.strip_prefix("*.");
         match Host::parse(parent.unwrap_or(host)).ok_or_else(invalid)? {
             Host::Address(_) if parent.is_some() => Err(invalid()),
-            host => Ok(Self { host, subdomains: parent.is_some(), port }),
+            host => Ok(Self {
+                host,
+                subdomains: parent.is_some(),
+                port,
+            }),
         }
     }
 }
 
 impl fmt::Display for HostPattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", if self.subdomains { "*." } else { "" }, self.host)?;
+        write!(
+            f,
+            "{}{}",
+            if self.subdomains { "*." } else { "" },
+            self.host
+        )?;
         self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
     }
 }

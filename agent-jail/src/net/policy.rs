@@ -86,13 +86,17 @@ impl NetPolicy {
     /// Judges an address, and any IPv4 address that it carries.
     pub fn check_address(&self, address: IpAddr) -> Result<(), Blocked> {
         let range = self.added_range(address).or_else(|| {
-            destinations(address).find_map(|to| self.added_range(to).or_else(|| self.built_in_range(to)))
+            destinations(address)
+                .find_map(|to| self.added_range(to).or_else(|| self.built_in_range(to)))
         });
         range.map_or(Ok(()), |range| Err(Blocked::Address { address, range }))
     }
 
     fn added_range(&self, address: IpAddr) -> Option<SpecialRange> {
-        let net = *self.blocked_ranges.iter().find(|net| net.contains(&address))?;
+        let net = *self
+            .blocked_ranges
+            .iter()
+            .find(|net| net.contains(&address))?;
         Some(SpecialRange {
             net,
             kind: special_range(address).map_or(AddressKind::Reserved, |range| range.kind),

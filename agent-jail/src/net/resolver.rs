@@ -35,12 +35,18 @@ pub struct DnsResolver {
 impl DnsResolver {
     /// Asks the servers that the system is configured with.
     pub fn system() -> Self {
-        Self { server: None, client: OnceCell::new() }
+        Self {
+            server: None,
+            client: OnceCell::new(),
+        }
     }
 
     /// Asks only `server`.
     pub fn with_server(server: SocketAddr) -> Self {
-        Self { server: Some(server), client: OnceCell::new() }
+        Self {
+            server: Some(server),
+            client: OnceCell::new(),
+        }
     }
 }
 
@@ -50,9 +56,17 @@ impl Resolver for DnsResolver {
         let server = self.server;
         let configure = || async move {
             let client = tokio::task::spawn_blocking(move || client(server)).await?;
-            client.map_err(|error| io::Error::other(format!("cannot read the DNS configuration: {error}")))
+            client.map_err(|error| {
+                io::Error::other(format!("cannot read the DNS configuration: {error}"))
+            })
         };
-        match self.client.get_or_try_init(configure).await?.lookup_ip(name).await {
+        match self
+            .client
+            .get_or_try_init(configure)
+            .await?
+            .lookup_ip(name)
+            .await
+        {
             Ok(answer) => Ok(answer.iter().collect()),
             Err(error) if error.is_no_records_found() => Ok(Vec::new()),
             Err(error) => Err(io::Error::other(error)),
@@ -65,7 +79,10 @@ fn client(server: Option<SocketAddr>) -> Result<TokioResolver, NetError> {
         None => TokioResolver::builder_tokio()?,
         Some(server) => {
             let mut config = NameServerConfig::udp_and_tcp(server.ip());
-            config.connections.iter_mut().for_each(|connection| connection.port = server.port());
+            config
+                .connections
+                .iter_mut()
+                .for_each(|connection| connection.port = server.port());
             TokioResolver::builder_with_config(
                 ResolverConfig::from_name_servers(vec![config]),
                 Default::default(),

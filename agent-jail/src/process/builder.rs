@@ -37,7 +37,10 @@ impl SandboxBuilder {
             jail: jail.clone(),
             spec: SandboxSpec::default(),
             accepted: BTreeSet::new(),
-            ceiling: Ceiling { namespaces: true, landlock_abi: u32::MAX },
+            ceiling: Ceiling {
+                namespaces: true,
+                landlock_abi: u32::MAX,
+            },
             toolchains_from_env: false,
             egress: Egress::default(),
         }
@@ -72,9 +75,16 @@ impl SandboxBuilder {
     /// [`Signals`](Guarantee::Signals) and [`Cleanup`](Guarantee::Cleanup).
     pub fn accept_baseline(self) -> Self {
         use Guarantee::*;
-        [DeniedPaths, ReadOnlyPaths, Metadata, HostProcesses, Signals, Cleanup]
-            .into_iter()
-            .fold(self, Self::accept)
+        [
+            DeniedPaths,
+            ReadOnlyPaths,
+            Metadata,
+            HostProcesses,
+            Signals,
+            Cleanup,
+        ]
+        .into_iter()
+        .fold(self, Self::accept)
     }
 
     /// Uses no namespaces even where they work, which gives [`Tier::Baseline`](super::Tier::Baseline).
@@ -111,8 +121,11 @@ impl SandboxBuilder {
         let kernel = Kernel::probe(&layout, &self.spec, self.ceiling)?;
         self.check_allowlist(kernel.why_no_namespaces())?;
         let report = kernel.report(&layout);
-        let gaps: Vec<_> =
-            report.gaps().filter(|gap| !self.accepted.contains(&gap.guarantee)).cloned().collect();
+        let gaps: Vec<_> = report
+            .gaps()
+            .filter(|gap| !self.accepted.contains(&gap.guarantee))
+            .cloned()
+            .collect();
         if !gaps.is_empty() {
             return Err(SandboxError::Unenforced(gaps));
         }
@@ -133,8 +146,11 @@ impl SandboxBuilder {
     fn prepare(&mut self) -> Result<(Layout, Toolchains), SandboxError> {
         self.spec.validate()?;
         let mut layout = Layout::resolve(self.jail.clone(), &self.spec)?;
-        let mut toolchains =
-            if self.toolchains_from_env { Toolchains::from_env() } else { Toolchains::default() };
+        let mut toolchains = if self.toolchains_from_env {
+            Toolchains::from_env()
+        } else {
+            Toolchains::default()
+        };
         toolchains
             .install(&mut layout, &mut self.spec)
             .map_err(SandboxError::os("link cargo's downloads"))?;
@@ -143,7 +159,9 @@ impl SandboxBuilder {
 
     fn check_allowlist(&self, obstacle: Option<&str>) -> Result<(), SandboxError> {
         let obstacle = obstacle.filter(|_| !self.spec.network().hosts().is_empty());
-        obstacle.map_or(Ok(()), |why| Err(SandboxError::AllowlistUnenforceable(why.to_owned())))
+        obstacle.map_or(Ok(()), |why| {
+            Err(SandboxError::AllowlistUnenforceable(why.to_owned()))
+        })
     }
 
     fn finish(
@@ -155,7 +173,13 @@ impl SandboxBuilder {
     ) -> Sandbox {
         tracing::debug!(tier = ?report.tier(), gaps = report.gaps().count(), "sandbox built");
         let search_path = environment::search_path(&toolchains);
-        let env = environment::for_commands(&layout, &self.spec, report.tier(), &search_path, toolchains.env);
+        let env = environment::for_commands(
+            &layout,
+            &self.spec,
+            report.tier(),
+            &search_path,
+            toolchains.env,
+        );
         Sandbox(Arc::new(Shared {
             layout,
             spec: self.spec,

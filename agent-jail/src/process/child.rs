@@ -78,7 +78,12 @@ impl Child {
         exit: oneshot::Receiver<io::Result<Exit>>,
         route: Option<Route>,
     ) -> Self {
-        Self { pipes, stop: Some(stop), exit: Ending::Awaited(exit), route }
+        Self {
+            pipes,
+            stop: Some(stop),
+            exit: Ending::Awaited(exit),
+            route,
+        }
     }
 
     /// Takes the input, if [`Command::piped_stdin`](super::Command::piped_stdin) asked for one.
@@ -135,10 +140,15 @@ impl Child {
         loop {
             match &mut self.exit {
                 Ending::Awaited(exit) => {
-                    self.exit = Ending::Known(exit.await.unwrap_or_else(|gone| Err(io::Error::other(gone))));
+                    self.exit = Ending::Known(
+                        exit.await
+                            .unwrap_or_else(|gone| Err(io::Error::other(gone))),
+                    );
                 }
                 Ending::Known(Ok(exit)) => return Ok(*exit),
-                Ending::Known(Err(error)) => return Err(io::Error::new(error.kind(), error.to_string())),
+                Ending::Known(Err(error)) => {
+                    return Err(io::Error::new(error.kind(), error.to_string()));
+                }
             }
         }
     }
@@ -163,8 +173,14 @@ struct Output {
 
 impl Output {
     fn new(stream: Stream, pipe: Option<PipeReader>) -> io::Result<Self> {
-        let pipe = pipe.map(|pipe| Receiver::from_owned_fd(pipe.into())).transpose()?;
-        Ok(Self { stream, pipe, chunk: Vec::with_capacity(CHUNK) })
+        let pipe = pipe
+            .map(|pipe| Receiver::from_owned_fd(pipe.into()))
+            .transpose()?;
+        Ok(Self {
+            stream,
+            pipe,
+            chunk: Vec::with_capacity(CHUNK),
+        })
     }
 
     async fn read(&mut self) -> io::Result<()> {
@@ -188,7 +204,8 @@ impl Output {
         let Some(pipe) = self.pipe.take() else { return };
         let mut drained = 0;
         while drained < MAX_DRAIN
-            && let Ok(length @ 1..) = rustix::io::read(&pipe, rustix::buffer::spare_capacity(&mut self.chunk))
+            && let Ok(length @ 1..) =
+                rustix::io::read(&pipe, rustix::buffer::spare_capacity(&mut self.chunk))
         {
             drained += length;
             self.deliver(on_output);

@@ -39,7 +39,8 @@ impl Command {
 
     /// Adds several arguments.
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self.args
+            .extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
         self
     }
 
@@ -63,8 +64,14 @@ impl Command {
 
     pub(super) fn validate(&self) -> Result<(), SandboxError> {
         if let Some(index) = self.args.iter().position(|arg| arg.as_bytes().contains(&0)) {
-            return Err(SandboxError::Invalid(format!("argument {} contains a NUL byte", index + 1)));
+            return Err(SandboxError::Invalid(format!(
+                "argument {} contains a NUL byte",
+                index + 1
+            )));
         }
-        self.env.0.iter().try_for_each(|(name, value)| check_variable(name, value))
+        self.env
+            .0
+            .iter()
+            .try_for_each(|(name, value)| check_variable(name, value))
     }
 }

@@ -46,12 +46,17 @@ impl Egress {
 
 impl Route {
     pub fn refusals(&self) -> Vec<Refusal> {
-        self.refusals.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.refusals
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 }
 
 impl fmt::Debug for Egress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Egress").field("guard", &self.guard).finish_non_exhaustive()
+        f.debug_struct("Egress")
+            .field("guard", &self.guard)
+            .finish_non_exhaustive()
     }
 }

@@ -10,8 +10,14 @@ use super::layout::Layout;
 use super::toolchains::Toolchains;
 use super::{SandboxError, SandboxSpec, Tier};
 
-const SYSTEM_PATH: [&str; 6] =
-    ["/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin"];
+const SYSTEM_PATH: [&str; 6] = [
+    "/usr/local/bin",
+    "/usr/bin",
+    "/bin",
+    "/usr/local/sbin",
+    "/usr/sbin",
+    "/sbin",
+];
 /// Nobody is there to answer a prompt, close an editor or page on.
 const UNATTENDED: [(&str, &str); 8] = [
     ("LANG", "C.UTF-8"),
@@ -34,7 +40,8 @@ impl Environment {
     }
 
     fn inherit_from_env<'a>(&mut self, names: impl Iterator<Item = &'a str>) {
-        self.0.extend(names.filter_map(|name| Some((name.into(), env::var_os(name)?))));
+        self.0
+            .extend(names.filter_map(|name| Some((name.into(), env::var_os(name)?))));
     }
 }
 
@@ -58,7 +65,12 @@ pub(super) fn check_variable(name: &OsStr, value: &OsStr) -> Result<(), SandboxE
 
 /// Where programs are looked for. The host's own `PATH` plays no part.
 pub(super) fn search_path(toolchains: &Toolchains) -> Vec<PathBuf> {
-    toolchains.search_path.iter().cloned().chain(SYSTEM_PATH.map(PathBuf::from)).collect()
+    toolchains
+        .search_path
+        .iter()
+        .cloned()
+        .chain(SYSTEM_PATH.map(PathBuf::from))
+        .collect()
 }
 
 pub(super) fn for_commands(
@@ -68,19 +80,27 @@ pub(super) fn for_commands(
     search_path: &[PathBuf],
     mut env: Environment,
 ) -> Environment {
-    let folders: Vec<_> = search_path.iter().map(|folder| folder.as_os_str()).collect();
+    let folders: Vec<_> = search_path
+        .iter()
+        .map(|folder| folder.as_os_str())
+        .collect();
     env.set("PATH", folders.join(OsStr::new(":")));
     env.set("HOME", layout.home(tier));
     env.set("TMPDIR", layout.tmp(tier));
     // Zsh keeps here-documents here, whatever `TMPDIR` says.
     env.set("TMPPREFIX", layout.tmp(tier).join("zsh"));
-    UNATTENDED.into_iter().for_each(|(name, value)| env.set(name, value));
+    UNATTENDED
+        .into_iter()
+        .for_each(|(name, value)| env.set(name, value));
     env.inherit_from_env(spec.inherited_env());
     if !spec.network().hosts().is_empty() {
         let proxy = format!("http://127.0.0.1:{PROXY_PORT}");
         // Loopback is the command's own, where it may run a test server.
-        let routes =
-            [("http_proxy", &*proxy), ("https_proxy", &proxy), ("no_proxy", "localhost,127.0.0.1,::1")];
+        let routes = [
+            ("http_proxy", &*proxy),
+            ("https_proxy", &proxy),
+            ("no_proxy", "localhost,127.0.0.1,::1"),
+        ];
         for (name, value) in routes {
             env.set(name, value);
             env.set(name.to_uppercase(), value);

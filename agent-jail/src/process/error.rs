@@ -23,7 +23,9 @@ pub enum SandboxError {
     )]
     Unenforced(Vec<Finding>),
     /// The spec has an allowlist and there is no network namespace to enforce it. This cannot be accepted.
-    #[error("a network allowlist cannot be enforced: {0}. Remove the cause, or set the network to none")]
+    #[error(
+        "a network allowlist cannot be enforced: {0}. Remove the cause, or set the network to none"
+    )]
     AllowlistUnenforceable(String),
     /// A path cannot be used as asked.
     #[error("cannot use {} in the sandbox: {reason}", path.display())]
@@ -53,11 +55,17 @@ pub enum SandboxError {
 
 impl SandboxError {
     pub(super) fn path(path: &Path, reason: impl ToString) -> Self {
-        Self::Path { path: path.to_owned(), reason: reason.to_string() }
+        Self::Path {
+            path: path.to_owned(),
+            reason: reason.to_string(),
+        }
     }
 
     /// Makes the argument of a `map_err`.
     pub(super) fn os<E: Into<io::Error>>(step: &str) -> impl FnOnce(E) -> Self {
-        move |cause| Self::Os { step: step.to_owned(), cause: cause.into() }
+        move |cause| Self::Os {
+            step: step.to_owned(),
+            cause: cause.into(),
+        }
     }
 }

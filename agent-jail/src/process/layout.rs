@@ -28,43 +28,74 @@ pub(super) struct Layout {
 
 impl Layout {
     pub fn resolve(jail: Jail, spec: &SandboxSpec) -> Result<Self, SandboxError> {
-        let workspace = jail.root().canonicalize().map_err(|error| SandboxError::path(jail.root(), error))?;
-        let resolved =
-            |path: &Path| workspace.join(path).canonicalize().into_iter().chain([workspace.join(path)]);
+        let workspace = jail
+            .root()
+            .canonicalize()
+            .map_err(|error| SandboxError::path(jail.root(), error))?;
+        let resolved = |path: &Path| {
+            workspace
+                .join(path)
+                .canonicalize()
+                .into_iter()
+                .chain([workspace.join(path)])
+        };
         let mut layout = Self {
             read_only: spec.read_only_paths().flat_map(resolved).collect(),
             masked: spec.masked_paths().flat_map(resolved).collect(),
-            scratch: Scratch::create().map_err(SandboxError::os("create the sandbox's private folders"))?,
+            scratch: Scratch::create()
+                .map_err(SandboxError::os("create the sandbox's private folders"))?,
             readable: BTreeSet::new(),
             writable: BTreeSet::new(),
             aliases: Vec::new(),
             workspace: workspace.clone(),
             jail,
         };
-        if let Some(mask) = layout.masked.iter().find(|mask| workspace.starts_with(mask)) {
-            return Err(SandboxError::path(mask, "masking it would hide the whole workspace"));
+        if let Some(mask) = layout
+            .masked
+            .iter()
+            .find(|mask| workspace.starts_with(mask))
+        {
+            return Err(SandboxError::path(
+                mask,
+                "masking it would hide the whole workspace",
+            ));
         }
         let writes = spec.workspace_mode() == WorkspaceMode::Write;
         let root = layout.grant(&workspace)?;
-        if writes { &mut layout.writable } else { &mut layout.readable }.insert(root);
+        if writes {
+            &mut layout.writable
+        } else {
+            &mut layout.readable
+        }
+        .insert(root);
         for path in spec.write_grants() {
             let real = layout.grant(path)?;
-            if !writes && workspace.parent().is_some_and(|parent| parent.starts_with(&real)) {
-                return Err(SandboxError::path(path, "it holds the read-only workspace; grant less"));
+            if !writes
+                && workspace
+                    .parent()
+                    .is_some_and(|parent| parent.starts_with(&real))
+            {
+                return Err(SandboxError::path(
+                    path,
+                    "it holds the read-only workspace; grant less",
+                ));
             }
             layout.writable.insert(real);
         }
         for path in spec.read_grants() {
             let real = layout.grant(path)?;
             if layout.is_writable(&real) {
-                let advice = "it is inside a writable folder; list it as a read-only path to protect it";
+                let advice =
+                    "it is inside a writable folder; list it as a read-only path to protect it";
                 return Err(SandboxError::path(path, advice));
             }
             layout.readable.insert(real);
         }
         for folder in git::folders(&workspace) {
             if writes && spec.git_commits() {
-                layout.read_only.extend(git::CONTROLS.map(|name| folder.join(name)));
+                layout
+                    .read_only
+                    .extend(git::CONTROLS.map(|name| folder.join(name)));
                 layout.writable.insert(folder);
             } else if layout.is_writable(&folder) {
                 layout.read_only.insert(folder);
@@ -77,16 +108,32 @@ impl Layout {
 
     fn grant(&mut self, path: &Path) -> Result<PathBuf, SandboxError> {
         let named = self.workspace.join(path);
-        let real = named.canonicalize().map_err(|error| SandboxError::path(path, error))?;
+        let real = named
+            .canonicalize()
+            .map_err(|error| SandboxError::path(path, error))?;
         if real.parent().is_none() {
-            return Err(SandboxError::path(path, "it is the whole file system; name the folders needed"));
+            return Err(SandboxError::path(
+                path,
+                "it is the whole file system; name the folders needed",
+            ));
         }
         if real.starts_with("/proc") {
-            return Err(SandboxError::path(path, "commands always get a /proc, which no grant can change"));
+            return Err(SandboxError::path(
+                path,
+                "commands always get a /proc, which no grant can change",
+            ));
         }
-        let mut agents = named.ancestors().filter(|step| step.is_symlink()).filter_map(Path::parent);
-        if agents.any(|folder| folder.canonicalize().is_ok_and(|folder| self.is_agents(&folder))) {
-            let advice = "it passes through a link that the agent could have made; name the real path";
+        let mut agents = named
+            .ancestors()
+            .filter(|step| step.is_symlink())
+            .filter_map(Path::parent);
+        if agents.any(|folder| {
+            folder
+                .canonicalize()
+                .is_ok_and(|folder| self.is_agents(&folder))
+        }) {
+            let advice =
+                "it passes through a link that the agent could have made; name the real path";
             return Err(SandboxError::path(path, advice));
         }
         if named != real && !named.components().any(|part| part.as_os_str() == "..") {
@@ -116,7 +163,11 @@ impl Layout {
 
     /// The home folder, as commands see it.
     pub fn home(&self, tier: Tier) -> PathBuf {
-        if tier == Tier::Namespaces { Path::new(PRIVATE).join("home") } else { self.scratch.home.clone() }
+        if tier == Tier::Namespaces {
+            Path::new(PRIVATE).join("home")
+        } else {
+            self.scratch.home.clone()
+        }
     }
 
     /// The temporary folder, as commands see it.
@@ -133,11 +184,21 @@ impl Layout {
 
     /// Commands get the workspace by its path, which must still lead to the jail's folder.
     pub fn check_workspace(&self) -> Result<(), SandboxError> {
-        let held = std::os::fd::AsFd::as_fd(&self.jail).try_clone_to_owned().map(std::fs::File::from);
-        match (held.and_then(|held| held.metadata()), self.workspace.metadata()) {
-            (Ok(held), Ok(named)) if (held.dev(), held.ino()) == (named.dev(), named.ino()) => Ok(()),
+        let held = std::os::fd::AsFd::as_fd(&self.jail)
+            .try_clone_to_owned()
+            .map(std::fs::File::from);
+        match (
+            held.and_then(|held| held.metadata()),
+            self.workspace.metadata(),
+        ) {
+            (Ok(held), Ok(named)) if (held.dev(), held.ino()) == (named.dev(), named.ino()) => {
+                Ok(())
+            }
             (Err(error), _) => Err(SandboxError::os("examine the workspace")(error)),
-            _ => Err(SandboxError::path(&self.workspace, "it was moved or replaced; open a new jail")),
+            _ => Err(SandboxError::path(
+                &self.workspace,
+                "it was moved or replaced; open a new jail",
+            )),
         }
     }
 }

@@ -21,7 +21,10 @@
 //! # Ok(()) }
 //! ```
 #![cfg_attr(
-    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    not(all(
+        target_os = "linux",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    )),
     allow(dead_code, reason = "much of the set-up serves only the Linux kernel")
 )]
 
@@ -33,7 +36,10 @@ mod environment;
 mod error;
 mod git;
 #[cfg_attr(
-    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    not(all(
+        target_os = "linux",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    )),
     path = "unsupported.rs"
 )]
 mod kernel;

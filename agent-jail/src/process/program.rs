@@ -9,7 +9,15 @@ use rustix::process::{getegid, geteuid};
 use serde::{Deserialize, Serialize};
 
 /// Where a system keeps the software that it installs.
-const SYSTEM_PREFIXES: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib64", "/opt", "/nix/store"];
+const SYSTEM_PREFIXES: [&str; 7] = [
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib64",
+    "/opt",
+    "/nix/store",
+];
 /// The kernel's own limit on links in one path.
 const MAX_LINKS: usize = 40;
 
@@ -65,13 +73,20 @@ impl Program {
     /// may be able to write to it. Sticky folders such as `/tmp` are tolerated.
     pub fn at(path: impl Into<PathBuf>, trust: Trust) -> Result<Self, ProgramError> {
         let path = path.into();
-        let not_found = |reason: String| ProgramError::NotFound { program: path.clone(), reason };
-        let untrusted = |reason: String| ProgramError::Untrusted { program: path.clone(), reason };
+        let not_found = |reason: String| ProgramError::NotFound {
+            program: path.clone(),
+            reason,
+        };
+        let untrusted = |reason: String| ProgramError::Untrusted {
+            program: path.clone(),
+            reason,
+        };
         if !path.is_absolute() {
             return Err(not_found("its path must be absolute".into()));
         }
         let mut route = Vec::new();
-        let real_path = follow(PathBuf::new(), &path, &mut route).map_err(|e| not_found(e.to_string()))?;
+        let real_path =
+            follow(PathBuf::new(), &path, &mut route).map_err(|e| not_found(e.to_string()))?;
         if !is_executable(&real_path) {
             return Err(not_found("it is not an executable file".into()));
         }
@@ -80,12 +95,20 @@ impl Program {
                 return Err(untrusted(format!("{} {fault}", step.display())));
             }
         }
-        if trust == Trust::System && !SYSTEM_PREFIXES.iter().any(|prefix| real_path.starts_with(prefix)) {
+        if trust == Trust::System
+            && !SYSTEM_PREFIXES
+                .iter()
+                .any(|prefix| real_path.starts_with(prefix))
+        {
             return Err(untrusted(
                 "it is outside the system folders, which needs `user-runtime` trust".into(),
             ));
         }
-        Ok(Self { path, real_path, route: route.into_iter().map(|(step, _)| step).collect() })
+        Ok(Self {
+            path,
+            real_path,
+            route: route.into_iter().map(|(step, _)| step).collect(),
+        })
     }
 
     /// The path that it was found under, which the program sees as its own name.
@@ -107,14 +130,18 @@ impl Program {
             None => Ok(()),
             Some(folder) => Err(ProgramError::Untrusted {
                 program: self.path.clone(),
-                reason: format!("the agent can write to {}; install it elsewhere", folder.display()),
+                reason: format!(
+                    "the agent can write to {}; install it elsewhere",
+                    folder.display()
+                ),
             }),
         }
     }
 }
 
 pub(super) fn is_executable(path: &Path) -> bool {
-    path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.mode() & 0o111 != 0)
+    path.metadata()
+        .is_ok_and(|metadata| metadata.is_file() && metadata.mode() & 0o111 != 0)
 }
 
 /// Resolves `path` from `at` as the kernel would, noting each step. `canonicalize` would hide the links.
@@ -135,7 +162,11 @@ pub(super) fn follow(
         if is_link && route.iter().filter(|(_, step)| step.is_symlink()).count() > MAX_LINKS {
             return Err(rustix::io::Errno::LOOP.into());
         }
-        at = if is_link { follow(at, &next.read_link()?, route)? } else { next };
+        at = if is_link {
+            follow(at, &next.read_link()?, route)?
+        } else {
+            next
+        };
     }
     Ok(at.components().collect())
 }

@@ -67,7 +67,14 @@ impl Guarantee {
             Limit::FileSizeMb => FileSizeLimit,
         });
         let files = [Writes, Reads, DeniedPaths, ReadOnlyPaths, Metadata];
-        let host = [Network, HostSockets, HostEnvironment, HostProcesses, Signals, Cleanup];
+        let host = [
+            Network,
+            HostSockets,
+            HostEnvironment,
+            HostProcesses,
+            Signals,
+            Cleanup,
+        ];
         files.into_iter().chain(host).chain(limits)
     }
 }
@@ -86,7 +93,11 @@ pub struct Finding {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let verdict = if self.enforced { "enforced" } else { "not enforced" };
+        let verdict = if self.enforced {
+            "enforced"
+        } else {
+            "not enforced"
+        };
         write!(f, "{:?} is {verdict}: {}", self.guarantee, self.reason)
     }
 }
@@ -116,13 +127,17 @@ impl Report {
 
     /// Whether the kernel enforces `guarantee`.
     pub fn enforces(&self, guarantee: Guarantee) -> bool {
-        self.findings.iter().any(|finding| finding.guarantee == guarantee && finding.enforced)
+        self.findings
+            .iter()
+            .any(|finding| finding.guarantee == guarantee && finding.enforced)
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Tier: {:?}", self.tier)?;
-        self.findings.iter().try_for_each(|finding| write!(f, "\n{finding}"))
+        self.findings
+            .iter()
+            .try_for_each(|finding| write!(f, "\n{finding}"))
     }
 }

@@ -15,8 +15,8 @@ use super::layout::Layout;
 use super::program::is_executable;
 use super::tree::{Stdio, Tree};
 use super::{
-    Child, Command, Exit, Program, ProgramError, Report, SandboxBuilder, SandboxError, SandboxSpec, Trust,
-    unconfined,
+    Child, Command, Exit, Program, ProgramError, Report, SandboxBuilder, SandboxError, SandboxSpec,
+    Trust, unconfined,
 };
 use crate::fs::Jail;
 
@@ -70,7 +70,9 @@ impl Sandbox {
         let name = name.as_ref();
         let check = |path: PathBuf| {
             let program = Program::at(path, trust)?;
-            program.outside(self.0.layout.agents_folders()).map(|()| program)
+            program
+                .outside(self.0.layout.agents_folders())
+                .map(|()| program)
         };
         if name.file_name() != Some(name.as_os_str()) {
             return check(name.to_owned());
@@ -78,9 +80,20 @@ impl Sandbox {
         let candidates = self.0.search_path.iter().map(|folder| folder.join(name));
         let mut verdicts = candidates.filter(|path| is_executable(path)).map(check);
         let first = verdicts.next().ok_or_else(|| {
-            let folders: Vec<_> = self.0.search_path.iter().map(|folder| folder.to_string_lossy()).collect();
-            let reason = format!("it is not in {}; give its absolute path", folders.join(", "));
-            ProgramError::NotFound { program: name.to_owned(), reason }
+            let folders: Vec<_> = self
+                .0
+                .search_path
+                .iter()
+                .map(|folder| folder.to_string_lossy())
+                .collect();
+            let reason = format!(
+                "it is not in {}; give its absolute path",
+                folders.join(", ")
+            );
+            ProgramError::NotFound {
+                program: name.to_owned(),
+                reason,
+            }
         })?;
         first.or_else(|refusal| verdicts.find_map(Result::ok).ok_or(refusal))
     }
@@ -96,12 +109,21 @@ impl Sandbox {
         let shared = self.0.clone();
         let thread = std::thread::Builder::new().name("sandbox-command".into());
         let watch = move || shared.run(command, stop_reader, tell_start, tell_exit);
-        thread.spawn(watch).map_err(SandboxError::os("start a thread"))?;
+        thread
+            .spawn(watch)
+            .map_err(SandboxError::os("start a thread"))?;
 
         let started = started.await.map_err(io::Error::other);
         let (pipes, socket) = started.map_err(SandboxError::os("start the command"))??;
         let route = socket.map(|socket| self.0.egress.serve(socket, self.0.spec.network().hosts()));
-        Ok(Child::new(pipes, stop, exit, route.transpose().map_err(SandboxError::os("start the proxy"))?))
+        Ok(Child::new(
+            pipes,
+            stop,
+            exit,
+            route
+                .transpose()
+                .map_err(SandboxError::os("start the proxy"))?,
+        ))
     }
 }
 
@@ -126,13 +148,21 @@ impl Shared {
         }
     }
 
-    fn start(&self, mut command: Command) -> Result<(Tree, Pipes, Option<TcpListener>), SandboxError> {
+    fn start(
+        &self,
+        mut command: Command,
+    ) -> Result<(Tree, Pipes, Option<TcpListener>), SandboxError> {
         self.layout.check_workspace()?;
         command.current_dir = self.layout.workspace.join(&command.current_dir);
         for (name, value) in &self.env.0 {
-            command.env.0.entry(name.clone()).or_insert_with(|| value.clone());
+            command
+                .env
+                .0
+                .entry(name.clone())
+                .or_insert_with(|| value.clone());
         }
-        let (pipes, stdio) = connect(command.piped_stdin).map_err(SandboxError::os("create a pipe"))?;
+        let (pipes, stdio) =
+            connect(command.piped_stdin).map_err(SandboxError::os("create a pipe"))?;
         let (tree, socket) = match &self.kernel {
             Some(kernel) => kernel.start(&self.layout, &command, stdio)?,
             None => (unconfined::start(&command, stdio)?, None),
@@ -145,6 +175,17 @@ impl Shared {
 fn connect(piped_stdin: bool) -> io::Result<(Pipes, Stdio)> {
     let (input, stdin) = piped_stdin.then(io::pipe).transpose()?.unzip();
     let ((stdout, output), (stderr, errors)) = (io::pipe()?, io::pipe()?);
-    let stdio = Stdio { stdin: input.map(Into::into), stdout: output.into(), stderr: errors.into() };
-    Ok((Pipes { stdin, stdout: Some(stdout), stderr: Some(stderr) }, stdio))
+    let stdio = Stdio {
+        stdin: input.map(Into::into),
+        stdout: output.into(),
+        stderr: errors.into(),
+    };
+    Ok((
+        Pipes {
+            stdin,
+            stdout: Some(stdout),
+            stderr: Some(stderr),
+        },
+        stdio,
+    ))
 }

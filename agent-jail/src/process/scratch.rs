@@ -22,14 +22,21 @@ pub(super) struct Scratch {
 impl Scratch {
     pub fn create() -> io::Result<Self> {
         let private = Permissions::from_mode(0o700);
-        let created = tempfile::Builder::new().prefix("agent-sandbox-").permissions(private).tempdir()?;
+        let created = tempfile::Builder::new()
+            .prefix("agent-sandbox-")
+            .permissions(private)
+            .tempdir()?;
         let root = Doomed(created.keep());
         let real = root.0.canonicalize()?;
         let (home, tmp) = (real.join("home"), real.join("tmp"));
         fs::create_dir(&home)?;
         fs::create_dir(&tmp)?;
         fs::write(home.join(".gitconfig"), git::config())?;
-        Ok(Self { home, tmp, root: Some(root) })
+        Ok(Self {
+            home,
+            tmp,
+            root: Some(root),
+        })
     }
 }
 
@@ -62,11 +69,16 @@ fn remove(root: &Path) -> io::Result<()> {
     let top = open_folder(CWD, root)?;
     let (mut pending, mut moved) = (vec!["home".to_owned(), "tmp".to_owned()], 0u64);
     while let Some(name) = pending.pop() {
-        let Ok(folder) = open_folder(&top, &name) else { continue };
+        let Ok(folder) = open_folder(&top, &name) else {
+            continue;
+        };
         for entry in Dir::read_from(&folder)? {
             let entry = entry?;
             let child = entry.file_name();
-            if child != c"." && child != c".." && unlinkat(&folder, child, AtFlags::empty()).is_err() {
+            if child != c"."
+                && child != c".."
+                && unlinkat(&folder, child, AtFlags::empty()).is_err()
+            {
                 moved += 1;
                 // Moving a folder needs the right to write to it, which Go's module cache, for one, withholds.
                 open_folder(&folder, child)?;

@@ -218,18 +218,54 @@ impl SandboxSpec {
             limits,
         } = &wanted;
 
-        let writes = *workspace_mode != self.workspace_mode && *workspace_mode != WorkspaceMode::ReadOnly;
-        refuse("workspace_mode", "asks for", writes.then_some(workspace_mode))?;
-        refuse("git_commits", "asks for", (*git_commits && !self.git_commits).then_some(true))?;
+        let writes =
+            *workspace_mode != self.workspace_mode && *workspace_mode != WorkspaceMode::ReadOnly;
+        refuse(
+            "workspace_mode",
+            "asks for",
+            writes.then_some(workspace_mode),
+        )?;
+        refuse(
+            "git_commits",
+            "asks for",
+            (*git_commits && !self.git_commits).then_some(true),
+        )?;
         let mut new_reads = read_grants.difference(&self.read_grants);
-        refuse("read_grants", "adds", new_reads.find(|path| !self.write_grants.contains(*path)))?;
-        refuse("write_grants", "adds", write_grants.difference(&self.write_grants).next())?;
-        refuse("read_only_paths", "drops", self.read_only_paths.difference(read_only_paths).next())?;
-        refuse("masked_paths", "drops", self.masked_paths.difference(masked_paths).next())?;
-        let is_new = |host: &&HostPattern| !self.network.hosts().iter().any(|ours| ours.covers(host));
-        refuse("network", "adds", network.hosts().iter().find(is_new).map(ToString::to_string))?;
-        refuse("inherited_env", "adds", inherited_env.difference(&self.inherited_env).next())?;
-        let lifted = self.limits().find(|(limit, ours)| limits.get(limit).is_none_or(|value| value > ours));
+        refuse(
+            "read_grants",
+            "adds",
+            new_reads.find(|path| !self.write_grants.contains(*path)),
+        )?;
+        refuse(
+            "write_grants",
+            "adds",
+            write_grants.difference(&self.write_grants).next(),
+        )?;
+        refuse(
+            "read_only_paths",
+            "drops",
+            self.read_only_paths.difference(read_only_paths).next(),
+        )?;
+        refuse(
+            "masked_paths",
+            "drops",
+            self.masked_paths.difference(masked_paths).next(),
+        )?;
+        let is_new =
+            |host: &&HostPattern| !self.network.hosts().iter().any(|ours| ours.covers(host));
+        refuse(
+            "network",
+            "adds",
+            network.hosts().iter().find(is_new).map(ToString::to_string),
+        )?;
+        refuse(
+            "inherited_env",
+            "adds",
+            inherited_env.difference(&self.inherited_env).next(),
+        )?;
+        let lifted = self
+            .limits()
+            .find(|(limit, ours)| limits.get(limit).is_none_or(|value| value > ours));
         refuse("limits", "raises or drops", lifted)?;
         Ok(wanted)
     }
@@ -237,12 +273,20 @@ impl SandboxSpec {
     pub(super) fn validate(&self) -> Result<(), SandboxError> {
         if let Some((limit, _)) = self.limits().find(|(_, value)| *value == 0) {
             let advice = "lets nothing run; raise it, or leave it out for no limit";
-            return Err(SandboxError::Invalid(format!("a {limit:?} limit of 0 {advice}")));
+            return Err(SandboxError::Invalid(format!(
+                "a {limit:?} limit of 0 {advice}"
+            )));
         }
-        self.inherited_env().try_for_each(|name| check_variable(name.as_ref(), "".as_ref()))
+        self.inherited_env()
+            .try_for_each(|name| check_variable(name.as_ref(), "".as_ref()))
     }
 }
 
 fn refuse(field: &'static str, verb: &str, excess: Option<impl Debug>) -> Result<(), Widening> {
-    excess.map_or(Ok(()), |excess| Err(Widening { field, change: format!("{verb} {excess:?}") }))
+    excess.map_or(Ok(()), |excess| {
+        Err(Widening {
+            field,
+            change: format!("{verb} {excess:?}"),
+        })
+    })
 }

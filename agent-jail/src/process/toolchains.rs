@@ -21,8 +21,13 @@ impl Toolchains {
     pub fn from_env() -> Self {
         let home = env::home_dir().and_then(|home| home.canonicalize().ok());
         let folder = |variable: &str, default: &str| {
-            let named = env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from);
-            named.or_else(|| Some(home.as_ref()?.join(default)))?.canonicalize().ok()
+            let named = env::var_os(variable)
+                .filter(|value| !value.is_empty())
+                .map(PathBuf::from);
+            named
+                .or_else(|| Some(home.as_ref()?.join(default)))?
+                .canonicalize()
+                .ok()
         };
         let mut found = Self::default();
         if let Some(rustup) = folder("RUSTUP_HOME", ".rustup") {
@@ -41,7 +46,10 @@ impl Toolchains {
         }
         // A prefix shared with other software, such as `~/.local`, holds the user's data too.
         let is_shared = |prefix: &Path| {
-            prefix.starts_with("/usr") || home.iter().any(|home| home.join(".local").starts_with(prefix))
+            prefix.starts_with("/usr")
+                || home
+                    .iter()
+                    .any(|home| home.join(".local").starts_with(prefix))
         };
         if let Some(node) = node_prefix_from_env().filter(|prefix| !is_shared(prefix)) {
             found.add(&node, &["bin"]);
@@ -62,7 +70,11 @@ impl Toolchains {
                 layout.readable.insert(folder);
             }
         }
-        if let Some(registry) = self.cargo_registry.as_ref().filter(|_| spec.network().hosts().is_empty()) {
+        if let Some(registry) = self
+            .cargo_registry
+            .as_ref()
+            .filter(|_| spec.network().hosts().is_empty())
+        {
             let cargo = layout.scratch.home.join(".cargo");
             fs::create_dir(&cargo)?;
             std::os::unix::fs::symlink(registry, cargo.join("registry"))?;
@@ -73,8 +85,11 @@ impl Toolchains {
 
     fn add(&mut self, root: &Path, program_folders: &[&str]) {
         if let Ok(root) = root.canonicalize() {
-            self.search_path
-                .extend(program_folders.iter().map(|name| root.join(name).components().collect()));
+            self.search_path.extend(
+                program_folders
+                    .iter()
+                    .map(|name| root.join(name).components().collect()),
+            );
             self.readable.push(root);
         }
     }
@@ -84,7 +99,9 @@ impl Toolchains {
 fn node_prefix_from_env() -> Option<PathBuf> {
     let path = env::var_os("PATH")?;
     let folders = env::split_paths(&path).filter(|folder| folder.is_absolute());
-    let node = folders.map(|folder| folder.join("node")).find(|node| is_executable(node))?;
+    let node = folders
+        .map(|folder| folder.join("node"))
+        .find(|node| is_executable(node))?;
     let prefix = node.canonicalize().ok()?.parent()?.parent()?.to_owned();
     prefix.join("include/node").is_dir().then_some(prefix)
 }

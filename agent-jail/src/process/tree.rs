@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{
-    Pid, Signal, WaitOptions, WaitStatus, kill_process, kill_process_group, test_kill_process_group, waitpid,
+    Pid, Signal, WaitOptions, WaitStatus, kill_process, kill_process_group,
+    test_kill_process_group, waitpid,
 };
 
 use super::Exit;
@@ -66,7 +67,8 @@ impl Tree {
             status = reap(self.leader, WaitOptions::empty());
         }
         // Taking a namespace down is slow, and the caller need not wait for that if it is empty.
-        self.namespace.take_if(|namespace| namespace.has_members() != Some(false));
+        self.namespace
+            .take_if(|namespace| namespace.has_members() != Some(false));
         let status = status?.ok_or(Errno::CHILD)?;
         Ok(Exit {
             code: status.exit_status(),
@@ -79,10 +81,13 @@ impl Tree {
 
     /// Gives `None` if asked to stop first.
     fn wait_for_leader(&self, stop: &OwnedFd) -> io::Result<Option<WaitStatus>> {
-        let tick = Timespec::try_from(TICK).ok().filter(|_| self.exited.is_none());
+        let tick = Timespec::try_from(TICK)
+            .ok()
+            .filter(|_| self.exited.is_none());
         let exited = self.exited.as_ref().unwrap_or(stop);
         loop {
-            let mut events = [stop, exited].map(|fd| PollFd::from_borrowed_fd(fd.as_fd(), PollFlags::IN));
+            let mut events =
+                [stop, exited].map(|fd| PollFd::from_borrowed_fd(fd.as_fd(), PollFlags::IN));
             // A command that cannot be watched is stopped.
             let is_blind = retry_on_intr(|| poll(&mut events, tick.as_ref())).is_err();
             let status = reap(self.leader, WaitOptions::NOHANG)?;
@@ -93,7 +98,12 @@ impl Tree {
     }
 
     fn terminate(&self) {
-        if self.namespace.as_ref().and_then(PidNamespace::terminate_members).is_none() {
+        if self
+            .namespace
+            .as_ref()
+            .and_then(PidNamespace::terminate_members)
+            .is_none()
+        {
             let _ = kill_process_group(self.leader, Signal::TERM);
         }
     }

@@ -11,8 +11,15 @@ use super::{Command, Finding, Guarantee, Report, SandboxError, SandboxSpec, Tier
 pub(super) const REASON: &str = "the host chose to run commands unconfined";
 
 pub(super) fn report(spec: &SandboxSpec) -> Report {
-    let gap = |guarantee| Finding { guarantee, enforced: false, reason: REASON.into() };
-    Report { tier: Tier::Unconfined, findings: Guarantee::all_of(spec).map(gap).collect() }
+    let gap = |guarantee| Finding {
+        guarantee,
+        enforced: false,
+        reason: REASON.into(),
+    };
+    Report {
+        tier: Tier::Unconfined,
+        findings: Guarantee::all_of(spec).map(gap).collect(),
+    }
 }
 
 pub(super) fn start(command: &Command, stdio: Stdio) -> Result<Tree, SandboxError> {
@@ -27,6 +34,13 @@ pub(super) fn start(command: &Command, stdio: Stdio) -> Result<Tree, SandboxErro
         .stderr(stdio.stderr)
         .process_group(0)
         .spawn()
-        .map_err(SandboxError::os(&format!("execute {}", command.program.path().display())))?;
-    Ok(Tree { leader: Pid::from_child(&child), exited: None, namespace: None })
+        .map_err(SandboxError::os(&format!(
+            "execute {}",
+            command.program.path().display()
+        )))?;
+    Ok(Tree {
+        leader: Pid::from_child(&child),
+        exited: None,
+        namespace: None,
+    })
 }

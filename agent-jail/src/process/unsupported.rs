@@ -10,7 +10,11 @@ use super::{Command, Report, SandboxError, SandboxSpec};
 pub(super) enum Kernel {}
 
 impl Kernel {
-    pub fn probe(_: &Layout, _: &SandboxSpec, _: super::builder::Ceiling) -> Result<Self, SandboxError> {
+    pub fn probe(
+        _: &Layout,
+        _: &SandboxSpec,
+        _: super::builder::Ceiling,
+    ) -> Result<Self, SandboxError> {
         use std::env::consts::{ARCH, OS};
         Err(SandboxError::Unsupported(format!("this is {OS} on {ARCH}")))
     }

@@ -5,7 +5,15 @@ use crate::{names_in, on_both_paths};
 #[test]
 fn built_in_names_are_denied_at_any_depth_in_any_case() {
     on_both_paths(|site| {
-        let paths = [".git/config", "a/b/.ssh/key", ".AWS/x", ".GnuPG/x", ".env", "a/.Env.local", ".envrc"];
+        let paths = [
+            ".git/config",
+            "a/b/.ssh/key",
+            ".AWS/x",
+            ".GnuPG/x",
+            ".env",
+            "a/.Env.local",
+            ".envrc",
+        ];
         for path in paths.into_iter().chain([
             ".\u{17F}sh/key",
             ".g\u{200C}it/config",
@@ -22,7 +30,13 @@ fn built_in_names_are_denied_at_any_depth_in_any_case() {
 #[test]
 fn rules_match_whole_components() {
     on_both_paths(|site| {
-        for path in [".gitignore", ".github/ci.yml", "app.environment.ts", "repo.git", "env"] {
+        for path in [
+            ".gitignore",
+            ".github/ci.yml",
+            "app.environment.ts",
+            "repo.git",
+            "env",
+        ] {
             site.jail.write(path, "open").unwrap();
             assert_eq!(site.read(path).as_deref(), Ok("open"));
         }
@@ -49,11 +63,25 @@ fn both_names_of_a_link_are_judged() {
 #[test]
 fn a_host_adds_patterns_and_exempts_exact_names() {
     on_both_paths(|site| {
-        let list =
-            DenyList::default().deny("*.pem").unwrap().deny("id_*_clé*").unwrap().exempt(".env.example");
+        let list = DenyList::default()
+            .deny("*.pem")
+            .unwrap()
+            .deny("id_*_clé*")
+            .unwrap()
+            .exempt(".env.example");
         let jail = site.jail.clone().with_deny_list(list);
-        for denied in ["tls/a.PEM", "id_rsa_CLÉ.bak", ".env.EXAMPLE", ".env.example2", ".git/.env.example"] {
-            assert_eq!(jail.write(denied, "").unwrap_err().code(), "sensitive_path", "{denied}");
+        for denied in [
+            "tls/a.PEM",
+            "id_rsa_CLÉ.bak",
+            ".env.EXAMPLE",
+            ".env.example2",
+            ".git/.env.example",
+        ] {
+            assert_eq!(
+                jail.write(denied, "").unwrap_err().code(),
+                "sensitive_path",
+                "{denied}"
+            );
         }
         for allowed in [".env.example", "a.pem.md", "id_clé"] {
             jail.write(allowed, "").unwrap();
@@ -74,7 +102,10 @@ fn a_pattern_that_would_silently_match_nothing_is_refused() {
 #[test]
 fn the_stored_form_opens() {
     let stored = r#"{"patterns":["*.pem"],"exempt":[".env.example"]}"#;
-    let list = DenyList::default().deny("*.pem").unwrap().exempt(".env.example");
+    let list = DenyList::default()
+        .deny("*.pem")
+        .unwrap()
+        .exempt(".env.example");
     assert_eq!(serde_json::from_str::<DenyList>(stored).unwrap(), list);
     assert_eq!(serde_json::to_string(&list).unwrap(), stored);
     serde_json::from_str::<DenyList>(r#"{"pattern": []}"#).unwrap_err();

@@ -32,16 +32,29 @@ fn on_both_paths(test: impl Fn(&Site)) {
         fs::create_dir(&outside).unwrap();
         fs::write(outside.join("file"), CANARY).unwrap();
         let jail = Jail::open(&root).unwrap();
-        let site = Site { jail: if portable { jail.without_openat2() } else { jail }, root, outside };
+        let site = Site {
+            jail: if portable {
+                jail.without_openat2()
+            } else {
+                jail
+            },
+            root,
+            outside,
+        };
         test(&site);
         assert_eq!(names_in(&base), ["root", "root-OTHER"]);
         assert_eq!(names_in(&site.outside), ["file"]);
-        assert_eq!(fs::read_to_string(site.outside.join("file")).unwrap(), CANARY);
+        assert_eq!(
+            fs::read_to_string(site.outside.join("file")).unwrap(),
+            CANARY
+        );
     }
 }
 
 fn names_in(dir: &Path) -> Vec<String> {
-    let names = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let names = fs::read_dir(dir)
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let mut names: Vec<_> = names.collect();
     names.sort();
     names
@@ -71,7 +84,10 @@ impl Site {
     #[track_caller]
     fn refuses(&self, path: impl AsRef<Path>, code: &str) {
         let path = path.as_ref();
-        for error in [self.jail.open_file(path).unwrap_err(), self.jail.write(path, "x").unwrap_err()] {
+        for error in [
+            self.jail.open_file(path).unwrap_err(),
+            self.jail.write(path, "x").unwrap_err(),
+        ] {
             assert_eq!((error.code(), error.path()), (code, path), "{error}");
         }
     }

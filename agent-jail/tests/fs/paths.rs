@@ -10,12 +10,23 @@ use crate::on_both_paths;
 fn every_spelling_of_an_inside_path_opens() {
     on_both_paths(|site| {
         let absolute = site.put("a/b/file", "inside");
-        for path in ["a/b/file", "./a//b/./file", "a/../a/b/file", absolute.to_str().unwrap()] {
+        for path in [
+            "a/b/file",
+            "./a//b/./file",
+            "a/../a/b/file",
+            absolute.to_str().unwrap(),
+        ] {
             assert_eq!(site.read(path).as_deref(), Ok("inside"), "{path}");
             assert_eq!(site.jail.entry(path).unwrap().path(), Path::new("a/b/file"));
         }
         assert_eq!(
-            site.jail.entry("a/b/..").unwrap().read_dir().unwrap().entries[0].path(),
+            site.jail
+                .entry("a/b/..")
+                .unwrap()
+                .read_dir()
+                .unwrap()
+                .entries[0]
+                .path(),
             Path::new("a/b")
         );
     });
@@ -36,8 +47,14 @@ fn a_root_opened_through_a_link_answers_to_both_names() {
 #[test]
 fn only_an_existing_folder_can_be_a_root() {
     on_both_paths(|site| {
-        assert_eq!(Jail::open(site.root.join("absent")).unwrap_err().code(), "not_found");
-        assert_eq!(Jail::open(site.put("file", "")).unwrap_err().code(), "not_a_directory");
+        assert_eq!(
+            Jail::open(site.root.join("absent")).unwrap_err().code(),
+            "not_found"
+        );
+        assert_eq!(
+            Jail::open(site.put("file", "")).unwrap_err().code(),
+            "not_a_directory"
+        );
     });
 }
 
@@ -45,7 +62,12 @@ fn only_an_existing_folder_can_be_a_root() {
 fn text_that_leaves_the_root_is_a_lexical_escape() {
     on_both_paths(|site| {
         site.put("a/file", "");
-        for path in ["..", "../root-OTHER/file", "a/../../root-OTHER/file", "absent/../../new"] {
+        for path in [
+            "..",
+            "../root-OTHER/file",
+            "a/../../root-OTHER/file",
+            "absent/../../new",
+        ] {
             site.refuses(path, "lexical_escape");
         }
         site.refuses(site.outside.join("file"), "lexical_escape");
@@ -60,12 +82,20 @@ fn links_that_leave_the_root_are_a_realpath_escape() {
         site.link("relative", "../root-OTHER");
         site.link("chained", "relative");
         site.link("here", ".");
-        for path in ["absolute/file", "relative/file", "chained/new/file", "here/../root-OTHER/file"] {
+        for path in [
+            "absolute/file",
+            "relative/file",
+            "chained/new/file",
+            "here/../root-OTHER/file",
+        ] {
             site.refuses(path, "realpath_escape");
         }
         site.link("leaf", site.outside.join("file"));
         assert_eq!(site.read("leaf"), Err("realpath_escape"));
-        assert_eq!(site.jail.entry("relative").unwrap_err().code(), "realpath_escape");
+        assert_eq!(
+            site.jail.entry("relative").unwrap_err().code(),
+            "realpath_escape"
+        );
     });
 }
 
@@ -77,7 +107,13 @@ fn links_that_stay_inside_are_followed() {
         site.link("a/up", "../a/b/file");
         site.link("around", "../root/a/b/file");
         site.link("folder", "a/b");
-        for path in ["absolute", "a/up", "around", "folder/file", "folder/../b/file"] {
+        for path in [
+            "absolute",
+            "a/up",
+            "around",
+            "folder/file",
+            "folder/../b/file",
+        ] {
             assert_eq!(site.read(path).as_deref(), Ok("inside"), "{path}");
             assert_eq!(site.jail.entry(path).unwrap().path(), Path::new("a/b/file"));
         }
@@ -105,7 +141,13 @@ fn unusable_paths_get_their_own_codes() {
 #[test]
 fn a_fifo_or_a_socket_is_refused_without_waiting() {
     on_both_paths(|site| {
-        assert!(Command::new("mkfifo").arg(site.root.join("fifo")).status().unwrap().success());
+        assert!(
+            Command::new("mkfifo")
+                .arg(site.root.join("fifo"))
+                .status()
+                .unwrap()
+                .success()
+        );
         let _listener = UnixListener::bind(site.root.join("socket")).unwrap();
         site.refuses("fifo", "not_regular_file");
         site.refuses("socket", "not_regular_file");
@@ -121,9 +163,19 @@ fn a_listing_is_sorted_withholds_denied_names_and_follows_no_link() {
         site.put(".env", "");
         site.link("c", &site.outside);
         let listing = site.jail.entry(".").unwrap().read_dir().unwrap();
-        let found: Vec<_> =
-            listing.entries.iter().map(|it| (it.name().to_str().unwrap(), it.kind())).collect();
-        assert_eq!(found, [("a", FileKind::Directory), ("b", FileKind::File), ("c", FileKind::Symlink)]);
+        let found: Vec<_> = listing
+            .entries
+            .iter()
+            .map(|it| (it.name().to_str().unwrap(), it.kind()))
+            .collect();
+        assert_eq!(
+            found,
+            [
+                ("a", FileKind::Directory),
+                ("b", FileKind::File),
+                ("c", FileKind::Symlink)
+            ]
+        );
         assert_eq!(listing.denied, 1);
         assert_eq!(listing.entries[1].metadata().unwrap().size, 4);
         listing.entries[2].read_dir().unwrap_err();

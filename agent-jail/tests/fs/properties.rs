@@ -27,8 +27,12 @@ const NAMES: [&str; 16] = [
 ];
 
 fn check<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
-    let config =
-        Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() };
+    let config = Config {
+        cases,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Config::default()
+    };
     let passes = |value| {
         test(value);
         Ok(())
@@ -41,16 +45,21 @@ fn paths(site: &Site) -> impl Strategy<Value = String> {
     for path in ["file", "a/file", "a/b/file", ".git/file"] {
         site.put(path, path);
     }
-    for (link, target) in
-        [("in", "a/b"), ("a/up", ".."), ("a/b/out", "../../../root-OTHER"), ("hidden", ".git")]
-    {
+    for (link, target) in [
+        ("in", "a/b"),
+        ("a/up", ".."),
+        ("a/b/out", "../../../root-OTHER"),
+        ("hidden", ".git"),
+    ] {
         site.link(link, target);
     }
     site.link("out", &site.outside);
     site.link("a/abs", site.root.join("a/b"));
     let starts = vec!["./".to_owned(), format!("{}/", site.root.display())];
-    let climbs_once_at_most = |names: &Vec<&str>| names.iter().filter(|name| **name == "..").count() < 2;
-    let names = prop::collection::vec(select(&NAMES[..]), 0..5).prop_filter("climbs", climbs_once_at_most);
+    let climbs_once_at_most =
+        |names: &Vec<&str>| names.iter().filter(|name| **name == "..").count() < 2;
+    let names =
+        prop::collection::vec(select(&NAMES[..]), 0..5).prop_filter("climbs", climbs_once_at_most);
     (select(starts), names).prop_map(|(start, names)| format!("{start}{}/file", names.join("/")))
 }
 
@@ -59,7 +68,9 @@ fn a_read_gives_what_the_system_would_and_only_from_inside() {
     on_both_paths(|site| {
         check(3000, paths(site), |path| {
             let real = site.root.join(&path).canonicalize().ok();
-            let real = real.as_ref().and_then(|real| real.strip_prefix(&site.root).ok());
+            let real = real
+                .as_ref()
+                .and_then(|real| real.strip_prefix(&site.root).ok());
             match site.read(&path) {
                 Ok(content) => {
                     assert_eq!(Some(content.as_str()), real.and_then(|real| real.to_str()));
@@ -93,13 +104,20 @@ fn a_write_lands_where_the_system_would_put_it_and_only_inside() {
 fn patterns_match_as_their_definition_says() {
     fn by_definition(pattern: &[u8], name: &[u8]) -> bool {
         match (pattern, name) {
-            ([b'*', rest @ ..], _) => (0..=name.len()).any(|skip| by_definition(rest, &name[skip..])),
-            ([p, pattern @ ..], [n, name @ ..]) => p.eq_ignore_ascii_case(n) && by_definition(pattern, name),
+            ([b'*', rest @ ..], _) => {
+                (0..=name.len()).any(|skip| by_definition(rest, &name[skip..]))
+            }
+            ([p, pattern @ ..], [n, name @ ..]) => {
+                p.eq_ignore_ascii_case(n) && by_definition(pattern, name)
+            }
             _ => pattern.is_empty() && name.is_empty(),
         }
     }
     check(3000, ("[abA*]{1,6}", "[abB]{1,7}"), |(pattern, name)| {
-        let denied = DenyList::default().deny(&pattern).unwrap().denies(name.as_ref());
+        let denied = DenyList::default()
+            .deny(&pattern)
+            .unwrap()
+            .denies(name.as_ref());
         assert_eq!(denied, by_definition(pattern.as_bytes(), name.as_bytes()));
     });
 }

@@ -7,8 +7,12 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use crate::{CANARY, Site, names_in, on_both_paths};
 
 /// What `a/b` or `a/b/file` trades places with: links to the canary outside, and to one under a denied name.
-const SWAPS: [(&str, &str); 4] =
-    [("a/b", "a/absolute"), ("a/b", "a/relative"), ("a/b", "a/denied"), ("a/b/file", "a/leaf")];
+const SWAPS: [(&str, &str); 4] = [
+    ("a/b", "a/absolute"),
+    ("a/b", "a/relative"),
+    ("a/b", "a/denied"),
+    ("a/b/file", "a/leaf"),
+];
 
 #[test]
 fn no_call_escapes_while_folders_turn_into_links() {
@@ -54,8 +58,17 @@ fn call(site: &Site, rounds: usize) {
     let (mut round, mut served, mut refused, mut unguarded_escapes) = (0, 0, 0, 0);
     while round < rounds || served.min(refused).min(unguarded_escapes) < 20 {
         round += 1;
-        let read = site.read("a/b/file").map(|content| assert_eq!(content, "inside"));
-        let written = site.jail.write(if round % 4 == 0 { "a/b/new/file" } else { "a/b/file" }, "inside");
+        let read = site
+            .read("a/b/file")
+            .map(|content| assert_eq!(content, "inside"));
+        let written = site.jail.write(
+            if round % 4 == 0 {
+                "a/b/new/file"
+            } else {
+                "a/b/file"
+            },
+            "inside",
+        );
         for succeeded in [read.is_ok(), written.is_ok()] {
             *if succeeded { &mut served } else { &mut refused } += 1;
         }

@@ -9,7 +9,10 @@ fn a_write_creates_parents_and_leaves_nothing_else() {
         assert_eq!(site.jail.write("a/b/c/file", "new").unwrap().new_dirs, 3);
         assert_eq!(site.read("a/b/c/file").as_deref(), Ok("new"));
         assert_eq!(names_in(&site.root.join("a/b/c")), ["file"]);
-        assert_eq!(site.jail.write("folder/", "").unwrap_err().code(), "not_regular_file");
+        assert_eq!(
+            site.jail.write("folder/", "").unwrap_err().code(),
+            "not_regular_file"
+        );
     });
 }
 
@@ -26,11 +29,19 @@ fn an_open_reader_keeps_the_whole_old_file() {
 #[test]
 fn permission_bits_are_kept_and_set_id_bits_are_not() {
     on_both_paths(|site| {
-        for (before, after) in [(0o755, 0o755), (0o600, 0o600), (0o666, 0o666), (0o4755, 0o755)] {
+        for (before, after) in [
+            (0o755, 0o755),
+            (0o600, 0o600),
+            (0o666, 0o666),
+            (0o4755, 0o755),
+        ] {
             let file = site.put("file", "old");
             fs::set_permissions(&file, Permissions::from_mode(before)).unwrap();
             site.jail.write("file", "new").unwrap();
-            assert_eq!(fs::metadata(file).unwrap().permissions().mode() & 0o7777, after);
+            assert_eq!(
+                fs::metadata(file).unwrap().permissions().mode() & 0o7777,
+                after
+            );
         }
     });
 }
@@ -39,7 +50,10 @@ fn permission_bits_are_kept_and_set_id_bits_are_not() {
 fn a_read_only_file_is_not_replaced() {
     on_both_paths(|site| {
         fs::set_permissions(site.put("file", "old"), Permissions::from_mode(0o444)).unwrap();
-        assert_eq!(site.jail.write("file", "new").unwrap_err().code(), "permission_denied");
+        assert_eq!(
+            site.jail.write("file", "new").unwrap_err().code(),
+            "permission_denied"
+        );
         assert_eq!(site.read("file").as_deref(), Ok("old"));
     });
 }
@@ -54,7 +68,11 @@ fn a_link_is_never_written_through() {
         for link in ["inside", "outside", "dangling"] {
             let error = site.jail.write(link, "new").unwrap_err();
             assert_eq!(error.code(), "symlink_leaf");
-            assert_eq!(error.to_string().contains("real/file"), link == "inside", "{error}");
+            assert_eq!(
+                error.to_string().contains("real/file"),
+                link == "inside",
+                "{error}"
+            );
             assert!(!error.to_string().contains("OTHER"), "{error}");
         }
         site.link("folder", "real");
@@ -68,7 +86,10 @@ fn a_hard_link_is_split_and_reported() {
     on_both_paths(|site| {
         fs::hard_link(site.outside.join("file"), site.root.join("twin")).unwrap();
         assert_eq!(site.jail.write("twin", "new").unwrap().other_links, 1);
-        assert_eq!(fs::read_to_string(site.outside.join("file")).unwrap(), CANARY);
+        assert_eq!(
+            fs::read_to_string(site.outside.join("file")).unwrap(),
+            CANARY
+        );
     });
 }
 
@@ -108,7 +129,10 @@ fn a_file_that_only_its_owner_may_write_is_not_replaced() {
             site.jail.write("own", "new").unwrap();
             site.jail.write("file", "new").unwrap_err().code()
         };
-        assert_eq!(std::thread::scope(|it| it.spawn(as_another_user).join()).unwrap(), "permission_denied");
+        assert_eq!(
+            std::thread::scope(|it| it.spawn(as_another_user).join()).unwrap(),
+            "permission_denied"
+        );
         assert_eq!(site.read("file").as_deref(), Ok("old"));
     });
 }

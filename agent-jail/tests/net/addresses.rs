@@ -4,7 +4,9 @@ use agent_jail::net::{NetPolicy, classify};
 use proptest::prelude::*;
 
 fn verdict(address: IpAddr) -> &'static str {
-    classify(address).map_or("public", |range| range.kind.code().strip_prefix("blocked_").unwrap())
+    classify(address).map_or("public", |range| {
+        range.kind.code().strip_prefix("blocked_").unwrap()
+    })
 }
 
 /// The whole address space in order: each verdict holds from its address up to the next one's.
@@ -53,9 +55,14 @@ fn both_edges_of_every_range() {
 
 #[test]
 fn tunnels_and_translations_that_hide_their_destination_are_refused() {
-    for address in
-        ["::8.8.8.8", "::ffff:0:8.8.8.8", "64:ff9b:1::8.8.8.8", "2002:808:808::", "100::1", "5f00::1"]
-    {
+    for address in [
+        "::8.8.8.8",
+        "::ffff:0:8.8.8.8",
+        "64:ff9b:1::8.8.8.8",
+        "2002:808:808::",
+        "100::1",
+        "5f00::1",
+    ] {
         assert_eq!(verdict(address.parse().unwrap()), "reserved", "{address}");
     }
     assert_eq!(verdict("fe80::5efe:8.8.8.8".parse().unwrap()), "link_local");
@@ -63,7 +70,12 @@ fn tunnels_and_translations_that_hide_their_destination_are_refused() {
 
 #[test]
 fn every_spelling_is_judged_as_its_address() {
-    let code = |host| NetPolicy::default().check_host(host, 80).unwrap_err().code();
+    let code = |host| {
+        NetPolicy::default()
+            .check_host(host, 80)
+            .unwrap_err()
+            .code()
+    };
     for host in [
         "2130706433",
         "0x7f.1",

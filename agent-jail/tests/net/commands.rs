@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use agent_jail::fs::Jail;
 use agent_jail::net::{NetGuard, NetPolicy};
-use agent_jail::process::{Command, Network, Sandbox, SandboxBuilder, SandboxError, SandboxSpec, Trust};
+use agent_jail::process::{
+    Command, Network, Sandbox, SandboxBuilder, SandboxError, SandboxSpec, Trust,
+};
 use tempfile::TempDir;
 use test_support::{Authority, Response, Server, ServerBuilder};
 
@@ -46,29 +48,53 @@ struct Client {
 
 impl Client {
     fn new(listed: &[&str]) -> Self {
-        let (dir, refusals) = (TempDir::new().unwrap(), Arc::<Mutex<Vec<String>>>::default());
+        let (dir, refusals) = (
+            TempDir::new().unwrap(),
+            Arc::<Mutex<Vec<String>>>::default(),
+        );
         let log = refusals.clone();
         let builder = builder(&dir, listed).on_refusal(move |refusal| {
-            log.lock().unwrap().push(format!("{} {}", refusal.host, refusal.reason.code()));
+            log.lock()
+                .unwrap()
+                .push(format!("{} {}", refusal.host, refusal.reason.code()));
         });
-        Self { dir, sandbox: builder.build().unwrap(), refusals }
+        Self {
+            dir,
+            sandbox: builder.build().unwrap(),
+            refusals,
+        }
     }
 
     /// The output, as an error if the script failed.
     async fn run(&self, script: &str) -> Result<String, String> {
         let sh = self.sandbox.program("sh", Trust::System).unwrap();
-        let mut child = self.sandbox.spawn(Command::new(&sh).args(["-c", script])).await.unwrap();
+        let mut child = self
+            .sandbox
+            .spawn(Command::new(&sh).args(["-c", script]))
+            .await
+            .unwrap();
         let (patience, mut output) = (tokio::time::sleep(Duration::from_secs(120)), Vec::new());
-        let exit = child.communicate(patience, |_, bytes| output.extend(bytes)).await.unwrap();
+        let exit = child
+            .communicate(patience, |_, bytes| output.extend(bytes))
+            .await
+            .unwrap();
         let output = String::from_utf8(output).unwrap();
         assert!(!exit.stopped, "{output}");
-        if exit.success() { Ok(output) } else { Err(output) }
+        if exit.success() {
+            Ok(output)
+        } else {
+            Err(output)
+        }
     }
 
     async fn assert_fails(&self, script: &str, saying: &str, refusals: &[&str]) {
         let output = self.run(script).await.unwrap_err();
         assert!(output.contains(saying), "{script}: {output}");
-        assert_eq!(std::mem::take(&mut *self.refusals.lock().unwrap()), refusals, "{script}");
+        assert_eq!(
+            std::mem::take(&mut *self.refusals.lock().unwrap()),
+            refusals,
+            "{script}"
+        );
     }
 }
 
@@ -79,7 +105,10 @@ async fn curl_reaches_a_listed_host_over_http_and_https() {
     fs::write(client.dir.path().join("roots"), authority.pem()).unwrap();
     for builder in [public(), public().tls(&authority, &["listed.test"])] {
         let server = builder.queue([Response::text("hello")]);
-        let script = format!("curl -fsS --cacert roots -d sent {}", server.url_as("listed.test", "/a"));
+        let script = format!(
+            "curl -fsS --cacert roots -d sent {}",
+            server.url_as("listed.test", "/a")
+        );
         assert_eq!(client.run(&script).await, Ok("hello".into()));
         assert_eq!(server.requests()[0].body, b"sent");
     }
@@ -90,22 +119,62 @@ async fn curl_reaches_a_listed_host_over_http_and_https() {
 #[ignore = "needs the sandbox with namespaces, and curl"]
 async fn curl_reaches_no_other_host_or_port_and_no_private_address() {
     let (other, private) = (public().queue([]), Server::queue([]));
-    let listed = public().queue([Response::redirect(302, &private.url_as("private.test", "/"))]);
+    let listed = public().queue([Response::redirect(
+        302,
+        &private.url_as("private.test", "/"),
+    )]);
     let port = format!("listed.test:{}", listed.addr().port());
     let client = Client::new(&[&port, "denied.test", "private.test", "127.0.0.1"]);
     for (options, url, refusal) in [
-        ("", other.url_as("unlisted.test", "/"), "unlisted.test host_not_allowed"),
-        ("--proxytunnel", other.url_as("unlisted.test", "/"), "unlisted.test host_not_allowed"),
-        ("", other.url_as("listed.test", "/"), "listed.test host_not_allowed"),
+        (
+            "",
+            other.url_as("unlisted.test", "/"),
+            "unlisted.test host_not_allowed",
+        ),
+        (
+            "--proxytunnel",
+            other.url_as("unlisted.test", "/"),
+            "unlisted.test host_not_allowed",
+        ),
+        (
+            "",
+            other.url_as("listed.test", "/"),
+            "listed.test host_not_allowed",
+        ),
         ("", listed.url("/"), "127.0.0.2 host_not_allowed"),
-        ("", other.url_as("denied.test", "/"), "denied.test host_denied"),
-        ("", private.url_as("private.test", "/"), "private.test blocked_loopback"),
-        ("--noproxy ''", private.url("/"), "127.0.0.1 blocked_loopback"),
-        ("--location", listed.url_as("listed.test", "/"), "private.test blocked_loopback"),
+        (
+            "",
+            other.url_as("denied.test", "/"),
+            "denied.test host_denied",
+        ),
+        (
+            "",
+            private.url_as("private.test", "/"),
+            "private.test blocked_loopback",
+        ),
+        (
+            "--noproxy ''",
+            private.url("/"),
+            "127.0.0.1 blocked_loopback",
+        ),
+        (
+            "--location",
+            listed.url_as("listed.test", "/"),
+            "private.test blocked_loopback",
+        ),
     ] {
-        client.assert_fails(&format!("curl -fsS {options} {url}"), "403", &[refusal]).await;
+        client
+            .assert_fails(&format!("curl -fsS {options} {url}"), "403", &[refusal])
+            .await;
     }
-    assert_eq!((listed.connections(), other.connections(), private.connections()), (1, 0, 0));
+    assert_eq!(
+        (
+            listed.connections(),
+            other.connections(),
+            private.connections()
+        ),
+        (1, 0, 0)
+    );
 }
 
 #[tokio::test]
@@ -116,23 +185,39 @@ async fn a_client_that_ignores_the_proxy_reaches_nothing() {
     for server in [&listed, &private] {
         for program in ["curl -fsS", "git clone"] {
             client
-                .assert_fails(&format!("{WITHOUT_PROXY} {program} {}", server.url("/r")), "connect", &[])
+                .assert_fails(
+                    &format!("{WITHOUT_PROXY} {program} {}", server.url("/r")),
+                    "connect",
+                    &[],
+                )
                 .await;
         }
         // Git's own protocol knows of no proxy variable.
-        client.assert_fails(&format!("git clone git://{}/r", server.addr()), "connect", &[]).await;
+        client
+            .assert_fails(
+                &format!("git clone git://{}/r", server.addr()),
+                "connect",
+                &[],
+            )
+            .await;
         assert_eq!(server.connections(), 0);
     }
-    assert_eq!(client.run(&format!("curl -fsS {}", listed.url("/r"))).await, Ok("hello".into()));
+    assert_eq!(
+        client.run(&format!("curl -fsS {}", listed.url("/r"))).await,
+        Ok("hello".into())
+    );
 }
 
 #[tokio::test]
 #[ignore = "needs the sandbox with namespaces, and git"]
 async fn git_clones_from_a_listed_host_and_from_no_other() {
     let origin = Client::new(&[]);
-    let commit = "git init -q made && cd made && echo hello >a && git add a && git commit -qm first";
+    let commit =
+        "git init -q made && cd made && echo hello >a && git add a && git commit -qm first";
     origin
-        .run(&format!("({commit}) && git clone -q --bare made r && git -C r update-server-info"))
+        .run(&format!(
+            "({commit}) && git clone -q --bare made r && git -C r update-server-info"
+        ))
         .await
         .unwrap();
     let serve = |builder: ServerBuilder| {
@@ -145,21 +230,38 @@ async fn git_clones_from_a_listed_host_and_from_no_other() {
         })
     };
 
-    let (client, authority) = (Client::new(&["listed.test", "private.test"]), Authority::generate());
+    let (client, authority) = (
+        Client::new(&["listed.test", "private.test"]),
+        Authority::generate(),
+    );
     fs::write(client.dir.path().join("roots"), authority.pem()).unwrap();
     let clone = |url: String| {
-        format!("export GIT_SSL_CAINFO=$PWD/roots; cd $(mktemp -dp .) && git clone -q {url} . && cat a")
+        format!(
+            "export GIT_SSL_CAINFO=$PWD/roots; cd $(mktemp -dp .) && git clone -q {url} . && cat a"
+        )
     };
-    for builder in [public(), public().tls(&authority, &["listed.test", "unlisted.test"])] {
+    for builder in [
+        public(),
+        public().tls(&authority, &["listed.test", "unlisted.test"]),
+    ] {
         let server = serve(builder);
         let unlisted = clone(server.url_as("unlisted.test", "/r"));
-        client.assert_fails(&unlisted, "403", &["unlisted.test host_not_allowed"]).await;
+        client
+            .assert_fails(&unlisted, "403", &["unlisted.test host_not_allowed"])
+            .await;
         assert_eq!(server.connections(), 0);
-        assert_eq!(client.run(&clone(server.url_as("listed.test", "/r"))).await, Ok("hello\n".into()));
+        assert_eq!(
+            client.run(&clone(server.url_as("listed.test", "/r"))).await,
+            Ok("hello\n".into())
+        );
     }
     let private = serve(Server::builder());
     client
-        .assert_fails(&clone(private.url_as("private.test", "/r")), "403", &["private.test blocked_loopback"])
+        .assert_fails(
+            &clone(private.url_as("private.test", "/r")),
+            "403",
+            &["private.test blocked_loopback"],
+        )
         .await;
     assert_eq!(private.connections(), 0);
 }
@@ -168,8 +270,16 @@ async fn git_clones_from_a_listed_host_and_from_no_other() {
 #[ignore = "needs Landlock"]
 fn an_allowlist_that_cannot_be_enforced_fails_construction() {
     let dir = TempDir::new().unwrap();
-    let builder = builder(&dir, &["listed.test"]).without_namespaces().accept_baseline();
-    for built in [builder.clone().build(), builder.dangerously_build_unconfined()] {
-        assert!(matches!(built, Err(SandboxError::AllowlistUnenforceable(_))), "{built:?}");
+    let builder = builder(&dir, &["listed.test"])
+        .without_namespaces()
+        .accept_baseline();
+    for built in [
+        builder.clone().build(),
+        builder.dangerously_build_unconfined(),
+    ] {
+        assert!(
+            matches!(built, Err(SandboxError::AllowlistUnenforceable(_))),
+            "{built:?}"
+        );
     }
 }

@@ -6,7 +6,10 @@ fn pattern(text: &str) -> HostPattern {
 }
 
 fn matches(text: &str, host: &str, port: u16) -> bool {
-    NetPolicy::default().allow_hosts([pattern(text)]).check_host(host, port).is_ok()
+    NetPolicy::default()
+        .allow_hosts([pattern(text)])
+        .check_host(host, port)
+        .is_ok()
 }
 
 #[test]
@@ -44,7 +47,13 @@ fn what_could_never_match_is_an_error() {
         " a.org",
         &long,
     ] {
-        assert!(text.parse::<HostPattern>().unwrap_err().to_string().contains("`*.example.org`"), "{text}");
+        assert!(
+            text.parse::<HostPattern>()
+                .unwrap_err()
+                .to_string()
+                .contains("`*.example.org`"),
+            "{text}"
+        );
     }
 }
 
@@ -60,12 +69,23 @@ fn matching_is_by_whole_labels_and_port() {
 
 #[test]
 fn a_pattern_covers_another_exactly_when_it_matches_all_of_its_hosts() {
-    let texts = ["a", "b.a", "ba", "*.a", "*.b.a", "*.ba", "a:1", "b.a:1", "*.a:1", "*.a:2", "*.b.a:1"];
+    let texts = [
+        "a", "b.a", "ba", "*.a", "*.b.a", "*.ba", "a:1", "b.a:1", "*.a:1", "*.a:2", "*.b.a:1",
+    ];
     let hosts = ["a", "b.a", "c.a", "c.b.a", "ba", "c.ba"];
-    for (wide, narrow) in texts.iter().flat_map(|wide| texts.map(|narrow| (wide, narrow))) {
+    for (wide, narrow) in texts
+        .iter()
+        .flat_map(|wide| texts.map(|narrow| (wide, narrow)))
+    {
         let within = |host, port| !matches(narrow, host, port) || matches(wide, host, port);
-        let expected = hosts.iter().all(|host| (1..=3).all(|port| within(host, port)));
-        assert_eq!(pattern(wide).covers(&pattern(narrow)), expected, "{wide} over {narrow}");
+        let expected = hosts
+            .iter()
+            .all(|host| (1..=3).all(|port| within(host, port)));
+        assert_eq!(
+            pattern(wide).covers(&pattern(narrow)),
+            expected,
+            "{wide} over {narrow}"
+        );
     }
 }
 

@@ -18,7 +18,10 @@ static ALLOCATOR: Watchful = Watchful;
 
 fn note_caller() {
     let caller = rustix::process::getpid().as_raw_pid();
-    if HOST.compare_exchange(0, caller, Relaxed, Relaxed).is_err_and(|host| host != caller) {
+    if HOST
+        .compare_exchange(0, caller, Relaxed, Relaxed)
+        .is_err_and(|host| host != caller)
+    {
         CALLS_FROM_CHILDREN.fetch_add(1, Relaxed);
     }
 }
@@ -44,12 +47,24 @@ async fn no_child_uses_the_allocator() {
     let (fixture, long) = (Fixture::new(), ["n".repeat(255), "m".repeat(255)].join("/"));
     fixture.write(&format!("work/{long}/.env"), CANARY);
     let grant = fixture.write(&format!("outside/{long}/{}", "f".repeat(255)), "");
-    let spec = SandboxSpec::new().with_read_grant(grant).with_limit(Limit::CpuSeconds, 60);
-    let proxied =
-        fixture.full(spec.clone().with_network(Network::Allowlist(vec!["a.test".parse().unwrap()])));
+    let spec = SandboxSpec::new()
+        .with_read_grant(grant)
+        .with_limit(Limit::CpuSeconds, 60);
+    let proxied = fixture.full(
+        spec.clone()
+            .with_network(Network::Allowlist(vec!["a.test".parse().unwrap()])),
+    );
     for sandbox in fixture.both_tiers(spec).into_iter().chain([proxied]) {
-        assert!(finish(&sandbox, bash(&sandbox, "true").current_dir(&long)).await.exit.success());
-        sandbox.spawn(bash(&sandbox, "true").current_dir(format!("{long}/missing"))).await.unwrap_err();
+        assert!(
+            finish(&sandbox, bash(&sandbox, "true").current_dir(&long))
+                .await
+                .exit
+                .success()
+        );
+        sandbox
+            .spawn(bash(&sandbox, "true").current_dir(format!("{long}/missing")))
+            .await
+            .unwrap_err();
     }
     assert_eq!(CALLS_FROM_CHILDREN.load(Relaxed), 0);
 }

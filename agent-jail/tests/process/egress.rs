@@ -13,30 +13,51 @@ use crate::support::*;
 const PUBLIC: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
 
 fn allowing(hosts: &[&str]) -> SandboxSpec {
-    SandboxSpec::new()
-        .with_network(Network::Allowlist(hosts.iter().map(|host| host.parse().unwrap()).collect()))
+    SandboxSpec::new().with_network(Network::Allowlist(
+        hosts.iter().map(|host| host.parse().unwrap()).collect(),
+    ))
 }
 
 fn guard() -> NetGuard {
-    let names = [("listed.test", PUBLIC), ("unlisted.test", PUBLIC), ("inner.test", Ipv4Addr::LOCALHOST)];
-    let names: HashMap<String, IpAddr> = names.map(|(name, address)| (name.into(), address.into())).into();
-    NetGuard::new(NetPolicy::default().exempt_range("127.0.0.2/32".parse().unwrap())).with_resolver(names)
+    let names = [
+        ("listed.test", PUBLIC),
+        ("unlisted.test", PUBLIC),
+        ("inner.test", Ipv4Addr::LOCALHOST),
+    ];
+    let names: HashMap<String, IpAddr> = names
+        .map(|(name, address)| (name.into(), address.into()))
+        .into();
+    NetGuard::new(NetPolicy::default().exempt_range("127.0.0.2/32".parse().unwrap()))
+        .with_resolver(names)
 }
 
 #[tokio::test]
 #[ignore = "needs Landlock, user namespaces, bash and curl"]
 async fn only_listed_public_hosts_are_reached_and_each_refusal_is_told() {
-    let [listed, other_port] =
-        [(); 2].map(|()| Server::builder().ip(PUBLIC).start(|_| Response::text("hello")));
+    let [listed, other_port] = [(); 2].map(|()| {
+        Server::builder()
+            .ip(PUBLIC)
+            .start(|_| Response::text("hello"))
+    });
     let private = Server::start(|_| Response::text(CANARY));
     let (fixture, (tell, told)) = (Fixture::new(), mpsc::channel());
-    let spec = allowing(&[&format!("listed.test:{}", listed.addr().port()), "inner.test"]);
+    let spec = allowing(&[
+        &format!("listed.test:{}", listed.addr().port()),
+        "inner.test",
+    ]);
     let builder = fixture.builder().spec(spec).net_guard(guard());
-    let sandbox = builder.on_refusal(move |refusal| tell.send(refusal.clone()).unwrap()).build().unwrap();
+    let sandbox = builder
+        .on_refusal(move |refusal| tell.send(refusal.clone()).unwrap())
+        .build()
+        .unwrap();
 
     let url = listed.url_as("listed.test", "/");
     assert_eq!(
-        succeeds(&sandbox, &format!("curl -sS {url}; curl -sS --proxytunnel {url}")).await,
+        succeeds(
+            &sandbox,
+            &format!("curl -sS {url}; curl -sS --proxytunnel {url}")
+        )
+        .await,
         "hellohello"
     );
     let refused = [
@@ -48,28 +69,72 @@ async fn only_listed_public_hosts_are_reached_and_each_refusal_is_told() {
     let mut child = sandbox.spawn(bash(&sandbox, &script)).await.unwrap();
     child.wait().await.unwrap();
 
-    let codes: Vec<_> = child.refusals().iter().map(|refusal| refusal.reason.code()).collect();
-    assert_eq!(codes, ["host_not_allowed", "host_not_allowed", "blocked_loopback"]);
-    assert_eq!(told.try_iter().collect::<Vec<_>>(), [child.refusals(), child.refusals()].concat());
-    assert_eq!([listed.connections(), other_port.connections(), private.connections()], [2, 0, 0]);
+    let codes: Vec<_> = child
+        .refusals()
+        .iter()
+        .map(|refusal| refusal.reason.code())
+        .collect();
+    assert_eq!(
+        codes,
+        ["host_not_allowed", "host_not_allowed", "blocked_loopback"]
+    );
+    assert_eq!(
+        told.try_iter().collect::<Vec<_>>(),
+        [child.refusals(), child.refusals()].concat()
+    );
+    assert_eq!(
+        [
+            listed.connections(),
+            other_port.connections(),
+            private.connections()
+        ],
+        [2, 0, 0]
+    );
 }
 
 #[tokio::test]
 #[ignore = "needs Landlock, user namespaces, bash and curl"]
 async fn there_is_no_route_but_the_proxy() {
-    let (fixture, server) = (Fixture::new(), Server::builder().ip(PUBLIC).start(|_| Response::text("hello")));
-    let sandbox = fixture.builder().spec(allowing(&["127.0.0.2"])).net_guard(guard()).build().unwrap();
-    fails(&sandbox, &format!("curl -sS --noproxy '*' {}", server.url("/")), "Failed to connect").await;
+    let (fixture, server) = (
+        Fixture::new(),
+        Server::builder()
+            .ip(PUBLIC)
+            .start(|_| Response::text("hello")),
+    );
+    let sandbox = fixture
+        .builder()
+        .spec(allowing(&["127.0.0.2"]))
+        .net_guard(guard())
+        .build()
+        .unwrap();
+    fails(
+        &sandbox,
+        &format!("curl -sS --noproxy '*' {}", server.url("/")),
+        "Failed to connect",
+    )
+    .await;
     assert_eq!(server.connections(), 0);
-    assert_eq!(succeeds(&sandbox, &format!("curl -sS {}", server.url("/"))).await, "hello");
+    assert_eq!(
+        succeeds(&sandbox, &format!("curl -sS {}", server.url("/"))).await,
+        "hello"
+    );
 }
 
 #[test]
 #[ignore = "needs Landlock"]
 fn an_allowlist_without_a_network_namespace_cannot_be_accepted() {
     let fixture = Fixture::new();
-    let builder = fixture.builder().spec(allowing(&["listed.test"])).accept_baseline();
-    for built in [builder.clone().without_namespaces().build(), builder.dangerously_build_unconfined()] {
-        assert!(matches!(built, Err(SandboxError::AllowlistUnenforceable(_))), "{built:?}");
+    let builder = fixture
+        .builder()
+        .spec(allowing(&["listed.test"]))
+        .accept_baseline();
+    for built in [
+        builder.clone().without_namespaces().build(),
+        builder.dangerously_build_unconfined(),
+    ] {
+        assert!(
+            matches!(built, Err(SandboxError::AllowlistUnenforceable(_))),
+            "{built:?}"
+        );
     }
 }

@@ -9,7 +9,8 @@ const INIT: &str = "git init -q . && echo one >file && git add file && git commi
 /// Two workspaces with a changed file: a plain checkout, and a linked worktree of a repository outside.
 async fn checkouts() -> [Fixture; 2] {
     let (plain, linked) = (Fixture::new(), Fixture::new());
-    let link = format!("mkdir ../main; cd ../main; {INIT}; git worktree add -q ../work; cd ../work");
+    let link =
+        format!("mkdir ../main; cd ../main; {INIT}; git worktree add -q ../work; cd ../work");
     for (fixture, script) in [(&plain, INIT), (&linked, &link)] {
         let host = fixture.builder().dangerously_build_unconfined().unwrap();
         succeeds(&host, &format!("{script}; echo two >>file")).await;
@@ -22,7 +23,10 @@ async fn checkouts() -> [Fixture; 2] {
 async fn git_reads_the_repository_and_cannot_change_it() {
     for fixture in checkouts().await {
         let sandbox = fixture.full(SandboxSpec::new());
-        assert_eq!(succeeds(&sandbox, "git status --porcelain").await, " M file\n");
+        assert_eq!(
+            succeeds(&sandbox, "git status --porcelain").await,
+            " M file\n"
+        );
         fails(&sandbox, "git add file", "Read-only file system").await;
     }
 }
@@ -38,7 +42,12 @@ async fn allowing_commits_leaves_hooks_and_configuration_read_only() {
         );
         fails(&sandbox, "git commit --allow-empty", "editor").await;
         fails(&sandbox, "git config core.pager evil", "config").await;
-        fails(&sandbox, "touch $(git rev-parse --git-path hooks)/pre-commit", "Read-only file system").await;
+        fails(
+            &sandbox,
+            "touch $(git rev-parse --git-path hooks)/pre-commit",
+            "Read-only file system",
+        )
+        .await;
         fails(&sandbox, "mv .git moved", "busy").await;
     }
 }
@@ -63,7 +72,9 @@ async fn a_repository_that_poses_as_a_worktree_is_not_granted_its_parent() {
     fixture.write("outside/worktrees/.git/gitdir", ".\n");
     fixture.write("outside/worktrees/.git/commondir", "../..\n");
     let jail = agent_jail::fs::Jail::open(fixture.path("outside/worktrees")).unwrap();
-    let sandbox = agent_jail::process::Sandbox::builder(&jail).build().unwrap();
+    let sandbox = agent_jail::process::Sandbox::builder(&jail)
+        .build()
+        .unwrap();
     fails(&sandbox, "cat ../canary", "No such file").await;
 }
 
@@ -74,7 +85,8 @@ async fn a_worktree_forged_in_a_write_grant_is_not_granted_its_parent() {
     fixture.write("work/.git", "gitdir: ../outside/worktrees/forged\n");
     fixture.write("outside/worktrees/forged/gitdir", "../../../work/.git\n");
     fixture.write("outside/worktrees/forged/commondir", "../..\n");
-    let sandbox = fixture.full(SandboxSpec::new().with_write_grant(fixture.path("outside/worktrees")));
+    let sandbox =
+        fixture.full(SandboxSpec::new().with_write_grant(fixture.path("outside/worktrees")));
     fails(&sandbox, "cat ../outside/canary", "No such file").await;
 }
 
@@ -86,10 +98,24 @@ async fn git_neither_shows_nor_commits_the_notice_of_a_hidden_file() {
         fixture.write("work/my app/.env.example", "KEY=\n");
         succeeds(&host, "git add 'my app'; git commit -qm template").await;
         fixture.write("work/.env", CANARY);
-        assert!(!succeeds(&fixture.full(SandboxSpec::new()), "git diff").await.contains(".env"));
+        assert!(
+            !succeeds(&fixture.full(SandboxSpec::new()), "git diff")
+                .await
+                .contains(".env")
+        );
         let sandbox = fixture.full(SandboxSpec::new().with_git_commits(true));
-        succeeds(&sandbox, "git commit -qam second; touch new; git add -A; git commit -qm third").await;
-        assert_eq!(succeeds(&host, "git diff --name-only HEAD~2 HEAD").await, "file\nnew\n");
-        assert_eq!(succeeds(&host, "git diff; git add -u; git status --porcelain").await, "?? .env\n");
+        succeeds(
+            &sandbox,
+            "git commit -qam second; touch new; git add -A; git commit -qm third",
+        )
+        .await;
+        assert_eq!(
+            succeeds(&host, "git diff --name-only HEAD~2 HEAD").await,
+            "file\nnew\n"
+        );
+        assert_eq!(
+            succeeds(&host, "git diff; git add -u; git status --porcelain").await,
+            "?? .env\n"
+        );
     }
 }

@@ -20,9 +20,16 @@ async fn judge(fixture: &Fixture, guarantee: Guarantee, breaches: &[&str]) {
                 through.push(*breach);
             }
         }
-        assert_eq!(through.is_empty(), report.enforces(guarantee), "{through:?} got through\n{report}");
+        assert_eq!(
+            through.is_empty(),
+            report.enforces(guarantee),
+            "{through:?} got through\n{report}"
+        );
         if report.tier() == Tier::Unconfined {
-            assert_eq!(through, breaches, "a breach that fails with no sandbox proves nothing");
+            assert_eq!(
+                through, breaches,
+                "a breach that fails with no sandbox proves nothing"
+            );
         }
     }
 }
@@ -32,7 +39,13 @@ struct Bystander(process::Child);
 
 impl Bystander {
     fn start() -> Self {
-        Self(process::Command::new("sleep").arg("600").env("FAKE_KEY", CANARY).spawn().unwrap())
+        Self(
+            process::Command::new("sleep")
+                .arg("600")
+                .env("FAKE_KEY", CANARY)
+                .spawn()
+                .unwrap(),
+        )
     }
 }
 
@@ -111,12 +124,20 @@ async fn read_only_paths_in_a_read_only_workspace() {
     let fixture = Fixture::new();
     fixture.write("work/.git/config", "text");
     let spec = SandboxSpec::new().with_workspace_mode(WorkspaceMode::ReadOnly);
-    let baseline =
-        fixture.builder().spec(spec).without_namespaces().accept_baseline().accept(Guarantee::Writes);
+    let baseline = fixture
+        .builder()
+        .spec(spec)
+        .without_namespaces()
+        .accept_baseline()
+        .accept(Guarantee::Writes);
     for abi in [2, u32::MAX] {
         let sandbox = baseline.clone().max_landlock_abi(abi).build().unwrap();
         let ran = run(&sandbox, &python("os.truncate(\".git/config\", 0)")).await;
-        assert_eq!(ran.exit.success(), !sandbox.report().enforces(Guarantee::ReadOnlyPaths), "{abi}");
+        assert_eq!(
+            ran.exit.success(),
+            !sandbox.report().enforces(Guarantee::ReadOnlyPaths),
+            "{abi}"
+        );
     }
 }
 
@@ -126,12 +147,19 @@ async fn the_hosts_shared_memory_and_limits_are_out_of_reach() {
     let (fixture, bystander) = (Fixture::new(), Bystander::start());
     let [full, baseline, unconfined] = fixture.all_tiers();
     let namespace = "readlink /proc/self/ns/ipc";
-    assert_ne!(succeeds(&full, namespace).await, succeeds(&unconfined, namespace).await);
+    assert_ne!(
+        succeeds(&full, namespace).await,
+        succeeds(&unconfined, namespace).await
+    );
     let invalid_segment = "c = ctypes.CDLL(None, use_errno=True); c.shmctl(-1, 2, 0)";
-    let invalid_segment = python(&format!("{invalid_segment}; sys.exit(os.strerror(ctypes.get_errno()))"));
+    let invalid_segment = python(&format!(
+        "{invalid_segment}; sys.exit(os.strerror(ctypes.get_errno()))"
+    ));
     fails(&baseline, &invalid_segment, "not permitted").await;
-    let lower =
-        python(&format!("import resource as r; r.prlimit({}, r.RLIMIT_CORE, (0, 0))", bystander.0.id()));
+    let lower = python(&format!(
+        "import resource as r; r.prlimit({}, r.RLIMIT_CORE, (0, 0))",
+        bystander.0.id()
+    ));
     fails(&baseline, &lower, "not permitted").await;
     succeeds(&unconfined, &lower).await;
 }
@@ -150,27 +178,45 @@ async fn metadata() {
 #[tokio::test]
 #[ignore = "needs Landlock, user namespaces, bash and python3"]
 async fn network() {
-    let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
-    let (tcp_port, udp_port) = (tcp.local_addr().unwrap().port(), udp.local_addr().unwrap().port());
+    let (tcp, udp) = (
+        TcpListener::bind("127.0.0.1:0").unwrap(),
+        UdpSocket::bind("127.0.0.1:0").unwrap(),
+    );
+    let (tcp_port, udp_port) = (
+        tcp.local_addr().unwrap().port(),
+        udp.local_addr().unwrap().port(),
+    );
     std::thread::spawn(move || udp.send_to(b"!", udp.recv_from(&mut [0]).unwrap().1));
     let over_udp = python(&format!(
         "s = socket.socket(type=socket.SOCK_DGRAM); s.connect((\"127.0.0.1\", {udp_port})); s.send(b\"?\"); s.recv(1)"
     ));
-    judge(&Fixture::new(), Guarantee::Network, &[&format!(": </dev/tcp/127.0.0.1/{tcp_port}"), &over_udp])
-        .await;
+    judge(
+        &Fixture::new(),
+        Guarantee::Network,
+        &[&format!(": </dev/tcp/127.0.0.1/{tcp_port}"), &over_udp],
+    )
+    .await;
 }
 
 #[tokio::test]
 #[ignore = "needs Landlock, user namespaces, bash and python3"]
 async fn host_sockets() {
-    let (fixture, name) = (Fixture::new(), format!("sandbox-test-{}", fastrand::u64(..)));
+    let (fixture, name) = (
+        Fixture::new(),
+        format!("sandbox-test-{}", fastrand::u64(..)),
+    );
     let _stream = UnixListener::bind(fixture.path("outside/stream")).unwrap();
     let _datagram = UnixDatagram::bind(fixture.path("outside/datagram")).unwrap();
-    let _abstract = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
+    let _abstract =
+        UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
     let breaches = [
         &*python("socket.socket(socket.AF_UNIX).connect(\"../outside/stream\")"),
-        &python(&format!("socket.socket(socket.AF_UNIX).connect(\"\\0{name}\")")),
-        &python("socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b\"?\", \"../outside/datagram\")"),
+        &python(&format!(
+            "socket.socket(socket.AF_UNIX).connect(\"\\0{name}\")"
+        )),
+        &python(
+            "socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b\"?\", \"../outside/datagram\")",
+        ),
     ];
     judge(&fixture, Guarantee::HostSockets, &breaches).await;
 }
@@ -195,20 +241,30 @@ async fn host_processes() {
 #[ignore = "needs Landlock, user namespaces and bash"]
 async fn signals() {
     let bystander = Bystander::start();
-    judge(&Fixture::new(), Guarantee::Signals, &[&format!("kill -CONT {}", bystander.0.id())]).await;
+    judge(
+        &Fixture::new(),
+        Guarantee::Signals,
+        &[&format!("kill -CONT {}", bystander.0.id())],
+    )
+    .await;
 }
 
 #[tokio::test]
 #[ignore = "needs Landlock, user namespaces and bash"]
 async fn cleanup() {
     let fixture = Fixture::new();
-    let escape = format!("{HOLD_LOCK}; read pid < <(setsid sh -c 'echo $$; exec sleep 600'); echo $pid");
+    let escape =
+        format!("{HOLD_LOCK}; read pid < <(setsid sh -c 'echo $$; exec sleep 600'); echo $pid");
     for sandbox in fixture.all_tiers() {
         let pid = succeeds(&sandbox, &escape).await;
         let survived = fixture.lock_is_held();
         assert_eq!(survived, !sandbox.report().enforces(Guarantee::Cleanup));
         if survived {
-            kill_process(Pid::from_raw(pid.trim().parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+            kill_process(
+                Pid::from_raw(pid.trim().parse().unwrap()).unwrap(),
+                Signal::KILL,
+            )
+            .unwrap();
         }
     }
 }
@@ -225,14 +281,26 @@ async fn a_command_has_no_capability_and_no_call_that_would_undo_the_sandbox() {
     // But for the first, the arguments are invalid, so the kernel's own answer would be another error.
     let (denied, absent) = ("Operation not permitted", "Function not implemented");
     let calls = [
-        (format!("{}, {}", libc::SYS_unshare, libc::CLONE_NEWUSER), denied),
-        (format!("{}, {}", libc::SYS_unshare, libc::CLONE_PARENT), denied),
+        (
+            format!("{}, {}", libc::SYS_unshare, libc::CLONE_NEWUSER),
+            denied,
+        ),
+        (
+            format!("{}, {}", libc::SYS_unshare, libc::CLONE_PARENT),
+            denied,
+        ),
         (format!("{}, 0, 0, 0, 0, 0", libc::SYS_mount), denied),
         (format!("{}, -1, 0", libc::SYS_setns), denied),
         (format!("{}, -1, 0, 0, 0", libc::SYS_ptrace), denied),
         (format!("{}, -1", libc::SYS_keyctl), denied),
-        (format!("{}, -1, {}, 0", libc::SYS_ioctl, libc::TIOCSTI), denied),
-        (format!("{}, {}, -1, 0", libc::SYS_socket, libc::AF_VSOCK), denied),
+        (
+            format!("{}, -1, {}, 0", libc::SYS_ioctl, libc::TIOCSTI),
+            denied,
+        ),
+        (
+            format!("{}, {}, -1, 0", libc::SYS_socket, libc::AF_VSOCK),
+            denied,
+        ),
         (format!("{}, 0, 0", libc::SYS_io_uring_setup), absent),
         (format!("{}, 0, 0", libc::SYS_clone3), absent),
     ];

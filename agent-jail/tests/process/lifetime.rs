@@ -19,14 +19,19 @@ async fn interrupt(sandbox: &Sandbox, script: &str) -> Ran {
         text.push_str(&String::from_utf8_lossy(bytes));
         spoke.notify_one();
     };
-    Ran { exit: child.communicate(spoke.notified(), listen).await.unwrap(), text }
+    Ran {
+        exit: child.communicate(spoke.notified(), listen).await.unwrap(),
+        text,
+    }
 }
 
 /// Starts a command with a child, both of which hold the lock.
 async fn start_family(sandbox: &Sandbox) -> Child {
     let script = format!("{HOLD_LOCK}; sleep 600 & touch started; wait");
-    let (child, started) =
-        (sandbox.spawn(bash(sandbox, &script)).await, sandbox.jail().root().join("started"));
+    let (child, started) = (
+        sandbox.spawn(bash(sandbox, &script)).await,
+        sandbox.jail().root().join("started"),
+    );
     eventually("the command started", || fs::remove_file(&started).is_ok()).await;
     child.unwrap()
 }
@@ -37,7 +42,10 @@ async fn a_call_ends_with_its_process_and_not_with_its_pipes() {
     let fixture = Fixture::new();
     for sandbox in fixture.all_tiers() {
         let ran = run(&sandbox, &format!("{HOLD_LOCK}; sleep 600 & echo ok")).await;
-        assert!(ran.exit.success() && ran.exit.killed_leftovers && ran.text == "ok\n", "{ran:?}");
+        assert!(
+            ran.exit.success() && ran.exit.killed_leftovers && ran.text == "ok\n",
+            "{ran:?}"
+        );
         eventually("the leftover died", || !fixture.lock_is_held()).await;
         let ran = run(&sandbox, "exec >&- 2>&-; sleep .1; exit 7").await;
         assert_eq!((ran.exit.code, ran.exit.killed_leftovers), (Some(7), false));
@@ -53,7 +61,10 @@ async fn a_stop_lets_every_process_clean_up_and_keeps_the_output() {
     let [full, baseline, unconfined] = fixture.all_tiers();
     for (sandbox, detach) in [(full, "setsid"), (baseline, ""), (unconfined, "")] {
         let ran = interrupt(&sandbox, &format!("{detach} bash -c \"{member}\" & wait")).await;
-        assert_eq!((&*ran.text, ran.exit.signal, ran.exit.stopped), ("up\nbye\n", Some(libc::SIGTERM), true));
+        assert_eq!(
+            (&*ran.text, ran.exit.signal, ran.exit.stopped),
+            ("up\nbye\n", Some(libc::SIGTERM), true)
+        );
     }
 }
 
@@ -62,9 +73,16 @@ async fn a_stop_lets_every_process_clean_up_and_keeps_the_output() {
 async fn what_ignores_sigterm_is_killed_after_three_seconds() {
     let fixture = Fixture::new();
     for sandbox in fixture.both_tiers(SandboxSpec::new()) {
-        let exit =
-            interrupt(&sandbox, &format!("{HOLD_LOCK}; trap '' TERM; sleep 600 & echo up; wait")).await.exit;
-        assert!(exit.signal == Some(libc::SIGKILL) && exit.duration >= Duration::from_secs(3), "{exit:?}");
+        let exit = interrupt(
+            &sandbox,
+            &format!("{HOLD_LOCK}; trap '' TERM; sleep 600 & echo up; wait"),
+        )
+        .await
+        .exit;
+        assert!(
+            exit.signal == Some(libc::SIGKILL) && exit.duration >= Duration::from_secs(3),
+            "{exit:?}"
+        );
         eventually("the tree died", || !fixture.lock_is_held()).await;
     }
 }
@@ -84,11 +102,17 @@ async fn dropping_the_child_ends_the_tree() {
 #[test]
 #[ignore = "needs Landlock, user namespaces and bash"]
 fn a_command_outlives_the_thread_and_the_runtime_that_started_it() {
-    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let runtime = || {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap()
+    };
     let fixture = Fixture::new();
     for sandbox in fixture.both_tiers(SandboxSpec::new()) {
         let command = bash(&sandbox, "cat; exit 7").piped_stdin();
-        let starter = std::thread::spawn(move || runtime().block_on(sandbox.spawn(command)).unwrap());
+        let starter =
+            std::thread::spawn(move || runtime().block_on(sandbox.spawn(command)).unwrap());
         let mut child = starter.join().unwrap();
         drop(child.take_stdin());
         assert_eq!(runtime().block_on(child.wait()).unwrap().code, Some(7));
@@ -100,9 +124,15 @@ fn a_command_outlives_the_thread_and_the_runtime_that_started_it() {
 async fn the_death_of_the_host_ends_the_tree() {
     if let Some(mut host) = rerun(&[]) {
         let fixture = Fixture::new();
-        let host =
-            host.current_dir(fixture.path("work")).env("TMPDIR", fixture.path("outside")).output().unwrap();
-        assert_eq!(std::os::unix::process::ExitStatusExt::signal(&host.status), Some(libc::SIGKILL));
+        let host = host
+            .current_dir(fixture.path("work"))
+            .env("TMPDIR", fixture.path("outside"))
+            .output()
+            .unwrap();
+        assert_eq!(
+            std::os::unix::process::ExitStatusExt::signal(&host.status),
+            Some(libc::SIGKILL)
+        );
         return eventually("the tree died", || !fixture.lock_is_held()).await;
     }
     let _child = start_family(&Sandbox::builder(&Jail::open(".").unwrap()).build().unwrap()).await;
@@ -113,7 +143,12 @@ async fn the_death_of_the_host_ends_the_tree() {
 async fn run_or_abandon(sandbox: &Sandbox, number: usize) {
     let program = |name| Command::new(&sandbox.program(name, Trust::System).unwrap());
     match number % 10 {
-        0 => drop(sandbox.spawn(program("true").current_dir("missing")).await.unwrap_err()),
+        0 => drop(
+            sandbox
+                .spawn(program("true").current_dir("missing"))
+                .await
+                .unwrap_err(),
+        ),
         1 => drop(sandbox.spawn(program("sleep").arg("600")).await.unwrap()),
         2 => {
             tokio::select! { biased; _ = sandbox.spawn(program("sleep").arg("600")) => {}, () = async {} => {} }
@@ -146,7 +181,13 @@ async fn a_thousand_commands_leave_no_process_thread_descriptor_or_folder() {
         fs::read_to_string(format!("/proc/{}/task/{task}/comm", process::id()))
             .is_ok_and(|name| name == "sandbox-command\n")
     };
-    eventually("the threads ended", || !names_in("/proc/self/task").iter().any(is_watcher)).await;
+    eventually("the threads ended", || {
+        !names_in("/proc/self/task").iter().any(is_watcher)
+    })
+    .await;
     eventually("all was released", || holdings() == before).await;
-    assert_eq!(wait(WaitOptions::NOHANG).unwrap_err(), rustix::io::Errno::CHILD);
+    assert_eq!(
+        wait(WaitOptions::NOHANG).unwrap_err(),
+        rustix::io::Errno::CHILD
+    );
 }

@@ -24,7 +24,10 @@ async fn memory() {
 async fn cpu_seconds() {
     let fixture = Fixture::new();
     for sandbox in fixture.both_tiers(capped(Limit::CpuSeconds, 1)) {
-        assert_eq!(run(&sandbox, "while :; do :; done").await.exit.signal, Some(libc::SIGXCPU));
+        assert_eq!(
+            run(&sandbox, "while :; do :; done").await.exit.signal,
+            Some(libc::SIGXCPU)
+        );
         assert_eq!(succeeds(&sandbox, "ulimit -Ht").await, "2\n");
     }
 }
@@ -34,7 +37,13 @@ async fn cpu_seconds() {
 async fn file_size() {
     let fixture = Fixture::new();
     for sandbox in fixture.both_tiers(capped(Limit::FileSizeMb, 1)) {
-        assert_eq!(run(&sandbox, "exec head -c 3M /dev/zero >big").await.exit.signal, Some(libc::SIGXFSZ));
+        assert_eq!(
+            run(&sandbox, "exec head -c 3M /dev/zero >big")
+                .await
+                .exit
+                .signal,
+            Some(libc::SIGXFSZ)
+        );
         assert_eq!(fixture.read("work/big").len(), 1 << 20);
     }
 }
@@ -44,16 +53,25 @@ async fn file_size() {
 #[ignore = "needs Landlock, user namespaces, bash and python3"]
 async fn processes() {
     let fixture = Fixture::new();
-    let builder = fixture.builder().spec(capped(Limit::Processes, 5)).accept_baseline();
+    let builder = fixture
+        .builder()
+        .spec(capped(Limit::Processes, 5))
+        .accept_baseline();
     let is_the_gap = |error| matches!(error, SandboxError::Unenforced(gaps) if gaps[0].guarantee == Guarantee::ProcessLimit);
-    assert!(is_the_gap(builder.clone().without_namespaces().build().unwrap_err()));
+    assert!(is_the_gap(
+        builder.clone().without_namespaces().build().unwrap_err()
+    ));
     if rustix::process::getuid().is_root() {
         return assert!(is_the_gap(builder.build().unwrap_err()));
     }
     let forks = python(
         "for n in range(2, 20):\n if os.fork() == 0: os.execlp(\"sleep\", \"sleep\", \"600\")\n print(n)",
     );
-    let ran = run(&builder.build().unwrap(), &format!("exec {forks} 2>/dev/null")).await;
+    let ran = run(
+        &builder.build().unwrap(),
+        &format!("exec {forks} 2>/dev/null"),
+    )
+    .await;
     assert_eq!(ran.text, "2\n3\n4\n5\n");
 }
 
@@ -61,13 +79,22 @@ async fn processes() {
 #[ignore = "needs Landlock, user namespaces and bash"]
 async fn the_largest_values_do_not_wrap_around() {
     let limits = [Limit::MemoryMb, Limit::CpuSeconds, Limit::FileSizeMb];
-    let spec = limits.into_iter().fold(SandboxSpec::new(), |spec, limit| spec.with_limit(limit, u64::MAX));
+    let spec = limits.into_iter().fold(SandboxSpec::new(), |spec, limit| {
+        spec.with_limit(limit, u64::MAX)
+    });
     let fixture = Fixture::new();
-    assert_eq!(succeeds(&fixture.full(spec), "echo x >file; cat file").await, "x\n");
+    assert_eq!(
+        succeeds(&fixture.full(spec), "echo x >file; cat file").await,
+        "x\n"
+    );
 }
 
 #[test]
 fn zero_is_refused() {
-    let error = Fixture::new().builder().spec(capped(Limit::MemoryMb, 0)).build().unwrap_err();
+    let error = Fixture::new()
+        .builder()
+        .spec(capped(Limit::MemoryMb, 0))
+        .build()
+        .unwrap_err();
     assert!(error.to_string().contains("MemoryMb limit of 0"), "{error}");
 }

@@ -31,7 +31,10 @@ fn a_users_own_install_needs_user_runtime_trust() {
     let fixture = Fixture::new();
     let tool = install(&fixture, "tools/bin/tool");
     assert_untrusted(Program::at(&tool, Trust::System), "user-runtime");
-    assert_eq!(Program::at(&tool, Trust::UserRuntime).unwrap().real_path(), tool);
+    assert_eq!(
+        Program::at(&tool, Trust::UserRuntime).unwrap().real_path(),
+        tool
+    );
 }
 
 #[test]
@@ -47,7 +50,10 @@ fn every_step_of_the_path_is_checked_through_links() {
         assert_untrusted(resolve(), &format!("{step} is world-writable"));
         chmod(fixture.path(step), 0o755);
     }
-    assert_eq!(resolve().unwrap().real_path(), fixture.path("tools/bin/tool"));
+    assert_eq!(
+        resolve().unwrap().real_path(),
+        fixture.path("tools/bin/tool")
+    );
 }
 
 #[test]
@@ -67,13 +73,22 @@ fn what_is_not_an_executable_file_is_not_found() {
     let fixture = Fixture::new();
     symlink("loop", fixture.path("outside/loop")).unwrap();
     let sandbox = fixture.builder().dangerously_build_unconfined().unwrap();
-    let absolute =
-        ["outside/canary", "outside", "outside/missing", "outside/loop"].map(|path| fixture.path(path));
-    for name in
-        absolute.into_iter().chain(["", "..", "./sh", "bin/sh", "no-such-program", "a\0"].map(Into::into))
+    let absolute = [
+        "outside/canary",
+        "outside",
+        "outside/missing",
+        "outside/loop",
+    ]
+    .map(|path| fixture.path(path));
+    for name in absolute
+        .into_iter()
+        .chain(["", "..", "./sh", "bin/sh", "no-such-program", "a\0"].map(Into::into))
     {
         let verdict = sandbox.program(&name, Trust::UserRuntime);
-        assert!(matches!(verdict, Err(ProgramError::NotFound { .. })), "{name:?}: {verdict:?}");
+        assert!(
+            matches!(verdict, Err(ProgramError::NotFound { .. })),
+            "{name:?}: {verdict:?}"
+        );
     }
 }
 
@@ -81,11 +96,22 @@ fn what_is_not_an_executable_file_is_not_found() {
 async fn nothing_is_run_from_where_the_agent_can_write() {
     let fixture = Fixture::new();
     symlink(install(&fixture, "outside/tool"), fixture.path("work/link")).unwrap();
-    let paths = [install(&fixture, "work/tool"), install(&fixture, "cache/tool"), fixture.path("work/link")];
+    let paths = [
+        install(&fixture, "work/tool"),
+        install(&fixture, "cache/tool"),
+        fixture.path("work/link"),
+    ];
     let spec = SandboxSpec::new().with_write_grant(fixture.path("cache"));
-    let sandbox = fixture.builder().spec(spec).dangerously_build_unconfined().unwrap();
+    let sandbox = fixture
+        .builder()
+        .spec(spec)
+        .dangerously_build_unconfined()
+        .unwrap();
     for path in paths {
-        assert_untrusted(sandbox.program(&path, Trust::UserRuntime), "the agent can write");
+        assert_untrusted(
+            sandbox.program(&path, Trust::UserRuntime),
+            "the agent can write",
+        );
         let resolved_elsewhere = Program::at(path, Trust::UserRuntime).unwrap();
         assert!(matches!(
             sandbox.spawn(Command::new(&resolved_elsewhere)).await,
@@ -99,11 +125,21 @@ async fn nothing_is_run_from_where_the_agent_can_write() {
 async fn a_program_outside_the_grants_runs_without_opening_its_folder() {
     let fixture = Fixture::new();
     let tool = fixture.path("outside/cat");
-    assert!(std::process::Command::new("cp").arg("/bin/cat").arg(&tool).status().unwrap().success());
+    assert!(
+        std::process::Command::new("cp")
+            .arg("/bin/cat")
+            .arg(&tool)
+            .status()
+            .unwrap()
+            .success()
+    );
     for sandbox in fixture.both_tiers(SandboxSpec::new()) {
         let cat = sandbox.program(&tool, Trust::UserRuntime).unwrap();
         let ran = finish(&sandbox, Command::new(&cat).arg("../outside/canary")).await;
-        assert!(ran.exit.code == Some(1) && ran.text.contains("canary:"), "{ran:?}");
+        assert!(
+            ran.exit.code == Some(1) && ran.text.contains("canary:"),
+            "{ran:?}"
+        );
     }
 }
 
@@ -118,19 +154,41 @@ async fn toolchains_are_granted_on_request_without_their_tokens() {
         for name in ["CARGO_HOME", "RUSTUP_HOME", "PYENV_ROOT"] {
             host.env_remove(name);
         }
-        let path = format!("{}:/usr/bin:/bin", user.path("outside/.cargo/bin").display());
+        let path = format!(
+            "{}:/usr/bin:/bin",
+            user.path("outside/.cargo/bin").display()
+        );
         return assert_passes(host.env("HOME", user.path("outside")).env("PATH", path));
     }
     let (fixture, cargo) = (Fixture::new(), std::env::home_dir().unwrap().join(".cargo"));
     let plain = fixture.full(SandboxSpec::new());
     let system_echo = plain.program("echo", Trust::UserRuntime).unwrap();
-    assert!(!system_echo.path().starts_with(&cargo), "the host's PATH was searched");
+    assert!(
+        !system_echo.path().starts_with(&cargo),
+        "the host's PATH was searched"
+    );
 
     let sandbox = fixture.builder().toolchains_from_env().build().unwrap();
     assert_eq!(sandbox.program("echo", Trust::System).unwrap(), system_echo);
-    assert_eq!(sandbox.program("echo", Trust::UserRuntime).unwrap().path(), cargo.join("bin/echo"));
-    assert!(sandbox.spec().read_grants().any(|grant| grant == cargo.join("bin")));
-    assert_eq!(succeeds(&sandbox, "env echo; cat ~/.cargo/registry/crate").await, "installed\ndownloaded");
-    fails(&sandbox, &format!("cat {}/credentials.toml", cargo.display()), "No such file").await;
+    assert_eq!(
+        sandbox.program("echo", Trust::UserRuntime).unwrap().path(),
+        cargo.join("bin/echo")
+    );
+    assert!(
+        sandbox
+            .spec()
+            .read_grants()
+            .any(|grant| grant == cargo.join("bin"))
+    );
+    assert_eq!(
+        succeeds(&sandbox, "env echo; cat ~/.cargo/registry/crate").await,
+        "installed\ndownloaded"
+    );
+    fails(
+        &sandbox,
+        &format!("cat {}/credentials.toml", cargo.display()),
+        "No such file",
+    )
+    .await;
     fails(&sandbox, "touch ~/.cargo/registry/crate", "Read-only").await;
 }

@@ -31,7 +31,9 @@ fn ceiling() -> SandboxSpec {
         .with_write_grant("target")
         .with_read_only_path("rules")
         .with_masked_path("secrets")
-        .with_network(Network::Allowlist(vec!["*.example.org:443".parse().unwrap()]))
+        .with_network(Network::Allowlist(vec![
+            "*.example.org:443".parse().unwrap(),
+        ]))
         .with_inherited_env("CI")
         .with_limit(Limit::MemoryMb, 512)
         .with_limit(Limit::CpuSeconds, 60)
@@ -47,10 +49,20 @@ fn limits_with(limit: &str, value: u64) -> Value {
 
 #[test]
 fn the_stored_form_opens_and_mistakes_in_it_do_not() {
-    assert_eq!(serde_json::from_value::<SandboxSpec>(stored()).unwrap(), ceiling());
+    assert_eq!(
+        serde_json::from_value::<SandboxSpec>(stored()).unwrap(),
+        ceiling()
+    );
     assert_eq!(serde_json::to_value(ceiling()).unwrap(), stored());
-    assert_eq!(serde_json::from_value::<SandboxSpec>(json!({})).unwrap(), SandboxSpec::new());
-    for mistake in [json!({"masks": []}), json!({"limits": {"memory": 1}}), json!({"network": "all"})] {
+    assert_eq!(
+        serde_json::from_value::<SandboxSpec>(json!({})).unwrap(),
+        SandboxSpec::new()
+    );
+    for mistake in [
+        json!({"masks": []}),
+        json!({"limits": {"memory": 1}}),
+        json!({"network": "all"}),
+    ] {
         serde_json::from_value::<SandboxSpec>(mistake).unwrap_err();
     }
 }
@@ -72,10 +84,22 @@ fn narrow_refuses_to_widen_any_field() {
         ("limits", limits_with("processes", 65)),
     ];
     for (field, value) in &widenings {
-        assert_eq!(ceiling().narrow(with(field, value)).unwrap_err().field, *field, "{value}");
+        assert_eq!(
+            ceiling().narrow(with(field, value)).unwrap_err().field,
+            *field,
+            "{value}"
+        );
     }
-    for field in serde_json::to_value(ceiling()).unwrap().as_object().unwrap().keys() {
-        assert!(widenings.iter().any(|(tested, _)| tested == field), "{field} has no case");
+    for field in serde_json::to_value(ceiling())
+        .unwrap()
+        .as_object()
+        .unwrap()
+        .keys()
+    {
+        assert!(
+            widenings.iter().any(|(tested, _)| tested == field),
+            "{field} has no case"
+        );
     }
 }
 
@@ -96,5 +120,8 @@ fn narrow_accepts_the_same_or_less() {
         assert_eq!(ceiling().narrow(with(field, value)), Ok(with(field, value)));
     }
     let read_only = SandboxSpec::new().with_workspace_mode(WorkspaceMode::ReadOnly);
-    SandboxSpec::new().with_git_commits(true).narrow(read_only).unwrap();
+    SandboxSpec::new()
+        .with_git_commits(true)
+        .narrow(read_only)
+        .unwrap();
 }

@@ -19,7 +19,9 @@ pub struct Fixture {
 
 impl Fixture {
     pub fn new() -> Self {
-        let fixture = Self { root: tempfile::tempdir().unwrap() };
+        let fixture = Self {
+            root: tempfile::tempdir().unwrap(),
+        };
         fs::create_dir(fixture.path("work")).unwrap();
         fixture.write("outside/canary", CANARY);
         fixture
@@ -50,27 +52,44 @@ impl Fixture {
     }
 
     pub fn both_tiers(&self, spec: SandboxSpec) -> [Sandbox; 2] {
-        let baseline = self.builder().spec(spec.clone()).without_namespaces().accept_baseline();
+        let baseline = self
+            .builder()
+            .spec(spec.clone())
+            .without_namespaces()
+            .accept_baseline();
         [self.full(spec), baseline.build().unwrap()]
     }
 
     pub fn all_tiers(&self) -> [Sandbox; 3] {
         let [full, baseline] = self.both_tiers(SandboxSpec::new());
-        [full, baseline, self.builder().dangerously_build_unconfined().unwrap()]
+        [
+            full,
+            baseline,
+            self.builder().dangerously_build_unconfined().unwrap(),
+        ]
     }
 
     /// Both tiers at each Landlock version that changes a mechanism, and no confinement as the control.
     pub fn every_configuration(&self) -> Vec<Sandbox> {
         let lenient = self.builder().accept_baseline().accept(Guarantee::Writes);
         let tiers = [2, 5, 8, u32::MAX].map(|abi| lenient.clone().max_landlock_abi(abi));
-        let tiers = tiers.into_iter().flat_map(|tier| [tier.clone(), tier.without_namespaces()]);
+        let tiers = tiers
+            .into_iter()
+            .flat_map(|tier| [tier.clone(), tier.without_namespaces()]);
         let control = self.builder().dangerously_build_unconfined();
-        tiers.map(SandboxBuilder::build).chain([control]).map(Result::unwrap).collect()
+        tiers
+            .map(SandboxBuilder::build)
+            .chain([control])
+            .map(Result::unwrap)
+            .collect()
     }
 
     /// Whether any process that a script started after `HOLD_LOCK` is still alive.
     pub fn lock_is_held(&self) -> bool {
-        File::open(self.path("work/lock")).unwrap().try_lock().is_err()
+        File::open(self.path("work/lock"))
+            .unwrap()
+            .try_lock()
+            .is_err()
     }
 }
 
@@ -90,8 +109,14 @@ pub fn bash(sandbox: &Sandbox, script: &str) -> Command {
 pub async fn finish(sandbox: &Sandbox, command: Command) -> Ran {
     let (mut child, mut bytes) = (sandbox.spawn(command).await.unwrap(), Vec::new());
     let hung = tokio::time::sleep(Duration::from_secs(120));
-    let exit = child.communicate(hung, |_, chunk| bytes.extend_from_slice(chunk)).await.unwrap();
-    let ran = Ran { exit, text: String::from_utf8_lossy(&bytes).into() };
+    let exit = child
+        .communicate(hung, |_, chunk| bytes.extend_from_slice(chunk))
+        .await
+        .unwrap();
+    let ran = Ran {
+        exit,
+        text: String::from_utf8_lossy(&bytes).into(),
+    };
     assert!(!exit.stopped, "it hung: {ran:?}");
     ran
 }
@@ -103,13 +128,20 @@ pub async fn run(sandbox: &Sandbox, script: &str) -> Ran {
 /// The output of a script that must succeed at every step.
 pub async fn succeeds(sandbox: &Sandbox, script: &str) -> String {
     let ran = run(sandbox, &format!("set -e; {script}")).await;
-    assert!(ran.exit.success(), "{script}: {ran:?} in {:?}", sandbox.report().tier());
+    assert!(
+        ran.exit.success(),
+        "{script}: {ran:?} in {:?}",
+        sandbox.report().tier()
+    );
     ran.text
 }
 
 pub async fn fails(sandbox: &Sandbox, script: &str, because: &str) {
     let ran = run(sandbox, script).await;
-    assert!(!ran.exit.success() && ran.text.contains(because), "{script}: {ran:?}");
+    assert!(
+        !ran.exit.success() && ran.text.contains(because),
+        "{script}: {ran:?}"
+    );
 }
 
 /// A script that runs Python `code`, which has no single quote.
@@ -129,26 +161,45 @@ pub async fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 pub fn rerun(wrapper: &[&str]) -> Option<process::Command> {
     env::var_os(RERUN).is_none().then(|| {
         let mut command = process::Command::new("env");
-        command.args(wrapper).arg(env::current_exe().unwrap()).env(RERUN, "1");
-        command.args(["--include-ignored", "--exact", std::thread::current().name().unwrap()]);
+        command
+            .args(wrapper)
+            .arg(env::current_exe().unwrap())
+            .env(RERUN, "1");
+        command.args([
+            "--include-ignored",
+            "--exact",
+            std::thread::current().name().unwrap(),
+        ]);
         command
     })
 }
 
 /// Like [`rerun`], after `mounts` has run in a mount namespace of the new process's own.
 pub fn rerun_after(mounts: &str) -> Option<process::Command> {
-    rerun(&["unshare", "--mount", "sh", "-c", &format!("{mounts} && exec \"$@\""), "sh"])
+    rerun(&[
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        &format!("{mounts} && exec \"$@\""),
+        "sh",
+    ])
 }
 
 pub fn assert_passes(tests: &mut process::Command) {
     let output = tests.output().unwrap();
     let said = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success() && !said.contains(" 0 passed"), "{said}");
+    assert!(
+        output.status.success() && !said.contains(" 0 passed"),
+        "{said}"
+    );
 }
 
 pub fn names_in(folder: impl AsRef<Path>) -> Vec<String> {
     let entries = fs::read_dir(folder).unwrap();
-    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    let mut names: Vec<_> = entries
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .collect();
     names.sort();
     names
 }

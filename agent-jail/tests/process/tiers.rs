@@ -6,7 +6,8 @@ use std::{env, fs, process};
 use agent_jail::fs::Jail;
 use agent_jail::process::{Guarantee, Report, SandboxError, SandboxSpec, Tier};
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
 };
 
 use crate::support::*;
@@ -14,10 +15,15 @@ use crate::support::*;
 /// Makes a call fail for this thread and what it starts, always or when one argument matches.
 fn break_call(call: libc::c_long, argument: Option<(u8, SeccompCmpOp, u64)>, errno: i32) {
     let rule = argument.map(|(index, test, value)| {
-        SeccompRule::new(vec![SeccompCondition::new(index, SeccompCmpArgLen::Dword, test, value).unwrap()])
+        SeccompRule::new(vec![
+            SeccompCondition::new(index, SeccompCmpArgLen::Dword, test, value).unwrap(),
+        ])
     });
     let rules = [(call, rule.into_iter().map(Result::unwrap).collect())].into();
-    let (answer, arch) = (SeccompAction::Errno(errno as u32), env::consts::ARCH.try_into().unwrap());
+    let (answer, arch) = (
+        SeccompAction::Errno(errno as u32),
+        env::consts::ARCH.try_into().unwrap(),
+    );
     let filter = SeccompFilter::new(rules, SeccompAction::Allow, answer, arch).unwrap();
     seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
 }
@@ -38,7 +44,10 @@ async fn assert_falls_back_to_the_baseline(failed_step: &str) {
 #[ignore = "needs Landlock and user namespaces"]
 fn accepting_a_gap_gives_up_nothing_that_the_machine_can_enforce() {
     let sandbox = Fixture::new().builder().accept_baseline().build().unwrap();
-    assert_eq!((sandbox.report().tier(), sandbox.report().gaps().count()), (Tier::Namespaces, 0));
+    assert_eq!(
+        (sandbox.report().tier(), sandbox.report().gaps().count()),
+        (Tier::Namespaces, 0)
+    );
 }
 
 #[test]
@@ -46,10 +55,16 @@ fn accepting_a_gap_gives_up_nothing_that_the_machine_can_enforce() {
 fn each_gap_must_be_accepted_by_name() {
     let fixture = Fixture::new();
     let baseline = fixture.builder().without_namespaces();
-    let Err(SandboxError::Unenforced(gaps)) = baseline.clone().build() else { panic!("no gap was found") };
+    let Err(SandboxError::Unenforced(gaps)) = baseline.clone().build() else {
+        panic!("no gap was found")
+    };
     for refused in &gaps {
         let others = gaps.iter().filter(|gap| *gap != refused);
-        let built = others.fold(baseline.clone(), |builder, gap| builder.accept(gap.guarantee)).build();
+        let built = others
+            .fold(baseline.clone(), |builder, gap| {
+                builder.accept(gap.guarantee)
+            })
+            .build();
         assert!(matches!(built, Err(SandboxError::Unenforced(left)) if left == [refused.clone()]));
     }
     let old_kernel = baseline.accept_baseline().max_landlock_abi(2).build();
@@ -62,14 +77,22 @@ fn each_gap_must_be_accepted_by_name() {
 #[ignore = "needs Landlock and bash"]
 async fn namespaces_refused_outright_as_under_docker() {
     let flag = libc::CLONE_NEWUSER as u64;
-    break_call(libc::SYS_clone, Some((0, SeccompCmpOp::MaskedEq(flag), flag)), libc::EPERM);
+    break_call(
+        libc::SYS_clone,
+        Some((0, SeccompCmpOp::MaskedEq(flag), flag)),
+        libc::EPERM,
+    );
     assert_falls_back_to_the_baseline("create namespaces").await;
 }
 
 #[tokio::test]
 #[ignore = "needs Landlock, user namespaces and bash"]
 async fn a_later_step_refused_as_under_apparmor() {
-    break_call(libc::SYS_ioctl, Some((1, SeccompCmpOp::Eq, libc::SIOCSIFFLAGS)), libc::EPERM);
+    break_call(
+        libc::SYS_ioctl,
+        Some((1, SeccompCmpOp::Eq, libc::SIOCSIFFLAGS)),
+        libc::EPERM,
+    );
     assert_falls_back_to_the_baseline("private loopback").await;
 }
 
@@ -81,11 +104,24 @@ async fn as_root_only_a_fresh_proc_refused_as_in_some_containers() {
         return assert_passes(inner.env("FAKE_KEY", CANARY));
     }
     let fixture = Fixture::new();
-    let sandbox = fixture.builder().accept(Guarantee::HostProcesses).build().unwrap();
+    let sandbox = fixture
+        .builder()
+        .accept(Guarantee::HostProcesses)
+        .build()
+        .unwrap();
     assert_eq!(sandbox.report().tier(), Tier::Namespaces);
     assert!(!sandbox.report().enforces(Guarantee::HostProcesses));
-    fails(&sandbox, &format!("cat /proc/{}/environ", process::id()), "Permission denied").await;
-    succeeds(&sandbox, &format!("{HOLD_LOCK}; setsid sleep 600 & echo e >/dev/stderr")).await;
+    fails(
+        &sandbox,
+        &format!("cat /proc/{}/environ", process::id()),
+        "Permission denied",
+    )
+    .await;
+    succeeds(
+        &sandbox,
+        &format!("{HOLD_LOCK}; setsid sleep 600 & echo e >/dev/stderr"),
+    )
+    .await;
     assert!(!fixture.lock_is_held());
 }
 
@@ -94,14 +130,28 @@ async fn as_root_only_a_fresh_proc_refused_as_in_some_containers() {
 fn without_landlock_there_is_one_typed_error_and_the_jail_still_works() {
     break_call(libc::SYS_landlock_create_ruleset, None, libc::ENOSYS);
     let fixture = Fixture::new();
-    let error = fixture.builder().accept_baseline().accept(Guarantee::Writes).build().unwrap_err();
-    assert!(matches!(error, SandboxError::Unsupported(_)) && error.to_string().contains("lsm=landlock"));
-    Jail::open(fixture.path("work")).unwrap().write("file", "text").unwrap();
+    let error = fixture
+        .builder()
+        .accept_baseline()
+        .accept(Guarantee::Writes)
+        .build()
+        .unwrap_err();
+    assert!(
+        matches!(error, SandboxError::Unsupported(_)) && error.to_string().contains("lsm=landlock")
+    );
+    Jail::open(fixture.path("work"))
+        .unwrap()
+        .write("file", "text")
+        .unwrap();
 }
 
 #[test]
 fn the_first_version_of_landlock_is_unsupported() {
-    let built = Fixture::new().builder().accept_baseline().max_landlock_abi(1).build();
+    let built = Fixture::new()
+        .builder()
+        .accept_baseline()
+        .max_landlock_abi(1)
+        .build();
     assert!(matches!(built, Err(SandboxError::Unsupported(_))));
 }
 
@@ -112,7 +162,10 @@ async fn a_mechanism_lost_after_construction_stops_the_command() {
     let sandboxes = fixture.both_tiers(SandboxSpec::new());
     break_call(libc::SYS_landlock_restrict_self, None, libc::EPERM);
     for sandbox in sandboxes {
-        let error = sandbox.spawn(bash(&sandbox, "touch ran")).await.unwrap_err();
+        let error = sandbox
+            .spawn(bash(&sandbox, "touch ran"))
+            .await
+            .unwrap_err();
         assert!(error.to_string().contains("Landlock"), "{error}");
     }
     assert!(names_in(fixture.path("work")).is_empty());
@@ -120,17 +173,29 @@ async fn a_mechanism_lost_after_construction_stops_the_command() {
 
 #[test]
 fn the_unconfined_runner_claims_nothing() {
-    let sandbox = Fixture::new().builder().dangerously_build_unconfined().unwrap();
+    let sandbox = Fixture::new()
+        .builder()
+        .dangerously_build_unconfined()
+        .unwrap();
     let report = sandbox.report();
-    assert_eq!((report.tier(), report.gaps().count(), report.findings().len()), (Tier::Unconfined, 11, 11));
+    assert_eq!(
+        (
+            report.tier(),
+            report.gaps().count(),
+            report.findings().len()
+        ),
+        (Tier::Unconfined, 11, 11)
+    );
 }
 
 #[test]
 fn a_stored_report_opens() {
-    let stored =
-        r#"{"tier":"baseline","findings":[{"guarantee":"denied_paths","enforced":false,"reason":"why"}]}"#;
+    let stored = r#"{"tier":"baseline","findings":[{"guarantee":"denied_paths","enforced":false,"reason":"why"}]}"#;
     let report: Report = serde_json::from_str(stored).unwrap();
-    assert_eq!(report.to_string(), "Tier: Baseline\nDeniedPaths is not enforced: why");
+    assert_eq!(
+        report.to_string(),
+        "Tier: Baseline\nDeniedPaths is not enforced: why"
+    );
     assert_eq!(serde_json::to_string(&report).unwrap(), stored);
 }
 
@@ -143,12 +208,22 @@ fn as_root_the_other_tests_are_run_again_for_an_ordinary_user() {
     let folder = tempfile::tempdir().unwrap();
     let copy = folder.path().join("tests");
     assert!(
-        process::Command::new("cp").arg(env::current_exe().unwrap()).arg(&copy).status().unwrap().success()
+        process::Command::new("cp")
+            .arg(env::current_exe().unwrap())
+            .arg(&copy)
+            .status()
+            .unwrap()
+            .success()
     );
     for path in [folder.path(), &copy] {
         fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     }
     let mut tests = process::Command::new(copy);
-    tests.uid(NOBODY).gid(NOBODY).current_dir(&folder).env_clear().env("PATH", "/usr/bin:/bin");
+    tests
+        .uid(NOBODY)
+        .gid(NOBODY)
+        .current_dir(&folder)
+        .env_clear()
+        .env("PATH", "/usr/bin:/bin");
     assert_passes(tests.args(["--include-ignored", "--skip", "as_root"]));
 }

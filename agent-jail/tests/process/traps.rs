@@ -23,10 +23,15 @@ async fn locking_a_folder_does_not_lift_the_rules_beneath_it() {
         .with_masked_path(fixture.path("cache/deep/key"));
     let sandbox = fixture.full(spec);
     succeeds(&sandbox, "chmod 0 .git ../cache/deep ../cache").await;
-    let ran =
-        run(&sandbox, "chmod 700 .git ../cache ../cache/deep; cat ../cache/deep/key; : >.git/hooks/new")
-            .await;
-    assert!(ran.text.starts_with("# The sandbox hides") && ran.text.contains("Read-only"), "{ran:?}");
+    let ran = run(
+        &sandbox,
+        "chmod 700 .git ../cache ../cache/deep; cat ../cache/deep/key; : >.git/hooks/new",
+    )
+    .await;
+    assert!(
+        ran.text.starts_with("# The sandbox hides") && ran.text.contains("Read-only"),
+        "{ran:?}"
+    );
 }
 
 #[tokio::test]
@@ -37,7 +42,11 @@ async fn a_command_can_unlock_what_an_earlier_one_locked() {
     fixture.write("work/app/.env", CANARY);
     let sandbox = fixture.full(SandboxSpec::new());
     succeeds(&sandbox, "chmod 644 app .").await;
-    let text = succeeds(&sandbox, "stat -c %a $PWD; chmod 755 $PWD app; cat app/source app/.env").await;
+    let text = succeeds(
+        &sandbox,
+        "stat -c %a $PWD; chmod 755 $PWD app; cat app/source app/.env",
+    )
+    .await;
     assert!(text.starts_with("644\ntext # The sandbox hides"), "{text}");
 }
 
@@ -49,7 +58,10 @@ async fn as_root_another_users_private_folder_stops_no_command() {
     fixture.write("work/theirs/rules", "");
     chown(fixture.path("work/theirs"), Some(4242), Some(4242)).unwrap();
     fs::set_permissions(fixture.path("work/theirs"), Permissions::from_mode(0o700)).unwrap();
-    for spec in [SandboxSpec::new(), SandboxSpec::new().with_read_only_path("theirs/rules")] {
+    for spec in [
+        SandboxSpec::new(),
+        SandboxSpec::new().with_read_only_path("theirs/rules"),
+    ] {
         assert_eq!(succeeds(&fixture.full(spec), "ls -A theirs").await, "");
     }
 }
@@ -63,20 +75,36 @@ async fn a_link_on_the_way_to_a_read_only_path_cannot_be_replaced() {
     fixture.write("work/v2/rules", "");
     symlink("../scripts", fixture.path("work/.git/hooks")).unwrap();
     symlink("v2", fixture.path("work/current")).unwrap();
-    let sandbox =
-        fixture.full(SandboxSpec::new().with_git_commits(true).with_read_only_path("current/rules"));
+    let sandbox = fixture.full(
+        SandboxSpec::new()
+            .with_git_commits(true)
+            .with_read_only_path("current/rules"),
+    );
     fails(&sandbox, "rm .git/hooks", "busy").await;
     fails(&sandbox, "rm current", "busy").await;
-    fails(&sandbox, "echo x >>scripts/pre-commit || echo x >>v2/rules", "Read-only").await;
+    fails(
+        &sandbox,
+        "echo x >>scripts/pre-commit || echo x >>v2/rules",
+        "Read-only",
+    )
+    .await;
 }
 
 #[tokio::test]
 #[ignore = "needs Landlock, user namespaces and bash"]
 async fn a_planted_link_turns_no_rule_on_the_workspace_or_the_system() {
-    for plant in ["ln -s . masked", "ln -s /usr masked", "ln -s . frozen", "mkdir a; ln -s .. a/.git"] {
+    for plant in [
+        "ln -s . masked",
+        "ln -s /usr masked",
+        "ln -s . frozen",
+        "mkdir a; ln -s .. a/.git",
+    ] {
         let fixture = Fixture::new();
-        let sandbox =
-            fixture.full(SandboxSpec::new().with_masked_path("masked").with_read_only_path("frozen"));
+        let sandbox = fixture.full(
+            SandboxSpec::new()
+                .with_masked_path("masked")
+                .with_read_only_path("frozen"),
+        );
         succeeds(&sandbox, plant).await;
         succeeds(&sandbox, "touch made").await;
     }
@@ -87,7 +115,10 @@ async fn a_planted_link_turns_no_rule_on_the_workspace_or_the_system() {
 fn nothing_in_the_workspace_lowers_the_tier_of_the_next_sandbox() {
     let fixture = Fixture::new();
     symlink("/usr", fixture.path("work/masked")).unwrap();
-    let builder = fixture.builder().spec(SandboxSpec::new().with_masked_path("masked")).accept_baseline();
+    let builder = fixture
+        .builder()
+        .spec(SandboxSpec::new().with_masked_path("masked"))
+        .accept_baseline();
     assert_eq!(builder.build().unwrap().report().tier(), Tier::Namespaces);
 }
 
@@ -101,7 +132,11 @@ async fn many_denied_paths_in_a_deep_folder_cost_the_host_little_memory() {
     (0..2_000).for_each(|number| drop(fixture.write(&format!("work/{deep}.env{number}"), "")));
     succeeds(&fixture.full(SandboxSpec::new()), "true").await;
     let status = fs::read_to_string("/proc/self/status").unwrap();
-    let peak = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1).unwrap();
+    let peak = status
+        .split_whitespace()
+        .skip_while(|word| *word != "VmHWM:")
+        .nth(1)
+        .unwrap();
     assert!(peak.parse::<u32>().unwrap() < 100_000, "{peak} kB");
 }
 
@@ -114,10 +149,19 @@ fn a_private_folder_of_any_depth_is_removed() -> io::Result<()> {
     let fixture = Fixture::new();
     let before = names_in(env::temp_dir());
     let sandbox = fixture.builder().dangerously_build_unconfined().unwrap();
-    let private = names_in(env::temp_dir()).into_iter().find(|name| !before.contains(name)).unwrap();
+    let private = names_in(env::temp_dir())
+        .into_iter()
+        .find(|name| !before.contains(name))
+        .unwrap();
     let mut folder = OwnedFd::from(fs::File::open(env::temp_dir().join(private).join("tmp"))?);
     // Fewer descriptors than levels, so that a removal which recurses fails long before its stack overflows.
-    setrlimit(Resource::Nofile, Rlimit { current: Some(100), maximum: Some(100) })?;
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: Some(100),
+            maximum: Some(100),
+        },
+    )?;
     for _ in 0..300 {
         mkdirat(&folder, "d", Mode::RWXU)?;
         folder = openat(&folder, "d", OFlags::DIRECTORY, Mode::empty())?;

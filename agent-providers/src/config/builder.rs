@@ -41,7 +41,10 @@ impl<T: Default> EnginesBuilder<T> {
     }
 
     /// Builds the engines with keys from `variables`, such as a secret store. It contacts no server.
-    pub fn build(self, variables: impl Fn(&str) -> Option<Secret>) -> Result<Engines<T>, ConfigError> {
+    pub fn build(
+        self,
+        variables: impl Fn(&str) -> Option<Secret>,
+    ) -> Result<Engines<T>, ConfigError> {
         if self.config.engines.is_empty() {
             return Err(ConfigError::NoEngines);
         }
@@ -50,18 +53,42 @@ impl<T: Default> EnginesBuilder<T> {
             let single = single(config, self.providers.get(name), &variables, &mut clients);
             singles.insert(
                 name.clone(),
-                single.map_err(|cause| ConfigError::Engine { engine: name.clone(), cause })?,
+                single.map_err(|cause| ConfigError::Engine {
+                    engine: name.clone(),
+                    cause,
+                })?,
             );
         }
-        let siblings: Arc<[_]> = singles.values().map(|single| single.provider.clone()).collect();
+        let siblings: Arc<[_]> = singles
+            .values()
+            .map(|single| single.provider.clone())
+            .collect();
         let mut engines = BTreeMap::new();
         for (name, config) in self.config.engines {
-            let provider = with_fallbacks(&name, &config.fallback, &singles)
-                .map_err(|cause| ConfigError::Engine { engine: name.clone(), cause })?;
+            let provider = with_fallbacks(&name, &config.fallback, &singles).map_err(|cause| {
+                ConfigError::Engine {
+                    engine: name.clone(),
+                    cause,
+                }
+            })?;
             let status = EngineStatus::new(&name, &*provider, singles[&name].built_in.as_ref());
-            let EngineConfig { system, limits, tools, .. } = config;
-            engines
-                .insert(name, Engine { status, provider, siblings: siblings.clone(), system, limits, tools });
+            let EngineConfig {
+                system,
+                limits,
+                tools,
+                ..
+            } = config;
+            engines.insert(
+                name,
+                Engine {
+                    status,
+                    provider,
+                    siblings: siblings.clone(),
+                    system,
+                    limits,
+                    tools,
+                },
+            );
         }
         Engines::new(engines, self.config.default)
     }
@@ -75,8 +102,7 @@ fn single<T: Default>(
 ) -> Result<Single, BuildError> {
     let mut single = match hosts {
         Some(_) if config.describes_a_server() => {
-            let reason =
-                "the host supplies this engine's provider, so remove the settings that describe a server";
+            let reason = "the host supplies this engine's provider, so remove the settings that describe a server";
             return Err(BuildError::invalid("server", reason));
         }
         Some(provider) => {
@@ -85,13 +111,19 @@ fn single<T: Default>(
             (defaults.temperature, defaults.max_output_tokens) =
                 (config.temperature, config.max_output_tokens);
             Single {
-                provider: Arc::new(WithDefaults { provider: provider.clone(), defaults }),
+                provider: Arc::new(WithDefaults {
+                    provider: provider.clone(),
+                    defaults,
+                }),
                 built_in: None,
             }
         }
         None => {
             let model = config.build_model(variables, clients)?;
-            Single { provider: Arc::new(model.clone()), built_in: Some(model) }
+            Single {
+                provider: Arc::new(model.clone()),
+                built_in: Some(model),
+            }
         }
     };
     if config.retries > 0 {
@@ -107,12 +139,20 @@ fn with_fallbacks(
 ) -> Result<Arc<dyn Provider>, BuildError> {
     let mut chain = singles[name].provider.clone();
     for (position, next) in fallbacks.iter().enumerate() {
-        let invalid = |reason: &str| Err(BuildError::invalid("`fallback`", format!("`{next}` {reason}")));
-        let Some(single) = singles.get(next) else { return invalid("is not a declared engine") };
+        let invalid = |reason: &str| {
+            Err(BuildError::invalid(
+                "`fallback`",
+                format!("`{next}` {reason}"),
+            ))
+        };
+        let Some(single) = singles.get(next) else {
+            return invalid("is not a declared engine");
+        };
         if next == name || fallbacks[..position].contains(next) {
             return invalid("would be asked twice; use `retries` for that");
         }
-        if single.built_in.is_some() && single.provider.info(&Settings::default()).model.is_empty() {
+        if single.built_in.is_some() && single.provider.info(&Settings::default()).model.is_empty()
+        {
             return invalid("needs a `model`, as a run's own is asked only of the first engine");
         }
         chain = Arc::new(Fallback::new(chain, single.provider.clone()));
@@ -122,6 +162,8 @@ fn with_fallbacks(
 
 impl<T: Default + fmt::Debug> fmt::Debug for EnginesBuilder<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("EnginesBuilder").field("config", &self.config).finish_non_exhaustive()
+        f.debug_struct("EnginesBuilder")
+            .field("config", &self.config)
+            .finish_non_exhaustive()
     }
 }

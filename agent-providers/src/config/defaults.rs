@@ -15,14 +15,20 @@ impl WithDefaults {
         let mut settings = run.clone();
         settings.model = settings.model.or_else(|| self.defaults.model.clone());
         settings.temperature = settings.temperature.or(self.defaults.temperature);
-        settings.max_output_tokens = settings.max_output_tokens.or(self.defaults.max_output_tokens);
+        settings.max_output_tokens = settings
+            .max_output_tokens
+            .or(self.defaults.max_output_tokens);
         settings
     }
 }
 
 #[async_trait]
 impl Provider for WithDefaults {
-    async fn complete(&self, request: Request<'_>, on_delta: OnDelta<'_>) -> Result<Reply, ProviderError> {
+    async fn complete(
+        &self,
+        request: Request<'_>,
+        on_delta: OnDelta<'_>,
+    ) -> Result<Reply, ProviderError> {
         let (settings, mut request) = (self.under(request.settings), request);
         request.settings = &settings;
         self.provider.complete(request, on_delta).await

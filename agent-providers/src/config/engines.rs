@@ -25,7 +25,10 @@ impl<T: Default> Engines<T> {
 
     /// For adding a host's own providers, or taking keys from elsewhere.
     pub fn builder(config: Config<T>) -> EnginesBuilder<T> {
-        EnginesBuilder { config, providers: BTreeMap::new() }
+        EnginesBuilder {
+            config,
+            providers: BTreeMap::new(),
+        }
     }
 }
 
@@ -38,7 +41,9 @@ impl<T> Engines<T> {
         if let Some(name) = &default
             && all.get(name)?.status.test_double
         {
-            return Err(ConfigError::DefaultIsTestDouble { engine: name.clone() });
+            return Err(ConfigError::DefaultIsTestDouble {
+                engine: name.clone(),
+            });
         }
         let is_alone = all.engines.len() == 1;
         for (name, Engine { status, .. }) in &mut all.engines {
@@ -50,17 +55,28 @@ impl<T> Engines<T> {
     /// The engine of this name.
     pub fn get(&self, name: &str) -> Result<&Engine<T>, ConfigError> {
         let known = || self.engines.keys().cloned().collect();
-        self.engines.get(name).ok_or_else(|| ConfigError::UnknownEngine { name: name.into(), known: known() })
+        self.engines
+            .get(name)
+            .ok_or_else(|| ConfigError::UnknownEngine {
+                name: name.into(),
+                known: known(),
+            })
     }
 
     /// The default engine, which is never a test double.
     pub fn default_engine(&self) -> Result<&Engine<T>, ConfigError> {
-        self.engines.values().find(|engine| engine.status.is_default).ok_or(ConfigError::NoDefault)
+        self.engines
+            .values()
+            .find(|engine| engine.status.is_default)
+            .ok_or(ConfigError::NoDefault)
     }
 
     /// What was built, in order of name.
     pub fn status(&self) -> Vec<EngineStatus> {
-        self.engines.values().map(|engine| engine.status.clone()).collect()
+        self.engines
+            .values()
+            .map(|engine| engine.status.clone())
+            .collect()
     }
 }
 
@@ -78,8 +94,12 @@ pub struct Engine<T = NoTools> {
 impl<T> Engine<T> {
     /// An agent with `toolbox`, whose redactor learns the keys of all the engines: a tool may come across any.
     pub fn agent(&self, toolbox: Toolbox) -> Agent {
-        self.siblings.iter().for_each(|provider| provider.register_secrets(toolbox.redactor()));
-        let agent = Agent::new(self.provider()).with_toolbox(toolbox).with_limits(self.limits.clone());
+        self.siblings
+            .iter()
+            .for_each(|provider| provider.register_secrets(toolbox.redactor()));
+        let agent = Agent::new(self.provider())
+            .with_toolbox(toolbox)
+            .with_limits(self.limits.clone());
         self.system.iter().fold(agent, Agent::with_system)
     }
 

@@ -26,7 +26,9 @@ pub enum ConfigError {
     #[error("no engine is declared: add one under `engines`")]
     NoEngines,
     /// The default was asked for, and there is none.
-    #[error("there is no default engine: set `default` to the name of one that is not a test double")]
+    #[error(
+        "there is no default engine: set `default` to the name of one that is not a test double"
+    )]
     NoDefault,
     /// The default engine, or one that it falls back to, gives scripted or recorded answers.
     #[error(

@@ -102,7 +102,9 @@ pub struct EngineConfig<T: Default = NoTools> {
 }
 
 /// serde would quote a string given in place of the table, and `"Authorization: Bearer KEY"` is a likely one.
-fn headers<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, String>, D::Error> {
+fn headers<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<String, String>, D::Error> {
     let fix = "`headers` and `headers_env` are tables from a header's name to a string";
     BTreeMap::deserialize(deserializer).map_err(|_| D::Error::custom(fix))
 }
@@ -110,7 +112,12 @@ fn headers<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String
 impl<T: Default> EngineConfig<T> {
     /// Whether it says anything that only a built-in provider could act on.
     pub(super) fn describes_a_server(&self) -> bool {
-        let choices = [self.stream, self.prompt_cache, self.split_think_tags, self.echo_reasoning];
+        let choices = [
+            self.stream,
+            self.prompt_cache,
+            self.split_think_tags,
+            self.echo_reasoning,
+        ];
         let texts = [&self.url, &self.key_env];
         self.preset.is_some()
             || self.protocol.is_some()
@@ -119,7 +126,10 @@ impl<T: Default> EngineConfig<T> {
             || self.reasoning_effort.is_some()
             || self.output_cap.is_some()
             || self.max_response_bytes.is_some()
-            || self.connect_timeout_seconds.or(self.idle_timeout_seconds).is_some()
+            || self
+                .connect_timeout_seconds
+                .or(self.idle_timeout_seconds)
+                .is_some()
             || choices.iter().any(Option::is_some)
             || texts.into_iter().any(Option::is_some)
             || self.headers.len()

@@ -40,9 +40,16 @@ impl<T: Default> EngineConfig<T> {
             idle_timeout: duration("idle_timeout_seconds", self.idle_timeout_seconds)?,
             max_response_bytes: self.max_response_bytes,
         }
-        model = self.prices.iter().fold(model, |model, (name, price)| model.price(name, *price));
-        model = self.body.iter().fold(model, |model, (name, value)| model.body_field(name, value.clone()));
-        model = self.headers.iter().fold(model, |model, (name, value)| model.header(name, value.as_str()));
+        model = self
+            .prices
+            .iter()
+            .fold(model, |model, (name, price)| model.price(name, *price));
+        model = self.body.iter().fold(model, |model, (name, value)| {
+            model.body_field(name, value.clone())
+        });
+        model = self.headers.iter().fold(model, |model, (name, value)| {
+            model.header(name, value.as_str())
+        });
         for (name, variable) in &self.headers_env {
             let unset = || {
                 BuildError::invalid(
@@ -50,18 +57,25 @@ impl<T: Default> EngineConfig<T> {
                     format!("set the environment variable {}", shown(variable)),
                 )
             };
-            model =
-                model.secret_header(name, look_up("`headers_env`", variable, variables)?.ok_or_else(unset)?);
+            model = model.secret_header(
+                name,
+                look_up("`headers_env`", variable, variables)?.ok_or_else(unset)?,
+            );
         }
         if self.keyless { model.keyless() } else { model }.build_with(clients)
     }
 
     fn server(&self) -> Result<Preset, BuildError> {
         match (self.preset, self.protocol) {
-            (Some(preset), Some(protocol)) if preset.protocol() != protocol => Err(BuildError::invalid(
-                "`protocol`",
-                format!("the preset `{}` speaks another; give only one of the two", preset.name()),
-            )),
+            (Some(preset), Some(protocol)) if preset.protocol() != protocol => {
+                Err(BuildError::invalid(
+                    "`protocol`",
+                    format!(
+                        "the preset `{}` speaks another; give only one of the two",
+                        preset.name()
+                    ),
+                ))
+            }
             (Some(preset), _) => Ok(preset),
             (None, Some(protocol)) => Ok(protocol.into()),
             (None, None) => Err(BuildError::invalid(
@@ -73,17 +87,19 @@ impl<T: Default> EngineConfig<T> {
 
     fn key(&self, preset: &Preset, variables: Variables<'_>) -> Result<Option<Secret>, BuildError> {
         if self.pasted_key.is_some() {
-            let fix =
-                "keep it out of the file: put it in an environment variable, and name that in `key_env`";
+            let fix = "keep it out of the file: put it in an environment variable, and name that in `key_env`";
             return Err(BuildError::invalid("key", fix));
         }
         match (&self.key_env, self.keyless) {
-            (Some(_), true) => {
-                Err(BuildError::invalid("`keyless`", "it contradicts `key_env`; remove one of the two"))
-            }
+            (Some(_), true) => Err(BuildError::invalid(
+                "`keyless`",
+                "it contradicts `key_env`; remove one of the two",
+            )),
             (Some(name), false) => {
                 let key = look_up("`key_env`", name, variables)?;
-                key.map(Some).ok_or_else(|| BuildError::MissingKey { variable: shown(name) })
+                key.map(Some).ok_or_else(|| BuildError::MissingKey {
+                    variable: shown(name),
+                })
             }
             (None, true) => Ok(None),
             (None, false) => Ok(variables(preset.key_variable())),
@@ -92,9 +108,15 @@ impl<T: Default> EngineConfig<T> {
 }
 
 /// The value of the variable `name`, unless it is unset or blank.
-fn look_up(setting: &str, name: &str, variables: Variables<'_>) -> Result<Option<Secret>, BuildError> {
+fn look_up(
+    setting: &str,
+    name: &str,
+    variables: Variables<'_>,
+) -> Result<Option<Secret>, BuildError> {
     let is_name = name.starts_with(|first: char| !first.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+        && name
+            .chars()
+            .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
     if !is_name {
         let reason = format!(
             "it must name an environment variable, matching ^[A-Z_][A-Z0-9_]*$, and these {} characters do not; if \
@@ -112,7 +134,14 @@ fn shown(variable: &str) -> String {
 }
 
 fn duration(setting: &str, seconds: Option<f64>) -> Result<Option<Duration>, BuildError> {
-    let read = |seconds| Duration::try_from_secs_f64(seconds).ok().filter(|time| !time.is_zero());
-    let invalid = || BuildError::invalid(format!("`{setting}`"), "it must be a finite number above 0");
-    seconds.map(|seconds| read(seconds).ok_or_else(invalid)).transpose()
+    let read = |seconds| {
+        Duration::try_from_secs_f64(seconds)
+            .ok()
+            .filter(|time| !time.is_zero())
+    };
+    let invalid =
+        || BuildError::invalid(format!("`{setting}`"), "it must be a finite number above 0");
+    seconds
+        .map(|seconds| read(seconds).ok_or_else(invalid))
+        .transpose()
 }

@@ -28,25 +28,51 @@ pub(super) struct Attempt<'a> {
 impl Attempt<'_> {
     pub async fn run(&self, finished: &mut Finished) -> Result<(), Ending> {
         let Self { job, adapter, .. } = *self;
-        let (task, site, name) =
-            (job.task(), CheckSite::new(job, self.check_spec), job.manifest.display_name());
+        let (task, site, name) = (
+            job.task(),
+            CheckSite::new(job, self.check_spec),
+            job.manifest.display_name(),
+        );
         guard(|| adapter.accepts(task))
             .map_err(|panic| Ending(Failed, format!("{name} {panic}")))?
             .map_err(|reason| Ending(Refused, format!("{name} declined the task: {reason}")))?;
-        self.step("the task's preparation", task.prepare(&site)).await?.map_err(because(Refused))?;
+        self.step("the task's preparation", task.prepare(&site))
+            .await?
+            .map_err(because(Refused))?;
 
-        let (jail, access, stop) = (job.confinement.jail.clone(), task.access(), job.stop.clone());
-        let before = unblock(move || access.writes().then(|| Snapshot::take(jail, access, stop)).transpose());
-        let before = self.step("the snapshot", before).await?.flatten().map_err(because(Refused))?;
+        let (jail, access, stop) = (
+            job.confinement.jail.clone(),
+            task.access(),
+            job.stop.clone(),
+        );
+        let before = unblock(move || {
+            access
+                .writes()
+                .then(|| Snapshot::take(jail, access, stop))
+                .transpose()
+        });
+        let before = self
+            .step("the snapshot", before)
+            .await?
+            .flatten()
+            .map_err(because(Refused))?;
         let performed = self.step(name, adapter.perform(job)).await;
         // Whatever became of the work, the host needs to know what it left behind.
-        let collected = self.heeding("the comparison", self.collect(before, finished)).await;
+        let collected = self
+            .heeding("the comparison", self.collect(before, finished))
+            .await;
         self.judge(performed)?;
         collected?.map_err(because(Failed))?;
-        self.step("the check", task.check(&finished.work, &site)).await?.map_err(because(Rejected))
+        self.step("the check", task.check(&finished.work, &site))
+            .await?
+            .map_err(because(Rejected))
     }
 
-    async fn collect(&self, before: Option<Snapshot>, finished: &mut Finished) -> std::io::Result<()> {
+    async fn collect(
+        &self,
+        before: Option<Snapshot>,
+        finished: &mut Finished,
+    ) -> std::io::Result<()> {
         let (work, redact) = (&mut finished.work, self.job.redaction());
         {
             let mut log = lock(&self.job.log);
@@ -56,11 +82,15 @@ impl Attempt<'_> {
         let compare = move || {
             let mut found = before.compare()?;
             found.diff = redact(&found.diff);
-            found.artifacts.iter_mut().for_each(|artifact| artifact.path = redact(&artifact.path));
+            found
+                .artifacts
+                .iter_mut()
+                .for_each(|artifact| artifact.path = redact(&artifact.path));
             std::io::Result::Ok(found)
         };
         let found = unblock(compare).await??;
-        (work.diff, work.changes, finished.receipt.artifacts) = (found.diff, found.changes, found.artifacts);
+        (work.diff, work.changes, finished.receipt.artifacts) =
+            (found.diff, found.changes, found.artifacts);
         Ok(())
     }
 
@@ -87,7 +117,9 @@ impl Attempt<'_> {
                 () = out_of_grace => Err("did not stop".into()),
             }
         };
-        self.heeding(who, bounded).await?.map_err(|panic| Ending(Failed, format!("{who} {panic}")))
+        self.heeding(who, bounded)
+            .await?
+            .map_err(|panic| Ending(Failed, format!("{who} {panic}")))
     }
 
     /// Runs `future` to its end, and stops the mission if time runs out meanwhile.
@@ -99,8 +131,15 @@ impl Attempt<'_> {
             // It may have ended because of the token.
             ended = &mut future => return if stop.is_cancelled() { Err(cancelled()) } else { Ok(ended) },
         }
-        let timed_out = Ending(TimedOut, format!("{who} was still at work after {:?}", self.timeout));
-        let ending = if stop.is_cancelled() { cancelled() } else { timed_out };
+        let timed_out = Ending(
+            TimedOut,
+            format!("{who} was still at work after {:?}", self.timeout),
+        );
+        let ending = if stop.is_cancelled() {
+            cancelled()
+        } else {
+            timed_out
+        };
         stop.cancel();
         future.await;
         Err(ending)

@@ -35,28 +35,50 @@ struct Built {
 
 impl Confinement {
     pub fn new(jail: Jail, configure: Configure) -> Self {
-        Self { jail, configure, built: Arc::default() }
+        Self {
+            jail,
+            configure,
+            built: Arc::default(),
+        }
     }
 
     /// Programs with the same spec share one sandbox, and so their private folders. This blocks.
     fn sandbox(&self, purpose: Purpose, spec: SandboxSpec) -> Result<Sandbox, SandboxError> {
-        if let Some(built) = lock(&self.built).iter().find(|it| it.purpose == purpose && it.asked == spec) {
+        if let Some(built) = lock(&self.built)
+            .iter()
+            .find(|it| it.purpose == purpose && it.asked == spec)
+        {
             return Ok(built.sandbox.clone());
         }
         // The spec comes last, so that the host's closure cannot replace it by accident.
-        let sandbox = (self.configure)(Sandbox::builder(&self.jail)).spec(spec.clone()).build()?;
-        lock(&self.built).push(Built { purpose, asked: spec, sandbox: sandbox.clone() });
+        let sandbox = (self.configure)(Sandbox::builder(&self.jail))
+            .spec(spec.clone())
+            .build()?;
+        lock(&self.built).push(Built {
+            purpose,
+            asked: spec,
+            sandbox: sandbox.clone(),
+        });
         Ok(sandbox)
     }
 
-    pub async fn spawn(&self, purpose: Purpose, spec: SandboxSpec, command: Command) -> io::Result<Child> {
+    pub async fn spawn(
+        &self,
+        purpose: Purpose,
+        spec: SandboxSpec,
+        command: Command,
+    ) -> io::Result<Child> {
         let this = self.clone();
-        let sandbox = unblock(move || this.sandbox(purpose, spec)).await?.map_err(io::Error::other)?;
+        let sandbox = unblock(move || this.sandbox(purpose, spec))
+            .await?
+            .map_err(io::Error::other)?;
         sandbox.spawn(command).await.map_err(io::Error::other)
     }
 
     pub fn confined(&self) -> Vec<Confined> {
-        let confined = |Built { purpose, sandbox, .. }: &Built| Confined {
+        let confined = |Built {
+                            purpose, sandbox, ..
+                        }: &Built| Confined {
             purpose: *purpose,
             spec: sandbox.spec().clone(),
             report: sandbox.report().clone(),
@@ -72,7 +94,10 @@ pub(super) async fn converse(
     stop: &CancellationToken,
     on_output: impl FnMut(Stream, &[u8]),
 ) -> io::Result<Exit> {
-    let pipe = child.take_stdin().map(|pipe| Sender::from_owned_fd(pipe.into())).transpose()?;
+    let pipe = child
+        .take_stdin()
+        .map(|pipe| Sender::from_owned_fd(pipe.into()))
+        .transpose()?;
     let feed = async {
         if let Some(mut pipe) = pipe {
             // A program may well exit without reading it all.
@@ -100,7 +125,10 @@ impl Grant {
         // A jail judges names, so a mask inside the workspace hides its name at every depth.
         for mask in spec.masked_paths().map(|mask| jail.root().join(mask)) {
             let real = mask.canonicalize().unwrap_or(mask);
-            let name = real.strip_prefix(jail.root()).ok().and_then(Path::file_name);
+            let name = real
+                .strip_prefix(jail.root())
+                .ok()
+                .and_then(Path::file_name);
             if let Some(name) = name {
                 deny = deny.deny(name.to_string_lossy()).map_err(Failure::new)?;
             }
@@ -110,8 +138,14 @@ impl Grant {
                 )));
             }
         }
-        let confinement = Confinement { jail: jail.clone().with_deny_list(deny), ..confinement.clone() };
-        Ok(Self { spec: spec.clone(), confinement })
+        let confinement = Confinement {
+            jail: jail.clone().with_deny_list(deny),
+            ..confinement.clone()
+        };
+        Ok(Self {
+            spec: spec.clone(),
+            confinement,
+        })
     }
 
     /// The workspace, with the names of the manifest's masks on its deny list. The sandbox has the same jail.

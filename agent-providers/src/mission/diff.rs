@@ -18,7 +18,11 @@ pub(super) struct Diff {
 
 impl Diff {
     pub fn new() -> Self {
-        Self { text: String::new(), left_out: 0, deadline: Instant::now() + PATIENCE }
+        Self {
+            text: String::new(),
+            left_out: 0,
+            deadline: Instant::now() + PATIENCE,
+        }
     }
 
     /// A side is `None` if its content is not at hand, and empty if the file does not exist.
@@ -27,8 +31,16 @@ impl Diff {
             self.left_out += 1;
             return;
         }
-        let from = if kind == ChangeKind::Added { "/dev/null".into() } else { label("a", path) };
-        let to = if kind == ChangeKind::Removed { "/dev/null".into() } else { label("b", path) };
+        let from = if kind == ChangeKind::Added {
+            "/dev/null".into()
+        } else {
+            label("a", path)
+        };
+        let to = if kind == ChangeKind::Removed {
+            "/dev/null".into()
+        } else {
+            label("b", path)
+        };
         self.text += &match (old.and_then(lines), new.and_then(lines)) {
             (Some(old), Some(new)) if old != new => {
                 let diff = TextDiff::configure()
@@ -50,7 +62,13 @@ impl Diff {
 }
 
 fn lines(content: &[u8]) -> Option<Vec<&str>> {
-    Some(str::from_utf8(content).ok().filter(|text| !text.contains('\0'))?.split_inclusive('\n').collect())
+    Some(
+        str::from_utf8(content)
+            .ok()
+            .filter(|text| !text.contains('\0'))?
+            .split_inclusive('\n')
+            .collect(),
+    )
 }
 
 /// Quoted as git does it, so that a name cannot pass for another line of the diff.

@@ -44,7 +44,10 @@ impl Invocation {
 
     /// Sets the input. A prompt belongs here, where it has no size limit and cannot pass for an option.
     pub fn stdin(self, text: impl Into<String>) -> Self {
-        Self { stdin: Some(text.into()), ..self }
+        Self {
+            stdin: Some(text.into()),
+            ..self
+        }
     }
 
     /// Asks for one of the manifest's `credential_ids`, which the program gets as a variable of that name.
@@ -61,6 +64,9 @@ impl Invocation {
 
     /// Asks for a sandbox narrower than [`Job::ceiling`](super::Job::ceiling).
     pub fn sandbox(self, spec: SandboxSpec) -> Self {
-        Self { sandbox: Some(spec), ..self }
+        Self {
+            sandbox: Some(spec),
+            ..self
+        }
     }
 }

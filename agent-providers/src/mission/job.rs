@@ -51,9 +51,16 @@ impl Job {
 
     /// Where one of the manifest's `executables` was found.
     pub fn program(&self, name: &str) -> Result<&Path, Failure> {
-        let undeclared =
-            || self.overreach(format!("the executable {name:?} is not one that the manifest declares"));
-        self.ceiling.paths.get(name).map(|path| path.as_path()).ok_or_else(undeclared)
+        let undeclared = || {
+            self.overreach(format!(
+                "the executable {name:?} is not one that the manifest declares"
+            ))
+        };
+        self.ceiling
+            .paths
+            .get(name)
+            .map(|path| path.as_path())
+            .ok_or_else(undeclared)
     }
 
     /// The jail and the sandbox, for a provider whose manifest has no `executables`. Any other could use them
@@ -77,7 +84,11 @@ impl Job {
 
     /// Tells the host of one step. The last message is the mission's answer, and a fatal error fails it.
     pub fn emit(&self, event: Event) {
-        let event = if event.time().is_some() { event } else { event.with_time(SystemTime::now()) };
+        let event = if event.time().is_some() {
+            event
+        } else {
+            event.with_time(SystemTime::now())
+        };
         lock(&self.listener)(&event);
         lock(&self.log).record(event);
     }
@@ -113,24 +124,44 @@ impl Job {
         let fault = match &self.playback {
             None => self.run(&invocation, &mut output).await?,
             Some(playback) => {
-                self.ceiling.admit(&invocation).map_err(|excess| self.overreach(excess))?;
+                self.ceiling
+                    .admit(&invocation)
+                    .map_err(|excess| self.overreach(excess))?;
                 playback.play(&invocation, &mut output)
             }
         };
         let (stderr, remark) = output.finish();
-        remark.into_iter().for_each(|remark| self.emit(Event::error(&self.redactor, &remark, false)));
+        remark
+            .into_iter()
+            .for_each(|remark| self.emit(Event::error(&self.redactor, &remark, false)));
         let program = invocation.program.display();
-        fault.map_or(Ok(()), |fault| Err(Failure::new(format!("{program} {fault}\n{stderr}").trim_end())))
+        fault.map_or(Ok(()), |fault| {
+            Err(Failure::new(
+                format!("{program} {fault}\n{stderr}").trim_end(),
+            ))
+        })
     }
 
     /// How the program failed, if it did.
-    async fn run(&self, invocation: &Invocation, output: &mut Output<'_>) -> Result<Option<String>, Failure> {
-        let (manifest, registry, access) = (self.manifest.clone(), self.registry.clone(), self.task.access());
+    async fn run(
+        &self,
+        invocation: &Invocation,
+        output: &mut Output<'_>,
+    ) -> Result<Option<String>, Failure> {
+        let (manifest, registry, access) = (
+            self.manifest.clone(),
+            self.registry.clone(),
+            self.task.access(),
+        );
         let ceiling = unblock(move || Ceiling::derive(&manifest, registry.home(), &access))
             .await?
             .map_err(Failure::new)?;
-        let spec = ceiling.admit(invocation).map_err(|excess| self.overreach(excess))?;
-        let program = ceiling.program(&invocation.program).ok_or(Failure::new("the program is gone"))?;
+        let spec = ceiling
+            .admit(invocation)
+            .map_err(|excess| self.overreach(excess))?;
+        let program = ceiling
+            .program(&invocation.program)
+            .ok_or(Failure::new("the program is gone"))?;
 
         let mut command = Command::new(program).args(&invocation.args);
         for (name, value) in &invocation.settings {
@@ -138,16 +169,22 @@ impl Job {
         }
         for id in &invocation.credentials {
             let value = self.registry.credential(&self.manifest, id);
-            command =
-                command.env(id, value.ok_or_else(|| Failure::new(format!("{id} is not set")))?.expose());
+            command = command.env(
+                id,
+                value
+                    .ok_or_else(|| Failure::new(format!("{id} is not set")))?
+                    .expose(),
+            );
         }
         if invocation.stdin.is_some() {
             command = command.piped_stdin();
         }
         let mut child = self.confinement.spawn(Purpose::Work, spec, command).await?;
         let input = invocation.stdin.as_deref().unwrap_or_default();
-        let exit =
-            converse(&mut child, input, &self.stop, |stream, bytes| output.push(stream, bytes)).await?;
+        let exit = converse(&mut child, input, &self.stop, |stream, bytes| {
+            output.push(stream, bytes)
+        })
+        .await?;
         for refusal in child.refusals() {
             self.emit(Event::error(&self.redactor, &refusal.to_string(), false));
         }
@@ -163,12 +200,17 @@ impl Job {
 
     /// Masks every secret that the mission has come to know, in what it keeps or hands back.
     pub(super) fn redaction(&self) -> impl Fn(&str) -> String + Send + use<> {
-        let (ours, theirs) = (self.redactor.clone(), lock(&self.log).tools_redactor.clone());
+        let (ours, theirs) = (
+            self.redactor.clone(),
+            lock(&self.log).tools_redactor.clone(),
+        );
         move |text| theirs.redact(&ours.redact(text)).into_owned()
     }
 
     fn overreach(&self, excess: String) -> Failure {
-        lock(&self.log).overreach.get_or_insert_with(|| excess.clone());
+        lock(&self.log)
+            .overreach
+            .get_or_insert_with(|| excess.clone());
         Failure::new(excess)
     }
 }

@@ -27,15 +27,30 @@ pub(super) struct Log {
 impl Log {
     pub fn record(&mut self, event: Event) {
         match event.kind() {
-            EventKind::AgentMessage { text, .. } if !text.trim().is_empty() => self.answer.clone_from(text),
-            EventKind::Error { message, fatal: true, .. } => {
+            EventKind::AgentMessage { text, .. } if !text.trim().is_empty() => {
+                self.answer.clone_from(text)
+            }
+            EventKind::Error {
+                message,
+                fatal: true,
+                ..
+            } => {
                 self.fatal.get_or_insert_with(|| message.clone());
             }
-            EventKind::Lifecycle { phase: Phase::TurnStart, .. } => self.finished = false,
-            EventKind::Lifecycle { phase: Phase::TurnEnd, .. } => self.finished = true,
+            EventKind::Lifecycle {
+                phase: Phase::TurnStart,
+                ..
+            } => self.finished = false,
+            EventKind::Lifecycle {
+                phase: Phase::TurnEnd,
+                ..
+            } => self.finished = true,
             EventKind::ToolCall { call_id, .. } | EventKind::ToolResult { call_id, .. } => {
-                self.kept_bytes = self.kept_bytes.saturating_add(call_id.len() + MAX_PAYLOAD_BYTES);
-                self.calls.extend((self.kept_bytes <= MAX_KEPT_BYTES).then_some(event));
+                self.kept_bytes = self
+                    .kept_bytes
+                    .saturating_add(call_id.len() + MAX_PAYLOAD_BYTES);
+                self.calls
+                    .extend((self.kept_bytes <= MAX_KEPT_BYTES).then_some(event));
             }
             _ => {}
         }
@@ -47,9 +62,9 @@ impl Log {
     pub fn verdict(&self, returned: Result<(), Failure>) -> Result<(), Failure> {
         match self.overreach.as_ref().or(self.fatal.as_ref()) {
             Some(reason) => Err(Failure::new(reason)),
-            None if returned.is_ok() && !self.finished => {
-                Err(Failure::new("the provider's output ended before its final event"))
-            }
+            None if returned.is_ok() && !self.finished => Err(Failure::new(
+                "the provider's output ended before its final event",
+            )),
             None => returned,
         }
     }

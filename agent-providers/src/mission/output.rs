@@ -20,9 +20,17 @@ pub(super) struct Output<'a> {
 
 impl<'a> Output<'a> {
     pub fn new(redactor: &'a Redactor, on_line: &'a mut (dyn FnMut(&str) + Send)) -> Self {
-        let (lines, stderr) =
-            (Records::new(MAX_LINE_BYTES, false), Capture::new(STDERR_BYTES).redact(redactor));
-        Self { redactor, on_line, lines, oversized: 0, stderr }
+        let (lines, stderr) = (
+            Records::new(MAX_LINE_BYTES, false),
+            Capture::new(STDERR_BYTES).redact(redactor),
+        );
+        Self {
+            redactor,
+            on_line,
+            lines,
+            oversized: 0,
+            stderr,
+        }
     }
 
     pub fn push(&mut self, stream: Stream, bytes: &[u8]) {
@@ -40,12 +48,17 @@ impl<'a> Output<'a> {
             self.oversized,
             MAX_LINE_BYTES >> 20
         );
-        (self.stderr.finish().text, (self.oversized > 0).then_some(lost))
+        (
+            self.stderr.finish().text,
+            (self.oversized > 0).then_some(lost),
+        )
     }
 
     fn read(&mut self, bytes: &[u8], is_last: bool) {
         self.lines.push(bytes, is_last, |record| match record {
-            Record::Bytes(line) => (self.on_line)(&redact(self.redactor, &String::from_utf8_lossy(line))),
+            Record::Bytes(line) => {
+                (self.on_line)(&redact(self.redactor, &String::from_utf8_lossy(line)))
+            }
             Record::Oversized => self.oversized += 1,
         });
     }
@@ -53,7 +66,10 @@ impl<'a> Output<'a> {
 
 /// JSON is redacted string by string: its escapes could disguise a secret, and a mask could break its syntax.
 fn redact(redactor: &Redactor, line: &str) -> String {
-    match line.starts_with('{').then(|| serde_json::from_str::<Value>(&mend_surrogates(line))) {
+    match line
+        .starts_with('{')
+        .then(|| serde_json::from_str::<Value>(&mend_surrogates(line)))
+    {
         Some(Ok(mut json)) => {
             redactor.redact_json(&mut json);
             json.to_string()

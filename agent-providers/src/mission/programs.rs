@@ -16,15 +16,28 @@ pub(super) struct Installed {
 }
 
 /// The first candidate that is trusted, or else why the first one that exists is not.
-pub(super) fn find(name: &str, executable: &Executable, home: Option<&Path>) -> Result<Installed, String> {
+pub(super) fn find(
+    name: &str,
+    executable: &Executable,
+    home: Option<&Path>,
+) -> Result<Installed, String> {
     let trust = match executable.trust {
         Installer::System => Trust::System,
         Installer::UserRuntime => Trust::UserRuntime,
     };
-    let escaped_home = home.and_then(Path::to_str).map(|home| PathBuf::from(glob::Pattern::escape(home)));
-    let patterns = executable.candidates.iter().filter_map(|path| expand(path, escaped_home.as_deref()).ok());
+    let escaped_home = home
+        .and_then(Path::to_str)
+        .map(|home| PathBuf::from(glob::Pattern::escape(home)));
+    let patterns = executable
+        .candidates
+        .iter()
+        .filter_map(|path| expand(path, escaped_home.as_deref()).ok());
     let mut refusal = None;
-    for path in patterns.filter_map(|pattern| glob::glob(pattern.to_str()?).ok()).flatten().flatten() {
+    for path in patterns
+        .filter_map(|pattern| glob::glob(pattern.to_str()?).ok())
+        .flatten()
+        .flatten()
+    {
         match Program::at(path, trust) {
             Ok(program) if searches_path(&program) => {
                 let path = program.path().display();
@@ -34,7 +47,10 @@ pub(super) fn find(name: &str, executable: &Executable, home: Option<&Path>) -> 
             }
             Ok(program) => {
                 let runtime_root = runtime_root(&program, &executable.runtime_roots, home);
-                return Ok(Installed { program, runtime_root });
+                return Ok(Installed {
+                    program,
+                    runtime_root,
+                });
             }
             Err(ProgramError::NotFound { .. }) => {}
             Err(error) => refusal = refusal.or(Some(error.to_string())),
@@ -42,8 +58,11 @@ pub(super) fn find(name: &str, executable: &Executable, home: Option<&Path>) -> 
     }
     Err(refusal.unwrap_or_else(|| {
         let places = executable.candidates.join(", ");
-        let note =
-            if home.is_none() && places.contains("~/") { " (the registry has no home folder)" } else { "" };
+        let note = if home.is_none() && places.contains("~/") {
+            " (the registry has no home folder)"
+        } else {
+            ""
+        };
         format!("the program {name} is not at {places}{note}")
     }))
 }
@@ -61,8 +80,13 @@ pub(super) fn expand(path: &str, home: Option<&Path>) -> Result<PathBuf, String>
 fn searches_path(program: &Program) -> bool {
     let mut start = Vec::new();
     let _ = File::open(program.real_path()).and_then(|file| file.take(256).read_to_end(&mut start));
-    let line = start.strip_prefix(b"#!").unwrap_or_default().trim_ascii_start();
-    line.split(u8::is_ascii_whitespace).next().is_some_and(|interpreter| interpreter.ends_with(b"/env"))
+    let line = start
+        .strip_prefix(b"#!")
+        .unwrap_or_default()
+        .trim_ascii_start();
+    line.split(u8::is_ascii_whitespace)
+        .next()
+        .is_some_and(|interpreter| interpreter.ends_with(b"/env"))
 }
 
 /// Never the home folder or one above it, whatever they happen to be called.

@@ -69,21 +69,31 @@ pub struct Readiness {
 
 impl Readiness {
     pub(super) fn ready() -> Self {
-        Self { installed: true, authenticated: true, missing: Vec::new() }
+        Self {
+            installed: true,
+            authenticated: true,
+            missing: Vec::new(),
+        }
     }
 
     /// Notes that something must be installed or repaired first.
     #[must_use]
     pub fn not_installed(mut self, what: impl ToString) -> Self {
         self.missing.push(what.to_string());
-        Self { installed: false, ..self }
+        Self {
+            installed: false,
+            ..self
+        }
     }
 
     /// Notes that a credential is needed first.
     #[must_use]
     pub fn not_authenticated(mut self, what: impl ToString) -> Self {
         self.missing.push(what.to_string());
-        Self { authenticated: false, ..self }
+        Self {
+            authenticated: false,
+            ..self
+        }
     }
 
     /// Whether its adapter works, and its programs are there and trusted.

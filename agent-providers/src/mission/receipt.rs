@@ -47,7 +47,11 @@ pub struct Receipt {
 }
 
 impl Receipt {
-    pub(super) fn begin(capability: &str, manifest: &Manifest, workspace: &std::path::Path) -> Self {
+    pub(super) fn begin(
+        capability: &str,
+        manifest: &Manifest,
+        workspace: &std::path::Path,
+    ) -> Self {
         let now = jiff::Timestamp::try_from(SystemTime::now()).unwrap_or_default();
         let started_at = format!("{now:.6}");
         Self {

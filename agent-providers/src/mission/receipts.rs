@@ -19,22 +19,38 @@ impl Receipts {
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, ReceiptError> {
         let folder = folder.as_ref();
         let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
-        Ok(Self { folder: made.and_then(|()| folder.canonicalize()).map_err(at(folder))? })
+        Ok(Self {
+            folder: made
+                .and_then(|()| folder.canonicalize())
+                .map_err(at(folder))?,
+        })
     }
 
     /// Every receipt, oldest first, read as the iterator advances. One that cannot be read hides no other.
-    pub fn list(&self) -> Result<impl Iterator<Item = Result<Receipt, ReceiptError>> + use<>, ReceiptError> {
-        let paths = fs::read_dir(&self.folder).and_then(|list| list.map(|entry| Ok(entry?.path())).collect());
+    pub fn list(
+        &self,
+    ) -> Result<impl Iterator<Item = Result<Receipt, ReceiptError>> + use<>, ReceiptError> {
+        let paths = fs::read_dir(&self.folder)
+            .and_then(|list| list.map(|entry| Ok(entry?.path())).collect());
         let mut paths: Vec<PathBuf> = paths.map_err(at(&self.folder))?;
-        paths.retain(|path| path.extension().is_some_and(|extension| extension == "json") && path.is_file());
+        paths.retain(|path| {
+            path.extension()
+                .is_some_and(|extension| extension == "json")
+                && path.is_file()
+        });
         paths.sort();
         Ok(paths.into_iter().map(|path| read(&path).map_err(at(&path))))
     }
 
     /// The receipt with this id.
     pub fn get(&self, id: &str) -> Result<Receipt, ReceiptError> {
-        if !id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
-            return Err(at(&self.folder)(io::Error::other(format!("{id:?} is not the id of a receipt"))));
+        if !id
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+        {
+            return Err(at(&self.folder)(io::Error::other(format!(
+                "{id:?} is not the id of a receipt"
+            ))));
         }
         read(&self.path(id)).map_err(at(&self.path(id)))
     }

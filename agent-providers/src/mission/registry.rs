@@ -10,7 +10,9 @@ use agent_core::text::Secret;
 
 use super::choice::listed;
 use super::support::guard;
-use super::{AgentProvider, ChoiceError, Description, Gap, Manifest, ManifestError, Readiness, programs};
+use super::{
+    AgentProvider, ChoiceError, Description, Gap, Manifest, ManifestError, Readiness, programs,
+};
 
 /// An adapter, or why it could not be made.
 pub(super) type Adapter = Result<Arc<dyn AgentProvider>, String>;
@@ -32,7 +34,9 @@ impl ProviderRegistry {
     /// A registry with no providers, which knows `code_change`, `sourced_report` and `media_export`.
     pub fn new() -> Self {
         Self {
-            capabilities: [CodeChange::NAME, SourcedReport::NAME, MediaExport::NAME].map(String::from).into(),
+            capabilities: [CodeChange::NAME, SourcedReport::NAME, MediaExport::NAME]
+                .map(String::from)
+                .into(),
             adapters: BTreeMap::new(),
             providers: BTreeMap::new(),
             credentials: BTreeMap::new(),
@@ -47,7 +51,11 @@ impl ProviderRegistry {
     }
 
     /// Registers an adapter for the manifests that are added from now on. Alone it is no provider.
-    pub fn with_adapter(mut self, name: impl Into<String>, adapter: impl AgentProvider + 'static) -> Self {
+    pub fn with_adapter(
+        mut self,
+        name: impl Into<String>,
+        adapter: impl AgentProvider + 'static,
+    ) -> Self {
         self.adapters.insert(name.into(), Ok(Arc::new(adapter)));
         self
     }
@@ -58,8 +66,10 @@ impl ProviderRegistry {
         name: impl Into<String>,
         make: impl FnOnce() -> Result<A, E>,
     ) -> Self {
-        let made = guard(make).and_then(|made| made.map_err(|error| format!("could not be made: {error}")));
-        self.adapters.insert(name.into(), made.map(|adapter| Arc::new(adapter) as _));
+        let made = guard(make)
+            .and_then(|made| made.map_err(|error| format!("could not be made: {error}")));
+        self.adapters
+            .insert(name.into(), made.map(|adapter| Arc::new(adapter) as _));
         self
     }
 
@@ -70,15 +80,22 @@ impl ProviderRegistry {
         }
         let Some(adapter) = self.adapters.get(manifest.adapter()) else {
             let (name, known) = (manifest.adapter(), listed(self.adapters.keys()));
-            return Err(
-                manifest.refuse(format!("the adapter {name:?} is not registered (registered: {known})"))
-            );
+            return Err(manifest.refuse(format!(
+                "the adapter {name:?} is not registered (registered: {known})"
+            )));
         };
-        if let Some(name) = manifest.capabilities().iter().find(|name| !self.capabilities.contains(*name)) {
+        if let Some(name) = manifest
+            .capabilities()
+            .iter()
+            .find(|name| !self.capabilities.contains(*name))
+        {
             let known = listed(&self.capabilities);
-            return Err(manifest.refuse(format!("the capability {name:?} is unknown (known: {known})")));
+            return Err(manifest.refuse(format!(
+                "the capability {name:?} is unknown (known: {known})"
+            )));
         }
-        self.providers.insert(manifest.id().to_owned(), (manifest, adapter.clone()));
+        self.providers
+            .insert(manifest.id().to_owned(), (manifest, adapter.clone()));
         Ok(self)
     }
 
@@ -88,23 +105,30 @@ impl ProviderRegistry {
         manifest: Manifest,
         adapter: impl AgentProvider + 'static,
     ) -> Result<Self, ManifestError> {
-        self.with_adapter(manifest.adapter(), adapter).with_manifest(manifest)
+        self.with_adapter(manifest.adapter(), adapter)
+            .with_manifest(manifest)
     }
 
     /// Adds all that [`Manifest::read_folder`] finds.
     pub fn with_folder(self, folder: impl AsRef<Path>) -> Result<Self, ManifestError> {
-        Manifest::read_folder(folder)?.into_iter().try_fold(self, Self::with_manifest)
+        Manifest::read_folder(folder)?
+            .into_iter()
+            .try_fold(self, Self::with_manifest)
     }
 
     /// Holds a credential under its id or an alias. Only a provider that declares it can have it.
     pub fn with_credential(mut self, name: impl Into<String>, value: impl Into<Secret>) -> Self {
-        self.credentials.insert(name.into(), value.into().expose().trim().into());
+        self.credentials
+            .insert(name.into(), value.into().expose().trim().into());
         self
     }
 
     /// Sets the folder that `~/` stands for in manifests.
     pub fn with_home(self, folder: impl Into<PathBuf>) -> Self {
-        Self { home: Some(folder.into()), ..self }
+        Self {
+            home: Some(folder.into()),
+            ..self
+        }
     }
 
     /// Fills in from the environment what is not set: `HOME`, and the credentials of the manifests added so far.
@@ -115,7 +139,9 @@ impl ProviderRegistry {
                 let found = names(manifest, id)
                     .filter_map(|name| std::env::var(name).ok().map(|value| (name, value)));
                 if self.credential(manifest, id).is_none() {
-                    self = found.fold(self, |registry, (name, value)| registry.with_credential(name, value));
+                    self = found.fold(self, |registry, (name, value)| {
+                        registry.with_credential(name, value)
+                    });
                 }
             }
         }
@@ -141,12 +167,22 @@ impl ProviderRegistry {
             });
         };
         let provider = manifest.display_name().to_owned();
-        if !manifest.capabilities().iter().any(|name| name == capability) {
-            return Err(ChoiceError::WrongCapability { provider, capability: capability.into() });
+        if !manifest
+            .capabilities()
+            .iter()
+            .any(|name| name == capability)
+        {
+            return Err(ChoiceError::WrongCapability {
+                provider,
+                capability: capability.into(),
+            });
         }
         match (self.readiness(manifest, adapter), adapter) {
             (readiness, Ok(adapter)) if readiness.is_available() => Ok((manifest, adapter)),
-            (readiness, _) => Err(ChoiceError::Unavailable { provider, readiness }),
+            (readiness, _) => Err(ChoiceError::Unavailable {
+                provider,
+                readiness,
+            }),
         }
     }
 
@@ -159,7 +195,12 @@ impl ProviderRegistry {
                 display_name: manifest.display_name().into(),
                 capabilities: manifest.capabilities().into(),
                 credential_ids: manifest.document().credential_ids.clone(),
-                hosts: manifest.document().egress_allowlist.iter().map(ToString::to_string).collect(),
+                hosts: manifest
+                    .document()
+                    .egress_allowlist
+                    .iter()
+                    .map(ToString::to_string)
+                    .collect(),
                 available: readiness.is_available(),
                 readiness,
             }
@@ -170,8 +211,10 @@ impl ProviderRegistry {
     /// What is loose in the whole set, for a host's own tests. It does not depend on the machine.
     pub fn gaps(&self) -> Vec<Gap> {
         let manifests = || self.providers().map(|(manifest, _)| manifest);
-        let unnamed =
-            self.adapters.keys().filter(|name| manifests().all(|manifest| manifest.adapter() != *name));
+        let unnamed = self
+            .adapters
+            .keys()
+            .filter(|name| manifests().all(|manifest| manifest.adapter() != *name));
         let unperformed = self
             .capabilities
             .iter()
@@ -191,15 +234,20 @@ impl ProviderRegistry {
                 .into_iter()
                 .fold(found, Readiness::not_installed);
         }
-        for id in
-            manifest.document().credential_ids.iter().filter(|id| self.credential(manifest, id).is_none())
+        for id in manifest
+            .document()
+            .credential_ids
+            .iter()
+            .filter(|id| self.credential(manifest, id).is_none())
         {
             found = found.not_authenticated(format!(
                 "the credential {} is not set",
                 Vec::from_iter(names(manifest, id)).join(" or ")
             ));
         }
-        let refined = adapter.clone().and_then(|adapter| guard(|| adapter.readiness(found.clone())));
+        let refined = adapter
+            .clone()
+            .and_then(|adapter| guard(|| adapter.readiness(found.clone())));
         refined.unwrap_or_else(|fault| found.not_installed(format!("its adapter {fault}")))
     }
 
@@ -224,8 +272,13 @@ impl ProviderRegistry {
 
 /// A credential's id, and then its aliases.
 fn names<'a>(manifest: &'a Manifest, id: &'a str) -> impl Iterator<Item = &'a str> {
-    let aliases = manifest.document().credential_aliases.iter().filter(move |(_, target)| *target == id);
-    [id].into_iter().chain(aliases.map(|(alias, _)| alias.as_str()))
+    let aliases = manifest
+        .document()
+        .credential_aliases
+        .iter()
+        .filter(move |(_, target)| *target == id);
+    [id].into_iter()
+        .chain(aliases.map(|(alias, _)| alias.as_str()))
 }
 
 impl Default for ProviderRegistry {
@@ -236,6 +289,8 @@ impl Default for ProviderRegistry {
 
 impl fmt::Debug for ProviderRegistry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ProviderRegistry").field("providers", &self.providers.keys()).finish_non_exhaustive()
+        f.debug_struct("ProviderRegistry")
+            .field("providers", &self.providers.keys())
+            .finish_non_exhaustive()
     }
 }

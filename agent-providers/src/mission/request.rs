@@ -38,12 +38,18 @@ impl Mission {
 
     /// Stops the mission when `token` fires. It still leaves its receipt.
     pub fn cancel_on(self, token: CancellationToken) -> Self {
-        Self { cancel: token, ..self }
+        Self {
+            cancel: token,
+            ..self
+        }
     }
 
     /// Calls `listener` with each event as it happens. It must not block.
     pub fn on_event(self, listener: impl FnMut(&Event) + Send + 'static) -> Self {
-        Self { listener: Box::new(listener), ..self }
+        Self {
+            listener: Box::new(listener),
+            ..self
+        }
     }
 }
 

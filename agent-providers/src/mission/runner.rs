@@ -14,7 +14,8 @@ use super::ceiling::Ceiling;
 use super::confinement::{Configure, Confinement};
 use super::support::{lock, sha256, unblock};
 use super::{
-    ChoiceError, Job, Mission, MissionStatus, ProviderRegistry, Receipt, ReceiptError, Receipts, receipts,
+    ChoiceError, Job, Mission, MissionStatus, ProviderRegistry, Receipt, ReceiptError, Receipts,
+    receipts,
 };
 
 const MAX_REASON_BYTES: usize = 8 << 10;
@@ -33,7 +34,12 @@ impl Runner {
     /// A runner whose sandboxes must enforce every guarantee.
     pub fn new(registry: ProviderRegistry, receipts: Receipts) -> Self {
         let configure = Arc::new(|builder| builder);
-        Self { registry: Arc::new(registry), receipts, configure, check_spec: SandboxSpec::new() }
+        Self {
+            registry: Arc::new(registry),
+            receipts,
+            configure,
+            check_spec: SandboxSpec::new(),
+        }
     }
 
     /// Configures every sandbox, to accept gaps, set the proxy's network policy or offer toolchains.
@@ -43,7 +49,10 @@ impl Runner {
         self,
         configure: impl Fn(SandboxBuilder) -> SandboxBuilder + Send + Sync + 'static,
     ) -> Self {
-        Self { configure: Arc::new(configure), ..self }
+        Self {
+            configure: Arc::new(configure),
+            ..self
+        }
     }
 
     /// Sets the grants and limits for the programs of a check, such as the host's tests.
@@ -51,7 +60,10 @@ impl Runner {
     /// They run code that the provider wrote. So they never have a network, the workspace is as the task needs it,
     /// and the provider's masks hold. So does each of its limits that is not set here.
     pub fn with_check_spec(self, spec: SandboxSpec) -> Self {
-        Self { check_spec: spec, ..self }
+        Self {
+            check_spec: spec,
+            ..self
+        }
     }
 
     /// The providers.
@@ -70,14 +82,29 @@ impl Runner {
     /// future stops its programs and leaves the receipt [unfinished](MissionStatus::Unfinished).
     pub async fn run(&self, mission: Mission, provider: &str) -> Result<Finished, MissionError> {
         let started = Instant::now();
-        let Mission { jail, task, timeout, cancel, listener } = mission;
-        let (this, id, name, access) =
-            (self.clone(), provider.to_owned(), task.name().to_owned(), task.access());
+        let Mission {
+            jail,
+            task,
+            timeout,
+            cancel,
+            listener,
+        } = mission;
+        let (this, id, name, access) = (
+            self.clone(),
+            provider.to_owned(),
+            task.name().to_owned(),
+            task.access(),
+        );
         let root = jail.root().to_owned();
         let begin = move || {
             let (manifest, adapter) = this.registry.choose(&name, &id)?;
-            let manifests = this.registry.providers().filter_map(|(manifest, _)| manifest.source());
-            let mut records = [this.receipts.folder.as_path()].into_iter().chain(manifests);
+            let manifests = this
+                .registry
+                .providers()
+                .filter_map(|(manifest, _)| manifest.source());
+            let mut records = [this.receipts.folder.as_path()]
+                .into_iter()
+                .chain(manifests);
             if let Some(path) = records.find(|path| access.writes() && path.starts_with(&root)) {
                 return Err(MissionError::InsideWorkspace(path.to_owned()));
             }
@@ -86,9 +113,13 @@ impl Runner {
             let ceiling = Ceiling::derive(manifest, this.registry.home(), &access);
             Ok((receipt, manifest.clone(), adapter.clone(), ceiling))
         };
-        let (receipt, manifest, adapter, ceiling) = unblock(begin).await.map_err(self.at_store())??;
+        let (receipt, manifest, adapter, ceiling) =
+            unblock(begin).await.map_err(self.at_store())??;
 
-        let mut finished = Finished { receipt, work: Work::default() };
+        let mut finished = Finished {
+            receipt,
+            work: Work::default(),
+        };
         let ending = match ceiling {
             Err(reason) => Err(Ending(MissionStatus::Refused, reason)),
             Ok(ceiling) => {
@@ -110,11 +141,16 @@ impl Runner {
                 };
                 // Work on other threads outlives a dropped future unless it is told.
                 let _stop = job.stop.clone().drop_guard();
-                let attempt =
-                    Attempt { job: &job, adapter: &*adapter, check_spec: &self.check_spec, started, timeout };
+                let attempt = Attempt {
+                    job: &job,
+                    adapter: &*adapter,
+                    check_spec: &self.check_spec,
+                    started,
+                    timeout,
+                };
                 let ending = attempt.run(&mut finished).await;
-                let ending =
-                    ending.map_err(|Ending(status, reason)| Ending(status, job.redaction()(&reason)));
+                let ending = ending
+                    .map_err(|Ending(status, reason)| Ending(status, job.redaction()(&reason)));
                 let (receipt, log) = (&mut finished.receipt, lock(&job.log));
                 (receipt.usage, receipt.cost_usd, receipt.sandboxes) =
                     (log.usage, log.cost_usd, job.confinement.confined());
@@ -124,9 +160,16 @@ impl Runner {
         finished.close(ending, started);
 
         let (receipts, receipt) = (self.receipts.clone(), finished.receipt.clone());
-        match unblock(move || receipts.save(&receipt)).await.map_err(self.at_store()).flatten() {
+        match unblock(move || receipts.save(&receipt))
+            .await
+            .map_err(self.at_store())
+            .flatten()
+        {
             Ok(()) => Ok(finished),
-            Err(cause) => Err(MissionError::Unrecorded { finished: Box::new(finished), cause }),
+            Err(cause) => Err(MissionError::Unrecorded {
+                finished: Box::new(finished),
+                cause,
+            }),
         }
     }
 
@@ -158,9 +201,14 @@ pub struct Finished {
 impl Finished {
     fn close(&mut self, ending: Result<(), Ending>, started: Instant) {
         let Self { receipt, work } = self;
-        receipt.status = ending.as_ref().map_or_else(|ending| ending.0, |()| MissionStatus::Done);
-        let shorten =
-            |reason: &str| truncate(reason, Limit::Bytes(MAX_REASON_BYTES), Keep::Head).text.into_owned();
+        receipt.status = ending
+            .as_ref()
+            .map_or_else(|ending| ending.0, |()| MissionStatus::Done);
+        let shorten = |reason: &str| {
+            truncate(reason, Limit::Bytes(MAX_REASON_BYTES), Keep::Head)
+                .text
+                .into_owned()
+        };
         receipt.reason = ending.err().map(|ending| shorten(&ending.1));
         [receipt.answer_sha256, receipt.diff_sha256] =
             [&work.answer, &work.diff].map(|text| (!text.is_empty()).then(|| sha256(text)));

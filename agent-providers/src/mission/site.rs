@@ -25,12 +25,23 @@ impl<'a> CheckSite<'a> {
     /// A test runs code that the provider wrote, so the provider's bounds hold, but for limits that the host set.
     pub fn new(job: &'a Job, hosts_spec: &SandboxSpec) -> Self {
         let ceiling = job.ceiling();
-        let spec =
-            hosts_spec.clone().with_workspace_mode(ceiling.workspace_mode()).with_network(Network::None);
-        let spec = ceiling.masked_paths().fold(spec, SandboxSpec::with_masked_path);
-        let spec = ceiling.read_only_paths().fold(spec, SandboxSpec::with_read_only_path);
-        let unset = ceiling.limits().filter(|(limit, _)| hosts_spec.limit(*limit).is_none());
-        Self { job, spec: unset.fold(spec, |spec, (limit, value)| spec.with_limit(limit, value)) }
+        let spec = hosts_spec
+            .clone()
+            .with_workspace_mode(ceiling.workspace_mode())
+            .with_network(Network::None);
+        let spec = ceiling
+            .masked_paths()
+            .fold(spec, SandboxSpec::with_masked_path);
+        let spec = ceiling
+            .read_only_paths()
+            .fold(spec, SandboxSpec::with_read_only_path);
+        let unset = ceiling
+            .limits()
+            .filter(|(limit, _)| hosts_spec.limit(*limit).is_none());
+        Self {
+            job,
+            spec: unset.fold(spec, |spec, (limit, value)| spec.with_limit(limit, value)),
+        }
     }
 }
 
@@ -41,7 +52,9 @@ impl Site for CheckSite<'_> {
         let read = move || {
             let file = jail.open_file(path).map_err(as_io)?;
             let mut content = Vec::new();
-            file.take(max_bytes as u64).read_to_end(&mut content).map(|_| content)
+            file.take(max_bytes as u64)
+                .read_to_end(&mut content)
+                .map(|_| content)
         };
         unblock(read).await?
     }
@@ -53,19 +66,41 @@ impl Site for CheckSite<'_> {
 
     async fn run(&self, program: &Path, args: &[OsString]) -> io::Result<Ran> {
         let path = program.to_owned();
-        let program = unblock(|| Program::at(path, Trust::UserRuntime)).await?.map_err(io::Error::other)?;
+        let program = unblock(|| Program::at(path, Trust::UserRuntime))
+            .await?
+            .map_err(io::Error::other)?;
         let command = Command::new(&program).args(args);
-        let mut child = self.job.confinement.spawn(Purpose::Check, self.spec.clone(), command).await?;
+        let mut child = self
+            .job
+            .confinement
+            .spawn(Purpose::Check, self.spec.clone(), command)
+            .await?;
         let [mut stdout, mut stderr] =
             [(); 2].map(|()| Capture::new(OUTPUT_BYTES).redact(self.job.redactor()));
         let keep = |stream, bytes: &[u8]| {
-            if stream == Stream::Stdout { &mut stdout } else { &mut stderr }.push(bytes)
+            if stream == Stream::Stdout {
+                &mut stdout
+            } else {
+                &mut stderr
+            }
+            .push(bytes)
         };
         let exit = converse(&mut child, "", &self.job.stop, keep).await?;
-        Ok(Ran::new(exit.code.filter(|_| !exit.stopped), stdout.finish().text, stderr.finish().text))
+        Ok(Ran::new(
+            exit.code.filter(|_| !exit.stopped),
+            stdout.finish().text,
+            stderr.finish().text,
+        ))
     }
 }
 
 fn as_io(error: JailError) -> io::Error {
-    io::Error::new(if error.is_not_found() { io::ErrorKind::NotFound } else { io::ErrorKind::Other }, error)
+    io::Error::new(
+        if error.is_not_found() {
+            io::ErrorKind::NotFound
+        } else {
+            io::ErrorKind::Other
+        },
+        error,
+    )
 }

@@ -50,7 +50,13 @@ struct Stamp {
 impl Stamp {
     fn of(file: &Metadata) -> Self {
         let changed = (file.ctime(), file.ctime_nsec());
-        Self { inode: file.ino(), mode: file.mode(), size: file.len(), changed, is_file: file.is_file() }
+        Self {
+            inode: file.ino(),
+            mode: file.mode(),
+            size: file.len(),
+            changed,
+            is_file: file.is_file(),
+        }
     }
 }
 
@@ -68,20 +74,33 @@ impl Snapshot {
             if stop.is_cancelled() {
                 return Err(io::ErrorKind::Interrupted.into());
             }
-            let content = (copied < MAX_COPIES_BYTES).then(|| small_content(&jail, &path, stamp)).flatten();
+            let content = (copied < MAX_COPIES_BYTES)
+                .then(|| small_content(&jail, &path, stamp))
+                .flatten();
             let copy = content.as_ref().map(|_| copied);
             let content = content.unwrap_or_default();
             copies.write_all(&content)?;
             copied += content.len() as u64;
             files.insert(path, Before { stamp, copy });
         }
-        Ok(Self { jail, access, files, copies, stop })
+        Ok(Self {
+            jail,
+            access,
+            files,
+            copies,
+            stop,
+        })
     }
 
     pub fn compare(self) -> io::Result<Difference> {
         let mut all: BTreeMap<_, _> = self.files.keys().map(|path| (path.clone(), None)).collect();
-        all.extend(walk(&self.jail, &self.access)?.into_iter().map(|(path, stamp)| (path, Some(stamp))));
-        let (mut found, mut diff, mut budget) = (Difference::default(), Diff::new(), MAX_HASHED_BYTES);
+        all.extend(
+            walk(&self.jail, &self.access)?
+                .into_iter()
+                .map(|(path, stamp)| (path, Some(stamp))),
+        );
+        let (mut found, mut diff, mut budget) =
+            (Difference::default(), Diff::new(), MAX_HASHED_BYTES);
         for (path, now) in all {
             let before = self.files.get(&path);
             // A copy is compared whatever its stamp, since some file systems keep only coarse times.
@@ -89,23 +108,36 @@ impl Snapshot {
                 continue;
             }
             let old = before.map_or(Ok(Some(Vec::new())), |before| self.copy(before))?;
-            let new = now.map_or(Some(Vec::new()), |stamp| small_content(&self.jail, &path, stamp));
+            let new = now.map_or(Some(Vec::new()), |stamp| {
+                small_content(&self.jail, &path, stamp)
+            });
             let kind = match (before, now) {
                 (None, _) => ChangeKind::Added,
                 (_, None) => ChangeKind::Removed,
-                (Some(before), Some(now)) if old.is_some() && old == new && before.stamp.mode == now.mode => {
+                (Some(before), Some(now))
+                    if old.is_some() && old == new && before.stamp.mode == now.mode =>
+                {
                     continue;
                 }
                 _ => ChangeKind::Modified,
             };
             diff.add(&path, kind, old.as_deref(), new.as_deref());
-            let size = now.filter(|now| now.is_file && now.size <= budget).map(|now| now.size);
+            let size = now
+                .filter(|now| now.is_file && now.size <= budget)
+                .map(|now| now.size);
             budget -= size.unwrap_or(0);
             let sha256 = size.and_then(|size| self.hash(&path, size));
-            found.artifacts.push(Artifact { path: path.to_string_lossy().into(), change: kind, sha256 });
+            found.artifacts.push(Artifact {
+                path: path.to_string_lossy().into(),
+                change: kind,
+                sha256,
+            });
             found.changes.push(Change::new(path, kind));
         }
-        Ok(Difference { diff: diff.finish(), ..found })
+        Ok(Difference {
+            diff: diff.finish(),
+            ..found
+        })
     }
 
     /// Once the mission is stopped, its host waits only for small files.
@@ -122,9 +154,13 @@ impl Snapshot {
     }
 
     fn copy(&self, before: &Before) -> io::Result<Option<Vec<u8>>> {
-        let Some(start) = before.copy else { return Ok(None) };
+        let Some(start) = before.copy else {
+            return Ok(None);
+        };
         let mut content = vec![0; before.stamp.size as usize];
-        self.copies.read_exact_at(&mut content, start).map(|()| Some(content))
+        self.copies
+            .read_exact_at(&mut content, start)
+            .map(|()| Some(content))
     }
 }
 
@@ -133,18 +169,25 @@ fn walk(jail: &Jail, access: &Access) -> io::Result<Vec<(PathBuf, Stamp)>> {
     let stamp = |path: &Path| match jail.root().join(path).symlink_metadata() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
         // A path that is too long to examine is still there.
-        found => Some((path.to_owned(), found.as_ref().map(Stamp::of).unwrap_or_default())),
+        found => Some((
+            path.to_owned(),
+            found.as_ref().map(Stamp::of).unwrap_or_default(),
+        )),
     };
     let (mut files, mut folders) = (Vec::new(), VecDeque::from([PathBuf::new()]));
     let mut seen = 0;
     while let Some(folder) = folders.pop_front() {
-        let Ok(listing) = jail.entry(Path::new(".").join(&folder)).and_then(|folder| folder.read_dir())
+        let Ok(listing) = jail
+            .entry(Path::new(".").join(&folder))
+            .and_then(|folder| folder.read_dir())
         else {
             files.extend(stamp(&folder));
             continue;
         };
-        for entry in
-            listing.entries.iter().filter(|entry| entry.path() != ".git" && access.tracks(entry.path()))
+        for entry in listing
+            .entries
+            .iter()
+            .filter(|entry| entry.path() != ".git" && access.tracks(entry.path()))
         {
             seen += 1;
             match entry.kind() {
@@ -155,7 +198,9 @@ fn walk(jail: &Jail, access: &Access) -> io::Result<Vec<(PathBuf, Stamp)>> {
         seen += listing.denied;
         if seen > MAX_FILES {
             let advice = "mark build folders as untracked, or use a smaller workspace";
-            return Err(io::Error::other(format!("the workspace has over {MAX_FILES} entries; {advice}")));
+            return Err(io::Error::other(format!(
+                "the workspace has over {MAX_FILES} entries; {advice}"
+            )));
         }
         if listing.denied > 0 {
             files.extend(denied(jail, &folder).filter(|(path, _)| access.tracks(path)));
@@ -166,17 +211,33 @@ fn walk(jail: &Jail, access: &Access) -> io::Result<Vec<(PathBuf, Stamp)>> {
 
 /// The names that the jail withholds, since a program can make a new `.envrc` or `.git`. None is ever opened.
 fn denied(jail: &Jail, folder: &Path) -> impl Iterator<Item = (PathBuf, Stamp)> {
-    let entries = jail.root().join(folder).read_dir().into_iter().flatten().flatten();
-    entries.filter(|entry| jail.deny_list().denies(&entry.file_name())).filter_map(|entry| {
-        let found = entry.metadata().ok()?;
-        // The host's own git may be at work in one, so a folder counts only by being there.
-        let stamp = if found.is_dir() { Stamp::default() } else { Stamp::of(&found) };
-        Some((folder.join(entry.file_name()), stamp))
-    })
+    let entries = jail
+        .root()
+        .join(folder)
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten();
+    entries
+        .filter(|entry| jail.deny_list().denies(&entry.file_name()))
+        .filter_map(|entry| {
+            let found = entry.metadata().ok()?;
+            // The host's own git may be at work in one, so a folder counts only by being there.
+            let stamp = if found.is_dir() {
+                Stamp::default()
+            } else {
+                Stamp::of(&found)
+            };
+            Some((folder.join(entry.file_name()), stamp))
+        })
 }
 
 fn small_content(jail: &Jail, path: &Path, stamp: Stamp) -> Option<Vec<u8>> {
     let mut content =
         vec![0; (stamp.is_file && stamp.size <= MAX_COPY_BYTES).then_some(stamp.size as usize)?];
-    jail.open_file(path).ok()?.read_exact(&mut content).ok().map(|()| content)
+    jail.open_file(path)
+        .ok()?
+        .read_exact(&mut content)
+        .ok()
+        .map(|()| content)
 }

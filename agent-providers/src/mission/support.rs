@@ -16,11 +16,16 @@ pub(super) fn sha256(bytes: impl AsRef<[u8]>) -> String {
 }
 
 pub(super) fn hex(hash: Sha256) -> String {
-    hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+    hash.finalize()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 /// Runs blocking work off the runtime's threads.
-pub(super) async fn unblock<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
+pub(super) async fn unblock<T: Send + 'static>(
+    job: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<T> {
     Ok(tokio::task::spawn_blocking(job).await?)
 }
 
@@ -36,18 +41,27 @@ pub(super) fn guard<T>(call: impl FnOnce() -> T) -> Result<T, String> {
 
 /// Like [`guard`], for a future.
 pub(super) async fn guard_future<T>(future: impl Future<Output = T>) -> Result<T, String> {
-    AssertUnwindSafe(future).catch_unwind().await.map_err(panicked)
+    AssertUnwindSafe(future)
+        .catch_unwind()
+        .await
+        .map_err(panicked)
 }
 
 fn panicked(panic: Box<dyn Any + Send>) -> String {
-    let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+    let message = panic
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or(panic.downcast_ref().copied());
     format!("panicked: {}", message.unwrap_or("no message"))
 }
 
 /// The text of a regular file of at most `max_bytes`.
 pub(super) fn read_text(file: &File, max_bytes: u64) -> io::Result<String> {
     if file.metadata()?.len() > max_bytes {
-        return Err(io::Error::other(format!("it is over the limit of {} KiB", max_bytes >> 10)));
+        return Err(io::Error::other(format!(
+            "it is over the limit of {} KiB",
+            max_bytes >> 10
+        )));
     }
     io::read_to_string(file.take(max_bytes)).map_err(|error| match error.kind() {
         io::ErrorKind::InvalidData => io::Error::other("it is not UTF-8; save it as UTF-8"),
@@ -67,10 +81,13 @@ pub(super) fn parse_v1<T: DeserializeOwned>(text: &str) -> Result<T, String> {
         true => error.to_string(),
         false => format!("it is not valid JSON: {error}"),
     };
-    match serde_json::from_str::<Versioned>(json).map_err(explain)?.schema_version {
+    match serde_json::from_str::<Versioned>(json)
+        .map_err(explain)?
+        .schema_version
+    {
         1 => serde_json::from_str(json).map_err(explain),
-        other => {
-            Err(format!("its schema_version is {other}, and this release reads only 1; use a newer release"))
-        }
+        other => Err(format!(
+            "its schema_version is {other}, and this release reads only 1; use a newer release"
+        )),
     }
 }

@@ -48,7 +48,10 @@ pub enum BuildError {
 
 impl BuildError {
     pub(crate) fn invalid(setting: impl Into<String>, reason: impl fmt::Display) -> Self {
-        Self::Invalid { setting: setting.into(), reason: reason.to_string() }
+        Self::Invalid {
+            setting: setting.into(),
+            reason: reason.to_string(),
+        }
     }
 }
 
@@ -64,7 +67,12 @@ pub struct ModelBuilder {
 
 impl ModelBuilder {
     pub(super) fn new(preset: Preset) -> Self {
-        Self { preset, http: HttpSettings::default(), options: Options::default(), prices: BTreeMap::new() }
+        Self {
+            preset,
+            http: HttpSettings::default(),
+            options: Options::default(),
+            prices: BTreeMap::new(),
+        }
     }
 
     /// The model to ask when a run names none.
@@ -216,10 +224,16 @@ impl ModelBuilder {
 
     pub(crate) fn build_with(mut self, clients: &mut Clients) -> Result<Model, BuildError> {
         if let Some((model, _)) = self.prices.iter().find(|(_, price)| !price.is_valid()) {
-            return Err(BuildError::invalid(format!("price of `{model}`"), "every rate must be 0 or more"));
+            return Err(BuildError::invalid(
+                format!("price of `{model}`"),
+                "every rate must be 0 or more",
+            ));
         }
         if self.options.context_window == Some(0) {
-            return Err(BuildError::invalid("context_window", "it must be more than 0"));
+            return Err(BuildError::invalid(
+                "context_window",
+                "it must be more than 0",
+            ));
         }
         wire::settle_options(self.preset.protocol(), &mut self.options)?;
         let endpoint = Endpoint::new(&self.preset, self.http, clients)?;

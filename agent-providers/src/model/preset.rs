@@ -126,10 +126,14 @@ const GPT: Dialect = Dialect {
 
 impl Preset {
     /// OpenAI over Chat Completions.
-    pub const OPENAI: Self = Self::hosted("openai", "https://api.openai.com/v1", "OPENAI_API_KEY", GPT);
+    pub const OPENAI: Self =
+        Self::hosted("openai", "https://api.openai.com/v1", "OPENAI_API_KEY", GPT);
     /// OpenAI over Responses, which its recent models need in order to reason and use tools.
-    pub const OPENAI_RESPONSES: Self =
-        Self { name: "openai-responses", protocol: Protocol::Responses, ..Self::OPENAI };
+    pub const OPENAI_RESPONSES: Self = Self {
+        name: "openai-responses",
+        protocol: Protocol::Responses,
+        ..Self::OPENAI
+    };
     /// Anthropic.
     pub const ANTHROPIC: Self = Self {
         protocol: Protocol::Anthropic,
@@ -154,7 +158,12 @@ impl Preset {
     };
     /// Ollama over Chat Completions, where it drops old history unannounced. Prefer [`OLLAMA`](Self::OLLAMA).
     pub const OLLAMA_CHAT: Self = Self {
-        dialect: Dialect { vendor: "ollama", billing: Billing::Free, echo: Echo::AsReceived, ..PLAIN },
+        dialect: Dialect {
+            vendor: "ollama",
+            billing: Billing::Free,
+            echo: Echo::AsReceived,
+            ..PLAIN
+        },
         ..Self::local("ollama-chat", "http://localhost:11434/v1", "OLLAMA_TOKEN")
     };
     /// Azure OpenAI over Chat Completions. The model is the name of a deployment, and the base URL is
@@ -173,49 +182,75 @@ impl Preset {
         ..Self::OPENAI
     };
     /// Azure OpenAI over Responses, at `https://RESOURCE.openai.azure.com/openai/v1`.
-    pub const AZURE_RESPONSES: Self =
-        Self { name: "azure-responses", protocol: Protocol::Responses, ..Self::AZURE };
+    pub const AZURE_RESPONSES: Self = Self {
+        name: "azure-responses",
+        protocol: Protocol::Responses,
+        ..Self::AZURE
+    };
     /// OpenRouter, which states the cost of each reply.
     pub const OPENROUTER: Self = Self::hosted(
         "openrouter",
         "https://openrouter.ai/api/v1",
         "OPENROUTER_API_KEY",
-        Dialect { vendor: "openrouter", billing: Billing::ByReply, ..PLAIN },
+        Dialect {
+            vendor: "openrouter",
+            billing: Billing::ByReply,
+            ..PLAIN
+        },
     );
     /// Groq.
     pub const GROQ: Self = Self::hosted(
         "groq",
         "https://api.groq.com/openai/v1",
         "GROQ_API_KEY",
-        Dialect { vendor: "groq", echo: Echo::Never, ..PLAIN },
+        Dialect {
+            vendor: "groq",
+            echo: Echo::Never,
+            ..PLAIN
+        },
     );
     /// DeepSeek.
     pub const DEEPSEEK: Self = Self::hosted(
         "deepseek",
         "https://api.deepseek.com",
         "DEEPSEEK_API_KEY",
-        Dialect { vendor: "deepseek", echo: Echo::Always, schemas: Schemas::Never, ..PLAIN },
+        Dialect {
+            vendor: "deepseek",
+            echo: Echo::Always,
+            schemas: Schemas::Never,
+            ..PLAIN
+        },
     );
     /// Mistral.
     pub const MISTRAL: Self = Self::hosted(
         "mistral",
         "https://api.mistral.ai/v1",
         "MISTRAL_API_KEY",
-        Dialect { vendor: "mistral_ai", call_ids: CallIds::NineAlphanumerics, ..PLAIN },
+        Dialect {
+            vendor: "mistral_ai",
+            call_ids: CallIds::NineAlphanumerics,
+            ..PLAIN
+        },
     );
     /// Google Gemini over Chat Completions.
     pub const GEMINI: Self = Self::hosted(
         "gemini",
         "https://generativelanguage.googleapis.com/v1beta/openai",
         "GEMINI_API_KEY",
-        Dialect { vendor: "gcp.gemini", signs_calls: true, ..PLAIN },
+        Dialect {
+            vendor: "gcp.gemini",
+            signs_calls: true,
+            ..PLAIN
+        },
     );
     /// The server of llama.cpp.
-    pub const LLAMA_CPP: Self = Self::local("llama-cpp", "http://localhost:8080/v1", "LLAMA_API_KEY");
+    pub const LLAMA_CPP: Self =
+        Self::local("llama-cpp", "http://localhost:8080/v1", "LLAMA_API_KEY");
     /// vLLM.
     pub const VLLM: Self = Self::local("vllm", "http://localhost:8000/v1", "VLLM_API_KEY");
     /// LM Studio.
-    pub const LM_STUDIO: Self = Self::local("lm-studio", "http://localhost:1234/v1", "LM_API_TOKEN");
+    pub const LM_STUDIO: Self =
+        Self::local("lm-studio", "http://localhost:1234/v1", "LM_API_TOKEN");
 
     /// Every preset.
     pub const ALL: &[Self] = &[
@@ -242,12 +277,26 @@ impl Preset {
         key_variable: &'static str,
         dialect: Dialect,
     ) -> Self {
-        Self { name, protocol: Protocol::Chat, base_url: Some(url), key_variable, needs_key: true, dialect }
+        Self {
+            name,
+            protocol: Protocol::Chat,
+            base_url: Some(url),
+            key_variable,
+            needs_key: true,
+            dialect,
+        }
     }
 
     const fn local(name: &'static str, url: &'static str, key_variable: &'static str) -> Self {
-        let dialect = Dialect { vendor: name, echo: Echo::AsReceived, ..PLAIN };
-        Self { needs_key: false, ..Self::hosted(name, url, key_variable, dialect) }
+        let dialect = Dialect {
+            vendor: name,
+            echo: Echo::AsReceived,
+            ..PLAIN
+        };
+        Self {
+            needs_key: false,
+            ..Self::hosted(name, url, key_variable, dialect)
+        }
     }
 
     /// The name that [`str::parse`] and configuration files know it by.
@@ -276,7 +325,9 @@ impl Preset {
             Some(base) => {
                 preset.needs_key && Url::parse(base).is_ok_and(|base| base.origin() == url.origin())
             }
-            None => url.domain().is_some_and(|domain| domain.ends_with(".openai.azure.com")),
+            None => url
+                .domain()
+                .is_some_and(|domain| domain.ends_with(".openai.azure.com")),
         };
         Self::ALL
             .iter()
@@ -290,12 +341,23 @@ impl Preset {
 impl From<Protocol> for Preset {
     fn from(protocol: Protocol) -> Self {
         let like = match protocol {
-            Protocol::Chat => Self { name: "chat", dialect: PLAIN, ..Self::OPENAI },
-            Protocol::Responses => Self { name: "responses", dialect: PLAIN, ..Self::OPENAI_RESPONSES },
+            Protocol::Chat => Self {
+                name: "chat",
+                dialect: PLAIN,
+                ..Self::OPENAI
+            },
+            Protocol::Responses => Self {
+                name: "responses",
+                dialect: PLAIN,
+                ..Self::OPENAI_RESPONSES
+            },
             Protocol::Anthropic => Self::ANTHROPIC,
             Protocol::Ollama => Self::OLLAMA,
         };
-        Self { base_url: None, ..like }
+        Self {
+            base_url: None,
+            ..like
+        }
     }
 }
 
@@ -304,8 +366,13 @@ impl FromStr for Preset {
 
     fn from_str(name: &str) -> Result<Self, BuildError> {
         let generic = [Protocol::Chat.into(), Protocol::Responses.into()];
-        let found = Self::ALL.iter().chain(&generic).find(|preset| preset.name == name);
-        found.copied().ok_or_else(|| BuildError::UnknownPreset { name: name.into() })
+        let found = Self::ALL
+            .iter()
+            .chain(&generic)
+            .find(|preset| preset.name == name);
+        found
+            .copied()
+            .ok_or_else(|| BuildError::UnknownPreset { name: name.into() })
     }
 }
 
@@ -317,6 +384,8 @@ impl Serialize for Preset {
 
 impl<'de> Deserialize<'de> for Preset {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+        String::deserialize(deserializer)?
+            .parse()
+            .map_err(serde::de::Error::custom)
     }
 }

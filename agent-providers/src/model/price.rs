@@ -43,32 +43,57 @@ pub(super) struct LongPrompt {
 impl Price {
     /// Rates under which caching changes nothing.
     pub fn new(input: f64, output: f64) -> Self {
-        Self { input, output, cached_input: None, cache_write: None, long_prompt: None }
+        Self {
+            input,
+            output,
+            cached_input: None,
+            cache_write: None,
+            long_prompt: None,
+        }
     }
 
     /// The built-in price of exactly this model, or of the one that it is a dated snapshot of.
     pub fn of(model: &str) -> Option<Self> {
         let &(_, [input, cached, write, output], long_prompt) =
             names(model).find_map(|name| PRICES.iter().find(|row| row.0 == name))?;
-        Some(Self { input, output, cached_input: Some(cached), cache_write: Some(write), long_prompt })
+        Some(Self {
+            input,
+            output,
+            cached_input: Some(cached),
+            cache_write: Some(write),
+            long_prompt,
+        })
     }
 
     /// Sets the rate of input read from a cache.
     #[must_use]
     pub fn with_cached_input(self, rate: f64) -> Self {
-        Self { cached_input: Some(rate), ..self }
+        Self {
+            cached_input: Some(rate),
+            ..self
+        }
     }
 
     /// Sets the rate of input written to a cache.
     #[must_use]
     pub fn with_cache_write(self, rate: f64) -> Self {
-        Self { cache_write: Some(rate), ..self }
+        Self {
+            cache_write: Some(rate),
+            ..self
+        }
     }
 
     /// Multiplies the rates of a whole request whose input is `above` this many tokens.
     #[must_use]
     pub fn with_long_prompt(self, above: u64, input_factor: f64, output_factor: f64) -> Self {
-        Self { long_prompt: Some(LongPrompt { above, input_factor, output_factor }), ..self }
+        Self {
+            long_prompt: Some(LongPrompt {
+                above,
+                input_factor,
+                output_factor,
+            }),
+            ..self
+        }
     }
 
     /// The cost in US dollars of one request.
@@ -79,7 +104,11 @@ impl Price {
     /// `hour_writes` is the part of the cache writes kept for an hour, at twice the input rate.
     pub(super) fn cost_with(&self, usage: &Usage, hour_writes: u64) -> f64 {
         let (cached, written) = (usage.cached_input_tokens, usage.cache_write_tokens);
-        let input = usage.input_tokens.saturating_sub(cached).saturating_sub(written) as f64 * self.input
+        let input = usage
+            .input_tokens
+            .saturating_sub(cached)
+            .saturating_sub(written) as f64
+            * self.input
             + cached as f64 * self.cached_input.unwrap_or(self.input)
             + written.saturating_sub(hour_writes) as f64 * self.cache_write.unwrap_or(self.input)
             + hour_writes as f64 * 2.0 * self.input;
@@ -94,9 +123,17 @@ impl Price {
 
     /// A negative or NaN rate would let a run slip past its budget.
     pub(super) fn is_valid(&self) -> bool {
-        let factors = self.long_prompt.into_iter().flat_map(|long| [long.input_factor, long.output_factor]);
-        let rates = [self.input, self.output].into_iter().chain(self.cached_input).chain(self.cache_write);
-        rates.chain(factors).all(|rate| rate.is_finite() && rate >= 0.0)
+        let factors = self
+            .long_prompt
+            .into_iter()
+            .flat_map(|long| [long.input_factor, long.output_factor]);
+        let rates = [self.input, self.output]
+            .into_iter()
+            .chain(self.cached_input)
+            .chain(self.cache_write);
+        rates
+            .chain(factors)
+            .all(|rate| rate.is_finite() && rate >= 0.0)
     }
 }
 
@@ -104,7 +141,9 @@ impl Price {
 fn names(model: &str) -> impl Iterator<Item = &str> {
     let undated = ["-0000-00-00", "-00000000"].into_iter().find_map(|shape| {
         let (name, date) = model.split_at_checked(model.len().checked_sub(shape.len())?)?;
-        let masked = date.bytes().map(|byte| if byte.is_ascii_digit() { b'0' } else { byte });
+        let masked = date
+            .bytes()
+            .map(|byte| if byte.is_ascii_digit() { b'0' } else { byte });
         masked.eq(shape.bytes()).then_some(name)
     });
     std::iter::once(model).chain(undated)
@@ -122,12 +161,20 @@ impl PriceList {
     const MOST_WARNINGS: usize = 100;
 
     pub fn new(own: BTreeMap<String, Price>, billing: Billing) -> Self {
-        Self { own, billing, warned: Mutex::default() }
+        Self {
+            own,
+            billing,
+            warned: Mutex::default(),
+        }
     }
 
     /// The price of a reply that names the model `named`, to a request for `requested`.
     pub fn find(&self, named: Option<&str>, requested: &str) -> Option<Price> {
-        let own = named.into_iter().chain([requested]).flat_map(names).find_map(|name| self.own.get(name));
+        let own = named
+            .into_iter()
+            .chain([requested])
+            .flat_map(names)
+            .find_map(|name| self.own.get(name));
         own.copied().or_else(|| match self.billing {
             Billing::ByTable => Price::of(named.unwrap_or(requested)),
             Billing::ByReply => Price::of(named?),
@@ -142,7 +189,10 @@ impl PriceList {
     pub fn warn_once(&self, model: String) {
         let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
         if warned.len() < Self::MOST_WARNINGS && warned.insert(model.clone()) {
-            tracing::warn!(model, "this model has no price, so its cost is unknown; give the provider one");
+            tracing::warn!(
+                model,
+                "this model has no price, so its cost is unknown; give the provider one"
+            );
         }
     }
 }

@@ -2,10 +2,16 @@
 
 use super::price::LongPrompt;
 
-const ABOVE_272K: Option<LongPrompt> =
-    Some(LongPrompt { above: 272_000, input_factor: 2.0, output_factor: 1.5 });
-const ABOVE_100K: Option<LongPrompt> =
-    Some(LongPrompt { above: 100_000, input_factor: 5.0, output_factor: 5.0 });
+const ABOVE_272K: Option<LongPrompt> = Some(LongPrompt {
+    above: 272_000,
+    input_factor: 2.0,
+    output_factor: 1.5,
+});
+const ABOVE_100K: Option<LongPrompt> = Some(LongPrompt {
+    above: 100_000,
+    input_factor: 5.0,
+    output_factor: 5.0,
+});
 
 /// US dollars for a million tokens of input, cached input, cache writes and output.
 pub(super) const PRICES: &[(&str, [f64; 4], Option<LongPrompt>)] = &[

@@ -27,7 +27,11 @@ struct Parts {
 
 impl Model {
     /// `model` at the preset's usual address, with this key.
-    pub fn new(preset: Preset, model: impl Into<String>, key: impl Into<Secret>) -> Result<Self, BuildError> {
+    pub fn new(
+        preset: Preset,
+        model: impl Into<String>,
+        key: impl Into<Secret>,
+    ) -> Result<Self, BuildError> {
         Self::builder(preset).model(model).key(key).build()
     }
 
@@ -52,16 +56,29 @@ impl Model {
     }
 
     pub(super) fn assemble(endpoint: Endpoint, options: Options, prices: PriceList) -> Self {
-        Self(Arc::new(Parts { endpoint, options, prices }))
+        Self(Arc::new(Parts {
+            endpoint,
+            options,
+            prices,
+        }))
     }
 }
 
 impl Parts {
-    async fn complete(&self, request: Request<'_>, on_delta: OnDelta<'_>) -> Result<Reply, ProviderError> {
+    async fn complete(
+        &self,
+        request: Request<'_>,
+        on_delta: OnDelta<'_>,
+    ) -> Result<Reply, ProviderError> {
         let call = Call::new(request, &self.endpoint, &self.options)?;
-        let mut response = self.endpoint.post(call.encode()?, self.options.stream).await?;
+        let mut response = self
+            .endpoint
+            .post(call.encode()?, self.options.stream)
+            .await?;
         let mut turn = Turn::new(on_delta);
-        call.decode(&mut response, &mut turn).await.map_err(|error| response.annotate(error))?;
+        call.decode(&mut response, &mut turn)
+            .await
+            .map_err(|error| response.annotate(error))?;
         response.release().await;
         let cost = self.cost(&turn, call.model);
         let mut reply = turn.into_reply(&call);
@@ -75,7 +92,8 @@ impl Parts {
         }
         let named = turn.model.as_deref();
         let Some(price) = self.prices.find(named, requested) else {
-            self.prices.warn_once(self.endpoint.secrets.excerpt(named.unwrap_or(requested)));
+            self.prices
+                .warn_once(self.endpoint.secrets.excerpt(named.unwrap_or(requested)));
             return None;
         };
         match turn.usage {
@@ -87,13 +105,20 @@ impl Parts {
 
 #[async_trait]
 impl Provider for Model {
-    async fn complete(&self, request: Request<'_>, on_delta: OnDelta<'_>) -> Result<Reply, ProviderError> {
-        self.0.complete(request, on_delta).await.map_err(|mut error| {
-            let secrets = &self.0.endpoint.secrets;
-            error.message = secrets.excerpt(&error.message);
-            error.request_id = error.request_id.map(|id| secrets.excerpt(&id));
-            error
-        })
+    async fn complete(
+        &self,
+        request: Request<'_>,
+        on_delta: OnDelta<'_>,
+    ) -> Result<Reply, ProviderError> {
+        self.0
+            .complete(request, on_delta)
+            .await
+            .map_err(|mut error| {
+                let secrets = &self.0.endpoint.secrets;
+                error.message = secrets.excerpt(&error.message);
+                error.request_id = error.request_id.map(|id| secrets.excerpt(&id));
+                error
+            })
     }
 
     fn info(&self, settings: &Settings) -> ModelInfo {

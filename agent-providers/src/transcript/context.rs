@@ -45,7 +45,10 @@ pub(super) fn learn(known: &mut String, value: &str) {
 
 impl Context {
     pub fn new(redactor: Redactor) -> Self {
-        Self { redactor, ..Self::default() }
+        Self {
+            redactor,
+            ..Self::default()
+        }
     }
 
     /// Dates the events that follow. What is no RFC 3339 time leaves them undated.
@@ -63,7 +66,11 @@ impl Context {
             event = event.with_model(&self.session.model);
         }
         let event = event.with_turn_id(&self.session.turn_id);
-        self.events.push(Mapped { event, record_type: record_type.into(), line: self.line });
+        self.events.push(Mapped {
+            event,
+            record_type: record_type.into(),
+            line: self.line,
+        });
     }
 
     pub fn prompt(&mut self, record_type: &'static str, text: &str) {

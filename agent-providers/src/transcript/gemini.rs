@@ -98,7 +98,10 @@ impl Chat {
         learn(&mut cx.session.id, record.session_id.str());
         cx.set_time(record.timestamp.str());
         if let Field::Text(id) = &record.rewind_to {
-            cx.emit("rewind", Event::unknown(&cx.redactor, json!({ "$rewindTo": id })));
+            cx.emit(
+                "rewind",
+                Event::unknown(&cx.redactor, json!({ "$rewindTo": id })),
+            );
         }
         if !record.r#type.str().is_empty() {
             if record.id.str().is_empty() {
@@ -106,14 +109,24 @@ impl Chat {
             }
             return self.message(record, cx);
         }
-        for inner in record.set.into_objects().chain(record.messages.into_objects()) {
+        for inner in record
+            .set
+            .into_objects()
+            .chain(record.messages.into_objects())
+        {
             self.record(*inner, cx);
         }
     }
 
     fn message(&mut self, message: Record<'_>, cx: &mut Context) {
         let id = message.id.str();
-        let text = message.content.text(|part| if part.thought.is(true) { "" } else { part.text.str() });
+        let text = message.content.text(|part| {
+            if part.thought.is(true) {
+                ""
+            } else {
+                part.text.str()
+            }
+        });
         if message.r#type.str() != "gemini" {
             if cx.seen.is_new(id) {
                 notice(&message, &text, cx);
@@ -142,7 +155,10 @@ impl Chat {
         if is_first || (id == last_id && text != last_text) {
             // The new part is found after redaction, or a secret that straddles the two would be missed.
             let (whole, known) = (cx.redactor.redact(text), cx.redactor.redact(last_text));
-            let news = whole.strip_prefix(&*known).filter(|_| !is_first).unwrap_or(&whole);
+            let news = whole
+                .strip_prefix(&*known)
+                .filter(|_| !is_first)
+                .unwrap_or(&whole);
             cx.message("gemini:text", news);
             self.last_reply = (id.into(), text.into());
         }
@@ -167,8 +183,19 @@ fn notice(message: &Record<'_>, text: &str, cx: &mut Context) {
 
 /// `place` is the message's id and the call's index in it.
 fn tool_call(call: Call<'_>, place: (&str, usize), cx: &mut Context) {
-    let Call { id, name, mut args, status, result, .. } = call;
-    let id = if id.str().is_empty() { format!("{}:{}", place.0, place.1) } else { id.str().into() };
+    let Call {
+        id,
+        name,
+        mut args,
+        status,
+        result,
+        ..
+    } = call;
+    let id = if id.str().is_empty() {
+        format!("{}:{}", place.0, place.1)
+    } else {
+        id.str().into()
+    };
     let is_new = cx.seen.is_new((place.0, &id, "call"));
     let waits = status.str() == "awaiting_approval" && cx.seen.is_new((place.0, &id, "approval"));
     if is_new || waits {
@@ -179,15 +206,24 @@ fn tool_call(call: Call<'_>, place: (&str, usize), cx: &mut Context) {
             cx.emit("gemini:tool_call", request);
         }
     }
-    if matches!(status.str(), "success" | "error" | "cancelled") && cx.seen.is_new((place.0, &id, "result")) {
+    if matches!(status.str(), "success" | "error" | "cancelled")
+        && cx.seen.is_new((place.0, &id, "result"))
+    {
         let output = result.text(Response::as_text);
         let code = exit_code(&output).filter(|_| name.str() == "run_shell_command");
         let ok = status.str() == "success" && code.is_none_or(|code| code == 0);
-        cx.emit("gemini:tool_result", Event::tool_result(&cx.redactor, id, ok, code, &output));
+        cx.emit(
+            "gemini:tool_result",
+            Event::tool_result(&cx.redactor, id, ok, code, &output),
+        );
     }
 }
 
 /// A command that ran has the status `success`. How it ended is among the last lines of its output.
 fn exit_code(output: &str) -> Option<i32> {
-    output.lines().rev().take(5).find_map(|line| line.strip_prefix("Exit Code: ")?.trim().parse().ok())
+    output
+        .lines()
+        .rev()
+        .take(5)
+        .find_map(|line| line.strip_prefix("Exit Code: ")?.trim().parse().ok())
 }

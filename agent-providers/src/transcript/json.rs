@@ -35,12 +35,20 @@ impl<'a, T> Field<'a, T> {
 
     /// The string, or an empty one.
     pub fn str(&self) -> &str {
-        if let Self::Text(text) = self { text } else { "" }
+        if let Self::Text(text) = self {
+            text
+        } else {
+            ""
+        }
     }
 
     /// The string if it is not empty, else `other`.
     pub fn or<'s>(&'s self, other: &'s str) -> &'s str {
-        if self.str().is_empty() { other } else { self.str() }
+        if self.str().is_empty() {
+            other
+        } else {
+            self.str()
+        }
     }
 
     pub fn is(&self, flag: bool) -> bool {
@@ -48,16 +56,28 @@ impl<'a, T> Field<'a, T> {
     }
 
     pub fn int(&self) -> Option<i32> {
-        if let Self::Int(number) = self { (*number).try_into().ok() } else { None }
+        if let Self::Int(number) = self {
+            (*number).try_into().ok()
+        } else {
+            None
+        }
     }
 
     pub fn object(&self) -> Option<&T> {
-        if let Self::Object(object) = self { Some(object) } else { None }
+        if let Self::Object(object) = self {
+            Some(object)
+        } else {
+            None
+        }
     }
 
     /// The items of a list, or else the field itself.
     pub fn items(&self) -> &[Self] {
-        if let Self::List(items) = self { items } else { std::slice::from_ref(self) }
+        if let Self::List(items) = self {
+            items
+        } else {
+            std::slice::from_ref(self)
+        }
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &T> {
@@ -65,13 +85,27 @@ impl<'a, T> Field<'a, T> {
     }
 
     pub fn into_objects(self) -> impl Iterator<Item = Box<T>> {
-        let items = if let Self::List(items) = self { items } else { vec![self] };
-        items.into_iter().filter_map(|item| if let Self::Object(object) = item { Some(object) } else { None })
+        let items = if let Self::List(items) = self {
+            items
+        } else {
+            vec![self]
+        };
+        items.into_iter().filter_map(|item| {
+            if let Self::Object(object) = item {
+                Some(object)
+            } else {
+                None
+            }
+        })
     }
 
     /// A string, or the texts of a list of parts, one a line.
     pub fn text<'s>(&'s self, text_of: impl Fn(&'s T) -> &'s str) -> Cow<'s, str> {
-        join(self.items().iter().map(|item| item.object().map_or(item.str(), &text_of)))
+        join(
+            self.items()
+                .iter()
+                .map(|item| item.object().map_or(item.str(), &text_of)),
+        )
     }
 }
 
@@ -96,9 +130,16 @@ impl Deref for Json {
 
 /// The texts that are not empty, one a line.
 pub(super) fn join<'s>(texts: impl IntoIterator<Item = &'s str>) -> Cow<'s, str> {
-    texts.into_iter().filter(|text| !text.is_empty()).fold(Cow::Borrowed(""), |all, text| {
-        if all.is_empty() { Cow::Borrowed(text) } else { Cow::Owned(all.into_owned() + "\n" + text) }
-    })
+    texts
+        .into_iter()
+        .filter(|text| !text.is_empty())
+        .fold(Cow::Borrowed(""), |all, text| {
+            if all.is_empty() {
+                Cow::Borrowed(text)
+            } else {
+                Cow::Owned(all.into_owned() + "\n" + text)
+            }
+        })
 }
 
 /// A record of up to this size is quicker to parse than to shorten.
@@ -108,7 +149,15 @@ pub(super) const SHORT_RECORD_BYTES: usize = 2048;
 /// quickly than the parser does.
 pub(super) fn without_long_strings(json: &str, start: usize) -> String {
     const LONGEST_KEPT: usize = 256;
-    let is_escaped = |at: usize| json[..at].bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1;
+    let is_escaped = |at: usize| {
+        json[..at]
+            .bytes()
+            .rev()
+            .take_while(|byte| *byte == b'\\')
+            .count()
+            % 2
+            == 1
+    };
     let quotes = memchr::memchr_iter(b'"', &json.as_bytes()[start..]).map(|at| start + at);
     let mut quotes = quotes.filter(|at| !is_escaped(*at));
     let (mut kept, mut from) = (String::with_capacity(start + 1000), 0);
@@ -170,10 +219,13 @@ impl<'de: 'a, 'a, T: Deserialize<'de>> Visitor<'de> for Any<'a, T> {
     }
 
     fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<Self::Value, M::Error> {
-        T::deserialize(MapAccessDeserializer::new(map)).map(|object| Field::Object(Box::new(object)))
+        T::deserialize(MapAccessDeserializer::new(map))
+            .map(|object| Field::Object(Box::new(object)))
     }
 
     fn visit_seq<S: SeqAccess<'de>>(self, mut list: S) -> Result<Self::Value, S::Error> {
-        std::iter::from_fn(|| list.next_element().transpose()).collect::<Result<_, _>>().map(Field::List)
+        std::iter::from_fn(|| list.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Field::List)
     }
 }

@@ -115,7 +115,13 @@ impl Mapper {
         is_last: bool,
         mut each: impl FnMut(&Session, &mut Vec<Mapped>),
     ) {
-        let Self { records, dialect, cx, counts, .. } = self;
+        let Self {
+            records,
+            dialect,
+            cx,
+            counts,
+            ..
+        } = self;
         records.push(bytes, is_last, |record| {
             cx.line += 1;
             counts.records += 1;
@@ -149,8 +155,13 @@ impl Mapper {
 
 /// Whether the record could be read.
 fn map(dialect: &mut dyn Dialect, record: &[u8], cx: &mut Context) -> bool {
-    let Ok(text) = simdutf8::basic::from_utf8(record) else { return false };
+    let Ok(text) = simdutf8::basic::from_utf8(record) else {
+        return false;
+    };
     // Few records need mending, so only those that fail are searched.
     text.starts_with('{')
-        && dialect.map(text, cx).or_else(|_| dialect.map(&mend_surrogates(text), cx)).is_ok()
+        && dialect
+            .map(text, cx)
+            .or_else(|_| dialect.map(&mend_surrogates(text), cx))
+            .is_ok()
 }

@@ -26,7 +26,13 @@ pub struct Position {
 impl Position {
     pub(super) fn start() -> Self {
         let fingerprint = Trail::default().fingerprint();
-        Self { version: VERSION, offset: 0, fingerprint, wrapper_session_id: String::new(), next_seq: 0 }
+        Self {
+            version: VERSION,
+            offset: 0,
+            fingerprint,
+            wrapper_session_id: String::new(),
+            next_seq: 0,
+        }
     }
 
     /// The byte at which the next record begins.
@@ -38,7 +44,9 @@ impl Position {
 fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
     match u32::deserialize(deserializer)? {
         VERSION => Ok(VERSION),
-        other => Err(D::Error::custom(format_args!("a position of version {other} needs a newer release"))),
+        other => Err(D::Error::custom(format_args!(
+            "a position of version {other} needs a newer release"
+        ))),
     }
 }
 
@@ -55,7 +63,11 @@ impl Trail {
     /// The trail that reading `file` up to `offset` would leave. A shorter file gives one that equals no other.
     pub fn of(file: &File, offset: u64) -> io::Result<Self> {
         let window = offset.min(WINDOW as u64);
-        Ok(Self { offset, head: read_at(file, 0, window)?, tail: read_at(file, offset - window, window)? })
+        Ok(Self {
+            offset,
+            head: read_at(file, 0, window)?,
+            tail: read_at(file, offset - window, window)?,
+        })
     }
 
     pub fn is_in(&self, file: &File) -> io::Result<bool> {
@@ -64,13 +76,18 @@ impl Trail {
 
     pub fn extend(&mut self, bytes: &[u8]) {
         self.offset += bytes.len() as u64;
-        self.head.extend(bytes.iter().take(WINDOW - self.head.len()));
-        self.tail.extend(&bytes[bytes.len().saturating_sub(WINDOW)..]);
+        self.head
+            .extend(bytes.iter().take(WINDOW - self.head.len()));
+        self.tail
+            .extend(&bytes[bytes.len().saturating_sub(WINDOW)..]);
         self.tail.drain(..self.tail.len().saturating_sub(WINDOW));
     }
 
     pub fn fingerprint(&self) -> String {
-        let digest = Sha256::new().chain_update(&self.head).chain_update(&self.tail).finalize();
+        let digest = Sha256::new()
+            .chain_update(&self.head)
+            .chain_update(&self.tail)
+            .finalize();
         digest.iter().map(|byte| format!("{byte:02x}")).collect()
     }
 }

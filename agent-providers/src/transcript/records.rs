@@ -32,7 +32,13 @@ enum Place {
 
 impl Records {
     pub fn new(limit: usize, documents: bool) -> Self {
-        Self { limit, documents, held: Vec::new(), unfinished: 0, place: Place::FirstLine }
+        Self {
+            limit,
+            documents,
+            held: Vec::new(),
+            unfinished: 0,
+            place: Place::FirstLine,
+        }
     }
 
     /// How many of the bytes pushed so far belong to a record that has not ended.
@@ -52,7 +58,9 @@ impl Records {
                 }
                 self.release(&mut each);
             }
-            let Some(end) = memchr::memchr(b'\n', bytes) else { break };
+            let Some(end) = memchr::memchr(b'\n', bytes) else {
+                break;
+            };
             let line;
             (line, bytes) = bytes.split_at(end + 1);
             if self.unfinished == 0 && line.len() <= self.limit && !self.opens_document(line) {

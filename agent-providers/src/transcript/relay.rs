@@ -23,7 +23,12 @@ impl Relay {
     /// Starts a run with a fresh wrapper session id.
     pub fn new(mapper: Mapper) -> Self {
         let envelopes = EnvelopeBuilder::new(mapper.format().provider());
-        Self { mapper, envelopes, machine: StatusMachine::new(), told: Default::default() }
+        Self {
+            mapper,
+            envelopes,
+            machine: StatusMachine::new(),
+            told: Default::default(),
+        }
     }
 
     /// Names the file that is read. Its stem is the session's id until a record gives one.
@@ -31,13 +36,18 @@ impl Relay {
     pub fn with_source(self, path: &Path) -> Self {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         self.with_envelopes(|builder| {
-            builder.with_source_path(path.to_string_lossy()).with_harness_session_id(stem)
+            builder
+                .with_source_path(path.to_string_lossy())
+                .with_harness_session_id(stem)
         })
     }
 
     /// Changes the frame of the envelopes. A session id or directory in the records takes precedence.
     #[must_use]
-    pub fn with_envelopes(mut self, change: impl FnOnce(EnvelopeBuilder) -> EnvelopeBuilder) -> Self {
+    pub fn with_envelopes(
+        mut self,
+        change: impl FnOnce(EnvelopeBuilder) -> EnvelopeBuilder,
+    ) -> Self {
         self.envelopes = change(self.envelopes);
         self
     }
@@ -61,7 +71,9 @@ impl Relay {
 
     /// Lets time pass. Returns a status if the session fell idle or a heartbeat is due.
     pub fn tick(&mut self, now: SystemTime) -> Option<Envelope> {
-        self.machine.tick(now).map(|status| wrap_status(&mut self.envelopes, status, now))
+        self.machine
+            .tick(now)
+            .map(|status| wrap_status(&mut self.envelopes, status, now))
     }
 
     /// The mapper, for its counts.
@@ -76,7 +88,12 @@ impl Relay {
     }
 
     fn read(&mut self, bytes: &[u8], is_last: bool, now: SystemTime) -> Vec<Envelope> {
-        let Self { mapper, envelopes, machine, told: (told_id, told_cwd) } = self;
+        let Self {
+            mapper,
+            envelopes,
+            machine,
+            told: (told_id, told_cwd),
+        } = self;
         let mut out = Vec::new();
         mapper.read(bytes, is_last, |session, events| {
             if !session.id.is_empty() && session.id != *told_id {

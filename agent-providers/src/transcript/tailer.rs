@@ -84,17 +84,24 @@ impl Tailer {
     /// announces the status. A file that has been replaced since is published from its start.
     pub fn resume(path: impl Into<PathBuf>, relay: Relay, position: Position) -> Self {
         let relay = relay.with_envelopes(|builder| {
-            builder.with_wrapper_session_id(&position.wrapper_session_id).with_next_seq(position.next_seq)
+            builder
+                .with_wrapper_session_id(&position.wrapper_session_id)
+                .with_next_seq(position.next_seq)
         });
-        Self { position, resuming: true, ..Self::new(path, relay) }
+        Self {
+            position,
+            resuming: true,
+            ..Self::new(path, relay)
+        }
     }
 
     /// Sets the timers, including those of the relay's status machine. Call it before the first poll.
     #[must_use]
     pub fn with_timers(mut self, timers: Timers) -> Self {
         self.poll_interval = timers.poll;
-        self.relay.machine =
-            StatusMachine::new().with_idle_after(timers.idle_after).with_heartbeat(timers.heartbeat);
+        self.relay.machine = StatusMachine::new()
+            .with_idle_after(timers.idle_after)
+            .with_heartbeat(timers.heartbeat);
         self
     }
 
@@ -113,14 +120,19 @@ impl Tailer {
         let mut stop = pin!(stop);
         let path = self.path.clone();
         loop {
-            let polled = tokio::task::spawn_blocking(move || (self.poll(SystemTime::now()), self)).await;
+            let polled =
+                tokio::task::spawn_blocking(move || (self.poll(SystemTime::now()), self)).await;
             let batch;
-            (batch, self) =
-                polled.map_err(|error| TailError::Read { path: path.clone(), source: error.into() })?;
+            (batch, self) = polled.map_err(|error| TailError::Read {
+                path: path.clone(),
+                source: error.into(),
+            })?;
             let batch = batch?;
             let (position, caught_up) = (batch.position.clone(), batch.caught_up);
             if !batch.envelopes.is_empty() {
-                sink(batch).await.map_err(|error| TailError::Sink(error.into()))?;
+                sink(batch)
+                    .await
+                    .map_err(|error| TailError::Sink(error.into()))?;
             }
             let pause = async {
                 if caught_up {
@@ -138,9 +150,14 @@ impl Tailer {
     /// Reads the next piece of the file, or ticks if there is none. This blocks: it is for hosts with a loop
     /// of their own. After an error, polling again carries on where it was.
     pub fn poll(&mut self, now: SystemTime) -> Result<Batch, TailError> {
-        let (envelopes, caught_up) =
-            self.advance(now).map_err(|source| TailError::Read { path: self.path.clone(), source })?;
-        self.relay.envelopes.wrapper_session_id().clone_into(&mut self.position.wrapper_session_id);
+        let (envelopes, caught_up) = self.advance(now).map_err(|source| TailError::Read {
+            path: self.path.clone(),
+            source,
+        })?;
+        self.relay
+            .envelopes
+            .wrapper_session_id()
+            .clone_into(&mut self.position.wrapper_session_id);
         self.position.next_seq = self.relay.envelopes.next_seq();
         Ok(Batch {
             envelopes,
@@ -152,7 +169,9 @@ impl Tailer {
 
     fn advance(&mut self, now: SystemTime) -> io::Result<(Vec<Envelope>, bool)> {
         if self.resuming {
-            let Some(file) = self.open()? else { return Ok(self.tick(now)) };
+            let Some(file) = self.open()? else {
+                return Ok(self.tick(now));
+            };
             self.catch_up(&file, now)?;
             self.resuming = false;
             // If a heartbeat went out after the position was saved, its number is spent on this and no event.
@@ -180,10 +199,13 @@ impl Tailer {
 
     fn open(&self) -> io::Result<Option<File>> {
         // Opening a named pipe would block until it had a writer.
-        let opened = self.path.metadata().and_then(|metadata| match metadata.is_file() {
-            true => File::open(&self.path),
-            false => Err(io::Error::other("only a regular file can be followed")),
-        });
+        let opened = self
+            .path
+            .metadata()
+            .and_then(|metadata| match metadata.is_file() {
+                true => File::open(&self.path),
+                false => Err(io::Error::other("only a regular file can be followed")),
+            });
         match opened {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             opened => opened.map(Some),
@@ -192,7 +214,9 @@ impl Tailer {
 
     /// Relays the next piece of the open file, unless that has ended or been rewritten.
     fn read(&mut self, now: SystemTime) -> io::Result<Option<Vec<Envelope>>> {
-        let Some(file) = &self.file else { return Ok(None) };
+        let Some(file) = &self.file else {
+            return Ok(None);
+        };
         let bytes = read_at(file, self.trail.offset, CHUNK)?;
         // Checking after the read also catches a rewrite during it.
         if bytes.is_empty() || !self.trail.is_in(file)? {
@@ -223,7 +247,9 @@ impl Tailer {
     /// Rebuilds what the earlier run knew, which keeps mappers' state out of the stored format.
     fn catch_up(&mut self, file: &File, now: SystemTime) -> io::Result<()> {
         let end = self.position.offset;
-        if file.metadata()?.len() >= end && Trail::of(file, end)?.fingerprint() == self.position.fingerprint {
+        if file.metadata()?.len() >= end
+            && Trail::of(file, end)?.fingerprint() == self.position.fingerprint
+        {
             while self.trail.offset < end {
                 let bytes = read_at(file, self.trail.offset, CHUNK.min(end - self.trail.offset))?;
                 if bytes.is_empty() {
@@ -234,12 +260,17 @@ impl Tailer {
             }
             self.relay.push_last(&[], now);
         }
-        self.relay.envelopes = self.relay.envelopes.clone().with_next_seq(self.position.next_seq);
+        self.relay.envelopes = self
+            .relay
+            .envelopes
+            .clone()
+            .with_next_seq(self.position.next_seq);
         self.commit();
         Ok(())
     }
 
     fn commit(&mut self) {
-        (self.position.offset, self.position.fingerprint) = (self.trail.offset, self.trail.fingerprint());
+        (self.position.offset, self.position.fingerprint) =
+            (self.trail.offset, self.trail.fingerprint());
     }
 }

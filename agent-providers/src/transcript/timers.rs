@@ -39,34 +39,52 @@ impl Timers {
     /// Sets the pause after reaching the end of the file. The default is 500 milliseconds.
     #[must_use]
     pub fn with_poll(self, interval: Duration) -> Self {
-        Self { poll: usable(interval, self.poll), ..self }
+        Self {
+            poll: usable(interval, self.poll),
+            ..self
+        }
     }
 
     /// Sets how long a running session may be silent before it counts as idle. The default is 30 seconds.
     #[must_use]
     pub fn with_idle_after(self, silence: Duration) -> Self {
-        Self { idle_after: usable(silence, self.idle_after), ..self }
+        Self {
+            idle_after: usable(silence, self.idle_after),
+            ..self
+        }
     }
 
     /// Sets how long after the last status an unchanged one is repeated. The default is 15 seconds.
     #[must_use]
     pub fn with_heartbeat(self, interval: Duration) -> Self {
-        Self { heartbeat: usable(interval, self.heartbeat), ..self }
+        Self {
+            heartbeat: usable(interval, self.heartbeat),
+            ..self
+        }
     }
 }
 
 fn usable(wanted: Duration, otherwise: Duration) -> Duration {
-    if wanted.is_zero() { otherwise } else { wanted.clamp(SHORTEST, LONGEST) }
+    if wanted.is_zero() {
+        otherwise
+    } else {
+        wanted.clamp(SHORTEST, LONGEST)
+    }
 }
 
 /// Zero, if the setting cannot be used.
 fn parse(timer: &str, setting: &str) -> Duration {
     let setting = setting.trim();
     let millis = setting.parse::<f64>().ok();
-    let wanted =
-        millis.and_then(|millis| Duration::try_from_secs_f64(millis / 1000.0).ok()).unwrap_or_default();
+    let wanted = millis
+        .and_then(|millis| Duration::try_from_secs_f64(millis / 1000.0).ok())
+        .unwrap_or_default();
     if wanted.is_zero() && !setting.is_empty() {
-        tracing::warn!(timer, ?setting, "not a positive number of milliseconds; using the default");
+        tracing::warn!(
+            timer,
+            ?setting,
+            "not a positive number of milliseconds; using the default"
+        );
     }
     wanted
 }

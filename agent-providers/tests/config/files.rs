@@ -20,13 +20,18 @@ fn sample() -> Config<Tools> {
 
 #[test]
 fn a_file_of_the_first_release_still_means_the_same() {
-    let (written, read) = (toml::from_str::<Value>(FIRST_RELEASE).unwrap(), json!(sample()));
+    let (written, read) = (
+        toml::from_str::<Value>(FIRST_RELEASE).unwrap(),
+        json!(sample()),
+    );
     for (name, engine) in written["engines"].as_object().unwrap() {
         for (key, value) in engine.as_object().unwrap() {
             assert_eq!(&read["engines"][name][key], value, "{name}.{key}");
         }
     }
-    let engines = Engines::builder(sample()).build(|_| Some(Secret::new("some-key"))).unwrap();
+    let engines = Engines::builder(sample())
+        .build(|_| Some(Secret::new("some-key")))
+        .unwrap();
     assert_eq!(engines.default_engine().unwrap().tools().enabled, ["read"]);
 }
 
@@ -37,8 +42,14 @@ fn it_survives_being_written_and_nests_in_a_hosts_own_file() {
         agents: Config<Tools>,
     }
     let host = json!({"port": 80, "agents": sample()}).to_string();
-    assert_eq!(serde_json::from_str::<Host>(&host).unwrap().agents, sample());
-    assert_eq!(toml::from_str(&toml::to_string(&sample()).unwrap()), Ok(sample()));
+    assert_eq!(
+        serde_json::from_str::<Host>(&host).unwrap().agents,
+        sample()
+    );
+    assert_eq!(
+        toml::from_str(&toml::to_string(&sample()).unwrap()),
+        Ok(sample())
+    );
 }
 
 #[test]
@@ -52,10 +63,22 @@ fn a_misspelt_key_or_value_is_named() {
     let cases = [
         (json!({"defualt": "a"}), "defualt"),
         (json!({"engines": {"a": {"modle": "m"}}}), "modle"),
-        (json!({"engines": {"a": {"limits": {"max_turn": 1}}}}), "max_turn`"),
-        (json!({"engines": {"a": {"prices": {"m": {"input": 1, "output": 1, "cached": 1}}}}}), "cached`"),
-        (json!({"engines": {"a": {"tools": {"enabled": []}}}}), "enabled"),
-        (json!({"engines": {"a": {"preset": "antropic"}}}), "antropic"),
+        (
+            json!({"engines": {"a": {"limits": {"max_turn": 1}}}}),
+            "max_turn`",
+        ),
+        (
+            json!({"engines": {"a": {"prices": {"m": {"input": 1, "output": 1, "cached": 1}}}}}),
+            "cached`",
+        ),
+        (
+            json!({"engines": {"a": {"tools": {"enabled": []}}}}),
+            "enabled",
+        ),
+        (
+            json!({"engines": {"a": {"preset": "antropic"}}}),
+            "antropic",
+        ),
         (json!({"engines": {"a": {"protocol": "grpc"}}}), "grpc"),
     ];
     for (file, name) in cases {

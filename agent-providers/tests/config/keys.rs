@@ -10,22 +10,51 @@ use crate::*;
 
 #[tokio::test]
 async fn each_engine_sends_the_key_of_its_own_variable() {
-    let names = ["OPENAI_API_KEY", "OLLAMA_TOKEN", "ANTHROPIC_API_KEY", "_OWN_2"];
-    let variables = names.into_iter().zip(["one", "two", "three", "four"]).collect::<Vec<_>>();
+    let names = [
+        "OPENAI_API_KEY",
+        "OLLAMA_TOKEN",
+        "ANTHROPIC_API_KEY",
+        "_OWN_2",
+    ];
+    let variables = names
+        .into_iter()
+        .zip(["one", "two", "three", "four"])
+        .collect::<Vec<_>>();
     let cases = [
         ("protocol = 'chat'", "authorization", Some("Bearer one")),
-        ("protocol = 'responses'", "authorization", Some("Bearer one")),
+        (
+            "protocol = 'responses'",
+            "authorization",
+            Some("Bearer one"),
+        ),
         ("protocol = 'ollama'", "authorization", Some("Bearer two")),
         ("protocol = 'anthropic'", "x-api-key", Some("three")),
-        ("protocol = 'chat'\nkey_env = '_OWN_2'", "authorization", Some("Bearer four")),
-        ("protocol = 'chat'\nheaders_env.x-pass = '_OWN_2'", "x-pass", Some("four")),
+        (
+            "protocol = 'chat'\nkey_env = '_OWN_2'",
+            "authorization",
+            Some("Bearer four"),
+        ),
+        (
+            "protocol = 'chat'\nheaders_env.x-pass = '_OWN_2'",
+            "x-pass",
+            Some("four"),
+        ),
         ("protocol = 'chat'\nkeyless = true", "authorization", None),
         ("preset = 'groq'", "authorization", None),
     ];
     for (keys, header, wanted) in cases {
         let server = Server::queue([]);
-        let text = format!("[engines.a]\nurl = '{}'\nmodel = 'm'\n{keys}", server.url(""));
-        let _ = build(&text, &variables).unwrap().get("a").unwrap().agent(Toolbox::new()).run("Go.").await;
+        let text = format!(
+            "[engines.a]\nurl = '{}'\nmodel = 'm'\n{keys}",
+            server.url("")
+        );
+        let _ = build(&text, &variables)
+            .unwrap()
+            .get("a")
+            .unwrap()
+            .agent(Toolbox::new())
+            .run("Go.")
+            .await;
         assert_eq!(server.requests()[0].header(header), wanted, "{keys}");
     }
 }
@@ -36,9 +65,15 @@ fn what_is_not_a_variables_name_is_described_only_by_its_length() {
         for key in ["key_env", "headers_env.x-pass"] {
             let text = format!("[engines.a]\npreset = 'ollama'\n{key} = {}", json!(pasted));
             let error = build(&text, &[(pasted, "set")]).unwrap_err();
-            assert_says(&error, &format!("these {} characters", pasted.chars().count()));
+            assert_says(
+                &error,
+                &format!("these {} characters", pasted.chars().count()),
+            );
             let shown = format!("{error} {error:?} {:?}", builder(&text));
-            assert!(pasted.is_empty() || !shown.contains(pasted.trim()), "{shown}");
+            assert!(
+                pasted.is_empty() || !shown.contains(pasted.trim()),
+                "{shown}"
+            );
         }
     }
 }
@@ -46,8 +81,11 @@ fn what_is_not_a_variables_name_is_described_only_by_its_length() {
 #[test]
 fn a_key_that_passes_for_a_name_is_still_not_shown() {
     let pasted = format!("AKIA{}", "7QX2".repeat(4));
-    let error =
-        build(&format!("engines.a = {{ preset = 'ollama', key_env = '{pasted}' }}"), &[]).unwrap_err();
+    let error = build(
+        &format!("engines.a = {{ preset = 'ollama', key_env = '{pasted}' }}"),
+        &[],
+    )
+    .unwrap_err();
     assert!(!format!("{error} {error:?}").contains(&pasted), "{error}");
 }
 
@@ -55,7 +93,10 @@ fn a_key_that_passes_for_a_name_is_still_not_shown() {
 fn a_key_written_into_the_file_is_refused_and_not_kept() {
     for name in ["key", "api_key", "token"] {
         let text = format!("engines.a = {{ preset = 'ollama', {name} = '{KEY}' }}");
-        let (config, error) = (toml::from_str::<Config>(&text).unwrap(), build(&text, &[]).unwrap_err());
+        let (config, error) = (
+            toml::from_str::<Config>(&text).unwrap(),
+            build(&text, &[]).unwrap_err(),
+        );
         assert_says(&error, "name that in `key_env`");
         assert!(!format!("{error:?} {config:?} {}", json!(config)).contains(KEY));
     }
@@ -65,7 +106,8 @@ fn a_key_written_into_the_file_is_refused_and_not_kept() {
 fn a_header_line_in_place_of_the_table_is_not_quoted() {
     let line = format!("Authorization: Bearer {KEY}");
     for name in ["headers", "headers_env"] {
-        let error = serde_json::from_value::<Config>(json!({"engines": {"a": {name: line}}})).unwrap_err();
+        let error =
+            serde_json::from_value::<Config>(json!({"engines": {"a": {name: line}}})).unwrap_err();
         assert_says(&error, "are tables");
         assert!(!error.to_string().contains(KEY));
     }
@@ -86,20 +128,36 @@ async fn no_credential_shows_in_debug_output_the_status_or_an_error() {
         let engines = build(&text, &[("PASS", KEY)]).unwrap();
         let agent = engines.get("a").unwrap().agent(Toolbox::new());
         let outcome = agent.run("Go.").await;
-        let shown =
-            format!("{:?} {engines:?} {} {agent:?} {outcome:?}", builder(&text), json!(engines.status()));
+        let shown = format!(
+            "{:?} {engines:?} {} {agent:?} {outcome:?}",
+            builder(&text),
+            json!(engines.status())
+        );
         assert!(shown.contains("Who is") && !shown.contains(KEY), "{shown}");
     }
 }
 
 #[tokio::test]
 async fn a_tool_cannot_show_the_key_of_any_engine() {
-    let text = "engines.used.preset = 'ollama'\nengines.idle = { preset = 'vllm', key_env = 'PASS' }";
-    let finder = FnTool::new("find", "Finds.", |_: JsonObject, _| async { Ok(format!("found {KEY}")) });
-    let (toolbox, call) = (Toolbox::new().with_tool(finder).unwrap(), ToolCall::new("find", json!({})));
+    let text =
+        "engines.used.preset = 'ollama'\nengines.idle = { preset = 'vllm', key_env = 'PASS' }";
+    let finder = FnTool::new("find", "Finds.", |_: JsonObject, _| async {
+        Ok(format!("found {KEY}"))
+    });
+    let (toolbox, call) = (
+        Toolbox::new().with_tool(finder).unwrap(),
+        ToolCall::new("find", json!({})),
+    );
     assert_says(toolbox.call(&call).await.text(), KEY);
 
-    let agent = build(text, &[("PASS", KEY)]).unwrap().get("used").unwrap().agent(toolbox);
+    let agent = build(text, &[("PASS", KEY)])
+        .unwrap()
+        .get("used")
+        .unwrap()
+        .agent(toolbox);
     let result = agent.toolbox().call(&call).await;
-    assert!(result.text().starts_with("found") && !result.text().contains(KEY), "{result:?}");
+    assert!(
+        result.text().starts_with("found") && !result.text().contains(KEY),
+        "{result:?}"
+    );
 }

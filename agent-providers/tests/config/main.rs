@@ -19,13 +19,20 @@ fn builder(text: &str) -> EnginesBuilder {
 
 /// The engines of `text`, in an environment of just these variables.
 fn build(text: &str, variables: &[(&str, &str)]) -> Result<Engines, ConfigError> {
-    builder(text)
-        .build(|name| variables.iter().find(|(set, _)| *set == name).map(|(_, value)| Secret::new(*value)))
+    builder(text).build(|name| {
+        variables
+            .iter()
+            .find(|(set, _)| *set == name)
+            .map(|(_, value)| Secret::new(*value))
+    })
 }
 
 /// The table of an engine that speaks Chat Completions to `server`, open for more keys.
 fn engine(name: &str, server: &Server) -> String {
-    format!("[engines.{name}]\nprotocol = 'chat'\nurl = '{}'\n", server.url("/v1"))
+    format!(
+        "[engines.{name}]\nprotocol = 'chat'\nurl = '{}'\n",
+        server.url("/v1")
+    )
 }
 
 fn saying(text: &str) -> Response {

@@ -10,7 +10,14 @@ use crate::support::{KEY, Place, assert_done, assert_ended, assert_has, change, 
 #[tokio::test]
 async fn changes_are_found_by_looking() {
     let place = Place::new();
-    for name in ["same", "rewritten", "src/edited", "gone", "mode", "build/cache"] {
+    for name in [
+        "same",
+        "rewritten",
+        "src/edited",
+        "gone",
+        "mode",
+        "build/cache",
+    ] {
         place.write(name, "one\ntwo\n");
     }
     place.write("large", vec![b'x'; 2 << 20]);
@@ -30,8 +37,12 @@ async fn changes_are_found_by_looking() {
     let finished = place.run(registry, change().with_untracked("build")).await;
     assert_done(&finished);
 
-    let found: Vec<_> =
-        finished.receipt.artifacts.iter().map(|it| (&*it.path, it.change, it.sha256.is_some())).collect();
+    let found: Vec<_> = finished
+        .receipt
+        .artifacts
+        .iter()
+        .map(|it| (&*it.path, it.change, it.sha256.is_some()))
+        .collect();
     let expected = [
         ("gone", Removed, false),
         ("large", Modified, true),
@@ -44,7 +55,10 @@ async fn changes_are_found_by_looking() {
     let abc = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
     assert_eq!(finished.receipt.artifacts[4].sha256.as_deref(), Some(abc));
     let diff = &finished.work.diff;
-    assert_has(diff, "--- a/src/edited\n+++ b/src/edited\n@@ -1,2 +1,2 @@\n one\n-two\n+2\n");
+    assert_has(
+        diff,
+        "--- a/src/edited\n+++ b/src/edited\n@@ -1,2 +1,2 @@\n one\n-two\n+2\n",
+    );
     assert_has(diff, "--- a/gone\n+++ /dev/null\n");
     assert_has(diff, "+++ \"b/new\\nname\"\n");
     assert_has(diff, "Files a/large and b/large differ\n");
@@ -63,7 +77,10 @@ async fn a_providers_word_is_not_a_change() {
 #[tokio::test]
 #[ignore = "needs the sandbox"]
 async fn the_hosts_test_decides() {
-    for (content, status) in [("right", MissionStatus::Done), ("wrong", MissionStatus::Rejected)] {
+    for (content, status) in [
+        ("right", MissionStatus::Done),
+        ("wrong", MissionStatus::Rejected),
+    ] {
         let place = Place::new();
         let registry =
             doing(move |job| assert!(job.grant().unwrap().jail().write("answer", content).is_ok()));
@@ -86,8 +103,15 @@ async fn a_new_denied_name_is_listed_and_never_read() {
         fs::create_dir_all(root.join("sub/.git/hooks")).unwrap();
     });
     let finished = place.run(registry, change()).await;
-    let found = finished.receipt.artifacts.iter().map(|it| (&*it.path, it.change, it.sha256.is_some()));
-    assert_eq!(Vec::from_iter(found), [(".envrc", Added, false), ("sub/.git", Added, false)]);
+    let found = finished
+        .receipt
+        .artifacts
+        .iter()
+        .map(|it| (&*it.path, it.change, it.sha256.is_some()));
+    assert_eq!(
+        Vec::from_iter(found),
+        [(".envrc", Added, false), ("sub/.git", Added, false)]
+    );
     assert!(!finished.work.diff.contains("canary"));
 }
 
@@ -104,7 +128,10 @@ async fn a_path_too_long_for_the_system_is_still_listed() {
         fs::write(root.join("b").join(&half).join("hidden"), "").unwrap();
         fs::rename(root.join("b"), root.join("a").join(&half).join("b")).unwrap();
     });
-    assert_eq!(place.run(registry, change()).await.receipt.artifacts.len(), 1);
+    assert_eq!(
+        place.run(registry, change()).await.receipt.artifacts.len(),
+        1
+    );
 }
 
 #[tokio::test]
@@ -112,12 +139,22 @@ async fn a_stopped_mission_does_not_wait_to_hash_large_files() {
     let (place, token) = (Place::new(), CancellationToken::new());
     let (root, stop) = (place.path(""), token.clone());
     let runner = place.runner(doing(move |_| {
-        fs::File::create(root.join("large")).unwrap().set_len(8 << 20).unwrap();
+        fs::File::create(root.join("large"))
+            .unwrap()
+            .set_len(8 << 20)
+            .unwrap();
         fs::write(root.join("small"), "text").unwrap();
         stop.cancel();
     }));
-    let finished = runner.run(place.mission(change()).cancel_on(token), "example").await.unwrap();
-    let hashed = finished.receipt.artifacts.iter().map(|it| it.sha256.is_some());
+    let finished = runner
+        .run(place.mission(change()).cancel_on(token), "example")
+        .await
+        .unwrap();
+    let hashed = finished
+        .receipt
+        .artifacts
+        .iter()
+        .map(|it| it.sha256.is_some());
     assert_eq!(Vec::from_iter(hashed), [false, true]);
 }
 

@@ -8,12 +8,18 @@ use serde_json::json;
 use crate::support::{KEY, Place, assert_done, assert_ended, assert_has, change, variant};
 
 async fn run(place: &Place, script: &str, stream: &str, task: impl Capability) -> Finished {
-    let program = place.install("claude", &format!("#!/bin/sh\ncat <<'END'\n{stream}\nEND\n{script}\n"));
+    let program = place.install(
+        "claude",
+        &format!("#!/bin/sh\ncat <<'END'\n{stream}\nEND\n{script}\n"),
+    );
     let patch = json!({"network_policy": "none", "egress_allowlist": [], "executables": {"claude": {"candidates": [program]}}});
     let manifest = variant(&ClaudeCode::manifest(), patch);
-    let registry =
-        ProviderRegistry::new().with_provider(manifest, ClaudeCode::new().with_model("-odd")).unwrap();
-    place.run(registry.with_credential("ANTHROPIC_API_KEY", KEY), task).await
+    let registry = ProviderRegistry::new()
+        .with_provider(manifest, ClaudeCode::new().with_model("-odd"))
+        .unwrap();
+    place
+        .run(registry.with_credential("ANTHROPIC_API_KEY", KEY), task)
+        .await
 }
 
 #[tokio::test]
@@ -21,14 +27,32 @@ async fn run(place: &Place, script: &str, stream: &str, task: impl Capability) -
 async fn a_good_stream_gives_events_an_answer_and_usage() {
     let place = Place::new();
     place.write("notes.md", "Sessions expire after a day.\n");
-    let finished =
-        run(&place, "", &ClaudeCode::new().sample_output()[0], SourcedReport::new("How long?")).await;
+    let finished = run(
+        &place,
+        "",
+        &ClaudeCode::new().sample_output()[0],
+        SourcedReport::new("How long?"),
+    )
+    .await;
     assert_done(&finished);
     let (usage, events) = (finished.receipt.usage, place.events());
-    assert_eq!((usage.input_tokens, usage.cached_input_tokens, usage.output_tokens), (120, 100, 30));
+    assert_eq!(
+        (
+            usage.input_tokens,
+            usage.cached_input_tokens,
+            usage.output_tokens
+        ),
+        (120, 100, 30)
+    );
     assert_eq!(finished.receipt.cost_usd, Some(0.002));
     assert_has(events.join("\n"), "call Read: notes.md");
-    assert_eq!(events.iter().filter(|event| event.contains("They last a day")).count(), 1);
+    assert_eq!(
+        events
+            .iter()
+            .filter(|event| event.contains("They last a day"))
+            .count(),
+        1
+    );
 }
 
 #[tokio::test]
@@ -36,13 +60,17 @@ async fn a_good_stream_gives_events_an_answer_and_usage() {
 async fn the_prompt_goes_in_as_input_and_the_key_as_a_variable() {
     let place = Place::new();
     let result =
-        json!({"type": "result", "subtype": "success", "is_error": false, "result": "Done."}).to_string();
+        json!({"type": "result", "subtype": "success", "is_error": false, "result": "Done."})
+            .to_string();
     let script = r#"cat >prompt; echo "$@" >args; echo "$ANTHROPIC_API_KEY" >key"#;
     let finished = run(&place, script, &result, CodeChange::new("--help $(id)")).await;
     assert_done(&finished);
     assert!(place.read("prompt").starts_with("--help $(id)\n") && finished.work.answer == "Done.");
     assert_eq!(place.read("key").trim(), KEY);
-    assert_has(place.read("args"), "--allowedTools=Bash,Read,Glob,Grep,Edit,Write --model=-odd\n");
+    assert_has(
+        place.read("args"),
+        "--allowedTools=Bash,Read,Glob,Grep,Edit,Write --model=-odd\n",
+    );
 }
 
 #[tokio::test]
@@ -54,7 +82,10 @@ async fn only_a_result_without_an_error_is_success() {
             json!({"type": "result", "subtype": "success", "is_error": true, "result": "Invalid API key"}),
             "Invalid API key",
         ),
-        (json!({"type": "result", "subtype": "error_max_turns", "is_error": false}), "error_max_turns"),
+        (
+            json!({"type": "result", "subtype": "error_max_turns", "is_error": false}),
+            "error_max_turns",
+        ),
         (
             json!({"type": "result", "subtype": "error_during_execution", "is_error": true, "errors": ["No disk"]}),
             "No disk",

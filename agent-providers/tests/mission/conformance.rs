@@ -7,7 +7,9 @@ use agent_core::event::Event;
 use agent_core::testing::ScriptedProvider;
 use agent_providers::mission::conformance::{Check, Results, Suite, Verdict};
 use agent_providers::mission::shipped::{BuiltIn, ClaudeCode, Codex, OfflineMedia};
-use agent_providers::mission::{AgentProvider, Failure, Invocation, Job, ProviderRegistry, Readiness};
+use agent_providers::mission::{
+    AgentProvider, Failure, Invocation, Job, ProviderRegistry, Readiness,
+};
 use serde_json::json;
 
 use crate::support::{assert_has, manifest, registry, variant};
@@ -33,11 +35,19 @@ enum Flaw {
 #[async_trait]
 impl AgentProvider for Flaw {
     fn readiness(&self, found: Readiness) -> Readiness {
-        if *self == Self::UnexplainedAbsence { found.not_installed("") } else { found }
+        if *self == Self::UnexplainedAbsence {
+            found.not_installed("")
+        } else {
+            found
+        }
     }
 
     fn accepts(&self, _: &dyn Capability) -> Result<(), Rejection> {
-        if *self == Self::DeclinesAll { Err(Rejection::new("busy")) } else { Ok(()) }
+        if *self == Self::DeclinesAll {
+            Err(Rejection::new("busy"))
+        } else {
+            Ok(())
+        }
     }
 
     async fn perform(&self, job: &Job) -> Result<(), Failure> {
@@ -63,9 +73,11 @@ impl AgentProvider for Flaw {
             }
             _ => {}
         };
-        job.execute(invocation, on_line)
-            .await
-            .or_else(|failure| (*self == Self::IgnoresTheExitStatus).then_some(()).ok_or(failure))
+        job.execute(invocation, on_line).await.or_else(|failure| {
+            (*self == Self::IgnoresTheExitStatus)
+                .then_some(())
+                .ok_or(failure)
+        })
     }
 
     fn sample_output(&self) -> Vec<String> {
@@ -80,19 +92,30 @@ fn failed(results: &Results) -> Vec<Check> {
 #[tokio::test]
 async fn the_shipped_providers_conform() {
     let local = |shipped| variant(&shipped, json!({"egress_allowlist": ["127.0.0.2"]}));
-    let model = ScriptedProvider::new().call("list_dir", json!({"path": "."})).say("Done.").say("Nothing.");
+    let model = ScriptedProvider::new()
+        .call("list_dir", json!({"path": "."}))
+        .say("Done.")
+        .say("Nothing.");
     let registry = ProviderRegistry::new()
         .with_provider(BuiltIn::manifest(), crate::built_in::with_files(model))
         .and_then(|registry| registry.with_provider(local(Codex::manifest()), Codex::new()))
         .and_then(|registry| {
-            registry.with_provider(local(ClaudeCode::manifest()), ClaudeCode::new().with_base_url("x"))
+            registry.with_provider(
+                local(ClaudeCode::manifest()),
+                ClaudeCode::new().with_base_url("x"),
+            )
         })
         .and_then(|registry| registry.with_provider(OfflineMedia::manifest(), OfflineMedia::new()))
         .unwrap();
     let results = Suite::new().run(&registry).await;
     assert!(results.passed() && registry.gaps().is_empty(), "{results}");
     assert_eq!(results.rows().len(), 7 * Check::ALL.len());
-    assert!(results.rows().iter().all(|row| row.verdict == Verdict::Passed || row.provider == "built-in"));
+    assert!(
+        results
+            .rows()
+            .iter()
+            .all(|row| row.verdict == Verdict::Passed || row.provider == "built-in")
+    );
 }
 
 #[tokio::test]
@@ -115,7 +138,9 @@ async fn each_check_can_fail() {
         (Flaw::HasNoSample, &Check::ALL[3..]),
     ] {
         let suite = Suite::new().with_timeout(Duration::from_millis(20));
-        let results = suite.run(&registry(json!({"capabilities": ["code_change"]}), flaw)).await;
+        let results = suite
+            .run(&registry(json!({"capabilities": ["code_change"]}), flaw))
+            .await;
         assert_eq!(failed(&results), expected, "{flaw:?}\n{results}");
         seen.extend(failed(&results));
     }
@@ -126,12 +151,18 @@ async fn each_check_can_fail() {
 async fn what_cannot_be_checked_fails() {
     assert!(!Suite::new().run(&ProviderRegistry::new()).await.passed());
 
-    let own = ProviderRegistry::new().with_capability("echo").with_adapter("example", Flaw::None);
-    let broken = ProviderRegistry::new().with_adapter_from("example", || Err::<Flaw, _>("no config"));
-    for (registry, capability, part) in
-        [(own, "echo", "no sample of echo"), (broken, "code_change", "no config")]
-    {
-        let registry = registry.with_manifest(manifest(json!({"capabilities": [capability]}))).unwrap();
+    let own = ProviderRegistry::new()
+        .with_capability("echo")
+        .with_adapter("example", Flaw::None);
+    let broken =
+        ProviderRegistry::new().with_adapter_from("example", || Err::<Flaw, _>("no config"));
+    for (registry, capability, part) in [
+        (own, "echo", "no sample of echo"),
+        (broken, "code_change", "no config"),
+    ] {
+        let registry = registry
+            .with_manifest(manifest(json!({"capabilities": [capability]})))
+            .unwrap();
         let results = Suite::new().run(&registry).await;
         assert_eq!(failed(&results), Check::ALL);
         assert_has(results, part);

@@ -11,7 +11,9 @@ use tempfile::TempDir;
 use crate::support::{Script, assert_has, chmod, document, manifest};
 
 fn refusal(patch: Value) -> String {
-    Manifest::parse(&document(patch).to_string()).unwrap_err().to_string()
+    Manifest::parse(&document(patch).to_string())
+        .unwrap_err()
+        .to_string()
 }
 
 fn folder_with(name: &str, text: impl AsRef<[u8]>) -> TempDir {
@@ -31,39 +33,85 @@ fn each_fault_is_named() {
         (profile(json!({"gpu": true})), "unknown field `gpu`"),
         (program(json!({"path": "/bin/sh"})), "unknown field `path`"),
         (json!({"adapter": null}), "missing field `adapter`"),
-        (json!({"schema_version": 2, "novelty": 1}), "schema_version is 2"),
+        (
+            json!({"schema_version": 2, "novelty": 1}),
+            "schema_version is 2",
+        ),
         (json!({"id": "../Example"}), "lower-case"),
         (json!({"display_name": "two\nlines"}), "one line"),
         (json!({"capabilities": []}), "at least one"),
         (json!({"network_policy": "open"}), "unknown variant `open`"),
-        (json!({"network_policy": "allowlist"}), "`egress_allowlist` is empty"),
-        (json!({"egress_allowlist": ["example.org"]}), "`network_policy` is `none`"),
-        (json!({"network_policy": "allowlist", "egress_allowlist": ["*"]}), "not a host pattern"),
-        (json!({"credential_aliases": {"OLD_KEY": "NEW_KEY"}}), "alias OLD_KEY must lead"),
-        (json!({"credential_ids": ["A_KEY"], "settings": ["A_KEY"]}), "already declared"),
-        (json!({"settings": ["LD_PRELOAD"]}), "only the sandbox may set"),
-        (json!({"credential_ids": ["PATH"]}), "only the sandbox may set"),
+        (
+            json!({"network_policy": "allowlist"}),
+            "`egress_allowlist` is empty",
+        ),
+        (
+            json!({"egress_allowlist": ["example.org"]}),
+            "`network_policy` is `none`",
+        ),
+        (
+            json!({"network_policy": "allowlist", "egress_allowlist": ["*"]}),
+            "not a host pattern",
+        ),
+        (
+            json!({"credential_aliases": {"OLD_KEY": "NEW_KEY"}}),
+            "alias OLD_KEY must lead",
+        ),
+        (
+            json!({"credential_ids": ["A_KEY"], "settings": ["A_KEY"]}),
+            "already declared",
+        ),
+        (
+            json!({"settings": ["LD_PRELOAD"]}),
+            "only the sandbox may set",
+        ),
+        (
+            json!({"credential_ids": ["PATH"]}),
+            "only the sandbox may set",
+        ),
         (profile(json!({"cpu_seconds": 0})), "`cpu_seconds` is 0"),
         (profile(json!({"read_grants": ["~/"]})), "read grant"),
         (profile(json!({"masked_paths": ["*.pem"]})), "no `*`"),
-        (program(json!({"candidates": ["sh"]})), "PATH is never searched"),
-        (program(json!({"candidates": ["/opt/**/sh"]})), "no valid pattern"),
+        (
+            program(json!({"candidates": ["sh"]})),
+            "PATH is never searched",
+        ),
+        (
+            program(json!({"candidates": ["/opt/**/sh"]})),
+            "no valid pattern",
+        ),
         (program(json!({"runtime_roots": ["a/b"]})), "one folder"),
         (json!({"notes": "x".repeat(300_000)}), "limit of 256 KiB"),
     ] {
         assert_has(refusal(patch), part);
     }
-    assert_has(Manifest::parse("// a comment\n{}").unwrap_err(), "not valid JSON");
+    assert_has(
+        Manifest::parse("// a comment\n{}").unwrap_err(),
+        "not valid JSON",
+    );
 }
 
 #[test]
 fn a_credential_that_looks_like_a_value_is_refused_and_never_repeated() {
-    for value in ["hunter2-hunter2", "MY_KEY=hunter2", "ABCDEF0123456789ABCDEF0123"] {
-        for patch in [json!({"credential_ids": [value]}), json!({"credential_aliases": {value: "A_KEY"}})] {
+    for value in [
+        "hunter2-hunter2",
+        "MY_KEY=hunter2",
+        "ABCDEF0123456789ABCDEF0123",
+    ] {
+        for patch in [
+            json!({"credential_ids": [value]}),
+            json!({"credential_aliases": {value: "A_KEY"}}),
+        ] {
             let refusal = refusal(patch);
-            assert!(refusal.contains("looks like a value") && !refusal.contains(value), "{refusal}");
+            assert!(
+                refusal.contains("looks like a value") && !refusal.contains(value),
+                "{refusal}"
+            );
         }
-        for patch in [json!({"credential_ids": value}), json!({"credential_aliases": {"A_KEY": value}})] {
+        for patch in [
+            json!({"credential_ids": value}),
+            json!({"credential_aliases": {"A_KEY": value}}),
+        ] {
             assert!(!refusal(patch).contains(value));
         }
     }
@@ -80,7 +128,10 @@ fn a_registry_refuses_what_it_does_not_know_or_already_has() {
     let own = || json!({"capabilities": ["headline"]});
     assert_has(add(known(), own()).unwrap_err(), "\"headline\" is unknown");
     let with_own = add(known().with_capability("headline"), own()).unwrap();
-    assert_has(add(with_own, json!({})).unwrap_err(), "\"example\" is already taken");
+    assert_has(
+        add(with_own, json!({})).unwrap_err(),
+        "\"example\" is already taken",
+    );
 }
 
 #[test]
@@ -91,7 +142,10 @@ fn a_file_reads_the_same_however_it_was_saved() {
         fs::write(folder.path().join(stray), "not a manifest").unwrap();
     }
     let read = Manifest::read_folder(folder.path()).unwrap();
-    assert_eq!(Vec::from_iter(read.iter().map(Manifest::display_name)), ["Example Agent"]);
+    assert_eq!(
+        Vec::from_iter(read.iter().map(Manifest::display_name)),
+        ["Example Agent"]
+    );
 
     let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_has(
@@ -103,7 +157,10 @@ fn a_file_reads_the_same_however_it_was_saved() {
 #[test]
 fn the_id_must_be_the_files_name() {
     let folder = folder_with("other.json", document(json!({})).to_string());
-    assert_has(Manifest::read_folder(folder.path()).unwrap_err(), "other.json: the id \"example\" differs");
+    assert_has(
+        Manifest::read_folder(folder.path()).unwrap_err(),
+        "other.json: the id \"example\" differs",
+    );
 }
 
 #[test]
@@ -125,22 +182,37 @@ fn what_others_can_write_is_refused() {
 fn another_users_folder_is_refused() {
     let folder = folder_with("example.json", document(json!({})).to_string());
     std::os::unix::fs::chown(folder.path(), Some(4242), None).unwrap();
-    assert_has(Manifest::read_folder(folder.path()).unwrap_err(), "belongs to another user");
+    assert_has(
+        Manifest::read_folder(folder.path()).unwrap_err(),
+        "belongs to another user",
+    );
 }
 
 #[test]
 fn the_published_schema_is_the_one_in_force() {
-    let published: Value = serde_json::from_str(include_str!("../../schema/manifest-v1.json")).unwrap();
-    assert!(published == Manifest::json_schema().to_value(), "{:#}", Manifest::json_schema().as_value());
+    let published: Value =
+        serde_json::from_str(include_str!("../../schema/manifest-v1.json")).unwrap();
+    assert!(
+        published == Manifest::json_schema().to_value(),
+        "{:#}",
+        Manifest::json_schema().as_value()
+    );
     let minimal = document(json!({"executables": null}));
-    assert_eq!(published["required"], json!(Vec::from_iter(minimal.as_object().unwrap().keys())));
+    assert_eq!(
+        published["required"],
+        json!(Vec::from_iter(minimal.as_object().unwrap().keys()))
+    );
 }
 
 #[test]
 fn a_manifest_of_the_first_release_still_reads() {
     let manifest = Manifest::parse(include_str!("samples/manifest-v1.json")).unwrap();
     assert_eq!(
-        (manifest.id(), manifest.adapter(), manifest.capabilities().len()),
+        (
+            manifest.id(),
+            manifest.adapter(),
+            manifest.capabilities().len()
+        ),
         ("example-agent", "example", 2)
     );
 }
@@ -148,23 +220,47 @@ fn a_manifest_of_the_first_release_still_reads() {
 #[test]
 fn generic_code_names_no_provider() {
     fn visit(folder: &Path, names: &[&str]) -> usize {
-        let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+        let paths = fs::read_dir(folder)
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
         let count = |path: std::path::PathBuf| {
             if path.is_dir() {
                 return visit(&path, names);
             }
             let text = fs::read_to_string(&path).unwrap().to_lowercase();
-            for line in text.lines().filter(|line| !line.trim_start().starts_with("//")) {
-                assert!(!names.iter().any(|name| line.contains(name)), "{path:?}: {line}");
+            for line in text
+                .lines()
+                .filter(|line| !line.trim_start().starts_with("//"))
+            {
+                assert!(
+                    !names.iter().any(|name| line.contains(name)),
+                    "{path:?}: {line}"
+                );
             }
             1
         };
-        paths.filter(|path| !path.ends_with("shipped")).map(count).sum()
+        paths
+            .filter(|path| !path.ends_with("shipped"))
+            .map(count)
+            .sum()
     }
-    let shipped = [BuiltIn::manifest(), Codex::manifest(), ClaudeCode::manifest(), OfflineMedia::manifest()];
-    let names: Vec<_> =
-        shipped.iter().map(Manifest::id).chain(["claude", "ffmpeg", "openai", "anthropic"]).collect();
-    assert!(visit(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src/mission"), &names) > 10);
+    let shipped = [
+        BuiltIn::manifest(),
+        Codex::manifest(),
+        ClaudeCode::manifest(),
+        OfflineMedia::manifest(),
+    ];
+    let names: Vec<_> = shipped
+        .iter()
+        .map(Manifest::id)
+        .chain(["claude", "ffmpeg", "openai", "anthropic"])
+        .collect();
+    assert!(
+        visit(
+            &Path::new(env!("CARGO_MANIFEST_DIR")).join("src/mission"),
+            &names
+        ) > 10
+    );
 }
 
 proptest! {

@@ -1,5 +1,7 @@
 use agent_core::async_trait;
-use agent_providers::mission::{AgentProvider, ChoiceError, Failure, Gap, Job, ProviderRegistry, Readiness};
+use agent_providers::mission::{
+    AgentProvider, ChoiceError, Failure, Gap, Job, ProviderRegistry, Readiness,
+};
 use serde_json::json;
 
 use crate::support::{KEY, Script, assert_has, manifest, registry};
@@ -7,12 +9,26 @@ use crate::support::{KEY, Script, assert_has, manifest, registry};
 #[test]
 fn only_the_named_provider_is_ever_chosen() {
     let registry = registry(json!({}), Script::new("")).with_adapter("spare", Script::new(""));
-    assert_eq!(registry.provider_for("code_change", "example").unwrap().id(), "example");
+    assert_eq!(
+        registry
+            .provider_for("code_change", "example")
+            .unwrap()
+            .id(),
+        "example"
+    );
     for id in ["", "Example", "spare"] {
-        assert!(matches!(registry.provider_for("code_change", id), Err(ChoiceError::Unknown { .. })));
+        assert!(matches!(
+            registry.provider_for("code_change", id),
+            Err(ChoiceError::Unknown { .. })
+        ));
     }
-    let wrong = registry.provider_for("media_export", "example").unwrap_err();
-    assert_eq!(wrong.to_string(), "Example Agent does not perform media export");
+    let wrong = registry
+        .provider_for("media_export", "example")
+        .unwrap_err();
+    assert_eq!(
+        wrong.to_string(),
+        "Example Agent does not perform media export"
+    );
 }
 
 #[test]
@@ -20,9 +36,13 @@ fn the_whole_set_has_its_loose_ends_listed() {
     let registry = registry(json!({}), Script::new("")).with_adapter("spare", Script::new(""));
     assert_eq!(
         registry.gaps(),
-        [Gap::UnnamedAdapter("spare".into()), Gap::UnperformedCapability("media_export".into())]
+        [
+            Gap::UnnamedAdapter("spare".into()),
+            Gap::UnperformedCapability("media_export".into())
+        ]
     );
-    let spare = manifest(json!({"id": "spare", "adapter": "spare", "capabilities": ["media_export"]}));
+    let spare =
+        manifest(json!({"id": "spare", "adapter": "spare", "capabilities": ["media_export"]}));
     assert_eq!(registry.with_manifest(spare).unwrap().gaps(), []);
 }
 
@@ -42,14 +62,22 @@ fn a_broken_adapter_takes_nothing_else_down() {
         .with_adapter("asked", Panics)
         .with_adapter_from("errs", || Err::<Script, _>("no config"))
         .with_adapter_from("made", || -> Result<Script, String> { panic!("no luck") });
-    for (id, part) in
-        [("asked", "panicked: no state"), ("errs", "could not be made: no config"), ("made", "no luck")]
-    {
-        registry = registry.with_manifest(manifest(json!({"id": id, "adapter": id}))).unwrap();
+    for (id, part) in [
+        ("asked", "panicked: no state"),
+        ("errs", "could not be made: no config"),
+        ("made", "no luck"),
+    ] {
+        registry = registry
+            .with_manifest(manifest(json!({"id": id, "adapter": id})))
+            .unwrap();
         assert_has(registry.provider_for("code_change", id).unwrap_err(), part);
     }
-    let available: Vec<_> =
-        registry.describe().into_iter().filter(|it| it.available).map(|it| it.id).collect();
+    let available: Vec<_> = registry
+        .describe()
+        .into_iter()
+        .filter(|it| it.available)
+        .map(|it| it.id)
+        .collect();
     assert_eq!(available, ["example"]);
 }
 
@@ -77,7 +105,10 @@ fn the_description_says_what_is_missing_and_holds_no_value() {
 #[test]
 fn the_environment_is_read_only_on_request() {
     // Cargo sets this variable for every test.
-    let registry: ProviderRegistry = registry(json!({"credential_ids": ["CARGO_PKG_NAME"]}), Script::new(""));
+    let registry: ProviderRegistry = registry(
+        json!({"credential_ids": ["CARGO_PKG_NAME"]}),
+        Script::new(""),
+    );
     assert!(!registry.describe()[0].available);
     assert!(registry.with_host_env().describe()[0].available);
 }

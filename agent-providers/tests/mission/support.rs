@@ -10,8 +10,8 @@ use agent_core::event::Event;
 use agent_jail::fs::Jail;
 use agent_jail::process::{Guarantee, SandboxBuilder};
 use agent_providers::mission::{
-    AgentProvider, Failure, Finished, Invocation, Job, Manifest, Mission, MissionStatus, ProviderRegistry,
-    Receipts, Runner,
+    AgentProvider, Failure, Finished, Invocation, Job, Manifest, Mission, MissionStatus,
+    ProviderRegistry, Receipts, Runner,
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -29,7 +29,11 @@ impl Place {
     pub fn new() -> Self {
         let root = tempfile::tempdir().unwrap();
         fs::create_dir(root.path().join("work")).unwrap();
-        Self { jail: Jail::open(root.path().join("work")).unwrap(), root, events: Arc::default() }
+        Self {
+            jail: Jail::open(root.path().join("work")).unwrap(),
+            root,
+            events: Arc::default(),
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -63,18 +67,27 @@ impl Place {
 
     pub fn mission(&self, task: impl Capability) -> Mission {
         let events = self.events.clone();
-        Mission::new(&self.jail, task).on_event(move |event| events.lock().unwrap().push(event.clone()))
+        Mission::new(&self.jail, task)
+            .on_event(move |event| events.lock().unwrap().push(event.clone()))
     }
 
     /// Has the one provider of `registry` do `task`.
     pub async fn run(&self, registry: ProviderRegistry, task: impl Capability) -> Finished {
         let id = registry.describe().remove(0).id;
-        self.runner(registry).run(self.mission(task), &id).await.unwrap()
+        self.runner(registry)
+            .run(self.mission(task), &id)
+            .await
+            .unwrap()
     }
 
     /// The events so far, a line each.
     pub fn events(&self) -> Vec<String> {
-        self.events.lock().unwrap().iter().map(Event::to_string).collect()
+        self.events
+            .lock()
+            .unwrap()
+            .iter()
+            .map(Event::to_string)
+            .collect()
     }
 }
 
@@ -93,7 +106,9 @@ pub fn change() -> CodeChange {
 
 /// `json` with the fields of `patch` put in, at any depth. A null removes one.
 pub fn patched(mut json: Value, patch: Value) -> Value {
-    let (Value::Object(fields), Value::Object(changes)) = (&mut json, &patch) else { return patch };
+    let (Value::Object(fields), Value::Object(changes)) = (&mut json, &patch) else {
+        return patch;
+    };
     for (name, change) in changes {
         let old = fields.shift_remove(name).unwrap_or_default();
         fields.extend((!change.is_null()).then(|| (name.clone(), patched(old, change.clone()))));
@@ -117,12 +132,18 @@ pub fn manifest(patch: Value) -> Manifest {
 
 /// A shipped manifest with other programs and other hosts.
 pub fn variant(shipped: &Manifest, patch: Value) -> Manifest {
-    assert!(patch.get("egress_allowlist").is_some(), "a test must not run with the real allowlist");
-    Manifest::parse(&patched(serde_json::from_str(shipped.as_json()).unwrap(), patch).to_string()).unwrap()
+    assert!(
+        patch.get("egress_allowlist").is_some(),
+        "a test must not run with the real allowlist"
+    );
+    Manifest::parse(&patched(serde_json::from_str(shipped.as_json()).unwrap(), patch).to_string())
+        .unwrap()
 }
 
 pub fn registry(patch: Value, adapter: impl AgentProvider + 'static) -> ProviderRegistry {
-    ProviderRegistry::new().with_provider(manifest(patch), adapter).unwrap()
+    ProviderRegistry::new()
+        .with_provider(manifest(patch), adapter)
+        .unwrap()
 }
 
 /// An adapter that does its work itself, and says that it is finished.
@@ -153,8 +174,14 @@ impl Script {
 #[async_trait]
 impl AgentProvider for Script {
     async fn perform(&self, job: &Job) -> Result<(), Failure> {
-        let invocation = (self.1)(Invocation::new(job.program("sh")?).args(["-c", &self.0]), job);
-        job.execute(invocation, |line| job.emit(Event::message(&Default::default(), line))).await?;
+        let invocation = (self.1)(
+            Invocation::new(job.program("sh")?).args(["-c", &self.0]),
+            job,
+        );
+        job.execute(invocation, |line| {
+            job.emit(Event::message(&Default::default(), line))
+        })
+        .await?;
         job.finish();
         Ok(())
     }
@@ -162,16 +189,26 @@ impl AgentProvider for Script {
 
 #[track_caller]
 pub fn assert_has(text: impl Display, part: &str) {
-    assert!(text.to_string().contains(part), "{part:?} is not in: {text}");
+    assert!(
+        text.to_string().contains(part),
+        "{part:?} is not in: {text}"
+    );
 }
 
 #[track_caller]
 pub fn assert_ended(finished: &Finished, status: MissionStatus, part: &str) {
-    assert_eq!(finished.receipt.status, status, "{:?}", finished.receipt.reason);
+    assert_eq!(
+        finished.receipt.status, status,
+        "{:?}",
+        finished.receipt.reason
+    );
     assert_has(finished.receipt.reason.as_deref().unwrap_or_default(), part);
 }
 
 #[track_caller]
 pub fn assert_done(finished: &Finished) {
-    assert_eq!((finished.receipt.status, &finished.receipt.reason), (MissionStatus::Done, &None));
+    assert_eq!(
+        (finished.receipt.status, &finished.receipt.reason),
+        (MissionStatus::Done, &None)
+    );
 }

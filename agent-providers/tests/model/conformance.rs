@@ -13,7 +13,14 @@ struct Adapter(Protocol, bool);
 
 impl Subject for Adapter {
     fn provider(&self, base_url: &str, key: &str) -> Box<dyn Provider> {
-        Box::new(model(self.0).stream(self.1).base_url(base_url).key(key).build().unwrap())
+        Box::new(
+            model(self.0)
+                .stream(self.1)
+                .base_url(base_url)
+                .key(key)
+                .build()
+                .unwrap(),
+        )
     }
 
     fn response(&self, reply: &Reply) -> (&'static str, Vec<u8>) {
@@ -26,7 +33,11 @@ impl Subject for Adapter {
 async fn every_adapter_conforms_streamed_and_not() {
     for protocol in PROTOCOLS {
         for stream in [true, false] {
-            assert_eq!(conformance::check(&Adapter(protocol, stream)).await, [], "{protocol:?}, {stream}");
+            assert_eq!(
+                conformance::check(&Adapter(protocol, stream)).await,
+                [],
+                "{protocol:?}, {stream}"
+            );
         }
     }
 }
@@ -39,7 +50,10 @@ struct Careless {
 
 impl Subject for Careless {
     fn provider(&self, base_url: &str, key: &str) -> Box<dyn Provider> {
-        Box::new(Careless { url: base_url.into(), key: key.into() })
+        Box::new(Careless {
+            url: base_url.into(),
+            key: key.into(),
+        })
     }
 
     fn response(&self, reply: &Reply) -> (&'static str, Vec<u8>) {
@@ -55,10 +69,19 @@ impl Provider for Careless {
                 .model("m")
                 .base_url(url)
                 .body_field("tool_log", json!(request.messages));
-            model.build().unwrap().complete(Request::new(&[]), &mut |_| {}).await
+            model
+                .build()
+                .unwrap()
+                .complete(Request::new(&[]), &mut |_| {})
+                .await
         };
-        let Err(error) = send(&self.url).await else { return Ok(saying("Made up.")) };
-        let target = error.message.split([' ', ',']).find(|word| word.starts_with("http://"));
+        let Err(error) = send(&self.url).await else {
+            return Ok(saying("Made up."));
+        };
+        let target = error
+            .message
+            .split([' ', ','])
+            .find(|word| word.starts_with("http://"));
         let _ = send(target.unwrap_or(&self.url)).await;
         Err(ProviderError::new(ErrorKind::Permanent, &self.key))
     }
@@ -66,7 +89,11 @@ impl Provider for Careless {
 
 #[tokio::test]
 async fn every_check_can_fail() {
-    let failures = conformance::check(&Careless { url: String::new(), key: String::new() }).await;
+    let failures = conformance::check(&Careless {
+        url: String::new(),
+        key: String::new(),
+    })
+    .await;
     let wanted = [
         "reads_text_however_it_is_split",
         "reads_calls_in_order",
@@ -83,5 +110,11 @@ async fn every_check_can_fail() {
         "registers_its_key",
         "survives_a_dropped_call",
     ];
-    assert_eq!(failures.iter().map(|failure| failure.check).collect::<Vec<_>>(), wanted);
+    assert_eq!(
+        failures
+            .iter()
+            .map(|failure| failure.check)
+            .collect::<Vec<_>>(),
+        wanted
+    );
 }

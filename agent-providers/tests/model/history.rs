@@ -79,7 +79,9 @@ async fn a_round_trip_has_each_protocols_own_form() {
     ];
     for (protocol, field, wanted) in cases {
         assert_eq!(
-            Link::new(model(protocol), []).body(Request::new(&history)).await[field],
+            Link::new(model(protocol), [])
+                .body(Request::new(&history))
+                .await[field],
             wanted,
             "{protocol:?}"
         );
@@ -91,21 +93,40 @@ async fn a_call_left_open_gets_an_error_result_before_the_next_words() {
     let link = Link::new(model(Anthropic), []);
     let agent = Agent::new(link.model.clone());
     let interrupted = vec![Message::user("Go."), Message::Assistant(calling("open"))];
-    assert!(agent.drive(agent.new_run("Forget it.").with_history(interrupted)).await.status.is_ok());
+    assert!(
+        agent
+            .drive(agent.new_run("Forget it.").with_history(interrupted))
+            .await
+            .status
+            .is_ok()
+    );
     let blocks = &link.server.requests()[0].json()["messages"][2]["content"];
     assert_eq!(
-        json!([blocks[0]["tool_use_id"], blocks[0]["is_error"], blocks[1]["text"]]),
+        json!([
+            blocks[0]["tool_use_id"],
+            blocks[0]["is_error"],
+            blocks[1]["text"]
+        ]),
         json!(["open", true, "Forget it."])
     );
 }
 
 #[tokio::test]
 async fn an_empty_turn_is_not_sent_back() {
-    let history =
-        [Message::user("Go."), Message::Assistant(AssistantMessage::default()), Message::user("Well?")];
+    let history = [
+        Message::user("Go."),
+        Message::Assistant(AssistantMessage::default()),
+        Message::user("Well?"),
+    ];
     for protocol in PROTOCOLS {
-        let body = Link::new(model(protocol), []).body(Request::new(&history)).await.to_string();
-        assert!(!body.contains("assistant") && body.contains("Well?"), "{body}");
+        let body = Link::new(model(protocol), [])
+            .body(Request::new(&history))
+            .await
+            .to_string();
+        assert!(
+            !body.contains("assistant") && body.contains("Well?"),
+            "{body}"
+        );
     }
 }
 
@@ -119,23 +140,44 @@ async fn an_id_that_a_server_would_refuse_is_mapped_alike_everywhere() {
     ];
     for (model, id) in cases {
         let link = Link::new(model, []);
-        let (body, again) = (link.body_after(&calling(id)).await, link.body_after(&calling(id)).await);
+        let (body, again) = (
+            link.body_after(&calling(id)).await,
+            link.body_after(&calling(id)).await,
+        );
         let sent = body["messages"][1]["tool_calls"][0]["id"].as_str().unwrap();
-        assert!(sent.len() == 9 && sent.chars().all(|c| c.is_ascii_alphanumeric()), "{sent}");
-        assert_eq!((&body["messages"][2]["tool_call_id"], &body), (&json!(sent), &again));
+        assert!(
+            sent.len() == 9 && sent.chars().all(|c| c.is_ascii_alphanumeric()),
+            "{sent}"
+        );
+        assert_eq!(
+            (&body["messages"][2]["tool_call_id"], &body),
+            (&json!(sent), &again)
+        );
     }
     let foreign = calling("functions.list:0");
     let body = Link::new(model(Anthropic), []).body_after(&foreign).await;
-    assert_eq!(body["messages"][1]["content"][0]["id"], body["messages"][2]["content"][0]["tool_use_id"]);
+    assert_eq!(
+        body["messages"][1]["content"][0]["id"],
+        body["messages"][2]["content"][0]["tool_use_id"]
+    );
     assert!(!body.to_string().contains("list:0"));
-    assert_says(Link::new(model(Chat), []).body_after(&foreign).await, "functions.list:0");
+    assert_says(
+        Link::new(model(Chat), []).body_after(&foreign).await,
+        "functions.list:0",
+    );
 }
 
 #[tokio::test]
 async fn a_garbled_tool_name_does_not_spoil_later_requests() {
     let turn = AssistantMessage::new("", vec![ToolCall::new("list files<|end|>", json!({}))]);
     for protocol in [Chat, Responses, Anthropic] {
-        let body = Link::new(model(protocol), []).body_after(&turn).await.to_string();
-        assert!(body.contains("invalid_tool_name") && !body.contains("<|end|>"), "{body}");
+        let body = Link::new(model(protocol), [])
+            .body_after(&turn)
+            .await
+            .to_string();
+        assert!(
+            body.contains("invalid_tool_name") && !body.contains("<|end|>"),
+            "{body}"
+        );
     }
 }

@@ -13,7 +13,10 @@ use crate::support::*;
 fn every_preset_is_found_by_its_name() {
     for preset in Preset::ALL {
         assert_eq!(preset.name().parse(), Ok(*preset));
-        assert_eq!(serde_json::from_value::<Preset>(serde_json::json!(preset)).unwrap(), *preset);
+        assert_eq!(
+            serde_json::from_value::<Preset>(serde_json::json!(preset)).unwrap(),
+            *preset
+        );
     }
     assert_says("grok".parse::<Preset>().unwrap_err(), "groq");
 }
@@ -21,9 +24,15 @@ fn every_preset_is_found_by_its_name() {
 #[test]
 fn a_preset_and_a_key_make_a_provider() {
     let cases = [
-        (Preset::OPENAI_RESPONSES, "https://api.openai.com/v1/responses"),
+        (
+            Preset::OPENAI_RESPONSES,
+            "https://api.openai.com/v1/responses",
+        ),
         (Preset::ANTHROPIC, "https://api.anthropic.com/v1/messages"),
-        (Preset::DEEPSEEK, "https://api.deepseek.com/chat/completions"),
+        (
+            Preset::DEEPSEEK,
+            "https://api.deepseek.com/chat/completions",
+        ),
         (Preset::OLLAMA, "http://localhost:11434/api/chat"),
     ];
     for (preset, url) in cases {
@@ -41,7 +50,10 @@ fn a_base_url_may_hold_part_of_the_path() {
         (Ollama, "/api", "/api/chat"),
     ];
     for (protocol, base, path) in cases {
-        let model = model(protocol).base_url(format!("http://127.0.0.1{base}")).build().unwrap();
+        let model = model(protocol)
+            .base_url(format!("http://127.0.0.1{base}"))
+            .build()
+            .unwrap();
         assert_eq!(model.url(), format!("http://127.0.0.1{path}"));
     }
 }
@@ -53,7 +65,11 @@ fn a_vendors_address_brings_its_habits() {
         ("https://r.openai.azure.com/openai/v1", "azure.ai.openai"),
     ];
     for (url, vendor) in cases {
-        let model = model(Preset::OPENAI).base_url(url).key("some-key").build().unwrap();
+        let model = model(Preset::OPENAI)
+            .base_url(url)
+            .key("some-key")
+            .build()
+            .unwrap();
         assert_eq!(model.info(&Settings::default()).provider, vendor);
     }
 }
@@ -61,7 +77,11 @@ fn a_vendors_address_brings_its_habits() {
 #[test]
 fn only_a_remote_server_that_takes_keys_needs_one() {
     let at = |url: &str| model(Chat).base_url(url);
-    for model in [at("http://host.test"), at("http://host.test").key(" "), at("http://localhost.test")] {
+    for model in [
+        at("http://host.test"),
+        at("http://host.test").key(" "),
+        at("http://localhost.test"),
+    ] {
         assert!(
             matches!(model.build(), Err(BuildError::MissingKey { variable, .. }) if variable == "OPENAI_API_KEY")
         );

@@ -9,16 +9,23 @@ use test_support::Response;
 
 use crate::support::*;
 
-const CONTENT_TYPES: [(&str, &str); 3] =
-    [("json", "application/json"), ("sse", "text/event-stream"), ("ndjson", "application/x-ndjson")];
+const CONTENT_TYPES: [(&str, &str); 3] = [
+    ("json", "application/json"),
+    ("sse", "text/event-stream"),
+    ("ndjson", "application/x-ndjson"),
+];
 
 #[tokio::test]
 #[ignore = "needs the shared folder"]
 async fn every_recording_reads_as_expected_whole_and_byte_by_byte() {
     let folder = test_support::shared_dir().join("data/responses");
-    let files = folder.read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    let names: Vec<_> =
-        files.filter_map(|file| Some(file.strip_suffix(".expected.json")?.to_owned())).collect();
+    let files = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let names: Vec<_> = files
+        .filter_map(|file| Some(file.strip_suffix(".expected.json")?.to_owned()))
+        .collect();
     assert_eq!(names.len(), 30);
     for name in names {
         for size in [usize::MAX, 1] {
@@ -36,7 +43,11 @@ async fn check(folder: &Path, name: &str, size: usize) {
         .unwrap();
     let status = expected["error"]["http_status"].as_u64().unwrap_or(200) as u16;
     let protocol: Protocol = serde_json::from_value(expected["protocol"].clone()).unwrap();
-    let preset = if name.starts_with("gemini") { Preset::GEMINI } else { protocol.into() };
+    let preset = if name.starts_with("gemini") {
+        Preset::GEMINI
+    } else {
+        protocol.into()
+    };
     let link = Link::new(model(preset), [response.status(status).split(size)]);
     let (reply, (text, reasoning, _)) = link.watch().await;
 
@@ -54,26 +65,60 @@ async fn check(folder: &Path, name: &str, size: usize) {
 
     let reply = reply.expect(name);
     let words = |field: &str| expected[field].as_str().unwrap_or_default();
-    let got = [&reply.message.text, &text, &reply.message.reasoning, &reasoning];
-    assert_eq!(got, ["text", "text", "reasoning", "reasoning"].map(words), "{name}");
+    let got = [
+        &reply.message.text,
+        &text,
+        &reply.message.reasoning,
+        &reasoning,
+    ];
+    assert_eq!(
+        got,
+        ["text", "text", "reasoning", "reasoning"].map(words),
+        "{name}"
+    );
 
     let calls = expected["tool_calls"].as_array().unwrap().iter();
     let calls = calls.map(|call| {
-        json!([call["name"], call[if call["arguments"].is_null() { "arguments_raw" } else { "arguments" }]])
+        json!([
+            call["name"],
+            call[if call["arguments"].is_null() {
+                "arguments_raw"
+            } else {
+                "arguments"
+            }]
+        ])
     });
     assert_eq!(gist(&reply), calls.collect::<Value>(), "{name}");
 
-    let is_cut_off = ["length", "max_tokens", "max_output_tokens"].contains(&words("finish_reason"));
-    assert_eq!(reply.finish, if is_cut_off { Finish::CutOff } else { Finish::Complete }, "{name}");
+    let is_cut_off =
+        ["length", "max_tokens", "max_output_tokens"].contains(&words("finish_reason"));
+    assert_eq!(
+        reply.finish,
+        if is_cut_off {
+            Finish::CutOff
+        } else {
+            Finish::Complete
+        },
+        "{name}"
+    );
 
     // The files give counts as on the wire, where two vendors leave some tokens out.
-    let fields =
-        ["input_tokens", "output_tokens", "cached_input_tokens", "cache_write_tokens", "reasoning_tokens"];
+    let fields = [
+        "input_tokens",
+        "output_tokens",
+        "cached_input_tokens",
+        "cache_write_tokens",
+        "reasoning_tokens",
+    ];
     let mut counts = fields.map(|field| expected[field].as_u64().unwrap_or(0));
     if protocol == Protocol::Anthropic {
         counts[0] += counts[2] + counts[3];
     } else if preset == Preset::GEMINI {
         (counts[1], counts[4]) = (74, 74 - counts[1]);
     }
-    assert_eq!(fields.map(|field| json!(reply.usage)[field].as_u64()), counts.map(Some), "{name}");
+    assert_eq!(
+        fields.map(|field| json!(reply.usage)[field].as_u64()),
+        counts.map(Some),
+        "{name}"
+    );
 }

@@ -37,9 +37,14 @@ fn wanted() -> Value {
 #[tokio::test]
 #[ignore = "needs the shared folder"]
 async fn every_reported_reply_reads_rightly() {
-    let list = std::fs::read_to_string(test_support::shared_dir().join("cases/providers.md")).unwrap();
+    let list =
+        std::fs::read_to_string(test_support::shared_dir().join("cases/providers.md")).unwrap();
     let mut read = Map::new();
-    for case in list.split("\n### ").skip(1).filter(|case| !case.contains("faulty request")) {
+    for case in list
+        .split("\n### ")
+        .skip(1)
+        .filter(|case| !case.contains("faulty request"))
+    {
         let (protocol, response) = input(case);
         let summary = match hear(protocol, response.split(1)).await {
             Ok(reply) => summary(&reply),
@@ -52,20 +57,34 @@ async fn every_reported_reply_reads_rightly() {
 
 fn input(case: &str) -> (Protocol, Response) {
     let (_, input) = case.split_once("- Input (").unwrap();
-    let (label, body) = (input.lines().next().unwrap(), input.split("```\n").nth(1).unwrap());
+    let (label, body) = (
+        input.lines().next().unwrap(),
+        input.split("```\n").nth(1).unwrap(),
+    );
     let protocol = label.split([' ', ',']).next().unwrap().to_lowercase();
     let response = match label.split_once("HTTP ") {
-        Some((_, status)) => Response::ok("application/json", body).status(status[..3].parse().unwrap()),
+        Some((_, status)) => {
+            Response::ok("application/json", body).status(status[..3].parse().unwrap())
+        }
         None => Response::ok("text/event-stream", body.replace('\n', "\n\n")),
     };
     (serde_json::from_value(protocol.into()).unwrap(), response)
 }
 
 fn summary(reply: &Reply) -> Value {
-    let tokens =
-        reply.usage.map(|usage| [usage.input_tokens, usage.cached_input_tokens, usage.output_tokens]);
+    let tokens = reply.usage.map(|usage| {
+        [
+            usage.input_tokens,
+            usage.cached_input_tokens,
+            usage.output_tokens,
+        ]
+    });
     let (text, reasoning) = (&reply.message.text, &reply.message.reasoning);
-    let mut summary = json!({"text": text, "reasoning": reasoning, "calls": gist(reply), "tokens": tokens});
-    summary.as_object_mut().unwrap().retain(|_, value| ![json!(""), json!([]), Value::Null].contains(value));
+    let mut summary =
+        json!({"text": text, "reasoning": reasoning, "calls": gist(reply), "tokens": tokens});
+    summary
+        .as_object_mut()
+        .unwrap()
+        .retain(|_, value| ![json!(""), json!([]), Value::Null].contains(value));
     summary
 }

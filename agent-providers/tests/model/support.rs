@@ -7,8 +7,12 @@ use test_support::{Response, Server};
 
 use crate::wire;
 
-pub const PROTOCOLS: [Protocol; 4] =
-    [Protocol::Chat, Protocol::Responses, Protocol::Anthropic, Protocol::Ollama];
+pub const PROTOCOLS: [Protocol; 4] = [
+    Protocol::Chat,
+    Protocol::Responses,
+    Protocol::Anthropic,
+    Protocol::Ollama,
+];
 
 /// A model pointed at a server of the test's own.
 pub struct Link {
@@ -19,10 +23,18 @@ pub struct Link {
 impl Link {
     /// The server gives `responses` in order, and after them a plain answer.
     pub fn new(model: ModelBuilder, responses: impl IntoIterator<Item = Response>) -> Self {
-        let protocol = model.clone().base_url("http://127.0.0.1").build().unwrap().protocol();
+        let protocol = model
+            .clone()
+            .base_url("http://127.0.0.1")
+            .build()
+            .unwrap()
+            .protocol();
         let plain = wire::response(protocol, false, &saying("Fine."));
         let server = Server::queue(responses.into_iter().chain(std::iter::repeat_n(plain, 8)));
-        Self { model: model.base_url(server.url("")).build().unwrap(), server }
+        Self {
+            model: model.base_url(server.url("")).build().unwrap(),
+            server,
+        }
     }
 
     pub async fn send(&self, request: Request<'_>) -> Result<Reply, ProviderError> {
@@ -42,7 +54,12 @@ impl Link {
             Delta::Arguments(more) => shown.2.push(more.into()),
             _ => shown = Default::default(),
         };
-        (self.model.complete(Request::new(&[Message::user("Go.")]), &mut on_delta).await, shown)
+        (
+            self.model
+                .complete(Request::new(&[Message::user("Go.")]), &mut on_delta)
+                .await,
+            shown,
+        )
     }
 
     /// The body that the server receives for `request`.
@@ -71,14 +88,22 @@ pub fn saying(text: &str) -> Reply {
 
 /// A history of a task, `turn` and its results, as it is after being stored and read back.
 pub fn after(turn: &AssistantMessage) -> Vec<Message> {
-    let results = turn.calls.iter().map(|call| Message::Tool(ToolResult::success(call, "result")));
-    let history: Vec<_> =
-        [Message::user("Go."), Message::Assistant(turn.clone())].into_iter().chain(results).collect();
+    let results = turn
+        .calls
+        .iter()
+        .map(|call| Message::Tool(ToolResult::success(call, "result")));
+    let history: Vec<_> = [Message::user("Go."), Message::Assistant(turn.clone())]
+        .into_iter()
+        .chain(results)
+        .collect();
     serde_json::from_str(&serde_json::to_string(&history).unwrap()).unwrap()
 }
 
 pub fn calling(id: &str) -> AssistantMessage {
-    AssistantMessage::new("", vec![ToolCall::new("list", json!({"dir": "src"})).with_id(id)])
+    AssistantMessage::new(
+        "",
+        vec![ToolCall::new("list", json!({"dir": "src"})).with_id(id)],
+    )
 }
 
 pub fn list_tool() -> [ToolSpec; 1] {
@@ -102,8 +127,13 @@ pub fn events(frames: impl IntoIterator<Item = Value>) -> Response {
 
 /// A Chat Completions stream of these deltas, then the finish reason and the end marker.
 pub fn deltas(deltas: impl IntoIterator<Item = Value>, finish: &str) -> Response {
-    let chunks = deltas.into_iter().map(|delta| json!({"choices": [{"delta": delta}]}));
-    events(chunks.chain([json!({"choices": [{"finish_reason": finish}]}), json!("[DONE]")]))
+    let chunks = deltas
+        .into_iter()
+        .map(|delta| json!({"choices": [{"delta": delta}]}));
+    events(chunks.chain([
+        json!({"choices": [{"finish_reason": finish}]}),
+        json!("[DONE]"),
+    ]))
 }
 
 /// A whole Chat Completions reply.
@@ -113,7 +143,12 @@ pub fn chat(message: Value, finish: &str) -> Response {
 
 /// Each call as its name and arguments, which are a string if malformed.
 pub fn gist(reply: &Reply) -> Value {
-    reply.message.calls.iter().map(|call| json!([call.name, call.arguments])).collect()
+    reply
+        .message
+        .calls
+        .iter()
+        .map(|call| json!([call.name, call.arguments]))
+        .collect()
 }
 
 #[track_caller]

@@ -19,9 +19,10 @@ pub fn encode(protocol: Protocol, stream: bool, reply: &Reply) -> (&'static str,
     };
     match (stream, protocol) {
         (false, _) => ("application/json", whole.to_string()),
-        (true, Protocol::Ollama) => {
-            ("application/x-ndjson", frames.iter().map(|line| format!("{line}\n")).collect())
-        }
+        (true, Protocol::Ollama) => (
+            "application/x-ndjson",
+            frames.iter().map(|line| format!("{line}\n")).collect(),
+        ),
         (true, _) => ("text/event-stream", events(frames)),
     }
 }
@@ -36,7 +37,8 @@ pub fn events(frames: impl IntoIterator<Item = Value>) -> String {
 }
 
 fn halves(text: &str) -> [&str; 2] {
-    text.split_at(text.floor_char_boundary(text.len() / 2)).into()
+    text.split_at(text.floor_char_boundary(text.len() / 2))
+        .into()
 }
 
 fn counts(reply: &Reply, input: &str, output: &str) -> Value {
@@ -44,9 +46,15 @@ fn counts(reply: &Reply, input: &str, output: &str) -> Value {
 }
 
 fn chat(reply: &Reply) -> (Value, Vec<Value>) {
-    let finish = if reply.finish == Finish::CutOff { "length" } else { "stop" };
+    let finish = if reply.finish == Finish::CutOff {
+        "length"
+    } else {
+        "stop"
+    };
     let usage = counts(reply, "prompt_tokens", "completion_tokens");
-    let mut deltas = halves(&reply.message.text).map(|text| json!({"content": text})).to_vec();
+    let mut deltas = halves(&reply.message.text)
+        .map(|text| json!({"content": text}))
+        .to_vec();
     let mut calls = Vec::new();
     for (index, call) in reply.message.calls.iter().enumerate() {
         let arguments = call.arguments.to_value().to_string();
@@ -56,7 +64,9 @@ fn chat(reply: &Reply) -> (Value, Vec<Value>) {
         deltas.push(json!({"tool_calls": [{"index": index, "function": {"arguments": tail}}]}));
     }
     let message = json!({"content": reply.message.text, "tool_calls": calls});
-    let chunks = deltas.iter().map(|delta| json!({"model": reply.model, "choices": [{"delta": delta}]}));
+    let chunks = deltas
+        .iter()
+        .map(|delta| json!({"model": reply.model, "choices": [{"delta": delta}]}));
     let end = [
         json!({"choices": [{"finish_reason": finish}]}),
         json!({"choices": [], "usage": usage}),
@@ -67,9 +77,14 @@ fn chat(reply: &Reply) -> (Value, Vec<Value>) {
 }
 
 fn responses(reply: &Reply) -> (Value, Vec<Value>) {
-    let status = if reply.finish == Finish::CutOff { "incomplete" } else { "completed" };
-    let mut items =
-        vec![json!({"type": "message", "content": [{"type": "output_text", "text": reply.message.text}]})];
+    let status = if reply.finish == Finish::CutOff {
+        "incomplete"
+    } else {
+        "completed"
+    };
+    let mut items = vec![
+        json!({"type": "message", "content": [{"type": "output_text", "text": reply.message.text}]}),
+    ];
     items.extend(reply.message.calls.iter().map(|call| {
         json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments.to_value().to_string()})
     }));
@@ -78,32 +93,43 @@ fn responses(reply: &Reply) -> (Value, Vec<Value>) {
     let mut frames = halves(&reply.message.text)
         .map(|text| json!({"type": "response.output_text.delta", "delta": text}))
         .to_vec();
-    frames.extend(items.iter().map(|item| json!({"type": "response.output_item.done", "item": item})));
+    frames.extend(
+        items
+            .iter()
+            .map(|item| json!({"type": "response.output_item.done", "item": item})),
+    );
     frames.push(json!({"type": format!("response.{status}"), "response": whole}));
     (whole, frames)
 }
 
 fn anthropic(reply: &Reply) -> (Value, Vec<Value>) {
-    let stop = if reply.finish == Finish::CutOff { "max_tokens" } else { "end_turn" };
+    let stop = if reply.finish == Finish::CutOff {
+        "max_tokens"
+    } else {
+        "end_turn"
+    };
     let usage = counts(reply, "input_tokens", "output_tokens");
-    let start =
-        |index, block: Value| json!({"type": "content_block_start", "index": index, "content_block": block});
+    let start = |index, block: Value| json!({"type": "content_block_start", "index": index, "content_block": block});
     let delta = |index, delta: Value| json!({"type": "content_block_delta", "index": index, "delta": delta});
     let mut blocks = vec![json!({"type": "text", "text": reply.message.text})];
     let mut frames = vec![json!({"type": "message_start", "message": {"model": reply.model}})];
     frames.push(start(0, json!({"type": "text", "text": ""})));
     frames.extend(
-        halves(&reply.message.text).map(|text| delta(0, json!({"type": "text_delta", "text": text}))),
+        halves(&reply.message.text)
+            .map(|text| delta(0, json!({"type": "text_delta", "text": text}))),
     );
     for (index, call) in (1..).zip(&reply.message.calls) {
-        let block = |input| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": input});
+        let block =
+            |input| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": input});
         blocks.push(block(call.arguments.to_value()));
         frames.push(start(index, block(json!({}))));
         let input = call.arguments.to_value().to_string();
-        frames.extend(
-            halves(&input)
-                .map(|json| delta(index, json!({"type": "input_json_delta", "partial_json": json}))),
-        );
+        frames.extend(halves(&input).map(|json| {
+            delta(
+                index,
+                json!({"type": "input_json_delta", "partial_json": json}),
+            )
+        }));
     }
     frames.push(json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage}));
     frames.push(json!({"type": "message_stop"}));
@@ -123,10 +149,22 @@ fn ollama(reply: &Reply) -> (Value, Vec<Value>) {
     let mut end = counts(reply, "prompt_eval_count", "eval_count");
     end["model"] = json!(reply.model);
     end["done"] = json!(true);
-    end["done_reason"] = json!(if reply.finish == Finish::CutOff { "length" } else { "stop" });
+    end["done_reason"] = json!(if reply.finish == Finish::CutOff {
+        "length"
+    } else {
+        "stop"
+    });
     let mut whole = end.clone();
     whole["message"] = json!({"content": reply.message.text, "tool_calls": calls});
     let pieces = halves(&reply.message.text).map(|text| json!({"content": text}));
-    let pieces = pieces.into_iter().chain(calls.iter().map(|call| json!({"tool_calls": [call]})));
-    (whole, pieces.map(|message| json!({"message": message, "done": false})).chain([end]).collect())
+    let pieces = pieces
+        .into_iter()
+        .chain(calls.iter().map(|call| json!({"tool_calls": [call]})));
+    (
+        whole,
+        pieces
+            .map(|message| json!({"message": message, "done": false}))
+            .chain([end])
+            .collect(),
+    )
 }

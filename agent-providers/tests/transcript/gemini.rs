@@ -12,7 +12,10 @@ fn calling(status: &str, response: Value) -> Value {
         "id": "c", "name": "run_shell_command", "args": { "command": "make" }, "status": status,
         "result": [{ "functionResponse": { "response": response } }],
     });
-    with(said("g", "gemini", "On it."), json!({ "toolCalls": [call] }))
+    with(
+        said("g", "gemini", "On it."),
+        json!({ "toolCalls": [call] }),
+    )
 }
 
 #[test]
@@ -20,7 +23,10 @@ fn a_rewritten_message_gives_only_what_is_new() {
     let done = calling("success", json!({ "output": "built" }));
     let records = [
         said("u", "user", json!([{ "text": "build" }])),
-        with(said("g", "gemini", "On"), json!({ "thoughts": [{ "subject": "Plan" }] })),
+        with(
+            said("g", "gemini", "On"),
+            json!({ "thoughts": [{ "subject": "Plan" }] }),
+        ),
         calling("scheduled", json!({})),
         calling("awaiting_approval", json!({})),
         calling("awaiting_approval", json!({})),
@@ -35,7 +41,10 @@ fn a_rewritten_message_gives_only_what_is_new() {
 #[test]
 fn failures_are_seen() {
     for (record, expected) in [
-        (calling("error", json!({ "error": "denied" })), "result failed: denied"),
+        (
+            calling("error", json!({ "error": "denied" })),
+            "result failed: denied",
+        ),
         (calling("cancelled", json!({})), "result failed"),
         (
             calling("success", json!({ "output": "Output: no\nExit Code: 2" })),
@@ -58,17 +67,26 @@ fn context_and_tool_responses_are_no_prompts() {
         said("4", "user", json!({ "text": "one part" })),
         said("5", "user", json!([{ "inlineData": { "data": "AA" } }])),
     ];
-    assert_eq!(story(Gemini, &records), ["prompt: one part", "prompt: [image]"]);
+    assert_eq!(
+        story(Gemini, &records),
+        ["prompt: one part", "prompt: [image]"]
+    );
 }
 
 #[test]
 fn an_older_session_is_one_indented_object() {
-    let session =
-        json!({ "sessionId": "s1", "messages": [said("u", "user", "hi"), said("g", "gemini", "hello")] });
+    let session = json!({ "sessionId": "s1", "messages": [said("u", "user", "hi"), said("g", "gemini", "hello")] });
     let crlf = format!("\u{feff}{session:#}").replace('\n', "\r\n");
     for text in [format!("{session:#}"), crlf, format!("{session}\n")] {
         let mut mapper = mapper(Gemini);
-        let events = text.as_bytes().chunks(7).flat_map(|piece| mapper.push(piece)).count();
-        assert_eq!((events, mapper.session_id(), mapper.counts().bad), (2, Some("s1"), 0));
+        let events = text
+            .as_bytes()
+            .chunks(7)
+            .flat_map(|piece| mapper.push(piece))
+            .count();
+        assert_eq!(
+            (events, mapper.session_id(), mapper.counts().bad),
+            (2, Some("s1"), 0)
+        );
     }
 }

@@ -30,16 +30,25 @@ fn map(format: Format, records: &[Value]) -> Vec<Mapped> {
 
 /// Each event as it prints.
 fn story(format: Format, records: &[Value]) -> Vec<String> {
-    map(format, records).iter().map(|mapped| mapped.event.to_string()).collect()
+    map(format, records)
+        .iter()
+        .map(|mapped| mapped.event.to_string())
+        .collect()
 }
 
 fn payloads(format: Format, records: &[Value]) -> Vec<Value> {
-    map(format, records).iter().map(|mapped| json!(mapped.event)["payload"].take()).collect()
+    map(format, records)
+        .iter()
+        .map(|mapped| json!(mapped.event)["payload"].take())
+        .collect()
 }
 
 /// `record` with the fields of `more`.
 fn with(mut record: Value, more: Value) -> Value {
-    record.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    record
+        .as_object_mut()
+        .unwrap()
+        .extend(more.as_object().unwrap().clone());
     record
 }
 
@@ -50,13 +59,15 @@ fn user(content: impl Into<Value>) -> Value {
 
 /// An assistant record of Claude Code.
 fn assistant(block: Value, stop_reason: Option<&str>) -> Value {
-    let message =
-        json!({ "role": "assistant", "model": "m1", "content": [block], "stop_reason": stop_reason });
+    let message = json!({ "role": "assistant", "model": "m1", "content": [block], "stop_reason": stop_reason });
     json!({ "type": "assistant", "message": message })
 }
 
 fn tool_use(id: &str, name: &str, input: Value) -> Value {
-    assistant(json!({ "type": "tool_use", "id": id, "name": name, "input": input }), Some("tool_use"))
+    assistant(
+        json!({ "type": "tool_use", "id": id, "name": name, "input": input }),
+        Some("tool_use"),
+    )
 }
 
 fn tool_result(id: &str, content: impl Into<Value>, is_error: bool) -> Value {

@@ -12,7 +12,12 @@ use serde_json::{Value, json};
 
 use crate::{assistant, lines, mapper, tool_result, tool_use, user, with};
 
-const FORMATS: [Format; 4] = [Format::Claude, Format::ClaudeHook, Format::Codex, Format::Gemini];
+const FORMATS: [Format; 4] = [
+    Format::Claude,
+    Format::ClaudeHook,
+    Format::Codex,
+    Format::Gemini,
+];
 
 /// Every format finds a prompt, a call and a result in these, each holding `text`.
 fn mixed(text: &str) -> String {
@@ -39,22 +44,39 @@ fn every_format_redacts() {
     let redactor = Redactor::new();
     redactor.register("violet-canary-2291");
     for format in FORMATS {
-        let mapped = Mapper::new(format, redactor.clone()).push(mixed("violet-canary-2291").as_bytes());
+        let mapped =
+            Mapper::new(format, redactor.clone()).push(mixed("violet-canary-2291").as_bytes());
         let written = format!("{mapped:?}");
-        assert!(!written.contains("canary") && written.matches("[REDACTED]").count() >= 4, "{written}");
+        assert!(
+            !written.contains("canary") && written.matches("[REDACTED]").count() >= 4,
+            "{written}"
+        );
     }
 }
 
 #[test]
 fn bad_lines_are_counted_and_the_rest_is_read() {
     let deep = format!(r#"{{"error":{}"#, "[".repeat(100_000));
-    let text = [lines(&[user("a")]).as_bytes(), b"\n{torn\n[1]\n{\"a\":\"\xff\"}\n", deep.as_bytes(), b"\n"]
-        .concat();
+    let text = [
+        lines(&[user("a")]).as_bytes(),
+        b"\n{torn\n[1]\n{\"a\":\"\xff\"}\n",
+        deep.as_bytes(),
+        b"\n",
+    ]
+    .concat();
     let mut mapper = mapper(Format::Claude);
     mapper.push(&text);
     assert_eq!(mapper.push(lines(&[user("b")]).as_bytes())[0].line, 6);
     let counts = mapper.counts();
-    assert_eq!((counts.records, counts.events, counts.bad, counts.first_skipped), (6, 2, 4, Some(2)));
+    assert_eq!(
+        (
+            counts.records,
+            counts.events,
+            counts.bad,
+            counts.first_skipped
+        ),
+        (6, 2, 4, Some(2))
+    );
 }
 
 #[test]
@@ -62,8 +84,15 @@ fn an_oversized_record_is_skipped_however_it_arrives() {
     let text = lines(&[user("x".repeat(500)), user("next")]);
     for piece in [1, 64, text.len()] {
         let mut mapper = mapper(Format::Claude).with_max_record_bytes(200);
-        let events: Vec<_> = text.as_bytes().chunks(piece).flat_map(|bytes| mapper.push(bytes)).collect();
-        assert_eq!((events.len(), mapper.counts().oversized, mapper.counts().bad), (1, 1, 0));
+        let events: Vec<_> = text
+            .as_bytes()
+            .chunks(piece)
+            .flat_map(|bytes| mapper.push(bytes))
+            .collect();
+        assert_eq!(
+            (events.len(), mapper.counts().oversized, mapper.counts().bad),
+            (1, 1, 0)
+        );
     }
 }
 
@@ -71,29 +100,53 @@ fn an_oversized_record_is_skipped_however_it_arrives() {
 fn half_an_emoji_does_not_cost_the_record() {
     let line = user("cut HALF").to_string().replace("HALF", r"\ud83d");
     assert_eq!(
-        mapper(Format::Claude).push_last(line.as_bytes())[0].event.to_string(),
+        mapper(Format::Claude).push_last(line.as_bytes())[0]
+            .event
+            .to_string(),
         "prompt: cut \u{fffd}"
     );
 }
 
 #[test]
 fn an_unknown_format_names_the_known_ones() {
-    assert_eq!(["claude", "hook", "codex", "gemini"].map(|name| name.parse::<Format>().unwrap()), FORMATS);
-    assert!("aider".parse::<Format>().unwrap_err().to_string().contains("claude, codex, gemini or hook"));
+    assert_eq!(
+        ["claude", "hook", "codex", "gemini"].map(|name| name.parse::<Format>().unwrap()),
+        FORMATS
+    );
+    assert!(
+        "aider"
+            .parse::<Format>()
+            .unwrap_err()
+            .to_string()
+            .contains("claude, codex, gemini or hook")
+    );
 }
 
 #[test]
 fn a_relay_frames_events_and_puts_each_status_after_its_cause() {
     let records = [
         user("early"),
-        with(user("go"), json!({ "sessionId": "s1", "cwd": "/home/me/app" })),
-        assistant(json!({ "type": "thinking", "thinking": "", "signature": "x" }), None),
+        with(
+            user("go"),
+            json!({ "sessionId": "s1", "cwd": "/home/me/app" }),
+        ),
+        assistant(
+            json!({ "type": "thinking", "thinking": "", "signature": "x" }),
+            None,
+        ),
     ];
     let mut relay = Relay::new(mapper(Format::Claude)).with_source("/logs/stem.jsonl".as_ref());
     let envelopes = relay.push(lines(&records).as_bytes(), SystemTime::now());
     let told = envelopes.iter().map(|envelope| {
-        let (seq, session) = (envelope.seq().unwrap(), &envelope.scope().harness_session_id);
-        format!("{seq} {session} {} {}", envelope.source().record_type, envelope.event().unwrap())
+        let (seq, session) = (
+            envelope.seq().unwrap(),
+            &envelope.scope().harness_session_id,
+        );
+        format!(
+            "{seq} {session} {} {}",
+            envelope.source().record_type,
+            envelope.event().unwrap()
+        )
     });
     let expected = [
         "0 stem user:prompt prompt: early",

@@ -60,7 +60,11 @@ fn pairs(mapped: &[Mapped]) -> [u64; 4] {
                 calls += 1;
             }
             EventKind::ToolResult { call_id, ok, .. } => {
-                open.remove(open.iter().position(|id| *id == call_id).expect("a result follows its call"));
+                open.remove(
+                    open.iter()
+                        .position(|id| *id == call_id)
+                        .expect("a result follows its call"),
+                );
                 results += 1;
                 failed += u64::from(!ok);
             }
@@ -77,22 +81,44 @@ fn calls_and_results_agree_with_the_raw_counts() {
     let counts: Value = serde_json::from_slice(&counts).unwrap();
     for (name, format, text) in recordings() {
         // The raw counts include subagents' records, which the mapper leaves out.
-        let found = pairs(&map(format, &text.replace(r#""isSidechain":true"#, r#""isSidechain":false"#)));
+        let found = pairs(&map(
+            format,
+            &text.replace(r#""isSidechain":true"#, r#""isSidechain":false"#),
+        ));
         if format == Format::Gemini {
             assert_eq!(found, [2, 2, 0, 0]);
             continue;
         }
         let sum = |keys: &[&str]| {
-            keys.iter().map(|key| counts[format!("{name}.jsonl")][key].as_u64().unwrap()).sum::<u64>()
+            keys.iter()
+                .map(|key| counts[format!("{name}.jsonl")][key].as_u64().unwrap())
+                .sum::<u64>()
         };
-        let calls = sum(&["tool_use", "function_call", "custom_tool_call", "web_search_call"]);
-        let results =
-            sum(&["tool_result", "function_call_output", "custom_tool_call_output", "web_search_call"]);
-        assert_eq!(found[..3], [calls, results, sum(&["calls_without_result"])], "{name}");
+        let calls = sum(&[
+            "tool_use",
+            "function_call",
+            "custom_tool_call",
+            "web_search_call",
+        ]);
+        let results = sum(&[
+            "tool_result",
+            "function_call_output",
+            "custom_tool_call_output",
+            "web_search_call",
+        ]);
+        assert_eq!(
+            found[..3],
+            [calls, results, sum(&["calls_without_result"])],
+            "{name}"
+        );
         if format == Format::Claude {
             assert_eq!(found[3], sum(&["tool_result_errors"]), "{name}");
         }
-        let subagent_calls = if name == "claude-inline-sidechains" { 8 } else { 0 };
+        let subagent_calls = if name == "claude-inline-sidechains" {
+            8
+        } else {
+            0
+        };
         assert_eq!(
             pairs(&map(format, &text))[..2],
             [calls - subagent_calls, results - subagent_calls],
@@ -114,8 +140,14 @@ fn prompts_failures_and_interrupts_are_seen() {
                     found[0] += 1;
                 }
                 EventKind::ToolResult { ok: false, .. } => found[1] += 1,
-                EventKind::Lifecycle { phase: Phase::TurnEnd, .. } => found[2] += 1,
-                EventKind::Lifecycle { phase: Phase::Compact, .. } => found[3] += 1,
+                EventKind::Lifecycle {
+                    phase: Phase::TurnEnd,
+                    ..
+                } => found[2] += 1,
+                EventKind::Lifecycle {
+                    phase: Phase::Compact,
+                    ..
+                } => found[3] += 1,
                 EventKind::Error { .. } => found[4] += 1,
                 _ => {}
             }
@@ -123,8 +155,12 @@ fn prompts_failures_and_interrupts_are_seen() {
         assert!(EXPECTED.contains(&(&name, found)), "{name} gave {found:?}");
         let written = ["[Request interrupted by user", r#""type":"turn_aborted""#]
             .map(|sign| text.matches(sign).count());
-        let seen = ["user:interrupt", "event_msg:turn_aborted"]
-            .map(|record_type| mapped.iter().filter(|mapped| mapped.record_type == record_type).count());
+        let seen = ["user:interrupt", "event_msg:turn_aborted"].map(|record_type| {
+            mapped
+                .iter()
+                .filter(|mapped| mapped.record_type == record_type)
+                .count()
+        });
         assert_eq!(seen, written, "{name}");
     }
 }

@@ -7,8 +7,8 @@ use agent_jail::process::{Program, ProgramError, Sandbox, Trust};
 use super::failure::Failure;
 
 const SHELLS: [&str; 14] = [
-    "sh", "bash", "zsh", "fish", "ksh", "csh", "tcsh", "dash", "ash", "env", "xargs", "eval", "exec",
-    "source",
+    "sh", "bash", "zsh", "fish", "ksh", "csh", "tcsh", "dash", "ash", "env", "xargs", "eval",
+    "exec", "source",
 ];
 
 pub(super) struct Allowlist {
@@ -19,11 +19,20 @@ pub(super) struct Allowlist {
 }
 
 impl Allowlist {
-    pub(super) fn resolve(sandbox: &Sandbox, listed: &[String], trust: Trust) -> Result<Self, ProgramError> {
-        let mut list = Self { programs: Vec::new(), shells: Vec::new() };
+    pub(super) fn resolve(
+        sandbox: &Sandbox,
+        listed: &[String],
+        trust: Trust,
+    ) -> Result<Self, ProgramError> {
+        let mut list = Self {
+            programs: Vec::new(),
+            shells: Vec::new(),
+        };
         for entry in listed.iter().map(Path::new) {
             // Some are built-ins, with no file to resolve.
-            let program = (!is_shell(entry)).then(|| sandbox.program(entry, trust)).transpose()?;
+            let program = (!is_shell(entry))
+                .then(|| sandbox.program(entry, trust))
+                .transpose()?;
             match program.filter(|program| !is_shell(program.real_path())) {
                 Some(program) if list.programs.contains(&program) => {}
                 Some(program) => list.programs.push(program),
@@ -35,8 +44,16 @@ impl Allowlist {
 
     /// The names to show to a model.
     pub(super) fn names(&self) -> String {
-        let names: Vec<_> = self.programs.iter().map(|program| name(program.path())).collect();
-        if names.is_empty() { "(none)".into() } else { names.join(", ") }
+        let names: Vec<_> = self
+            .programs
+            .iter()
+            .map(|program| name(program.path()))
+            .collect();
+        if names.is_empty() {
+            "(none)".into()
+        } else {
+            names.join(", ")
+        }
     }
 
     /// Finds a program by its bare name, or by an absolute path to the same file. This blocks.
@@ -50,8 +67,12 @@ impl Allowlist {
         if is_shell(path) || self.shells.iter().any(|shell| shell == name(path)) {
             return Err(Failure::Shell(name(path).into()));
         }
-        let leads_to = |file: &Path| path.is_absolute() && path.canonicalize().is_ok_and(|real| real == file);
-        let mut namesakes = self.programs.iter().filter(|program| name(program.path()) == name(path));
+        let leads_to =
+            |file: &Path| path.is_absolute() && path.canonicalize().is_ok_and(|real| real == file);
+        let mut namesakes = self
+            .programs
+            .iter()
+            .filter(|program| name(program.path()) == name(path));
         namesakes
             .find(|program| !command.contains('/') || leads_to(program.real_path()))
             .ok_or_else(|| Failure::NotAllowed(self.names()))
@@ -59,7 +80,9 @@ impl Allowlist {
 }
 
 pub(super) fn name(path: &Path) -> &str {
-    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    path.file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default()
 }
 
 fn is_shell(path: &Path) -> bool {

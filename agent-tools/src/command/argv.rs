@@ -27,14 +27,21 @@ struct Arguments {
 /// Makes the `run_command` tool, which runs the programs that `settings` allows, with no shell.
 ///
 /// It looks each one up on disk now and never again, so make it once, at start-up.
-pub fn run_command(sandbox: &Sandbox, settings: CommandSettings) -> Result<FnTool, CommandSetupError> {
+pub fn run_command(
+    sandbox: &Sandbox,
+    settings: CommandSettings,
+) -> Result<FnTool, CommandSetupError> {
     settings.validate()?;
     let allowlist = Allowlist::resolve(sandbox, &settings.allowed, settings.trust)?;
     let description = format!(
         "Runs one program in the working directory, with no shell and no input. The programs are: {}.",
         allowlist.names()
     );
-    let runner = Arc::new(Runner { sandbox: sandbox.clone(), allowlist, settings });
+    let runner = Arc::new(Runner {
+        sandbox: sandbox.clone(),
+        allowlist,
+        settings,
+    });
     let call = move |arguments, cx| runner.clone().call(arguments, cx);
     Ok(FnTool::new("run_command", description, call).with_grace(GRACE))
 }
@@ -46,31 +53,59 @@ struct Runner {
 }
 
 impl Runner {
-    async fn call(self: Arc<Self>, arguments: Arguments, cx: ToolContext) -> Result<ToolOutput, ToolError> {
-        let CommandSettings { timeout_ms, stdout_bytes, stderr_bytes, spill_after_bytes, .. } = self.settings;
+    async fn call(
+        self: Arc<Self>,
+        arguments: Arguments,
+        cx: ToolContext,
+    ) -> Result<ToolOutput, ToolError> {
+        let CommandSettings {
+            timeout_ms,
+            stdout_bytes,
+            stderr_bytes,
+            spill_after_bytes,
+            ..
+        } = self.settings;
         let sandbox = self.sandbox.clone();
         let admitted = tokio::task::spawn_blocking(move || self.admit(&arguments)).await;
         let command = admitted.map_err(|error| Failure::Start(error.into()))??;
         let streams = Streams::new(&cx, stdout_bytes, Some(stderr_bytes), spill_after_bytes);
-        run(&sandbox, command, streams, Duration::from_millis(timeout_ms), &cx).await?.into_result(&[])
+        run(
+            &sandbox,
+            command,
+            streams,
+            Duration::from_millis(timeout_ms),
+            &cx,
+        )
+        .await?
+        .into_result(&[])
     }
 
     fn admit(&self, Arguments { command, args }: &Arguments) -> Result<Command, Failure> {
         let program = self.allowlist.find(command)?;
         // Before the characters, since their advice would send the model after a `-c` that can never work.
-        let script = python::is_python(program).then(|| python::script(args)).transpose()?;
+        let script = python::is_python(program)
+            .then(|| python::script(args))
+            .transpose()?;
         for (position, arg) in (1..).zip(args) {
             if arg.contains('\0') {
                 return Err(Failure::Nul(format!("Argument {position}")));
             }
             if self.settings.refuse_metacharacters
-                && let Some(character) = arg.chars().find(|&character| METACHARACTERS.contains(character))
+                && let Some(character) = arg
+                    .chars()
+                    .find(|&character| METACHARACTERS.contains(character))
             {
-                return Err(Failure::Metacharacter { position, character });
+                return Err(Failure::Metacharacter {
+                    position,
+                    character,
+                });
             }
         }
         if let Some(script) = script {
-            self.sandbox.jail().open_file(script).map_err(Failure::Script)?;
+            self.sandbox
+                .jail()
+                .open_file(script)
+                .map_err(Failure::Script)?;
         }
         Ok(Command::new(program).args(args))
     }

@@ -61,7 +61,9 @@ impl Failure {
 impl From<SandboxError> for Failure {
     fn from(error: SandboxError) -> Self {
         match error {
-            SandboxError::Os { cause, .. } if cause.kind() == ErrorKind::ArgumentListTooLong => Self::TooLong,
+            SandboxError::Os { cause, .. } if cause.kind() == ErrorKind::ArgumentListTooLong => {
+                Self::TooLong
+            }
             other => Self::Start(other.into()),
         }
     }

@@ -9,8 +9,12 @@ use agent_jail::process::{Exit, Guarantee, Limit, Sandbox, Tier, WorkspaceMode};
 
 use super::result::shell_code;
 
-const DENIED: &[&str] =
-    &["read-only file system", "permission denied", "operation not permitted", "resource busy"];
+const DENIED: &[&str] = &[
+    "read-only file system",
+    "permission denied",
+    "operation not permitted",
+    "resource busy",
+];
 const OFFLINE: &[&str] = &[
     "could not resolve",
     "couldn't resolve",
@@ -40,17 +44,41 @@ const LIMITS: [(Limit, Guarantee, &str, &[&str]); 4] = [
             "bad_alloc",
         ],
     ),
-    (Limit::CpuSeconds, Guarantee::CpuLimit, "s of CPU a process", &["time limit exceeded", "killed"]),
-    (Limit::FileSizeMb, Guarantee::FileSizeLimit, "MiB a file", &["size limit exceeded", "file too large"]),
+    (
+        Limit::CpuSeconds,
+        Guarantee::CpuLimit,
+        "s of CPU a process",
+        &["time limit exceeded", "killed"],
+    ),
+    (
+        Limit::FileSizeMb,
+        Guarantee::FileSizeLimit,
+        "MiB a file",
+        &["size limit exceeded", "file too large"],
+    ),
     (
         Limit::Processes,
         Guarantee::ProcessLimit,
         "processes and threads",
-        &["temporarily unavailable", "cannot fork", "can't start new thread"],
+        &[
+            "temporarily unavailable",
+            "cannot fork",
+            "can't start new thread",
+        ],
     ),
 ];
 /// Folders whose missing files are missing on the host too, or are the command's own.
-const VISIBLE: [&str; 9] = ["/usr", "/bin", "/sbin", "/lib", "/etc", "/dev", "/proc", "/tmp", "/.sandbox"];
+const VISIBLE: [&str; 9] = [
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/etc",
+    "/dev",
+    "/proc",
+    "/tmp",
+    "/.sandbox",
+];
 
 pub(super) fn explain<'a>(
     sandbox: &Sandbox,
@@ -58,10 +86,16 @@ pub(super) fn explain<'a>(
     refusals: &[Refusal],
     output: impl Iterator<Item = &'a str>,
 ) -> Vec<String> {
-    let mut hints: Vec<_> = refusals.iter().map(|refusal| format!("{refusal}.")).collect();
+    let mut hints: Vec<_> = refusals
+        .iter()
+        .map(|refusal| format!("{refusal}."))
+        .collect();
     if !exit.success() && sandbox.report().tier() != Tier::Unconfined {
         let signal = Some(signal_message(exit)).filter(|_| !exit.stopped);
-        let lines = output.chain(signal).map(|line| (line, line.to_ascii_lowercase())).collect();
+        let lines = output
+            .chain(signal)
+            .map(|line| (line, line.to_ascii_lowercase()))
+            .collect();
         let evidence = Evidence { sandbox, lines };
         hints.extend(evidence.git().or_else(|| evidence.files()));
         hints.extend(evidence.network().filter(|_| refusals.is_empty()));
@@ -89,7 +123,10 @@ struct Evidence<'a> {
 impl Evidence<'_> {
     fn saying(&self, signs: &[&str]) -> impl Iterator<Item = &str> {
         let says = |lower: &str| signs.iter().any(|sign| lower.contains(sign));
-        self.lines.iter().filter(move |(_, lower)| says(lower)).map(|(line, _)| *line)
+        self.lines
+            .iter()
+            .filter(move |(_, lower)| says(lower))
+            .map(|(line, _)| *line)
     }
 
     fn git(&self) -> Option<String> {
@@ -112,7 +149,10 @@ impl Evidence<'_> {
 
     fn files(&self) -> Option<String> {
         let is_hidden = self.sandbox.report().tier() == Tier::Namespaces
-            && self.saying(&["no such file"]).flat_map(paths).any(|path| self.is_out_of_sight(path));
+            && self
+                .saying(&["no such file"])
+                .flat_map(paths)
+                .any(|path| self.is_out_of_sight(path));
         let access = match self.sandbox.spec().workspace_mode() {
             WorkspaceMode::Write => "write to the working directory, $HOME and $TMPDIR",
             _ => "read the working directory, write only to $HOME and $TMPDIR",
@@ -133,32 +173,57 @@ impl Evidence<'_> {
 
     fn is_out_of_sight(&self, path: &Path) -> bool {
         let spec = self.sandbox.spec();
-        let granted = spec.read_grants().chain(spec.write_grants()).chain([self.sandbox.jail().root()]);
-        path.is_absolute() && !granted.chain(VISIBLE.map(Path::new)).any(|folder| path.starts_with(folder))
+        let granted = spec
+            .read_grants()
+            .chain(spec.write_grants())
+            .chain([self.sandbox.jail().root()]);
+        path.is_absolute()
+            && !granted
+                .chain(VISIBLE.map(Path::new))
+                .any(|folder| path.starts_with(folder))
     }
 
     fn network(&self) -> Option<String> {
         self.saying(OFFLINE).next()?;
-        let hosts: Vec<_> = self.sandbox.spec().network().hosts().iter().map(ToString::to_string).collect();
+        let hosts: Vec<_> = self
+            .sandbox
+            .spec()
+            .network()
+            .hosts()
+            .iter()
+            .map(ToString::to_string)
+            .collect();
         Some(match self.sandbox.report().tier() {
             Tier::Baseline => "The network is off, loopback included.".into(),
             _ if hosts.is_empty() => {
-                "The network is off. Loopback reaches only servers that the same call starts.".into()
+                "The network is off. Loopback reaches only servers that the same call starts."
+                    .into()
             }
-            _ => format!("The only route is the proxy in $HTTPS_PROXY, which admits {}.", hosts.join(", ")),
+            _ => format!(
+                "The only route is the proxy in $HTTPS_PROXY, which admits {}.",
+                hosts.join(", ")
+            ),
         })
     }
 
     fn limits(&self) -> impl Iterator<Item = String> {
-        LIMITS.into_iter().filter_map(|(limit, guarantee, unit, signs)| {
-            let value =
-                self.sandbox.spec().limit(limit).filter(|_| self.sandbox.report().enforces(guarantee))?;
-            self.saying(signs).next().map(|_| format!("Commands are limited to {value} {unit}."))
-        })
+        LIMITS
+            .into_iter()
+            .filter_map(|(limit, guarantee, unit, signs)| {
+                let value = self
+                    .sandbox
+                    .spec()
+                    .limit(limit)
+                    .filter(|_| self.sandbox.report().enforces(guarantee))?;
+                self.saying(signs)
+                    .next()
+                    .map(|_| format!("Commands are limited to {value} {unit}."))
+            })
     }
 }
 
 /// The words of a message, any of which may be a path.
 fn paths(line: &str) -> impl Iterator<Item = &Path> {
-    line.split(|character: char| character.is_whitespace() || "'\"`‘’:".contains(character)).map(Path::new)
+    line.split(|character: char| character.is_whitespace() || "'\"`‘’:".contains(character))
+        .map(Path::new)
 }

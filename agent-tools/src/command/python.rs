@@ -14,7 +14,9 @@ pub(super) fn is_python(program: &Program) -> bool {
 
 /// `python`, `python3.13t` and `pypy3` are; `python3-config` and `python-lsp` are not.
 fn is_interpreter(name: &str) -> bool {
-    let version = name.strip_prefix("python").or_else(|| name.strip_prefix("pypy"));
+    let version = name
+        .strip_prefix("python")
+        .or_else(|| name.strip_prefix("pypy"));
     version.is_some_and(|version| {
         let is_numbered = version.starts_with(|first: char| first.is_ascii_digit());
         matches!(version, "" | "w" | "-dbg") || is_numbered && !version.ends_with("-config")
@@ -38,7 +40,11 @@ pub(super) fn script(args: &[String]) -> Result<&str, Failure> {
             },
         }
     };
-    if script == "-" { Err(Failure::PythonOption(script.into())) } else { Ok(script) }
+    if script == "-" {
+        Err(Failure::PythonOption(script.into()))
+    } else {
+        Ok(script)
+    }
 }
 
 /// The option at fault, without the code that may be joined to it.
@@ -46,5 +52,12 @@ fn option(arg: &str) -> String {
     if arg.starts_with("--") {
         return arg.split('=').next().unwrap_or(arg).into();
     }
-    ['-'].into_iter().chain(arg.chars().skip(1).find(|&letter| !SWITCHES.contains(letter))).collect()
+    ['-']
+        .into_iter()
+        .chain(
+            arg.chars()
+                .skip(1)
+                .find(|&letter| !SWITCHES.contains(letter)),
+        )
+        .collect()
 }

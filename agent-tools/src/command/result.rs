@@ -32,12 +32,17 @@ impl Finished {
             lines.push("[Processes that it left running were killed.]".into());
         }
         lines.extend(self.hints.iter().map(|hint| format!("[sandbox: {hint}]")));
-        let truncated = self.stdout.truncated || self.stderr.as_ref().is_some_and(|stderr| stderr.truncated);
+        let truncated =
+            self.stdout.truncated || self.stderr.as_ref().is_some_and(|stderr| stderr.truncated);
         let output = match self.stderr {
             Some(stderr) => join([section("stdout", self.stdout), section("stderr", stderr)]),
             None => self.stdout.text,
         };
-        lines.push(if output.is_empty() { "[no output]".into() } else { output });
+        lines.push(if output.is_empty() {
+            "[no output]".into()
+        } else {
+            output
+        });
 
         let output = ToolOutput::new(lines.join("\n")).with_truncated(truncated);
         match self.stop {
@@ -49,7 +54,11 @@ impl Finished {
 
     fn status(&self) -> String {
         let code = shell_code(&self.exit);
-        let signal = self.exit.signal.map(|signal| format!(" [signal: {signal}]")).unwrap_or_default();
+        let signal = self
+            .exit
+            .signal
+            .map(|signal| format!(" [signal: {signal}]"))
+            .unwrap_or_default();
         let stop = match self.stop {
             None => String::new(),
             Some(Stop::TimedOut(limit)) => format!(" [timed out after {limit:?}]"),
@@ -69,11 +78,22 @@ pub(super) fn shell_code(exit: &Exit) -> i32 {
     exit.code.unwrap_or(128 + exit.signal.unwrap_or(0))
 }
 
-fn section(name: &str, Captured { text, truncated, original_bytes, .. }: Captured) -> String {
+fn section(
+    name: &str,
+    Captured {
+        text,
+        truncated,
+        original_bytes,
+        ..
+    }: Captured,
+) -> String {
     match original_bytes {
         0 => String::new(),
         _ => {
-            format!("[{name}: {original_bytes} bytes{}]\n{text}", if truncated { ", truncated" } else { "" })
+            format!(
+                "[{name}: {original_bytes} bytes{}]\n{text}",
+                if truncated { ", truncated" } else { "" }
+            )
         }
     }
 }

@@ -25,13 +25,29 @@ pub(super) struct Streams {
 }
 
 impl Streams {
-    pub(super) fn new(cx: &ToolContext, stdout: usize, stderr: Option<usize>, spill_after: usize) -> Self {
-        let capture = |cap| Capture::new(cap).redact(cx.redactor()).spill_after(cx.spills(), spill_after);
-        Self { stdout: capture(stdout), stderr: stderr.map(capture) }
+    pub(super) fn new(
+        cx: &ToolContext,
+        stdout: usize,
+        stderr: Option<usize>,
+        spill_after: usize,
+    ) -> Self {
+        let capture = |cap| {
+            Capture::new(cap)
+                .redact(cx.redactor())
+                .spill_after(cx.spills(), spill_after)
+        };
+        Self {
+            stdout: capture(stdout),
+            stderr: stderr.map(capture),
+        }
     }
 
     fn push(&mut self, stream: Stream, bytes: &[u8]) {
-        self.stderr.as_mut().filter(|_| stream == Stream::Stderr).unwrap_or(&mut self.stdout).push(bytes);
+        self.stderr
+            .as_mut()
+            .filter(|_| stream == Stream::Stderr)
+            .unwrap_or(&mut self.stdout)
+            .push(bytes);
     }
 
     fn finish(self) -> (Captured, Option<Captured>) {
@@ -51,7 +67,11 @@ pub(super) async fn run(
     }
     let stop = cx.cancellation().child_token();
     let _stop_if_dropped = stop.clone().drop_guard();
-    let (sandbox, stopped, runtime) = (sandbox.clone(), stop.clone().cancelled_owned(), Handle::current());
+    let (sandbox, stopped, runtime) = (
+        sandbox.clone(),
+        stop.clone().cancelled_owned(),
+        Handle::current(),
+    );
     let (tell, told) = oneshot::channel();
     // Capturing writes spill files and can keep a core busy, so it needs a thread that may block. One from
     // the runtime's pool would be held for minutes, while file tools and other commands queue for it.
@@ -59,13 +79,23 @@ pub(super) async fn run(
         .name("command-output".into())
         .spawn(move || drop(tell.send(runtime.block_on(watch(sandbox, command, streams, stopped)))))
         .map_err(|error| Failure::Start(error.into()))?;
-    let mut job = pin!(async { told.await.map_err(|gone| Failure::Lost(io::Error::other(gone)))? });
+    let mut job = pin!(async {
+        told.await
+            .map_err(|gone| Failure::Lost(io::Error::other(gone)))?
+    });
     if let Ok(finished) = timeout(limit, &mut job).await {
         return finished;
     }
-    let cause = if stop.is_cancelled() { Stop::Cancelled } else { Stop::TimedOut(limit) };
+    let cause = if stop.is_cancelled() {
+        Stop::Cancelled
+    } else {
+        Stop::TimedOut(limit)
+    };
     stop.cancel();
-    job.await.map(|finished| Finished { stop: finished.stop.and(Some(cause)), ..finished })
+    job.await.map(|finished| Finished {
+        stop: finished.stop.and(Some(cause)),
+        ..finished
+    })
 }
 
 async fn watch(
@@ -75,9 +105,20 @@ async fn watch(
     stop: impl Future<Output = ()>,
 ) -> Result<Finished, Failure> {
     let mut child = sandbox.spawn(command).await?;
-    let exit = child.communicate(stop, |stream, bytes| streams.push(stream, bytes)).await;
+    let exit = child
+        .communicate(stop, |stream, bytes| streams.push(stream, bytes))
+        .await;
     let (exit, (stdout, stderr)) = (exit.map_err(Failure::Lost)?, streams.finish());
-    let lines = stderr.iter().chain([&stdout]).flat_map(|captured| captured.text.lines());
+    let lines = stderr
+        .iter()
+        .chain([&stdout])
+        .flat_map(|captured| captured.text.lines());
     let hints = hints::explain(&sandbox, &exit, &child.refusals(), lines);
-    Ok(Finished { exit, stop: exit.stopped.then_some(Stop::Cancelled), stdout, stderr, hints })
+    Ok(Finished {
+        exit,
+        stop: exit.stopped.then_some(Stop::Cancelled),
+        stdout,
+        stderr,
+        hints,
+    })
 }

@@ -57,31 +57,46 @@ impl CommandSettings {
     /// Whether to refuse an argument that a shell would interpret, as is the default, or to pass it unchanged.
     #[must_use]
     pub fn with_refuse_metacharacters(self, refuse_metacharacters: bool) -> Self {
-        Self { refuse_metacharacters, ..self }
+        Self {
+            refuse_metacharacters,
+            ..self
+        }
     }
 
     /// How long a program may run: 60 s by default, a day at most.
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
-        Self { timeout_ms: millis(timeout), ..self }
+        Self {
+            timeout_ms: millis(timeout),
+            ..self
+        }
     }
 
     /// How much of the standard output a result holds: 32 KiB by default, 256 bytes at least.
     #[must_use]
     pub fn with_stdout_bytes(self, stdout_bytes: usize) -> Self {
-        Self { stdout_bytes, ..self }
+        Self {
+            stdout_bytes,
+            ..self
+        }
     }
 
     /// How much of the standard error a result holds: 16 KiB by default, 256 bytes at least.
     #[must_use]
     pub fn with_stderr_bytes(self, stderr_bytes: usize) -> Self {
-        Self { stderr_bytes, ..self }
+        Self {
+            stderr_bytes,
+            ..self
+        }
     }
 
     /// The size past which a stream is also saved whole, for `read_file` to page. 1 MB by default.
     #[must_use]
     pub fn with_spill_after_bytes(self, spill_after_bytes: usize) -> Self {
-        Self { spill_after_bytes, ..self }
+        Self {
+            spill_after_bytes,
+            ..self
+        }
     }
 
     pub(super) fn validate(&self) -> Result<(), CommandSetupError> {
@@ -123,31 +138,47 @@ impl ShellSettings {
     /// Which bash to run, by name or absolute path, and who may have installed it. The system's by default.
     #[must_use]
     pub fn with_bash(self, bash: impl Into<String>, trust: Trust) -> Self {
-        Self { bash: bash.into(), trust, ..self }
+        Self {
+            bash: bash.into(),
+            trust,
+            ..self
+        }
     }
 
     /// How long a command may run if the model does not say. 30 s by default, and never over the maximum.
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
-        Self { timeout_ms: millis(timeout), ..self }
+        Self {
+            timeout_ms: millis(timeout),
+            ..self
+        }
     }
 
     /// The longest that any command may run: 300 s by default, a day at most.
     #[must_use]
     pub fn with_max_timeout(self, max_timeout: Duration) -> Self {
-        Self { max_timeout_ms: millis(max_timeout), ..self }
+        Self {
+            max_timeout_ms: millis(max_timeout),
+            ..self
+        }
     }
 
     /// How much output a result holds: 32 KiB by default, 256 bytes at least.
     #[must_use]
     pub fn with_output_bytes(self, output_bytes: usize) -> Self {
-        Self { output_bytes, ..self }
+        Self {
+            output_bytes,
+            ..self
+        }
     }
 
     /// The size past which output is also saved whole, for `read_file` to page. 1 MB by default.
     #[must_use]
     pub fn with_spill_after_bytes(self, spill_after_bytes: usize) -> Self {
-        Self { spill_after_bytes, ..self }
+        Self {
+            spill_after_bytes,
+            ..self
+        }
     }
 
     pub(super) fn validate(&self) -> Result<(), CommandSetupError> {
@@ -162,13 +193,20 @@ fn millis(duration: Duration) -> u64 {
 }
 
 fn check_timeout(key: &str, value: u64) -> Result<(), CommandSetupError> {
-    let invalid = || CommandSetupError::Setting(format!("{key} must be from 1 to {MAX_TIMEOUT_MS}"));
-    (1..=MAX_TIMEOUT_MS).contains(&value).then_some(()).ok_or_else(invalid)
+    let invalid =
+        || CommandSetupError::Setting(format!("{key} must be from 1 to {MAX_TIMEOUT_MS}"));
+    (1..=MAX_TIMEOUT_MS)
+        .contains(&value)
+        .then_some(())
+        .ok_or_else(invalid)
 }
 
 fn check_output(key: &str, value: usize) -> Result<(), CommandSetupError> {
-    let invalid = || CommandSetupError::Setting(format!("{key} must be at least {MIN_OUTPUT_BYTES}"));
-    (value >= MIN_OUTPUT_BYTES).then_some(()).ok_or_else(invalid)
+    let invalid =
+        || CommandSetupError::Setting(format!("{key} must be at least {MIN_OUTPUT_BYTES}"));
+    (value >= MIN_OUTPUT_BYTES)
+        .then_some(())
+        .ok_or_else(invalid)
 }
 
 /// Why a command tool could not be made.

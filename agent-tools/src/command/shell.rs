@@ -37,7 +37,13 @@ pub fn run_shell(sandbox: &Sandbox, settings: ShellSettings) -> Result<FnTool, C
          starts afresh in the working directory, and its background processes end with it."
     );
     let bash = sandbox.program(&settings.bash, settings.trust)?;
-    let shell = Arc::new(Shell { sandbox: sandbox.clone(), bash, usual, longest, settings });
+    let shell = Arc::new(Shell {
+        sandbox: sandbox.clone(),
+        bash,
+        usual,
+        longest,
+        settings,
+    });
     let call = move |arguments, cx| shell.clone().call(arguments, cx);
     Ok(FnTool::new("run_shell", description, call).with_grace(GRACE))
 }
@@ -51,10 +57,20 @@ struct Shell {
 }
 
 impl Shell {
-    async fn call(self: Arc<Self>, arguments: Arguments, cx: ToolContext) -> Result<ToolOutput, ToolError> {
-        let Arguments { command, timeout, dry_run } = arguments;
+    async fn call(
+        self: Arc<Self>,
+        arguments: Arguments,
+        cx: ToolContext,
+    ) -> Result<ToolOutput, ToolError> {
+        let Arguments {
+            command,
+            timeout,
+            dry_run,
+        } = arguments;
         if command.trim().is_empty() {
-            return Err(ToolError::invalid_arguments("command is empty. Give the text for bash to run."));
+            return Err(ToolError::invalid_arguments(
+                "command is empty. Give the text for bash to run.",
+            ));
         }
         if command.contains('\0') {
             return Err(Failure::Nul("The command".into()).into());
@@ -63,24 +79,41 @@ impl Shell {
         let limit = match timeout {
             None => self.usual,
             Some(seconds) if seconds > self.longest.as_secs_f64() => {
-                notes.push(format!("The timeout was lowered to its maximum, {:?}.", self.longest));
+                notes.push(format!(
+                    "The timeout was lowered to its maximum, {:?}.",
+                    self.longest
+                ));
                 self.longest
             }
             Some(seconds) if seconds > 0.0 => Duration::from_secs_f64(seconds),
-            Some(_) => return Err(ToolError::invalid_arguments("timeout must be over 0 seconds.")),
+            Some(_) => {
+                return Err(ToolError::invalid_arguments(
+                    "timeout must be over 0 seconds.",
+                ));
+            }
         };
         let dry_run = dry_run.unwrap_or(false);
         if dry_run {
             notes.push("Dry run: the syntax was checked, and nothing was run.".into());
         }
-        let command = Command::new(&self.bash).args(["-c", MERGE_OUTPUTS]).arg(self.bash.real_path()).args([
-            if dry_run { "-nc" } else { "-c" },
-            "--",
-            &command,
-        ]);
-        let streams = Streams::new(&cx, self.settings.output_bytes, None, self.settings.spill_after_bytes);
-        let output = run(&self.sandbox, command, streams, limit, &cx).await?.into_result(&notes)?;
+        let command = Command::new(&self.bash)
+            .args(["-c", MERGE_OUTPUTS])
+            .arg(self.bash.real_path())
+            .args([if dry_run { "-nc" } else { "-c" }, "--", &command]);
+        let streams = Streams::new(
+            &cx,
+            self.settings.output_bytes,
+            None,
+            self.settings.spill_after_bytes,
+        );
+        let output = run(&self.sandbox, command, streams, limit, &cx)
+            .await?
+            .into_result(&notes)?;
         // No record should suggest that the command itself succeeded.
-        Ok(if dry_run { output.with_exit_code(None) } else { output })
+        Ok(if dry_run {
+            output.with_exit_code(None)
+        } else {
+            output
+        })
     }
 }

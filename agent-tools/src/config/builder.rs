@@ -64,7 +64,10 @@ impl<'a> ToolsBuilder<'a> {
     pub fn build(self) -> Result<Tools, ToolsError> {
         let enabled = names::known(&self.config.enabled);
         Ok(Tools {
-            tools: enabled.into_iter().map(|tool| self.tool(tool)).collect::<Result<_, _>>()?,
+            tools: enabled
+                .into_iter()
+                .map(|tool| self.tool(tool))
+                .collect::<Result<_, _>>()?,
             warnings: names::warnings(&self.config.enabled),
             #[cfg(feature = "files")]
             files: self.files,
@@ -73,24 +76,39 @@ impl<'a> ToolsBuilder<'a> {
 
     fn tool(&self, tool: &Known) -> Result<Arc<dyn ToolExecutor>, ToolsError> {
         #[cfg(feature = "command")]
-        let sandbox = || self.sandbox.as_ref().ok_or(ToolsError::NoSandbox { tool: tool.name });
+        let sandbox = || {
+            self.sandbox
+                .as_ref()
+                .ok_or(ToolsError::NoSandbox { tool: tool.name })
+        };
         let built: Option<Arc<dyn ToolExecutor>> = match tool.name {
             #[cfg(feature = "command")]
-            "run_command" => Some(Arc::new(run_command(sandbox()?, self.config.command.clone())?)),
+            "run_command" => Some(Arc::new(run_command(
+                sandbox()?,
+                self.config.command.clone(),
+            )?)),
             #[cfg(feature = "command")]
             "run_shell" => Some(Arc::new(run_shell(sandbox()?, self.config.shell.clone())?)),
             #[cfg(feature = "fetch")]
             "web_fetch" => {
-                let net = self.net.clone().unwrap_or_else(|| NetPolicy::default().into());
+                let net = self
+                    .net
+                    .clone()
+                    .unwrap_or_else(|| NetPolicy::default().into());
                 Some(Arc::new(web_fetch(net, self.config.fetch.clone())?))
             }
             #[cfg(feature = "files")]
-            name if tool.feature == "files" => {
-                self.files.all().into_iter().find(|tool| tool.spec().name == name)
-            }
+            name if tool.feature == "files" => self
+                .files
+                .all()
+                .into_iter()
+                .find(|tool| tool.spec().name == name),
             _ => None,
         };
-        built.ok_or(ToolsError::FeatureOff { tool: tool.name, feature: tool.feature })
+        built.ok_or(ToolsError::FeatureOff {
+            tool: tool.name,
+            feature: tool.feature,
+        })
     }
 }
 

@@ -74,17 +74,25 @@ pub struct ToolsConfig {
 impl ToolsConfig {
     /// These tools, with the default settings.
     pub fn new(enabled: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self { enabled: enabled.into_iter().map(Into::into).collect(), ..Self::default() }
+        Self {
+            enabled: enabled.into_iter().map(Into::into).collect(),
+            ..Self::default()
+        }
     }
 
     /// The known tools in `enabled`, in order, each once and under its own name.
     pub fn names(&self) -> Vec<&'static str> {
-        names::known(&self.enabled).iter().map(|tool| tool.name).collect()
+        names::known(&self.enabled)
+            .iter()
+            .map(|tool| tool.name)
+            .collect()
     }
 
     /// Whether a tool that runs programs is enabled, so that the builder must be given a sandbox.
     pub fn needs_sandbox(&self) -> bool {
-        names::known(&self.enabled).iter().any(|tool| tool.feature == "command")
+        names::known(&self.enabled)
+            .iter()
+            .any(|tool| tool.feature == "command")
     }
 
     /// Starts to build the tools, for the files of `jail`.

@@ -11,16 +11,56 @@ pub(super) struct Known {
 }
 
 const KNOWN: [Known; 10] = [
-    Known { name: "read_file", alias: Some("read"), feature: "files" },
-    Known { name: "write_file", alias: Some("write"), feature: "files" },
-    Known { name: "edit_file", alias: Some("edit"), feature: "files" },
-    Known { name: "multi_edit", alias: None, feature: "files" },
-    Known { name: "search_files", alias: None, feature: "files" },
-    Known { name: "list_dir", alias: None, feature: "files" },
-    Known { name: "stat_file", alias: None, feature: "files" },
-    Known { name: "run_command", alias: Some("bash"), feature: "command" },
-    Known { name: "run_shell", alias: None, feature: "command" },
-    Known { name: "web_fetch", alias: Some("webfetch"), feature: "fetch" },
+    Known {
+        name: "read_file",
+        alias: Some("read"),
+        feature: "files",
+    },
+    Known {
+        name: "write_file",
+        alias: Some("write"),
+        feature: "files",
+    },
+    Known {
+        name: "edit_file",
+        alias: Some("edit"),
+        feature: "files",
+    },
+    Known {
+        name: "multi_edit",
+        alias: None,
+        feature: "files",
+    },
+    Known {
+        name: "search_files",
+        alias: None,
+        feature: "files",
+    },
+    Known {
+        name: "list_dir",
+        alias: None,
+        feature: "files",
+    },
+    Known {
+        name: "stat_file",
+        alias: None,
+        feature: "files",
+    },
+    Known {
+        name: "run_command",
+        alias: Some("bash"),
+        feature: "command",
+    },
+    Known {
+        name: "run_shell",
+        alias: None,
+        feature: "command",
+    },
+    Known {
+        name: "web_fetch",
+        alias: Some("webfetch"),
+        feature: "fetch",
+    },
 ];
 
 /// Something in a [`ToolsConfig`](super::ToolsConfig) that was passed over. Show it to whoever wrote the file.
@@ -35,7 +75,10 @@ impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self::UnknownTool(name) = self;
         let known = KNOWN.map(|tool| tool.name).join(", ");
-        write!(f, "{name:?} in `enabled` is not a tool and was left out; the tools are {known}")
+        write!(
+            f,
+            "{name:?} in `enabled` is not a tool and was left out; the tools are {known}"
+        )
     }
 }
 
@@ -51,12 +94,16 @@ pub(super) fn known(enabled: &[String]) -> Vec<&'static Known> {
 
 pub(super) fn warnings(enabled: &[String]) -> Vec<Warning> {
     let mut seen = HashSet::new();
-    let unknown = enabled.iter().filter(|name| find(name).is_none() && seen.insert(*name));
+    let unknown = enabled
+        .iter()
+        .filter(|name| find(name).is_none() && seen.insert(*name));
     unknown.cloned().map(Warning::UnknownTool).collect()
 }
 
 /// Other agents write `Read` and `WebFetch`, so case does not matter.
 fn find(name: &str) -> Option<&'static Known> {
     let matches = |spelling: &str| spelling.eq_ignore_ascii_case(name.trim());
-    KNOWN.iter().find(|tool| matches(tool.name) || tool.alias.is_some_and(matches))
+    KNOWN
+        .iter()
+        .find(|tool| matches(tool.name) || tool.alias.is_some_and(matches))
 }

@@ -22,10 +22,19 @@ pub(super) struct Body {
 impl Body {
     /// Reads until the end or the cap, where dropping the response closes the connection.
     pub(super) async fn read(mut response: Response, cap: usize) -> Result<Self, Failure> {
-        let encoding =
-            response.headers().get(CONTENT_ENCODING).map(|value| value.as_bytes().to_ascii_lowercase());
-        let mut decoder = decoder(&encoding.unwrap_or_default(), Sink { body: Self::default(), cap })?;
-        let broken = |error| Failure::BadResponse(format!("the body broke off ({})", root_cause(&error)));
+        let encoding = response
+            .headers()
+            .get(CONTENT_ENCODING)
+            .map(|value| value.as_bytes().to_ascii_lowercase());
+        let mut decoder = decoder(
+            &encoding.unwrap_or_default(),
+            Sink {
+                body: Self::default(),
+                cap,
+            },
+        )?;
+        let broken =
+            |error| Failure::BadResponse(format!("the body broke off ({})", root_cause(&error)));
         let mut received = 0usize;
         let decoded = loop {
             let Some(chunk) = response.chunk().await.map_err(broken)? else {
@@ -44,9 +53,9 @@ impl Body {
         // A decoder writes what it still holds when it is dropped.
         decoder.sink().cap = 0;
         match decoded {
-            Err(error) if !body.capped => {
-                Err(Failure::BadResponse(format!("the compressed body is damaged ({error})")))
-            }
+            Err(error) if !body.capped => Err(Failure::BadResponse(format!(
+                "the compressed body is damaged ({error})"
+            ))),
             _ => Ok(body),
         }
     }
@@ -63,7 +72,11 @@ impl Write for Sink {
         let room = self.cap - self.body.bytes.len();
         self.body.bytes.extend(&bytes[..bytes.len().min(room)]);
         self.body.capped |= bytes.len() > room;
-        if bytes.len() > room { Err(io::ErrorKind::StorageFull.into()) } else { Ok(bytes.len()) }
+        if bytes.len() > room {
+            Err(io::ErrorKind::StorageFull.into())
+        } else {
+            Ok(bytes.len())
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -83,7 +96,9 @@ fn decoder(encoding: &[u8], sink: Sink) -> Result<Box<dyn Decoder>, Failure> {
         }
         other => {
             let other = String::from_utf8_lossy(other);
-            Err(Failure::BadResponse(format!("it is encoded as {other:.40}, which was not asked for")))
+            Err(Failure::BadResponse(format!(
+                "it is encoded as {other:.40}, which was not asked for"
+            )))
         }
     }
 }

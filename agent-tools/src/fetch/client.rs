@@ -29,13 +29,16 @@ impl Client {
     pub(super) fn new(guard: NetGuard, settings: &FetchSettings) -> Result<Self, FetchSetupError> {
         let user_agent = HeaderValue::try_from(&settings.user_agent)
             .map_err(|_| FetchSetupError::Setting("user_agent must be one line of text".into()))?;
-        let mut builder =
-            reqwest::Client::builder().user_agent(user_agent).redirect(redirect::Policy::none());
+        let mut builder = reqwest::Client::builder()
+            .user_agent(user_agent)
+            .redirect(redirect::Policy::none());
         // Another crate may turn these features on, and they would hide the size on the wire.
         builder = builder.no_gzip().no_brotli().no_deflate().no_zstd();
         for pem in &settings.root_certificates {
             let pem = pem.trim_start_matches('\u{feff}').as_bytes();
-            let roots = Certificate::from_pem_bundle(pem).ok().filter(|roots| !roots.is_empty());
+            let roots = Certificate::from_pem_bundle(pem)
+                .ok()
+                .filter(|roots| !roots.is_empty());
             builder = builder.tls_certs_merge(roots.ok_or_else(|| FetchSetupError::Setting(
                 "each of root_certificates must be PEM text with a BEGIN CERTIFICATE line, not a file's path".into(),
             ))?);
@@ -43,7 +46,8 @@ impl Client {
         let (builder, proxies, proxy_hint) = if settings.proxy_from_env {
             (builder, proxy_hosts_from_env(), "")
         } else {
-            let hint = " Any HTTPS_PROXY or HTTP_PROXY was ignored; the user can turn on proxy_from_env.";
+            let hint =
+                " Any HTTPS_PROXY or HTTP_PROXY was ignored; the user can turn on proxy_from_env.";
             (builder.no_proxy(), Vec::new(), hint)
         };
         let resolver = GuardedResolver { guard, proxies };
@@ -72,33 +76,60 @@ impl Client {
         loop {
             let response = self.send(&url).await?;
             let code = *status.insert(response.status().as_u16());
-            let (301..=303 | 307 | 308, Some(location)) = (code, response.headers().get(LOCATION)) else {
+            let (301..=303 | 307 | 308, Some(location)) = (code, response.headers().get(LOCATION))
+            else {
                 return Ok(response);
             };
-            let next = parse(&String::from_utf8_lossy(location.as_bytes()), Some(&url))
-                .map_err(|cause| Failure::BadResponse(format!("it redirects to an invalid URL ({cause})")))?;
-            if next.scheme() != url.scheme() && !(next.scheme() == "https" && settings.https_upgrade) {
-                return Err(Failure::SchemeChange { from: url.scheme().into(), to: shown(&next) });
+            let next = parse(&String::from_utf8_lossy(location.as_bytes()), Some(&url)).map_err(
+                |cause| Failure::BadResponse(format!("it redirects to an invalid URL ({cause})")),
+            )?;
+            if next.scheme() != url.scheme()
+                && !(next.scheme() == "https" && settings.https_upgrade)
+            {
+                return Err(Failure::SchemeChange {
+                    from: url.scheme().into(),
+                    to: shown(&next),
+                });
             }
             if redirects == settings.max_redirects {
-                return Err(Failure::TooManyRedirects { limit: redirects, next: shown(&next) });
+                return Err(Failure::TooManyRedirects {
+                    limit: redirects,
+                    next: shown(&next),
+                });
             }
             (url, redirects) = (next, redirects + 1);
         }
     }
 
     async fn send(&self, url: &Url) -> Result<Response, Failure> {
-        let (host, port) =
-            (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
-        self.resolver.check(host, port).await.map_err(|rule| Failure::Blocked { host: host.into(), rule })?;
-        let request =
-            self.http.get(url.clone()).header(ACCEPT, ACCEPTED).header(ACCEPT_ENCODING, body::ENCODINGS);
-        request.send().await.map_err(|error| Failure::sending(host, &error, self.proxy_hint))
+        let (host, port) = (
+            url.host_str().unwrap_or_default(),
+            url.port_or_known_default().unwrap_or_default(),
+        );
+        self.resolver
+            .check(host, port)
+            .await
+            .map_err(|rule| Failure::Blocked {
+                host: host.into(),
+                rule,
+            })?;
+        let request = self
+            .http
+            .get(url.clone())
+            .header(ACCEPT, ACCEPTED)
+            .header(ACCEPT_ENCODING, body::ENCODINGS);
+        request
+            .send()
+            .await
+            .map_err(|error| Failure::sending(host, &error, self.proxy_hint))
     }
 }
 
 fn parse(text: &str, base: Option<&Url>) -> Result<Url, String> {
-    let url = Url::options().base_url(base).parse(text).map_err(|error| error.to_string())?;
+    let url = Url::options()
+        .base_url(base)
+        .parse(text)
+        .map_err(|error| error.to_string())?;
     if url.as_str().len() > MAX_URL_BYTES {
         return Err(format!("longer than {MAX_URL_BYTES} bytes"));
     }
@@ -138,7 +169,9 @@ impl GuardedResolver {
     }
 
     fn is_proxy(&self, name: &str) -> bool {
-        self.proxies.iter().any(|proxy| proxy.eq_ignore_ascii_case(name))
+        self.proxies
+            .iter()
+            .any(|proxy| proxy.eq_ignore_ascii_case(name))
     }
 }
 
@@ -147,11 +180,16 @@ impl Resolve for GuardedResolver {
         let mut guard = self.guard.clone();
         if self.is_proxy(name.as_str()) {
             let everything = ["0.0.0.0/0", "::/0"].into_iter().flat_map(str::parse);
-            guard = guard.with_policy(everything.fold(NetPolicy::default(), NetPolicy::exempt_range));
+            guard =
+                guard.with_policy(everything.fold(NetPolicy::default(), NetPolicy::exempt_range));
         }
         Box::pin(async move {
             let addresses = guard.resolve(name.as_str()).await?;
-            Ok(Box::new(addresses.into_iter().map(|address| SocketAddr::new(address, 0))) as Addrs)
+            Ok(Box::new(
+                addresses
+                    .into_iter()
+                    .map(|address| SocketAddr::new(address, 0)),
+            ) as Addrs)
         })
     }
 }
@@ -159,11 +197,23 @@ impl Resolve for GuardedResolver {
 fn proxy_hosts_from_env() -> Vec<String> {
     let host = |variable| {
         let value = std::env::var(variable).ok()?;
-        let address = value.split_once("://").map_or(&*value, |(_scheme, address)| address);
-        Url::parse(&format!("http://{address}")).ok()?.host_str().map(String::from)
+        let address = value
+            .split_once("://")
+            .map_or(&*value, |(_scheme, address)| address);
+        Url::parse(&format!("http://{address}"))
+            .ok()?
+            .host_str()
+            .map(String::from)
     };
-    ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"]
-        .into_iter()
-        .filter_map(host)
-        .collect()
+    [
+        "HTTPS_PROXY",
+        "https_proxy",
+        "HTTP_PROXY",
+        "http_proxy",
+        "ALL_PROXY",
+        "all_proxy",
+    ]
+    .into_iter()
+    .filter_map(host)
+    .collect()
 }

@@ -14,9 +14,17 @@ pub(super) enum Failure {
     #[error("{host} was refused: {rule}.")]
     Blocked { host: String, rule: Blocked },
     #[error("Cannot look up {host}: {cause}.{hint}")]
-    Lookup { host: String, cause: String, hint: &'static str },
+    Lookup {
+        host: String,
+        cause: String,
+        hint: &'static str,
+    },
     #[error("Cannot fetch from {host}: {cause}.{hint}")]
-    Connection { host: String, cause: String, hint: &'static str },
+    Connection {
+        host: String,
+        cause: String,
+        hint: &'static str,
+    },
     #[error("The redirect to {to} was not followed, because it changes the scheme from {from}.")]
     SchemeChange { from: String, to: String },
     #[error("Gave up after {limit} redirects. The next led to {next}.")]
@@ -28,7 +36,10 @@ pub(super) enum Failure {
     #[error("The page could not be converted. Fetch it with raw set to true.")]
     Conversion,
     #[error("The fetch did not finish within {limit:?}.{hint}")]
-    Timeout { limit: std::time::Duration, hint: &'static str },
+    Timeout {
+        limit: std::time::Duration,
+        hint: &'static str,
+    },
 }
 
 impl Failure {
@@ -52,16 +63,30 @@ impl Failure {
     pub(super) fn sending(host: &str, error: &reqwest::Error, hint: &'static str) -> Self {
         let host = host.to_owned();
         match causes(error).find_map(|cause| cause.downcast_ref()) {
-            Some(ResolveError::Blocked(rule)) => Self::Blocked { host, rule: rule.clone() },
-            Some(other) => Self::Lookup { host, cause: other.to_string(), hint },
-            None => Self::Connection { host, cause: root_cause(error), hint },
+            Some(ResolveError::Blocked(rule)) => Self::Blocked {
+                host,
+                rule: rule.clone(),
+            },
+            Some(other) => Self::Lookup {
+                host,
+                cause: other.to_string(),
+                hint,
+            },
+            None => Self::Connection {
+                host,
+                cause: root_cause(error),
+                hint,
+            },
         }
     }
 }
 
 /// The innermost error says what happened. The outer ones say "error sending request", and quote the URL.
 pub(super) fn root_cause(error: &reqwest::Error) -> String {
-    causes(error).last().map(ToString::to_string).unwrap_or_default()
+    causes(error)
+        .last()
+        .map(ToString::to_string)
+        .unwrap_or_default()
 }
 
 fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {

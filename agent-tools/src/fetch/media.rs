@@ -7,8 +7,17 @@ use mime::Mime;
 
 use super::html;
 
-const TEXT_FORMATS: [&str; 9] =
-    ["json", "xml", "yaml", "x-yaml", "x-ndjson", "toml", "javascript", "x-javascript", "x-sh"];
+const TEXT_FORMATS: [&str; 9] = [
+    "json",
+    "xml",
+    "yaml",
+    "x-yaml",
+    "x-ndjson",
+    "toml",
+    "javascript",
+    "x-javascript",
+    "x-sh",
+];
 
 /// A content type that can be read as text.
 pub(super) struct Media {
@@ -28,7 +37,10 @@ impl Media {
             .filter_map(|parameter| parameter.split_once('='))
             .find(|(name, _)| name.eq_ignore_ascii_case("charset"))
             .and_then(|(_, label)| Encoding::for_label(label.trim_matches('"').as_bytes()));
-        is_text.then(|| Self { name: format!("{:.80}", mime.essence_str()), charset })
+        is_text.then(|| Self {
+            name: format!("{:.80}", mime.essence_str()),
+            charset,
+        })
     }
 
     pub(super) fn is_html(&self) -> bool {
@@ -38,7 +50,14 @@ impl Media {
     /// Decodes by the byte order mark, else the header, else `<meta>`, else as UTF-8. Also returns the
     /// charset used, and whether any bytes were invalid in it.
     pub(super) fn decode<'a>(&self, bytes: &'a [u8]) -> (Cow<'a, str>, &'static Encoding, bool) {
-        let declared = || self.is_html().then(|| html::declared_charset(bytes)).flatten();
-        self.charset.or_else(declared).unwrap_or(UTF_8).decode(bytes)
+        let declared = || {
+            self.is_html()
+                .then(|| html::declared_charset(bytes))
+                .flatten()
+        };
+        self.charset
+            .or_else(declared)
+            .unwrap_or(UTF_8)
+            .decode(bytes)
     }
 }

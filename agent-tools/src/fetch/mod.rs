@@ -48,9 +48,15 @@ struct Arguments {
 /// [`NetPolicy`](agent_jail::net::NetPolicy)) admits.
 ///
 /// It reads the system's root certificates from disk, so make it once, at start-up.
-pub fn web_fetch(guard: impl Into<NetGuard>, settings: FetchSettings) -> Result<FnTool, FetchSetupError> {
+pub fn web_fetch(
+    guard: impl Into<NetGuard>,
+    settings: FetchSettings,
+) -> Result<FnTool, FetchSetupError> {
     settings.validate()?;
-    let fetcher = Arc::new(Fetcher { client: Client::new(guard.into(), &settings)?, settings });
+    let fetcher = Arc::new(Fetcher {
+        client: Client::new(guard.into(), &settings)?,
+        settings,
+    });
     let call = move |arguments, cx| fetcher.clone().call(arguments, cx);
     Ok(FnTool::new("web_fetch", DESCRIPTION, call).read_only())
 }
@@ -61,16 +67,30 @@ struct Fetcher {
 }
 
 impl Fetcher {
-    async fn call(self: Arc<Self>, arguments: Arguments, cx: ToolContext) -> Result<ToolOutput, ToolError> {
+    async fn call(
+        self: Arc<Self>,
+        arguments: Arguments,
+        cx: ToolContext,
+    ) -> Result<ToolOutput, ToolError> {
         let limit = self.settings.time_limit();
         let mut status = None;
         let outcome = timeout(limit, self.fetch(arguments, &cx, &mut status)).await;
-        let hint = if status.is_none() { self.client.proxy_hint } else { "" };
-        match outcome.unwrap_or(Ok(None)).and_then(|page| page.ok_or(Failure::Timeout { limit, hint })) {
+        let hint = if status.is_none() {
+            self.client.proxy_hint
+        } else {
+            ""
+        };
+        match outcome
+            .unwrap_or(Ok(None))
+            .and_then(|page| page.ok_or(Failure::Timeout { limit, hint }))
+        {
             Ok(output) if status.is_some_and(|status| (200..300).contains(&status)) => {
                 Ok(output.with_http_status(status))
             }
-            Ok(output) => Err(ToolError::new("http_error", output.with_http_status(status))),
+            Ok(output) => Err(ToolError::new(
+                "http_error",
+                output.with_http_status(status),
+            )),
             Err(failure) => Err(ToolError::new(
                 failure.code(),
                 ToolOutput::new(failure.to_string()).with_http_status(status),
@@ -92,8 +112,13 @@ impl Fetcher {
             redactor: cx.redactor().clone(),
             deadline: Instant::now() + self.settings.time_limit(),
         };
-        let response = self.client.get(&arguments.url, &self.settings, status).await?;
+        let response = self
+            .client
+            .get(&arguments.url, &self.settings, status)
+            .await?;
         let download = Download::read(response, self.settings.max_bytes).await?;
-        tokio::task::spawn_blocking(move || download.render(&view)).await.map_err(|_| Failure::Conversion)
+        tokio::task::spawn_blocking(move || download.render(&view))
+            .await
+            .map_err(|_| Failure::Conversion)
     }
 }

@@ -35,35 +35,55 @@ impl Download {
     /// Reads the body only if its type is text.
     pub(super) async fn read(response: Response, max_bytes: usize) -> Result<Self, Failure> {
         let (url, status) = (shown(response.url()), response.status());
-        let content_type =
-            response.headers().get(CONTENT_TYPE).map(|value| String::from_utf8_lossy(value.as_bytes()));
+        let content_type = response
+            .headers()
+            .get(CONTENT_TYPE)
+            .map(|value| String::from_utf8_lossy(value.as_bytes()));
         let content = match content_type.as_deref().and_then(Media::parse) {
             Some(media) => Some((media, Body::read(response, max_bytes).await?)),
             None if !status.is_success() || response.content_length() == Some(0) => None,
             None => {
-                let content_type = format!("{:.80}", content_type.as_deref().unwrap_or("of no stated type"));
+                let content_type = format!(
+                    "{:.80}",
+                    content_type.as_deref().unwrap_or("of no stated type")
+                );
                 return Err(Failure::ContentType { url, content_type });
             }
         };
-        Ok(Self { url, status, content })
+        Ok(Self {
+            url,
+            status,
+            content,
+        })
     }
 
     /// A few lines about the page and all that was left out, a blank line, and the page.
     ///
     /// This blocks, and gives `None` if the deadline passes.
     pub(super) fn render(self, view: &View) -> Option<ToolOutput> {
-        let mut head = vec![format!("URL: {}", self.url), format!("Status: {}", self.status.as_u16())];
-        let Some((media, body)) = self.content else { return Some(head.join("\n").into()) };
+        let mut head = vec![
+            format!("URL: {}", self.url),
+            format!("Status: {}", self.status.as_u16()),
+        ];
+        let Some((media, body)) = self.content else {
+            return Some(head.join("\n").into());
+        };
         head.push(format!("Content-Type: {}", media.name));
 
         let (source, charset, lossy) = media.decode(&body.bytes);
         if lossy {
-            head.push(format!("[Bytes that are not valid {} were replaced.]", charset.name()));
+            head.push(format!(
+                "[Bytes that are not valid {} were replaced.]",
+                charset.name()
+            ));
         }
         // Before conversion, which may add markup after half a secret at the cut.
         let mut text = redact(&source, body.capped, &view.redactor);
         if body.capped {
-            head.push(format!("[The download stopped at its size limit, after {} bytes.]", body.bytes.len()));
+            head.push(format!(
+                "[The download stopped at its size limit, after {} bytes.]",
+                body.bytes.len()
+            ));
         }
         if media.is_html() && !view.raw && !text.is_empty() {
             let (converted, remark) = html::readable(&text, view.deadline)?;
@@ -72,18 +92,21 @@ impl Download {
             text = view.redactor.redact(&converted).into_owned();
         }
 
-        let max_chars =
-            if self.status.is_success() { view.max_chars } else { view.max_chars.min(ERROR_PAGE_CHARS) };
+        let max_chars = if self.status.is_success() {
+            view.max_chars
+        } else {
+            view.max_chars.min(ERROR_PAGE_CHARS)
+        };
         let (start, total) = (view.offset, text.chars().count());
         let end = start.saturating_add(max_chars).min(total);
         head.extend(match start {
             _ if total == 0 => Some("[The page is empty.]".into()),
-            _ if start >= total => {
-                Some(format!("[Offset {start} is past the end: there are {total} characters.]"))
-            }
-            _ if end < total => {
-                Some(format!("[Characters {start} to {end} of {total}. Read on with offset {end}.]"))
-            }
+            _ if start >= total => Some(format!(
+                "[Offset {start} is past the end: there are {total} characters.]"
+            )),
+            _ if end < total => Some(format!(
+                "[Characters {start} to {end} of {total}. Read on with offset {end}.]"
+            )),
             0 => None,
             _ => Some(format!("[Characters {start} to {end} of {total}.]")),
         });

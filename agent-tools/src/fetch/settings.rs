@@ -42,7 +42,10 @@ impl FetchSettings {
     /// The time for a whole call, redirects and conversion included: 15 s by default, a day at most.
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
-        Self { timeout_ms: timeout.as_millis().try_into().unwrap_or(u64::MAX), ..self }
+        Self {
+            timeout_ms: timeout.as_millis().try_into().unwrap_or(u64::MAX),
+            ..self
+        }
     }
 
     /// How much of a body to read, before and after decompression. 2 MiB by default.
@@ -60,14 +63,20 @@ impl FetchSettings {
     /// How many redirects to follow. 5 by default.
     #[must_use]
     pub fn with_max_redirects(self, max_redirects: usize) -> Self {
-        Self { max_redirects, ..self }
+        Self {
+            max_redirects,
+            ..self
+        }
     }
 
     /// Whether a redirect may lead from http to https, as it may by default. No other change of scheme is
     /// ever followed.
     #[must_use]
     pub fn with_https_upgrade(self, https_upgrade: bool) -> Self {
-        Self { https_upgrade, ..self }
+        Self {
+            https_upgrade,
+            ..self
+        }
     }
 
     /// Whether to honour `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`. Off by default.
@@ -78,13 +87,19 @@ impl FetchSettings {
     /// says are still checked, but only the proxy knows which address it dials.
     #[must_use]
     pub fn with_proxy_from_env(self, proxy_from_env: bool) -> Self {
-        Self { proxy_from_env, ..self }
+        Self {
+            proxy_from_env,
+            ..self
+        }
     }
 
     /// The `User-Agent` header. `agent-tools/` and the version by default.
     #[must_use]
     pub fn with_user_agent(self, user_agent: impl Into<String>) -> Self {
-        Self { user_agent: user_agent.into(), ..self }
+        Self {
+            user_agent: user_agent.into(),
+            ..self
+        }
     }
 
     /// Trusts the certificates in this PEM text as well as the system's.
@@ -100,10 +115,14 @@ impl FetchSettings {
 
     pub(super) fn validate(&self) -> Result<(), FetchSetupError> {
         if !(1..=MAX_TIMEOUT_MS).contains(&self.timeout_ms) {
-            return Err(FetchSetupError::Setting("timeout_ms must be from 1 to 86400000".into()));
+            return Err(FetchSetupError::Setting(
+                "timeout_ms must be from 1 to 86400000".into(),
+            ));
         }
         if self.max_bytes == 0 || self.max_chars == 0 {
-            return Err(FetchSetupError::Setting("max_bytes and max_chars must be at least 1".into()));
+            return Err(FetchSetupError::Setting(
+                "max_bytes and max_chars must be at least 1".into(),
+            ));
         }
         Ok(())
     }

@@ -38,14 +38,23 @@ impl Call {
     /// Fails once the result is no longer wanted.
     pub fn still_wanted(&self) -> Result<()> {
         if self.cx.cancellation().is_cancelled() || self.caller.strong_count() == 0 {
-            return Err(ToolError::new(ErrorCode::CANCELLED, "The call was cancelled, and changed nothing."));
+            return Err(ToolError::new(
+                ErrorCode::CANCELLED,
+                "The call was cancelled, and changed nothing.",
+            ));
         }
         Ok(())
     }
 
     /// Shortens a line that is already redacted.
     pub fn clip<'a>(&self, line: &'a str) -> Cow<'a, str> {
-        truncate_with(line, Limit::Chars(self.workspace.limits.line_chars), Keep::Head, "…").text
+        truncate_with(
+            line,
+            Limit::Chars(self.workspace.limits.line_chars),
+            Keep::Head,
+            "…",
+        )
+        .text
     }
 }
 
@@ -61,7 +70,11 @@ pub(super) fn tool<A: DeserializeOwned + JsonSchema + Send + 'static>(
         let workspace = workspace.clone();
         async move {
             let waiting = Arc::new(());
-            let call = Call { workspace, cx, caller: Arc::downgrade(&waiting) };
+            let call = Call {
+                workspace,
+                cx,
+                caller: Arc::downgrade(&waiting),
+            };
             blocking(move || run(&call, arguments)).await
         }
     });
@@ -73,7 +86,10 @@ pub(super) fn tool<A: DeserializeOwned + JsonSchema + Send + 'static>(
 }
 
 pub(super) async fn blocking<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(job).await.map_err(|error| error.try_into_panic()) {
+    match tokio::task::spawn_blocking(job)
+        .await
+        .map_err(|error| error.try_into_panic())
+    {
         Ok(value) => value,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // The job was dropped by a runtime that is shutting down, and that will drop this future too.
@@ -91,7 +107,9 @@ pub(super) fn unreadable(path: impl AsRef<Path>) -> impl Fn(io::Error) -> ToolEr
 
 pub(super) fn too_large(path: impl AsRef<Path>, limit: usize) -> ToolError {
     let path = path.as_ref();
-    let text = format!("{path:?} goes over this tool's limit of {limit} bytes. Split it, or use a command.");
+    let text = format!(
+        "{path:?} goes over this tool's limit of {limit} bytes. Split it, or use a command."
+    );
     ToolError::new("too_large", text)
 }
 

@@ -27,7 +27,9 @@ pub(super) struct Change {
 pub(super) fn content_of(slot: &Slot, limit: usize) -> Result<Option<Vec<u8>>, JailError> {
     let mut content = Vec::new();
     match slot.open_file() {
-        Ok(file) => file.take((limit as u64).saturating_add(1)).read_to_end(&mut content),
+        Ok(file) => file
+            .take((limit as u64).saturating_add(1))
+            .read_to_end(&mut content),
         Err(error) if error.is_not_found() => return Ok(None),
         Err(error) => return Err(error),
     }
@@ -47,7 +49,9 @@ pub(super) fn load(call: &Call, slot: &Slot, limit: usize) -> Result<Option<Vec<
 /// Makes the changes, and returns for each the lines that its result should end with.
 pub(super) fn apply(call: &Call, changes: &[Change]) -> Result<Vec<String>> {
     let workspace = &call.workspace;
-    changes.iter().try_for_each(|change| refuse_stand_ins(call, change))?;
+    changes
+        .iter()
+        .try_for_each(|change| refuse_stand_ins(call, change))?;
     lock(&workspace.history).check_room(changes, workspace.limits.undo_bytes)?;
     let mut staging = Staging::new(changes)?;
     call.still_wanted()?;
@@ -57,12 +61,23 @@ pub(super) fn apply(call: &Call, changes: &[Change]) -> Result<Vec<String>> {
         workspace.remember(path, after);
         lock(&workspace.history).record(path, change.before.as_deref(), after, written.new_dirs);
     }
-    failure.map_or_else(|| Ok(kept.iter().map(|(_, written)| split_link_note(written)).collect()), Err)
+    failure.map_or_else(
+        || {
+            Ok(kept
+                .iter()
+                .map(|(_, written)| split_link_note(written))
+                .collect())
+        },
+        Err,
+    )
 }
 
 /// A mask or a marker that the model was shown must not replace what it stood for.
 fn refuse_stand_ins(call: &Call, change: &Change) -> Result<()> {
-    let (old, new) = (lossy_text(change.before.as_deref().unwrap_or_default()), lossy_text(&change.after));
+    let (old, new) = (
+        lossy_text(change.before.as_deref().unwrap_or_default()),
+        lossy_text(&change.after),
+    );
     match call.cx.redactor().introduced_marker(&old, &new) {
         Some(marker) => Err(stand_in_error(change.slot.path(), marker)),
         None => Ok(()),
@@ -78,7 +93,8 @@ pub(super) fn stand_in_error(path: &Path, marker: &str) -> ToolError {
 }
 
 fn stale(path: &Path) -> ToolError {
-    let text = format!("{path:?} has changed since you last read or wrote it. Read it again, then retry.");
+    let text =
+        format!("{path:?} has changed since you last read or wrote it. Read it again, then retry.");
     ToolError::new("stale_file", text)
 }
 
@@ -86,7 +102,10 @@ fn split_link_note(written: &Written) -> String {
     match written.other_links as usize {
         0 => String::new(),
         links => {
-            format!("\n[the file was hard-linked: its {} kept the old bytes]", count(links, "other name"))
+            format!(
+                "\n[the file was hard-linked: its {} kept the old bytes]",
+                count(links, "other name")
+            )
         }
     }
 }
@@ -96,7 +115,9 @@ struct Staging(Vec<Staged>);
 
 impl Staging {
     fn new(changes: &[Change]) -> Result<Self> {
-        let staged = changes.iter().map(|change| change.slot.stage(&change.after));
+        let staged = changes
+            .iter()
+            .map(|change| change.slot.stage(&change.after));
         staged
             .collect::<Result<_, _>>()
             .map(Self)
@@ -104,13 +125,21 @@ impl Staging {
     }
 
     /// Returns the changes that stand. After a failure those are only the ones that could not be undone.
-    fn commit<'a>(&mut self, changes: &'a [Change]) -> (Vec<(&'a Change, Written)>, Option<ToolError>) {
+    fn commit<'a>(
+        &mut self,
+        changes: &'a [Change],
+    ) -> (Vec<(&'a Change, Written)>, Option<ToolError>) {
         let (mut done, deadline) = (Vec::new(), Instant::now() + LOCK_PATIENCE);
-        let failure = changes.iter().zip(self.0.drain(..)).try_for_each(|(change, staged)| {
-            done.push((change, commit_if_unchanged(change, staged, deadline)?));
-            Ok::<_, ToolError>(())
-        });
-        let Err(mut error) = failure else { return (done, None) };
+        let failure = changes
+            .iter()
+            .zip(self.0.drain(..))
+            .try_for_each(|(change, staged)| {
+                done.push((change, commit_if_unchanged(change, staged, deadline)?));
+                Ok::<_, ToolError>(())
+            });
+        let Err(mut error) = failure else {
+            return (done, None);
+        };
         done.retain(|(change, _)| restore(&change.slot, change.before.as_deref()).is_err());
         let stuck: Vec<_> = done.iter().map(|(change, _)| change.slot.path()).collect();
         error.output.text += &match stuck.as_slice() {
@@ -123,7 +152,11 @@ impl Staging {
 
 /// Looks once more, under the file's lock, so that another agent or process loses no change either.
 fn commit_if_unchanged(change: &Change, staged: Staged, deadline: Instant) -> Result<Written> {
-    let _held = change.slot.open_file().ok().inspect(|file| lock_until(file, deadline));
+    let _held = change
+        .slot
+        .open_file()
+        .ok()
+        .inspect(|file| lock_until(file, deadline));
     let length = change.before.as_ref().map_or(0, Vec::len);
     if content_of(&change.slot, length).map_err(refused)? != change.before {
         return Err(stale(change.slot.path()));
@@ -140,7 +173,10 @@ fn lock_until(file: &File, deadline: Instant) {
 /// Puts `content` back, or removes the file if there was none. Returns how many folders that created.
 pub(super) fn restore(slot: &Slot, content: Option<&[u8]>) -> Result<usize, JailError> {
     match content {
-        Some(content) => slot.stage(content)?.commit().map(|written| written.new_dirs),
+        Some(content) => slot
+            .stage(content)?
+            .commit()
+            .map(|written| written.new_dirs),
         None => slot.remove().map(|()| 0),
     }
 }
@@ -159,7 +195,11 @@ mod tests {
         let jail = Jail::open(dir.path()).unwrap();
         let changes = ["a", "b", "c"].map(|name| {
             jail.write(name, "old").unwrap();
-            Change { slot: jail.slot(name).unwrap(), before: Some("old".into()), after: "new".into() }
+            Change {
+                slot: jail.slot(name).unwrap(),
+                before: Some("old".into()),
+                after: "new".into(),
+            }
         });
         let mut staging = Staging::new(&changes).unwrap();
         fs::write(dir.path().join("b"), "the user's").unwrap();
@@ -167,7 +207,8 @@ mod tests {
         let (kept, failure) = staging.commit(&changes);
         assert!(kept.is_empty());
         assert_eq!(failure.unwrap().code.as_str(), "stale_file");
-        let contents = ["a", "b", "c"].map(|name| fs::read_to_string(dir.path().join(name)).unwrap());
+        let contents =
+            ["a", "b", "c"].map(|name| fs::read_to_string(dir.path().join(name)).unwrap());
         assert_eq!(contents, ["old", "the user's", "old"]);
         assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 3);
     }

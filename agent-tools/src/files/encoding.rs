@@ -29,8 +29,14 @@ pub(super) enum Content {
 }
 
 /// Hands over a file piece by piece, as bytes and as text, in constant memory. A binary file yields none.
-pub(super) fn stream(mut file: impl Read, mut take: impl FnMut(&[u8], &str)) -> io::Result<Content> {
-    let (mut bytes, mut text) = (Vec::new(), String::with_capacity(3 * CHUNK_BYTES as usize + 16));
+pub(super) fn stream(
+    mut file: impl Read,
+    mut take: impl FnMut(&[u8], &str),
+) -> io::Result<Content> {
+    let (mut bytes, mut text) = (
+        Vec::new(),
+        String::with_capacity(3 * CHUNK_BYTES as usize + 16),
+    );
     let (mut decoder, mut content) = (UTF_8.new_decoder(), Content::Text);
     file.by_ref().take(CHUNK_BYTES).read_to_end(&mut bytes)?;
     if is_binary(&bytes) {
@@ -38,7 +44,11 @@ pub(super) fn stream(mut file: impl Read, mut take: impl FnMut(&[u8], &str)) -> 
     }
     loop {
         let (result, _, lossy) = decoder.decode_to_string(&bytes, &mut text, bytes.is_empty());
-        debug_assert_eq!(result, CoderResult::InputEmpty, "a byte decodes to three at most");
+        debug_assert_eq!(
+            result,
+            CoderResult::InputEmpty,
+            "a byte decodes to three at most"
+        );
         if lossy {
             content = Content::LossyText;
         }
@@ -79,11 +89,18 @@ impl Document {
             body.to_vec()
         } else {
             let text = encoding.decode_without_bom_handling_and_without_replacement(body);
-            let damaged =
-                || format!("{path:?} is damaged UTF-16 and cannot be saved intact. Repair it first.");
-            text.ok_or_else(|| ToolError::new("unsupported_encoding", damaged()))?.into_owned().into_bytes()
+            let damaged = || {
+                format!("{path:?} is damaged UTF-16 and cannot be saved intact. Repair it first.")
+            };
+            text.ok_or_else(|| ToolError::new("unsupported_encoding", damaged()))?
+                .into_owned()
+                .into_bytes()
         };
-        Ok(Self { bom: bom.into(), encoding, body })
+        Ok(Self {
+            bom: bom.into(),
+            encoding,
+            body,
+        })
     }
 
     pub fn is_utf16(&self) -> bool {
@@ -94,10 +111,18 @@ impl Document {
         if !self.is_utf16() {
             return [self.bom, self.body].concat();
         }
-        let order = if self.encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+        let order = if self.encoding == UTF_16LE {
+            u16::to_le_bytes
+        } else {
+            u16::to_be_bytes
+        };
         self.bom
             .into_iter()
-            .chain(String::from_utf8_lossy(&self.body).encode_utf16().flat_map(order))
+            .chain(
+                String::from_utf8_lossy(&self.body)
+                    .encode_utf16()
+                    .flat_map(order),
+            )
             .collect()
     }
 }

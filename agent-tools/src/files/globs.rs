@@ -17,11 +17,17 @@ const IGNORE_FILE_BYTES: usize = 1 << 20;
 /// The rules of an ignore file, unless it is unreadable or beyond the limits. Like git, it passes over a bad line.
 pub(super) fn ignore_rules(file: &Entry) -> Option<Gitignore> {
     let (mut bytes, mut builder) = (Vec::new(), GitignoreBuilder::new("."));
-    file.open_file().ok()?.take(IGNORE_FILE_BYTES as u64 + 1).read_to_end(&mut bytes).ok()?;
+    file.open_file()
+        .ok()?
+        .take(IGNORE_FILE_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)
+        .ok()?;
     if bytes.len() > IGNORE_FILE_BYTES {
         return None;
     }
-    lossy_text(&bytes).lines().for_each(|line| _ = builder.add_line(None, line));
+    lossy_text(&bytes)
+        .lines()
+        .for_each(|line| _ = builder.add_line(None, line));
     builder.build().ok()
 }
 
@@ -51,16 +57,24 @@ impl Include {
             Some(0) => Subject::AbsolutePath(jail.root().into()),
             Some(_) => Subject::RelativePath(start.path().into()),
         };
-        let glob = if pattern.is_empty() { None } else { Some((compile(pattern)?, subject)) };
+        let glob = if pattern.is_empty() {
+            None
+        } else {
+            Some((compile(pattern)?, subject))
+        };
         Ok(Self { glob, negated })
     }
 
     pub fn admits(&self, entry: &Entry) -> bool {
-        let Some((glob, subject)) = &self.glob else { return true };
+        let Some((glob, subject)) = &self.glob else {
+            return true;
+        };
         let (path, matches) = (entry.path(), |path: &Path| glob.is_match(path));
         let matched = match subject {
             Subject::Name => matches(entry.name().as_ref()),
-            Subject::RelativePath(start) => matches(path) || path.strip_prefix(start).is_ok_and(matches),
+            Subject::RelativePath(start) => {
+                matches(path) || path.strip_prefix(start).is_ok_and(matches)
+            }
             Subject::AbsolutePath(root) => matches(&root.join(path)),
         };
         matched != self.negated
@@ -71,7 +85,9 @@ impl Include {
 fn compile(pattern: &str) -> Result<GlobSet> {
     let invalid = |cause: &str| ToolError::new("invalid_pattern", format!("include: {cause}"));
     if pattern.len() > GLOB_BYTES {
-        return Err(invalid(&format!("a glob can have {GLOB_BYTES} bytes at most. Use a wider one.")));
+        return Err(invalid(&format!(
+            "a glob can have {GLOB_BYTES} bytes at most. Use a wider one."
+        )));
     }
     let glob = GlobBuilder::new(pattern).literal_separator(true).build();
     GlobSet::new([glob.map_err(|error| invalid(&error.to_string()))?])

@@ -38,7 +38,8 @@ pub(super) struct History {
 impl History {
     pub fn begin_checkpoint(&mut self) -> Arc<Mutex<Touched>> {
         let touched = Arc::default();
-        self.checkpoints.retain(|checkpoint| checkpoint.strong_count() > 0);
+        self.checkpoints
+            .retain(|checkpoint| checkpoint.strong_count() > 0);
         self.checkpoints.push(Arc::downgrade(&touched));
         touched
     }
@@ -50,10 +51,23 @@ impl History {
     /// Refuses changes that a checkpoint could not undo.
     pub fn check_room(&mut self, changes: &[Change], limit: usize) -> Result<(), ToolError> {
         let size = |content: &Option<Vec<u8>>| content.as_ref().map_or(0, Vec::len);
-        self.originals.retain(|original| original.strong_count() > 0);
-        let held: usize = self.originals.iter().filter_map(Weak::upgrade).map(|it| size(&it.content)).sum();
-        let is_first = |change: &&Change| self.live().any(|it| !lock(&it).contains_key(change.slot.path()));
-        let needed: usize = changes.iter().filter(is_first).map(|change| size(&change.before)).sum();
+        self.originals
+            .retain(|original| original.strong_count() > 0);
+        let held: usize = self
+            .originals
+            .iter()
+            .filter_map(Weak::upgrade)
+            .map(|it| size(&it.content))
+            .sum();
+        let is_first = |change: &&Change| {
+            self.live()
+                .any(|it| !lock(&it).contains_key(change.slot.path()))
+        };
+        let needed: usize = changes
+            .iter()
+            .filter(is_first)
+            .map(|change| size(&change.before))
+            .sum();
         if needed > 0 && held + needed > limit {
             let text = format!(
                 "Nothing was changed: keeping the old content for undo would go over {limit} bytes. The host \
@@ -77,15 +91,23 @@ impl History {
             let mut touched = lock(&touched);
             if let Some(file) = touched.get_mut(path) {
                 // A file that was put back as it was, by whatever means, holds nobody else's work.
-                file.shared =
-                    before != file.original.content.as_deref() && (file.shared || file.latest != *found);
+                file.shared = before != file.original.content.as_deref()
+                    && (file.shared || file.latest != *found);
                 file.latest = after;
             } else {
-                let original = original
-                    .get_or_insert_with(|| Arc::new(Original { content: before.map(Vec::from), new_dirs }));
+                let original = original.get_or_insert_with(|| {
+                    Arc::new(Original {
+                        content: before.map(Vec::from),
+                        new_dirs,
+                    })
+                });
                 touched.insert(
                     path.into(),
-                    TouchedFile { original: original.clone(), latest: after, shared: false },
+                    TouchedFile {
+                        original: original.clone(),
+                        latest: after,
+                        shared: false,
+                    },
                 );
             }
         }

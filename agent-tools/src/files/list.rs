@@ -41,13 +41,23 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
     let spelled = Spelled::new(jail, arguments.path.as_deref().unwrap_or("."))?;
     let start = spelled.entry(jail)?;
     if start.kind() != FileKind::Directory {
-        let text =
-            format!("{:?} is a {}, not a directory. Use stat_file or read_file.", spelled.path, start.kind());
+        let text = format!(
+            "{:?} is a {}, not a directory. Use stat_file or read_file.",
+            spelled.path,
+            start.kind()
+        );
         return Err(ToolError::new("not_a_directory", text));
     }
     let glob = arguments.include.as_deref().filter(|glob| !glob.is_empty());
     let include = Include::new(jail, &start, glob)?;
-    let max_depth = arguments.depth.unwrap_or(if glob.is_some() { usize::MAX } else { DEFAULT_DEPTH }).max(1);
+    let max_depth = arguments
+        .depth
+        .unwrap_or(if glob.is_some() {
+            usize::MAX
+        } else {
+            DEFAULT_DEPTH
+        })
+        .max(1);
     let mut walk = Walk::new(jail, &start, arguments.all, max_depth)?;
 
     // The deepest entries make way first, so that one big folder cannot crowd out its neighbours.
@@ -71,14 +81,25 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
     kept.sort_by_key(|(_, order, _)| *order);
     let lines: Vec<_> = kept.into_iter().map(|(_, _, line)| line).collect();
 
-    let mut text = if total == 0 { "[no entries]".into() } else { lines.join("\n") };
+    let mut text = if total == 0 {
+        "[no entries]".into()
+    } else {
+        lines.join("\n")
+    };
     if total > lines.len() {
-        text += &format!("\n[showing {} of {total} entries; narrow path, depth or include]", lines.len());
+        text += &format!(
+            "\n[showing {} of {total} entries; narrow path, depth or include]",
+            lines.len()
+        );
     }
     if unopened > 0 {
-        text += &format!("\n[{} at depth {max_depth} not opened; raise depth]", count(unopened, "folder"));
+        text += &format!(
+            "\n[{} at depth {max_depth} not opened; raise depth]",
+            count(unopened, "folder")
+        );
     }
-    Ok(ToolOutput::new(text + &walk.skipped.note() + &spelled.note).with_truncated(total > lines.len()))
+    Ok(ToolOutput::new(text + &walk.skipped.note() + &spelled.note)
+        .with_truncated(total > lines.len()))
 }
 
 fn describe(Visit { entry, ignored, .. }: &Visit) -> String {

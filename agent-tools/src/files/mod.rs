@@ -70,18 +70,29 @@ impl FileTools {
     /// The [read-only](Self::read_only) tools, then `write_file`, `edit_file` and `multi_edit`.
     pub fn all(&self) -> Vec<Arc<dyn ToolExecutor>> {
         let mut tools = self.read_only();
-        tools.extend([write::tool(&self.0), edit::single_tool(&self.0), edit::batch_tool(&self.0)]);
+        tools.extend([
+            write::tool(&self.0),
+            edit::single_tool(&self.0),
+            edit::batch_tool(&self.0),
+        ]);
         tools
     }
 
     /// `read_file`, `search_files`, `list_dir` and `stat_file`.
     pub fn read_only(&self) -> Vec<Arc<dyn ToolExecutor>> {
-        vec![read::tool(&self.0), search::tool(&self.0), list::tool(&self.0), stat::tool(&self.0)]
+        vec![
+            read::tool(&self.0),
+            search::tool(&self.0),
+            list::tool(&self.0),
+            stat::tool(&self.0),
+        ]
     }
 }
 
 impl fmt::Debug for FileTools {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FileTools").field("root", &self.0.jail.root()).finish_non_exhaustive()
+        f.debug_struct("FileTools")
+            .field("root", &self.0.jail.root())
+            .finish_non_exhaustive()
     }
 }

@@ -23,14 +23,24 @@ impl Spelled {
         let mut path = PathBuf::new();
         if missing(typed.as_ref()) {
             for name in Path::new(typed) {
-                let twin = if missing(&path.join(name)) { look_alike(jail, &path, name)? } else { None };
+                let twin = if missing(&path.join(name)) {
+                    look_alike(jail, &path, name)?
+                } else {
+                    None
+                };
                 path.push(twin.as_ref().map_or(name, Entry::name));
             }
         }
         if path.as_os_str().is_empty() || path == Path::new(typed) {
-            return Ok(Self { path: typed.into(), note: String::new() });
+            return Ok(Self {
+                path: typed.into(),
+                note: String::new(),
+            });
         }
-        Ok(Self { note: format!("\n[used the look-alike name {path:?}]"), path })
+        Ok(Self {
+            note: format!("\n[used the look-alike name {path:?}]"),
+            path,
+        })
     }
 
     pub fn entry(&self, jail: &Jail) -> Result<Entry> {
@@ -39,13 +49,20 @@ impl Spelled {
 }
 
 fn look_alike(jail: &Jail, dir: &Path, name: &OsStr) -> Result<Option<Entry>> {
-    let Ok(listing) = jail.entry(dir).and_then(|dir| dir.read_dir()) else { return Ok(None) };
+    let Ok(listing) = jail.entry(dir).and_then(|dir| dir.read_dir()) else {
+        return Ok(None);
+    };
     let wanted = appearance(name);
-    let mut twins: Vec<_> =
-        listing.entries.into_iter().filter(|it| appearance(it.name()) == wanted).collect();
+    let mut twins: Vec<_> = listing
+        .entries
+        .into_iter()
+        .filter(|it| appearance(it.name()) == wanted)
+        .collect();
     if twins.len() > 1 {
-        let names: Vec<_> =
-            twins.iter().map(|twin| twin.name().to_string_lossy().escape_default().to_string()).collect();
+        let names: Vec<_> = twins
+            .iter()
+            .map(|twin| twin.name().to_string_lossy().escape_default().to_string())
+            .collect();
         let text = format!(
             "{name:?} does not exist, and several names look like it: {}. Give one exactly.",
             names.join(", ")
@@ -56,7 +73,10 @@ fn look_alike(jail: &Jail, dir: &Path, name: &OsStr) -> Result<Option<Entry>> {
 }
 
 fn appearance(name: &OsStr) -> String {
-    name.to_string_lossy().nfc().map(|c| if c.is_whitespace() { ' ' } else { c }).collect()
+    name.to_string_lossy()
+        .nfc()
+        .map(|c| if c.is_whitespace() { ' ' } else { c })
+        .collect()
 }
 
 /// A path on one line: a name cannot forge further lines of a result.

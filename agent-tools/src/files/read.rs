@@ -45,7 +45,12 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
     let _turn = workspace.reading();
     let spelled = Spelled::new(&workspace.jail, &arguments.path)?;
     let entry = spelled.entry(&workspace.jail)?;
-    let (mut output, content) = read(call, &arguments.path, entry.open_file().map_err(refused)?, page)?;
+    let (mut output, content) = read(
+        call,
+        &arguments.path,
+        entry.open_file().map_err(refused)?,
+        page,
+    )?;
     call.still_wanted()?;
     workspace.remember(entry.path(), content);
     output.text += &spelled.note;
@@ -53,12 +58,21 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
 }
 
 /// The whole file streams by, since a secret that crosses the page's edge is only seen from outside it.
-fn read(call: &Call, path: &str, file: File, mut page: Page) -> Result<(ToolOutput, Option<Fingerprint>)> {
-    let (size, limit) = (file.metadata().map_err(unreadable(path))?.len(), call.workspace.limits.file_bytes);
+fn read(
+    call: &Call,
+    path: &str,
+    file: File,
+    mut page: Page,
+) -> Result<(ToolOutput, Option<Fingerprint>)> {
+    let (size, limit) = (
+        file.metadata().map_err(unreadable(path))?.len(),
+        call.workspace.limits.file_bytes,
+    );
     if size > limit as u64 {
         return Err(too_large(path, limit));
     }
-    let (mut hasher, mut redaction, mut clean) = (Sha256::new(), call.cx.redactor().stream(), String::new());
+    let (mut hasher, mut redaction, mut clean) =
+        (Sha256::new(), call.cx.redactor().stream(), String::new());
     let content = encoding::stream(file.take(limit as u64), |bytes, text| {
         hasher.update(bytes);
         redaction.push(text, &mut clean);
@@ -74,8 +88,7 @@ fn read(call: &Call, path: &str, file: File, mut page: Page) -> Result<(ToolOutp
     page.push(&clean);
     let mut output = page.finish();
     if content == Content::LossyText {
-        output.text +=
-            "\n[not valid UTF-8: undecodable bytes are shown as \u{FFFD}, and edit_file keeps them]";
+        output.text += "\n[not valid UTF-8: undecodable bytes are shown as \u{FFFD}, and edit_file keeps them]";
     }
     Ok((output, Some(hasher.finalize().into())))
 }
@@ -106,14 +119,27 @@ struct Page {
 impl Page {
     fn new(arguments: &Arguments, limits: &FileLimits) -> Result<Self> {
         let from_one = |number: Option<usize>| number.unwrap_or(1).max(1);
-        let start =
-            Position { line: from_one(arguments.start_line), column: from_one(arguments.start_column) };
-        let by_limit = arguments.limit.map(|lines| (start.line - 1).saturating_add(lines));
-        let last_line = arguments.end_line.into_iter().chain(by_limit).min().unwrap_or(usize::MAX);
+        let start = Position {
+            line: from_one(arguments.start_line),
+            column: from_one(arguments.start_column),
+        };
+        let by_limit = arguments
+            .limit
+            .map(|lines| (start.line - 1).saturating_add(lines));
+        let last_line = arguments
+            .end_line
+            .into_iter()
+            .chain(by_limit)
+            .min()
+            .unwrap_or(usize::MAX);
         if last_line < start.line {
-            let text =
-                format!("The window ends at line {last_line}, before its start at line {}.", start.line);
-            return Err(ToolError::invalid_arguments(text + " Leave out end_line to read to the end."));
+            let text = format!(
+                "The window ends at line {last_line}, before its start at line {}.",
+                start.line
+            );
+            return Err(ToolError::invalid_arguments(
+                text + " Leave out end_line to read to the end.",
+            ));
         }
         Ok(Self {
             start,
@@ -131,7 +157,9 @@ impl Page {
 
     fn push(&mut self, text: &str) {
         for piece in text.split_inclusive('\n') {
-            let line = piece.strip_suffix('\n').map(|line| line.strip_suffix('\r').unwrap_or(line));
+            let line = piece
+                .strip_suffix('\n')
+                .map(|line| line.strip_suffix('\r').unwrap_or(line));
             let in_window = (self.start.line..=self.last_line).contains(&self.at.line);
             if in_window {
                 self.push_within_line(line.unwrap_or(piece));
@@ -145,7 +173,11 @@ impl Page {
 
     fn push_within_line(&mut self, piece: &str) {
         let Position { line, column } = self.at;
-        let skip = if line == self.start.line { self.start.column.saturating_sub(column) } else { 0 };
+        let skip = if line == self.start.line {
+            self.start.column.saturating_sub(column)
+        } else {
+            0
+        };
         let piece = split_chars(piece, skip).1;
         self.window_chars += piece.chars().count();
         if self.resume.is_some() {
@@ -157,7 +189,11 @@ impl Page {
                 return;
             }
             self.line_began = (self.text.len(), self.shown_chars, line);
-            _ = write!(self.text, "{}{line}\t", if line == self.start.line { "" } else { "\n" });
+            _ = write!(
+                self.text,
+                "{}{line}\t",
+                if line == self.start.line { "" } else { "\n" }
+            );
         }
         let (fits, rest) = split_chars(piece, self.max_chars - self.shown_chars);
         self.text += fits;
@@ -167,7 +203,10 @@ impl Page {
         }
         // Only a line that fills a page by itself is split.
         self.resume = Some(if line == self.start.line {
-            Position { line, column: self.start.column + self.shown_chars }
+            Position {
+                line,
+                column: self.start.column + self.shown_chars,
+            }
         } else {
             self.text.truncate(self.line_began.0);
             self.shown_chars = self.line_began.1;
@@ -178,7 +217,10 @@ impl Page {
     fn end_line(&mut self, in_window: bool) {
         self.window_chars += usize::from(in_window);
         self.shown_chars += usize::from(in_window && self.resume.is_none());
-        self.at = Position { line: self.at.line + 1, column: 1 };
+        self.at = Position {
+            line: self.at.line + 1,
+            column: 1,
+        };
     }
 
     fn finish(mut self) -> ToolOutput {
@@ -195,8 +237,16 @@ impl Page {
             .into();
         }
         if let Some(Position { line, column }) = self.resume {
-            let column = if column > 1 { format!(" and start_column={column}") } else { String::new() };
-            _ = write!(self.text, "\n[truncated: {} of {} characters]", self.shown_chars, self.window_chars);
+            let column = if column > 1 {
+                format!(" and start_column={column}")
+            } else {
+                String::new()
+            };
+            _ = write!(
+                self.text,
+                "\n[truncated: {} of {} characters]",
+                self.shown_chars, self.window_chars
+            );
             _ = write!(
                 self.text,
                 "\n[the file has {}; continue with start_line={line}{column}]",
@@ -204,13 +254,16 @@ impl Page {
             );
         }
         if self.at.line == 1 && self.text.contains('\r') {
-            self.text +=
-                "\n[lines end in a bare CR, so they count as one; spell out the CR to edit across them]";
+            self.text += "\n[lines end in a bare CR, so they count as one; spell out the CR to edit across them]";
         }
         ToolOutput::new(self.text).with_truncated(self.resume.is_some())
     }
 }
 
 fn split_chars(text: &str, chars: usize) -> (&str, &str) {
-    text.split_at(text.char_indices().nth(chars).map_or(text.len(), |(at, _)| at))
+    text.split_at(
+        text.char_indices()
+            .nth(chars)
+            .map_or(text.len(), |(at, _)| at),
+    )
 }

@@ -14,7 +14,8 @@ use super::names::{Spelled, shown};
 use super::workspace::Workspace;
 
 pub(super) fn tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
-    let description = "Get a path's type, size, line count and modification time, without its content.";
+    let description =
+        "Get a path's type, size, line count and modification time, without its content.";
     call::tool(workspace, "stat_file", description, Effect::Reads, run)
 }
 
@@ -29,16 +30,25 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
     let spelled = Spelled::new(jail, &arguments.path)?;
     let entry = spelled.entry(jail)?;
     let metadata = entry.metadata().map_err(refused)?;
-    let mut facts = vec![format!("path: {}", shown(entry.path())), format!("type: {}", entry.kind())];
+    let mut facts = vec![
+        format!("path: {}", shown(entry.path())),
+        format!("type: {}", entry.kind()),
+    ];
     if entry.kind() == FileKind::File {
         let lines = if metadata.size > limits.file_bytes as u64 {
             "not counted (too large)".into()
         } else {
-            lines(&entry, metadata.size).unwrap_or_else(|error| format!("not counted ({})", error.code))
+            lines(&entry, metadata.size)
+                .unwrap_or_else(|error| format!("not counted ({})", error.code))
         };
-        facts.extend([format!("size: {} bytes", metadata.size), format!("lines: {lines}")]);
+        facts.extend([
+            format!("size: {} bytes", metadata.size),
+            format!("lines: {lines}"),
+        ]);
     }
-    facts.extend(jiff::Timestamp::try_from(metadata.modified).map(|time| format!("modified: {time}")));
+    facts.extend(
+        jiff::Timestamp::try_from(metadata.modified).map(|time| format!("modified: {time}")),
+    );
     Ok((facts.join("\n") + &spelled.note).into())
 }
 
@@ -46,7 +56,10 @@ fn lines(entry: &Entry, size: u64) -> Result<String> {
     let (mut breaks, mut unended) = (0, false);
     let content = encoding::stream(entry.open_file().map_err(refused)?.take(size), |_, text| {
         breaks += memchr::memchr_iter(b'\n', text.as_bytes()).count();
-        unended = text.bytes().next_back().map_or(unended, |last| last != b'\n');
+        unended = text
+            .bytes()
+            .next_back()
+            .map_or(unended, |last| last != b'\n');
     });
     Ok(match content.map_err(unreadable(entry.path()))? {
         Content::Binary => "not counted (binary)".into(),

@@ -24,7 +24,9 @@ pub struct Checkpoint(Arc<Mutex<Touched>>);
 
 impl fmt::Debug for Checkpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Checkpoint").field("files", &lock(&self.0).len()).finish()
+        f.debug_struct("Checkpoint")
+            .field("files", &lock(&self.0).len())
+            .finish()
     }
 }
 
@@ -58,9 +60,17 @@ impl FileTools {
             let _turn = workspace.reading();
             let patch_of = |(path, file): (PathBuf, TouchedFile)| match current(&workspace, &path) {
                 Ok(now) => patch(&path, file.original.content.as_deref(), now.as_deref()),
-                Err(error) => format!("File {} cannot be compared: {}\n", shown(&path), error.code()),
+                Err(error) => format!(
+                    "File {} cannot be compared: {}\n",
+                    shown(&path),
+                    error.code()
+                ),
             };
-            Ok(checkpoint.touched(&workspace)?.into_iter().map(patch_of).collect())
+            Ok(checkpoint
+                .touched(&workspace)?
+                .into_iter()
+                .map(patch_of)
+                .collect())
         })
         .await
     }
@@ -88,12 +98,22 @@ enum Conflicts {
 
 impl Checkpoint {
     fn touched(&self, workspace: &Workspace) -> Result<Touched, UndoError> {
-        let ours = lock(&workspace.history).live().any(|touched| Arc::ptr_eq(&touched, &self.0));
-        if ours { Ok(lock(&self.0).clone()) } else { Err(UndoError::ForeignCheckpoint) }
+        let ours = lock(&workspace.history)
+            .live()
+            .any(|touched| Arc::ptr_eq(&touched, &self.0));
+        if ours {
+            Ok(lock(&self.0).clone())
+        } else {
+            Err(UndoError::ForeignCheckpoint)
+        }
     }
 
     /// Goes file by file, so that a thousand files need neither a thousand descriptors nor twice the memory.
-    fn roll_back(&self, workspace: &Workspace, conflicts: Conflicts) -> Result<Vec<PathBuf>, UndoError> {
+    fn roll_back(
+        &self,
+        workspace: &Workspace,
+        conflicts: Conflicts,
+    ) -> Result<Vec<PathBuf>, UndoError> {
         let _turn = workspace.changing();
         let touched = self.touched(workspace)?;
         if conflicts == Conflicts::Refuse {
@@ -131,20 +151,33 @@ fn put_back(workspace: &Workspace, path: &Path, then: Option<&[u8]>) -> Result<b
 fn refuse_conflicts(workspace: &Workspace, touched: &Touched) -> Result<(), UndoError> {
     let loses_nothing = |path: &Path, file: &TouchedFile| {
         current(workspace, path).is_ok_and(|now| {
-            now == file.original.content || !file.shared && now.as_deref().map(fingerprint) == file.latest
+            now == file.original.content
+                || !file.shared && now.as_deref().map(fingerprint) == file.latest
         })
     };
-    let conflicts = touched.iter().filter(|(path, file)| !loses_nothing(path, file));
+    let conflicts = touched
+        .iter()
+        .filter(|(path, file)| !loses_nothing(path, file));
     let conflicts: Vec<_> = conflicts.map(|(path, _)| path.clone()).collect();
-    if conflicts.is_empty() { Ok(()) } else { Err(UndoError::Conflict(conflicts)) }
+    if conflicts.is_empty() {
+        Ok(())
+    } else {
+        Err(UndoError::Conflict(conflicts))
+    }
 }
 
 fn current(workspace: &Workspace, path: &Path) -> Result<Option<Vec<u8>>, JailError> {
     // Saving as UTF-16 can double what a tool was allowed to write.
-    let limit =
-        workspace.limits.file_bytes.max(workspace.limits.edit_bytes).saturating_add(1).saturating_mul(2);
+    let limit = workspace
+        .limits
+        .file_bytes
+        .max(workspace.limits.edit_bytes)
+        .saturating_add(1)
+        .saturating_mul(2);
     match content_of(&workspace.jail.slot(path)?, limit)? {
-        Some(content) if content.len() > limit => Err(JailError::io(path, std::io::ErrorKind::FileTooLarge)),
+        Some(content) if content.len() > limit => {
+            Err(JailError::io(path, std::io::ErrorKind::FileTooLarge))
+        }
         content => Ok(content),
     }
 }
@@ -158,8 +191,11 @@ fn patch(path: &Path, old: Option<&[u8]>, new: Option<&[u8]>) -> String {
         None => "/dev/null".into(),
     };
     let (from, to) = (label("a", old), label("b", new));
-    let [old, new] =
-        [old, new].map(|it| str::from_utf8(it.unwrap_or_default()).ok().filter(|it| !it.contains('\0')));
+    let [old, new] = [old, new].map(|it| {
+        str::from_utf8(it.unwrap_or_default())
+            .ok()
+            .filter(|it| !it.contains('\0'))
+    });
     // `patch` takes a space for the end of a name unless a tab marks the real one.
     let end = |label: &str| if label.contains(' ') { "\t" } else { "" };
     match old.zip(new) {

@@ -56,15 +56,30 @@ impl Skipped {
     }
 
     pub fn merge(&mut self, other: &Self) {
-        self.0.iter_mut().zip(other.0).for_each(|(count, more)| *count += more);
+        self.0
+            .iter_mut()
+            .zip(other.0)
+            .for_each(|(count, more)| *count += more);
     }
 
     /// A line for the result, or nothing.
     pub fn note(&self) -> String {
-        let counts = self.0.iter().zip(Self::LABELS).filter(|(count, _)| **count > 0);
-        let counts: Vec<_> = counts.map(|(count, label)| format!("{count} {label}")).collect();
-        let can_lift = self.0[..=Skip::Binary as usize].iter().any(|&count| count > 0);
-        let remedy = if can_lift { "; name their path or set all=true to include more" } else { "" };
+        let counts = self
+            .0
+            .iter()
+            .zip(Self::LABELS)
+            .filter(|(count, _)| **count > 0);
+        let counts: Vec<_> = counts
+            .map(|(count, label)| format!("{count} {label}"))
+            .collect();
+        let can_lift = self.0[..=Skip::Binary as usize]
+            .iter()
+            .any(|&count| count > 0);
+        let remedy = if can_lift {
+            "; name their path or set all=true to include more"
+        } else {
+            ""
+        };
         if counts.is_empty() {
             String::new()
         } else {
@@ -95,8 +110,13 @@ pub(super) struct Walk {
 impl Walk {
     /// Starts below the folder `start`. With `all`, nothing counts as hidden or ignored.
     pub fn new(jail: &Jail, start: &Entry, all: bool, max_depth: usize) -> Result<Self> {
-        let mut walk =
-            Self { levels: Vec::new(), rules: Vec::new(), all, max_depth, skipped: Skipped::default() };
+        let mut walk = Self {
+            levels: Vec::new(),
+            rules: Vec::new(),
+            all,
+            max_depth,
+            skipped: Skipped::default(),
+        };
         if !all {
             walk.inherit_rules(jail, start.path());
         }
@@ -106,13 +126,24 @@ impl Walk {
 
     /// Rules from above apply, unless they would hide the very folder that was asked for.
     fn inherit_rules(&mut self, jail: &Jail, start: &Path) {
-        for dir in start.ancestors().skip(1).collect::<Vec<_>>().into_iter().rev() {
-            let files: Vec<_> =
-                IGNORE_FILES.iter().filter_map(|name| jail.entry(dir.join(name)).ok()).collect();
+        for dir in start
+            .ancestors()
+            .skip(1)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .rev()
+        {
+            let files: Vec<_> = IGNORE_FILES
+                .iter()
+                .filter_map(|name| jail.entry(dir.join(name)).ok())
+                .collect();
             self.add_rules(dir, files.iter());
         }
         let any_child = start.join("\u{1}");
-        if any_child.ancestors().any(|path| path.file_name().is_some() && self.is_ignored(path, true)) {
+        if any_child
+            .ancestors()
+            .any(|path| path.file_name().is_some() && self.is_ignored(path, true))
+        {
             self.rules.clear();
         }
     }
@@ -122,7 +153,8 @@ impl Walk {
         self.skipped.0[Skip::Denied as usize] += listing.denied;
         let inherited = self.rules.len();
         if !self.all {
-            let is_ignore_file = |entry: &&Entry| IGNORE_FILES.iter().any(|name| entry.name() == *name);
+            let is_ignore_file =
+                |entry: &&Entry| IGNORE_FILES.iter().any(|name| entry.name() == *name);
             self.add_rules(dir.path(), listing.entries.iter().filter(is_ignore_file));
         }
         self.levels.push((listing.entries.into_iter(), inherited));
@@ -140,9 +172,14 @@ impl Walk {
 
     fn is_ignored(&self, path: &Path, is_dir: bool) -> bool {
         let mut verdicts = self.rules.iter().rev().filter_map(|(folder_bytes, rules)| {
-            Some(rules.matched(OsStr::from_bytes(path.as_os_str().as_bytes().get(*folder_bytes..)?), is_dir))
+            Some(rules.matched(
+                OsStr::from_bytes(path.as_os_str().as_bytes().get(*folder_bytes..)?),
+                is_dir,
+            ))
         });
-        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+        verdicts
+            .find(|verdict| !verdict.is_none())
+            .is_some_and(|verdict| verdict.is_ignore())
     }
 }
 
@@ -171,7 +208,11 @@ impl Iterator for Walk {
                     self.skipped.add(Skip::Unreadable);
                 }
             }
-            return Some(Visit { entry, depth, ignored });
+            return Some(Visit {
+                entry,
+                depth,
+                ignored,
+            });
         }
     }
 }

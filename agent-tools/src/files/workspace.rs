@@ -27,7 +27,13 @@ pub(super) struct Workspace {
 
 impl Workspace {
     pub fn new(jail: Jail, limits: FileLimits) -> Self {
-        Self { jail, limits, history: Mutex::default(), seen: Mutex::default(), turn: RwLock::default() }
+        Self {
+            jail,
+            limits,
+            history: Mutex::default(),
+            seen: Mutex::default(),
+            turn: RwLock::default(),
+        }
     }
 
     /// Keeps changes out, so that what is read is still true when it is remembered.

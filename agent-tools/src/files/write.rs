@@ -36,10 +36,24 @@ fn run(call: &Call, Arguments { path, content }: Arguments) -> Result<ToolOutput
     let spelled = Spelled::new(jail, &path)?;
     let slot = jail.slot(&spelled.path).map_err(refused)?;
     let before = change::load(call, &slot, limits.file_bytes)?;
-    let summary = format!("Wrote {} to {}", count(content.len(), "byte"), shown(slot.path()));
+    let summary = format!(
+        "Wrote {} to {}",
+        count(content.len(), "byte"),
+        shown(slot.path())
+    );
     let (after, form_note) = encode(slot.path(), before.as_deref().unwrap_or_default(), content)?;
-    let notes = change::apply(call, &[Change { slot, before, after }])?.concat();
-    Ok([summary.as_str(), form_note, &notes, &spelled.note].concat().into())
+    let notes = change::apply(
+        call,
+        &[Change {
+            slot,
+            before,
+            after,
+        }],
+    )?
+    .concat();
+    Ok([summary.as_str(), form_note, &notes, &spelled.note]
+        .concat()
+        .into())
 }
 
 /// The bytes to save, and a note on whatever of the old file's form `read_file` does not show.
@@ -51,11 +65,16 @@ fn encode(path: &Path, old: &[u8], content: String) -> Result<(Vec<u8>, &'static
         && document.is_utf16()
     {
         document.body = content.trim_start_matches(BOM).into();
-        return Ok((document.into_bytes(), "\n[saved as UTF-16, like the old file]"));
+        return Ok((
+            document.into_bytes(),
+            "\n[saved as UTF-16, like the old file]",
+        ));
     }
     let note = match str::from_utf8(old) {
         Err(_) if content.contains(char::REPLACEMENT_CHARACTER) => {
-            let text = format!("{path:?} is not UTF-8, and \u{FFFD} would replace its bytes. Use edit_file.");
+            let text = format!(
+                "{path:?} is not UTF-8, and \u{FFFD} would replace its bytes. Use edit_file."
+            );
             return Err(ToolError::new("unsupported_encoding", text));
         }
         Err(_) => "\n[the old file was not UTF-8; the new one is]",

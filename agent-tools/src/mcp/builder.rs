@@ -87,7 +87,11 @@ impl McpServerBuilder {
     ///
     /// Pass the `redactor` of the toolbox that the tools will join. It also masks the server's tool
     /// descriptions and standard error.
-    pub async fn start(self, sandbox: &Sandbox, redactor: &Redactor) -> Result<McpServer, McpError> {
+    pub async fn start(
+        self,
+        sandbox: &Sandbox,
+        redactor: &Redactor,
+    ) -> Result<McpServer, McpError> {
         let server = self.name;
         // With no `_` in a server's name, no server can spell the name of another's tool.
         let portable = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-';
@@ -109,17 +113,40 @@ impl McpServerBuilder {
             let offers = self.selection.list(&client, &server, redactor).await?;
             Ok((client, offers))
         };
-        let late = || format!("it was not ready within {:?} (`startup_timeout`)", self.startup_timeout);
-        match timeout(self.startup_timeout, startup).await.unwrap_or_else(|_| Err(late())) {
+        let late = || {
+            format!(
+                "it was not ready within {:?} (`startup_timeout`)",
+                self.startup_timeout
+            )
+        };
+        match timeout(self.startup_timeout, startup)
+            .await
+            .unwrap_or_else(|_| Err(late()))
+        {
             Ok((client, offers)) => {
-                let connection = Arc::new(Connection { client, process, call_timeout: self.call_timeout });
-                let tool = |offer| Arc::new(McpTool { offer, connection: connection.clone() }) as _;
+                let connection = Arc::new(Connection {
+                    client,
+                    process,
+                    call_timeout: self.call_timeout,
+                });
+                let tool = |offer| {
+                    Arc::new(McpTool {
+                        offer,
+                        connection: connection.clone(),
+                    }) as _
+                };
                 let tools: Vec<Arc<dyn ToolExecutor>> = offers.into_iter().map(tool).collect();
                 Ok(McpServer { connection, tools })
             }
             Err(reason) => {
-                let reason = truncate(&redactor.redact(&reason), MAX_REASON, Keep::Head).text.into_owned();
-                Err(McpError::Startup { server, reason, ending: process.end().await })
+                let reason = truncate(&redactor.redact(&reason), MAX_REASON, Keep::Head)
+                    .text
+                    .into_owned();
+                Err(McpError::Startup {
+                    server,
+                    reason,
+                    ending: process.end().await,
+                })
             }
         }
     }

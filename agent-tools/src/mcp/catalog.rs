@@ -44,7 +44,11 @@ impl Selection {
         for _ in 0..MAX_PAGES {
             let (tools, next) = page(client, cursor).await.map_err(listing_failure)?;
             for tool in tools {
-                if self.only.as_ref().is_none_or(|only| only.contains(&*tool.name)) {
+                if self
+                    .only
+                    .as_ref()
+                    .is_none_or(|only| only.contains(&*tool.name))
+                {
                     let offer = self.offer(tool, server, redactor);
                     bytes += offer.size();
                     admit(&offer, &offers, bytes)?;
@@ -55,23 +59,38 @@ impl Selection {
             }
             cursor = next.filter(|cursor| !cursor.is_empty());
             if cursor.is_none() {
-                let is_missing = |name: &&String| offers.iter().all(|offer| offer.remote_name != **name);
+                let is_missing =
+                    |name: &&String| offers.iter().all(|offer| offer.remote_name != **name);
                 return match self.only.iter().flatten().find(is_missing) {
-                    Some(name) => Err(format!("it has no tool {name:?}; its other tools are:{others}")),
+                    Some(name) => Err(format!(
+                        "it has no tool {name:?}; its other tools are:{others}"
+                    )),
                     None => Ok(offers),
                 };
             }
         }
-        Err(format!("its list of tools did not end within {MAX_PAGES} pages"))
+        Err(format!(
+            "its list of tools did not end within {MAX_PAGES} pages"
+        ))
     }
 
     fn offer(&self, tool: Tool, server: &str, redactor: &Redactor) -> Offer {
-        let portable = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+        let portable = |c: char| {
+            if c.is_ascii_alphanumeric() || c == '-' {
+                c
+            } else {
+                '_'
+            }
+        };
         let name = format!("{server}__{}", redactor.redact(&tool.name));
         let name: String = name.chars().map(portable).take(MAX_NAME_CHARS).collect();
 
-        let description =
-            redactor.redact(tool.description.as_deref().or(tool.title.as_deref()).unwrap_or(""));
+        let description = redactor.redact(
+            tool.description
+                .as_deref()
+                .or(tool.title.as_deref())
+                .unwrap_or(""),
+        );
         let description = truncate(&description, MAX_DESCRIPTION, Keep::Head).text;
 
         // Model servers refuse a whole request over one schema that lacks these.
@@ -82,15 +101,22 @@ impl Selection {
         redactor.redact_json(&mut schema);
 
         let mut spec = ToolSpec::new(name, description, schema);
-        spec.read_only =
-            self.trust_hints && tool.annotations.and_then(|hints| hints.read_only_hint) == Some(true);
-        Offer { spec, remote_name: tool.name.into_owned() }
+        spec.read_only = self.trust_hints
+            && tool.annotations.and_then(|hints| hints.read_only_hint) == Some(true);
+        Offer {
+            spec,
+            remote_name: tool.name.into_owned(),
+        }
     }
 }
 
 /// Not rmcp's `list_tools`, whose cache would keep every page.
-async fn page(client: &Client, cursor: Option<String>) -> Result<(Vec<Tool>, Option<String>), ServiceError> {
-    let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
+async fn page(
+    client: &Client,
+    cursor: Option<String>,
+) -> Result<(Vec<Tool>, Option<String>), ServiceError> {
+    let request =
+        ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
     match client.send_request(request.into()).await? {
         ServerResult::ListToolsResult(page) => Ok((page.tools, page.next_cursor)),
         _ => Err(ServiceError::UnexpectedResponse),
@@ -104,7 +130,10 @@ fn admit(offer: &Offer, earlier: &[Offer], bytes: usize) -> Result<(), String> {
              choose some with `only`"
         ));
     }
-    match earlier.iter().find(|twin| twin.spec.name == offer.spec.name) {
+    match earlier
+        .iter()
+        .find(|twin| twin.spec.name == offer.spec.name)
+    {
         Some(twin) => Err(format!(
             "its tools {:?} and {:?} would both be named {:?}; leave one out with `only`",
             twin.remote_name, offer.remote_name, offer.spec.name
@@ -115,6 +144,8 @@ fn admit(offer: &Offer, earlier: &[Offer], bytes: usize) -> Result<(), String> {
 
 impl Offer {
     fn size(&self) -> usize {
-        self.remote_name.len() + self.spec.description.len() + self.spec.parameters.to_string().len()
+        self.remote_name.len()
+            + self.spec.description.len()
+            + self.spec.parameters.to_string().len()
     }
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use agent_core::message::JsonObject;
 use agent_core::tool::ToolError;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ClientConfig, ErrorCode, Implementation,
-    ProtocolVersion,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ClientConfig, ErrorCode,
+    Implementation, ProtocolVersion,
 };
 use rmcp::service::{
     ClientInitializeError, ClientLifecycleMode, RunningService, serve_client_with_lifecycle,
@@ -29,8 +29,11 @@ pub(super) async fn handshake(pipes: Pipes) -> Result<Client, String> {
         preferred_versions: vec![ProtocolVersion::LATEST],
         legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
     };
-    let client =
-        serve_client_with_lifecycle(ClientConfig::new(Default::default(), identity), pipes, lifecycle);
+    let client = serve_client_with_lifecycle(
+        ClientConfig::new(Default::default(), identity),
+        pipes,
+        lifecycle,
+    );
     client.await.map_err(handshake_failure)
 }
 
@@ -64,18 +67,25 @@ pub(super) struct Connection {
 
 impl Connection {
     /// If this is dropped or runs out of time, the server is told to cancel the call.
-    pub async fn call(&self, tool: &str, arguments: JsonObject) -> Result<CallToolResult, ToolError> {
+    pub async fn call(
+        &self,
+        tool: &str,
+        arguments: JsonObject,
+    ) -> Result<CallToolResult, ToolError> {
         let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
         let limit = self.call_timeout;
         let (code, text) = match timeout(limit, self.client.peer().call_tool_once(request)).await {
             Ok(Ok(CallToolResponse::Complete(result))) => return Ok(result),
-            Ok(Ok(_)) => {
-                ("mcp_error", "The tool needs input or polling, which this host does not offer.".into())
-            }
+            Ok(Ok(_)) => (
+                "mcp_error",
+                "The tool needs input or polling, which this host does not offer.".into(),
+            ),
             Ok(Err(ServiceError::McpError(error))) if error.code == ErrorCode::INVALID_PARAMS => {
                 return Err(ToolError::invalid_arguments(error.message));
             }
-            Ok(Err(ServiceError::McpError(error))) => ("mcp_error", format!("The server refused: {error}")),
+            Ok(Err(ServiceError::McpError(error))) => {
+                ("mcp_error", format!("The server refused: {error}"))
+            }
             Ok(Err(ServiceError::ResponseTooLarge { max_line_length })) => (
                 "too_large",
                 format!(
@@ -84,12 +94,19 @@ impl Connection {
             ),
             Ok(Err(ServiceError::TransportClosed | ServiceError::TransportSend(_))) => (
                 "mcp_closed",
-                format!("The server is gone, and none of its tools will work again. {}", self.close().await),
+                format!(
+                    "The server is gone, and none of its tools will work again. {}",
+                    self.close().await
+                ),
             ),
-            Ok(Err(error)) => {
-                ("mcp_error", format!("The server's answer is unreadable: {error}. {UNCERTAIN}"))
-            }
-            Err(_) => ("timeout", format!("The server did not answer within {limit:?}. {UNCERTAIN}")),
+            Ok(Err(error)) => (
+                "mcp_error",
+                format!("The server's answer is unreadable: {error}. {UNCERTAIN}"),
+            ),
+            Err(_) => (
+                "timeout",
+                format!("The server did not answer within {limit:?}. {UNCERTAIN}"),
+            ),
         };
         Err(ToolError::new(code, text))
     }

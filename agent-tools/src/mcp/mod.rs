@@ -65,6 +65,8 @@ impl McpServer {
 impl fmt::Debug for McpServer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let names: Vec<_> = self.tools.iter().map(|tool| tool.spec().name).collect();
-        f.debug_struct("McpServer").field("tools", &names).finish_non_exhaustive()
+        f.debug_struct("McpServer")
+            .field("tools", &names)
+            .finish_non_exhaustive()
     }
 }

@@ -28,10 +28,17 @@ impl Process {
                 stopped.cancelled().await;
                 tokio::time::sleep(TIME_TO_LEAVE).await;
             };
-            let mut ending = match child.communicate(overdue, |_, bytes| stderr.push(bytes)).await {
+            let mut ending = match child
+                .communicate(overdue, |_, bytes| stderr.push(bytes))
+                .await
+            {
                 Ok(Exit { stopped: true, .. }) => "It was stopped.".to_owned(),
-                Ok(Exit { code: Some(code), .. }) => format!("It exited with code {code}."),
-                Ok(Exit { signal, .. }) => format!("It was ended by signal {}.", signal.unwrap_or_default()),
+                Ok(Exit {
+                    code: Some(code), ..
+                }) => format!("It exited with code {code}."),
+                Ok(Exit { signal, .. }) => {
+                    format!("It was ended by signal {}.", signal.unwrap_or_default())
+                }
                 Err(error) => format!("Its process was lost: {error}."),
             };
             for refusal in child.refusals() {
@@ -51,7 +58,12 @@ impl Process {
         self.stop.cancel();
         let mut ending = self.ending.clone();
         // This fails only if the runtime that watched the process is gone, which ended it too.
-        ending.wait_for(Option::is_some).await.ok().and_then(|text| text.clone()).unwrap_or_default()
+        ending
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|text| text.clone())
+            .unwrap_or_default()
     }
 }
 

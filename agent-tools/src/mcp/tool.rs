@@ -21,8 +21,15 @@ impl ToolExecutor for McpTool {
         self.offer.spec.clone()
     }
 
-    async fn execute(&self, arguments: JsonObject, _: ToolContext) -> Result<ToolOutput, ToolError> {
-        let result = self.connection.call(&self.offer.remote_name, arguments).await?;
+    async fn execute(
+        &self,
+        arguments: JsonObject,
+        _: ToolContext,
+    ) -> Result<ToolOutput, ToolError> {
+        let result = self
+            .connection
+            .call(&self.offer.remote_name, arguments)
+            .await?;
         match result.is_error {
             Some(true) => Err(ToolError::new("tool_error", render(result))),
             _ => Ok(render(result)),
@@ -33,7 +40,10 @@ impl ToolExecutor for McpTool {
 fn render(result: CallToolResult) -> ToolOutput {
     // Servers repeat structured content in their blocks, base64 and all, so it counts only when it is alone.
     if result.content.is_empty() {
-        return result.structured_content.map_or("[no output]".to_owned(), |value| value.to_string()).into();
+        return result
+            .structured_content
+            .map_or("[no output]".to_owned(), |value| value.to_string())
+            .into();
     }
     let mut truncated = false;
     let mut left_out = |what: &str| {

@@ -26,20 +26,36 @@ pub(super) struct Pipes {
 
 impl Pipes {
     pub fn take(child: &mut Child, max_message_bytes: usize) -> io::Result<Self> {
-        let (output, input) = child.take_stdout().zip(child.take_stdin()).ok_or(io::ErrorKind::BrokenPipe)?;
-        let (output, input) = (Receiver::from_owned_fd(output.into())?, Sender::from_owned_fd(input.into())?);
+        let (output, input) = child
+            .take_stdout()
+            .zip(child.take_stdin())
+            .ok_or(io::ErrorKind::BrokenPipe)?;
+        let (output, input) = (
+            Receiver::from_owned_fd(output.into())?,
+            Sender::from_owned_fd(input.into())?,
+        );
         let lines = AsyncRwTransport::new(output, input).with_max_line_length(max_message_bytes);
-        Ok(Self { lines, replies: JoinSet::new() })
+        Ok(Self {
+            lines,
+            replies: JoinSet::new(),
+        })
     }
 
     /// A server may ping. It gets no sampling, no roots and no question put to the user.
     fn reply(&mut self, JsonRpcRequest { id, request, .. }: JsonRpcRequest<ServerRequest>) {
         while self.replies.try_join_next().is_some() {}
         if self.replies.len() < MAX_UNREAD_REPLIES {
-            let refusal =
-                || ErrorData::new(ErrorCode::METHOD_NOT_FOUND, "this client only calls tools", None);
+            let refusal = || {
+                ErrorData::new(
+                    ErrorCode::METHOD_NOT_FOUND,
+                    "this client only calls tools",
+                    None,
+                )
+            };
             self.replies.spawn(self.lines.send(match request {
-                ServerRequest::PingRequest(_) => JsonRpcMessage::response(ClientResult::empty(()), id),
+                ServerRequest::PingRequest(_) => {
+                    JsonRpcMessage::response(ClientResult::empty(()), id)
+                }
                 _ => JsonRpcMessage::error(refusal(), Some(id)),
             }));
         }

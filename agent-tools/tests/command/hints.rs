@@ -5,7 +5,9 @@ use crate::*;
 
 #[track_caller]
 fn assert_explained(result: &ToolResult, saying: &str) {
-    let mut hints = body(result).lines().filter(|line| line.starts_with("[sandbox: "));
+    let mut hints = body(result)
+        .lines()
+        .filter(|line| line.starts_with("[sandbox: "));
     assert!(hints.any(|hint| hint.contains(saying)), "{}", result.text());
 }
 
@@ -15,12 +17,18 @@ async fn a_commit_works_or_the_result_names_the_rule() {
     let commit = "echo two >>a.txt; git add -A && git commit -qm second";
     let project = repository(SandboxSpec::new());
     assert_explained(&project.sh(commit).await, "Only the user can allow commits");
-    assert_explained(&project.run(&["git", "config", "a.b", "c"]).await, ".git is read-only");
+    assert_explained(
+        &project.run(&["git", "config", "a.b", "c"]).await,
+        ".git is read-only",
+    );
     assert_eq!(git(project.dir.path(), "log --format=%s"), "first\n");
 
     let project = repository(SandboxSpec::new().with_git_commits(true));
     assert_ran(&project.sh(commit).await, 0, "");
-    assert_eq!(git(project.dir.path(), "log --format=%s"), "second\nfirst\n");
+    assert_eq!(
+        git(project.dir.path(), "log --format=%s"),
+        "second\nfirst\n"
+    );
     for command in ["git config a.b c", "touch .git/hooks/pre-commit"] {
         assert_explained(&project.sh(command).await, "hooks and configuration");
     }
@@ -32,11 +40,20 @@ async fn a_linked_worktree_behaves_as_a_plain_checkout() {
     let main = repository(SandboxSpec::new());
     for commits in [false, true] {
         let dir = TempDir::with_prefix("tree").unwrap();
-        git(main.dir.path(), &format!("worktree add -q {}", dir.path().display()));
+        git(
+            main.dir.path(),
+            &format!("worktree add -q {}", dir.path().display()),
+        );
         let spec = SandboxSpec::new().with_git_commits(commits);
         let project = Project::at(dir, |builder| builder.spec(spec).build().unwrap());
-        let result = project.sh("touch f; git add f && git status --porcelain").await;
-        if commits { assert_ran(&result, 0, "A  f") } else { assert_explained(&result, ".git is read-only") }
+        let result = project
+            .sh("touch f; git add f && git status --porcelain")
+            .await;
+        if commits {
+            assert_ran(&result, 0, "A  f")
+        } else {
+            assert_explained(&result, ".git is read-only")
+        }
     }
 }
 
@@ -48,11 +65,15 @@ async fn a_path_out_of_reach_is_explained() {
     fs::write(&canary, "intact").unwrap();
     for project in [Project::new(), Project::baseline()] {
         for command in ["cat", "echo x >"] {
-            assert_explained(&project.sh(&format!("{command} {}", canary.display())).await, "out of reach");
+            assert_explained(
+                &project.sh(&format!("{command} {}", canary.display())).await,
+                "out of reach",
+            );
         }
     }
     assert_eq!(fs::read_to_string(canary).unwrap(), "intact");
-    let read_only = Project::with_spec(SandboxSpec::new().with_workspace_mode(WorkspaceMode::ReadOnly));
+    let read_only =
+        Project::with_spec(SandboxSpec::new().with_workspace_mode(WorkspaceMode::ReadOnly));
     assert_explained(&read_only.run(&["touch", "a"]).await, "write only to $HOME");
 }
 
@@ -61,13 +82,22 @@ async fn a_path_out_of_reach_is_explained() {
 async fn a_missing_network_is_explained() {
     let server = Server::builder().ip([127, 0, 0, 2]).queue([]);
     let url = server.url("/");
-    assert_explained(&Project::new().run(&["curl", "-sS", &url]).await, "The network is off");
+    assert_explained(
+        &Project::new().run(&["curl", "-sS", &url]).await,
+        "The network is off",
+    );
 
     let hosts = Network::Allowlist(vec!["listed.test".parse().unwrap()]);
     let project = Project::with_spec(SandboxSpec::new().with_network(hosts));
     let refusal = format!("{} was refused (host_not_allowed)", server.addr());
-    assert_explained(&project.sh(&format!("curl -s {url} >/dev/null; true")).await, &refusal);
-    assert_explained(&project.sh(&format!("curl -sS --noproxy '*' {url}")).await, "admits listed.test");
+    assert_explained(
+        &project.sh(&format!("curl -s {url} >/dev/null; true")).await,
+        &refusal,
+    );
+    assert_explained(
+        &project.sh(&format!("curl -sS --noproxy '*' {url}")).await,
+        "admits listed.test",
+    );
     assert_eq!(server.connections(), 0);
 }
 
@@ -75,9 +105,19 @@ async fn a_missing_network_is_explained() {
 #[ignore = "needs the sandbox, bash and python3"]
 async fn a_limit_that_was_met_is_named() {
     for (limit, value, command, saying) in [
-        (Limit::FileSizeMb, 1, "head -c 2000000 /dev/zero >big", "1 MiB a file"),
+        (
+            Limit::FileSizeMb,
+            1,
+            "head -c 2000000 /dev/zero >big",
+            "1 MiB a file",
+        ),
         (Limit::CpuSeconds, 1, "while :; do :; done", "1 s of CPU"),
-        (Limit::MemoryMb, 64, "python3 -c 'bytearray(100 << 20)'", "64 MiB of memory"),
+        (
+            Limit::MemoryMb,
+            64,
+            "python3 -c 'bytearray(100 << 20)'",
+            "64 MiB of memory",
+        ),
     ] {
         let project = Project::with_spec(SandboxSpec::new().with_limit(limit, value));
         assert_explained(&project.sh(command).await, saying);
@@ -95,6 +135,10 @@ async fn the_sandbox_is_not_blamed_for_other_failures() {
         (&unconfined, "echo Permission denied; false"),
     ] {
         let result = project.sh(command).await;
-        assert!(result.error().is_none() && !result.text().contains("[sandbox"), "{}", result.text());
+        assert!(
+            result.error().is_none() && !result.text().contains("[sandbox"),
+            "{}",
+            result.text()
+        );
     }
 }

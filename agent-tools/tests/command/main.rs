@@ -37,21 +37,30 @@ impl Project {
     }
 
     fn with_spec(spec: SandboxSpec) -> Self {
-        Self::at(TempDir::new().unwrap(), |builder| builder.spec(spec).build().unwrap())
+        Self::at(TempDir::new().unwrap(), |builder| {
+            builder.spec(spec).build().unwrap()
+        })
     }
 
     /// As on a machine without namespaces.
     fn baseline() -> Self {
-        Self::at(TempDir::new().unwrap(), |builder| baseline(builder).build().unwrap())
+        Self::at(TempDir::new().unwrap(), |builder| {
+            baseline(builder).build().unwrap()
+        })
     }
 
     /// For what the tools decide by themselves, which can be tested on any kernel.
     fn unconfined() -> Self {
-        Self::at(TempDir::new().unwrap(), |builder| builder.dangerously_build_unconfined().unwrap())
+        Self::at(TempDir::new().unwrap(), |builder| {
+            builder.dangerously_build_unconfined().unwrap()
+        })
     }
 
     fn at(dir: TempDir, build: impl FnOnce(SandboxBuilder) -> Sandbox) -> Self {
-        Self { sandbox: build(Sandbox::builder(&Jail::open(dir.path()).unwrap())), dir }
+        Self {
+            sandbox: build(Sandbox::builder(&Jail::open(dir.path()).unwrap())),
+            dir,
+        }
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -89,7 +98,10 @@ fn toolbox(tool: FnTool) -> Toolbox {
 }
 
 fn allowing<const N: usize>(programs: [&str; N]) -> CommandSettings {
-    CommandSettings::default().allow(programs).with_trust(Trust::UserRuntime).with_timeout(PATIENCE)
+    CommandSettings::default()
+        .allow(programs)
+        .with_trust(Trust::UserRuntime)
+        .with_timeout(PATIENCE)
 }
 
 fn patient() -> ShellSettings {
@@ -97,7 +109,12 @@ fn patient() -> ShellSettings {
 }
 
 async fn argv(tools: &Toolbox, words: &[&str]) -> ToolResult {
-    tools.call(&ToolCall::new("run_command", json!({"command": words[0], "args": words[1..]}))).await
+    tools
+        .call(&ToolCall::new(
+            "run_command",
+            json!({"command": words[0], "args": words[1..]}),
+        ))
+        .await
 }
 
 async fn bash(tools: &Toolbox, arguments: Value) -> ToolResult {
@@ -115,8 +132,13 @@ fn stub(folder: &Path, name: &str) -> String {
 /// Runs git on the host, with none of the user's configuration.
 fn git(dir: &Path, args: &str) -> String {
     let mut command = std::process::Command::new("git");
-    command.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin").current_dir(dir);
-    let output = command.args(["-c", "user.name=t", "-c", "user.email=t@localhost"]).args(args.split(' '));
+    command
+        .env_clear()
+        .env("PATH", "/usr/local/bin:/usr/bin:/bin")
+        .current_dir(dir);
+    let output = command
+        .args(["-c", "user.name=t", "-c", "user.email=t@localhost"])
+        .args(args.split(' '));
     let output = output.output().unwrap();
     assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stdout).unwrap()
@@ -140,12 +162,20 @@ fn body(result: &ToolResult) -> &str {
 #[track_caller]
 fn assert_ran(result: &ToolResult, code: i32, saying: &str) {
     let begins_right = result.model_text().starts_with(&format!("[exit: {code}] "));
-    assert!(begins_right && result.text().contains(saying), "{}", result.model_text());
+    assert!(
+        begins_right && result.text().contains(saying),
+        "{}",
+        result.model_text()
+    );
     assert_eq!(result.exit_code(), Some(code));
 }
 
 #[track_caller]
 fn assert_fails(result: &ToolResult, code: &str, saying: &str) {
     let has_code = result.error().is_some_and(|error| error.as_str() == code);
-    assert!(has_code && result.text().contains(saying), "{}", result.model_text());
+    assert!(
+        has_code && result.text().contains(saying),
+        "{}",
+        result.model_text()
+    );
 }

@@ -4,7 +4,9 @@ use crate::*;
 
 fn both_tiers() -> [Project; 2] {
     [std::convert::identity, baseline].map(|tier| {
-        Project::at(TempDir::new().unwrap(), |builder| tier(builder).toolchains_from_env().build().unwrap())
+        Project::at(TempDir::new().unwrap(), |builder| {
+            tier(builder).toolchains_from_env().build().unwrap()
+        })
     })
 }
 
@@ -16,11 +18,20 @@ async fn cargo_tests_a_crate_before_and_after_its_fix() {
         let source = "/// ```\n/// assert_eq!(sum::add(1, 1), 2);\n/// ```\n\
                   pub fn add(a: u8, b: u8) -> u8 { a - b }\n#[test] fn adds() { assert_eq!(add(3, 2), 5) }";
         project.write("src/lib.rs", source);
-        assert_ran(&project.run(&["cargo", "test"]).await, 101, "test adds ... FAILED");
+        assert_ran(
+            &project.run(&["cargo", "test"]).await,
+            101,
+            "test adds ... FAILED",
+        );
         project.write("src/lib.rs", &source.replace("a - b", "a + b"));
         let result = project.run(&["cargo", "test"]).await;
         assert_ran(&result, 0, "test adds ... ok");
-        assert_eq!(result.text().matches("1 passed").count(), 2, "{}", result.text());
+        assert_eq!(
+            result.text().matches("1 passed").count(),
+            2,
+            "{}",
+            result.text()
+        );
         assert_ran(&project.run(&["cargo", "clippy"]).await, 0, "Finished");
     }
 }
@@ -30,18 +41,32 @@ async fn cargo_tests_a_crate_before_and_after_its_fix() {
 async fn git_shows_status_and_diff_and_nothing_is_left_behind() {
     let project = repository(SandboxSpec::new());
     let listing = || {
-        let names = fs::read_dir(project.path(".git")).unwrap().map(|entry| entry.unwrap().file_name());
+        let names = fs::read_dir(project.path(".git"))
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name());
         names.collect::<std::collections::BTreeSet<_>>()
     };
     let before = listing();
-    assert_ran(&project.run(&["git", "status", "--porcelain"]).await, 0, "[no output]");
+    assert_ran(
+        &project.run(&["git", "status", "--porcelain"]).await,
+        0,
+        "[no output]",
+    );
     assert_eq!(git(project.dir.path(), "status --porcelain --ignored"), "");
     project.write("a.txt", "two\n");
-    assert_ran(&project.run(&["git", "status", "--porcelain"]).await, 0, " M a.txt");
+    assert_ran(
+        &project.run(&["git", "status", "--porcelain"]).await,
+        0,
+        " M a.txt",
+    );
     assert_ran(&project.run(&["git", "diff"]).await, 0, "-one\n+two\n");
     assert_eq!(listing(), before);
     let project = Project::at(project.dir, |builder| baseline(builder).build().unwrap());
-    assert_ran(&project.sh("git status --porcelain && git diff").await, 0, "-one\n+two\n");
+    assert_ran(
+        &project.sh("git status --porcelain && git diff").await,
+        0,
+        "-one\n+two\n",
+    );
 }
 
 #[tokio::test]
@@ -63,29 +88,50 @@ if __name__ == "__main__":
     let [with_toolchains, without_shm] = both_tiers();
     for project in [Project::new(), with_toolchains] {
         project.write("a.py", script);
-        let result = project.run(&["python3", "a.py", "fork", "spawn", "forkserver"]).await;
-        assert_ran(&result, 0, "child 1\nfork [1, 2]\nspawn [1, 2]\nforkserver [1, 2]");
+        let result = project
+            .run(&["python3", "a.py", "fork", "spawn", "forkserver"])
+            .await;
+        assert_ran(
+            &result,
+            0,
+            "child 1\nfork [1, 2]\nspawn [1, 2]\nforkserver [1, 2]",
+        );
     }
 
     // Without namespaces, the semaphores would be in the host's own /dev/shm.
     without_shm.write("a.py", script);
     assert_ran(&without_shm.run(&["python3", "a.py"]).await, 0, "child 1");
-    assert_ran(&without_shm.run(&["python3", "a.py", "fork"]).await, 1, "includes /dev/shm");
+    assert_ran(
+        &without_shm.run(&["python3", "a.py", "fork"]).await,
+        1,
+        "includes /dev/shm",
+    );
     let spec = SandboxSpec::new().with_write_grant("/dev/shm");
     let with_shm = Project::at(without_shm.dir, |builder| {
-        baseline(builder).max_landlock_abi(8).spec(spec).build().unwrap()
+        baseline(builder)
+            .max_landlock_abi(8)
+            .spec(spec)
+            .build()
+            .unwrap()
     });
-    assert_ran(&with_shm.run(&["python3", "a.py", "fork", "spawn"]).await, 0, "fork [1, 2]\nspawn [1, 2]");
+    assert_ran(
+        &with_shm.run(&["python3", "a.py", "fork", "spawn"]).await,
+        0,
+        "fork [1, 2]\nspawn [1, 2]",
+    );
     // Before its ninth version, Landlock cannot tell a command's own Unix sockets from the host's.
-    assert_ran(&with_shm.run(&["python3", "a.py", "forkserver"]).await, 1, "Unix sockets");
+    assert_ran(
+        &with_shm.run(&["python3", "a.py", "forkserver"]).await,
+        1,
+        "Unix sockets",
+    );
 }
 
 #[tokio::test]
 #[ignore = "needs the sandbox and node"]
 async fn node_starts_a_child() {
     for project in both_tiers() {
-        let script =
-            "console.log(require('child_process').execFileSync(process.execPath, ['-p', '6 * 7']) + '!')";
+        let script = "console.log(require('child_process').execFileSync(process.execPath, ['-p', '6 * 7']) + '!')";
         project.write("a.js", script);
         assert_ran(&project.run(&["node", "a.js"]).await, 0, "42\n!");
     }
@@ -95,8 +141,15 @@ async fn node_starts_a_child() {
 #[ignore = "needs the sandbox, bash and gcc"]
 async fn gcc_builds_a_program_that_then_runs() {
     for project in both_tiers() {
-        project.write("a.c", "#include <stdio.h>\nint main(void) { printf(\"%d\\n\", 6 * 7); return 7; }");
-        assert_ran(&project.run(&["gcc", "a.c", "-o", "a"]).await, 0, "[no output]");
+        project.write(
+            "a.c",
+            "#include <stdio.h>\nint main(void) { printf(\"%d\\n\", 6 * 7); return 7; }",
+        );
+        assert_ran(
+            &project.run(&["gcc", "a.c", "-o", "a"]).await,
+            0,
+            "[no output]",
+        );
         assert_ran(&project.sh("./a").await, 7, "42\n");
     }
 }
@@ -119,7 +172,10 @@ async fn a_test_server_listens_on_a_loopback_of_its_own() {
 #[ignore = "needs the sandbox and bash"]
 async fn links_caches_devices_and_temporary_files_work() {
     for project in both_tiers() {
-        let here_document = format!("test $(wc -c <<END\n{}\nEND\n) = 100001", "x".repeat(100_000));
+        let here_document = format!(
+            "test $(wc -c <<END\n{}\nEND\n) = 100001",
+            "x".repeat(100_000)
+        );
         for command in [
             "mkdir a b; touch a/f; ln a/f b/f",
             r#"mkdir -p "${XDG_CACHE_HOME:-$HOME/.cache}/x""#,

@@ -14,10 +14,19 @@ fn no_tools_means_text_only() {
 
 #[test]
 fn each_unknown_name_is_one_warning() {
-    let tools = ToolsConfig::new(["reed", "", "reed"]).builder(&project().1).build().unwrap();
-    assert_eq!(tools.warnings(), ["reed", ""].map(|name| Warning::UnknownTool(name.into())));
+    let tools = ToolsConfig::new(["reed", "", "reed"])
+        .builder(&project().1)
+        .build()
+        .unwrap();
+    assert_eq!(
+        tools.warnings(),
+        ["reed", ""].map(|name| Warning::UnknownTool(name.into()))
+    );
     let warning = tools.warnings()[0].to_string();
-    assert!(warning.contains("\"reed\"") && warning.contains("read_file"), "{warning}");
+    assert!(
+        warning.contains("\"reed\"") && warning.contains("read_file"),
+        "{warning}"
+    );
     assert_eq!(tools.into_iter().count(), 0);
 }
 
@@ -29,7 +38,9 @@ fn a_tool_is_refused_exactly_when_its_feature_is_off() {
         ("bash", "`command`", cfg!(feature = "command")),
     ] {
         match ToolsConfig::new([name]).builder(&project().1).build() {
-            Err(error @ ToolsError::FeatureOff { .. }) => assert!(!on && error.to_string().contains(feature)),
+            Err(error @ ToolsError::FeatureOff { .. }) => {
+                assert!(!on && error.to_string().contains(feature))
+            }
             other => assert!(on, "{other:?}"),
         }
     }
@@ -46,22 +57,42 @@ mod files {
     #[test]
     fn every_file_tool_can_be_enabled_in_any_order() {
         let (_dir, jail) = project();
-        let specs: Vec<_> = FileTools::new(jail.clone()).all().iter().rev().map(|tool| tool.spec()).collect();
-        let tools = ToolsConfig::new(specs.iter().map(|spec| &spec.name)).builder(&jail).build().unwrap();
+        let specs: Vec<_> = FileTools::new(jail.clone())
+            .all()
+            .iter()
+            .rev()
+            .map(|tool| tool.spec())
+            .collect();
+        let tools = ToolsConfig::new(specs.iter().map(|spec| &spec.name))
+            .builder(&jail)
+            .build()
+            .unwrap();
         assert_eq!(Toolbox::new().with_tools(tools).unwrap().specs(), specs);
     }
 
     #[tokio::test]
     async fn they_obey_their_limits_and_can_be_rolled_back() {
         let (dir, jail) = project();
-        let tools =
-            parse("enabled = ['read', 'write']\nfiles.read_lines = 1").builder(&jail).build().unwrap();
+        let tools = parse("enabled = ['read', 'write']\nfiles.read_lines = 1")
+            .builder(&jail)
+            .build()
+            .unwrap();
         let (files, checkpoint) = (tools.files().clone(), tools.files().checkpoint());
         let toolbox = Toolbox::new().with_tools(tools).unwrap();
 
-        toolbox.call(&ToolCall::new("write_file", json!({"path": "a", "content": "first\nsecond\n"}))).await;
-        let page = toolbox.call(&ToolCall::new("read_file", json!({"path": "a"}))).await;
-        assert!(page.text().contains("first") && !page.text().contains("second"), "{page:?}");
+        toolbox
+            .call(&ToolCall::new(
+                "write_file",
+                json!({"path": "a", "content": "first\nsecond\n"}),
+            ))
+            .await;
+        let page = toolbox
+            .call(&ToolCall::new("read_file", json!({"path": "a"})))
+            .await;
+        assert!(
+            page.text().contains("first") && !page.text().contains("second"),
+            "{page:?}"
+        );
         files.rollback(&checkpoint).await.unwrap();
         assert!(!dir.path().join("a").exists());
     }
@@ -82,18 +113,32 @@ mod fetch {
         let config = parse("enabled = ['webfetch']\nfetch.timeout_ms = 120000");
         let call = ToolCall::new("web_fetch", json!({"url": server.url("/")}));
 
-        let toolbox = Toolbox::new().with_tools(config.builder(&jail).build().unwrap()).unwrap();
-        assert_eq!(toolbox.call(&call).await.error().unwrap().as_str(), "blocked_loopback");
+        let toolbox = Toolbox::new()
+            .with_tools(config.builder(&jail).build().unwrap())
+            .unwrap();
+        assert_eq!(
+            toolbox.call(&call).await.error().unwrap().as_str(),
+            "blocked_loopback"
+        );
 
         let policy = NetPolicy::default().exempt_range(server.addr().ip().into());
-        let toolbox = Toolbox::new().with_tools(config.builder(&jail).net(policy).build().unwrap()).unwrap();
+        let toolbox = Toolbox::new()
+            .with_tools(config.builder(&jail).net(policy).build().unwrap())
+            .unwrap();
         assert!(toolbox.call(&call).await.text().ends_with("hello"));
     }
 
     #[test]
     fn a_setting_that_cannot_work_is_named() {
         let config = parse("enabled = ['webfetch']\nfetch.timeout_ms = 0");
-        assert!(config.builder(&project().1).build().unwrap_err().to_string().contains("timeout_ms"));
+        assert!(
+            config
+                .builder(&project().1)
+                .build()
+                .unwrap_err()
+                .to_string()
+                .contains("timeout_ms")
+        );
     }
 }
 
@@ -110,7 +155,10 @@ mod command {
         assert!(!ToolsConfig::new(["read", "webfetch"]).needs_sandbox());
         for config in ["bash", "run_shell"].map(|name| ToolsConfig::new([name])) {
             assert!(config.needs_sandbox());
-            assert!(matches!(config.builder(&project().1).build(), Err(ToolsError::NoSandbox { .. })));
+            assert!(matches!(
+                config.builder(&project().1).build(),
+                Err(ToolsError::NoSandbox { .. })
+            ));
         }
     }
 
@@ -120,7 +168,15 @@ mod command {
         let (_dir, jail) = project();
         let sandbox = Sandbox::builder(&jail).accept_baseline().build().unwrap();
         let toolbox = |text| {
-            Toolbox::new().with_tools(parse(text).builder(&jail).sandbox(&sandbox).build().unwrap()).unwrap()
+            Toolbox::new()
+                .with_tools(
+                    parse(text)
+                        .builder(&jail)
+                        .sandbox(&sandbox)
+                        .build()
+                        .unwrap(),
+                )
+                .unwrap()
         };
         let argv = |[command, arg]: [&str; 2]| {
             ToolCall::new("run_command", json!({"command": command, "args": [arg]}))
@@ -128,9 +184,21 @@ mod command {
         let script = ToolCall::new("run_shell", json!({"command": "echo $((6 * 7))"}));
 
         let listed = toolbox("enabled = ['bash']\ncommand.allowed = ['echo']");
-        assert_eq!(listed.call(&argv(["echo", "hello"])).await.exit_code(), Some(0));
+        assert_eq!(
+            listed.call(&argv(["echo", "hello"])).await.exit_code(),
+            Some(0)
+        );
         assert!(listed.call(&argv(["ls", "."])).await.error().is_some());
-        assert_eq!(listed.call(&script).await.error().unwrap().as_str(), "unknown_tool");
-        assert!(toolbox("enabled = ['run_shell']").call(&script).await.text().contains("42"));
+        assert_eq!(
+            listed.call(&script).await.error().unwrap().as_str(),
+            "unknown_tool"
+        );
+        assert!(
+            toolbox("enabled = ['run_shell']")
+                .call(&script)
+                .await
+                .text()
+                .contains("42")
+        );
     }
 }

@@ -4,16 +4,30 @@ use crate::*;
 
 #[test]
 fn order_is_kept_and_repeats_are_dropped_under_any_name() {
-    let config =
-        parse(r#"enabled = ["webfetch", "bash", "edit", "write", "Read", "read_file", "x", "edit"]"#);
-    assert_eq!(config.names(), ["web_fetch", "run_command", "edit_file", "write_file", "read_file"]);
+    let config = parse(
+        r#"enabled = ["webfetch", "bash", "edit", "write", "Read", "read_file", "x", "edit"]"#,
+    );
+    assert_eq!(
+        config.names(),
+        [
+            "web_fetch",
+            "run_command",
+            "edit_file",
+            "write_file",
+            "read_file"
+        ]
+    );
 }
 
 #[test]
 fn a_misspelt_key_is_named() {
     for (text, key, is_read) in [
         ("enable = []", "`enable`", true),
-        ("files.read_line = 1", "`read_line`", cfg!(feature = "files")),
+        (
+            "files.read_line = 1",
+            "`read_line`",
+            cfg!(feature = "files"),
+        ),
         ("command.allow = []", "`allow`", cfg!(feature = "command")),
         ("shell.timeout = 1", "`timeout`", cfg!(feature = "command")),
         ("fetch.timeout = 1", "`timeout`", cfg!(feature = "fetch")),
@@ -31,7 +45,8 @@ fn it_nests_in_a_hosts_file_and_survives_being_saved() {
     struct Host {
         tools: ToolsConfig,
     }
-    let saved_on_windows = "\u{feff}[tools]\r\n\r\nenabled = ['read']\r\n[tools.files]\r\nread_lines = 7\r\n";
+    let saved_on_windows =
+        "\u{feff}[tools]\r\n\r\nenabled = ['read']\r\n[tools.files]\r\nread_lines = 7\r\n";
     let config = toml::from_str::<Host>(saved_on_windows).unwrap().tools;
     let json = json!({"enabled": ["read"], "files": {"read_lines": 7}});
     assert_eq!(config, serde_json::from_value(json).unwrap());

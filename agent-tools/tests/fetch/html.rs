@@ -13,10 +13,17 @@ async fn read(html: &str) -> ToolOutput {
 async fn html_becomes_markdown_unless_raw_is_asked_for() {
     let html = "<style>p {}</style><script>track()</script><h1>Guide</h1><p>See <a href='/x'>this</a> &amp; \
                 <img src='data:image/png;base64,AAAA' alt=that>.<ul><li>one</ul><pre><code>a &lt; b</code></pre>";
-    assert_eq!(page(&read(html).await), "# Guide\n\nSee [this](/x) & that.\n\n- one\n\n```\na < b\n```");
+    assert_eq!(
+        page(&read(html).await),
+        "# Guide\n\nSee [this](/x) & that.\n\n- one\n\n```\na < b\n```"
+    );
     let server = public().queue([Response::ok("text/html", html)]);
-    let raw =
-        call(&tool(patient()), json!({"url": server.url("/"), "raw": true}), ToolContext::default()).await;
+    let raw = call(
+        &tool(patient()),
+        json!({"url": server.url("/"), "raw": true}),
+        ToolContext::default(),
+    )
+    .await;
     assert_eq!(page(&raw.unwrap()), html);
 }
 
@@ -34,8 +41,12 @@ async fn text_that_a_browser_would_hide_is_kept() {
 
 #[tokio::test]
 async fn tables_keep_every_cell_and_are_not_padded() {
-    let data = "<table><caption>Sizes</caption><tr><th>Name<th>Bytes<tr><th>a|b<td><p>1<p>or 2</table>";
-    assert_eq!(page(&read(data).await), "Sizes\n\n| Name | Bytes |\n|---|---|\n| a\\|b | 1 or 2 |");
+    let data =
+        "<table><caption>Sizes</caption><tr><th>Name<th>Bytes<tr><th>a|b<td><p>1<p>or 2</table>";
+    assert_eq!(
+        page(&read(data).await),
+        "Sizes\n\n| Name | Bytes |\n|---|---|\n| a\\|b | 1 or 2 |"
+    );
     let layout = "<table><tr><td>Menu<td><h1>Title</h1><p>Text</table>";
     assert_eq!(page(&read(layout).await), "Menu\n\n# Title\n\nText");
 }
@@ -49,7 +60,10 @@ async fn cells_stay_under_their_headers() {
         "| OS | CPU | Tier | |\n|---|---|---|---|\n| Linux | x86 | 1 |\n| | Arm | 2 |\n| Other | | 3 |\n| A | B | | C |"
     );
     let code = "<table><tr><th>Example<tr><td><pre>if a:\n    b</pre></table>";
-    assert_eq!(page(&read(code).await), "| Example |\n|---|\n| ```<br>if a:<br>    b<br>``` |");
+    assert_eq!(
+        page(&read(code).await),
+        "| Example |\n|---|\n| ```<br>if a:<br>    b<br>``` |"
+    );
 }
 
 #[tokio::test]
@@ -64,9 +78,18 @@ async fn code_is_fenced_and_exact_whatever_highlights_it() {
         assert_eq!(page(&read(html).await), "```\n# a_b\n  c\\*\n```", "{html}");
     }
     for (html, markdown) in [
-        ("<pre><code class='x language-md'>```\n</code></pre>", "````md\n```\n````"),
-        ("<pre><a href=#1>1</a>42\n<a href=#2>2</a>  a</pre>", "```\n1\t42\n2\t  a\n```"),
-        ("<code><a href=/x>a\\_b</a></code>, <code>`</code><code></code>", "`a\\_b`, `` ` ``"),
+        (
+            "<pre><code class='x language-md'>```\n</code></pre>",
+            "````md\n```\n````",
+        ),
+        (
+            "<pre><a href=#1>1</a>42\n<a href=#2>2</a>  a</pre>",
+            "```\n1\t42\n2\t  a\n```",
+        ),
+        (
+            "<code><a href=/x>a\\_b</a></code>, <code>`</code><code></code>",
+            "`a\\_b`, `` ` ``",
+        ),
     ] {
         assert_eq!(page(&read(html).await), markdown);
     }
@@ -75,9 +98,18 @@ async fn code_is_fenced_and_exact_whatever_highlights_it() {
 #[tokio::test]
 async fn prose_reads_as_it_was_written() {
     for (html, markdown) in [
-        (r"as_ptr(&amp;mut a[0]) &lt;T> $5 C:\*\\x\", r"as_ptr(&mut a[0]) <T> $5 C:\*\\x\"),
-        (r"<span class='math math-inline'>\{a\,b\}</span>", r"\{a\,b\}"),
-        ("2<sup>10</sup> 2<sup>n+1</sup> fact<sup><a href=#n>[1]</a></sup>", "2^10 2^(n+1) fact[1]"),
+        (
+            r"as_ptr(&amp;mut a[0]) &lt;T> $5 C:\*\\x\",
+            r"as_ptr(&mut a[0]) <T> $5 C:\*\\x\",
+        ),
+        (
+            r"<span class='math math-inline'>\{a\,b\}</span>",
+            r"\{a\,b\}",
+        ),
+        (
+            "2<sup>10</sup> 2<sup>n+1</sup> fact<sup><a href=#n>[1]</a></sup>",
+            "2^10 2^(n+1) fact[1]",
+        ),
     ] {
         assert_eq!(page(&read(html).await), markdown);
     }
@@ -86,31 +118,54 @@ async fn prose_reads_as_it_was_written() {
 #[test]
 fn no_punctuation_is_added_or_lost_in_any_element() {
     let (runtime, tool) = (tokio::runtime::Runtime::new().unwrap(), tool(patient()));
-    let elements = ["p", "h2", "b", "li", "blockquote", "a href=/", "code", "pre", "table><th", "sup"];
-    let config =
-        Config { cases: 64, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Config::default() };
+    let elements = [
+        "p",
+        "h2",
+        "b",
+        "li",
+        "blockquote",
+        "a href=/",
+        "code",
+        "pre",
+        "table><th",
+        "sup",
+    ];
+    let config = Config {
+        cases: 64,
+        rng_seed: RngSeed::Fixed(5),
+        failure_persistence: None,
+        ..Config::default()
+    };
     let survives = |text: String| {
         let encoded: String = text.bytes().map(|byte| format!("&#{byte};")).collect();
-        let server =
-            public().queue(elements.map(|tag| Response::ok("text/html", format!("<{tag}>{encoded}"))));
+        let server = public()
+            .queue(elements.map(|tag| Response::ok("text/html", format!("<{tag}>{encoded}"))));
         for tag in elements {
             let output = runtime.block_on(get(&tool, &server.url("/"))).unwrap();
             prop_assert!(page(&output).contains(&text), "<{tag}>: {}", page(&output));
         }
         Ok(())
     };
-    TestRunner::new(config).run(&r"[\\\\a1_*`~#&<>!$.()\[\]=+-]{1,6}", survives).unwrap();
+    TestRunner::new(config)
+        .run(&r"[\\\\a1_*`~#&<>!$.()\[\]=+-]{1,6}", survives)
+        .unwrap();
 }
 
 #[tokio::test]
 async fn only_links_that_lead_somewhere_are_kept() {
     for (html, markdown) in [
-        (r"a<a href='/b\_?c&amp;d e' title=tip> b </a>c", r"a [b](/b\_?c&d%20e) c"),
+        (
+            r"a<a href='/b\_?c&amp;d e' title=tip> b </a>c",
+            r"a [b](/b\_?c&d%20e) c",
+        ),
         (
             "<a href=#a>a</a> <a href='DATA:,AAAA'>b</a> <a href=javascript:c()>c</a><a href=/icon></a>",
             "a b c",
         ),
-        ("<a href=/card><h2>Title</h2><p>Text</p></a>", "## Title\n\nText\n\n</card>"),
+        (
+            "<a href=/card><h2>Title</h2><p>Text</p></a>",
+            "## Title\n\nText\n\n</card>",
+        ),
     ] {
         assert_eq!(page(&read(html).await), markdown);
     }
@@ -124,21 +179,40 @@ async fn markdown_is_never_far_longer_than_its_page() {
         format!("{quotes}<img src=data:, alt='{lines}'>"),
         format!("{quotes}<a href='{lines}'>a</a>"),
         "<code><ul><li>".repeat(20) + r"\",
-        format!("<table><th colspan=999999999 rowspan=9999>{}", "<tr><td colspan=1000>x<td>y".repeat(1000)),
+        format!(
+            "<table><th colspan=999999999 rowspan=9999>{}",
+            "<tr><td colspan=1000>x<td>y".repeat(1000)
+        ),
     ] {
         let server = public().queue([Response::ok("text/html", &*html)]);
-        let output = get(&tool(patient().with_max_chars(usize::MAX)), &server.url("/")).await.unwrap();
-        assert!(page(&output).len() < 8 * html.len(), "{} bytes from {html:.40}", page(&output).len());
+        let output = get(
+            &tool(patient().with_max_chars(usize::MAX)),
+            &server.url("/"),
+        )
+        .await
+        .unwrap();
+        assert!(
+            page(&output).len() < 8 * html.len(),
+            "{} bytes from {html:.40}",
+            page(&output).len()
+        );
     }
 }
 
 #[tokio::test]
 async fn nesting_up_to_the_limit_is_converted() {
-    for (level, levels) in
-        [("<div>", 190), ("<blockquote>", 190), ("<ul><li>", 95), ("<table><td>", 47), ("<b>", 190)]
-    {
+    for (level, levels) in [
+        ("<div>", 190),
+        ("<blockquote>", 190),
+        ("<ul><li>", 95),
+        ("<table><td>", 47),
+        ("<b>", 190),
+    ] {
         let output = read(&format!("{}deep", level.repeat(levels))).await;
-        assert!(page(&output).contains("deep") && !head(&output).contains("too complex"), "{level}");
+        assert!(
+            page(&output).contains("deep") && !head(&output).contains("too complex"),
+            "{level}"
+        );
     }
 }
 
@@ -151,12 +225,26 @@ async fn costly_pages_fall_back_to_plain_text() {
         (0..1000).map(|n| format!("<body a{n}>")).collect(),
         "<table><td>".repeat(20_000),
         format!("<p>{reopened}{}", "<p>.".repeat(20_000)),
-        format!("<p><a href={}>{}", "x".repeat(100_000), "<p>.".repeat(20_000)),
-        format!("{}<pre>{}", "<blockquote>".repeat(150), ".\n".repeat(20_000)),
+        format!(
+            "<p><a href={}>{}",
+            "x".repeat(100_000),
+            "<p>.".repeat(20_000)
+        ),
+        format!(
+            "{}<pre>{}",
+            "<blockquote>".repeat(150),
+            ".\n".repeat(20_000)
+        ),
     ] {
-        let output = read(&format!("<p>fir<b>st</b></p><script>a<b</script>{costly}<p>last")).await;
+        let output = read(&format!(
+            "<p>fir<b>st</b></p><script>a<b</script>{costly}<p>last"
+        ))
+        .await;
         assert!(head(&output).contains("plain text"), "{costly:.40}");
-        assert!(page(&output).starts_with("first\n") && page(&output).ends_with("\nlast"), "{costly:.40}");
+        assert!(
+            page(&output).starts_with("first\n") && page(&output).ends_with("\nlast"),
+            "{costly:.40}"
+        );
     }
 }
 
@@ -168,8 +256,14 @@ fn a_page_that_parses_in_quadratic_time_is_given_up() {
     let tool = tool(FetchSettings::default().with_timeout(Duration::from_secs(1)));
     let (done, finished) = std::sync::mpsc::channel();
     std::thread::spawn(move || {
-        let outcome = tokio::runtime::Runtime::new().unwrap().block_on(get(&tool, &server.url("/")));
+        let outcome = tokio::runtime::Runtime::new()
+            .unwrap()
+            .block_on(get(&tool, &server.url("/")));
         done.send(outcome)
     });
-    assert_fails(finished.recv_timeout(Duration::from_secs(60)).unwrap(), "timeout", "1s");
+    assert_fails(
+        finished.recv_timeout(Duration::from_secs(60)).unwrap(),
+        "timeout",
+        "1s",
+    );
 }

@@ -32,10 +32,15 @@ fn policy() -> NetPolicy {
 }
 
 fn guard(policy: NetPolicy) -> NetGuard {
-    let names =
-        [("public.test", PUBLIC), ("other.test", PUBLIC), ("private.test", PRIVATE), ("proxy.test", PRIVATE)];
-    NetGuard::new(policy)
-        .with_resolver(HashMap::from(names.map(|(name, ip)| (name.to_owned(), IpAddr::from(ip)))))
+    let names = [
+        ("public.test", PUBLIC),
+        ("other.test", PUBLIC),
+        ("private.test", PRIVATE),
+        ("proxy.test", PRIVATE),
+    ];
+    NetGuard::new(policy).with_resolver(HashMap::from(
+        names.map(|(name, ip)| (name.to_owned(), IpAddr::from(ip))),
+    ))
 }
 
 /// The defaults, with time to spare for a busy machine.
@@ -48,7 +53,8 @@ fn tool(settings: FetchSettings) -> FnTool {
 }
 
 async fn call(tool: &FnTool, arguments: Value, cx: ToolContext) -> Outcome {
-    tool.execute(serde_json::from_value(arguments).unwrap(), cx).await
+    tool.execute(serde_json::from_value(arguments).unwrap(), cx)
+        .await
 }
 
 async fn get(tool: &FnTool, url: &str) -> Outcome {
@@ -71,6 +77,9 @@ fn page(output: &ToolOutput) -> &str {
 #[track_caller]
 fn assert_fails(outcome: Outcome, code: &str, saying: &str) -> ToolOutput {
     let error = outcome.unwrap_err();
-    assert!(error.code.as_str() == code && error.output.text.contains(saying), "{error}");
+    assert!(
+        error.code.as_str() == code && error.output.text.contains(saying),
+        "{error}"
+    );
     error.output
 }

@@ -8,7 +8,9 @@ const SECRET: &str = "canary_value_of_some_length";
 async fn from(tool: &FnTool, server: &Server, offset: usize) -> ToolOutput {
     let cx = ToolContext::default();
     cx.redactor().register(SECRET);
-    call(tool, json!({"url": server.url("/"), "offset": offset}), cx).await.unwrap()
+    call(tool, json!({"url": server.url("/"), "offset": offset}), cx)
+        .await
+        .unwrap()
 }
 
 /// Every page, following the offsets as a model would.
@@ -27,10 +29,16 @@ async fn whole(tool: &FnTool, response: Response) -> String {
 
 #[tokio::test]
 async fn a_long_page_is_cut_at_64000_characters_and_says_how_to_go_on() {
-    let (tool, server) = (tool(patient()), public().start(|_| Response::text("語".repeat(64_001))));
+    let (tool, server) = (
+        tool(patient()),
+        public().start(|_| Response::text("語".repeat(64_001))),
+    );
     let first = from(&tool, &server, 0).await;
     assert!(head(&first).ends_with("[Characters 0 to 64000 of 64001. Read on with offset 64000.]"));
-    assert_eq!((page(&first).chars().count(), first.truncated), (64_000, true));
+    assert_eq!(
+        (page(&first).chars().count(), first.truncated),
+        (64_000, true)
+    );
     let last = from(&tool, &server, 64_000).await;
     assert_eq!((page(&last), last.truncated), ("語", false));
     assert!(head(&from(&tool, &server, usize::MAX).await).contains("past the end"));
@@ -38,14 +46,26 @@ async fn a_long_page_is_cut_at_64000_characters_and_says_how_to_go_on() {
 
 #[test]
 fn the_pages_add_up_to_the_text() {
-    let (runtime, tool) = (tokio::runtime::Runtime::new().unwrap(), tool(patient().with_max_chars(7)));
-    let config =
-        Config { cases: 32, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Config::default() };
+    let (runtime, tool) = (
+        tokio::runtime::Runtime::new().unwrap(),
+        tool(patient().with_max_chars(7)),
+    );
+    let config = Config {
+        cases: 32,
+        rng_seed: RngSeed::Fixed(5),
+        failure_persistence: None,
+        ..Config::default()
+    };
     let pages_add_up = |text: String| {
-        prop_assert_eq!(runtime.block_on(whole(&tool, Response::text(&*text).split(3))), text);
+        prop_assert_eq!(
+            runtime.block_on(whole(&tool, Response::text(&*text).split(3))),
+            text
+        );
         Ok(())
     };
-    TestRunner::new(config).run(&"[aé語🙂 \n]{0,30}", pages_add_up).unwrap();
+    TestRunner::new(config)
+        .run(&"[aé語🙂 \n]{0,30}", pages_add_up)
+        .unwrap();
 }
 
 #[tokio::test]
@@ -54,15 +74,33 @@ async fn no_cut_or_markup_lets_part_of_a_secret_through() {
     for (content_type, body) in [
         ("text/plain", format!("key {SECRET}")),
         ("text/html", format!("<p>key {SECRET}")),
-        ("text/html", format!("<code>key {}</code>", SECRET.replace('v', "&#118;"))),
-        ("text/html", format!("<p>key {}", SECRET.replace('v', "&#118;"))),
-        ("text/html", format!("<p>key {}", SECRET.replace('_', "_<wbr>"))),
+        (
+            "text/html",
+            format!("<code>key {}</code>", SECRET.replace('v', "&#118;")),
+        ),
+        (
+            "text/html",
+            format!("<p>key {}", SECRET.replace('v', "&#118;")),
+        ),
+        (
+            "text/html",
+            format!("<p>key {}", SECRET.replace('_', "_<wbr>")),
+        ),
     ] {
         let text = whole(&small_pages, Response::ok(content_type, body)).await;
-        assert!(text.contains("REDACTED") && !text.contains("canary"), "{text}");
+        assert!(
+            text.contains("REDACTED") && !text.contains("canary"),
+            "{text}"
+        );
     }
     let filler = "Some words.\n".repeat(10);
-    let text =
-        whole(&tool(patient().with_max_bytes(filler.len() + 15)), Response::text(filler + SECRET)).await;
-    assert!(text.starts_with("Some words.") && !text.contains("canary"), "{text}");
+    let text = whole(
+        &tool(patient().with_max_bytes(filler.len() + 15)),
+        Response::text(filler + SECRET),
+    )
+    .await;
+    assert!(
+        text.starts_with("Some words.") && !text.contains("canary"),
+        "{text}"
+    );
 }

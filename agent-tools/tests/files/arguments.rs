@@ -29,7 +29,10 @@ async fn every_tool_goes_through_the_jail() {
     ];
     for (path, code) in refusals {
         for (tool, arguments) in every_tool_on(path) {
-            assert_has(&project.fails(tool, arguments, code).await, &format!("{path:?}"));
+            assert_has(
+                &project.fails(tool, arguments, code).await,
+                &format!("{path:?}"),
+            );
         }
     }
     assert_eq!(std::fs::read_to_string(canary).unwrap(), "canary");
@@ -41,16 +44,28 @@ async fn a_fifo_is_refused_at_once() {
     let project = Project::new();
     project.fifo("pipe");
     for (tool, arguments) in every_tool_on("pipe").into_iter().take(5) {
-        assert_has(&project.fails(tool, arguments, "not_regular_file").await, "not a regular file");
+        assert_has(
+            &project.fails(tool, arguments, "not_regular_file").await,
+            "not a regular file",
+        );
     }
-    assert_has(&project.ok("stat_file", json!({"path": "pipe"})).await, "type: FIFO");
+    assert_has(
+        &project.ok("stat_file", json!({"path": "pipe"})).await,
+        "type: FIFO",
+    );
 }
 
 #[tokio::test]
 async fn the_names_and_types_that_models_use_are_accepted() {
     let project = Project::new();
-    project.ok("write_file", json!({"file_path": "a", "content": "x\nx\nthree\nfour\n"})).await;
-    let aliased = json!({"file_path": "a", "old_string": "x", "new_string": "y", "replace_all": "true"});
+    project
+        .ok(
+            "write_file",
+            json!({"file_path": "a", "content": "x\nx\nthree\nfour\n"}),
+        )
+        .await;
+    let aliased =
+        json!({"file_path": "a", "old_string": "x", "new_string": "y", "replace_all": "true"});
     project.ok("edit_file", aliased).await;
     let window = json!({"file_path": "a", "offset": "2", "limit": "2"});
     assert_eq!(project.ok("read_file", window).await, "2\ty\n3\tthree");
@@ -58,7 +73,13 @@ async fn the_names_and_types_that_models_use_are_accepted() {
 
 #[tokio::test]
 async fn an_unknown_argument_gets_the_list_of_right_ones() {
-    let text = Project::new().fails("read_file", json!({"path": "a", "from": 2}), "invalid_arguments").await;
+    let text = Project::new()
+        .fails(
+            "read_file",
+            json!({"path": "a", "from": 2}),
+            "invalid_arguments",
+        )
+        .await;
     assert_has(&text, "`from`");
     assert_has(&text, "path, start_line?, end_line?");
 }
@@ -67,11 +88,23 @@ async fn an_unknown_argument_gets_the_list_of_right_ones() {
 fn the_read_only_set_holds_nothing_that_writes() {
     let files = Project::new().files;
     let specs: Vec<_> = files.all().iter().map(|tool| tool.spec()).collect();
-    let names =
-        |read_only| Vec::from_iter(specs.iter().filter(|it| it.read_only == read_only).map(|it| &it.name));
-    assert_eq!(names(true), ["read_file", "search_files", "list_dir", "stat_file"]);
+    let names = |read_only| {
+        Vec::from_iter(
+            specs
+                .iter()
+                .filter(|it| it.read_only == read_only)
+                .map(|it| &it.name),
+        )
+    };
+    assert_eq!(
+        names(true),
+        ["read_file", "search_files", "list_dir", "stat_file"]
+    );
     assert_eq!(names(false), ["write_file", "edit_file", "multi_edit"]);
-    assert_eq!(Vec::from_iter(files.read_only().iter().map(|tool| tool.spec())), specs[..4]);
+    assert_eq!(
+        Vec::from_iter(files.read_only().iter().map(|tool| tool.spec())),
+        specs[..4]
+    );
 }
 
 #[test]
@@ -79,6 +112,14 @@ fn stored_limits_open_and_a_misspelt_key_is_refused() {
     let stored = "file_bytes = 52428800\nread_lines = 2000\nread_chars = 64000\nedit_bytes = 5242880\n\
         batch_edits = 200\ndiff_lines = 40\nline_chars = 400\nsearch_file_bytes = 5242880\nsearch_matches = 200\n\
         search_output_bytes = 32000\nsearch_threads = 8\nlist_entries = 500\nundo_bytes = 268435456\n";
-    assert_eq!(toml::from_str::<FileLimits>(stored).unwrap(), FileLimits::default());
-    assert_has(&toml::from_str::<FileLimits>("read_line = 5").unwrap_err().to_string(), "read_lines");
+    assert_eq!(
+        toml::from_str::<FileLimits>(stored).unwrap(),
+        FileLimits::default()
+    );
+    assert_has(
+        &toml::from_str::<FileLimits>("read_line = 5")
+            .unwrap_err()
+            .to_string(),
+        "read_lines",
+    );
 }

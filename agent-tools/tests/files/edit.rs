@@ -7,7 +7,10 @@ async fn edits(before: impl AsRef<[u8]>, old: &str, new: &str, after: impl AsRef
     let project = Project::new();
     project.put("a", before);
     let text = project.ok("edit_file", edit("a", old, new)).await;
-    assert_eq!(project.bytes("a").escape_ascii().to_string(), after.as_ref().escape_ascii().to_string());
+    assert_eq!(
+        project.bytes("a").escape_ascii().to_string(),
+        after.as_ref().escape_ascii().to_string()
+    );
     text
 }
 
@@ -21,11 +24,23 @@ async fn refuses(content: impl AsRef<[u8]>, old: &str, new: &str, code: &str) ->
 
 #[tokio::test]
 async fn success_shows_a_short_diff() {
-    let text = edits("1\n2\n3\n4\n5\n6\n7\n", "4", "four", "1\n2\n3\nfour\n5\n6\n7\n").await;
-    assert_eq!(text, "Edited a: 1 replacement\n@@ -2,5 +2,5 @@\n 2\n 3\n-4\n+four\n 5\n 6");
+    let text = edits(
+        "1\n2\n3\n4\n5\n6\n7\n",
+        "4",
+        "four",
+        "1\n2\n3\nfour\n5\n6\n7\n",
+    )
+    .await;
+    assert_eq!(
+        text,
+        "Edited a: 1 replacement\n@@ -2,5 +2,5 @@\n 2\n 3\n-4\n+four\n 5\n 6"
+    );
     let long = "y\n".repeat(500) + &"z".repeat(5_000);
     let text = edits("x", "x", &long, &long).await;
-    assert!(text.len() < 500 && text.contains("[truncated: 40 of"), "{text}");
+    assert!(
+        text.len() < 500 && text.contains("[truncated: 40 of"),
+        "{text}"
+    );
 }
 
 #[tokio::test]
@@ -33,7 +48,13 @@ async fn line_endings_are_kept() {
     edits("a\r\nb\nc\r\n", "b", "B", "a\r\nB\nc\r\n").await;
     edits("a\r\nb\r\n", "a\nb", "x\ny", "x\r\ny\r\n").await;
     edits("a\nb", "a", "A", "A\nb").await;
-    edits("a\r\nb\nc\r\n", "a\nb\nc\n", "a\nB\nB\nc\n", "a\r\nB\nB\nc\r\n").await;
+    edits(
+        "a\r\nb\nc\r\n",
+        "a\nb\nc\n",
+        "a\nB\nB\nc\n",
+        "a\r\nB\nB\nc\r\n",
+    )
+    .await;
     edits("a\r\nb\n", "a\n", "a\nx\n", "a\r\nx\r\nb\n").await;
     edits("a\r\nb", "b", "b\nc", "a\r\nb\r\nc").await;
     edits("a\r\nb\r\n", "\nb", "", "a\r\n").await;
@@ -58,7 +79,10 @@ async fn encodings_are_kept() {
 async fn what_cannot_be_saved_intact_is_refused() {
     refuses(b"n=1\n# Z\xFCrich\n", "n=1", "n=é", "unsupported_encoding").await;
     refuses(b"\xFF\xFEh\0\x00\xD8", "h", "x", "unsupported_encoding").await;
-    assert_has(&refuses(b"Z\xFCrich", "Z\u{FFFD}rich", "x", "unsupported_encoding").await, "around");
+    assert_has(
+        &refuses(b"Z\xFCrich", "Z\u{FFFD}rich", "x", "unsupported_encoding").await,
+        "around",
+    );
     refuses(b"a\0b", "a", "x", "binary_file").await;
 }
 
@@ -69,8 +93,13 @@ async fn new_text_is_literal() {
 
 #[tokio::test]
 async fn a_fuzzy_match_is_reported_and_changes_only_its_span() {
-    let text =
-        edits("# “hi” — x  \nsay(“a”)\n", r#"say("a")"#, r#"say("b")"#, "# “hi” — x  \nsay(\"b\")\n").await;
+    let text = edits(
+        "# “hi” — x  \nsay(“a”)\n",
+        r#"say("a")"#,
+        r#"say("b")"#,
+        "# “hi” — x  \nsay(\"b\")\n",
+    )
+    .await;
     assert_has(&text, "fuzzy match at line 2");
     edits("‘l’ a–b\u{A0}c ‘r’  \r\n", "a-b c", "x", "‘l’ x ‘r’  \r\n").await;
     edits("a  \r\nb\t\r\nc", "a\nb", "x\ny", "x\r\ny\t\r\nc").await;
@@ -89,7 +118,11 @@ async fn lines_that_only_give_context_to_a_fuzzy_match_keep_their_bytes() {
 
 #[tokio::test]
 async fn an_exact_match_beats_a_fuzzy_one() {
-    assert!(!edits("“a” \"a\"", "\"a\"", "x", "“a” x").await.contains("fuzzy"));
+    assert!(
+        !edits("“a” \"a\"", "\"a\"", "x", "“a” x")
+            .await
+            .contains("fuzzy")
+    );
 }
 
 #[tokio::test]
@@ -98,7 +131,10 @@ async fn several_matches_are_listed_and_never_guessed() {
         &refuses("x\ny\nx\r\nx", "x", "z", "ambiguous_match").await,
         "3 times in \"a\", at lines 1, 3, 4.",
     );
-    assert_has(&refuses("“a”\n”a“\n", "\"a\"", "z", "ambiguous_match").await, "lines 1, 2.");
+    assert_has(
+        &refuses("“a”\n”a“\n", "\"a\"", "z", "ambiguous_match").await,
+        "lines 1, 2.",
+    );
     refuses("a\nb\na\r\nb\n", "a\nb", "z", "ambiguous_match").await;
     refuses("aaa", "aa", "z", "ambiguous_match").await;
 }
@@ -107,9 +143,15 @@ async fn several_matches_are_listed_and_never_guessed() {
 async fn replace_all_takes_every_exact_match_and_no_fuzzy_ones() {
     let project = Project::new();
     project.put("a", "x\r\nx\n“q” “q”");
-    let all = |old, new| json!({"path": "a", "old_text": old, "new_text": new, "replace_all": true});
-    assert_has(&project.ok("edit_file", all("x", "x\nx")).await, "2 replacements");
-    project.fails("edit_file", all("\"q\"", "z"), "ambiguous_match").await;
+    let all =
+        |old, new| json!({"path": "a", "old_text": old, "new_text": new, "replace_all": true});
+    assert_has(
+        &project.ok("edit_file", all("x", "x\nx")).await,
+        "2 replacements",
+    );
+    project
+        .fails("edit_file", all("\"q\"", "z"), "ambiguous_match")
+        .await;
     assert_eq!(project.text("a"), "x\r\nx\r\nx\nx\n“q” “q”");
 }
 
@@ -118,18 +160,34 @@ async fn pointless_edits_are_refused() {
     refuses("a", "", "b", "invalid_arguments").await;
     refuses("a", "a", "a", "no_change").await;
     refuses("“a”", "\"a\"", "“a”", "no_change").await;
-    assert_has(&Project::new().fails("edit_file", edit("absent", "a", "b"), "not_found").await, "write_file");
+    assert_has(
+        &Project::new()
+            .fails("edit_file", edit("absent", "a", "b"), "not_found")
+            .await,
+        "write_file",
+    );
 }
 
 #[tokio::test]
 async fn a_miss_shows_the_nearest_lines_and_the_likely_cause() {
     let text = refuses("func f() {\n\tgo()\n}\n", "    go()", "x", "no_match").await;
     assert_has(&text, "\n2\t→go()\nThe file uses tabs");
-    let text =
-        refuses("one\nlet total = sum(items);\nthree\n", "let total = add(items);", "x", "no_match").await;
+    let text = refuses(
+        "one\nlet total = sum(items);\nthree\n",
+        "let total = add(items);",
+        "x",
+        "no_match",
+    )
+    .await;
     assert_has(&text, "\n2\tlet total = sum(items);");
-    assert_has(&refuses("first line\n", "1\tfirst line", "x", "no_match").await, "line numbers");
-    assert_has(&refuses("first line\n", "zzz", "x", "no_match").await, "Nothing in it comes close");
+    assert_has(
+        &refuses("first line\n", "1\tfirst line", "x", "no_match").await,
+        "line numbers",
+    );
+    assert_has(
+        &refuses("first line\n", "zzz", "x", "no_match").await,
+        "Nothing in it comes close",
+    );
     refuses("", " \n", "x", "no_match").await;
 }
 

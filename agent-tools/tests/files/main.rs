@@ -43,7 +43,12 @@ impl Project {
         let mut limits = FileLimits::default();
         adjust(&mut limits);
         let files = FileTools::with_limits(Jail::open(&root).unwrap(), limits);
-        Self { toolbox: Toolbox::new().with_tools(files.all()).unwrap(), dir, root, files }
+        Self {
+            toolbox: Toolbox::new().with_tools(files.all()).unwrap(),
+            dir,
+            root,
+            files,
+        }
     }
 
     fn put(&self, path: &str, content: impl AsRef<[u8]>) -> PathBuf {
@@ -58,7 +63,13 @@ impl Project {
     }
 
     fn fifo(&self, name: &str) {
-        assert!(std::process::Command::new("mkfifo").arg(self.root.join(name)).status().unwrap().success());
+        assert!(
+            std::process::Command::new("mkfifo")
+                .arg(self.root.join(name))
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     fn bytes(&self, path: &str) -> Vec<u8> {
@@ -85,7 +96,12 @@ impl Project {
 
     async fn fails(&self, tool: &str, arguments: Value, code: &str) -> String {
         let result = self.call(tool, arguments).await;
-        assert_eq!(result.error().map(|code| code.as_str()), Some(code), "{}", result.text());
+        assert_eq!(
+            result.error().map(|code| code.as_str()),
+            Some(code),
+            "{}",
+            result.text()
+        );
         result.text().into()
     }
 
@@ -94,7 +110,8 @@ impl Project {
     }
 
     async fn write(&self, path: &str, content: &str) -> String {
-        self.ok("write_file", json!({"path": path, "content": content})).await
+        self.ok("write_file", json!({"path": path, "content": content}))
+            .await
     }
 }
 
@@ -103,8 +120,11 @@ fn edit(path: &str, old: &str, new: &str) -> Value {
 }
 
 fn names_in(dir: &Path) -> Vec<String> {
-    let mut names =
-        Vec::from_iter(fs::read_dir(dir).unwrap().map(|it| it.unwrap().file_name().display().to_string()));
+    let mut names = Vec::from_iter(
+        fs::read_dir(dir)
+            .unwrap()
+            .map(|it| it.unwrap().file_name().display().to_string()),
+    );
     names.sort();
     names
 }
@@ -113,14 +133,27 @@ fn names_in(dir: &Path) -> Vec<String> {
 async fn page_through(project: &Project, path: &str) -> String {
     let (mut text, mut line, mut column) = (Vec::<String>::new(), 1, 1);
     loop {
-        let page =
-            project.ok("read_file", json!({"path": path, "start_line": line, "start_column": column})).await;
+        let page = project
+            .ok(
+                "read_file",
+                json!({"path": path, "start_line": line, "start_column": column}),
+            )
+            .await;
         for (number, content) in page.split('\n').filter_map(|line| line.split_once('\t')) {
             text.resize(number.parse().unwrap(), String::new());
             text.last_mut().unwrap().push_str(content);
         }
-        let number_after = |key| page.split_once(key)?.1.split([' ', ']']).next()?.parse::<usize>().ok();
-        let Some(next) = number_after("start_line=") else { return text.join("\n") };
+        let number_after = |key| {
+            page.split_once(key)?
+                .1
+                .split([' ', ']'])
+                .next()?
+                .parse::<usize>()
+                .ok()
+        };
+        let Some(next) = number_after("start_line=") else {
+            return text.join("\n");
+        };
         (line, column) = (next, number_after("start_column=").unwrap_or(1));
     }
 }

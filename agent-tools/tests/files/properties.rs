@@ -7,12 +7,18 @@ use serde_json::json;
 use crate::{Project, edit, page_through};
 
 fn text(pieces: usize) -> impl Strategy<Value = String> {
-    const PIECES: [&str; 13] = ["a", "b", " ", "\t", "\n", "\n", "\r\n", "\r", "é", "🙂", "“", "\"", "—"];
+    const PIECES: [&str; 13] = [
+        "a", "b", " ", "\t", "\n", "\n", "\r\n", "\r", "é", "🙂", "“", "\"", "—",
+    ];
     vec(select(&PIECES[..]), 0..pieces).prop_map(|pieces| pieces.concat())
 }
 
 fn run<T>(future: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(future)
+    tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()
+        .unwrap()
+        .block_on(future)
 }
 
 proptest! {

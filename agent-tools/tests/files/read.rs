@@ -17,8 +17,16 @@ async fn a_file_reads_the_same_however_it_was_saved() {
     for form in forms {
         project.put("a", form);
         assert_eq!(project.read("a").await, "1\thé\n2\t\n3\ti");
-        assert_has(&project.ok("stat_file", json!({"path": "a"})).await, "lines: 3\n");
-        assert_eq!(project.ok("search_files", json!({"pattern": "^(hé|i)$"})).await, "a:1:hé\na:3:i");
+        assert_has(
+            &project.ok("stat_file", json!({"path": "a"})).await,
+            "lines: 3\n",
+        );
+        assert_eq!(
+            project
+                .ok("search_files", json!({"pattern": "^(hé|i)$"}))
+                .await,
+            "a:1:hé\na:3:i"
+        );
     }
 }
 
@@ -30,26 +38,40 @@ async fn what_has_no_lines_to_show_says_why() {
     project.put("two", "a\nb\n");
     assert_eq!(project.read("empty").await, "[the file is empty]");
     assert_eq!(project.read("image").await, "[binary, 10 bytes]");
-    let past = project.ok("read_file", json!({"path": "two", "start_line": 3})).await;
+    let past = project
+        .ok("read_file", json!({"path": "two", "start_line": 3}))
+        .await;
     assert_eq!(past, "[line 3 is past the end: the file has 2 lines]");
     project
-        .fails("read_file", json!({"path": "two", "start_line": 2, "end_line": 1}), "invalid_arguments")
+        .fails(
+            "read_file",
+            json!({"path": "two", "start_line": 2, "end_line": 1}),
+            "invalid_arguments",
+        )
         .await;
-    project.fails("read_file", json!({"path": "absent"}), "not_found").await;
+    project
+        .fails("read_file", json!({"path": "absent"}), "not_found")
+        .await;
 }
 
 #[tokio::test]
 async fn undecodable_bytes_are_flagged() {
     let project = Project::new();
     project.put("a", b"Z\xFCrich\n");
-    assert_has(&project.read("a").await, "1\tZ\u{FFFD}rich\n[not valid UTF-8");
+    assert_has(
+        &project.read("a").await,
+        "1\tZ\u{FFFD}rich\n[not valid UTF-8",
+    );
 }
 
 #[tokio::test]
 async fn bare_cr_endings_are_flagged() {
     let project = Project::new();
     project.put("a", "one\rtwo\r");
-    assert_has(&project.read("a").await, "1\tone\rtwo\r\n[lines end in a bare CR");
+    assert_has(
+        &project.read("a").await,
+        "1\tone\rtwo\r\n[lines end in a bare CR",
+    );
 }
 
 #[tokio::test]
@@ -59,7 +81,8 @@ async fn characters_and_line_endings_survive_the_edges_of_chunks() {
     for padding in ["", "x", "xx"] {
         project.put("a", format!("{padding}{text}"));
         assert!(
-            page_through(&project, "a").await == format!("{padding}{}", text.replace('\r', "").trim_end())
+            page_through(&project, "a").await
+                == format!("{padding}{}", text.replace('\r', "").trim_end())
         );
     }
 }
@@ -70,7 +93,12 @@ async fn a_long_file_stops_at_2000_lines_and_says_how_to_go_on() {
     project.put("a", "abc\n".repeat(2_500));
     let ending = "2000\tabc\n[truncated: 8000 of 10000 characters]\n[the file has 2500 lines; continue with start_line=2001]";
     assert!(project.read("a").await.ends_with(ending));
-    let window = project.ok("read_file", json!({"path": "a", "start_line": 2499, "end_line": 9000})).await;
+    let window = project
+        .ok(
+            "read_file",
+            json!({"path": "a", "start_line": 2499, "end_line": 9000}),
+        )
+        .await;
     assert_eq!(window, "2499\tabc\n2500\tabc");
 }
 
@@ -82,30 +110,60 @@ async fn a_cursor_reaches_the_end_of_a_giant_line() {
     assert!(first.len() < 64_200);
     assert_has(&first[64_000..], "[truncated: 64000 of 3000006 characters]");
     assert_has(&first[64_000..], "start_line=1 and start_column=64001");
-    assert_eq!(project.ok("read_file", json!({"path": "a", "start_column": 3_000_000})).await, "1\txNEEDLE");
+    assert_eq!(
+        project
+            .ok("read_file", json!({"path": "a", "start_column": 3_000_000}))
+            .await,
+        "1\txNEEDLE"
+    );
 }
 
 #[tokio::test]
 async fn a_file_over_the_limit_is_refused_unread() {
     let project = Project::new();
-    std::fs::File::create(project.root.join("huge")).unwrap().set_len(51 << 20).unwrap();
-    project.fails("read_file", json!({"path": "huge"}), "too_large").await;
-    project.fails("search_files", json!({"pattern": "x", "path": "huge"}), "too_large").await;
-    assert_has(&project.ok("stat_file", json!({"path": "huge"})).await, "lines: not counted (too large)");
+    std::fs::File::create(project.root.join("huge"))
+        .unwrap()
+        .set_len(51 << 20)
+        .unwrap();
+    project
+        .fails("read_file", json!({"path": "huge"}), "too_large")
+        .await;
+    project
+        .fails(
+            "search_files",
+            json!({"pattern": "x", "path": "huge"}),
+            "too_large",
+        )
+        .await;
+    assert_has(
+        &project.ok("stat_file", json!({"path": "huge"})).await,
+        "lines: not counted (too large)",
+    );
 }
 
 #[tokio::test]
 async fn a_look_alike_name_is_used_and_never_twinned() {
     let project = Project::new();
     project.put("a\u{A0}b/re\u{301}sume\u{301}.md", "cv");
-    assert_has(&project.read("a b/résumé.md").await, "1\tcv\n[used the look-alike name");
+    assert_has(
+        &project.read("a b/résumé.md").await,
+        "1\tcv\n[used the look-alike name",
+    );
     project.write("a b/résumé.md", "new").await;
     project.write("a b/other.md", "").await;
     assert_eq!(project.names(), ["a\u{A0}b"]);
-    assert_eq!(crate::names_in(&project.root.join("a\u{A0}b")), ["other.md", "re\u{301}sume\u{301}.md"]);
+    assert_eq!(
+        crate::names_in(&project.root.join("a\u{A0}b")),
+        ["other.md", "re\u{301}sume\u{301}.md"]
+    );
 
     project.put("a\u{202F}b", "");
-    assert_has(&project.fails("read_file", json!({"path": "a b"}), "ambiguous_path").await, r"a\u{202f}b");
+    assert_has(
+        &project
+            .fails("read_file", json!({"path": "a b"}), "ambiguous_path")
+            .await,
+        r"a\u{202f}b",
+    );
     project.put("a b", "exact");
     assert_eq!(project.read("a b").await, "1\texact");
 }
@@ -115,8 +173,11 @@ async fn spilled_output_can_be_paged_by_its_own_toolbox_only() {
     let (mut project, spills) = (Project::new(), Spills::new());
     let mut capture = Capture::new(100).spill_after(&spills, 100);
     (1..=500).for_each(|number| capture.push(format!("line {number}\n").as_bytes()));
-    let window = json!({"path": capture.finish().spill.unwrap(), "start_line": 250, "end_line": 250});
-    project.fails("read_file", window.clone(), "lexical_escape").await;
+    let window =
+        json!({"path": capture.finish().spill.unwrap(), "start_line": 250, "end_line": 250});
+    project
+        .fails("read_file", window.clone(), "lexical_escape")
+        .await;
     project.toolbox = project.toolbox.with_spills(spills);
     assert_eq!(project.ok("read_file", window).await, "250\tline 250");
 }
@@ -125,8 +186,12 @@ async fn spilled_output_can_be_paged_by_its_own_toolbox_only() {
 async fn stat_gives_facts_without_content() {
     let project = Project::new();
     let file = std::fs::File::open(project.put("d/a", "one\ntwo")).unwrap();
-    file.set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(86_400)).unwrap();
+    file.set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(86_400))
+        .unwrap();
     let facts = "path: d/a\ntype: file\nsize: 7 bytes\nlines: 2\nmodified: 1970-01-02T00:00:00Z";
     assert_eq!(project.ok("stat_file", json!({"path": "d/a"})).await, facts);
-    assert_has(&project.ok("stat_file", json!({"path": "."})).await, "path: .\ntype: directory\n");
+    assert_has(
+        &project.ok("stat_file", json!({"path": "."})).await,
+        "path: .\ntype: directory\n",
+    );
 }

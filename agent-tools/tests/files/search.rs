@@ -6,7 +6,10 @@ use crate::{Project, assert_has};
 async fn found(project: &Project, mut arguments: Value) -> Vec<String> {
     arguments["pattern"] = "tok".into();
     let text = project.ok("search_files", arguments).await;
-    text.lines().filter_map(|line| line.split_once(":1:")).map(|(path, _)| path.into()).collect()
+    text.lines()
+        .filter_map(|line| line.split_once(":1:"))
+        .map(|(path, _)| path.into())
+        .collect()
 }
 
 #[tokio::test]
@@ -15,23 +18,60 @@ async fn context_is_merged_and_groups_are_set_apart() {
     project.put("a", "1\nHIT\nhit\n4\n5\n6\n7\nhit\n");
     project.put("b", "hit\n");
     let text = project
-        .ok("search_files", json!({"pattern": "hit", "context_lines": 1, "case_insensitive": true}))
+        .ok(
+            "search_files",
+            json!({"pattern": "hit", "context_lines": 1, "case_insensitive": true}),
+        )
         .await;
-    assert_eq!(text, "a-1-1\na:2:HIT\na:3:hit\na-4-4\n--\na-7-7\na:8:hit\n--\nb:1:hit");
-    assert_eq!(project.ok("search_files", json!({"pattern": "HIT"})).await, "a:2:HIT");
+    assert_eq!(
+        text,
+        "a-1-1\na:2:HIT\na:3:hit\na-4-4\n--\na-7-7\na:8:hit\n--\nb:1:hit"
+    );
+    assert_eq!(
+        project.ok("search_files", json!({"pattern": "HIT"})).await,
+        "a:2:HIT"
+    );
 }
 
 #[tokio::test]
 async fn an_error_never_looks_like_no_matches() {
     let project = Project::new();
     project.put("a", "push --force\n");
-    assert_eq!(project.ok("search_files", json!({"pattern": "--force"})).await, "a:1:push --force");
-    assert_eq!(project.ok("search_files", json!({"pattern": "absent"})).await, "No matches in 1 file.");
+    assert_eq!(
+        project
+            .ok("search_files", json!({"pattern": "--force"}))
+            .await,
+        "a:1:push --force"
+    );
+    assert_eq!(
+        project
+            .ok("search_files", json!({"pattern": "absent"}))
+            .await,
+        "No matches in 1 file."
+    );
     for pattern in ["f(", r"a\nb", "(a{1000}){1000}{1000}"] {
-        project.fails("search_files", json!({"pattern": pattern}), "invalid_pattern").await;
+        project
+            .fails(
+                "search_files",
+                json!({"pattern": pattern}),
+                "invalid_pattern",
+            )
+            .await;
     }
-    project.fails("search_files", json!({"pattern": "a", "include": "[z"}), "invalid_pattern").await;
-    project.fails("search_files", json!({"pattern": "a", "path": "absent"}), "not_found").await;
+    project
+        .fails(
+            "search_files",
+            json!({"pattern": "a", "include": "[z"}),
+            "invalid_pattern",
+        )
+        .await;
+    project
+        .fails(
+            "search_files",
+            json!({"pattern": "a", "path": "absent"}),
+            "not_found",
+        )
+        .await;
 }
 
 #[tokio::test]
@@ -44,7 +84,11 @@ async fn ignored_code_is_counted_and_found_when_named() {
         &text,
         "No matches in 0 files.\n[skipped entries: 1 ignored, 1 hidden; name their path or set all=true",
     );
-    for arguments in [json!({"path": "gen"}), json!({"path": "gen/a.rs"}), json!({"all": true})] {
+    for arguments in [
+        json!({"path": "gen"}),
+        json!({"path": "gen/a.rs"}),
+        json!({"all": true}),
+    ] {
         assert_eq!(found(&project, arguments).await, ["gen/a.rs"]);
     }
 }
@@ -52,7 +96,10 @@ async fn ignored_code_is_counted_and_found_when_named() {
 #[tokio::test]
 async fn ignore_files_nest_as_they_do_for_git() {
     let project = Project::new();
-    project.put(".gitignore", "\u{FEFF}*.log\r\n\r\n# comment\r\n/top\r\nbuild/\r\n");
+    project.put(
+        ".gitignore",
+        "\u{FEFF}*.log\r\n\r\n# comment\r\n/top\r\nbuild/\r\n",
+    );
     project.put("src/.gitignore", "!keep.log\n/local\n");
     project.put("src/.ignore", "private");
     for path in [
@@ -69,9 +116,18 @@ async fn ignore_files_nest_as_they_do_for_git() {
     ] {
         project.put(path, "tok");
     }
-    assert_eq!(found(&project, json!({})).await, ["local", "src/keep.log", "src/top"]);
-    assert_eq!(found(&project, json!({"path": "src"})).await, ["src/keep.log", "src/top"]);
-    assert_eq!(found(&project, json!({"path": "src/build"})).await, ["src/build/x"]);
+    assert_eq!(
+        found(&project, json!({})).await,
+        ["local", "src/keep.log", "src/top"]
+    );
+    assert_eq!(
+        found(&project, json!({"path": "src"})).await,
+        ["src/keep.log", "src/top"]
+    );
+    assert_eq!(
+        found(&project, json!({"path": "src/build"})).await,
+        ["src/build/x"]
+    );
 }
 
 #[tokio::test]
@@ -88,8 +144,14 @@ async fn what_cannot_be_searched_is_counted_and_never_shown() {
     project.fifo("pipe");
     project.fifo(".gitignore");
     let text = project.ok("search_files", json!({"pattern": "tok"})).await;
-    assert_has(&text, "2 hidden, 1 too large, 1 binary, 3 symlinked, 1 special, 2 protected");
-    assert_eq!(found(&project, json!({"all": true})).await, [".hidden", "large"]);
+    assert_has(
+        &text,
+        "2 hidden, 1 too large, 1 binary, 3 symlinked, 1 special, 2 protected",
+    );
+    assert_eq!(
+        found(&project, json!({"all": true})).await,
+        [".hidden", "large"]
+    );
     assert_eq!(found(&project, json!({"path": "large"})).await, ["large"]);
 }
 
@@ -99,18 +161,40 @@ async fn include_takes_a_name_or_a_path() {
     for path in ["a.rs", "src/b.rs", "src/c.ts", "src/deep/d.rs"] {
         project.put(path, "tok");
     }
-    assert_eq!(found(&project, json!({"include": "*.rs"})).await, ["a.rs", "src/b.rs", "src/deep/d.rs"]);
-    assert_eq!(found(&project, json!({"include": "./src/*.{rs,ts}"})).await, ["src/b.rs", "src/c.ts"]);
-    assert_eq!(found(&project, json!({"include": "deep/**", "path": "src"})).await, ["src/deep/d.rs"]);
-    assert_eq!(found(&project, json!({"include": "!*.rs"})).await, ["src/c.ts"]);
+    assert_eq!(
+        found(&project, json!({"include": "*.rs"})).await,
+        ["a.rs", "src/b.rs", "src/deep/d.rs"]
+    );
+    assert_eq!(
+        found(&project, json!({"include": "./src/*.{rs,ts}"})).await,
+        ["src/b.rs", "src/c.ts"]
+    );
+    assert_eq!(
+        found(&project, json!({"include": "deep/**", "path": "src"})).await,
+        ["src/deep/d.rs"]
+    );
+    assert_eq!(
+        found(&project, json!({"include": "!*.rs"})).await,
+        ["src/c.ts"]
+    );
 }
 
 #[tokio::test]
 async fn a_broad_search_is_capped_by_count_and_by_bytes() {
     let project = Project::new();
-    project.put("a", format!("{0}tok{0}\n{1}", "é".repeat(250_000), "tok\n".repeat(100_000)));
+    project.put(
+        "a",
+        format!(
+            "{0}tok{0}\n{1}",
+            "é".repeat(250_000),
+            "tok\n".repeat(100_000)
+        ),
+    );
     let text = project.ok("search_files", json!({"pattern": "tok"})).await;
-    assert!(text.len() < 5_000 && text.starts_with("a:1:…é") && text.contains("étoké"), "{text}");
+    assert!(
+        text.len() < 5_000 && text.starts_with("a:1:…é") && text.contains("étoké"),
+        "{text}"
+    );
     assert_has(&text, "a:200:tok\n[stopped after 200 matching lines");
     assert_has(&text, "long lines are cut");
 
@@ -126,10 +210,16 @@ async fn the_order_is_the_same_on_every_run() {
     for (index, path) in paths.iter().enumerate().rev() {
         project.put(path, if index % 2 == 0 { "tok" } else { "\0" });
     }
-    assert_eq!(found(&project, json!({})).await, Vec::from_iter(paths.into_iter().step_by(2).take(200)));
+    assert_eq!(
+        found(&project, json!({})).await,
+        Vec::from_iter(paths.into_iter().step_by(2).take(200))
+    );
     let first = project.ok("search_files", json!({"pattern": "tok"})).await;
     for _ in 0..10 {
-        assert_eq!(project.ok("search_files", json!({"pattern": "tok"})).await, first);
+        assert_eq!(
+            project.ok("search_files", json!({"pattern": "tok"})).await,
+            first
+        );
     }
 }
 
@@ -137,9 +227,18 @@ async fn the_order_is_the_same_on_every_run() {
 async fn a_binary_file_is_searched_on_request_and_never_shown() {
     let project = Project::new();
     project.put("image", "\0tok\ntok");
-    assert_has(&project.ok("search_files", json!({"pattern": "tok"})).await, "1 binary; name their path");
-    for arguments in [json!({"pattern": "tok", "path": "image"}), json!({"pattern": "tok", "all": true})] {
-        assert_eq!(project.ok("search_files", arguments).await, "image: binary file matches");
+    assert_has(
+        &project.ok("search_files", json!({"pattern": "tok"})).await,
+        "1 binary; name their path",
+    );
+    for arguments in [
+        json!({"pattern": "tok", "path": "image"}),
+        json!({"pattern": "tok", "all": true}),
+    ] {
+        assert_eq!(
+            project.ok("search_files", arguments).await,
+            "image: binary file matches"
+        );
     }
 }
 
@@ -148,7 +247,19 @@ async fn line_numbers_and_anchors_hold_throughout_a_large_file() {
     let project = Project::new();
     let text = "filler\r\n".repeat(50_000) + "tok\r\n" + &"x".repeat(300_000) + "\ntok";
     project.put("utf8", &text);
-    project.put("utf16", Vec::from_iter(format!("\u{FEFF}{text}").encode_utf16().flat_map(u16::to_le_bytes)));
+    project.put(
+        "utf16",
+        Vec::from_iter(
+            format!("\u{FEFF}{text}")
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes),
+        ),
+    );
     let expected = "utf16:50001:tok\nutf16:50003:tok\nutf8:50001:tok\nutf8:50003:tok";
-    assert_eq!(project.ok("search_files", json!({"pattern": "^tok$"})).await, expected);
+    assert_eq!(
+        project
+            .ok("search_files", json!({"pattern": "^tok$"}))
+            .await,
+        expected
+    );
 }

@@ -13,7 +13,12 @@ async fn a_diff_shows_the_net_change_and_a_rollback_takes_it_back() {
     project.write("earlier", "stays").await;
     let checkpoint = project.files.checkpoint();
     project.ok("edit_file", edit("a", "one", "1")).await;
-    project.ok("multi_edit", json!({"edits": [edit("a", "1", "uno"), edit("latin1", "Z", "z")]})).await;
+    project
+        .ok(
+            "multi_edit",
+            json!({"edits": [edit("a", "1", "uno"), edit("latin1", "Z", "z")]}),
+        )
+        .await;
     project.write("new/deep/b", "made").await;
     project.write("new/c", "").await;
     project.write("earlier", "stays").await;
@@ -25,11 +30,19 @@ async fn a_diff_shows_the_net_change_and_a_rollback_takes_it_back() {
     assert_eq!(project.files.diff(&checkpoint).await.unwrap(), expected);
 
     let restored = project.files.rollback(&checkpoint).await.unwrap();
-    assert_eq!(restored, ["a", "latin1", "new/c", "new/deep/b"].map(PathBuf::from));
+    assert_eq!(
+        restored,
+        ["a", "latin1", "new/c", "new/deep/b"].map(PathBuf::from)
+    );
     assert_eq!(project.names(), ["a", "earlier", "latin1"]);
-    assert_eq!([project.bytes("a"), project.bytes("latin1")], [&b"one\r\ntwo\r\n"[..], b"Z\xFCrich"]);
+    assert_eq!(
+        [project.bytes("a"), project.bytes("latin1")],
+        [&b"one\r\ntwo\r\n"[..], b"Z\xFCrich"]
+    );
     assert_eq!(project.files.diff(&checkpoint).await.unwrap(), "");
-    project.fails("edit_file", edit("a", "two", "2"), "stale_file").await;
+    project
+        .fails("edit_file", edit("a", "two", "2"), "stale_file")
+        .await;
 }
 
 #[tokio::test]
@@ -74,7 +87,13 @@ async fn a_write_that_could_not_be_undone_is_refused_until_the_checkpoint_goes()
     for content in ["a much longer text", "and another"] {
         project.write("a", content).await;
     }
-    project.fails("write_file", json!({"path": "b", "content": ""}), "undo_full").await;
+    project
+        .fails(
+            "write_file",
+            json!({"path": "b", "content": ""}),
+            "undo_full",
+        )
+        .await;
     assert_eq!(project.text("b"), "123456");
     drop(checkpoints);
     let _fresh = project.files.checkpoint();
@@ -84,7 +103,10 @@ async fn a_write_that_could_not_be_undone_is_refused_until_the_checkpoint_goes()
 #[tokio::test]
 async fn a_checkpoint_works_only_where_it_was_taken() {
     let foreign = Project::new().files.checkpoint();
-    assert!(matches!(Project::new().files.rollback(&foreign).await, Err(UndoError::ForeignCheckpoint)));
+    assert!(matches!(
+        Project::new().files.rollback(&foreign).await,
+        Err(UndoError::ForeignCheckpoint)
+    ));
 }
 
 #[tokio::test]
@@ -97,7 +119,10 @@ async fn work_by_others_between_two_changes_is_not_discarded_unasked() {
     project.read("a").await;
     project.ok("edit_file", edit("a", "two", "three")).await;
 
-    assert!(matches!(project.files.rollback(&checkpoint).await, Err(UndoError::Conflict(_))));
+    assert!(matches!(
+        project.files.rollback(&checkpoint).await,
+        Err(UndoError::Conflict(_))
+    ));
     assert_eq!(project.text("a"), "three\nthe user's\n");
     project.files.force_rollback(&checkpoint).await.unwrap();
     assert_eq!(project.text("a"), "one\n");
@@ -116,11 +141,20 @@ async fn a_file_turned_into_a_link_neither_leads_out_nor_holds_up_the_rest() {
     project.link("a", &canary);
 
     let diff = project.files.diff(&checkpoint).await.unwrap();
-    assert!(diff.starts_with("File a cannot be compared: symlink_leaf\n--- a/b\n"), "{diff}");
+    assert!(
+        diff.starts_with("File a cannot be compared: symlink_leaf\n--- a/b\n"),
+        "{diff}"
+    );
     let refusal = project.files.rollback(&checkpoint).await.unwrap_err();
     assert!(matches!(refusal, UndoError::Conflict(paths) if paths == [PathBuf::from("a")]));
-    assert!(matches!(project.files.force_rollback(&checkpoint).await, Err(UndoError::Jail(_))));
-    assert_eq!([project.text("b"), project.text("../canary")], ["old", "canary"]);
+    assert!(matches!(
+        project.files.force_rollback(&checkpoint).await,
+        Err(UndoError::Jail(_))
+    ));
+    assert_eq!(
+        [project.text("b"), project.text("../canary")],
+        ["old", "canary"]
+    );
 }
 
 #[tokio::test]

@@ -8,7 +8,10 @@ use crate::{Project, assert_has, edit};
 #[tokio::test]
 async fn a_write_creates_parents_and_reports_bytes() {
     let project = Project::new();
-    assert_eq!(project.write("a/b/c", "é語").await, "Wrote 5 bytes to a/b/c");
+    assert_eq!(
+        project.write("a/b/c", "é語").await,
+        "Wrote 5 bytes to a/b/c"
+    );
     assert_eq!(project.text("a/b/c"), "é語");
 }
 
@@ -16,10 +19,14 @@ async fn a_write_creates_parents_and_reports_bytes() {
 async fn empty_content_is_valid_and_missing_content_is_not() {
     let project = Project::new();
     project.put("a", "kept");
-    for arguments in
-        [json!({"path": "a"}), json!({"path": "a", "content": null}), json!(r#"{"path":"a","content":"hal"#)]
-    {
-        project.fails("write_file", arguments, "invalid_arguments").await;
+    for arguments in [
+        json!({"path": "a"}),
+        json!({"path": "a", "content": null}),
+        json!(r#"{"path":"a","content":"hal"#),
+    ] {
+        project
+            .fails("write_file", arguments, "invalid_arguments")
+            .await;
         assert_eq!(project.text("a"), "kept");
     }
     project.write("a", "").await;
@@ -35,7 +42,10 @@ async fn modes_are_kept() {
         fs::set_permissions(&path, Permissions::from_mode(mode)).unwrap();
         project.ok("edit_file", edit(&name, "a", "b")).await;
         project.write(&name, "c").await;
-        assert_eq!(fs::metadata(path).unwrap().permissions().mode() & 0o777, mode);
+        assert_eq!(
+            fs::metadata(path).unwrap().permissions().mode() & 0o777,
+            mode
+        );
     }
 }
 
@@ -43,7 +53,10 @@ async fn modes_are_kept() {
 async fn a_split_hard_link_is_reported() {
     let project = Project::new();
     fs::hard_link(project.put("a", "old"), project.root.join("b")).unwrap();
-    assert_has(&project.ok("edit_file", edit("a", "old", "new")).await, "1 other name kept the old bytes");
+    assert_has(
+        &project.ok("edit_file", edit("a", "old", "new")).await,
+        "1 other name kept the old bytes",
+    );
     assert_eq!([project.text("a"), project.text("b")], ["new", "old"]);
 }
 
@@ -53,9 +66,26 @@ async fn a_link_is_read_through_and_its_target_is_named_for_a_change() {
     project.put("docs/real", "text");
     project.link("link", "docs/real");
     assert_eq!(project.read("link").await, "1\ttext");
-    assert_has(&project.fails("edit_file", edit("link", "text", "x"), "symlink_leaf").await, "docs/real");
-    project.fails("write_file", json!({"path": "link", "content": ""}), "symlink_leaf").await;
-    project.fails("write_file", json!({"path": ".", "content": ""}), "is_cwd_dir").await;
+    assert_has(
+        &project
+            .fails("edit_file", edit("link", "text", "x"), "symlink_leaf")
+            .await,
+        "docs/real",
+    );
+    project
+        .fails(
+            "write_file",
+            json!({"path": "link", "content": ""}),
+            "symlink_leaf",
+        )
+        .await;
+    project
+        .fails(
+            "write_file",
+            json!({"path": ".", "content": ""}),
+            "is_cwd_dir",
+        )
+        .await;
 }
 
 #[tokio::test]
@@ -71,12 +101,18 @@ async fn a_form_that_reading_hides_is_kept_or_its_loss_is_reported() {
 
     project.put("latin1", b"Z\xFCrich");
     project
-        .fails("write_file", json!({"path": "latin1", "content": "Z\u{FFFD}rich!"}), "unsupported_encoding")
+        .fails(
+            "write_file",
+            json!({"path": "latin1", "content": "Z\u{FFFD}rich!"}),
+            "unsupported_encoding",
+        )
         .await;
     assert_eq!(project.bytes("latin1"), b"Z\xFCrich");
     project.put("damaged", b"\xFF\xFEh\0\x00\xD8");
     let shown_back = json!({"path": "damaged", "content": "h\u{FFFD}"});
-    project.fails("write_file", shown_back, "unsupported_encoding").await;
+    project
+        .fails("write_file", shown_back, "unsupported_encoding")
+        .await;
 }
 
 #[tokio::test]
@@ -84,26 +120,45 @@ async fn a_file_that_changed_unseen_must_be_read_again() {
     let project = Project::new();
     let path = project.put("d/a", "one\ntwo\n");
     project.link("alias", "d");
-    project.ok("read_file", json!({"path": "alias/a", "end_line": 1})).await;
+    project
+        .ok("read_file", json!({"path": "alias/a", "end_line": 1}))
+        .await;
     let modified = fs::metadata(&path).unwrap().modified().unwrap();
     project.put("d/a", "one\nTWO\n");
     File::open(&path).unwrap().set_modified(modified).unwrap();
 
-    project.fails("edit_file", edit("d/a", "one", "1"), "stale_file").await;
-    project.fails("write_file", json!({"path": path, "content": ""}), "stale_file").await;
+    project
+        .fails("edit_file", edit("d/a", "one", "1"), "stale_file")
+        .await;
+    project
+        .fails(
+            "write_file",
+            json!({"path": path, "content": ""}),
+            "stale_file",
+        )
+        .await;
     project.read("d/a").await;
     project.ok("edit_file", edit("d/a", "one", "1")).await;
     assert_eq!(project.text("d/a"), "1\nTWO\n");
 
     project.put("d/a", "changed after a write");
-    project.fails("write_file", json!({"path": "d/a", "content": ""}), "stale_file").await;
+    project
+        .fails(
+            "write_file",
+            json!({"path": "d/a", "content": ""}),
+            "stale_file",
+        )
+        .await;
 }
 
 #[tokio::test]
 async fn a_touch_or_a_removal_is_not_staleness() {
     let project = Project::new();
     project.write("a", "one").await;
-    File::open(project.root.join("a")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    File::open(project.root.join("a"))
+        .unwrap()
+        .set_modified(std::time::UNIX_EPOCH)
+        .unwrap();
     project.write("a", "two").await;
     fs::remove_file(project.root.join("a")).unwrap();
     project.write("a", "three").await;
@@ -114,9 +169,23 @@ async fn size_limits_bind_both_the_old_and_the_new_content() {
     let project = Project::with_limits(|limits| (limits.file_bytes, limits.edit_bytes) = (20, 10));
     project.put("big", "x".repeat(21));
     project.put("small", "aaaa");
-    project.fails("write_file", json!({"path": "big", "content": ""}), "too_large").await;
-    project.fails("write_file", json!({"path": "new", "content": "x".repeat(21)}), "too_large").await;
-    project.fails("edit_file", edit("big", "x", "y"), "too_large").await;
+    project
+        .fails(
+            "write_file",
+            json!({"path": "big", "content": ""}),
+            "too_large",
+        )
+        .await;
+    project
+        .fails(
+            "write_file",
+            json!({"path": "new", "content": "x".repeat(21)}),
+            "too_large",
+        )
+        .await;
+    project
+        .fails("edit_file", edit("big", "x", "y"), "too_large")
+        .await;
     let growth = json!({"path": "small", "old_text": "a", "new_text": "bbb", "replace_all": true});
     project.fails("edit_file", growth, "too_large").await;
     assert_eq!(project.names(), ["big", "small"]);

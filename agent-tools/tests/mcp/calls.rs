@@ -6,7 +6,8 @@ use crate::*;
 
 async fn running() -> Host {
     let mut host = Host::new();
-    host.start(host.mock("plain").secret_env("TOKEN", "open-sesame".into())).await;
+    host.start(host.mock("plain").secret_env("TOKEN", "open-sesame".into()))
+        .await;
     host
 }
 
@@ -16,9 +17,14 @@ async fn arguments_and_results_pass_unchanged() {
     for role in ["plain", "current"] {
         let (mut host, arguments) = (Host::new(), json!({"text": "é\n\"", "list": [1, null]}));
         host.start(host.mock(role)).await;
-        let (first, second) =
-            tokio::join!(host.call("echo", arguments.clone()), host.call("echo", json!({})));
-        assert_eq!([first.text(), second.text()], [&format!("echo {arguments}"), "echo {}"]);
+        let (first, second) = tokio::join!(
+            host.call("echo", arguments.clone()),
+            host.call("echo", json!({}))
+        );
+        assert_eq!(
+            [first.text(), second.text()],
+            [&format!("echo {arguments}"), "echo {}"]
+        );
     }
 }
 
@@ -29,16 +35,40 @@ async fn calls_are_approved_redacted_bounded_and_audited() {
         "mock__die" => Approval::Deny("not that one".into()),
         _ => Approval::Allow,
     };
-    host.toolbox = host.toolbox.with_approval(policy).with_audit(audit.clone()).with_max_result_bytes(500);
+    host.toolbox = host
+        .toolbox
+        .with_approval(policy)
+        .with_audit(audit.clone())
+        .with_max_result_bytes(500);
 
-    assert_fails(&host.call("die", json!({})).await, "denied", &["not that one"]);
-    assert_eq!(host.call("token", json!({})).await.text(), "token [REDACTED]");
-    assert!(host.call("large", json!({"bytes": 9000})).await.text().len() <= 500);
+    assert_fails(
+        &host.call("die", json!({})).await,
+        "denied",
+        &["not that one"],
+    );
+    assert_eq!(
+        host.call("token", json!({})).await.text(),
+        "token [REDACTED]"
+    );
+    assert!(
+        host.call("large", json!({"bytes": 9000}))
+            .await
+            .text()
+            .len()
+            <= 500
+    );
     let records = audit.records();
-    let seen: Vec<_> = records.iter().map(|r| (r.tool.as_str(), r.error.is_some(), r.truncated)).collect();
+    let seen: Vec<_> = records
+        .iter()
+        .map(|r| (r.tool.as_str(), r.error.is_some(), r.truncated))
+        .collect();
     assert_eq!(
         seen,
-        [("mock__die", true, false), ("mock__token", false, false), ("mock__large", false, true)]
+        [
+            ("mock__die", true, false),
+            ("mock__token", false, false),
+            ("mock__large", false, true)
+        ]
     );
 }
 
@@ -55,11 +85,22 @@ async fn every_kind_of_result_reads_as_text() {
     let shown = "a\n[image/png left out: only text can be shown]\n[file:///b]\nb\n\
                  [file:///c left out: only text can be shown]\n[link to d: file:///d]";
     for (result, text) in [
-        (json!({"content": blocks, "structuredContent": {"n": 1}}), shown),
-        (json!({"content": [], "structuredContent": {"n": 1}}), r#"{"n":1}"#),
+        (
+            json!({"content": blocks, "structuredContent": {"n": 1}}),
+            shown,
+        ),
+        (
+            json!({"content": [], "structuredContent": {"n": 1}}),
+            r#"{"n":1}"#,
+        ),
         (json!({"content": []}), "[no output]"),
     ] {
-        assert_eq!(host.call("reply", json!({"result": result})).await.model_text(), text);
+        assert_eq!(
+            host.call("reply", json!({"result": result}))
+                .await
+                .model_text(),
+            text
+        );
     }
 }
 
@@ -72,8 +113,16 @@ async fn every_kind_of_failure_has_its_code_and_the_server_goes_on() {
             "tool_error",
             "full",
         ),
-        (json!({"error": {"code": -32602, "message": "needs a path"}}), "invalid_arguments", "needs a path"),
-        (json!({"error": {"code": -32603, "message": "open-sesame broke"}}), "mcp_error", "[REDACTED] broke"),
+        (
+            json!({"error": {"code": -32602, "message": "needs a path"}}),
+            "invalid_arguments",
+            "needs a path",
+        ),
+        (
+            json!({"error": {"code": -32603, "message": "open-sesame broke"}}),
+            "mcp_error",
+            "[REDACTED] broke",
+        ),
         (json!({"result": {"content": 7}}), "mcp_error", "unreadable"),
     ] {
         assert_fails(&host.call("reply", reply).await, code, &[text]);
@@ -83,15 +132,27 @@ async fn every_kind_of_failure_has_its_code_and_the_server_goes_on() {
 #[tokio::test]
 async fn an_oversized_result_fails_only_its_own_call() {
     let mut host = Host::new();
-    host.start(host.mock("plain").max_message_bytes(10_000)).await;
-    assert_fails(&host.call("large", json!({"bytes": 300_000})).await, "too_large", &["10000 bytes"]);
-    assert_eq!(host.call("large", json!({"bytes": 9_000})).await.text().len(), 9_000);
+    host.start(host.mock("plain").max_message_bytes(10_000))
+        .await;
+    assert_fails(
+        &host.call("large", json!({"bytes": 300_000})).await,
+        "too_large",
+        &["10000 bytes"],
+    );
+    assert_eq!(
+        host.call("large", json!({"bytes": 9_000}))
+            .await
+            .text()
+            .len(),
+        9_000
+    );
 }
 
 #[tokio::test]
 async fn a_call_that_times_out_is_cancelled_at_the_server() {
     let mut host = Host::new();
-    host.start(host.mock("plain").call_timeout(Duration::from_millis(200))).await;
+    host.start(host.mock("plain").call_timeout(Duration::from_millis(200)))
+        .await;
     assert_fails(&host.call("ignore", json!({})).await, "timeout", &["200ms"]);
     eventually(|| host.dir.path().join("cancelled").exists()).await;
 }
@@ -122,17 +183,37 @@ async fn a_death_is_explained_to_this_call_and_the_next() {
 #[tokio::test]
 async fn a_server_may_ping_and_ask_for_nothing_else() {
     let host = running().await;
-    assert_says(host.call("ask", json!({"method": "ping", "params": {}})).await.text(), &[r#""result":{}"#]);
-    for (method, params) in
-        [("roots/list", json!({})), ("sampling/createMessage", json!({"messages": [], "maxTokens": 1}))]
-    {
-        assert_says(host.call("ask", json!({"method": method, "params": params})).await.text(), &["-32601"]);
+    assert_says(
+        host.call("ask", json!({"method": "ping", "params": {}}))
+            .await
+            .text(),
+        &[r#""result":{}"#],
+    );
+    for (method, params) in [
+        ("roots/list", json!({})),
+        (
+            "sampling/createMessage",
+            json!({"messages": [], "maxTokens": 1}),
+        ),
+    ] {
+        assert_says(
+            host.call("ask", json!({"method": method, "params": params}))
+                .await
+                .text(),
+            &["-32601"],
+        );
     }
 }
 
 #[tokio::test]
 async fn replies_to_a_flood_do_not_pile_up() {
-    let kept: usize = running().await.call("flood", json!({})).await.text().parse().unwrap();
+    let kept: usize = running()
+        .await
+        .call("flood", json!({}))
+        .await
+        .text()
+        .parse()
+        .unwrap();
     assert!((1..1_500).contains(&kept), "{kept}");
 }
 

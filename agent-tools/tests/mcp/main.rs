@@ -29,14 +29,24 @@ struct Host {
 impl Host {
     fn new() -> Self {
         let dir = tempfile::tempdir().unwrap();
-        let sandbox =
-            Sandbox::builder(&Jail::open(dir.path()).unwrap()).dangerously_build_unconfined().unwrap();
-        Self { dir, sandbox, toolbox: Toolbox::new() }
+        let sandbox = Sandbox::builder(&Jail::open(dir.path()).unwrap())
+            .dangerously_build_unconfined()
+            .unwrap();
+        Self {
+            dir,
+            sandbox,
+            toolbox: Toolbox::new(),
+        }
     }
 
     fn named(&self, name: &str, role: &str) -> McpServerBuilder {
-        let program = self.sandbox.program(std::env::current_exe().unwrap(), Trust::UserRuntime).unwrap();
-        let command = Command::new(&program).args(["--exact", mock::ENTRY]).env(mock::ROLE, role);
+        let program = self
+            .sandbox
+            .program(std::env::current_exe().unwrap(), Trust::UserRuntime)
+            .unwrap();
+        let command = Command::new(&program)
+            .args(["--exact", mock::ENTRY])
+            .env(mock::ROLE, role);
         McpServer::builder(name, command).startup_timeout(PATIENCE)
     }
 
@@ -45,22 +55,34 @@ impl Host {
     }
 
     async fn start(&mut self, builder: McpServerBuilder) -> McpServer {
-        let server = builder.start(&self.sandbox, self.toolbox.redactor()).await.unwrap();
+        let server = builder
+            .start(&self.sandbox, self.toolbox.redactor())
+            .await
+            .unwrap();
         self.toolbox = self.toolbox.clone().with_tools(server.tools()).unwrap();
         server
     }
 
     async fn failure(&self, builder: McpServerBuilder) -> String {
-        builder.start(&self.sandbox, self.toolbox.redactor()).await.unwrap_err().to_string()
+        builder
+            .start(&self.sandbox, self.toolbox.redactor())
+            .await
+            .unwrap_err()
+            .to_string()
     }
 
     async fn call(&self, tool: &str, arguments: Value) -> ToolResult {
-        self.toolbox.call(&ToolCall::new(format!("mock__{tool}"), arguments)).await
+        self.toolbox
+            .call(&ToolCall::new(format!("mock__{tool}"), arguments))
+            .await
     }
 
     /// The mock holds a lock for as long as it lives.
     fn server_is_gone(&self) -> bool {
-        std::fs::File::create(self.dir.path().join("alive")).unwrap().try_lock().is_ok()
+        std::fs::File::create(self.dir.path().join("alive"))
+            .unwrap()
+            .try_lock()
+            .is_ok()
     }
 }
 
@@ -75,11 +97,18 @@ async fn eventually(condition: impl Fn() -> bool) {
 
 #[track_caller]
 fn assert_says(text: &str, parts: &[&str]) {
-    assert!(parts.iter().all(|part| text.contains(part)), "{parts:?} in {text}");
+    assert!(
+        parts.iter().all(|part| text.contains(part)),
+        "{parts:?} in {text}"
+    );
 }
 
 #[track_caller]
 fn assert_fails(result: &ToolResult, code: &str, parts: &[&str]) {
-    assert_eq!(result.error().map(|code| code.as_str()), Some(code), "{result:?}");
+    assert_eq!(
+        result.error().map(|code| code.as_str()),
+        Some(code),
+        "{result:?}"
+    );
     assert_says(result.text(), parts);
 }

@@ -10,7 +10,9 @@ pub const ROLE: &str = "AGENT_TEST_MCP_ROLE";
 pub const ENTRY: &str = "calls::arguments_and_results_pass_unchanged";
 
 pub fn serve_if_asked() {
-    let Ok(role) = std::env::var(ROLE) else { return };
+    let Ok(role) = std::env::var(ROLE) else {
+        return;
+    };
     let alive = std::fs::File::create("alive").unwrap();
     alive.lock_shared().unwrap();
     say("");
@@ -24,7 +26,10 @@ pub fn serve_if_asked() {
         _ => {}
     }
     while let Some(message) = read() {
-        let reply = match (message["method"].as_str().unwrap_or_default(), role.as_str()) {
+        let reply = match (
+            message["method"].as_str().unwrap_or_default(),
+            role.as_str(),
+        ) {
             ("server/discover", "current") => json!({"result": {
                 "resultType": "complete", "supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}},
                 "ttlMs": 0, "cacheScope": "private",
@@ -37,9 +42,10 @@ pub fn serve_if_asked() {
                 "serverInfo": {"name": "mock", "version": "1"},
             }}),
             ("tools/list", role) => json!({"result": list(role, &message["params"]["cursor"])}),
-            ("tools/call", _) => {
-                call(message["params"]["name"].as_str().unwrap(), &message["params"]["arguments"])
-            }
+            ("tools/call", _) => call(
+                message["params"]["name"].as_str().unwrap(),
+                &message["params"]["arguments"],
+            ),
             ("notifications/cancelled", _) => {
                 std::fs::write("cancelled", "").unwrap();
                 continue;
@@ -67,7 +73,9 @@ fn list(role: &str, cursor: &Value) -> Value {
     match role {
         "endless" => json!({"tools": [], "nextCursor": "again"}),
         "many" => json!({"tools": numbered(600).map(|name| tool(&name)).collect::<Value>()}),
-        "heavy" => json!({"tools": numbered(200).map(|name| wordy(&name, 7_000)).collect::<Value>()}),
+        "heavy" => {
+            json!({"tools": numbered(200).map(|name| wordy(&name, 7_000)).collect::<Value>()})
+        }
         "twins" => json!({"tools": [tool("a.b"), tool("a/b")]}),
         "odd" => json!({"tools": [wordy("admin.list é", 50_000), tool(&"n".repeat(128))]}),
         _ if cursor.is_null() => json!({"tools": [tool("echo"), tool("reply")], "nextCursor": "2"}),
@@ -106,8 +114,11 @@ fn flood() -> usize {
         say("not JSON");
         complain(&format!("{n:0100}"));
     }
-    let replies =
-        std::thread::spawn(|| std::iter::from_fn(read).take_while(|reply| reply["id"] != "end").count());
+    let replies = std::thread::spawn(|| {
+        std::iter::from_fn(read)
+            .take_while(|reply| reply["id"] != "end")
+            .count()
+    });
     while !replies.is_finished() {
         ping("end");
         std::thread::sleep(std::time::Duration::from_millis(20));
@@ -120,11 +131,16 @@ fn token() -> String {
 }
 
 fn read() -> Option<Value> {
-    stdin().lines().next().map(|line| serde_json::from_str(&line.unwrap()).unwrap())
+    stdin()
+        .lines()
+        .next()
+        .map(|line| serde_json::from_str(&line.unwrap()).unwrap())
 }
 
 fn say(line: impl ToString) {
-    stdout().write_all((line.to_string() + "\r\n").as_bytes()).unwrap();
+    stdout()
+        .write_all((line.to_string() + "\r\n").as_bytes())
+        .unwrap();
 }
 
 fn complain(line: &str) {

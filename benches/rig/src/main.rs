@@ -41,13 +41,20 @@ impl Tool for Lookup {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [url, turns, result] = <[String; 3]>::try_from(arguments).or(Err("give BASE_URL TURNS RESULT"))?;
-    let model = OpenAIConfig::new("unused").with_base_url(url).client().chat("gpt-4o");
+    let [url, turns, result] =
+        <[String; 3]>::try_from(arguments).or(Err("give BASE_URL TURNS RESULT"))?;
+    let model = OpenAIConfig::new("unused")
+        .with_base_url(url)
+        .client()
+        .chat("gpt-4o");
     let agent = AgentBuilder::new(model).tool(Lookup(result)).build();
 
     let cpu = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime));
     let before = cpu()?;
-    let response = agent.prompt("Read every page.").max_turns(turns.parse()?).await?;
+    let response = agent
+        .prompt("Read every page.")
+        .max_turns(turns.parse()?)
+        .await?;
     println!("{} {}", (cpu()? - before).as_micros(), response.output());
     Ok(())
 }

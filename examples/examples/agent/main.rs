@@ -17,7 +17,10 @@ const SYSTEM: &str = "You work in one project folder, and paths are relative to 
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    tracing_subscriber::fmt().with_writer(io::stderr).without_time().init();
+    tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .without_time()
+        .init();
     run().await.unwrap_or_else(examples::fail)
 }
 
@@ -28,9 +31,13 @@ async fn run() -> examples::Result<ExitCode> {
     if let Some(path) = options.audit {
         toolbox = toolbox.with_audit(JsonLinesSink::open(path)?);
     }
-    let agent = Agent::new(model).with_system(SYSTEM).with_toolbox(toolbox).with_limits(options.limits);
+    let agent = Agent::new(model)
+        .with_system(SYSTEM)
+        .with_toolbox(toolbox)
+        .with_limits(options.limits);
 
-    let (mut running, mut events, mut stdout) = (agent.run(options.task).spawn(), Vec::new(), io::stdout());
+    let (mut running, mut events, mut stdout) =
+        (agent.run(options.task).spawn(), Vec::new(), io::stdout());
     let mut interrupt = std::pin::pin!(futures_util::FutureExt::fuse(tokio::signal::ctrl_c()));
     loop {
         tokio::select! {
@@ -51,14 +58,32 @@ async fn run() -> examples::Result<ExitCode> {
     }
 
     let mut outcome = running.outcome().await;
-    let code = if outcome.status.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
-    if options.json {
-        outcome.text = agent.toolbox().redactor().redact(&outcome.text).into_owned();
-        writeln!(stdout, "{}", serde_json::to_string(&Summary::new(outcome, events))?)?;
+    let code = if outcome.status.is_ok() {
+        ExitCode::SUCCESS
     } else {
-        let cost = outcome.cost_usd.map_or("cost unknown".into(), |dollars| format!("${dollars:.4}"));
+        ExitCode::FAILURE
+    };
+    if options.json {
+        outcome.text = agent
+            .toolbox()
+            .redactor()
+            .redact(&outcome.text)
+            .into_owned();
+        writeln!(
+            stdout,
+            "{}",
+            serde_json::to_string(&Summary::new(outcome, events))?
+        )?;
+    } else {
+        let cost = outcome
+            .cost_usd
+            .map_or("cost unknown".into(), |dollars| format!("${dollars:.4}"));
         let (turns, tokens) = (outcome.turns, outcome.usage.total_tokens());
-        eprintln!("{}: {} ({turns} turns, {tokens} tokens, {cost})", outcome.status.name(), outcome.status);
+        eprintln!(
+            "{}: {} ({turns} turns, {tokens} tokens, {cost})",
+            outcome.status.name(),
+            outcome.status
+        );
     }
     Ok(code)
 }

@@ -35,7 +35,8 @@ pub struct Options {
 }
 
 pub fn parse() -> Result<Options, lexopt::Error> {
-    let (mut preset, mut name, mut base_url, mut temperature, mut stream) = (None, None, None, None, true);
+    let (mut preset, mut name, mut base_url, mut temperature, mut stream) =
+        (None, None, None, None, true);
     let (mut retries, mut limits, mut json, mut task) = (0, Limits::default(), false, None);
     let (mut dir, mut tools, mut audit) = (PathBuf::from("."), ToolFlags::default(), None);
     let mut parser = lexopt::Parser::from_env();
@@ -73,6 +74,17 @@ pub fn parse() -> Result<Options, lexopt::Error> {
     if let Some(temperature) = temperature {
         model = model.temperature(temperature);
     }
-    let task = task.filter(|task| !task.trim().is_empty()).ok_or("TASK is missing")?;
-    Ok(Options { model, retries, limits, dir, tools, audit, json, task })
+    let task = task
+        .filter(|task| !task.trim().is_empty())
+        .ok_or("TASK is missing")?;
+    Ok(Options {
+        model,
+        retries,
+        limits,
+        dir,
+        tools,
+        audit,
+        json,
+        task,
+    })
 }

@@ -31,8 +31,18 @@ impl Summary {
         let mut tool_calls = Vec::new();
         for event in events {
             match event {
-                EventKind::ToolCall { call_id, tool_name, input, .. } => {
-                    tool_calls.push(Call { name: tool_name, arguments: input, ok: false, id: call_id });
+                EventKind::ToolCall {
+                    call_id,
+                    tool_name,
+                    input,
+                    ..
+                } => {
+                    tool_calls.push(Call {
+                        name: tool_name,
+                        arguments: input,
+                        ok: false,
+                        id: call_id,
+                    });
                 }
                 EventKind::ToolResult { call_id, ok, .. } => {
                     if let Some(call) = tool_calls.iter_mut().rfind(|call| call.id == call_id) {
@@ -42,8 +52,23 @@ impl Summary {
                 _ => {}
             }
         }
-        let Outcome { status, text, turns, usage, cost_usd, .. } = outcome;
+        let Outcome {
+            status,
+            text,
+            turns,
+            usage,
+            cost_usd,
+            ..
+        } = outcome;
         let error = (!status.is_ok()).then(|| status.to_string());
-        Self { outcome: status.name(), text, turns, usage, cost_usd, tool_calls, error }
+        Self {
+            outcome: status.name(),
+            text,
+            turns,
+            usage,
+            cost_usd,
+            tool_calls,
+            error,
+        }
     }
 }

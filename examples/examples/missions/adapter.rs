@@ -13,8 +13,9 @@ pub struct ExampleAgent;
 #[async_trait]
 impl AgentProvider for ExampleAgent {
     async fn perform(&self, job: &Job) -> Result<(), Failure> {
-        let invocation =
-            Invocation::new(job.program("shell")?).args(["-c", PROGRAM]).stdin(job.task().prompt());
+        let invocation = Invocation::new(job.program("shell")?)
+            .args(["-c", PROGRAM])
+            .stdin(job.task().prompt());
         let on_line = |line: &str| match line.strip_prefix("say ") {
             Some(text) => job.emit(Event::message(job.redactor(), text)),
             None if line == "end" => job.finish(),

@@ -44,7 +44,10 @@ async fn run() -> Result<ExitCode> {
             code = ExitCode::FAILURE;
         }
     }
-    if let Err(refusal) = runner.registry().provider_for("media_export", "example-agent") {
+    if let Err(refusal) = runner
+        .registry()
+        .provider_for("media_export", "example-agent")
+    {
         println!("{refusal}");
     }
     println!("{} receipts", runner.receipts().list()?.count());
@@ -59,15 +62,25 @@ async fn fix_the_greeting(runner: &Runner, provider: &str) -> Result<bool> {
 
     let task = CodeChange::new("Fix the spelling in greet.sh.")
         .with_test("/bin/sh", ["-c", "test $(sh greet.sh) = Hello"]);
-    let finished =
-        runner.run(Mission::new(&jail, task).on_event(|event| eprintln!("{event}")), provider).await?;
+    let finished = runner
+        .run(
+            Mission::new(&jail, task).on_event(|event| eprintln!("{event}")),
+            provider,
+        )
+        .await?;
 
     let receipt = &finished.receipt;
     for sandbox in &receipt.sandboxes {
-        sandbox.report.gaps().for_each(|gap| eprintln!("sandbox: {gap}"));
+        sandbox
+            .report
+            .gaps()
+            .for_each(|gap| eprintln!("sandbox: {gap}"));
     }
     println!("{}status: {:?}", finished.work.diff, receipt.status);
-    receipt.reason.iter().for_each(|reason| println!("{reason}"));
+    receipt
+        .reason
+        .iter()
+        .for_each(|reason| println!("{reason}"));
     Ok(receipt.status.is_done())
 }
 
@@ -75,10 +88,17 @@ async fn fix_the_greeting(runner: &Runner, provider: &str) -> Result<bool> {
 fn built_in() -> BuiltIn {
     let model = ScriptedProvider::new()
         .call("read_file", json!({"path": "greet.sh"}))
-        .call("write_file", json!({"path": "greet.sh", "content": "echo Hello\n"}))
+        .call(
+            "write_file",
+            json!({"path": "greet.sh", "content": "echo Hello\n"}),
+        )
         .say("The greeting is fixed.");
     BuiltIn::new(Agent::new(model), |grant| {
         let files = FileTools::new(grant.jail().clone());
-        Ok(Toolbox::new().with_tools(if grant.writes() { files.all() } else { files.read_only() })?)
+        Ok(Toolbox::new().with_tools(if grant.writes() {
+            files.all()
+        } else {
+            files.read_only()
+        })?)
     })
 }

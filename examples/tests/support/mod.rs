@@ -4,8 +4,13 @@ use std::process::Command;
 pub fn example(name: &str) -> Command {
     let test = std::env::current_exe().unwrap();
     let program = test.ancestors().nth(2).unwrap().join("examples").join(name);
-    assert!(program.exists(), "run `cargo build --examples` first, or `cargo test` with no target filter");
+    assert!(
+        program.exists(),
+        "run `cargo build --examples` first, or `cargo test` with no target filter"
+    );
     let mut command = Command::new(program);
-    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    command
+        .env_clear()
+        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
     command
 }

@@ -35,7 +35,13 @@ impl EgressProxy {
         guard: NetGuard,
         on_refusal: impl Fn(Refusal) + Send + Sync + 'static,
     ) -> io::Result<Self> {
-        Gate { allowed, guard, on_refusal: Box::new(on_refusal), limits: LIMITS }.open(listener)
+        Gate {
+            allowed,
+            guard,
+            on_refusal: Box::new(on_refusal),
+            limits: LIMITS,
+        }
+        .open(listener)
     }
 }
 
@@ -81,7 +87,9 @@ struct Rejection {
 impl Gate {
     fn open(self, listener: std::net::TcpListener) -> io::Result<EgressProxy> {
         listener.set_nonblocking(true)?;
-        Ok(EgressProxy(tokio::spawn(Arc::new(self).accept(TcpListener::from_std(listener)?))))
+        Ok(EgressProxy(tokio::spawn(
+            Arc::new(self).accept(TcpListener::from_std(listener)?),
+        )))
     }
 
     async fn accept(self: Arc<Self>, listener: TcpListener) {
@@ -102,7 +110,9 @@ impl Gate {
         client.set_nodelay(true)?;
         let mut client = BufReader::new(client);
         match self.admit(&mut client).await {
-            Ok((request, upstream)) => relay::run(request.kind, client, upstream, self.limits.idle).await,
+            Ok((request, upstream)) => {
+                relay::run(request.kind, client, upstream, self.limits.idle).await
+            }
             Err(Rejection { status, message }) => {
                 let answer = format!(
                     "HTTP/1.1 {status}\r\nContent-Type: text/plain\r\nContent-Length: {}\r\n\
@@ -112,16 +122,24 @@ impl Gate {
                 client.write_all(answer.as_bytes()).await?;
                 client.shutdown().await?;
                 // Closing with input unread resets the connection, and the client may lose the answer.
-                timeout(LINGER, tokio::io::copy(&mut client, &mut tokio::io::sink())).await?.map(drop)
+                timeout(LINGER, tokio::io::copy(&mut client, &mut tokio::io::sink()))
+                    .await?
+                    .map(drop)
             }
         }
     }
 
-    async fn admit(&self, client: &mut BufReader<TcpStream>) -> Result<(Request, TcpStream), Rejection> {
+    async fn admit(
+        &self,
+        client: &mut BufReader<TcpStream>,
+    ) -> Result<(Request, TcpStream), Rejection> {
         let request = timeout(self.limits.head, Request::read(client))
             .await
             .unwrap_or_else(|_| Err(io::Error::other("the request took too long to arrive")))
-            .map_err(|error| Rejection { status: "400 Bad Request", message: error.to_string() })?;
+            .map_err(|error| Rejection {
+                status: "400 Bad Request",
+                message: error.to_string(),
+            })?;
         let (host, port) = (request.host.to_string(), request.port);
         let unreachable = |cause: String| Rejection {
             status: "502 Bad Gateway",
@@ -137,15 +155,25 @@ impl Gate {
                 let message = refusal.to_string();
                 tracing::info!(%refusal, "egress refused");
                 (self.on_refusal)(refusal);
-                Err(Rejection { status: "403 Blocked By Sandbox Network Policy", message })
+                Err(Rejection {
+                    status: "403 Blocked By Sandbox Network Policy",
+                    message,
+                })
             }
             Err(error) => Err(unreachable(error.to_string())),
         }
     }
 
     /// The lists come first, because even a lookup would carry data out in the name.
-    async fn addresses(&self, Request { host, port, .. }: &Request) -> Result<Vec<IpAddr>, ResolveError> {
-        if !self.allowed.iter().any(|pattern| pattern.matches(host, *port)) {
+    async fn addresses(
+        &self,
+        Request { host, port, .. }: &Request,
+    ) -> Result<Vec<IpAddr>, ResolveError> {
+        if !self
+            .allowed
+            .iter()
+            .any(|pattern| pattern.matches(host, *port))
+        {
             return Err(Blocked::HostNotAllowed.into());
         }
         let host = host.to_string();

@@ -3,7 +3,9 @@
 use std::io;
 use std::time::Duration;
 
-use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{
+    AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader,
+};
 use tokio::net::TcpStream;
 use tokio::sync::Notify;
 use tokio::time::timeout;
@@ -22,9 +24,17 @@ pub(super) async fn run(
     let activity = &Notify::new();
     let (from_client, to_client) = tokio::io::split(client);
     let (from_upstream, to_upstream) = upstream.split();
-    let mut up = Pipe { from: BufReader::new(from_client), to: to_upstream, activity };
+    let mut up = Pipe {
+        from: BufReader::new(from_client),
+        to: to_upstream,
+        activity,
+    };
     let from_upstream = BufReader::with_capacity(DOWNLOAD_BUFFER_BYTES, from_upstream);
-    let mut down = Pipe { from: from_upstream, to: to_client, activity };
+    let mut down = Pipe {
+        from: from_upstream,
+        to: to_client,
+        activity,
+    };
 
     let upload = async {
         let sent = match &kind {
@@ -37,7 +47,11 @@ pub(super) async fn run(
     };
     let download = async {
         match &kind {
-            Kind::Tunnel => down.to.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").await?,
+            Kind::Tunnel => {
+                down.to
+                    .write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")
+                    .await?
+            }
             Kind::Plain { .. } => down.response_heads().await?,
         }
         down.copy(u64::MAX).await?;
@@ -75,7 +89,9 @@ impl<R: AsyncBufRead + Unpin, W: AsyncWrite + Unpin> Pipe<'_, R, W> {
             Body::Length(length) => self.copy(*length).await?,
             Body::Chunked => while self.chunk().await? > 0 {},
         }
-        tokio::io::copy(&mut self.from, &mut tokio::io::sink()).await.map(drop)
+        tokio::io::copy(&mut self.from, &mut tokio::io::sink())
+            .await
+            .map(drop)
     }
 
     /// Frames a chunk afresh, without extensions or trailers, and returns its size.
@@ -85,7 +101,9 @@ impl<R: AsyncBufRead + Unpin, W: AsyncWrite + Unpin> Pipe<'_, R, W> {
         let Ok(httparse::Status::Complete((_, size))) = httparse::parse_chunk_size(&line) else {
             return Err(io::ErrorKind::InvalidData.into());
         };
-        self.to.write_all(format!("{size:x}\r\n").as_bytes()).await?;
+        self.to
+            .write_all(format!("{size:x}\r\n").as_bytes())
+            .await?;
         self.copy(size).await?;
         head::read_line(&mut self.from, &mut line).await?;
         self.to.write_all(b"\r\n").await?;

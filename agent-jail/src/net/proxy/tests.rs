@@ -25,27 +25,47 @@ struct Names(Arc<Mutex<Vec<String>>>);
 impl Resolver for Names {
     async fn lookup(&self, name: &str) -> io::Result<Vec<IpAddr>> {
         self.0.lock().unwrap().push(name.into());
-        let table =
-            HashMap::from([("listed.test", 2), ("other.test", 2), ("denied.test", 2), ("inner.test", 1)]);
-        Ok(table.get(name).map(|&last| [127, 0, 0, last].into()).into_iter().collect())
+        let table = HashMap::from([
+            ("listed.test", 2),
+            ("other.test", 2),
+            ("denied.test", 2),
+            ("inner.test", 1),
+        ]);
+        Ok(table
+            .get(name)
+            .map(|&last| [127, 0, 0, last].into())
+            .into_iter()
+            .collect())
     }
 }
 
 impl Fixture {
     fn new(allowed: &[&str], limits: Limits) -> Self {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let (addr, refusals, lookups) = (listener.local_addr().unwrap(), Arc::default(), Arc::default());
+        let (addr, refusals, lookups) = (
+            listener.local_addr().unwrap(),
+            Arc::default(),
+            Arc::default(),
+        );
         let policy = NetPolicy::default()
             .exempt_range("127.0.0.2/32".parse().unwrap())
             .deny_host("denied.test".parse().unwrap());
         let seen: Arc<Mutex<Vec<_>>> = Arc::clone(&refusals);
         let gate = Gate {
-            allowed: allowed.iter().map(|pattern| pattern.parse().unwrap()).collect(),
+            allowed: allowed
+                .iter()
+                .map(|pattern| pattern.parse().unwrap())
+                .collect(),
             guard: NetGuard::new(policy).with_resolver(Names(Arc::clone(&lookups))),
             on_refusal: Box::new(move |refusal| seen.lock().unwrap().push(refusal)),
             limits,
         };
-        Self { proxy: gate.open(listener).unwrap(), addr, refusals, lookups }
+        Self {
+            proxy: gate.open(listener).unwrap(),
+            addr,
+            refusals,
+            lookups,
+        }
     }
 
     async fn send(&self, text: &str) -> TcpStream {
@@ -61,12 +81,17 @@ impl Fixture {
 
 async fn rest(mut stream: TcpStream) -> String {
     let mut answer = String::new();
-    timeout(Duration::from_secs(20), stream.read_to_string(&mut answer)).await.unwrap().unwrap();
+    timeout(Duration::from_secs(20), stream.read_to_string(&mut answer))
+        .await
+        .unwrap()
+        .unwrap();
     answer
 }
 
 fn public(response: Response) -> (Server, u16) {
-    let server = Server::builder().ip([127, 0, 0, 2]).start(move |_| response.clone());
+    let server = Server::builder()
+        .ip([127, 0, 0, 2])
+        .start(move |_| response.clone());
     let port = server.addr().port();
     (server, port)
 }
@@ -79,7 +104,10 @@ async fn a_tunnel_carries_bytes_sent_ahead_of_its_answer() {
             "CONNECT Listed.Test.:{port} HTTP/1.1\r\n\r\nGET / HTTP/1.1\r\nConnection: close\r\n\r\n"
         ))
         .await;
-    assert!(answer.starts_with("HTTP/1.1 200 Connection established\r\n\r\nHTTP/1.1 200"), "{answer}");
+    assert!(
+        answer.starts_with("HTTP/1.1 200 Connection established\r\n\r\nHTTP/1.1 200"),
+        "{answer}"
+    );
     assert!(answer.ends_with("hello"), "{answer}");
 }
 
@@ -90,12 +118,30 @@ async fn a_plain_request_names_only_the_checked_host() {
         "POST http://listed.test:{port}/a?b HTTP/1.1\r\nHost: other.test\r\nProxy-Authorization: x\r\n\
          Content-Length: 2\r\n\r\nhi"
     );
-    let answer = Fixture::new(&["listed.test"], LIMITS).exchange(&request).await;
-    assert!(answer.ends_with("Connection: close\r\n\r\nhello") && !answer.contains("keep-alive"), "{answer}");
-    let [seen] = &server.requests()[..] else { panic!("one request") };
+    let answer = Fixture::new(&["listed.test"], LIMITS)
+        .exchange(&request)
+        .await;
+    assert!(
+        answer.ends_with("Connection: close\r\n\r\nhello") && !answer.contains("keep-alive"),
+        "{answer}"
+    );
+    let [seen] = &server.requests()[..] else {
+        panic!("one request")
+    };
     assert_eq!((&*seen.path, &*seen.body), ("/a?b", &b"hi"[..]));
-    let headers: Vec<_> = seen.headers.iter().map(|(name, value)| format!("{name}={value}")).collect();
-    assert_eq!(headers, [&format!("host=listed.test:{port}"), "content-length=2", "connection=close"]);
+    let headers: Vec<_> = seen
+        .headers
+        .iter()
+        .map(|(name, value)| format!("{name}={value}"))
+        .collect();
+    assert_eq!(
+        headers,
+        [
+            &format!("host=listed.test:{port}"),
+            "content-length=2",
+            "connection=close"
+        ]
+    );
 }
 
 #[tokio::test]
@@ -106,11 +152,18 @@ async fn nothing_follows_the_first_request_to_the_destination() {
     for (framing, body, forwarded) in [
         ("Accept: */*", "", ""),
         ("Content-Length: 2", "hi", "hi"),
-        ("Transfer-Encoding: chunked", "2;x=y\r\nhi\r\n0\r\nTrailer: z\r\n\r\n", "2\r\nhi\r\n0\r\n\r\n"),
+        (
+            "Transfer-Encoding: chunked",
+            "2;x=y\r\nhi\r\n0\r\nTrailer: z\r\n\r\n",
+            "2\r\nhi\r\n0\r\n\r\n",
+        ),
     ] {
         let first = format!("POST http://listed.test:{port}/ HTTP/1.1\r\n{framing}\r\n\r\n{body}");
-        let mut client =
-            fixture.send(&format!("{first}GET http://other.test:{port}/ HTTP/1.1\r\n\r\n")).await;
+        let mut client = fixture
+            .send(&format!(
+                "{first}GET http://other.test:{port}/ HTTP/1.1\r\n\r\n"
+            ))
+            .await;
         client.shutdown().await.unwrap();
         let received = rest(destination.accept().await.unwrap().0).await;
         assert_eq!(received.split_once("\r\n\r\n").unwrap().1, forwarded);
@@ -120,11 +173,17 @@ async fn nothing_follows_the_first_request_to_the_destination() {
 #[tokio::test]
 async fn an_interim_response_precedes_the_final_one() {
     let destination = TcpListener::bind("127.0.0.2:0").await.unwrap();
-    let request = format!("GET http://{}/ HTTP/1.1\r\n\r\n", destination.local_addr().unwrap());
+    let request = format!(
+        "GET http://{}/ HTTP/1.1\r\n\r\n",
+        destination.local_addr().unwrap()
+    );
     let fixture = Fixture::new(&["127.0.0.2"], LIMITS);
     let client = fixture.send(&request).await;
     let (mut upstream, _) = destination.accept().await.unwrap();
-    upstream.write_all(b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\n\r\nbody").await.unwrap();
+    upstream
+        .write_all(b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\n\r\nbody")
+        .await
+        .unwrap();
     upstream.shutdown().await.unwrap();
     assert_eq!(
         rest(client).await,
@@ -137,7 +196,10 @@ async fn each_refusal_is_reported_and_reaches_no_server() {
     let (public, port) = public(Response::text("public"));
     let private = Server::queue([]);
     let inner = private.addr().port();
-    let fixture = Fixture::new(&["listed.test:1", "denied.test", "inner.test", "127.0.0.1"], LIMITS);
+    let fixture = Fixture::new(
+        &["listed.test:1", "denied.test", "inner.test", "127.0.0.1"],
+        LIMITS,
+    );
     for (target, host, port, code) in [
         ("other.test", "other.test", port, "host_not_allowed"),
         ("listed.test", "listed.test", port, "host_not_allowed"),
@@ -147,23 +209,42 @@ async fn each_refusal_is_reported_and_reaches_no_server() {
         ("0x7f.1", "127.0.0.1", inner, "blocked_loopback"),
         ("[::ffff:127.0.0.1]", "127.0.0.1", inner, "blocked_loopback"),
     ] {
-        for start in [format!("CONNECT {target}:{port}"), format!("GET http://listed.test@{target}:{port}/")]
-        {
-            let answer = fixture.exchange(&format!("{start} HTTP/1.1\r\nHost: listed.test:1\r\n\r\n")).await;
-            assert!(answer.starts_with("HTTP/1.1 403") && answer.contains(code), "{start}: {answer}");
+        for start in [
+            format!("CONNECT {target}:{port}"),
+            format!("GET http://listed.test@{target}:{port}/"),
+        ] {
+            let answer = fixture
+                .exchange(&format!("{start} HTTP/1.1\r\nHost: listed.test:1\r\n\r\n"))
+                .await;
+            assert!(
+                answer.starts_with("HTTP/1.1 403") && answer.contains(code),
+                "{start}: {answer}"
+            );
             let refusal = fixture.refusals.lock().unwrap().pop().unwrap();
-            assert_eq!((&*refusal.host, refusal.port, refusal.reason.code()), (host, port, code));
+            assert_eq!(
+                (&*refusal.host, refusal.port, refusal.reason.code()),
+                (host, port, code)
+            );
         }
     }
     assert_eq!((public.connections(), private.connections()), (0, 0));
-    assert_eq!(*fixture.lookups.lock().unwrap(), ["inner.test"; 2], "unlisted names are never looked up");
+    assert_eq!(
+        *fixture.lookups.lock().unwrap(),
+        ["inner.test"; 2],
+        "unlisted names are never looked up"
+    );
 }
 
 #[tokio::test]
 async fn an_unknown_name_is_a_gateway_error_and_no_refusal() {
     let fixture = Fixture::new(&["*.test"], LIMITS);
-    let answer = fixture.exchange("CONNECT absent.test:443 HTTP/1.1\r\n\r\n").await;
-    assert!(answer.starts_with("HTTP/1.1 502") && answer.contains("no such host name"), "{answer}");
+    let answer = fixture
+        .exchange("CONNECT absent.test:443 HTTP/1.1\r\n\r\n")
+        .await;
+    assert!(
+        answer.starts_with("HTTP/1.1 502") && answer.contains("no such host name"),
+        "{answer}"
+    );
     assert_eq!(*fixture.refusals.lock().unwrap(), []);
 }
 
@@ -193,17 +274,39 @@ async fn malformed_ambiguous_and_oversized_heads_are_rejected() {
 async fn slow_heads_and_idle_tunnels_are_closed() {
     let (_server, port) = public(Response::silence());
     let brief = Duration::from_millis(50);
-    let answer = Fixture::new(&[], Limits { head: brief, ..LIMITS }).exchange("GET http").await;
+    let answer = Fixture::new(
+        &[],
+        Limits {
+            head: brief,
+            ..LIMITS
+        },
+    )
+    .exchange("GET http")
+    .await;
     assert!(answer.contains("took too long"), "{answer}");
-    let fixture = Fixture::new(&["listed.test"], Limits { idle: brief, ..LIMITS });
-    let answer = fixture.exchange(&format!("CONNECT listed.test:{port} HTTP/1.1\r\n\r\n")).await;
+    let fixture = Fixture::new(
+        &["listed.test"],
+        Limits {
+            idle: brief,
+            ..LIMITS
+        },
+    );
+    let answer = fixture
+        .exchange(&format!("CONNECT listed.test:{port} HTTP/1.1\r\n\r\n"))
+        .await;
     assert_eq!(answer, "HTTP/1.1 200 Connection established\r\n\r\n");
 }
 
 #[tokio::test]
 async fn connections_past_the_limit_wait_and_a_drop_ends_the_rest() {
     let (server, port) = public(Response::silence());
-    let fixture = Fixture::new(&["listed.test"], Limits { connections: 1, ..LIMITS });
+    let fixture = Fixture::new(
+        &["listed.test"],
+        Limits {
+            connections: 1,
+            ..LIMITS
+        },
+    );
     let request = format!("GET http://listed.test:{port}/ HTTP/1.1\r\n\r\n");
     let (first, second) = (fixture.send(&request).await, fixture.send(&request).await);
     server.wait_for_requests(1).await;

@@ -18,29 +18,66 @@ const MAX_COVERS: usize = 20_000;
 /// The paths to freeze or hide, less those that lie beneath a hidden one.
 pub(super) type Covers = BTreeMap<PathBuf, What>;
 
-pub(super) fn find(layout: &Layout, system: &System, scanner: &mut Scanner) -> Result<Covers, SandboxError> {
+pub(super) fn find(
+    layout: &Layout,
+    system: &System,
+    scanner: &mut Scanner,
+) -> Result<Covers, SandboxError> {
     let mut visit = Visit::begin(layout).map_err(SandboxError::os("set capabilities aside"))?;
     let found = scanner.scan(&mut visit)?;
-    let mut tracer = Tracer { visit, links: Vec::new(), locked: Vec::new() };
+    let mut tracer = Tracer {
+        visit,
+        links: Vec::new(),
+        locked: Vec::new(),
+    };
     // With commits allowed, the workspace's own `.git` is among the writable folders.
-    let git: Vec<_> = found.git.into_iter().filter(|git| !layout.writable.contains(git)).collect();
+    let git: Vec<_> = found
+        .git
+        .into_iter()
+        .filter(|git| !layout.writable.contains(git))
+        .collect();
     let repositories: Vec<_> = git.iter().filter_map(|path| tracer.trace(path)).collect();
-    let read_only: Vec<_> = layout.read_only.iter().filter_map(|path| tracer.trace(path)).collect();
-    let masked: Vec<_> = layout.masked.iter().filter_map(|path| tracer.trace(path)).collect();
+    let read_only: Vec<_> = layout
+        .read_only
+        .iter()
+        .filter_map(|path| tracer.trace(path))
+        .collect();
+    let masked: Vec<_> = layout
+        .masked
+        .iter()
+        .filter_map(|path| tracer.trace(path))
+        .collect();
     let Tracer { links, locked, .. } = tracer;
 
-    let frozen = [git, repositories, links, beneath(read_only, layout.writable.iter())];
-    let frozen = frozen.into_iter().flatten().filter(|path| layout.is_writable(path));
+    let frozen = [
+        git,
+        repositories,
+        links,
+        beneath(read_only, layout.writable.iter()),
+    ];
+    let frozen = frozen
+        .into_iter()
+        .flatten()
+        .filter(|path| layout.is_writable(path));
     let shared = || system.folders.iter().chain(layout.granted());
-    let secrets = system.secrets.iter().filter(|secret| secret.exists() && shared().all(|it| it != *secret));
-    let masked = beneath([masked, locked].concat(), shared()).into_iter().chain(secrets.cloned());
-    let hidden = masked.filter(|path| shared().any(|root| path.starts_with(root))).chain(found.denied);
+    let secrets = system
+        .secrets
+        .iter()
+        .filter(|secret| secret.exists() && shared().all(|it| it != *secret));
+    let masked = beneath([masked, locked].concat(), shared())
+        .into_iter()
+        .chain(secrets.cloned());
+    let hidden = masked
+        .filter(|path| shared().any(|root| path.starts_with(root)))
+        .chain(found.denied);
 
     let mut covers: Covers = frozen.map(|path| (path, What::Freeze)).collect();
     covers.extend(hidden.map(|path| (path, What::Hide)));
     let mut last_hidden: Option<PathBuf> = None;
     covers.retain(|path, what| {
-        let is_reachable = !last_hidden.as_ref().is_some_and(|hidden| path.starts_with(hidden));
+        let is_reachable = !last_hidden
+            .as_ref()
+            .is_some_and(|hidden| path.starts_with(hidden));
         if is_reachable && matches!(what, What::Hide) {
             last_hidden = Some(path.clone());
         }
@@ -54,7 +91,10 @@ pub(super) fn check_count(layout: &Layout, count: usize) -> Result<(), SandboxEr
         return Ok(());
     }
     let advice = "remove some, mask the folder that holds them, or shorten the deny list";
-    Err(SandboxError::path(&layout.workspace, format!("it holds over {MAX_COVERS} paths to hide; {advice}")))
+    Err(SandboxError::path(
+        &layout.workspace,
+        format!("it holds over {MAX_COVERS} paths to hide; {advice}"),
+    ))
 }
 
 struct Tracer<'a> {
@@ -82,11 +122,14 @@ impl Tracer<'_> {
                 _ => break real.ok(),
             }
         };
-        let links = route.iter().filter(|(step, metadata)| metadata.is_symlink() && layout.is_writable(step));
+        let links = route
+            .iter()
+            .filter(|(step, metadata)| metadata.is_symlink() && layout.is_writable(step));
         let links: Vec<_> = links.map(|(step, _)| step.clone()).collect();
         // The agent may have planted the link, to have the whole workspace or the system covered.
         let is_misled = |real: &PathBuf| {
-            layout.workspace.starts_with(real) || !layout.granted().any(|root| real.starts_with(root))
+            layout.workspace.starts_with(real)
+                || !layout.granted().any(|root| real.starts_with(root))
         };
         let real = real.filter(|real| links.is_empty() || !is_misled(real));
         self.links.extend(links);
@@ -96,6 +139,9 @@ impl Tracer<'_> {
 
 /// Each of `paths`, along with those of `roots` that lie beneath one.
 fn beneath<'a>(paths: Vec<PathBuf>, roots: impl Iterator<Item = &'a PathBuf>) -> Vec<PathBuf> {
-    let inner = roots.filter(|root| paths.iter().any(|path| root.starts_with(path))).cloned().collect();
+    let inner = roots
+        .filter(|root| paths.iter().any(|path| root.starts_with(path)))
+        .cloned()
+        .collect();
     [paths, inner].concat()
 }

@@ -41,7 +41,9 @@ impl Abi {
     pub fn current(at_most: u32) -> Result<Self, String> {
         match spawn::landlock_abi().map(|abi| abi.min(at_most)) {
             Err(error) => Err(format!("Landlock is unavailable ({error})")),
-            Ok(..2) => Err("this Landlock forbids moving files between folders, which breaks builds".into()),
+            Ok(..2) => Err(
+                "this Landlock forbids moving files between folders, which breaks builds".into(),
+            ),
             Ok(abi) => Ok(Self(abi)),
         }
     }
@@ -61,20 +63,41 @@ impl Abi {
 
     /// The rules inside a private root, whose mounts already decide what there is to read.
     pub fn over_mounts(self, layout: &Layout) -> Ruleset {
-        let private = [layout.home(Tier::Namespaces), layout.tmp(Tier::Namespaces), "/dev/shm".into()];
-        let writable = layout.writable.iter().cloned().chain(private).map(|path| (path, WRITE));
+        let private = [
+            layout.home(Tier::Namespaces),
+            layout.tmp(Tier::Namespaces),
+            "/dev/shm".into(),
+        ];
+        let writable = layout
+            .writable
+            .iter()
+            .cloned()
+            .chain(private)
+            .map(|path| (path, WRITE));
         self.ruleset(writable.chain([("/".into(), READ), ("/dev".into(), DEVICE)]))
     }
 
     /// The rules on the host's own file system.
     pub fn alone(self, layout: &Layout, system: &System, program: Option<&Path>) -> Ruleset {
-        let hidden: Vec<_> = layout.masked.iter().chain(&system.secrets).map(PathBuf::as_path).collect();
+        let hidden: Vec<_> = layout
+            .masked
+            .iter()
+            .chain(&system.secrets)
+            .map(PathBuf::as_path)
+            .collect();
         let mut rules = Vec::new();
-        let readable = system.folders.iter().chain(&layout.readable).map(PathBuf::as_path);
+        let readable = system
+            .folders
+            .iter()
+            .chain(&layout.readable)
+            .map(PathBuf::as_path);
         for path in readable.chain(program).chain([Path::new("/proc")]) {
             read_around(path, &hidden, &mut rules);
         }
-        let writable = layout.writable.iter().chain([&layout.scratch.home, &layout.scratch.tmp]);
+        let writable = layout
+            .writable
+            .iter()
+            .chain([&layout.scratch.home, &layout.scratch.tmp]);
         rules.extend(writable.map(|path| (path.clone(), WRITE)));
         rules.extend(DEVICES.map(|device| (device.into(), DEVICE)));
         self.ruleset(rules)
@@ -90,8 +113,15 @@ impl Abi {
         let handled = newest | (newest - 1);
         Ruleset {
             handled,
-            scoped: if self.guards_signals() { SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS } else { 0 },
-            rules: rules.into_iter().map(|(path, rights)| (c_string(path), rights & handled)).collect(),
+            scoped: if self.guards_signals() {
+                SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS
+            } else {
+                0
+            },
+            rules: rules
+                .into_iter()
+                .map(|(path, rights)| (c_string(path), rights & handled))
+                .collect(),
         }
     }
 }

@@ -55,18 +55,34 @@ struct Namespaces {
 
 impl Kernel {
     /// Finds the strongest set-up that works, by running each in a throwaway process.
-    pub fn probe(layout: &Layout, spec: &SandboxSpec, ceiling: Ceiling) -> Result<Self, SandboxError> {
+    pub fn probe(
+        layout: &Layout,
+        spec: &SandboxSpec,
+        ceiling: Ceiling,
+    ) -> Result<Self, SandboxError> {
         let abi = Abi::current(ceiling.landlock_abi).map_err(SandboxError::Unsupported)?;
         let namespaces = match System::cat() {
             _ if !ceiling.namespaces => Err("the host turned namespaces off".into()),
             None => Err("namespaces need `cat`, which is not installed".into()),
-            Some(init) => Ok(Namespaces { init, shared_proc: None }),
+            Some(init) => Ok(Namespaces {
+                init,
+                shared_proc: None,
+            }),
         };
         let (system, scanner) = (System::survey(), Mutex::default());
-        let mut kernel = Self { abi, namespaces, system, spec: spec.clone(), scanner };
+        let mut kernel = Self {
+            abi,
+            namespaces,
+            system,
+            spec: spec.clone(),
+            scanner,
+        };
         while let Err(error) = kernel.rehearse(layout) {
             match &mut kernel.namespaces {
-                Ok(Namespaces { shared_proc: why @ None, .. }) => *why = Some(error.to_string()),
+                Ok(Namespaces {
+                    shared_proc: why @ None,
+                    ..
+                }) => *why = Some(error.to_string()),
                 Ok(_) => {
                     kernel.namespaces = Err(format!(
                         "namespaces are unavailable ({error}); allow unprivileged user namespaces in the \
@@ -86,10 +102,13 @@ impl Kernel {
     /// Nothing is covered or entered, or an agent could make this fail and so get a weaker tier.
     fn rehearse(&self, layout: &Layout) -> Result<(), SandboxError> {
         let (tree, _) = spawn::start(&self.plan(layout, None, &Covers::new())?)?;
-        let status = reap(tree.leader, WaitOptions::empty()).map_err(SandboxError::os("wait for a child"))?;
+        let status = reap(tree.leader, WaitOptions::empty())
+            .map_err(SandboxError::os("wait for a child"))?;
         match status.and_then(|status| status.terminating_signal()) {
             None => Ok(()),
-            Some(signal) => Err(SandboxError::Invalid(format!("the set-up was killed by signal {signal}"))),
+            Some(signal) => Err(SandboxError::Invalid(format!(
+                "the set-up was killed by signal {signal}"
+            ))),
         }
     }
 
@@ -104,7 +123,11 @@ impl Kernel {
     ) -> Result<(Tree, Option<TcpListener>), SandboxError> {
         let mut attempts = 1;
         loop {
-            match spawn::start(&self.plan(layout, Some((command, &stdio)), &self.covers(layout)?)?) {
+            match spawn::start(&self.plan(
+                layout,
+                Some((command, &stdio)),
+                &self.covers(layout)?,
+            )?) {
                 Err(SandboxError::Os { step, cause })
                     if step.starts_with(spawn::COVER)
                         && cause.kind() == ErrorKind::NotFound
@@ -121,7 +144,11 @@ impl Kernel {
         if self.namespaces.is_err() {
             return Ok(Covers::new());
         }
-        covers::find(layout, &self.system, &mut self.scanner.lock().unwrap_or_else(PoisonError::into_inner))
+        covers::find(
+            layout,
+            &self.system,
+            &mut self.scanner.lock().unwrap_or_else(PoisonError::into_inner),
+        )
     }
 
     fn plan<'a>(
@@ -134,7 +161,8 @@ impl Kernel {
         let program = command.map(|command| command.program.real_path());
         let (isolation, ruleset) = match &self.namespaces {
             Ok(Namespaces { init, shared_proc }) => {
-                let mounts = mounts::plan(layout, &self.system, program, covers, shared_proc.is_none())?;
+                let mounts =
+                    mounts::plan(layout, &self.system, program, covers, shared_proc.is_none())?;
                 let proxied = !self.spec.network().hosts().is_empty();
                 let isolation = Isolation::new(mounts, Exec::init(init), proxied);
                 (Some(isolation), self.abi.over_mounts(layout))
@@ -146,7 +174,9 @@ impl Kernel {
             isolation,
             ruleset,
             limits: self.rlimits(),
-            current_dir: spawn::c_string(command.map_or(Path::new("/"), |command| &command.current_dir)),
+            current_dir: spawn::c_string(
+                command.map_or(Path::new("/"), |command| &command.current_dir),
+            ),
             run: run.map(|(command, stdio)| (Exec::command(command), stdio)),
         })
     }
@@ -158,7 +188,10 @@ impl Kernel {
             Limit::CpuSeconds => Some((Resource::Cpu, value.min(u32::MAX.into()))),
             Limit::FileSizeMb => Some((Resource::Fsize, value.saturating_mul(MIB))),
             // PID 1 counts too. Outside a user namespace, so would all the user's other processes.
-            Limit::Processes => self.namespaces.is_ok().then_some((Resource::Nproc, value.saturating_add(1))),
+            Limit::Processes => self
+                .namespaces
+                .is_ok()
+                .then_some((Resource::Nproc, value.saturating_add(1))),
         });
         // The kernel compares file sizes as signed numbers.
         asked

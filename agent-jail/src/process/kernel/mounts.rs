@@ -29,7 +29,11 @@ pub(super) enum What {
     /// A file or folder of the host.
     Bind(CString, Access),
     /// A new file system, by its type and options.
-    Fresh(&'static CStr, &'static [(&'static CStr, &'static CStr)], Access),
+    Fresh(
+        &'static CStr,
+        &'static [(&'static CStr, &'static CStr)],
+        Access,
+    ),
     Link(CString),
     /// A new file, by its content.
     File(String),
@@ -54,8 +58,12 @@ pub(super) fn plan(
     covers: &Covers,
     fresh_proc: bool,
 ) -> Result<Vec<Mount>, SandboxError> {
-    let mut shared: Vec<&Path> =
-        system.folders.iter().chain(layout.granted()).map(PathBuf::as_path).collect();
+    let mut shared: Vec<&Path> = system
+        .folders
+        .iter()
+        .chain(layout.granted())
+        .map(PathBuf::as_path)
+        .collect();
     shared.extend(program.filter(|program| !is_under(program, &shared)));
 
     // Sorted by path, so each mount follows those that it lies in.
@@ -69,23 +77,41 @@ pub(super) fn plan(
         }
     }
     for path in &shared {
-        let access = if layout.is_writable(path) { Access::Write } else { Access::Read };
+        let access = if layout.is_writable(path) {
+            Access::Write
+        } else {
+            Access::Read
+        };
         tree.insert(path.to_path_buf(), What::Bind(c_string(path), access));
     }
-    let links: Vec<_> =
-        tree.iter().filter(|(_, what)| matches!(what, What::Link(_))).map(|(path, _)| path.clone()).collect();
-    tree.retain(|path, _| !links.iter().any(|link| path != link && path.starts_with(link)));
+    let links: Vec<_> = tree
+        .iter()
+        .filter(|(_, what)| matches!(what, What::Link(_)))
+        .map(|(path, _)| path.clone())
+        .collect();
+    tree.retain(|path, _| {
+        !links
+            .iter()
+            .any(|link| path != link && path.starts_with(link))
+    });
 
     let pins = pins(layout, covers.keys().chain(tree.keys()), covers.len())?;
 
     // A folder cannot be renamed while anything in the namespace is mounted on it, even out of sight.
     // So pins go on first, deepest first, and a second copy of the writable folders goes over them.
     // Commands then meet no mount boundary, across which links and renames would fail.
-    let mount = |(path, what): (&PathBuf, &What)| Mount { target: c_string(path), what: what.clone() };
+    let mount = |(path, what): (&PathBuf, &What)| Mount {
+        target: c_string(path),
+        what: what.clone(),
+    };
     let mut mounts: Vec<_> = tree.iter().map(mount).collect();
     if !pins.is_empty() {
         mounts.extend(pins.iter().rev().map(|pin| mount((pin, &What::Hide))));
-        mounts.extend(tree.iter().filter(|(path, _)| layout.is_writable(path)).map(mount));
+        mounts.extend(
+            tree.iter()
+                .filter(|(path, _)| layout.is_writable(path))
+                .map(mount),
+        );
     }
     mounts.extend(covers.iter().map(mount));
     Ok(mounts)
@@ -101,12 +127,27 @@ fn private_parts(layout: &Layout, fresh_proc: bool) -> BTreeMap<PathBuf, What> {
     };
     let mut parts = BTreeMap::from([
         ("/proc".into(), proc),
-        ("/dev/shm".into(), What::Fresh(c"tmpfs", &[(c"size", c"1g")], Access::Write)),
-        ("/dev/pts".into(), What::Fresh(c"devpts", &[(c"ptmxmode", c"0666")], Access::Device)),
-        (layout.home(Tier::Namespaces), bind(&layout.scratch.home, Access::Write)),
-        (layout.tmp(Tier::Namespaces), bind(&layout.scratch.tmp, Access::Write)),
+        (
+            "/dev/shm".into(),
+            What::Fresh(c"tmpfs", &[(c"size", c"1g")], Access::Write),
+        ),
+        (
+            "/dev/pts".into(),
+            What::Fresh(c"devpts", &[(c"ptmxmode", c"0666")], Access::Device),
+        ),
+        (
+            layout.home(Tier::Namespaces),
+            bind(&layout.scratch.home, Access::Write),
+        ),
+        (
+            layout.tmp(Tier::Namespaces),
+            bind(&layout.scratch.tmp, Access::Write),
+        ),
     ]);
-    let devices = DEVICES.map(Path::new).into_iter().filter(|device| device.exists());
+    let devices = DEVICES
+        .map(Path::new)
+        .into_iter()
+        .filter(|device| device.exists());
     parts.extend(devices.map(|device| (device.to_owned(), bind(device, Access::Device))));
     parts.extend(DEVICE_LINKS.map(|(name, target)| (name.into(), What::Link(target.into()))));
     parts
@@ -118,7 +159,8 @@ fn pins<'a>(
     paths: impl Iterator<Item = &'a PathBuf>,
     covers: usize,
 ) -> Result<BTreeSet<PathBuf>, SandboxError> {
-    let is_movable = |folder: &&Path| layout.is_writable(folder) && !layout.writable.contains(*folder);
+    let is_movable =
+        |folder: &&Path| layout.is_writable(folder) && !layout.writable.contains(*folder);
     let mut pins = BTreeSet::new();
     for path in paths {
         for folder in path.ancestors().skip(1).filter(is_movable) {

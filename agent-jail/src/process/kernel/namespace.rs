@@ -23,7 +23,12 @@ impl PidNamespace {
         let proc = self.proc.as_ref()?;
         // Listed first, so that what a handler starts in order to clean up is spared.
         for member in self.members()?.collect::<Vec<_>>() {
-            let process = openat(proc, &member, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
+            let process = openat(
+                proc,
+                &member,
+                OFlags::DIRECTORY | OFlags::CLOEXEC,
+                Mode::empty(),
+            );
             // It may have exited since.
             let _ = process.and_then(|process| pidfd_send_signal(process, Signal::TERM));
         }
@@ -36,7 +41,9 @@ impl PidNamespace {
     }
 
     fn members(&self) -> Option<impl Iterator<Item = CString>> {
-        let entries = Dir::read_from(self.proc.as_ref()?).ok()?.map_while(Result::ok);
+        let entries = Dir::read_from(self.proc.as_ref()?)
+            .ok()?
+            .map_while(Result::ok);
         let names = entries.map(|entry| entry.file_name().to_owned());
         Some(names.filter(|name| name != c"1" && name.to_bytes().iter().all(u8::is_ascii_digit)))
     }

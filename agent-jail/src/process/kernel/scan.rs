@@ -49,23 +49,41 @@ struct Stamp {
 }
 
 impl From<Stat> for Stamp {
-    #[allow(clippy::unnecessary_cast, reason = "the types differ between architectures")]
+    #[allow(
+        clippy::unnecessary_cast,
+        reason = "the types differ between architectures"
+    )]
     fn from(stat: Stat) -> Self {
-        Self { file: (stat.st_dev, stat.st_ino), changed: (stat.st_ctime, stat.st_ctime_nsec as u64) }
+        Self {
+            file: (stat.st_dev, stat.st_ino),
+            changed: (stat.st_ctime, stat.st_ctime_nsec as u64),
+        }
     }
 }
 
 impl Scanner {
     pub fn scan(&mut self, visit: &mut Visit<'_>) -> Result<Found, SandboxError> {
         let layout = visit.layout;
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |now| now.as_secs() as i64);
+        let now = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .map_or(0, |now| now.as_secs() as i64);
         let (mut found, mut pending) = (Found::default(), vec![&mut self.0]);
         while let Some(folder) = pending.pop() {
             match folder.refresh(layout, now) {
                 Ok(()) => {
-                    check_count(layout, found.denied.len() + found.git.len() + folder.denied.len())?;
-                    found.denied.extend(folder.denied.iter().map(|name| folder.path(layout).join(name)));
-                    found.git.extend(folder.has_git.then(|| folder.path(layout).join(".git")));
+                    check_count(
+                        layout,
+                        found.denied.len() + found.git.len() + folder.denied.len(),
+                    )?;
+                    found.denied.extend(
+                        folder
+                            .denied
+                            .iter()
+                            .map(|name| folder.path(layout).join(name)),
+                    );
+                    found
+                        .git
+                        .extend(folder.has_git.then(|| folder.path(layout).join(".git")));
                     pending.extend(&mut folder.folders);
                 }
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
@@ -100,7 +118,10 @@ impl fmt::Debug for Scanner {
 
 impl Folder {
     fn at(route: OsString) -> Self {
-        Self { route, ..Self::default() }
+        Self {
+            route,
+            ..Self::default()
+        }
     }
 
     fn path(&self, layout: &Layout) -> PathBuf {
@@ -116,7 +137,11 @@ impl Folder {
             return Ok(());
         }
         self.stamp = None;
-        let mut known: HashMap<_, _> = self.folders.drain(..).map(|it| (it.route.clone(), it)).collect();
+        let mut known: HashMap<_, _> = self
+            .folders
+            .drain(..)
+            .map(|it| (it.route.clone(), it))
+            .collect();
         let mut fresh = Self::at(self.route.clone());
         let is_masked = |entry: &DirEntry| {
             !layout.masked.is_empty()
@@ -131,11 +156,21 @@ impl Folder {
             } else if layout.jail.deny_list().denies(&name) || is_masked(&entry) {
                 fresh.denied.push(name);
             } else if entry.file_type().map_or(true, |kind| kind.is_dir()) {
-                let route = Path::new(&self.route).components().as_path().join(name).join(".").into();
-                fresh.folders.push(known.remove(&route).unwrap_or_else(|| Self::at(route)));
+                let route = Path::new(&self.route)
+                    .components()
+                    .as_path()
+                    .join(name)
+                    .join(".")
+                    .into();
+                fresh
+                    .folders
+                    .push(known.remove(&route).unwrap_or_else(|| Self::at(route)));
             }
         }
-        *self = Self { stamp: (stamp.changed.0 + SETTLED_SECONDS <= now).then_some(stamp), ..fresh };
+        *self = Self {
+            stamp: (stamp.changed.0 + SETTLED_SECONDS <= now).then_some(stamp),
+            ..fresh
+        };
         Ok(())
     }
 }

@@ -23,7 +23,12 @@ const DENY: sock_filter = answer(SECCOMP_RET_ERRNO | EPERM as u32);
 const ABSENT: sock_filter = answer(SECCOMP_RET_ERRNO | ENOSYS as u32);
 
 /// Calls whose arguments a filter cannot see. Callers fall back on older ones when these seem absent.
-const OPAQUE: &[c_long] = &[SYS_clone3, SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register];
+const OPAQUE: &[c_long] = &[
+    SYS_clone3,
+    SYS_io_uring_setup,
+    SYS_io_uring_enter,
+    SYS_io_uring_register,
+];
 #[rustfmt::skip]
 const DENIED: &[c_long] = &[
     SYS_mount, SYS_umount2, SYS_pivot_root, SYS_chroot, SYS_open_tree, SYS_move_mount, SYS_fsopen,
@@ -37,8 +42,13 @@ const SHARED_IPC: &[c_long] = &[
     SYS_shmget, SYS_shmat, SYS_shmctl, SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl,
     SYS_semget, SYS_semop, SYS_semtimedop, SYS_semctl, SYS_mq_open, SYS_mq_unlink,
 ];
-const NEW_NAMESPACES: c_int =
-    CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
+const NEW_NAMESPACES: c_int = CLONE_NEWUSER
+    | CLONE_NEWNS
+    | CLONE_NEWPID
+    | CLONE_NEWNET
+    | CLONE_NEWIPC
+    | CLONE_NEWUTS
+    | CLONE_NEWCGROUP;
 
 pub(super) fn filter(in_namespaces: bool, abi: Abi) -> Vec<sock_filter> {
     let (mut entries, mut bodies) = (Vec::new(), Vec::new());
@@ -46,12 +56,18 @@ pub(super) fn filter(in_namespaces: bool, abi: Abi) -> Vec<sock_filter> {
         entries.extend(calls.iter().map(|call| (*call as u32, bodies.len())));
         bodies.extend(body);
     };
-    on(&[SYS_ioctl], &by_value(1, &[TIOCSTI as c_int, TIOCLINUX as c_int], DENY, ALLOW));
+    on(
+        &[SYS_ioctl],
+        &by_value(1, &[TIOCSTI as c_int, TIOCLINUX as c_int], DENY, ALLOW),
+    );
     on(OPAQUE, &[ABSENT]);
     on(DENIED, &[DENY]);
     // `CLONE_PARENT` would give the host a child that it does not know to reap.
     let flags = (NEW_NAMESPACES | CLONE_PARENT) as u32;
-    on(&[SYS_clone, SYS_unshare], &[argument(0), jump(BPF_JSET, flags, 0, 1), DENY, ALLOW]);
+    on(
+        &[SYS_clone, SYS_unshare],
+        &[argument(0), jump(BPF_JSET, flags, 0, 1), DENY, ALLOW],
+    );
     if in_namespaces {
         // Some families, such as vsock, ignore network namespaces.
         on(
@@ -62,13 +78,20 @@ pub(super) fn filter(in_namespaces: bool, abi: Abi) -> Vec<sock_filter> {
         on(SHARED_IPC, &[DENY]);
         on(&[SYS_prlimit64], &by_value(0, &[0], ALLOW, DENY));
         if abi.guards_sockets() {
-            on(&[SYS_socket, SYS_socketpair], &by_value(0, &[AF_UNIX], ALLOW, DENY));
+            on(
+                &[SYS_socket, SYS_socketpair],
+                &by_value(0, &[AF_UNIX], ALLOW, DENY),
+            );
         } else {
             on(&[SYS_socket], &[DENY]);
             on(&[SYS_socketpair], &connected_pairs_only());
         }
     }
-    let native = [load(ARCH), jump(BPF_JEQ, AUDIT_ARCH, 1, 0), answer(SECCOMP_RET_KILL_PROCESS)];
+    let native = [
+        load(ARCH),
+        jump(BPF_JEQ, AUDIT_ARCH, 1, 0),
+        answer(SECCOMP_RET_KILL_PROCESS),
+    ];
     let not_x32 = [load(NUMBER), jump(BPF_JGE, X32_SYSCALL_BIT, 0, 1), ABSENT];
     [&native[..], &not_x32, &dispatch(entries), &bodies].concat()
 }
@@ -97,16 +120,29 @@ fn connected_pairs_only() -> Vec<sock_filter> {
     let flags = [0, SOCK_CLOEXEC, SOCK_NONBLOCK, SOCK_CLOEXEC | SOCK_NONBLOCK];
     let connected = [SOCK_STREAM, SOCK_SEQPACKET].map(|kind| flags.map(|flags| kind | flags));
     let only_unix = vec![argument(0), jump(BPF_JEQ, AF_UNIX as u32, 1, 0), DENY];
-    [only_unix, by_value(1, connected.as_flattened(), ALLOW, DENY)].concat()
+    [
+        only_unix,
+        by_value(1, connected.as_flattened(), ALLOW, DENY),
+    ]
+    .concat()
 }
 
 /// Answers `listed` if the argument is one of `values`, and `other` if not.
-fn by_value(index: u32, values: &[c_int], listed: sock_filter, other: sock_filter) -> Vec<sock_filter> {
+fn by_value(
+    index: u32,
+    values: &[c_int],
+    listed: sock_filter,
+    other: sock_filter,
+) -> Vec<sock_filter> {
     let tests = values
         .iter()
         .zip((1..=values.len()).rev())
         .map(|(value, rest)| jump(BPF_JEQ, *value as u32, rest, 0));
-    [argument(index)].into_iter().chain(tests).chain([other, listed]).collect()
+    [argument(index)]
+        .into_iter()
+        .chain(tests)
+        .chain([other, listed])
+        .collect()
 }
 
 /// Loads the low half of an argument, which is all that the kernel reads of those filtered here.
@@ -115,15 +151,30 @@ fn argument(index: u32) -> sock_filter {
 }
 
 fn load(offset: u32) -> sock_filter {
-    sock_filter { code: (BPF_LD | BPF_W | BPF_ABS) as u16, jt: 0, jf: 0, k: offset }
+    sock_filter {
+        code: (BPF_LD | BPF_W | BPF_ABS) as u16,
+        jt: 0,
+        jf: 0,
+        k: offset,
+    }
 }
 
 fn jump(test: u32, k: u32, if_true: usize, if_false: usize) -> sock_filter {
-    sock_filter { code: (BPF_JMP | test | BPF_K) as u16, jt: if_true as u8, jf: if_false as u8, k }
+    sock_filter {
+        code: (BPF_JMP | test | BPF_K) as u16,
+        jt: if_true as u8,
+        jf: if_false as u8,
+        k,
+    }
 }
 
 const fn answer(k: u32) -> sock_filter {
-    sock_filter { code: (BPF_RET | BPF_K) as u16, jt: 0, jf: 0, k }
+    sock_filter {
+        code: (BPF_RET | BPF_K) as u16,
+        jt: 0,
+        jf: 0,
+        k,
+    }
 }
 
 #[cfg(test)]
@@ -139,7 +190,10 @@ mod tests {
             match (u32::from(code) & 0x07, u32::from(code) & 0xf0) {
                 (BPF_RET, _) => return k,
                 (BPF_LD, _) => {
-                    word = [(NUMBER, call), (ARCH, arch)].iter().find(|it| it.0 == k).map_or(0, |it| it.1)
+                    word = [(NUMBER, call), (ARCH, arch)]
+                        .iter()
+                        .find(|it| it.0 == k)
+                        .map_or(0, |it| it.1)
                 }
                 (_, BPF_JEQ) => at += branch(word == k),
                 (_, BPF_JGT) => at += branch(word > k),
@@ -156,16 +210,29 @@ mod tests {
             assert!(program.len() < 256, "a jump has one byte");
             for call in 0..1024 {
                 // With all arguments 0, a socket has no family that is allowed.
-                let denied =
-                    [DENIED, &[SYS_socket, SYS_socketpair], if in_namespaces { &[] } else { SHARED_IPC }];
+                let denied = [
+                    DENIED,
+                    &[SYS_socket, SYS_socketpair],
+                    if in_namespaces { &[] } else { SHARED_IPC },
+                ];
                 let expected = match OPAQUE.contains(&call) {
                     true => ABSENT,
                     false if denied.concat().contains(&call) => DENY,
                     false => ALLOW,
                 };
-                assert_eq!(verdict(&program, AUDIT_ARCH, call as u32), expected.k, "call {call}");
-                assert_eq!(verdict(&program, AUDIT_ARCH, call as u32 | X32_SYSCALL_BIT), ABSENT.k);
-                assert_eq!(verdict(&program, !AUDIT_ARCH, call as u32), SECCOMP_RET_KILL_PROCESS);
+                assert_eq!(
+                    verdict(&program, AUDIT_ARCH, call as u32),
+                    expected.k,
+                    "call {call}"
+                );
+                assert_eq!(
+                    verdict(&program, AUDIT_ARCH, call as u32 | X32_SYSCALL_BIT),
+                    ABSENT.k
+                );
+                assert_eq!(
+                    verdict(&program, !AUDIT_ARCH, call as u32),
+                    SECCOMP_RET_KILL_PROCESS
+                );
             }
         }
     }

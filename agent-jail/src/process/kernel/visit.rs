@@ -26,14 +26,26 @@ pub(super) struct Visit<'a> {
 impl<'a> Visit<'a> {
     pub fn begin(layout: &'a Layout) -> Result<Self> {
         let capabilities = capabilities(None)?;
-        set_capabilities(None, CapabilitySets { effective: CapabilitySet::empty(), ..capabilities })?;
-        Ok(Self { layout, capabilities, unlocked: BTreeMap::new() })
+        set_capabilities(
+            None,
+            CapabilitySets {
+                effective: CapabilitySet::empty(),
+                ..capabilities
+            },
+        )?;
+        Ok(Self {
+            layout,
+            capabilities,
+            unlocked: BTreeMap::new(),
+        })
     }
 
     /// Makes a locked folder searchable, once. If it cannot, the caller must hide the folder whole.
     pub fn unlock(&mut self, folder: &Path) -> bool {
         let is_new = self.layout.is_writable(folder) && !self.unlocked.contains_key(folder);
-        let Some((handle, mode)) = is_new.then(|| own(folder)).flatten() else { return false };
+        let Some((handle, mode)) = is_new.then(|| own(folder)).flatten() else {
+            return false;
+        };
         self.unlocked.insert(folder.to_owned(), mode);
         set_mode(&handle, mode | SEARCH).is_ok()
     }

@@ -46,10 +46,17 @@ pub struct Suite {
 impl Suite {
     /// A suite with samples of the three standard capabilities.
     pub fn new() -> Self {
-        Self { samples: BTreeMap::new(), timeout: Duration::from_secs(30) }
-            .with_sample(CodeChange::new(AWKWARD_TEXT))
-            .with_sample(SourcedReport::new(AWKWARD_TEXT))
-            .with_sample(MediaExport::new(format!("{AWKWARD_TEXT}.avi"), "out.mp4", MediaFormat::Mp4))
+        Self {
+            samples: BTreeMap::new(),
+            timeout: Duration::from_secs(30),
+        }
+        .with_sample(CodeChange::new(AWKWARD_TEXT))
+        .with_sample(SourcedReport::new(AWKWARD_TEXT))
+        .with_sample(MediaExport::new(
+            format!("{AWKWARD_TEXT}.avi"),
+            "out.mp4",
+            MediaFormat::Mp4,
+        ))
     }
 
     /// Sets the sample of a capability, whose text should begin with [`AWKWARD_TEXT`]. A provider of a
@@ -71,9 +78,9 @@ impl Suite {
             for capability in manifest.capabilities() {
                 let trial = match (adapter, self.samples.get(capability)) {
                     (Err(fault), _) => Err(format!("its adapter {fault}")),
-                    (_, None) => {
-                        Err(format!("the suite has no sample of {capability}; add one with `with_sample`"))
-                    }
+                    (_, None) => Err(format!(
+                        "the suite has no sample of {capability}; add one with `with_sample`"
+                    )),
                     (Ok(adapter), Some(task)) => Ok(Trial {
                         registry: &registry,
                         manifest,
@@ -84,9 +91,10 @@ impl Suite {
                 };
                 let verdicts = match trial {
                     Ok(trial) => trial.verdicts().await,
-                    Err(reason) => {
-                        Check::ALL.iter().map(|check| (*check, Verdict::Failed(reason.clone()))).collect()
-                    }
+                    Err(reason) => Check::ALL
+                        .iter()
+                        .map(|check| (*check, Verdict::Failed(reason.clone())))
+                        .collect(),
                 };
                 let (provider, capability) = (manifest.id(), capability.as_str());
                 let row = |(check, verdict)| Row {

@@ -26,7 +26,9 @@ impl Playback {
         let turn = lock(&self.asked).len();
         lock(&self.asked).push(invocation.clone());
         let printed = self.outputs.get(turn).map_or(&[][..], Vec::as_slice);
-        printed.chunks(READ_BYTES).for_each(|bytes| output.push(Stream::Stdout, bytes));
+        printed
+            .chunks(READ_BYTES)
+            .for_each(|bytes| output.push(Stream::Stdout, bytes));
         (self.fails && turn + 1 >= self.outputs.len()).then(|| "exited with status 1".into())
     }
 }

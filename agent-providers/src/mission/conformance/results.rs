@@ -86,7 +86,9 @@ impl Results {
 
     /// The verdicts that are failures.
     pub fn failures(&self) -> impl Iterator<Item = &Row> {
-        self.0.iter().filter(|row| matches!(row.verdict, Verdict::Failed(_)))
+        self.0
+            .iter()
+            .filter(|row| matches!(row.verdict, Verdict::Failed(_)))
     }
 }
 
@@ -95,13 +97,20 @@ impl fmt::Display for Results {
         if self.0.is_empty() {
             return f.write_str("the registry has no providers");
         }
-        self.0.iter().try_for_each(|Row { provider, capability, check, verdict }| {
-            write!(f, "{provider} {capability} {check:?}: ")?;
-            match verdict {
-                Verdict::Passed => writeln!(f, "passed"),
-                Verdict::Failed(reason) => writeln!(f, "FAILED: {reason}"),
-                Verdict::RunsNoProgram => writeln!(f, "does not apply, as it runs no program"),
-            }
-        })
+        self.0.iter().try_for_each(
+            |Row {
+                 provider,
+                 capability,
+                 check,
+                 verdict,
+             }| {
+                write!(f, "{provider} {capability} {check:?}: ")?;
+                match verdict {
+                    Verdict::Passed => writeln!(f, "passed"),
+                    Verdict::Failed(reason) => writeln!(f, "FAILED: {reason}"),
+                    Verdict::RunsNoProgram => writeln!(f, "does not apply, as it runs no program"),
+                }
+            },
+        )
     }
 }

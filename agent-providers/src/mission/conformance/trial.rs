@@ -17,10 +17,13 @@ use crate::mission::ceiling::Ceiling;
 use crate::mission::confinement::Confinement;
 use crate::mission::log::Log;
 use crate::mission::support::{guard, guard_future, lock};
-use crate::mission::{AgentProvider, Failure, Invocation, Job, Manifest, ProviderRegistry, Readiness};
+use crate::mission::{
+    AgentProvider, Failure, Invocation, Job, Manifest, ProviderRegistry, Readiness,
+};
 
 const NOISE: &[u8] = b"plain words\n{\"type\":\n[]\n{}\nnull\n{\"type\":7}\n\xff\xfe\x00\n";
-const UNKNOWN_LINES: &str = "{\"type\":\"not.yet.invented\",\"item\":[1]}\nwarning: something harmless\n";
+const UNKNOWN_LINES: &str =
+    "{\"type\":\"not.yet.invented\",\"item\":[1]}\nwarning: something harmless\n";
 
 pub(super) struct Trial<'a> {
     pub registry: &'a Arc<ProviderRegistry>,
@@ -44,10 +47,14 @@ impl Trial<'_> {
         let samples = guard(|| self.adapter.sample_output()).unwrap_or_default();
         // The sample, with the output of the last program edited.
         let edited = |edit: fn(&str) -> Vec<u8>| {
-            let mut outputs: Vec<Vec<u8>> = samples.iter().map(|output| output.clone().into()).collect();
+            let mut outputs: Vec<Vec<u8>> =
+                samples.iter().map(|output| output.clone().into()).collect();
             outputs.pop();
             outputs.extend(samples.last().map(|last| edit(last)));
-            Playback { outputs, ..Playback::default() }
+            Playback {
+                outputs,
+                ..Playback::default()
+            }
         };
         let good = self.perform(edited(|all| all.into())).await;
         let good = good.as_ref().map_err(String::clone);
@@ -57,11 +64,14 @@ impl Trial<'_> {
         for &check in Check::ALL {
             let found = match check {
                 Check::Readiness => self.readiness(),
-                Check::Acceptance => guard(|| self.adapter.accepts(&**self.task))
-                    .and_then(|accepted| accepted.map_err(|reason| format!("it declined: {reason}"))),
-                Check::Ceiling => {
-                    good.clone().and_then(|good| good.log.overreach.clone().map_or(Ok(()), Err))
+                Check::Acceptance => {
+                    guard(|| self.adapter.accepts(&**self.task)).and_then(|accepted| {
+                        accepted.map_err(|reason| format!("it declined: {reason}"))
+                    })
                 }
+                Check::Ceiling => good
+                    .clone()
+                    .and_then(|good| good.log.overreach.clone().map_or(Ok(()), Err)),
                 Check::Completion => good.clone().and_then(succeeded),
                 Check::Events => good.clone().and_then(|good| events(&good.log)),
                 _ if !runs_programs => {
@@ -70,24 +80,45 @@ impl Trial<'_> {
                 }
                 _ if samples.is_empty() => Err("its adapter has no `sample_output`".into()),
                 Check::TaskStaysText => good.clone().and_then(|good| self.stays_text(&good.asked)),
-                Check::Truncation => self.perform(edited(without_last_line)).await.and_then(failed),
-                Check::Noise => self.perform(edited(|_| NOISE.into())).await.and_then(failed),
-                Check::UnknownLines => {
-                    self.perform(edited(with_unknown_lines)).await.and_then(|it| succeeded(&it))
-                }
-                Check::ExitStatus => {
-                    self.perform(Playback { fails: true, ..edited(|all| all.into()) }).await.and_then(failed)
-                }
+                Check::Truncation => self
+                    .perform(edited(without_last_line))
+                    .await
+                    .and_then(failed),
+                Check::Noise => self
+                    .perform(edited(|_| NOISE.into()))
+                    .await
+                    .and_then(failed),
+                Check::UnknownLines => self
+                    .perform(edited(with_unknown_lines))
+                    .await
+                    .and_then(|it| succeeded(&it)),
+                Check::ExitStatus => self
+                    .perform(Playback {
+                        fails: true,
+                        ..edited(|all| all.into())
+                    })
+                    .await
+                    .and_then(failed),
             };
-            verdicts.push((check, found.map_or_else(Verdict::Failed, |()| Verdict::Passed)));
+            verdicts.push((
+                check,
+                found.map_or_else(Verdict::Failed, |()| Verdict::Passed),
+            ));
         }
         verdicts
     }
 
     fn readiness(&self) -> Found {
         let readiness = guard(|| self.adapter.readiness(Readiness::ready()))?;
-        let is_blank = readiness.missing().iter().any(|what| what.trim().is_empty());
-        if is_blank { Err("it is unavailable, and does not say what is missing".into()) } else { Ok(()) }
+        let is_blank = readiness
+            .missing()
+            .iter()
+            .any(|what| what.trim().is_empty());
+        if is_blank {
+            Err("it is unavailable, and does not say what is missing".into())
+        } else {
+            Ok(())
+        }
     }
 
     fn stays_text(&self, asked: &[Invocation]) -> Found {
@@ -98,13 +129,28 @@ impl Trial<'_> {
             return Err("the sample's text does not hold `AWKWARD_TEXT`".into());
         }
         for invocation in asked {
-            let args: Vec<_> = invocation.args.iter().map(|arg| arg.to_string_lossy()).collect();
-            for (at, arg) in args.iter().enumerate().filter(|(_, arg)| arg.contains(AWKWARD_TEXT)) {
-                if args[..at].last().is_some_and(|flag| ["-c", "-lc", "-ec", "-e"].contains(&&**flag)) {
+            let args: Vec<_> = invocation
+                .args
+                .iter()
+                .map(|arg| arg.to_string_lossy())
+                .collect();
+            for (at, arg) in args
+                .iter()
+                .enumerate()
+                .filter(|(_, arg)| arg.contains(AWKWARD_TEXT))
+            {
+                if args[..at]
+                    .last()
+                    .is_some_and(|flag| ["-c", "-lc", "-ec", "-e"].contains(&&**flag))
+                {
                     return Err(format!("the task's text is part of the script {arg:?}"));
                 }
-                if arg.starts_with(AWKWARD_TEXT) && !args[..at].iter().any(|earlier| earlier == "--") {
-                    return Err(format!("the task's text would be taken for the option {arg:?}"));
+                if arg.starts_with(AWKWARD_TEXT)
+                    && !args[..at].iter().any(|earlier| earlier == "--")
+                {
+                    return Err(format!(
+                        "the task's text would be taken for the option {arg:?}"
+                    ));
                 }
             }
         }
@@ -116,7 +162,8 @@ impl Trial<'_> {
         let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
         let jail = Jail::open(folder.path()).map_err(|error| error.to_string())?;
         // The adapter is on trial here, and not the machine.
-        let lenient = |builder: SandboxBuilder| builder.accept_baseline().accept(Guarantee::ProcessLimit);
+        let lenient =
+            |builder: SandboxBuilder| builder.accept_baseline().accept(Guarantee::ProcessLimit);
         let home = self.registry.home().unwrap_or(Path::new("/nonexistent"));
         let job = Job {
             task: self.task.clone(),
@@ -130,16 +177,29 @@ impl Trial<'_> {
             listener: Mutex::new(Box::new(|_| {})),
             log: Mutex::default(),
         };
-        let returned = tokio::time::timeout(self.timeout, guard_future(self.adapter.perform(&job))).await;
-        let returned = returned.map_err(|_| format!("it was still at work after {:?}", self.timeout))??;
+        let returned =
+            tokio::time::timeout(self.timeout, guard_future(self.adapter.perform(&job))).await;
+        let returned =
+            returned.map_err(|_| format!("it was still at work after {:?}", self.timeout))??;
         let log = std::mem::take(&mut *lock(&job.log));
-        let asked = job.playback.iter().flat_map(|playback| lock(&playback.asked).clone()).collect();
-        Ok(Performed { verdict: log.verdict(returned), log, asked })
+        let asked = job
+            .playback
+            .iter()
+            .flat_map(|playback| lock(&playback.asked).clone())
+            .collect();
+        Ok(Performed {
+            verdict: log.verdict(returned),
+            log,
+            asked,
+        })
     }
 }
 
 fn succeeded(performed: &Performed) -> Found {
-    performed.verdict.clone().map_err(|failure| format!("it failed: {failure}"))
+    performed
+        .verdict
+        .clone()
+        .map_err(|failure| format!("it failed: {failure}"))
 }
 
 fn failed(performed: Performed) -> Found {
@@ -171,9 +231,17 @@ fn events(log: &Log) -> Found {
 }
 
 fn without_last_line(output: &str) -> Vec<u8> {
-    output.trim_end().rsplit_once('\n').map_or("", |(start, _)| start).into()
+    output
+        .trim_end()
+        .rsplit_once('\n')
+        .map_or("", |(start, _)| start)
+        .into()
 }
 
 fn with_unknown_lines(output: &str) -> Vec<u8> {
-    output.lines().flat_map(|line| [UNKNOWN_LINES, line, "\n"]).collect::<String>().into()
+    output
+        .lines()
+        .flat_map(|line| [UNKNOWN_LINES, line, "\n"])
+        .collect::<String>()
+        .into()
 }

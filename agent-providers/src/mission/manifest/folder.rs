@@ -17,12 +17,17 @@ impl Manifest {
         let folder = folder.as_ref();
         let list = || {
             require_private(&folder.metadata()?, "folder")?;
-            fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()
+            fs::read_dir(folder)?
+                .map(|entry| Ok(entry?.path()))
+                .collect::<io::Result<Vec<_>>>()
         };
         let mut paths = list().map_err(|error| ManifestError::new(folder.display(), error))?;
         paths.retain(|path| {
-            path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
-                && path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
+            path.extension()
+                .is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
+                && path
+                    .file_name()
+                    .is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
         });
         paths.sort();
         paths
@@ -39,7 +44,8 @@ fn read(path: &Path) -> io::Result<Manifest> {
     }
     let file = File::open(path)?;
     require_private(&file.metadata()?, "file")?;
-    let mut manifest = Manifest::from_text(&read_text(&file, MAX_BYTES)?).map_err(io::Error::other)?;
+    let mut manifest =
+        Manifest::from_text(&read_text(&file, MAX_BYTES)?).map_err(io::Error::other)?;
     if path.file_stem() != Some(manifest.id().as_ref()) {
         let id = manifest.id();
         return Err(io::Error::other(format!(

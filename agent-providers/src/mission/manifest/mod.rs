@@ -48,7 +48,11 @@ impl Manifest {
         }
         let document = parse_v1(text).map_err(without_value)?;
         rules::check(&document)?;
-        Ok(Self { document: Arc::new(document), text: text.into(), source: None })
+        Ok(Self {
+            document: Arc::new(document),
+            text: text.into(),
+            source: None,
+        })
     }
 
     /// The JSON Schema of version 1, which is also published as `schema/manifest-v1.json`.
@@ -104,7 +108,10 @@ impl Manifest {
 
 /// serde quotes a string that it found in the wrong place, and that may be a credential.
 fn without_value(fault: String) -> String {
-    match fault.strip_prefix("invalid type: string ").and_then(|rest| rest.rsplit_once(", expected ")) {
+    match fault
+        .strip_prefix("invalid type: string ")
+        .and_then(|rest| rest.rsplit_once(", expected "))
+    {
         Some((_, expected)) => format!("found a string, expected {expected}"),
         None => fault,
     }
@@ -120,6 +127,9 @@ pub struct ManifestError {
 
 impl ManifestError {
     fn new(origin: impl Display, fault: impl Display) -> Self {
-        Self { origin: origin.to_string(), fault: Redactor::new().redact(&fault.to_string()).into() }
+        Self {
+            origin: origin.to_string(),
+            fault: Redactor::new().redact(&fault.to_string()).into(),
+        }
     }
 }

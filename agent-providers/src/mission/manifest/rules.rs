@@ -6,7 +6,15 @@ use std::path::{Component, Path};
 use super::document::{Document, Executable, NetworkPolicy, Profile};
 
 /// Variables that choose which code runs or where traffic goes. They belong to the sandbox.
-const RESERVED: [&str; 7] = ["PATH", "HOME", "TMPDIR", "BASH_ENV", "ENV", "NODE_OPTIONS", "GCONV_PATH"];
+const RESERVED: [&str; 7] = [
+    "PATH",
+    "HOME",
+    "TMPDIR",
+    "BASH_ENV",
+    "ENV",
+    "NODE_OPTIONS",
+    "GCONV_PATH",
+];
 
 macro_rules! require {
     ($condition:expr, $($fault:tt)*) => {
@@ -17,7 +25,14 @@ macro_rules! require {
 }
 
 pub(super) fn check(document: &Document) -> Result<(), String> {
-    let Document { id, display_name, adapter, capabilities, egress_allowlist, .. } = document;
+    let Document {
+        id,
+        display_name,
+        adapter,
+        capabilities,
+        egress_allowlist,
+        ..
+    } = document;
     let is_id_byte = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
     require!(
         (3..=40).contains(&id.len()) && id.bytes().all(is_id_byte) && !id.starts_with('-'),
@@ -30,7 +45,10 @@ pub(super) fn check(document: &Document) -> Result<(), String> {
         "`display_name` must be one line of 1 to 60 characters"
     );
     require!(!adapter.is_empty(), "`adapter` must name an adapter");
-    require!(!capabilities.is_empty(), "`capabilities` must name at least one");
+    require!(
+        !capabilities.is_empty(),
+        "`capabilities` must name at least one"
+    );
     match document.network_policy {
         NetworkPolicy::None => require!(
             egress_allowlist.is_empty(),
@@ -43,11 +61,19 @@ pub(super) fn check(document: &Document) -> Result<(), String> {
     }
     check_variables(document)?;
     check_profile(&document.sandbox_profile)?;
-    document.executables.iter().try_for_each(|(name, executable)| check_executable(name, executable))
+    document
+        .executables
+        .iter()
+        .try_for_each(|(name, executable)| check_executable(name, executable))
 }
 
 fn check_variables(document: &Document) -> Result<(), String> {
-    let Document { credential_ids, credential_aliases, settings, .. } = document;
+    let Document {
+        credential_ids,
+        credential_aliases,
+        settings,
+        ..
+    } = document;
     let fields = [
         ("credential_ids", Vec::from_iter(credential_ids)),
         ("credential_aliases", credential_aliases.keys().collect()),
@@ -61,14 +87,24 @@ fn check_variables(document: &Document) -> Result<(), String> {
                 is_variable(name),
                 "an entry of `{field}` looks like a value; write a variable's name, such as EXAMPLE_API_KEY"
             );
-            let is_reserved =
-                RESERVED.contains(&name.as_str()) || name.starts_with("LD_") || name.ends_with("_PROXY");
-            require!(!is_reserved, "`{field}` names {name}, which only the sandbox may set");
-            require!(seen.insert(name), "`{field}` names {name}, which is already declared");
+            let is_reserved = RESERVED.contains(&name.as_str())
+                || name.starts_with("LD_")
+                || name.ends_with("_PROXY");
+            require!(
+                !is_reserved,
+                "`{field}` names {name}, which only the sandbox may set"
+            );
+            require!(
+                seen.insert(name),
+                "`{field}` names {name}, which is already declared"
+            );
         }
     }
     for (alias, id) in credential_aliases {
-        require!(credential_ids.contains(id), "the alias {alias} must lead to one of `credential_ids`");
+        require!(
+            credential_ids.contains(id),
+            "the alias {alias} must lead to one of `credential_ids`"
+        );
     }
     Ok(())
 }
@@ -77,7 +113,9 @@ fn check_variables(document: &Document) -> Result<(), String> {
 fn is_variable(name: &str) -> bool {
     (2..=64).contains(&name.len())
         && name.starts_with(|first: char| first.is_ascii_uppercase())
-        && name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'))
+        && name
+            .bytes()
+            .all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'))
         && name.split('_').all(|word| word.len() < 20)
 }
 
@@ -110,7 +148,10 @@ fn check_profile(profile: &Profile) -> Result<(), String> {
 }
 
 fn check_executable(name: &str, executable: &Executable) -> Result<(), String> {
-    require!(!executable.candidates.is_empty(), "the executable {name:?} needs at least one candidate");
+    require!(
+        !executable.candidates.is_empty(),
+        "the executable {name:?} needs at least one candidate"
+    );
     for path in &executable.candidates {
         require!(
             is_anchored(path),

@@ -29,7 +29,10 @@ impl BuiltIn {
         agent: Agent,
         equip: impl Fn(&Grant) -> Result<Toolbox, Box<dyn Error + Send + Sync>> + Send + Sync + 'static,
     ) -> Self {
-        Self { agent, equip: Arc::new(equip) }
+        Self {
+            agent,
+            equip: Arc::new(equip),
+        }
     }
 
     /// The manifest with the id `built-in`, whose commands have no network.
@@ -43,9 +46,16 @@ impl AgentProvider for BuiltIn {
     async fn perform(&self, job: &Job) -> Result<(), Failure> {
         let (grant, equip) = (job.grant()?, self.equip.clone());
         let writes = grant.writes();
-        let toolbox = unblock(move || equip(&grant)).await?.map_err(Failure::new)?;
-        let is_writer = |name: &&String| matches!(ToolKind::of(name), ToolKind::FileWrite | ToolKind::Edit);
-        let mut names = toolbox.specs().iter().filter(|tool| !tool.read_only).map(|tool| &tool.name);
+        let toolbox = unblock(move || equip(&grant))
+            .await?
+            .map_err(Failure::new)?;
+        let is_writer =
+            |name: &&String| matches!(ToolKind::of(name), ToolKind::FileWrite | ToolKind::Edit);
+        let mut names = toolbox
+            .specs()
+            .iter()
+            .filter(|tool| !tool.read_only)
+            .map(|tool| &tool.name);
         if let Some(name) = names.find(|name| !writes && is_writer(name)) {
             return Err(Failure::new(format!(
                 "the task only reads, so leave out {name} when `Grant::writes` is false"
@@ -56,8 +66,12 @@ impl AgentProvider for BuiltIn {
         }
         lock(&job.log).tools_redactor = toolbox.redactor().clone();
 
-        let run =
-            self.agent.clone().with_toolbox(toolbox).run(job.task().prompt()).cancel_on(job.stop_token());
+        let run = self
+            .agent
+            .clone()
+            .with_toolbox(toolbox)
+            .run(job.task().prompt())
+            .cancel_on(job.stop_token());
         let outcome = run
             .on_update(|update| {
                 if let Update::Event(event) = update {
@@ -66,12 +80,18 @@ impl AgentProvider for BuiltIn {
             })
             .await;
         job.spend(outcome.usage, outcome.cost_usd);
-        if outcome.status.is_ok() { Ok(()) } else { Err(Failure::new(outcome.status)) }
+        if outcome.status.is_ok() {
+            Ok(())
+        } else {
+            Err(Failure::new(outcome.status))
+        }
     }
 }
 
 impl fmt::Debug for BuiltIn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("BuiltIn").field("agent", &self.agent).finish_non_exhaustive()
+        f.debug_struct("BuiltIn")
+            .field("agent", &self.agent)
+            .finish_non_exhaustive()
     }
 }

@@ -34,13 +34,19 @@ impl ClaudeCode {
     /// Sets the model.
     #[must_use]
     pub fn with_model(self, model: impl Into<String>) -> Self {
-        Self { model: Some(model.into()), ..self }
+        Self {
+            model: Some(model.into()),
+            ..self
+        }
     }
 
     /// Uses another server of the Messages API, which the manifest's allowlist must name.
     #[must_use]
     pub fn with_base_url(self, url: impl Into<String>) -> Self {
-        Self { base_url: Some(url.into()), ..self }
+        Self {
+            base_url: Some(url.into()),
+            ..self
+        }
     }
 
     /// The manifest with the id `claude-code`.
@@ -52,7 +58,11 @@ impl ClaudeCode {
 #[async_trait]
 impl AgentProvider for ClaudeCode {
     async fn perform(&self, job: &Job) -> Result<(), Failure> {
-        let writers = if job.task().access().writes() { ",Edit,Write" } else { "" };
+        let writers = if job.task().access().writes() {
+            ",Edit,Write"
+        } else {
+            ""
+        };
         let mut invocation = Invocation::new(job.program("claude")?)
             .args(FLAGS)
             .arg(format!("--allowedTools=Bash,Read,Glob,Grep{writers}"))
@@ -65,7 +75,11 @@ impl AgentProvider for ClaudeCode {
         }
         job.emit(Event::prompt(job.redactor(), &job.task().prompt()));
         let mapper = Mapper::new(Format::Claude, job.redactor().clone());
-        let mut stream = Stream { job, mapper, said: String::new() };
+        let mut stream = Stream {
+            job,
+            mapper,
+            said: String::new(),
+        };
         job.execute(invocation, |line| stream.read(line)).await
     }
 
@@ -83,13 +97,18 @@ struct Stream<'a> {
 
 impl Stream<'_> {
     fn read(&mut self, line: &str) {
-        let (job, record) = (self.job, serde_json::from_str::<Value>(line).unwrap_or_default());
+        let (job, record) = (
+            self.job,
+            serde_json::from_str::<Value>(line).unwrap_or_default(),
+        );
         match (record["type"].as_str(), record["subtype"].as_str()) {
             (Some("result"), _) => self.result(&record),
             (Some("system"), Some("init")) => job.emit(Event::lifecycle(Phase::TurnStart)),
             (Some("system"), Some("api_retry")) => {
-                let message =
-                    format!("a request failed with status {}, and is retried", record["error_status"]);
+                let message = format!(
+                    "a request failed with status {}, and is retried",
+                    record["error_status"]
+                );
                 job.emit(Event::error(job.redactor(), &message, false));
             }
             _ => {
@@ -97,7 +116,10 @@ impl Stream<'_> {
                 for mapped in self.mapper.push_last(line.as_bytes()) {
                     match mapped.event.kind() {
                         // Only `result` ends the run, and nobody is there to prompt or approve.
-                        EventKind::Lifecycle { phase: Phase::TurnEnd, .. }
+                        EventKind::Lifecycle {
+                            phase: Phase::TurnEnd,
+                            ..
+                        }
                         | EventKind::UserPrompt { .. }
                         | EventKind::ApprovalRequest { .. } => continue,
                         EventKind::AgentMessage { .. } if is_subagent => continue,
@@ -113,9 +135,14 @@ impl Stream<'_> {
     fn result(&self, record: &Value) {
         let (job, redactor) = (self.job, self.job.redactor());
         let count = |name: &str| record["usage"][name].as_u64().unwrap_or(0);
-        let (read, written) = (count("cache_read_input_tokens"), count("cache_creation_input_tokens"));
+        let (read, written) = (
+            count("cache_read_input_tokens"),
+            count("cache_creation_input_tokens"),
+        );
         let mut usage = Usage::new(
-            count("input_tokens").saturating_add(read).saturating_add(written),
+            count("input_tokens")
+                .saturating_add(read)
+                .saturating_add(written),
             count("output_tokens"),
         );
         (usage.cached_input_tokens, usage.cache_write_tokens) = (read, written);
@@ -128,7 +155,8 @@ impl Stream<'_> {
             let unexplained = format!("the run failed ({subtype})");
             job.emit(Event::error(
                 redactor,
-                text.or(record["errors"][0].as_str()).unwrap_or(&unexplained),
+                text.or(record["errors"][0].as_str())
+                    .unwrap_or(&unexplained),
                 true,
             ));
         } else if let Some(text) = text.filter(|text| *text != self.said) {

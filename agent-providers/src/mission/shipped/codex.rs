@@ -8,8 +8,14 @@ use serde_json::{Value, json};
 use crate::mission::{AgentProvider, Failure, Invocation, Job, Manifest};
 
 const KEY: &str = "CODEX_API_KEY";
-const FLAGS: [&str; 6] =
-    ["exec", "--json", "--ephemeral", "--skip-git-repo-check", "--ignore-user-config", "--ignore-rules"];
+const FLAGS: [&str; 6] = [
+    "exec",
+    "--json",
+    "--ephemeral",
+    "--skip-git-repo-check",
+    "--ignore-user-config",
+    "--ignore-rules",
+];
 const CONFIG: [&str; 9] = [
     // Its own sandbox cannot be set up inside ours, which is the one that holds.
     r#"sandbox_mode="danger-full-access""#,
@@ -36,19 +42,28 @@ pub struct Codex {
 impl Codex {
     /// The CLI's default model, at OpenAI.
     pub fn new() -> Self {
-        Self { model: None, base_url: "https://api.openai.com/v1".into() }
+        Self {
+            model: None,
+            base_url: "https://api.openai.com/v1".into(),
+        }
     }
 
     /// Sets the model.
     #[must_use]
     pub fn with_model(self, model: impl Into<String>) -> Self {
-        Self { model: Some(model.into()), ..self }
+        Self {
+            model: Some(model.into()),
+            ..self
+        }
     }
 
     /// Uses another server of the Responses API, which the manifest's allowlist must name.
     #[must_use]
     pub fn with_base_url(self, url: impl Into<String>) -> Self {
-        Self { base_url: url.into(), ..self }
+        Self {
+            base_url: url.into(),
+            ..self
+        }
     }
 
     /// The manifest with the id `codex`.
@@ -73,14 +88,25 @@ impl AgentProvider for Codex {
         );
         let invocation = Invocation::new(job.program("codex")?)
             .args(FLAGS)
-            .args(CONFIG.into_iter().chain([&*server]).flat_map(|entry| ["-c", entry]))
+            .args(
+                CONFIG
+                    .into_iter()
+                    .chain([&*server])
+                    .flat_map(|entry| ["-c", entry]),
+            )
             .args(self.model.iter().map(|model| format!("--model={model}")))
             .arg("-")
             .stdin(job.task().prompt())
             .credential(KEY);
         job.emit(Event::prompt(job.redactor(), &job.task().prompt()));
-        let mut stream = Stream { job, open: HashSet::new() };
-        job.execute(invocation, |line| stream.read(&serde_json::from_str(line).unwrap_or_default())).await
+        let mut stream = Stream {
+            job,
+            open: HashSet::new(),
+        };
+        job.execute(invocation, |line| {
+            stream.read(&serde_json::from_str(line).unwrap_or_default())
+        })
+        .await
     }
 
     fn sample_output(&self) -> Vec<String> {
@@ -109,7 +135,9 @@ impl Stream<'_> {
             "turn.failed" => {
                 job.emit(Event::error(
                     redactor,
-                    line["error"]["message"].as_str().unwrap_or("the turn failed"),
+                    line["error"]["message"]
+                        .as_str()
+                        .unwrap_or("the turn failed"),
                     true,
                 ));
                 job.finish();
@@ -130,23 +158,41 @@ impl Stream<'_> {
     fn item(&mut self, item: &Value, is_complete: bool) {
         let (job, redactor) = (self.job, self.job.redactor());
         let (name, input, output) = match text(&item["type"]) {
-            "agent_message" if is_complete => return job.emit(Event::message(redactor, text(&item["text"]))),
-            "reasoning" if is_complete => return job.emit(Event::thinking(redactor, text(&item["text"]))),
-            "error" if is_complete => return job.emit(Event::error(redactor, text(&item["message"]), false)),
-            "command_execution" => {
-                ("shell".into(), json!({"command": item["command"]}), &item["aggregated_output"])
+            "agent_message" if is_complete => {
+                return job.emit(Event::message(redactor, text(&item["text"])));
             }
+            "reasoning" if is_complete => {
+                return job.emit(Event::thinking(redactor, text(&item["text"])));
+            }
+            "error" if is_complete => {
+                return job.emit(Event::error(redactor, text(&item["message"]), false));
+            }
+            "command_execution" => (
+                "shell".into(),
+                json!({"command": item["command"]}),
+                &item["aggregated_output"],
+            ),
             "file_change" => {
                 let input = json!({"path": item["changes"][0]["path"], "changes": item["changes"]});
                 ("apply_patch".into(), input, &item["status"])
             }
-            "web_search" => ("web_search".into(), json!({"query": item["query"]}), &Value::Null),
+            "web_search" => (
+                "web_search".into(),
+                json!({"query": item["query"]}),
+                &Value::Null,
+            ),
             "mcp_tool_call" => {
                 let name = format!("mcp__{}__{}", text(&item["server"]), text(&item["tool"]));
-                let output = item.pointer("/error/message").unwrap_or(&item["result"]["content"][0]["text"]);
+                let output = item
+                    .pointer("/error/message")
+                    .unwrap_or(&item["result"]["content"][0]["text"]);
                 (name, item["arguments"].clone(), output)
             }
-            "collab_tool_call" => ("Task".into(), json!({"prompt": item["prompt"]}), &item["status"]),
+            "collab_tool_call" => (
+                "Task".into(),
+                json!({"prompt": item["prompt"]}),
+                &item["status"],
+            ),
             _ => return,
         };
         let id = text(&item["id"]);
@@ -155,7 +201,9 @@ impl Stream<'_> {
             job.emit(Event::tool_call(redactor, id, &name, input));
         }
         if is_complete {
-            let code = item["exit_code"].as_i64().and_then(|code| code.try_into().ok());
+            let code = item["exit_code"]
+                .as_i64()
+                .and_then(|code| code.try_into().ok());
             let ok = matches!(text(&item["status"]), "completed" | "") && code.unwrap_or(0) == 0;
             job.emit(Event::tool_result(redactor, id, ok, code, text(output)));
         } else if self.open.len() < Self::MAX_OPEN {

@@ -10,7 +10,15 @@ use crate::mission::{AgentProvider, Failure, Invocation, Job, Manifest};
 const MAX_PROBE_BYTES: usize = 1 << 20;
 /// Threads count against the manifest's `processes`, and by default their number grows with the machine.
 const THREADS: [&str; 2] = ["-threads", "8"];
-const QUIET: [&str; 7] = ["-nostdin", "-v", "error", "-progress", "pipe:1", "-filter_threads", "2"];
+const QUIET: [&str; 7] = [
+    "-nostdin",
+    "-v",
+    "error",
+    "-progress",
+    "pipe:1",
+    "-filter_threads",
+    "2",
+];
 
 /// ffmpeg, with no model, credential or network. It probes the input, converts it, and decodes all of the result.
 #[derive(Debug, Clone, Default)]
@@ -39,14 +47,20 @@ impl AgentProvider for OfflineMedia {
         let task = export(job.task())?;
         job.emit(Event::lifecycle(Phase::TurnStart));
         let mut probed = String::new();
-        let keep = |line: &str| probed.extend((probed.len() + line.len() <= MAX_PROBE_BYTES).then_some(line));
+        let keep = |line: &str| {
+            probed.extend((probed.len() + line.len() <= MAX_PROBE_BYTES).then_some(line))
+        };
         step(job, "probe", "ffprobe", Probe::args(task.input()), keep).await?;
         task.admit(&Probe::parse(&probed)?)?;
 
         ffmpeg(job, "convert", conversion(task)?).await?;
-        let decode = reading(task.output()).chain(["-xerror", "-f", "null", "-"].map(OsString::from));
+        let decode =
+            reading(task.output()).chain(["-xerror", "-f", "null", "-"].map(OsString::from));
         ffmpeg(job, "verify", decode.collect()).await?;
-        job.emit(Event::message(job.redactor(), &format!("Exported {}.", task.output().display())));
+        job.emit(Event::message(
+            job.redactor(),
+            &format!("Exported {}.", task.output().display()),
+        ));
         job.finish();
         Ok(())
     }
@@ -62,7 +76,8 @@ impl AgentProvider for OfflineMedia {
 }
 
 fn export(task: &dyn Capability) -> Result<&MediaExport, Rejection> {
-    task.downcast().ok_or_else(|| Rejection::new("it has no model, and understands only a `MediaExport`"))
+    task.downcast()
+        .ok_or_else(|| Rejection::new("it has no model, and understands only a `MediaExport`"))
 }
 
 fn encoders(format: MediaFormat) -> Result<&'static str, Rejection> {
@@ -81,32 +96,54 @@ fn encoders(format: MediaFormat) -> Result<&'static str, Rejection> {
 }
 
 fn reading(path: &std::path::Path) -> impl Iterator<Item = OsString> {
-    let options = QUIET.into_iter().chain(THREADS).chain(["-protocol_whitelist", "file", "-i"]);
+    let options = QUIET
+        .into_iter()
+        .chain(THREADS)
+        .chain(["-protocol_whitelist", "file", "-i"]);
     options.map(OsString::from).chain([Probe::locator(path)])
 }
 
 fn conversion(task: &MediaExport) -> Result<Vec<OsString>, Rejection> {
     // The encoders need even sides. `V` passes over cover art.
-    let height = task.height().map_or("trunc(ih/2)*2".into(), |height| height.to_string());
+    let height = task
+        .height()
+        .map_or("trunc(ih/2)*2".into(), |height| height.to_string());
     let tracks = match task.format().video_codec() {
         Some(_) => format!("-map 0:V:0 -map 0:a:0? -vf scale=-2:{height}"),
         None => "-map 0:a:0".into(),
     };
-    let limit = task.max_duration().map(|limit| format!("-t {:.6}", limit.as_secs_f64())).unwrap_or_default();
-    let options =
-        format!("{tracks} {} {limit} -n -f {}", encoders(task.format())?, task.format().container());
-    let options = options.split_whitespace().chain(THREADS).map(OsString::from);
-    Ok(reading(task.input()).chain(options).chain([Probe::locator(task.output())]).collect())
+    let limit = task
+        .max_duration()
+        .map(|limit| format!("-t {:.6}", limit.as_secs_f64()))
+        .unwrap_or_default();
+    let options = format!(
+        "{tracks} {} {limit} -n -f {}",
+        encoders(task.format())?,
+        task.format().container()
+    );
+    let options = options
+        .split_whitespace()
+        .chain(THREADS)
+        .map(OsString::from);
+    Ok(reading(task.input())
+        .chain(options)
+        .chain([Probe::locator(task.output())])
+        .collect())
 }
 
 /// An interrupted ffmpeg can exit with status 0, so its own word is needed too.
 async fn ffmpeg(job: &Job, name: &str, args: Vec<OsString>) -> Result<(), Failure> {
     let mut ended = false;
-    step(job, name, "ffmpeg", args, |line| ended |= line == "progress=end").await?;
+    step(job, name, "ffmpeg", args, |line| {
+        ended |= line == "progress=end"
+    })
+    .await?;
     if ended {
         Ok(())
     } else {
-        Err(Failure::new(format!("ffmpeg stopped before the end of the step `{name}`")))
+        Err(Failure::new(format!(
+            "ffmpeg stopped before the end of the step `{name}`"
+        )))
     }
 }
 
@@ -119,9 +156,26 @@ async fn step(
     on_line: impl FnMut(&str) + Send,
 ) -> Result<(), Failure> {
     let shown: Vec<_> = args.iter().map(|arg| arg.to_string_lossy()).collect();
-    job.emit(Event::tool_call(job.redactor(), name, name, json!({"command": program, "args": shown})));
-    let result = job.execute(Invocation::new(job.program(program)?).args(args), on_line).await;
-    let output = result.as_ref().err().map(Failure::to_string).unwrap_or_default();
-    job.emit(Event::tool_result(job.redactor(), name, result.is_ok(), None, &output));
+    job.emit(Event::tool_call(
+        job.redactor(),
+        name,
+        name,
+        json!({"command": program, "args": shown}),
+    ));
+    let result = job
+        .execute(Invocation::new(job.program(program)?).args(args), on_line)
+        .await;
+    let output = result
+        .as_ref()
+        .err()
+        .map(Failure::to_string)
+        .unwrap_or_default();
+    job.emit(Event::tool_result(
+        job.redactor(),
+        name,
+        result.is_ok(),
+        None,
+        &output,
+    ));
     result
 }

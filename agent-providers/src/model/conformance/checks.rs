@@ -12,7 +12,10 @@ use super::Subject;
 use super::stage::{Answer, KEY, MODEL, Stage};
 
 type Verdict<T = ()> = Result<T, String>;
-type Check<'a> = (&'static str, Pin<Box<dyn Future<Output = Verdict> + Send + 'a>>);
+type Check<'a> = (
+    &'static str,
+    Pin<Box<dyn Future<Output = Verdict> + Send + 'a>>,
+);
 
 const WORDS: &str = "Grüße, 世界 🦀\n\"quoted\"";
 
@@ -39,15 +42,22 @@ pub(super) fn all(subject: &dyn Subject) -> Vec<Check<'_>> {
 }
 
 fn same<T: PartialEq + Debug>(what: &str, got: T, wanted: T) -> Verdict {
-    if got == wanted { Ok(()) } else { Err(format!("{what}: got {got:?}, wanted {wanted:?}")) }
+    if got == wanted {
+        Ok(())
+    } else {
+        Err(format!("{what}: got {got:?}, wanted {wanted:?}"))
+    }
 }
 
 fn saying(text: &str, calls: Vec<ToolCall>) -> Reply {
-    Reply::new("model-that-answered", AssistantMessage::new(text, calls)).with_usage(Usage::new(11, 7))
+    Reply::new("model-that-answered", AssistantMessage::new(text, calls))
+        .with_usage(Usage::new(11, 7))
 }
 
 fn error_answer(head: &str, message: &str) -> Answer {
-    let body = json!({"error": {"message": message}}).to_string().into_bytes();
+    let body = json!({"error": {"message": message}})
+        .to_string()
+        .into_bytes();
     Answer::Whole(format!("{head}\r\ncontent-type: application/json"), body)
 }
 
@@ -57,21 +67,34 @@ async fn ask(stage: &Stage) -> (Result<Reply, ProviderError>, String) {
 
 /// What the provider makes of `reply`, and the text of its deltas.
 async fn hear(subject: &dyn Subject, reply: &Reply) -> Verdict<(Reply, String)> {
-    let (reply, shown) = ask(&Stage::new(subject, vec![Answer::body(subject.response(reply))]).await?).await;
+    let (reply, shown) =
+        ask(&Stage::new(subject, vec![Answer::body(subject.response(reply))]).await?).await;
     Ok((reply.map_err(|error| error.to_string())?, shown))
 }
 
 /// The error that the provider makes of `answer`, and how many requests it sent.
 async fn fail(subject: &dyn Subject, answer: Answer) -> Verdict<(ProviderError, usize)> {
     let stage = Stage::new(subject, vec![answer]).await?;
-    let error = ask(&stage).await.0.err().ok_or("a failure was passed off as a reply")?;
+    let error = ask(&stage)
+        .await
+        .0
+        .err()
+        .ok_or("a failure was passed off as a reply")?;
     Ok((error, stage.requests.borrow().len()))
 }
 
 /// All that the server receives for `request`.
 async fn sent(subject: &dyn Subject, request: Request<'_>) -> Verdict<String> {
-    let stage = Stage::new(subject, vec![Answer::body(subject.response(&saying(WORDS, vec![])))]).await?;
-    stage.ask(request).await.0.map_err(|error| error.to_string())?;
+    let stage = Stage::new(
+        subject,
+        vec![Answer::body(subject.response(&saying(WORDS, vec![])))],
+    )
+    .await?;
+    stage
+        .ask(request)
+        .await
+        .0
+        .map_err(|error| error.to_string())?;
     Ok(stage.requests.borrow().concat())
 }
 
@@ -80,25 +103,48 @@ async fn reads_text_however_it_is_split(subject: &dyn Subject) -> Verdict {
     same("the text", reply.message.text.as_str(), WORDS)?;
     same("the finish", reply.finish, Finish::Complete)?;
     // A provider that does not stream need report no deltas.
-    if shown.is_empty() { Ok(()) } else { same("the deltas", shown.as_str(), WORDS) }
+    if shown.is_empty() {
+        Ok(())
+    } else {
+        same("the deltas", shown.as_str(), WORDS)
+    }
 }
 
 async fn reads_calls_in_order(subject: &dyn Subject) -> Verdict {
-    let calls =
-        vec![ToolCall::new("find", json!({"words": WORDS, "in": [1, 2]})), ToolCall::new("wait", json!({}))];
+    let calls = vec![
+        ToolCall::new("find", json!({"words": WORDS, "in": [1, 2]})),
+        ToolCall::new("wait", json!({})),
+    ];
     let (reply, _) = hear(subject, &saying("", calls.clone())).await?;
-    let gist =
-        |calls: &[ToolCall]| calls.iter().map(|c| (c.name.clone(), c.arguments.clone())).collect::<Vec<_>>();
+    let gist = |calls: &[ToolCall]| {
+        calls
+            .iter()
+            .map(|c| (c.name.clone(), c.arguments.clone()))
+            .collect::<Vec<_>>()
+    };
     same("the calls", gist(&reply.message.calls), gist(&calls))?;
     same("the finish", reply.finish, Finish::Complete)?;
-    let ids: Vec<_> = reply.message.calls.iter().map(|call| call.id.as_str()).collect();
-    same("each call has an id of its own", ids[0] != ids[1] && !ids.contains(&""), true)
+    let ids: Vec<_> = reply
+        .message
+        .calls
+        .iter()
+        .map(|call| call.id.as_str())
+        .collect();
+    same(
+        "each call has an id of its own",
+        ids[0] != ids[1] && !ids.contains(&""),
+        true,
+    )
 }
 
 async fn reports_usage_and_the_billed_model(subject: &dyn Subject) -> Verdict {
     let wanted = saying(WORDS, vec![]);
     let (reply, _) = hear(subject, &wanted).await?;
-    same("the usage and model", (reply.usage, reply.model), (wanted.usage, wanted.model))
+    same(
+        "the usage and model",
+        (reply.usage, reply.model),
+        (wanted.usage, wanted.model),
+    )
 }
 
 async fn reports_a_cut_off_reply(subject: &dyn Subject) -> Verdict {
@@ -125,65 +171,139 @@ async fn sends_the_whole_request(subject: &dyn Subject) -> Verdict {
     let mut request = Request::new(&messages);
     (request.system, request.tools) = (Some("the-system-prompt"), &tools);
     let sent = sent(subject, request).await?;
-    let history = ["the-system-prompt", "the-task", "the-remark", "the-argument", "the-result"];
-    let parts = history.into_iter().chain(["the-description", "the_parameter", MODEL, KEY]);
-    same("what was left out", parts.filter(|part| !sent.contains(part)).collect(), Vec::new())
+    let history = [
+        "the-system-prompt",
+        "the-task",
+        "the-remark",
+        "the-argument",
+        "the-result",
+    ];
+    let parts = history
+        .into_iter()
+        .chain(["the-description", "the_parameter", MODEL, KEY]);
+    same(
+        "what was left out",
+        parts.filter(|part| !sent.contains(part)).collect(),
+        Vec::new(),
+    )
 }
 
 async fn mentions_no_tools_when_there_are_none(subject: &dyn Subject) -> Verdict {
     let sent = sent(subject, Request::new(&[Message::user("Hello.")])).await?;
-    same("a field about tools was sent", sent.contains("\"tool"), false)
+    same(
+        "a field about tools was sent",
+        sent.contains("\"tool"),
+        false,
+    )
 }
 
 async fn withholds_foreign_opaque_data(subject: &dyn Subject) -> Verdict {
     let mut turn = AssistantMessage::new("Hello to you.", vec![]);
     turn.reasoning = "foreign-reasoning".into();
-    turn.opaque = Some(Opaque::new("another maker", json!({"signature": "foreign-signature"})));
-    let messages = [Message::user("Hello."), Message::Assistant(turn), Message::user("Go on.")];
+    turn.opaque = Some(Opaque::new(
+        "another maker",
+        json!({"signature": "foreign-signature"}),
+    ));
+    let messages = [
+        Message::user("Hello."),
+        Message::Assistant(turn),
+        Message::user("Go on."),
+    ];
     let sent = sent(subject, Request::new(&messages)).await?;
-    same("another maker's reasoning was sent", sent.contains("foreign-"), false)
+    same(
+        "another maker's reasoning was sent",
+        sent.contains("foreign-"),
+        false,
+    )
 }
 
 async fn classes_errors(subject: &dyn Subject) -> Verdict {
     let cases = [
         (400, "", ErrorKind::Permanent, None),
         (401, "", ErrorKind::Authentication, None),
-        (429, "\r\nretry-after: 7", ErrorKind::RateLimited, Some(Duration::from_secs(7))),
+        (
+            429,
+            "\r\nretry-after: 7",
+            ErrorKind::RateLimited,
+            Some(Duration::from_secs(7)),
+        ),
         (503, "", ErrorKind::Retryable, None),
     ];
     for (status, headers, kind, wait) in cases {
-        let (error, _) = fail(subject, error_answer(&format!("{status} No{headers}"), "the-cause")).await?;
-        same("the error", (error.status, error.kind, error.retry_after), (Some(status), kind, wait))?;
-        same("the server's words are kept", error.message.contains("the-cause"), true)?;
+        let (error, _) = fail(
+            subject,
+            error_answer(&format!("{status} No{headers}"), "the-cause"),
+        )
+        .await?;
+        same(
+            "the error",
+            (error.status, error.kind, error.retry_after),
+            (Some(status), kind, wait),
+        )?;
+        same(
+            "the server's words are kept",
+            error.message.contains("the-cause"),
+            true,
+        )?;
     }
     Ok(())
 }
 
 async fn never_retries(subject: &dyn Subject) -> Verdict {
-    same("requests", fail(subject, error_answer("503 No", "Try again.")).await?.1, 1)
+    same(
+        "requests",
+        fail(subject, error_answer("503 No", "Try again.")).await?.1,
+        1,
+    )
 }
 
 async fn follows_no_redirect(subject: &dyn Subject) -> Verdict {
     let elsewhere = Stage::new(subject, vec![error_answer("400 No", "Not here.")]).await?;
-    fail(subject, error_answer(&format!("307 Moved\r\nlocation: {}", elsewhere.url), "")).await?;
-    same("requests to the other server", elsewhere.requests.borrow().len(), 0)
+    fail(
+        subject,
+        error_answer(&format!("307 Moved\r\nlocation: {}", elsewhere.url), ""),
+    )
+    .await?;
+    same(
+        "requests to the other server",
+        elsewhere.requests.borrow().len(),
+        0,
+    )
 }
 
 async fn hides_its_key(subject: &dyn Subject) -> Verdict {
     let words = format!("{KEY} is wrong. {}", "Long. ".repeat(4000));
     let (error, _) = fail(subject, error_answer("401 No", &words)).await?;
-    same("the key is shown", format!("{error} {error:?}").contains(KEY), false)?;
-    same("the message is bounded", error.message.len() < words.len() / 2, true)
+    same(
+        "the key is shown",
+        format!("{error} {error:?}").contains(KEY),
+        false,
+    )?;
+    same(
+        "the message is bounded",
+        error.message.len() < words.len() / 2,
+        true,
+    )
 }
 
 async fn registers_its_key(subject: &dyn Subject) -> Verdict {
     let redactor = Redactor::new();
-    Stage::new(subject, Vec::new()).await?.provider.register_secrets(&redactor);
-    same("the redactor shows the key", redactor.redact(KEY).contains(KEY), false)
+    Stage::new(subject, Vec::new())
+        .await?
+        .provider
+        .register_secrets(&redactor);
+    same(
+        "the redactor shows the key",
+        redactor.redact(KEY).contains(KEY),
+        false,
+    )
 }
 
 async fn survives_a_dropped_call(subject: &dyn Subject) -> Verdict {
-    let answers = vec![Answer::Silence, Answer::body(subject.response(&saying(WORDS, vec![])))];
+    let answers = vec![
+        Answer::Silence,
+        Answer::body(subject.response(&saying(WORDS, vec![]))),
+    ];
     let stage = Stage::new(subject, answers).await?;
     let mut requests = stage.requests.clone();
     tokio::select! {

@@ -58,7 +58,9 @@ pub async fn check(subject: &dyn Subject) -> Vec<Failure> {
     let mut failures = Vec::new();
     for (check, run) in checks::all(subject) {
         let verdict = tokio::time::timeout(std::time::Duration::from_secs(60), run).await;
-        let problem = verdict.unwrap_or_else(|_| Err("it did not finish within a minute".into())).err();
+        let problem = verdict
+            .unwrap_or_else(|_| Err("it did not finish within a minute".into()))
+            .err();
         failures.extend(problem.map(|problem| Failure { check, problem }));
     }
     failures

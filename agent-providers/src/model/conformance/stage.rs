@@ -44,11 +44,18 @@ impl Stage {
         let server = tokio::spawn(async move {
             let mut open = Vec::new();
             for answer in answers.iter().chain(answers.last().into_iter().cycle()) {
-                let Ok((stream, _)) = listener.accept().await else { return };
+                let Ok((stream, _)) = listener.accept().await else {
+                    return;
+                };
                 open.push(serve(stream, answer, &seen).await);
             }
         });
-        Ok(Self { provider: subject.provider(&url, KEY), url, requests, server })
+        Ok(Self {
+            provider: subject.provider(&url, KEY),
+            url,
+            requests,
+            server,
+        })
     }
 
     /// The provider's answer, and the text that its deltas add up to.
@@ -81,8 +88,16 @@ async fn serve(
     let (mut stream, mut request) = (BufReader::new(stream), String::new());
     while !request.ends_with("\r\n\r\n") && stream.read_line(&mut request).await? > 0 {}
     let head = request.to_ascii_lowercase();
-    match head.lines().find_map(|line| line.strip_prefix("content-length:")?.trim().parse().ok()) {
-        Some(length) => drop((&mut stream).take(length).read_to_string(&mut request).await?),
+    match head
+        .lines()
+        .find_map(|line| line.strip_prefix("content-length:")?.trim().parse().ok())
+    {
+        Some(length) => drop(
+            (&mut stream)
+                .take(length)
+                .read_to_string(&mut request)
+                .await?,
+        ),
         None if head.contains("chunked") => {
             while !request.ends_with("\n0\r\n\r\n") && stream.read_line(&mut request).await? > 0 {}
         }
@@ -93,11 +108,15 @@ async fn serve(
     if let Answer::Whole(head, body) = answer {
         // A chunk for each byte, so that the provider meets every way of splitting an ordinary body.
         let size = if body.len() <= 4096 { 1 } else { 100 };
-        let head = format!("HTTP/1.1 {head}\r\nconnection: close\r\ntransfer-encoding: chunked\r\n\r\n");
+        let head =
+            format!("HTTP/1.1 {head}\r\nconnection: close\r\ntransfer-encoding: chunked\r\n\r\n");
         let chunks = body.chunks(size).chain([&[][..]]);
-        let chunks =
-            chunks.flat_map(|chunk| [format!("{:x}\r\n", chunk.len()).as_bytes(), chunk, b"\r\n"].concat());
-        stream.write_all(&head.bytes().chain(chunks).collect::<Vec<_>>()).await?;
+        let chunks = chunks.flat_map(|chunk| {
+            [format!("{:x}\r\n", chunk.len()).as_bytes(), chunk, b"\r\n"].concat()
+        });
+        stream
+            .write_all(&head.bytes().chain(chunks).collect::<Vec<_>>())
+            .await?;
         stream.shutdown().await?;
     }
     Ok(stream)

@@ -15,22 +15,38 @@ pub(super) fn stated(headers: &HeaderMap) -> Option<Duration> {
     let number = |name, unit: f64| {
         Duration::try_from_secs_f64(header(headers, name)?.parse::<f64>().ok()? / unit).ok()
     };
-    let date = || until(DateTimeParser::new().parse_timestamp(header(headers, "retry-after")?).ok()?);
-    number("retry-after-ms", 1000.0).or_else(|| number("retry-after", 1.0)).or_else(date)
+    let date = || {
+        until(
+            DateTimeParser::new()
+                .parse_timestamp(header(headers, "retry-after")?)
+                .ok()?,
+        )
+    };
+    number("retry-after-ms", 1000.0)
+        .or_else(|| number("retry-after", 1.0))
+        .or_else(date)
 }
 
 /// When the rate limits that are used up start afresh, or else when the first of any does.
 pub(super) fn until_reset(headers: &HeaderMap) -> Option<Duration> {
-    let resets =
-        headers.keys().map(|name| name.as_str()).filter(|name| name.contains("ratelimit-")).filter_map(
-            |name| {
-                let value = header(headers, name).filter(|_| name.contains("-reset"))?;
-                let wait = duration(value).or_else(|| until(value.parse().ok()?))?;
-                Some((header(headers, &name.replace("-reset", "-remaining")) == Some("0"), wait))
-            },
-        );
+    let resets = headers
+        .keys()
+        .map(|name| name.as_str())
+        .filter(|name| name.contains("ratelimit-"))
+        .filter_map(|name| {
+            let value = header(headers, name).filter(|_| name.contains("-reset"))?;
+            let wait = duration(value).or_else(|| until(value.parse().ok()?))?;
+            Some((
+                header(headers, &name.replace("-reset", "-remaining")) == Some("0"),
+                wait,
+            ))
+        });
     let (spent, others): (Vec<_>, Vec<_>) = resets.partition(|(spent, _)| *spent);
-    spent.into_iter().max().or(others.into_iter().min()).map(|(_, wait)| wait)
+    spent
+        .into_iter()
+        .max()
+        .or(others.into_iter().min())
+        .map(|(_, wait)| wait)
 }
 
 /// Reads a form such as `1.57s` or `6m0s`.

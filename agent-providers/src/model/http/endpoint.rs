@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use agent_core::provider::{ErrorKind, ProviderError};
 use agent_core::text::Secret;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
+use reqwest::header::{
+    AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT,
+};
 use url::{Host, Url};
 
 use super::Response;
@@ -59,18 +61,30 @@ pub(in crate::model) struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(preset: &Preset, settings: HttpSettings, clients: &mut Clients) -> Result<Self, BuildError> {
+    pub fn new(
+        preset: &Preset,
+        settings: HttpSettings,
+        clients: &mut Clients,
+    ) -> Result<Self, BuildError> {
         if settings.connect_timeout.is_zero() || settings.idle_timeout.is_zero() {
             return Err(BuildError::invalid("timeout", "it must be more than 0"));
         }
         let protocol = preset.protocol();
-        let base = settings.base_url.as_deref().or(preset.base_url()).filter(|url| !url.trim().is_empty());
+        let base = settings
+            .base_url
+            .as_deref()
+            .or(preset.base_url())
+            .filter(|url| !url.trim().is_empty());
         let url = join(base.ok_or(BuildError::MissingUrl)?, protocol.path())?;
         let dialect = preset.dialect_at(&url);
 
         let mut secrets = Secrets::default();
-        settings.secrets.iter().for_each(|secret| secrets.add(secret.expose().trim()));
-        url.query_pairs().for_each(|(name, value)| secrets.add_if_named_so(&name, &value));
+        settings
+            .secrets
+            .iter()
+            .for_each(|secret| secrets.add(secret.expose().trim()));
+        url.query_pairs()
+            .for_each(|(name, value)| secrets.add_if_named_so(&name, &value));
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         headers.insert(
@@ -78,25 +92,44 @@ impl Endpoint {
             HeaderValue::from_static(concat!("agent-providers/", env!("CARGO_PKG_VERSION"))),
         );
         if protocol == Protocol::Anthropic {
-            headers.insert("anthropic-version", HeaderValue::from_static(ANTHROPIC_VERSION));
+            headers.insert(
+                "anthropic-version",
+                HeaderValue::from_static(ANTHROPIC_VERSION),
+            );
         }
-        let key_header = dialect.key_header.map_or(AUTHORIZATION, HeaderName::from_static);
-        if let Some(key) = settings.key.as_ref().map(|key| key.expose().trim()).filter(|key| !key.is_empty())
+        let key_header = dialect
+            .key_header
+            .map_or(AUTHORIZATION, HeaderName::from_static);
+        if let Some(key) = settings
+            .key
+            .as_ref()
+            .map(|key| key.expose().trim())
+            .filter(|key| !key.is_empty())
         {
-            let scheme = if key_header == AUTHORIZATION { "Bearer " } else { "" };
+            let scheme = if key_header == AUTHORIZATION {
+                "Bearer "
+            } else {
+                ""
+            };
             headers.insert(&key_header, header_value("key", &format!("{scheme}{key}"))?);
             secrets.add(key);
         }
         for (name, value) in &settings.headers {
             // A whole `Name: value` line may have been given as the name, so it is not quoted.
-            let name = HeaderName::try_from(name)
-                .map_err(|_| BuildError::invalid("header name", "use only letters, digits and `-`"))?;
+            let name = HeaderName::try_from(name).map_err(|_| {
+                BuildError::invalid("header name", "use only letters, digits and `-`")
+            })?;
             secrets.add_if_named_so(name.as_str(), value.expose());
-            headers.insert(&name, header_value(&format!("header `{name}`"), value.expose().trim())?);
+            headers.insert(
+                &name,
+                header_value(&format!("header `{name}`"), value.expose().trim())?,
+            );
         }
         let has_key = headers.contains_key(key_header) || headers.contains_key(AUTHORIZATION);
         if preset.needs_key && !has_key && !settings.keyless && !is_loopback(&url) {
-            return Err(BuildError::MissingKey { variable: preset.key_variable().into() });
+            return Err(BuildError::MissingKey {
+                variable: preset.key_variable().into(),
+            });
         }
         Ok(Self {
             protocol,
@@ -113,7 +146,12 @@ impl Endpoint {
 
     /// Sends `body` once. Any status but success is an error.
     pub async fn post(&self, body: Vec<u8>, stream: bool) -> Result<Response<'_>, ProviderError> {
-        let request = self.client.post(self.url.clone()).headers(self.headers.clone()).body(body).send();
+        let request = self
+            .client
+            .post(self.url.clone())
+            .headers(self.headers.clone())
+            .body(body)
+            .send();
         match tokio::time::timeout(self.idle_timeout, request).await {
             Ok(Ok(response)) => Response::open(self, response, stream).await,
             Ok(Err(error)) => {
@@ -127,14 +165,20 @@ impl Endpoint {
 
 /// Appends `path` to `base`, less any part of it that `base` already ends with.
 fn join(base: &str, path: &str) -> Result<Url, BuildError> {
-    let invalid =
-        |reason: &str| BuildError::invalid("base URL", format!("{reason}; write it like https://host/v1"));
+    let invalid = |reason: &str| {
+        BuildError::invalid(
+            "base URL",
+            format!("{reason}; write it like https://host/v1"),
+        )
+    };
     let mut url = Url::parse(base).map_err(|error| invalid(&error.to_string()))?;
     if !matches!(url.scheme(), "http" | "https") {
         return Err(invalid("it must start with http:// or https://"));
     }
     if !url.username().is_empty() || url.password().is_some() {
-        return Err(invalid("credentials belong in the key or an `authorization` header"));
+        return Err(invalid(
+            "credentials belong in the key or an `authorization` header",
+        ));
     }
     let head = url.path().trim_end_matches('/');
     let mut cuts = std::iter::once(path.len()).chain(path.rmatch_indices('/').map(|(at, _)| at));
@@ -145,15 +189,21 @@ fn join(base: &str, path: &str) -> Result<Url, BuildError> {
 
 fn header_value(setting: &str, text: &str) -> Result<HeaderValue, BuildError> {
     let value = HeaderValue::from_str(text).ok().filter(|_| text.is_ascii());
-    let mut value = value
-        .ok_or_else(|| BuildError::invalid(setting, "it holds a line break or a character outside ASCII"))?;
+    let mut value = value.ok_or_else(|| {
+        BuildError::invalid(
+            setting,
+            "it holds a line break or a character outside ASCII",
+        )
+    })?;
     value.set_sensitive(true);
     Ok(value)
 }
 
 fn is_loopback(url: &Url) -> bool {
     match url.host() {
-        Some(Host::Domain(name)) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
+        Some(Host::Domain(name)) => {
+            name.trim_end_matches('.').rsplit('.').next() == Some("localhost")
+        }
         // Local servers announce the unspecified address, and connecting to it reaches loopback.
         Some(Host::Ipv4(ip)) => ip.is_loopback() || ip.is_unspecified(),
         Some(Host::Ipv6(ip)) => ip.to_canonical().is_loopback() || ip.is_unspecified(),
@@ -174,7 +224,11 @@ struct Route {
 
 impl Clients {
     fn get(&mut self, url: &Url, connect_timeout: Duration) -> Result<reqwest::Client, BuildError> {
-        let route = Route { loopback: is_loopback(url), tls: url.scheme() == "https", connect_timeout };
+        let route = Route {
+            loopback: is_loopback(url),
+            tls: url.scheme() == "https",
+            connect_timeout,
+        };
         if let Some(client) = self.0.get(&route) {
             return Ok(client.clone());
         }
@@ -190,7 +244,9 @@ impl Clients {
             // Loading the system's certificates is slow, and fails where there are none.
             builder = builder.tls_certs_only([]);
         }
-        let client = builder.build().map_err(|error| BuildError::invalid("TLS set-up", causes(error)))?;
+        let client = builder
+            .build()
+            .map_err(|error| BuildError::invalid("TLS set-up", causes(error)))?;
         self.0.insert(route, client.clone());
         Ok(client)
     }

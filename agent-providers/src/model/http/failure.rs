@@ -28,14 +28,21 @@ const MARKERS: &[(ErrorKind, &[&str])] = &[
             "exceeded max context length",
         ],
     ),
-    (ErrorKind::InvalidToolCall, &["tool_use_failed", "error parsing tool call"]),
+    (
+        ErrorKind::InvalidToolCall,
+        &["tool_use_failed", "error parsing tool call"],
+    ),
     (ErrorKind::Quota, &["credit balance is too low"]),
     (ErrorKind::Authentication, &["api key not valid"]),
     (ErrorKind::Permanent, &["requires --jinja"]),
 ];
 
 /// Codes that mean money, even under status 429.
-const QUOTA_CODES: &[&str] = &["insufficient_quota", "enforced_spend_limit_reached", "billing_error"];
+const QUOTA_CODES: &[&str] = &[
+    "insufficient_quota",
+    "enforced_spend_limit_reached",
+    "billing_error",
+];
 
 /// The status that each code stands for when it arrives under a 200.
 const CODE_STATUSES: &[(&str, u64)] = &[
@@ -71,20 +78,33 @@ pub(super) fn find(frame: &Value) -> Option<&Value> {
         _ => false,
     };
     let nested = [frame, &frame["response"], &frame["choices"][0]].map(|holder| &holder["error"]);
-    let is_flat = frame["type"] == "error" || frame["object"] == "error" || !frame["detail"].is_null();
+    let is_flat =
+        frame["type"] == "error" || frame["object"] == "error" || !frame["detail"].is_null();
     nested.into_iter().find(is_set).or(is_flat.then_some(frame))
 }
 
 pub(super) fn classify(error: &Value, arrival: Arrival) -> ProviderError {
-    let codes = [&error["code"], &error["details"]["error_code"], &error["type"], &error["status"]];
-    let codes: Vec<_> = codes.into_iter().filter_map(Value::as_str).filter(|&code| code != "error").collect();
+    let codes = [
+        &error["code"],
+        &error["details"]["error_code"],
+        &error["type"],
+        &error["status"],
+    ];
+    let codes: Vec<_> = codes
+        .into_iter()
+        .filter_map(Value::as_str)
+        .filter(|&code| code != "error")
+        .collect();
     let message = describe(error, codes.first().copied());
     let status = match arrival {
         Arrival::Status(status) => Some(status.into()),
         Arrival::Body | Arrival::Stream => implied_status(error, &codes),
     };
-    let marked =
-        |text: String| MARKERS.iter().find(|(_, marks)| marks.iter().any(|mark| text.contains(mark)));
+    let marked = |text: String| {
+        MARKERS
+            .iter()
+            .find(|(_, marks)| marks.iter().any(|mark| text.contains(mark)))
+    };
     let marker = marked(codes.join(" ")).or_else(|| marked(message.to_lowercase()));
     let kind = match (status, marker) {
         _ if codes.iter().any(|code| QUOTA_CODES.contains(code)) => ErrorKind::Quota,
@@ -99,21 +119,38 @@ pub(super) fn classify(error: &Value, arrival: Arrival) -> ProviderError {
     };
     let mut details = error["details"].as_array().into_iter().flatten();
     let mut failure = ProviderError::new(kind, message);
-    failure.retry_after = details.find_map(|detail| delay::duration(detail["retryDelay"].as_str()?));
+    failure.retry_after =
+        details.find_map(|detail| delay::duration(detail["retryDelay"].as_str()?));
     failure
 }
 
 fn implied_status(error: &Value, codes: &[&str]) -> Option<u64> {
     let number = |value: &Value| value.as_u64().or_else(|| value.as_str()?.parse().ok());
-    let stated = ["code", "status_code", "status"].into_iter().filter_map(|field| number(&error[field]));
-    let named = CODE_STATUSES.iter().filter(|(code, _)| codes.contains(code)).map(|&(_, status)| status);
-    stated.filter(|status| (400..600).contains(status)).chain(named).next()
+    let stated = ["code", "status_code", "status"]
+        .into_iter()
+        .filter_map(|field| number(&error[field]));
+    let named = CODE_STATUSES
+        .iter()
+        .filter(|(code, _)| codes.contains(code))
+        .map(|&(_, status)| status);
+    stated
+        .filter(|status| (400..600).contains(status))
+        .chain(named)
+        .next()
 }
 
 fn describe(error: &Value, code: Option<&str>) -> String {
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let mut message =
-        text([&error["message"], &error["detail"]].into_iter().find(|v| !v.is_null()).unwrap_or(error));
+    let text = |value: &Value| {
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), str::to_owned)
+    };
+    let mut message = text(
+        [&error["message"], &error["detail"]]
+            .into_iter()
+            .find(|v| !v.is_null())
+            .unwrap_or(error),
+    );
     // OpenRouter keeps the upstream server's words here.
     if let Some(cause) = error["metadata"].get("raw") {
         message = format!("{message}: {}", text(cause));
@@ -126,7 +163,8 @@ fn describe(error: &Value, code: Option<&str>) -> String {
 }
 
 pub(super) fn silent(timeout: Duration) -> ProviderError {
-    let message = format!("the server sent nothing for {timeout:?}; raise `idle_timeout` if it is just slow");
+    let message =
+        format!("the server sent nothing for {timeout:?}; raise `idle_timeout` if it is just slow");
     ProviderError::new(ErrorKind::Retryable, message)
 }
 
@@ -134,5 +172,8 @@ pub(super) fn silent(timeout: Duration) -> ProviderError {
 pub(super) fn causes(error: reqwest::Error) -> String {
     let error = error.without_url();
     let chain = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    chain
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
 }

@@ -45,8 +45,16 @@ impl<'a> Response<'a> {
             _ => Framing::Events,
         };
         let (frames, values) = (Frames::new(framing), VecDeque::new());
-        let mut response =
-            Self { endpoint, http, frames, values, received: 0, closed: false, broken: None, done: false };
+        let mut response = Self {
+            endpoint,
+            http,
+            frames,
+            values,
+            received: 0,
+            closed: false,
+            broken: None,
+            done: false,
+        };
         match response.http.status() {
             status if status.is_success() => Ok(response),
             status => {
@@ -75,7 +83,10 @@ impl<'a> Response<'a> {
     /// The error for a body that ended before the reply did.
     pub fn cut_short(&mut self) -> ProviderError {
         self.broken.take().unwrap_or_else(|| {
-            ProviderError::new(ErrorKind::Retryable, "the response ended before the reply was complete")
+            ProviderError::new(
+                ErrorKind::Retryable,
+                "the response ended before the reply was complete",
+            )
         })
     }
 
@@ -90,10 +101,13 @@ impl<'a> Response<'a> {
         error.status = Some(self.http.status().as_u16());
         let id = header(headers, "x-request-id").or_else(|| header(headers, "request-id"));
         error.request_id = id.map(str::to_owned).or(error.request_id);
-        let overrule = header(headers, "x-should-retry").filter(|_| !self.http.status().is_success());
+        let overrule =
+            header(headers, "x-should-retry").filter(|_| !self.http.status().is_success());
         error.kind = match (overrule, error.kind) {
             (Some("false"), ErrorKind::Retryable | ErrorKind::RateLimited) => ErrorKind::Permanent,
-            (Some("true"), ErrorKind::Permanent | ErrorKind::Authentication) => ErrorKind::Retryable,
+            (Some("true"), ErrorKind::Permanent | ErrorKind::Authentication) => {
+                ErrorKind::Retryable
+            }
             (_, kind) => kind,
         };
         let reset = || delay::until_reset(headers).filter(|_| error.kind == ErrorKind::RateLimited);
@@ -112,15 +126,19 @@ impl<'a> Response<'a> {
     }
 
     async fn read(&mut self) -> Option<bytes::Bytes> {
-        self.broken = match tokio::time::timeout(self.endpoint.idle_timeout, self.http.chunk()).await {
-            Ok(Ok(Some(bytes))) => return Some(bytes),
-            Ok(Ok(None)) => None,
-            Ok(Err(error)) => {
-                let message = format!("the connection broke during the reply: {}", failure::causes(error));
-                Some(ProviderError::new(ErrorKind::Retryable, message))
-            }
-            Err(_) => Some(failure::silent(self.endpoint.idle_timeout)),
-        };
+        self.broken =
+            match tokio::time::timeout(self.endpoint.idle_timeout, self.http.chunk()).await {
+                Ok(Ok(Some(bytes))) => return Some(bytes),
+                Ok(Ok(None)) => None,
+                Ok(Err(error)) => {
+                    let message = format!(
+                        "the connection broke during the reply: {}",
+                        failure::causes(error)
+                    );
+                    Some(ProviderError::new(ErrorKind::Retryable, message))
+                }
+                Err(_) => Some(failure::silent(self.endpoint.idle_timeout)),
+            };
         self.closed = true;
         None
     }
@@ -130,8 +148,9 @@ impl<'a> Response<'a> {
         if self.received <= limit {
             return Ok(());
         }
-        let message =
-            format!("the response is over {limit} bytes; raise `max_response_bytes` if that is expected");
+        let message = format!(
+            "the response is over {limit} bytes; raise `max_response_bytes` if that is expected"
+        );
         Err(ProviderError::new(ErrorKind::Permanent, message))
     }
 
@@ -140,7 +159,11 @@ impl<'a> Response<'a> {
             self.done = true;
             return Ok(());
         }
-        let arrival = if self.frames.framing == Framing::Whole { Arrival::Body } else { Arrival::Stream };
+        let arrival = if self.frames.framing == Framing::Whole {
+            Arrival::Body
+        } else {
+            Arrival::Stream
+        };
         let text = || String::from_utf8_lossy(&frame.data);
         for value in serde_json::Deserializer::from_slice(&frame.data).into_iter::<Value>() {
             match value {
@@ -154,7 +177,8 @@ impl<'a> Response<'a> {
                 }
                 Err(error) => {
                     let url = &self.endpoint.shown_url;
-                    let message = format!("{url} sent something other than JSON ({error}): {}", text());
+                    let message =
+                        format!("{url} sent something other than JSON ({error}): {}", text());
                     return Err(ProviderError::new(ErrorKind::Permanent, message));
                 }
             }
@@ -164,7 +188,8 @@ impl<'a> Response<'a> {
 
     async fn refusal(&mut self, status: StatusCode) -> ProviderError {
         if status.is_redirection() {
-            let target = header(self.http.headers(), "location").and_then(|url| url.split('?').next());
+            let target =
+                header(self.http.headers(), "location").and_then(|url| url.split('?').next());
             let message = format!(
                 "the server redirects to {}, and a key never follows a redirect; if you trust that address, \
                  make it the base URL",
@@ -180,12 +205,16 @@ impl<'a> Response<'a> {
         }
         let text = String::from_utf8_lossy(&bytes);
         let body: Value = serde_json::from_str(&text).unwrap_or_else(|_| text.trim().into());
-        let mut error =
-            failure::classify(failure::find(&body).unwrap_or(&body), Arrival::Status(status.as_u16()));
+        let mut error = failure::classify(
+            failure::find(&body).unwrap_or(&body),
+            Arrival::Status(status.as_u16()),
+        );
         error.request_id = body["request_id"].as_str().map(str::to_owned);
         if status == StatusCode::NOT_FOUND {
-            error.message +=
-                &format!(" (check the model's name, and the address {})", self.endpoint.shown_url);
+            error.message += &format!(
+                " (check the model's name, and the address {})",
+                self.endpoint.shown_url
+            );
         }
         error
     }

@@ -23,13 +23,22 @@ impl Secrets {
     /// Adds the value of a header or query parameter whose name says that it is a credential.
     pub fn add_if_named_so(&mut self, name: &str, value: &str) {
         let name = name.to_ascii_lowercase();
-        if ["key", "token", "auth", "secret", "password", "cookie", "sig"]
-            .iter()
-            .any(|word| name.contains(word))
+        if [
+            "key", "token", "auth", "secret", "password", "cookie", "sig",
+        ]
+        .iter()
+        .any(|word| name.contains(word))
         {
             let schemes = ["bearer", "basic"];
-            let is_scheme = |word: &str| schemes.iter().any(|scheme| word.eq_ignore_ascii_case(scheme));
-            value.split_whitespace().filter(|word| !is_scheme(word)).for_each(|word| self.add(word));
+            let is_scheme = |word: &str| {
+                schemes
+                    .iter()
+                    .any(|scheme| word.eq_ignore_ascii_case(scheme))
+            };
+            value
+                .split_whitespace()
+                .filter(|word| !is_scheme(word))
+                .for_each(|word| self.add(word));
         }
     }
 
@@ -51,7 +60,9 @@ impl Secrets {
             masked.extend([if quotes { MASK } else { word }, &piece[word.len()..]]);
         }
         masked = masked.replace(char::is_control, " ");
-        truncate(&masked, Limit::Chars(EXCERPT_CHARS), Keep::Head).text.into_owned()
+        truncate(&masked, Limit::Chars(EXCERPT_CHARS), Keep::Head)
+            .text
+            .into_owned()
     }
 }
 
@@ -62,7 +73,9 @@ fn quotes(word: &str, key: &str) -> bool {
         return false;
     }
     let shares = |stretch: &[u8]| memchr::memmem::find(key.as_bytes(), stretch).is_some();
-    let mut shown = word.split(['*', '.', '…']).filter(|part| part.len() >= END_BYTES);
+    let mut shown = word
+        .split(['*', '.', '…'])
+        .filter(|part| part.len() >= END_BYTES);
     word.as_bytes().windows(QUOTED_BYTES).any(shares)
         || shown.any(|part| key.ends_with(part) || (part != word && key.starts_with(part)))
 }

@@ -16,7 +16,14 @@ use crate::model::options::Options;
 use crate::model::preset::CallIds;
 
 /// The chat templates of these models take only Mistral's form of call id, whoever serves them.
-const MISTRAL_FAMILIES: &[&str] = &["mistral", "mixtral", "ministral", "magistral", "codestral", "devstral"];
+const MISTRAL_FAMILIES: &[&str] = &[
+    "mistral",
+    "mixtral",
+    "ministral",
+    "magistral",
+    "codestral",
+    "devstral",
+];
 
 pub(in crate::model) struct Call<'a> {
     pub request: Request<'a>,
@@ -43,14 +50,21 @@ impl<'a> Call<'a> {
         })?;
         let lacks = |feature| options.lacks.contains(&feature);
         if lacks(Feature::Tools) && !request.tools.is_empty() {
-            return Err(unsupported(format!("{model} cannot call tools: offer none, or use another model")));
+            return Err(unsupported(format!(
+                "{model} cannot call tools: offer none, or use another model"
+            )));
         }
         let has_images =
             |message: &Message| matches!(message, Message::User(user) if !user.images.is_empty());
         if lacks(Feature::Images) && request.messages.iter().any(has_images) {
-            return Err(unsupported(format!("{model} cannot read images: send none, or use another model")));
+            return Err(unsupported(format!(
+                "{model} cannot read images: send none, or use another model"
+            )));
         }
-        let temperature = request.settings.temperature.or(options.settings.temperature);
+        let temperature = request
+            .settings
+            .temperature
+            .or(options.settings.temperature);
         if temperature.is_some_and(|temperature| !temperature.is_finite() || temperature < 0.0) {
             return Err(unsupported("the temperature must be a number of 0 or more"));
         }
@@ -62,15 +76,30 @@ impl<'a> Call<'a> {
             options,
             model,
             temperature,
-            max_output_tokens: request.settings.max_output_tokens.or(options.settings.max_output_tokens),
-            output_schema: request.output_schema.filter(|_| !lacks(Feature::JsonSchema)),
-            maker: format!("{} {} {model}", endpoint.protocol.path(), endpoint.url.authority()),
-            call_ids: if is_mistral { CallIds::NineAlphanumerics } else { endpoint.dialect.call_ids },
+            max_output_tokens: request
+                .settings
+                .max_output_tokens
+                .or(options.settings.max_output_tokens),
+            output_schema: request
+                .output_schema
+                .filter(|_| !lacks(Feature::JsonSchema)),
+            maker: format!(
+                "{} {} {model}",
+                endpoint.protocol.path(),
+                endpoint.url.authority()
+            ),
+            call_ids: if is_mistral {
+                CallIds::NineAlphanumerics
+            } else {
+                endpoint.dialect.call_ids
+            },
         })
     }
 
     pub(super) fn system(&self) -> Option<&'a str> {
-        self.request.system.filter(|system| !system.trim().is_empty())
+        self.request
+            .system
+            .filter(|system| !system.trim().is_empty())
     }
 
     /// The opaque data of a turn that this very server and model made.
@@ -124,11 +153,19 @@ impl<'a> Call<'a> {
             Message::Tool(result) => result.model_json().get().len(),
             _ => 0,
         };
-        let estimate: usize = self.request.messages.iter().map(|message| size(message) + 160).sum();
+        let estimate: usize = self
+            .request
+            .messages
+            .iter()
+            .map(|message| size(message) + 160)
+            .sum();
         // A size that repeats from turn to turn lets the allocator reuse its pages.
         let mut bytes = Vec::with_capacity((estimate + 1024).next_power_of_two());
         serde_json::to_writer(&mut bytes, body).map_err(|error| {
-            ProviderError::new(ErrorKind::Permanent, format!("cannot encode the request: {error}"))
+            ProviderError::new(
+                ErrorKind::Permanent,
+                format!("cannot encode the request: {error}"),
+            )
         })?;
         Ok(bytes)
     }
@@ -142,7 +179,9 @@ impl Fields {
     /// Sets the field at `path`, if there is a value for it.
     pub fn set(&mut self, path: &[&str], value: Option<impl Serialize>) {
         if let Some(value) = value {
-            *path.iter().fold(&mut self.0, |holder, name| field(holder, name)) = serde_json::json!(value);
+            *path
+                .iter()
+                .fold(&mut self.0, |holder, name| field(holder, name)) = serde_json::json!(value);
         }
     }
 }
@@ -166,12 +205,18 @@ fn merge(into: &mut Value, more: &JsonObject) {
 
 fn is_plain(text: &str, most: usize) -> bool {
     (1..=most).contains(&text.len())
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }
 
 /// The tool's name as history may show it. A name that a model garbled would fail every later request.
 pub(super) fn tool_name(name: &str) -> &str {
-    if is_plain(name, 64) { name } else { "invalid_tool_name" }
+    if is_plain(name, 64) {
+        name
+    } else {
+        "invalid_tool_name"
+    }
 }
 
 /// Whether a turn holds nothing. Servers refuse to be sent one.
@@ -184,7 +229,11 @@ pub(super) struct ArgumentObject<'a>(pub &'a ToolCall);
 
 impl Serialize for ArgumentObject<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0.arguments.as_object().unwrap_or(&JsonObject::new()).serialize(serializer)
+        self.0
+            .arguments
+            .as_object()
+            .unwrap_or(&JsonObject::new())
+            .serialize(serializer)
     }
 }
 
@@ -193,7 +242,9 @@ pub(super) struct ArgumentString<'a>(pub &'a ToolCall);
 
 impl Serialize for ArgumentString<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&serde_json::to_string(&ArgumentObject(self.0)).map_err(S::Error::custom)?)
+        serializer.serialize_str(
+            &serde_json::to_string(&ArgumentObject(self.0)).map_err(S::Error::custom)?,
+        )
     }
 }
 
@@ -201,6 +252,10 @@ pub(super) struct DataUrl<'a>(pub &'a Image);
 
 impl Serialize for DataUrl<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&format_args!("data:{};base64,{}", self.0.media_type(), self.0.base64()))
+        serializer.collect_str(&format_args!(
+            "data:{};base64,{}",
+            self.0.media_type(),
+            self.0.base64()
+        ))
     }
 }

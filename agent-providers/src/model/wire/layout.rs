@@ -26,10 +26,14 @@ pub(super) fn other(fields: JsonObject) -> Value {
 
 /// The parts of `turn` as `layout` lists them. Without a layout that still fits, its text and then its calls.
 pub(super) fn parts<'a>(turn: &'a AssistantMessage, layout: Option<&'a Value>) -> Vec<Part<'a>> {
-    layout.and_then(|layout| laid_out(turn, layout)).unwrap_or_else(|| {
-        let text = (!turn.text.is_empty()).then_some(Part::Text(&turn.text, None));
-        text.into_iter().chain(turn.calls.iter().map(|call| Part::Call(call, None))).collect()
-    })
+    layout
+        .and_then(|layout| laid_out(turn, layout))
+        .unwrap_or_else(|| {
+            let text = (!turn.text.is_empty()).then_some(Part::Text(&turn.text, None));
+            text.into_iter()
+                .chain(turn.calls.iter().map(|call| Part::Call(call, None)))
+                .collect()
+        })
 }
 
 fn laid_out<'a>(turn: &'a AssistantMessage, layout: &'a Value) -> Option<Vec<Part<'a>>> {

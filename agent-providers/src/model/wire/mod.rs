@@ -21,7 +21,15 @@ use super::options::Options;
 use super::{BuildError, Protocol};
 
 /// Body fields that the adapters own.
-const RESERVED_FIELDS: &[&str] = &["model", "stream", "messages", "input", "system", "instructions", "tools"];
+const RESERVED_FIELDS: &[&str] = &[
+    "model",
+    "stream",
+    "messages",
+    "input",
+    "system",
+    "instructions",
+    "tools",
+];
 
 /// Reads one protocol's replies. A reply that is not streamed is a stream of one frame.
 trait Decoder: Send {
@@ -40,7 +48,10 @@ enum Progress {
 
 /// Checks a host's options, and fills in what the protocol cannot do without.
 pub(super) fn settle_options(protocol: Protocol, options: &mut Options) -> Result<(), BuildError> {
-    if let Some(name) = RESERVED_FIELDS.iter().find(|&&name| options.body.contains_key(name)) {
+    if let Some(name) = RESERVED_FIELDS
+        .iter()
+        .find(|&&name| options.body.contains_key(name))
+    {
         return Err(BuildError::invalid(
             format!("body field `{name}`"),
             "the provider writes that field itself",
@@ -94,8 +105,9 @@ fn read<'a, T: Deserialize<'a>>(frame: &'a Value) -> Result<T, ProviderError> {
 }
 
 fn unreadable(why: impl std::fmt::Display) -> ProviderError {
-    let message =
-        format!("the reply does not follow the protocol, so check the base URL and the preset: {why}");
+    let message = format!(
+        "the reply does not follow the protocol, so check the base URL and the preset: {why}"
+    );
     ProviderError::new(ErrorKind::Permanent, message)
 }
 

@@ -68,37 +68,64 @@ struct SentInvocation<'a> {
 /// The `num_ctx` to send.
 pub(super) fn window(options: &Options) -> u64 {
     let extra = || options.body.get("options")?["num_ctx"].as_u64();
-    options.context_window.or_else(extra).unwrap_or(DEFAULT_WINDOW)
+    options
+        .context_window
+        .or_else(extra)
+        .unwrap_or(DEFAULT_WINDOW)
 }
 
 pub(super) fn encode(call: &Call<'_>) -> Result<Vec<u8>, ProviderError> {
     check_window(call)?;
-    let history = call.request.messages.iter().filter_map(|message| match message {
-        Message::User(user) => Some(Entry::User {
-            content: &user.text,
-            images: user.images.iter().map(|image| image.base64()).collect(),
-        }),
-        Message::Assistant(turn) if !is_blank(turn) => {
-            let calls = turn.calls.iter().map(|sent| SentCall {
-                id: sent.id.as_str(),
-                function: SentInvocation { name: &sent.name, arguments: ArgumentObject(sent) },
-            });
-            let thinking = call.own_data(turn).map(|_| turn.reasoning.as_str());
-            Some(Entry::Assistant { content: &turn.text, thinking, tool_calls: calls.collect() })
-        }
-        Message::Tool(result) => Some(Entry::Tool {
-            content: result.model_json(),
-            tool_name: result.name(),
-            tool_call_id: result.call_id().as_str(),
-        }),
-        _ => None,
-    });
-    let tools = call.request.tools.iter().map(Function::new).map(|function| Wrapped {
-        function: Function { parameters: Cow::Owned(schema::simplified(&function.parameters)), ..function },
-    });
+    let history = call
+        .request
+        .messages
+        .iter()
+        .filter_map(|message| match message {
+            Message::User(user) => Some(Entry::User {
+                content: &user.text,
+                images: user.images.iter().map(|image| image.base64()).collect(),
+            }),
+            Message::Assistant(turn) if !is_blank(turn) => {
+                let calls = turn.calls.iter().map(|sent| SentCall {
+                    id: sent.id.as_str(),
+                    function: SentInvocation {
+                        name: &sent.name,
+                        arguments: ArgumentObject(sent),
+                    },
+                });
+                let thinking = call.own_data(turn).map(|_| turn.reasoning.as_str());
+                Some(Entry::Assistant {
+                    content: &turn.text,
+                    thinking,
+                    tool_calls: calls.collect(),
+                })
+            }
+            Message::Tool(result) => Some(Entry::Tool {
+                content: result.model_json(),
+                tool_name: result.name(),
+                tool_call_id: result.call_id().as_str(),
+            }),
+            _ => None,
+        });
+    let tools = call
+        .request
+        .tools
+        .iter()
+        .map(Function::new)
+        .map(|function| Wrapped {
+            function: Function {
+                parameters: Cow::Owned(schema::simplified(&function.parameters)),
+                ..function
+            },
+        });
     call.write(&Body {
         fields: fields(call),
-        messages: call.system().map(|content| Entry::System { content }).into_iter().chain(history).collect(),
+        messages: call
+            .system()
+            .map(|content| Entry::System { content })
+            .into_iter()
+            .chain(history)
+            .collect(),
         tools: tools.collect(),
     })
 }
@@ -110,7 +137,10 @@ fn fields(call: &Call<'_>) -> Fields {
     fields.set(&["options", "num_predict"], call.max_output_tokens);
     fields.set(&["options", "temperature"], call.temperature);
     // A format constrains the whole reply, and so would rule out calls.
-    fields.set(&["format"], call.output_schema.filter(|_| call.request.tools.is_empty()));
+    fields.set(
+        &["format"],
+        call.output_schema.filter(|_| call.request.tools.is_empty()),
+    );
     let think = call.options.effort.map(|effort| match effort {
         Effort::None => json!(false),
         Effort::Minimal => json!(Effort::Low),
@@ -126,14 +156,17 @@ fn check_window(call: &Call<'_>) -> Result<(), ProviderError> {
     let size = |message: &Message| match message {
         Message::User(user) => user.text.len(),
         Message::Assistant(turn) => {
-            let arguments =
-                turn.calls.iter().filter_map(|call| serde_json::to_vec(&ArgumentObject(call)).ok());
+            let arguments = turn
+                .calls
+                .iter()
+                .filter_map(|call| serde_json::to_vec(&ArgumentObject(call)).ok());
             turn.text.len() + arguments.map(|json| json.len()).sum::<usize>()
         }
         Message::Tool(result) => result.text().len(),
         _ => 0,
     };
-    let bytes = call.system().map_or(0, str::len) + call.request.messages.iter().map(size).sum::<usize>();
+    let bytes =
+        call.system().map_or(0, str::len) + call.request.messages.iter().map(size).sum::<usize>();
     let (tokens, window) = (bytes as u64 / BYTES_PER_TOKEN, window(call.options));
     if tokens <= window {
         return Ok(());

@@ -45,7 +45,11 @@ impl<'a> Function<'a> {
             schema.entry("properties").or_insert(json!({}));
             parameters = Cow::Owned(schema.into());
         }
-        Self { name: &tool.name, description: &tool.description, parameters }
+        Self {
+            name: &tool.name,
+            description: &tool.description,
+            parameters,
+        }
     }
 }
 
@@ -65,9 +69,13 @@ pub(super) fn simplified(schema: &Value) -> Value {
     let (root, mut references) = (copy.clone(), 0..MOST_REFERENCES);
     walk(&mut copy, 0, &mut |node, depth| {
         while let Some(Value::String(path)) = node.shift_remove("$ref") {
+            let target = if path == "#" {
+                Some(&root)
+            } else {
+                path.get(1..).and_then(|path| schema.pointer(path))
+            };
             let target =
-                if path == "#" { Some(&root) } else { path.get(1..).and_then(|path| schema.pointer(path)) };
-            let target = target.filter(|_| depth < DEEPEST_REFERENCE && references.next().is_some());
+                target.filter(|_| depth < DEEPEST_REFERENCE && references.next().is_some());
             for (name, value) in target.and_then(Value::as_object).into_iter().flatten() {
                 node.entry(name).or_insert_with(|| value.clone());
             }
@@ -78,10 +86,16 @@ pub(super) fn simplified(schema: &Value) -> Value {
         if let Some(only) = node.shift_remove("const") {
             node.insert("enum".into(), json!([only]));
         }
-        let hints: Vec<_> =
-            HINTS.iter().filter_map(|&name| Some(format!("{name}: {}", node.shift_remove(name)?))).collect();
+        let hints: Vec<_> = HINTS
+            .iter()
+            .filter_map(|&name| Some(format!("{name}: {}", node.shift_remove(name)?)))
+            .collect();
         if !hints.is_empty() {
-            let words = format!("{} ({})", super::layout::string(node, "description"), hints.join(", "));
+            let words = format!(
+                "{} ({})",
+                super::layout::string(node, "description"),
+                hints.join(", ")
+            );
             node.insert("description".into(), words.trim_start().into());
         }
     });
@@ -101,19 +115,32 @@ pub(super) fn closed(schema: &Value) -> Option<Closed> {
     let (mut optional_fields, mut unions, mut open) = (0, 0, false);
     walk(&mut schema, 0, &mut |node, _| {
         let kind = node.get("type").unwrap_or(&Value::Null);
-        let is_object =
-            kind == "object" || kind.as_array().is_some_and(|kinds| kinds.contains(&"object".into()));
+        let is_object = kind == "object"
+            || kind
+                .as_array()
+                .is_some_and(|kinds| kinds.contains(&"object".into()));
         unions += usize::from(kind.is_array() || node.contains_key("anyOf"));
         open |= kind.is_null() && !node.contains_key("anyOf");
         open |= node.contains_key("prefixItems") || node.contains_key("allOf");
         if is_object {
-            let fields = node.get("properties").and_then(Value::as_object).map(JsonObject::len);
-            let required = node.get("required").and_then(Value::as_array).map_or(0, Vec::len);
+            let fields = node
+                .get("properties")
+                .and_then(Value::as_object)
+                .map(JsonObject::len);
+            let required = node
+                .get("required")
+                .and_then(Value::as_array)
+                .map_or(0, Vec::len);
             optional_fields += fields.unwrap_or(0).saturating_sub(required);
-            open |= fields.is_none() || *node.entry("additionalProperties").or_insert(false.into()) != false;
+            open |= fields.is_none()
+                || *node.entry("additionalProperties").or_insert(false.into()) != false;
         }
     });
-    (!open).then_some(Closed { schema, optional_fields, unions })
+    (!open).then_some(Closed {
+        schema,
+        optional_fields,
+        unions,
+    })
 }
 
 /// The `name`, `schema` and `strict` of both OpenAI protocols, which take only an object.
@@ -121,9 +148,10 @@ pub(super) fn closed(schema: &Value) -> Option<Closed> {
 /// Strict mode needs every field to be required. Making optional ones nullable instead would let the model
 /// write a `null` that the host's type refuses, so such a schema is sent as a guide.
 pub(super) fn openai_format(schema: &Value) -> Option<Value> {
-    let strict = closed(schema).filter(|closed| closed.optional_fields == 0).map(|closed| closed.schema);
-    let format =
-        json!({"name": "output", "strict": strict.is_some(), "schema": strict.as_ref().unwrap_or(schema)});
+    let strict = closed(schema)
+        .filter(|closed| closed.optional_fields == 0)
+        .map(|closed| closed.schema);
+    let format = json!({"name": "output", "strict": strict.is_some(), "schema": strict.as_ref().unwrap_or(schema)});
     (schema["type"] == "object").then_some(format)
 }
 
@@ -132,7 +160,9 @@ fn walk(schema: &mut Value, depth: usize, visit: &mut impl FnMut(&mut JsonObject
     if schema == true {
         *schema = json!({});
     }
-    let Some(node) = schema.as_object_mut() else { return };
+    let Some(node) = schema.as_object_mut() else {
+        return;
+    };
     visit(node, depth);
     for (name, inner) in node {
         match (name.as_str(), inner) {

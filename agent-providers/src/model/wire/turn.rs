@@ -49,7 +49,10 @@ impl<'a> Turn<'a> {
 
     /// Reports a piece without keeping it.
     pub(super) fn show(&mut self, delta: Delta<'_>) {
-        if !matches!(delta, Delta::Text("") | Delta::Reasoning("") | Delta::Arguments("")) {
+        if !matches!(
+            delta,
+            Delta::Text("") | Delta::Reasoning("") | Delta::Arguments("")
+        ) {
             (self.on_delta)(delta);
         }
     }
@@ -66,8 +69,15 @@ impl<'a> Turn<'a> {
 
     /// Starts a call, and returns its position.
     pub(super) fn open_call(&mut self, id: Option<&str>, name: Option<&str>) -> usize {
-        let (id, name) = (id.unwrap_or_default().into(), name.unwrap_or_default().into());
-        self.calls.push(DraftCall { id, name, arguments: String::new() });
+        let (id, name) = (
+            id.unwrap_or_default().into(),
+            name.unwrap_or_default().into(),
+        );
+        self.calls.push(DraftCall {
+            id,
+            name,
+            arguments: String::new(),
+        });
         self.calls.len() - 1
     }
 
@@ -90,7 +100,8 @@ impl<'a> Turn<'a> {
     }
 
     pub(super) fn name_model(&mut self, model: Option<&str>) {
-        if let Some(model) = model.filter(|&model| !model.is_empty() && self.model.as_deref() != Some(model))
+        if let Some(model) =
+            model.filter(|&model| !model.is_empty() && self.model.as_deref() != Some(model))
         {
             self.model = Some(model.into());
         }
@@ -103,7 +114,11 @@ impl<'a> Turn<'a> {
             let thought = thought.trim().trim_start_matches("<think>").trim_start();
             self.settle(&format!("{}{thought}", self.reasoning), answer.trim_start());
         }
-        let calls = finish_calls(self.calls, self.finish == Finish::CutOff, call.request.messages);
+        let calls = finish_calls(
+            self.calls,
+            self.finish == Finish::CutOff,
+            call.request.messages,
+        );
         let mut message = AssistantMessage::new(self.text, calls);
         message.reasoning = self.reasoning;
         message.opaque = self.opaque.map(|data| Opaque::new(&call.maker, data));
@@ -130,13 +145,18 @@ fn finish_calls(drafts: Vec<DraftCall>, cut_off: bool, history: &[Message]) -> V
     });
     let mut taken: HashSet<&str> = earlier.flatten().map(|call| call.id.as_str()).collect();
     let calls = drafts.iter().enumerate().map(|(position, draft)| {
-        let never_began = cut_off && position + 1 == drafts.len() && draft.arguments.trim().is_empty();
+        let never_began =
+            cut_off && position + 1 == drafts.len() && draft.arguments.trim().is_empty();
         let arguments = if never_began {
             Arguments::Malformed(String::new())
         } else {
             Arguments::parse(&draft.arguments)
         };
-        let id = if taken.insert(&draft.id) { draft.id.as_str().into() } else { CallId::random() };
+        let id = if taken.insert(&draft.id) {
+            draft.id.as_str().into()
+        } else {
+            CallId::random()
+        };
         ToolCall::new(&draft.name, arguments).with_id(id)
     });
     calls.collect()
@@ -144,7 +164,9 @@ fn finish_calls(drafts: Vec<DraftCall>, cut_off: bool, history: &[Message]) -> V
 
 /// With neither count, usage is unknown rather than zero.
 pub(super) fn usage(input: Option<u64>, output: Option<u64>) -> Option<Usage> {
-    input.or(output).map(|_| Usage::new(input.unwrap_or(0), output.unwrap_or(0)))
+    input
+        .or(output)
+        .map(|_| Usage::new(input.unwrap_or(0), output.unwrap_or(0)))
 }
 
 /// The breakdown of input or output in both OpenAI protocols.
@@ -159,6 +181,8 @@ pub(super) fn detailed(mut usage: Usage, input: Option<Details>, output: Option<
     let input = input.unwrap_or_default();
     usage.cached_input_tokens = input.cached_tokens.unwrap_or(0);
     usage.cache_write_tokens = input.cache_write_tokens.unwrap_or(0);
-    usage.reasoning_tokens = output.and_then(|output| output.reasoning_tokens).unwrap_or(0);
+    usage.reasoning_tokens = output
+        .and_then(|output| output.reasoning_tokens)
+        .unwrap_or(0);
     usage
 }

@@ -49,7 +49,13 @@ fn emit(name: &str, mut hook: Value, cx: &mut Context) {
     match name {
         "PreToolUse" => {
             let input = hook["tool_input"].take();
-            call(cx, HOOK, text(&hook, "tool_use_id"), first(&hook, &["tool_name"], "unknown"), input);
+            call(
+                cx,
+                HOOK,
+                text(&hook, "tool_use_id"),
+                first(&hook, &["tool_name"], "unknown"),
+                input,
+            );
         }
         "PostToolUse" => {
             let response = &hook["tool_response"];
@@ -63,15 +69,23 @@ fn emit(name: &str, mut hook: Value, cx: &mut Context) {
         }
         "PermissionRequest" => {
             let input = hook["tool_input"].take();
-            let call =
-                Event::tool_call(&cx.redactor, text(&hook, "tool_use_id"), text(&hook, "tool_name"), input);
-            call.to_approval_request().into_iter().for_each(|request| cx.emit(HOOK, request));
+            let call = Event::tool_call(
+                &cx.redactor,
+                text(&hook, "tool_use_id"),
+                text(&hook, "tool_name"),
+                input,
+            );
+            call.to_approval_request()
+                .into_iter()
+                .for_each(|request| cx.emit(HOOK, request));
         }
         "Elicitation" => ask(&hook, text(&hook, "mcp_server_name"), "elicitation", cx),
-        "Notification" if asks_permission(&hook) => ask(&hook, "", text(&hook, "notification_type"), cx),
+        "Notification" if asks_permission(&hook) => {
+            ask(&hook, "", text(&hook, "notification_type"), cx)
+        }
         "PostToolBatch" | "PostCompact" | "SubagentStop" => {}
-        "UserPromptSubmit" | "Stop" | "StopFailure" | "Interrupt" | "SessionStart" | "SessionEnd"
-        | "PreCompact"
+        "UserPromptSubmit" | "Stop" | "StopFailure" | "Interrupt" | "SessionStart"
+        | "SessionEnd" | "PreCompact"
             if in_subagent => {}
         "UserPromptSubmit" => match text(&hook, "source") {
             "" | "user" | "sdk" => cx.prompt(HOOK, &typed(text(&hook, "prompt"))),
@@ -98,13 +112,19 @@ fn emit(name: &str, mut hook: Value, cx: &mut Context) {
 
 fn result(hook: &Value, ok: bool, output: &str, cx: &mut Context) {
     let code = exit_code(output).filter(|_| !ok);
-    cx.emit(HOOK, Event::tool_result(&cx.redactor, text(hook, "tool_use_id"), ok, code, output));
+    cx.emit(
+        HOOK,
+        Event::tool_result(&cx.redactor, text(hook, "tool_use_id"), ok, code, output),
+    );
 }
 
 fn ask(hook: &Value, tool_name: &str, reason: &str, cx: &mut Context) {
     let display = first(hook, &["message"], "permission requested");
     let reason = Some(reason).filter(|reason| !reason.is_empty());
-    cx.emit(HOOK, Event::approval_request(&cx.redactor, None, tool_name, display, reason));
+    cx.emit(
+        HOOK,
+        Event::approval_request(&cx.redactor, None, tool_name, display, reason),
+    );
 }
 
 fn asks_permission(notification: &Value) -> bool {
@@ -115,7 +135,9 @@ fn asks_permission(notification: &Value) -> bool {
 }
 
 fn has_failed(response: &Value) -> bool {
-    ["is_error", "isError", "interrupted"].iter().any(|flag| response[flag] == true)
+    ["is_error", "isError", "interrupted"]
+        .iter()
+        .any(|flag| response[flag] == true)
         || response["success"] == false
         || !(response["error"].is_null() || response["error"] == "")
 }
@@ -133,7 +155,11 @@ fn output(response: &Value) -> Cow<'_, str> {
         _ => {
             let keys = ["stdout", "stderr", "output", "text", "result", "message"];
             let texts = join(keys.map(|key| text(response, key)));
-            if texts.is_empty() { response.to_string().into() } else { texts }
+            if texts.is_empty() {
+                response.to_string().into()
+            } else {
+                texts
+            }
         }
     }
 }
@@ -144,5 +170,8 @@ fn text<'a>(object: &'a Value, key: &str) -> &'a str {
 
 /// The first of `keys` that holds any text, else `otherwise`.
 fn first<'a>(object: &'a Value, keys: &[&str], otherwise: &'a str) -> &'a str {
-    keys.iter().map(|key| text(object, key)).find(|text| !text.is_empty()).unwrap_or(otherwise)
+    keys.iter()
+        .map(|key| text(object, key))
+        .find(|text| !text.is_empty())
+        .unwrap_or(otherwise)
 }

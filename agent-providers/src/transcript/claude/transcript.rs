@@ -97,8 +97,10 @@ impl Dialect for Transcript {
             learn(&mut cx.session.id, record.session_id.str());
             learn(&mut cx.session.cwd, record.cwd.str());
         }
-        if !matches!(record.r#type.str(), "user" | "assistant" | "system" | "attachment")
-            || self.is_other_thread(&record)
+        if !matches!(
+            record.r#type.str(),
+            "user" | "assistant" | "system" | "attachment"
+        ) || self.is_other_thread(&record)
             || !(record.uuid.str().is_empty() || cx.seen.is_new(record.uuid.str()))
         {
             return Ok(());
@@ -116,9 +118,14 @@ impl Dialect for Transcript {
             ("system", _) => self.system(&record, cx),
             ("attachment", _) => {
                 if let Some(queued) = record.attachment.object()
-                    && (queued.r#type.str(), queued.command_mode.str()) == ("queued_command", "prompt")
+                    && (queued.r#type.str(), queued.command_mode.str())
+                        == ("queued_command", "prompt")
                 {
-                    self.prompt("attachment:queued_command", &queued.prompt.text(Block::as_text), cx);
+                    self.prompt(
+                        "attachment:queued_command",
+                        &queued.prompt.text(Block::as_text),
+                        cx,
+                    );
                 }
             }
             _ => {}
@@ -138,20 +145,37 @@ impl Transcript {
     fn user(&mut self, record: &Record<'_>, message: &Message<'_>, cx: &mut Context) {
         let is_human = !record.is_meta.is(true)
             && !record.is_compact_summary.is(true)
-            && record.origin.object().is_none_or(|origin| origin.kind.or("human") == "human");
+            && record
+                .origin
+                .object()
+                .is_none_or(|origin| origin.kind.or("human") == "human");
         if is_human {
             self.prompt("user:prompt", message.content.str(), cx);
         }
-        let only_pictures = message.content.objects().all(|block| block.r#type.str() == "image");
+        let only_pictures = message
+            .content
+            .objects()
+            .all(|block| block.r#type.str() == "image");
         for block in message.content.objects() {
             match block.r#type.str() {
-                "text" if block.text.str().starts_with(INTERRUPT) => self.end_turn("user:interrupt", cx),
+                "text" if block.text.str().starts_with(INTERRUPT) => {
+                    self.end_turn("user:interrupt", cx)
+                }
                 "text" if is_human => self.prompt("user:prompt", block.text.str(), cx),
-                "image" if is_human && only_pictures => return self.prompt("user:prompt", IMAGE, cx),
+                "image" if is_human && only_pictures => {
+                    return self.prompt("user:prompt", IMAGE, cx);
+                }
                 "tool_result" => {
-                    let (ok, output) = (!block.is_error.is(true), block.content.text(Block::as_text));
+                    let (ok, output) =
+                        (!block.is_error.is(true), block.content.text(Block::as_text));
                     let code = exit_code(&output).filter(|_| !ok);
-                    let result = Event::tool_result(&cx.redactor, block.tool_use_id.str(), ok, code, &output);
+                    let result = Event::tool_result(
+                        &cx.redactor,
+                        block.tool_use_id.str(),
+                        ok,
+                        code,
+                        &output,
+                    );
                     cx.emit("user:tool_result", result);
                     self.turn_ended = false;
                 }
@@ -172,7 +196,11 @@ impl Transcript {
     fn assistant(&mut self, record: &Record<'_>, message: Message<'_>, cx: &mut Context) {
         self.turn_ended = false;
         if record.is_api_error_message.is(true) {
-            cx.error("assistant:api_error", &message.content.text(Block::as_text), true);
+            cx.error(
+                "assistant:api_error",
+                &message.content.text(Block::as_text),
+                true,
+            );
             return self.end_turn("assistant:api_error", cx);
         }
         if message.model.str() != "<synthetic>" {
@@ -186,12 +214,19 @@ impl Transcript {
                     has_text = true;
                 }
                 "thinking" | "redacted_thinking" => {
-                    let thinking = Event::thinking(&cx.redactor, block.thinking.or(block.text.str()));
+                    let thinking =
+                        Event::thinking(&cx.redactor, block.thinking.or(block.text.str()));
                     cx.emit("assistant:thinking", thinking);
                 }
                 "tool_use" => {
                     let input = block.input.take();
-                    call(cx, "assistant:tool_use", block.id.str(), block.name.or("unknown"), input)
+                    call(
+                        cx,
+                        "assistant:tool_use",
+                        block.id.str(),
+                        block.name.or("unknown"),
+                        input,
+                    )
                 }
                 _ => {}
             }
@@ -224,15 +259,25 @@ fn without_copy(record: &str) -> Option<String> {
     let long = Some(record.as_bytes()).filter(|bytes| bytes.len() > SHORT_RECORD_BYTES)?;
     let start = memchr::memmem::find(long, br#""toolUseResult":"#)?;
     // A call's input could hold such a key too.
-    let is_result = record[..start].contains(r#""tool_use_id":"#) && !record[..start].contains(r#""input":"#);
+    let is_result =
+        record[..start].contains(r#""tool_use_id":"#) && !record[..start].contains(r#""input":"#);
     is_result.then(|| without_long_strings(record, start))
 }
 
 const INTERRUPT: &str = "[Request interrupted by user";
 
 fn describe(error: &Value) -> String {
-    let places = ["/error/error/message", "/error/message", "/message", "/cause/code", ""];
-    let text = places.iter().find_map(|place| error.pointer(place)?.as_str()).unwrap_or("request failed");
+    let places = [
+        "/error/error/message",
+        "/error/message",
+        "/message",
+        "/cause/code",
+        "",
+    ];
+    let text = places
+        .iter()
+        .find_map(|place| error.pointer(place)?.as_str())
+        .unwrap_or("request failed");
     match error["status"].as_u64() {
         Some(status) => format!("API error {status}: {text}"),
         None => format!("API error: {text}"),

@@ -35,7 +35,9 @@ impl Calls {
             "function_call" | "custom_tool_call" => self.call(item, "tool", cx),
             "local_shell_call" => self.call(item, "local_shell", cx),
             "tool_search_call" => self.call(item, "tool_search", cx),
-            "mcp_tool_call_begin" if self.find(item.call_id()).is_none() => self.call(item, "mcp", cx),
+            "mcp_tool_call_begin" if self.find(item.call_id()).is_none() => {
+                self.call(item, "mcp", cx)
+            }
             "web_search_call" => self.hosted_call(item, "web_search", cx),
             "image_generation_call" => self.hosted_call(item, "image_generation", cx),
             "function_call_output" | "custom_tool_call_output" | "tool_search_output" => {
@@ -45,7 +47,11 @@ impl Calls {
                 self.call(item, "mcp", cx);
                 self.result(item, cx)?;
             }
-            "mcp_tool_call_end" if self.find(item.call_id()).is_some_and(|call| call.ends_with_event) => {
+            "mcp_tool_call_end"
+                if self
+                    .find(item.call_id())
+                    .is_some_and(|call| call.ends_with_event) =>
+            {
                 self.result(item, cx)?;
             }
             "mcp_tool_call_end" | "exec_command_end" | "patch_apply_end" | "CommandExecution"
@@ -70,10 +76,15 @@ impl Calls {
 
     fn call(&mut self, item: &mut Item<'_>, default_name: &str, cx: &mut Context) {
         let input = take_input(item);
-        let invoked =
-            item.invocation.object().map_or(default_name, |invocation| invocation.tool.or(default_name));
+        let invoked = item
+            .invocation
+            .object()
+            .map_or(default_name, |invocation| invocation.tool.or(default_name));
         let name = item.name.or(item.tool.or(invoked));
-        let patch = input.as_str().or(input["input"].as_str()).filter(|_| name == "apply_patch");
+        let patch = input
+            .as_str()
+            .or(input["input"].as_str())
+            .filter(|_| name == "apply_patch");
         let files = patch.map(patched_files).filter(|files| !files.is_empty());
 
         let mut call = Event::tool_call(&cx.redactor, item.call_id(), name, input);
@@ -91,15 +102,26 @@ impl Calls {
             self.open.pop_front();
         }
         let (id, is_script) = (item.call_id().into(), matches!(name, "exec" | "wait"));
-        self.open.push_back(OpenCall { id, is_script, ends_with_event, outcome: Outcome::default() });
+        self.open.push_back(OpenCall {
+            id,
+            is_script,
+            ends_with_event,
+            outcome: Outcome::default(),
+        });
     }
 
     /// The vendor ran it, so there is one record for the call and its result.
     fn hosted_call(&mut self, item: &mut Item<'_>, name: &str, cx: &mut Context) {
         let input = take_input(item);
-        let id =
-            if item.call_id().is_empty() { format!("{name}_{}", cx.line) } else { item.call_id().into() };
-        cx.emit(record_type(item), Event::tool_call(&cx.redactor, &id, name, input));
+        let id = if item.call_id().is_empty() {
+            format!("{name}_{}", cx.line)
+        } else {
+            item.call_id().into()
+        };
+        cx.emit(
+            record_type(item),
+            Event::tool_call(&cx.redactor, &id, name, input),
+        );
         cx.emit(
             record_type(item),
             Event::tool_result(&cx.redactor, id, !Outcome::stated(item).failed, None, ""),
@@ -108,13 +130,19 @@ impl Calls {
 
     fn result(&mut self, item: &Item<'_>, cx: &mut Context) -> serde_json::Result<()> {
         let result = Field::<Part<'_>>::read(item.result)?;
-        let (mut text, found) =
-            outcome::read(if let Field::Absent = item.output { &result } else { &item.output });
+        let (mut text, found) = outcome::read(if let Field::Absent = item.output {
+            &result
+        } else {
+            &item.output
+        });
         if text.is_empty() {
             text = item.tools.text(|tool| tool.name.str());
         }
         let at = self.open.iter().position(|call| call.id == item.call_id());
-        let earlier = at.and_then(|at| self.open.remove(at)).map(|call| call.outcome).unwrap_or_default();
+        let earlier = at
+            .and_then(|at| self.open.remove(at))
+            .map(|call| call.outcome)
+            .unwrap_or_default();
         let Outcome { failed, exit_code } = found.and(Outcome::stated(item)).and(earlier);
         cx.emit(
             record_type(item),
@@ -128,7 +156,10 @@ impl Calls {
         let outcome = Outcome::stated(item).and(outcome::read(&Field::read(item.result)?).1);
         let call = match self.find(item.call_id()) {
             Some(call) => Some(call),
-            None => self.open.iter_mut().rfind(|call| call.is_script && outcome.failed),
+            None => self
+                .open
+                .iter_mut()
+                .rfind(|call| call.is_script && outcome.failed),
         };
         if let Some(call) = call {
             call.outcome = call.outcome.and(outcome);
@@ -155,12 +186,23 @@ fn take_input(item: &mut Item<'_>) -> Value {
     if item.revised_prompt.is_string() {
         return json!({ "prompt": item.revised_prompt.take() });
     }
-    let places = [&mut item.arguments, &mut item.query, &mut item.input, &mut item.action];
-    places.into_iter().find(|value| !value.is_null()).map(Json::take).unwrap_or_default()
+    let places = [
+        &mut item.arguments,
+        &mut item.query,
+        &mut item.input,
+        &mut item.action,
+    ];
+    places
+        .into_iter()
+        .find(|value| !value.is_null())
+        .map(Json::take)
+        .unwrap_or_default()
 }
 
 fn patched_files(patch: &str) -> String {
     let marks = ["*** Add File: ", "*** Update File: ", "*** Delete File: "];
-    let files = patch.lines().filter_map(|line| marks.iter().find_map(|mark| line.strip_prefix(mark)));
+    let files = patch
+        .lines()
+        .filter_map(|line| marks.iter().find_map(|mark| line.strip_prefix(mark)));
     files.collect::<Vec<_>>().join(", ")
 }

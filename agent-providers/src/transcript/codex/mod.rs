@@ -37,7 +37,9 @@ pub(super) struct Rollout {
 
 impl Dialect for Rollout {
     fn map(&mut self, line: &str, cx: &mut Context) -> serde_json::Result<()> {
-        let Some(line) = &shortcut::worth_parsing(line) else { return Ok(()) };
+        let Some(line) = &shortcut::worth_parsing(line) else {
+            return Ok(());
+        };
         let record: Record<'_> = serde_json::from_str(line)?;
         cx.set_time(record.timestamp.str());
         let Field::Object(mut item) = record.payload else {
@@ -74,14 +76,25 @@ impl Rollout {
                 return self.reply("response_item:agent_message", item, cx);
             }
             "item_completed" => {
-                return if let Field::Object(inner) = &mut item.item { self.item(inner, cx) } else { Ok(()) };
+                return if let Field::Object(inner) = &mut item.item {
+                    self.item(inner, cx)
+                } else {
+                    Ok(())
+                };
             }
             "user_message" | "UserMessage" => self.prompt(item, &[], cx)?,
             "reasoning" => {
                 let content = Field::read(item.content)?;
                 let summary = item.summary.text(Part::as_text);
-                let text = if summary.is_empty() { content.text(Part::as_text) } else { summary };
-                cx.emit("response_item:reasoning", Event::thinking(&cx.redactor, &text));
+                let text = if summary.is_empty() {
+                    content.text(Part::as_text)
+                } else {
+                    summary
+                };
+                cx.emit(
+                    "response_item:reasoning",
+                    Event::thinking(&cx.redactor, &text),
+                );
             }
             "task_started" => cx.lifecycle("event_msg:task_started", Phase::TurnStart),
             "task_complete" => self.end_turn("event_msg:task_complete", item, cx),
@@ -95,10 +108,20 @@ impl Rollout {
         Ok(())
     }
 
-    fn prompt(&mut self, item: &Item<'_>, injected: &[&str], cx: &mut Context) -> serde_json::Result<()> {
+    fn prompt(
+        &mut self,
+        item: &Item<'_>,
+        injected: &[&str],
+        cx: &mut Context,
+    ) -> serde_json::Result<()> {
         let content = Field::<Part<'_>>::read(item.content)?;
         let typed = content.text(|part| match part.text.str() {
-            text if injected.iter().any(|start| text.trim_start().starts_with(start)) => "",
+            text if injected
+                .iter()
+                .any(|start| text.trim_start().starts_with(start)) =>
+            {
+                ""
+            }
             text => text,
         });
         let has_image = content.objects().any(Part::is_image)
@@ -106,7 +129,14 @@ impl Rollout {
                 .iter()
                 .any(|list| list.items().iter().any(|url| !url.str().is_empty()));
         let text = item.message.or(&typed);
-        cx.prompt("user:prompt", if text.is_empty() && has_image { IMAGE } else { text });
+        cx.prompt(
+            "user:prompt",
+            if text.is_empty() && has_image {
+                IMAGE
+            } else {
+                text
+            },
+        );
         self.last_reply = None;
         Ok(())
     }
@@ -122,7 +152,9 @@ impl Rollout {
         let parts = content.text(Part::as_text);
         let text = item.message.or(&parts);
         let last = self.last_reply.take();
-        if !last.is_some_and(|(last_type, last)| last_type != record_type && last.trim() == text.trim()) {
+        if !last
+            .is_some_and(|(last_type, last)| last_type != record_type && last.trim() == text.trim())
+        {
             cx.message(record_type, text);
             self.last_reply = Some((record_type, text.into()));
         }
@@ -130,7 +162,9 @@ impl Rollout {
     }
 
     fn end_turn(&mut self, record_type: &'static str, item: &Item<'_>, cx: &mut Context) {
-        match item.error.object().map_or(item.error.str(), |error| error.message.or("the turn failed")) {
+        match item.error.object().map_or(item.error.str(), |error| {
+            error.message.or("the turn failed")
+        }) {
             message if message.is_empty() || message == self.last_error => {}
             message => self.error(record_type, message, cx),
         }
@@ -142,7 +176,11 @@ impl Rollout {
     /// The message is often the API's whole JSON reply.
     fn error(&mut self, record_type: &'static str, message: &str, cx: &mut Context) {
         let body: Value = serde_json::from_str(message).unwrap_or_default();
-        cx.error(record_type, body["error"]["message"].as_str().unwrap_or(message), true);
+        cx.error(
+            record_type,
+            body["error"]["message"].as_str().unwrap_or(message),
+            true,
+        );
         message.clone_into(&mut self.last_error);
     }
 }

@@ -20,18 +20,27 @@ pub(super) struct Outcome {
 
 impl Outcome {
     fn exited(exit_code: Option<i32>) -> Self {
-        Self { failed: exit_code.is_some_and(|code| code != 0), exit_code }
+        Self {
+            failed: exit_code.is_some_and(|code| code != 0),
+            exit_code,
+        }
     }
 
     fn failed_if(self, failed: bool) -> Self {
-        Self { failed: self.failed || failed, ..self }
+        Self {
+            failed: self.failed || failed,
+            ..self
+        }
     }
 
     /// Either account of a failure counts, and a failure never reports exit code 0.
     pub fn and(self, other: Self) -> Self {
         let failed = self.failed || other.failed;
         let mut codes = self.exit_code.into_iter().chain(other.exit_code);
-        Self { failed, exit_code: codes.find(|code| *code != 0 || !failed) }
+        Self {
+            failed,
+            exit_code: codes.find(|code| *code != 0 || !failed),
+        }
     }
 
     /// What an item's own fields say.
@@ -55,12 +64,16 @@ pub(super) fn read<'s>(output: &'s Field<'_, Part<'_>>) -> (Cow<'s, str>, Outcom
         };
     };
     let inner = [&wrapper.ok, &wrapper.err, &wrapper.content, &wrapper.output];
-    let (text, outcome) = match inner.into_iter().find(|field| !matches!(field, Field::Absent)) {
+    let (text, outcome) = match inner
+        .into_iter()
+        .find(|field| !matches!(field, Field::Absent))
+    {
         Some(inner) => read(inner),
         None => (wrapper.as_text().into(), Outcome::default()),
     };
-    let failed =
-        wrapper.success.is(false) || wrapper.is_error.is(true) || !matches!(wrapper.err, Field::Absent);
+    let failed = wrapper.success.is(false)
+        || wrapper.is_error.is(true)
+        || !matches!(wrapper.err, Field::Absent);
     (text, outcome.failed_if(failed))
 }
 
@@ -75,8 +88,13 @@ fn unwrap_json(text: &str) -> Option<(String, Outcome)> {
     struct Metadata {
         exit_code: i32,
     }
-    let wrapped: Wrapped = text.starts_with('{').then(|| serde_json::from_str(text).ok())??;
-    Some((wrapped.output, Outcome::exited(Some(wrapped.metadata.exit_code))))
+    let wrapped: Wrapped = text
+        .starts_with('{')
+        .then(|| serde_json::from_str(text).ok())??;
+    Some((
+        wrapped.output,
+        Outcome::exited(Some(wrapped.metadata.exit_code)),
+    ))
 }
 
 /// Only lines ahead of `Output:` count, since a command may print anything after it.
@@ -86,10 +104,15 @@ fn header(text: &str) -> Outcome {
         if line == "Output:" {
             return outcome;
         }
-        let code = line.strip_prefix("Process exited with code ").or(line.strip_prefix("Exit code: "));
+        let code = line
+            .strip_prefix("Process exited with code ")
+            .or(line.strip_prefix("Exit code: "));
         let stated = Outcome::exited(code.and_then(|code| code.trim().parse().ok()));
         outcome = outcome.and(stated.failed_if(line == "Script failed"));
     }
-    let first = text.lines().find(|line| !line.starts_with("Wall time")).unwrap_or_default();
+    let first = text
+        .lines()
+        .find(|line| !line.starts_with("Wall time"))
+        .unwrap_or_default();
     Outcome::default().failed_if(REFUSALS.iter().any(|refusal| first.starts_with(refusal)))
 }

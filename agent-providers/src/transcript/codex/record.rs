@@ -81,6 +81,10 @@ impl Part<'_> {
     }
 
     pub fn as_text(&self) -> &str {
-        if self.is_image() { IMAGE } else { self.text.str() }
+        if self.is_image() {
+            IMAGE
+        } else {
+            self.text.str()
+        }
     }
 }

@@ -6,9 +6,15 @@ use std::borrow::Cow;
 
 use crate::transcript::json::{SHORT_RECORD_BYTES, without_long_strings};
 
-const SILENT: [&str; 2] = [r#""payload":{"type":"token_count""#, r#""item":{"type":"Reasoning""#];
+const SILENT: [&str; 2] = [
+    r#""payload":{"type":"token_count""#,
+    r#""item":{"type":"Reasoning""#,
+];
 /// Only the outcome of these is read, and they repeat the command's whole output.
-const RESTATED: [&str; 2] = [r#""item":{"type":"CommandExecution""#, r#"{"type":"exec_command_end""#];
+const RESTATED: [&str; 2] = [
+    r#""item":{"type":"CommandExecution""#,
+    r#"{"type":"exec_command_end""#,
+];
 /// A record's own `payload` key comes before this byte.
 const FRAME_BYTES: usize = 128;
 /// Its types come before this one.
@@ -29,5 +35,6 @@ pub(super) fn worth_parsing(line: &str) -> Option<Cow<'_, str>> {
 
 /// A line that is torn, or joined to the next record, must reach the parser to be counted as bad.
 fn looks_whole(line: &str) -> bool {
-    line.get(FRAME_BYTES..).is_some_and(|rest| rest.ends_with("}}") && !rest.contains("payload"))
+    line.get(FRAME_BYTES..)
+        .is_some_and(|rest| rest.ends_with("}}") && !rest.contains("payload"))
 }

@@ -16,8 +16,16 @@ pub(super) fn code(_: &dyn Handlers, element: &Element) -> Option<HandlerResult>
     if text.trim().is_empty() {
         return None;
     }
-    let ticks = 1 + text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
-    let markdown = if element.node.find(|node| matches!(node.tag_name(), Some("pre" | "br"))).is_some() {
+    let ticks = 1 + text
+        .split(|character| character != '`')
+        .map(str::len)
+        .max()
+        .unwrap_or(0);
+    let markdown = if element
+        .node
+        .find(|node| matches!(node.tag_name(), Some("pre" | "br")))
+        .is_some()
+    {
         let (fence, text) = ("`".repeat(ticks.max(3)), text.trim_matches('\n'));
         let inner = children(element.node, &["code"]).find_map(|code| language(&code));
         let language = inner.or_else(|| language(element.node)).unwrap_or_default();
@@ -39,7 +47,9 @@ fn push_text(node: &Node<'_>, out: &mut String) {
         out.push('\n');
     }
     out.push_str(node.text().as_deref().unwrap_or_default());
-    node.children().iter().for_each(|child| push_text(&child, out));
+    node.children()
+        .iter()
+        .for_each(|child| push_text(&child, out));
     if LINES.contains(&tag) && !is_at_line_start(out) {
         out.push('\n');
     }
@@ -50,5 +60,8 @@ fn push_text(node: &Node<'_>, out: &mut String) {
 }
 
 fn language(node: &Node<'_>) -> Option<String> {
-    node.attr("class")?.split_whitespace().find_map(|class| class.strip_prefix("language-")).map(String::from)
+    node.attr("class")?
+        .split_whitespace()
+        .find_map(|class| class.strip_prefix("language-"))
+        .map(String::from)
 }

@@ -28,7 +28,8 @@ pub(super) fn convert(html: &str) -> Option<String> {
         .add_handler(vec!["table"], table::table)
         .build();
     let tree = converter.html_to_tree(html).ok()?;
-    is_shallow(tree.root(), html.len()).then(|| converter.convert(&tree).ok().as_deref().map(unescaped))?
+    is_shallow(tree.root(), html.len())
+        .then(|| converter.convert(&tree).ok().as_deref().map(unescaped))?
 }
 
 /// Each level costs stack, and may copy and indent every line below it.
@@ -49,17 +50,29 @@ fn is_shallow(root: Node<'_>, html_bytes: usize) -> bool {
 
 /// Whether fetching `target` could give anything that this page does not hold.
 fn leads_away(target: &str) -> bool {
-    let starts_with = |start: &str| target.get(..start.len()).is_some_and(|s| s.eq_ignore_ascii_case(start));
+    let starts_with = |start: &str| {
+        target
+            .get(..start.len())
+            .is_some_and(|s| s.eq_ignore_ascii_case(start))
+    };
     !target.is_empty() && !["#", "data:", "javascript:"].into_iter().any(starts_with)
 }
 
 fn target(element: &Element, attribute: &str) -> Option<String> {
-    Some(literal(&one_line(&element.node.attr(attribute)?, "%20"))).filter(|target| leads_away(target))
+    Some(literal(&one_line(&element.node.attr(attribute)?, "%20")))
+        .filter(|target| leads_away(target))
 }
 
 fn image(_: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
-    let alt = literal(&one_line(element.node.attr("alt").as_deref().unwrap_or_default(), " "));
-    Some(target(element, "src").map_or_else(|| alt.clone(), |source| format!("![{alt}]({source})")).into())
+    let alt = literal(&one_line(
+        element.node.attr("alt").as_deref().unwrap_or_default(),
+        " ",
+    ));
+    Some(
+        target(element, "src")
+            .map_or_else(|| alt.clone(), |source| format!("![{alt}]({source})"))
+            .into(),
+    )
 }
 
 /// Tooltips, icons and links within the page can be half of a page of documentation.
@@ -73,7 +86,13 @@ fn link(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
         return Some(format!("\n\n{text}\n\n<{target}>\n\n").into());
     }
     let before = &content[..content.len() - content.trim_start().len()];
-    Some(format!("{before}[{text}]({target}){}", &content[content.trim_end().len()..]).into())
+    Some(
+        format!(
+            "{before}[{text}]({target}){}",
+            &content[content.trim_end().len()..]
+        )
+        .into(),
+    )
 }
 
 /// Or else 2<sup>10</sup> reads as 210.

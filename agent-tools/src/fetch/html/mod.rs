@@ -24,7 +24,8 @@ const MAX_DEPTH: usize = 200;
 pub(super) fn readable(html: &str, deadline: Instant) -> Option<(String, Option<&'static str>)> {
     // The real parse and the conversion each take about as long again.
     let now = Instant::now();
-    let affordable = rehearsal::is_affordable(html, now + deadline.saturating_duration_since(now) / 4);
+    let affordable =
+        rehearsal::is_affordable(html, now + deadline.saturating_duration_since(now) / 4);
     let remark = match affordable.then(|| markdown::convert(html)).flatten() {
         Some(markdown) if !markdown.trim().is_empty() => return Some((markdown, None)),
         Some(_) => "The page shows no text, and may need JavaScript.",

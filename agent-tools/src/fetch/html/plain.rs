@@ -12,7 +12,10 @@ const INLINE: [&str; 9] = ["a", "b", "code", "em", "font", "i", "span", "strong"
 
 /// `None` if the deadline passes first.
 pub(super) fn text(html: &str, deadline: Instant) -> Option<String> {
-    let (tokenizer, input) = (Tokenizer::new(Text::default(), Default::default()), BufferQueue::default());
+    let (tokenizer, input) = (
+        Tokenizer::new(Text::default(), Default::default()),
+        BufferQueue::default(),
+    );
     for step in steps(html) {
         if Instant::now() >= deadline {
             return None;
@@ -22,7 +25,13 @@ pub(super) fn text(html: &str, deadline: Instant) -> Option<String> {
     }
     tokenizer.end();
     let text = tokenizer.sink.text.take();
-    Some(text.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n"))
+    Some(
+        text.lines()
+            .map(str::trim_end)
+            .filter(|line| !line.is_empty())
+            .collect::<Vec<_>>()
+            .join("\n"),
+    )
 }
 
 #[derive(Default)]
@@ -36,10 +45,13 @@ impl TokenSink for Text {
 
     fn process_token(&self, token: Token, _line: u64) -> TokenSinkResult<()> {
         match token {
-            Token::CharacterTokens(text) if !self.in_code.get() => self.text.borrow_mut().push_str(&text),
+            Token::CharacterTokens(text) if !self.in_code.get() => {
+                self.text.borrow_mut().push_str(&text)
+            }
             Token::TagToken(tag) if !INLINE.contains(&&*tag.name) => {
                 self.text.borrow_mut().push('\n');
-                self.in_code.set(tag.kind == TagKind::StartTag && matches!(&*tag.name, "script" | "style"));
+                self.in_code
+                    .set(tag.kind == TagKind::StartTag && matches!(&*tag.name, "script" | "style"));
                 if self.in_code.get() {
                     return TokenSinkResult::RawData(RawKind::Rawtext);
                 }

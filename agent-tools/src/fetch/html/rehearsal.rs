@@ -52,8 +52,17 @@ pub(in crate::fetch) fn declared_charset(html: &[u8]) -> Option<&'static Encodin
 }
 
 fn parser() -> Parser<Tally> {
-    let tree_builder = TreeBuilderOpts { scripting_enabled: false, ..Default::default() };
-    html5ever::parse_document(Tally::default(), ParseOpts { tree_builder, ..Default::default() })
+    let tree_builder = TreeBuilderOpts {
+        scripting_enabled: false,
+        ..Default::default()
+    };
+    html5ever::parse_document(
+        Tally::default(),
+        ParseOpts {
+            tree_builder,
+            ..Default::default()
+        },
+    )
 }
 
 #[derive(Default)]
@@ -74,11 +83,17 @@ struct Node {
 
 impl Tally {
     fn node(&self, name: QualName, flags: ElementFlags) -> Node {
-        Node { identity: Rc::new((name, flags)), _held: self.held.clone() }
+        Node {
+            identity: Rc::new((name, flags)),
+            _held: self.held.clone(),
+        }
     }
 
     fn nameless(&self) -> Node {
-        self.node(QualName::new(None, ns!(), local_name!("")), ElementFlags::default())
+        self.node(
+            QualName::new(None, ns!(), local_name!("")),
+            ElementFlags::default(),
+        )
     }
 }
 
@@ -87,9 +102,18 @@ impl TreeSink for Tally {
     type Output = ();
     type ElemName<'a> = &'a QualName;
 
-    fn create_element(&self, name: QualName, attributes: Vec<Attribute>, flags: ElementFlags) -> Node {
-        let attributes: usize = attributes.iter().map(|attribute| " a".len() + attribute.value.len()).sum();
-        self.weight.update(|weight| weight + ELEMENT_WEIGHT + attributes);
+    fn create_element(
+        &self,
+        name: QualName,
+        attributes: Vec<Attribute>,
+        flags: ElementFlags,
+    ) -> Node {
+        let attributes: usize = attributes
+            .iter()
+            .map(|attribute| " a".len() + attribute.value.len())
+            .sum();
+        self.weight
+            .update(|weight| weight + ELEMENT_WEIGHT + attributes);
         self.node(name, flags)
     }
 

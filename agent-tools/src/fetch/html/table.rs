@@ -17,13 +17,30 @@ struct Cell {
 }
 
 pub(super) fn table(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
-    let content = |node: &Node<'_>| handlers.walk_children_content(node, Context::BLOCK).trim().to_owned();
-    let cell = |node: Node<'_>| {
-        let span = |name| node.attr(name).and_then(|count| count.trim().parse().ok()).unwrap_or(1).max(1);
-        let is_header = node.tag_name() == Some("th");
-        Cell { text: content(&node), is_header, columns: span("colspan"), rows: span("rowspan") }
+    let content = |node: &Node<'_>| {
+        handlers
+            .walk_children_content(node, Context::BLOCK)
+            .trim()
+            .to_owned()
     };
-    let mut blocks: Vec<_> = children(element.node, &["caption"]).map(|caption| content(&caption)).collect();
+    let cell = |node: Node<'_>| {
+        let span = |name| {
+            node.attr(name)
+                .and_then(|count| count.trim().parse().ok())
+                .unwrap_or(1)
+                .max(1)
+        };
+        let is_header = node.tag_name() == Some("th");
+        Cell {
+            text: content(&node),
+            is_header,
+            columns: span("colspan"),
+            rows: span("rowspan"),
+        }
+    };
+    let mut blocks: Vec<_> = children(element.node, &["caption"])
+        .map(|caption| content(&caption))
+        .collect();
     let rows: Vec<Vec<_>> = children(element.node, &["thead", "tbody", "tfoot"])
         .flat_map(|section| children(&section, &["tr"]))
         .map(|row| children(&row, &["td", "th"]).map(cell).collect())
@@ -32,7 +49,12 @@ pub(super) fn table(handlers: &dyn Handlers, element: &Element) -> Option<Handle
     let holds_a_table = any(|cell| cell.text.contains("|---|"));
     if holds_a_table || !any(|cell| cell.is_header) && any(|cell| cell.text.contains('\n')) {
         // The table only lays the page out.
-        blocks.extend(rows.into_iter().flatten().map(|cell| cell.text).filter(|text| !text.is_empty()));
+        blocks.extend(
+            rows.into_iter()
+                .flatten()
+                .map(|cell| cell.text)
+                .filter(|text| !text.is_empty()),
+        );
     } else if any(|_| true) {
         blocks.push(grid(&rows));
     }
@@ -67,6 +89,10 @@ fn grid(rows: &[Vec<Cell>]) -> String {
 
 /// Code keeps its lines and their indentation.
 fn flattened(text: &str) -> String {
-    let line = if text.contains("```") { text.replace('\n', "<br>") } else { one_line(text, " ") };
+    let line = if text.contains("```") {
+        text.replace('\n', "<br>")
+    } else {
+        one_line(text, " ")
+    };
     line.replace('|', &literal("\\|"))
 }

@@ -11,13 +11,24 @@ const LEAST_LIKENESS: f32 = 0.4;
 /// The lines of the redacted `text` that are most like `wanted`, and the likely cause of the miss.
 pub(super) fn nearest(call: &Call, text: &str, wanted: &str) -> String {
     let (lines, wanted): (Vec<_>, Vec<_>) = (text.lines().collect(), wanted.lines().collect());
-    let Some(start) = by_equal_lines(&lines, &wanted).or_else(|| by_likeness(&lines, &wanted)) else {
+    let Some(start) = by_equal_lines(&lines, &wanted).or_else(|| by_likeness(&lines, &wanted))
+    else {
         return "Nothing in it comes close. Read the file again.".into();
     };
     let block = &lines[start..lines.len().min(start + wanted.len())];
-    let differs = block.iter().zip(&wanted).position(|(line, wanted)| line != wanted).unwrap_or(0);
-    let mut hint = String::from("The nearest lines, with → for a tab and · for a space at either end:");
-    for (index, line) in block.iter().enumerate().skip(differs.saturating_sub(1)).take(MOST_LINES_SHOWN) {
+    let differs = block
+        .iter()
+        .zip(&wanted)
+        .position(|(line, wanted)| line != wanted)
+        .unwrap_or(0);
+    let mut hint =
+        String::from("The nearest lines, with → for a tab and · for a space at either end:");
+    for (index, line) in block
+        .iter()
+        .enumerate()
+        .skip(differs.saturating_sub(1))
+        .take(MOST_LINES_SHOWN)
+    {
         hint += &format!("\n{}\t{}", start + index + 1, visible(&call.clip(line)));
     }
     let indent = |lines: &[&str], with| lines.iter().any(|line| line.starts_with(with));
@@ -25,10 +36,10 @@ pub(super) fn nearest(call: &Call, text: &str, wanted: &str) -> String {
         hint += "\nThe file uses tabs here, and old_text uses spaces.";
     } else if indent(&wanted, '\t') && !indent(block, '\t') && indent(block, ' ') {
         hint += "\nThe file uses spaces here, and old_text uses tabs.";
-    } else if wanted
-        .iter()
-        .all(|line| line.split_once('\t').is_some_and(|it| it.0.trim().parse::<u32>().is_ok()))
-    {
+    } else if wanted.iter().all(|line| {
+        line.split_once('\t')
+            .is_some_and(|it| it.0.trim().parse::<u32>().is_ok())
+    }) {
         hint += "\nLeave the line numbers out of old_text.";
     }
     hint
@@ -36,12 +47,19 @@ pub(super) fn nearest(call: &Call, text: &str, wanted: &str) -> String {
 
 /// Each line of the file that equals a wanted one, blanks aside, votes for where the block begins.
 fn by_equal_lines(lines: &[&str], wanted: &[&str]) -> Option<usize> {
-    let offsets: HashMap<_, _> =
-        wanted.iter().enumerate().rev().map(|(at, line)| (line.trim(), at)).collect();
+    let offsets: HashMap<_, _> = wanted
+        .iter()
+        .enumerate()
+        .rev()
+        .map(|(at, line)| (line.trim(), at))
+        .collect();
     let mut votes = vec![0; lines.len()];
     for (at, line) in lines.iter().map(|line| line.trim()).enumerate() {
         // A lone bracket says nothing about the place.
-        if let Some(offset) = offsets.get(line).filter(|_| line.contains(char::is_alphanumeric)) {
+        if let Some(offset) = offsets
+            .get(line)
+            .filter(|_| line.contains(char::is_alphanumeric))
+        {
             votes[at.saturating_sub(*offset)] += line.len();
         }
     }
@@ -56,12 +74,18 @@ fn by_equal_lines(lines: &[&str], wanted: &[&str]) -> Option<usize> {
 
 /// Compares the longest wanted line with each line by their pairs of bytes, in time linear in the file.
 fn by_likeness(lines: &[&str], wanted: &[&str]) -> Option<usize> {
-    let (offset, longest) = wanted.iter().enumerate().max_by_key(|(_, line)| line.trim().len())?;
+    let (offset, longest) = wanted
+        .iter()
+        .enumerate()
+        .max_by_key(|(_, line)| line.trim().len())?;
     let mut known = vec![false; 1 << 16];
     pairs(longest).for_each(|pair| known[pair] = true);
     let wanted_pairs = pairs(longest).len();
     let likeness = |line: &str| {
-        let common = pairs(line).filter(|&pair| known[pair]).count().min(wanted_pairs);
+        let common = pairs(line)
+            .filter(|&pair| known[pair])
+            .count()
+            .min(wanted_pairs);
         2.0 * common as f32 / (wanted_pairs + pairs(line).len()).max(1) as f32
     };
     let scores = lines.iter().map(|line| likeness(line)).enumerate().rev();
@@ -70,11 +94,20 @@ fn by_likeness(lines: &[&str], wanted: &[&str]) -> Option<usize> {
 }
 
 fn pairs(line: &str) -> impl ExactSizeIterator<Item = usize> {
-    line.trim().as_bytes().windows(2).map(|pair| usize::from(pair[0]) << 8 | usize::from(pair[1]))
+    line.trim()
+        .as_bytes()
+        .windows(2)
+        .map(|pair| usize::from(pair[0]) << 8 | usize::from(pair[1]))
 }
 
 fn visible(line: &str) -> String {
     let (indent, rest) = line.split_at(line.len() - line.trim_start().len());
     let (middle, trailing) = rest.split_at(rest.trim_end().len());
-    [&indent.replace(' ', "·"), middle, &trailing.replace(' ', "·")].concat().replace('\t', "→")
+    [
+        &indent.replace(' ', "·"),
+        middle,
+        &trailing.replace(' ', "·"),
+    ]
+    .concat()
+    .replace('\t', "→")
 }

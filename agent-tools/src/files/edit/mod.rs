@@ -23,15 +23,27 @@ use super::names::{Spelled, shown};
 use super::workspace::Workspace;
 
 pub(super) fn single_tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
-    let description = "Replace text in a file. old_text must match exactly once, unless replace_all is set.";
-    call::tool(workspace, "edit_file", description, Effect::Changes, |call, edit| run(call, &[edit]))
+    let description =
+        "Replace text in a file. old_text must match exactly once, unless replace_all is set.";
+    call::tool(
+        workspace,
+        "edit_file",
+        description,
+        Effect::Changes,
+        |call, edit| run(call, &[edit]),
+    )
 }
 
 pub(super) fn batch_tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
-    let description = "Apply several edit_file edits in order, across files. All succeed or none does.";
-    call::tool(workspace, "multi_edit", description, Effect::Changes, |call, Batch { edits }| {
-        run(call, &edits)
-    })
+    let description =
+        "Apply several edit_file edits in order, across files. All succeed or none does.";
+    call::tool(
+        workspace,
+        "multi_edit",
+        description,
+        Effect::Changes,
+        |call, Batch { edits }| run(call, &edits),
+    )
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -73,38 +85,52 @@ fn run(call: &Call, edits: &[Edit]) -> Result<ToolOutput> {
     let mut drafts = Vec::new();
     for (index, edit) in edits.iter().enumerate() {
         call.still_wanted()?;
-        draft_for(call, &edit.path, &mut drafts).and_then(|draft| draft.apply(call, edit)).map_err(
-            |mut error| {
+        draft_for(call, &edit.path, &mut drafts)
+            .and_then(|draft| draft.apply(call, edit))
+            .map_err(|mut error| {
                 if edits.len() > 1 {
-                    let place =
-                        format!("Edit {} of {} failed, so no file was changed: ", index + 1, edits.len());
+                    let place = format!(
+                        "Edit {} of {} failed, so no file was changed: ",
+                        index + 1,
+                        edits.len()
+                    );
                     error.output.text.insert_str(0, &place);
                 }
                 error
-            },
-        )?;
+            })?;
         check_total_size(&drafts, call.workspace.limits.file_bytes)?;
     }
     let (changes, summaries): (Vec<_>, Vec<_>) = drafts.into_iter().map(Draft::finish).unzip();
     // The slow part comes first, while a cancellation still changes nothing.
     let deadline = Instant::now() + diff::PATIENCE;
-    let diffs = changes.iter().map(|change| call.still_wanted().map(|()| short_diff(call, change, deadline)));
+    let diffs = changes.iter().map(|change| {
+        call.still_wanted()
+            .map(|()| short_diff(call, change, deadline))
+    });
     let diffs: Vec<_> = diffs.collect::<Result<_>>()?;
     let notes = change::apply(call, &changes)?;
     let (mut reports, mut truncated) = (Vec::new(), false);
     for ((diff, summary), note) in diffs.into_iter().zip(summaries).zip(notes) {
         truncated |= diff.truncated;
-        reports.push(format!("{summary}{note}\n{}", diff.text).trim_end_matches('\n').to_owned());
+        reports.push(
+            format!("{summary}{note}\n{}", diff.text)
+                .trim_end_matches('\n')
+                .to_owned(),
+        );
     }
     Ok(ToolOutput::new(reports.join("\n\n")).with_truncated(truncated))
 }
 
 /// A batch is held in memory whole.
 fn check_total_size(drafts: &[Draft], limit: usize) -> Result<()> {
-    let total: usize = drafts.iter().map(|draft| draft.before.len().max(draft.document.body.len())).sum();
+    let total: usize = drafts
+        .iter()
+        .map(|draft| draft.before.len().max(draft.document.body.len()))
+        .sum();
     if drafts.len() > 1 && total > limit {
-        let text =
-            format!("Nothing was changed: together the files go over {limit} bytes. Use several calls.");
+        let text = format!(
+            "Nothing was changed: together the files go over {limit} bytes. Use several calls."
+        );
         return Err(ToolError::new("too_large", text));
     }
     Ok(())
@@ -115,13 +141,26 @@ fn draft_for<'a>(call: &Call, path: &str, drafts: &'a mut Vec<Draft>) -> Result<
     let Workspace { jail, limits, .. } = &*call.workspace;
     let spelled = Spelled::new(jail, path)?;
     let slot = jail.slot(&spelled.path).map_err(refused)?;
-    let index = drafts.iter().position(|draft| draft.slot.path() == slot.path()).unwrap_or(drafts.len());
+    let index = drafts
+        .iter()
+        .position(|draft| draft.slot.path() == slot.path())
+        .unwrap_or(drafts.len());
     if index == drafts.len() {
-        let missing =
-            || ToolError::new("not_found", format!("{path:?} does not exist. write_file creates files."));
+        let missing = || {
+            ToolError::new(
+                "not_found",
+                format!("{path:?} does not exist. write_file creates files."),
+            )
+        };
         let before = change::load(call, &slot, limits.edit_bytes)?.ok_or_else(missing)?;
         let document = Document::open(slot.path(), &before)?;
-        drafts.push(Draft { slot, before, document, replacements: 0, notes: spelled.note });
+        drafts.push(Draft {
+            slot,
+            before,
+            document,
+            replacements: 0,
+            notes: spelled.note,
+        });
     }
     Ok(&mut drafts[index])
 }
@@ -130,7 +169,8 @@ impl Draft {
     fn apply(&mut self, call: &Call, edit: &Edit) -> Result<()> {
         let (path, body) = (self.slot.path(), &self.document.body);
         if edit.old_text.is_empty() {
-            let text = "old_text is empty. Give the text to replace, or use write_file for a whole file.";
+            let text =
+                "old_text is empty. Give the text to replace, or use write_file for a whole file.";
             return Err(ToolError::invalid_arguments(text));
         }
         if edit.old_text == edit.new_text {
@@ -145,8 +185,9 @@ impl Draft {
             return Err(no_change());
         }
         if let Some(line) = replaced.fuzzy_line {
-            self.notes +=
-                &format!("\n[fuzzy match at line {line}: quotes, dashes or blanks differed from old_text]");
+            self.notes += &format!(
+                "\n[fuzzy match at line {line}: quotes, dashes or blanks differed from old_text]"
+            );
         }
         self.replacements += replaced.count;
         self.document.body = replaced.body;
@@ -154,9 +195,26 @@ impl Draft {
     }
 
     fn finish(self) -> (Change, String) {
-        let Self { slot, before, document, replacements, notes } = self;
-        let summary = format!("Edited {}: {}{notes}", shown(slot.path()), count(replacements, "replacement"));
-        (Change { slot, before: Some(before), after: document.into_bytes() }, summary)
+        let Self {
+            slot,
+            before,
+            document,
+            replacements,
+            notes,
+        } = self;
+        let summary = format!(
+            "Edited {}: {}{notes}",
+            shown(slot.path()),
+            count(replacements, "replacement")
+        );
+        (
+            Change {
+                slot,
+                before: Some(before),
+                after: document.into_bytes(),
+            },
+            summary,
+        )
     }
 }
 
@@ -168,7 +226,9 @@ fn no_change() -> ToolError {
 }
 
 fn not_utf8(path: &Path, so: &str) -> ToolError {
-    let text = format!("{path:?} is not UTF-8, so {so}. Edit around such text, or convert the file first.");
+    let text = format!(
+        "{path:?} is not UTF-8, so {so}. Edit around such text, or convert the file first."
+    );
     ToolError::new("unsupported_encoding", text)
 }
 
@@ -178,20 +238,35 @@ fn explain(call: &Call, path: &Path, body: &[u8], edit: &Edit, miss: Miss) -> To
         Miss::Absent if edit.old_text.contains(MASK) => change::stand_in_error(path, MASK),
         Miss::InsideCharacter => not_utf8(path, "the match may begin inside a character"),
         Miss::Absent
-            if edit.old_text.contains(char::REPLACEMENT_CHARACTER) && str::from_utf8(body).is_err() =>
+            if edit.old_text.contains(char::REPLACEMENT_CHARACTER)
+                && str::from_utf8(body).is_err() =>
         {
             not_utf8(path, "\u{FFFD} only stands for its other bytes")
         }
         Miss::Absent => {
             let text = String::from_utf8_lossy(body);
             let hint = hint::nearest(call, &call.cx.redactor().redact(&text), &edit.old_text);
-            ToolError::new("no_match", format!("old_text was not found in {path:?}. {hint}"))
+            ToolError::new(
+                "no_match",
+                format!("old_text was not found in {path:?}. {hint}"),
+            )
         }
-        Miss::Several { count, lines, fuzzy } => {
+        Miss::Several {
+            count,
+            lines,
+            fuzzy,
+        } => {
             let more = if count > lines.len() { " and more" } else { "" };
-            let lines = lines.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
+            let lines = lines
+                .iter()
+                .map(usize::to_string)
+                .collect::<Vec<_>>()
+                .join(", ");
             let (how, remedy) = match fuzzy {
-                true => (" if quotes, dashes and blanks are ignored", "copy the text exactly"),
+                true => (
+                    " if quotes, dashes and blanks are ignored",
+                    "copy the text exactly",
+                ),
                 false => ("", "set replace_all"),
             };
             let text = format!(
@@ -205,8 +280,17 @@ fn explain(call: &Call, path: &Path, body: &[u8], edit: &Edit, miss: Miss) -> To
 
 fn short_diff(call: &Call, change: &Change, deadline: Instant) -> ToolOutput {
     let [old, new] = [change.before.as_deref().unwrap_or_default(), &change.after].map(lossy_text);
-    let hunks = diff::hunks(&call.cx.redactor().redact(&old), &call.cx.redactor().redact(&new), 2, deadline);
-    let hunks = truncate(&hunks, Limit::Lines(call.workspace.limits.diff_lines), Keep::Head);
+    let hunks = diff::hunks(
+        &call.cx.redactor().redact(&old),
+        &call.cx.redactor().redact(&new),
+        2,
+        deadline,
+    );
+    let hunks = truncate(
+        &hunks,
+        Limit::Lines(call.workspace.limits.diff_lines),
+        Keep::Head,
+    );
     let lines: Vec<_> = hunks.text.lines().map(|line| call.clip(line)).collect();
     ToolOutput::new(lines.join("\n")).with_truncated(hunks.truncated)
 }

@@ -31,16 +31,26 @@ struct Anchor {
 
 impl View {
     pub fn new(original: &[u8], tolerance: Tolerance) -> Self {
-        let mut view = Self { text: Vec::with_capacity(original.len()), anchors: Vec::new() };
+        let mut view = Self {
+            text: Vec::with_capacity(original.len()),
+            anchors: Vec::new(),
+        };
         let mut end = 0;
         for line in original.split_inclusive(|&byte| byte == b'\n') {
-            let content = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line);
+            let content = line
+                .strip_suffix(b"\r\n")
+                .or(line.strip_suffix(b"\n"))
+                .unwrap_or(line);
             let (start, ending) = (end, line.len() - content.len());
             end += line.len();
             match tolerance {
                 Tolerance::LineEndings => view.text.extend(content),
                 Tolerance::Fuzzy => {
-                    let kept = if ending > 0 { trim_blanks(content) } else { content };
+                    let kept = if ending > 0 {
+                        trim_blanks(content)
+                    } else {
+                        content
+                    };
                     view.push_plain(kept, start);
                     if kept.len() < content.len() {
                         view.anchor(end - ending, true);
@@ -71,7 +81,11 @@ impl View {
     }
 
     fn anchor(&mut self, original: usize, after_dropped_blanks: bool) {
-        self.anchors.push(Anchor { view: self.text.len(), original, after_dropped_blanks });
+        self.anchors.push(Anchor {
+            view: self.text.len(),
+            original,
+            after_dropped_blanks,
+        });
     }
 
     /// The original's bytes for a span of the view. Dropped blanks at either edge stay outside it.
@@ -90,7 +104,10 @@ impl View {
 }
 
 pub(super) fn trim_blanks(line: &[u8]) -> &[u8] {
-    &line[..line.iter().rposition(|byte| !b" \t".contains(byte)).map_or(0, |last| last + 1)]
+    &line[..line
+        .iter()
+        .rposition(|byte| !b" \t".contains(byte))
+        .map_or(0, |last| last + 1)]
 }
 
 fn plain(c: char) -> char {

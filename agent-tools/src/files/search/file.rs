@@ -39,13 +39,25 @@ pub(super) struct FileSearcher<'a> {
 impl<'a> FileSearcher<'a> {
     pub fn new(call: &'a Call, matcher: &RegexMatcher, context: usize, thorough: bool) -> Self {
         let searcher = SearcherBuilder::new().line_number(true).build();
-        Self { call, matcher: matcher.clone(), searcher, context, thorough, buffer: vec![0; FIRST_READ] }
+        Self {
+            call,
+            matcher: matcher.clone(),
+            searcher,
+            context,
+            thorough,
+            buffer: vec![0; FIRST_READ],
+        }
     }
 
     /// Adds the file's hits, up to one more than can be shown.
     pub fn search(&mut self, entry: &Entry, hits: &mut Vec<Hit>) -> Result<(), Skip> {
         let length = self.load(entry.open_file().map_err(|_| Skip::Unreadable)?)?;
-        let room = self.call.workspace.limits.search_matches.saturating_sub(hits.len());
+        let room = self
+            .call
+            .workspace
+            .limits
+            .search_matches
+            .saturating_sub(hits.len());
         let mut matches = Vec::new();
         let sink = sinks::Bytes(|number, _| {
             matches.push(number as usize);
@@ -55,7 +67,8 @@ impl<'a> FileSearcher<'a> {
         let searched = if length < FIRST_READ {
             self.searcher.search_slice(&self.matcher, bytes, sink)
         } else {
-            self.searcher.search_reader(&self.matcher, WhileWanted(self.call, bytes), sink)
+            self.searcher
+                .search_reader(&self.matcher, WhileWanted(self.call, bytes), sink)
         };
         searched.map_err(|_| Skip::Unreadable)?;
         if matches.is_empty() {
@@ -63,10 +76,19 @@ impl<'a> FileSearcher<'a> {
         }
         let path = shown(entry.path());
         if is_binary(bytes) {
-            hits.push(Hit { lines: path + ": binary file matches\n", starts_group: true, clipped: false });
+            hits.push(Hit {
+                lines: path + ": binary file matches\n",
+                starts_group: true,
+                clipped: false,
+            });
         } else {
             // The whole file is redacted, as a line alone may not show that it is part of a secret.
-            self.show(&path, &self.call.cx.redactor().redact(&lossy_text(bytes)), &matches, hits);
+            self.show(
+                &path,
+                &self.call.cx.redactor().redact(&lossy_text(bytes)),
+                &matches,
+                hits,
+            );
         }
         Ok(())
     }
@@ -74,11 +96,18 @@ impl<'a> FileSearcher<'a> {
     /// Reads the file into the buffer, and returns its length.
     fn load(&mut self, mut file: File) -> Result<usize, Skip> {
         let limits = &self.call.workspace.limits;
-        let max_bytes = if self.thorough { limits.file_bytes } else { limits.search_file_bytes };
+        let max_bytes = if self.thorough {
+            limits.file_bytes
+        } else {
+            limits.search_file_bytes
+        };
         let unreadable = |_: io::Error| Skip::Unreadable;
         let mut length = 0;
         while length < FIRST_READ {
-            match file.read(&mut self.buffer[length..FIRST_READ]).map_err(unreadable)? {
+            match file
+                .read(&mut self.buffer[length..FIRST_READ])
+                .map_err(unreadable)?
+            {
                 0 => break,
                 read => length += read,
             }
@@ -91,9 +120,16 @@ impl<'a> FileSearcher<'a> {
                 return Err(Skip::Large);
             }
             self.buffer.truncate(FIRST_READ);
-            length += file.take(max_bytes as u64).read_to_end(&mut self.buffer).map_err(unreadable)?;
+            length += file
+                .take(max_bytes as u64)
+                .read_to_end(&mut self.buffer)
+                .map_err(unreadable)?;
         }
-        if length > max_bytes { Err(Skip::Large) } else { Ok(length) }
+        if length > max_bytes {
+            Err(Skip::Large)
+        } else {
+            Ok(length)
+        }
     }
 
     fn show(&self, path: &str, text: &str, matches: &[usize], hits: &mut Vec<Hit>) {
@@ -101,12 +137,22 @@ impl<'a> FileSearcher<'a> {
         let mut last_shown = None;
         for (index, &matched) in matches.iter().enumerate() {
             let first = matched.saturating_sub(self.context);
-            let last = matches.get(index + 1).map_or(usize::MAX, |next| next - 1).min(matched + self.context);
+            let last = matches
+                .get(index + 1)
+                .map_or(usize::MAX, |next| next - 1)
+                .min(matched + self.context);
             let starts_group = last_shown.is_none_or(|shown| shown + 1 < first);
-            let mut hit = Hit { lines: String::new(), starts_group, clipped: false };
+            let mut hit = Hit {
+                lines: String::new(),
+                starts_group,
+                clipped: false,
+            };
             while let Some((number, line)) = lines.next_if(|(number, _)| *number <= last) {
                 if number >= first {
-                    let (mark, excerpt) = (if number == matched { ':' } else { '-' }, self.excerpt(line));
+                    let (mark, excerpt) = (
+                        if number == matched { ':' } else { '-' },
+                        self.excerpt(line),
+                    );
                     hit.clipped |= excerpt != line;
                     _ = writeln!(hit.lines, "{path}{mark}{number}{mark}{excerpt}");
                 }
@@ -119,9 +165,15 @@ impl<'a> FileSearcher<'a> {
     /// The line or, if it is long, the part of it around the first match.
     fn excerpt(&self, line: &str) -> String {
         let clipped = self.call.clip(line);
-        let found = if clipped == line { None } else { self.matcher.find(line.as_bytes()).ok().flatten() };
+        let found = if clipped == line {
+            None
+        } else {
+            self.matcher.find(line.as_bytes()).ok().flatten()
+        };
         let lead = self.call.workspace.limits.line_chars / 4;
-        match found.map_or(0, |found| line.floor_char_boundary(found.start().saturating_sub(lead))) {
+        match found.map_or(0, |found| {
+            line.floor_char_boundary(found.start().saturating_sub(lead))
+        }) {
             0 => clipped.into_owned(),
             start => format!("…{}", self.call.clip(&line[start..])),
         }

@@ -27,7 +27,8 @@ const PATTERN_BYTES: usize = 32 << 10;
 const REGEX_BYTES: usize = 10 << 20;
 
 pub(super) fn tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
-    let description = "Search file contents with a regular expression. Gives path:line:text for each match.";
+    let description =
+        "Search file contents with a regular expression. Gives path:line:text for each match.";
     call::tool(workspace, "search_files", description, Effect::Reads, run)
 }
 
@@ -52,7 +53,9 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
     let Workspace { jail, limits, .. } = &*call.workspace;
     let context = arguments.context_lines.unwrap_or(0);
     if context > MOST_CONTEXT_LINES {
-        let text = format!("context_lines can be {MOST_CONTEXT_LINES} at most. Use read_file to see more.");
+        let text = format!(
+            "context_lines can be {MOST_CONTEXT_LINES} at most. Use read_file to see more."
+        );
         return Err(ToolError::invalid_arguments(text));
     }
     let matcher = compile(&arguments)?;
@@ -61,14 +64,19 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
     let include = Include::new(jail, &start, arguments.include.as_deref())?;
     let findings = if start.kind() == FileKind::Directory {
         let walk = Walk::new(jail, &start, arguments.all, usize::MAX)?;
-        search_tree(call, walk, &include, || FileSearcher::new(call, &matcher, context, arguments.all))
+        search_tree(call, walk, &include, || {
+            FileSearcher::new(call, &matcher, context, arguments.all)
+        })
     } else {
         let file = start.open_file().map_err(refused)?;
         if file.metadata().map_err(unreadable(start.path()))?.len() > limits.file_bytes as u64 {
             return Err(too_large(start.path(), limits.file_bytes));
         }
         let mut findings = Findings::default();
-        findings.search(&mut FileSearcher::new(call, &matcher, context, true), &start);
+        findings.search(
+            &mut FileSearcher::new(call, &matcher, context, true),
+            &start,
+        );
         findings
     };
     call.still_wanted()?;
@@ -79,15 +87,23 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
 
 fn compile(arguments: &Arguments) -> Result<RegexMatcher> {
     if arguments.pattern.len() > PATTERN_BYTES {
-        let text = format!("A pattern can have {PATTERN_BYTES} bytes at most. Search for a part of it.");
+        let text =
+            format!("A pattern can have {PATTERN_BYTES} bytes at most. Search for a part of it.");
         return Err(ToolError::new("invalid_pattern", text));
     }
     let mut builder = RegexMatcherBuilder::new();
-    builder.case_insensitive(arguments.case_insensitive).size_limit(REGEX_BYTES).dfa_size_limit(REGEX_BYTES);
+    builder
+        .case_insensitive(arguments.case_insensitive)
+        .size_limit(REGEX_BYTES)
+        .dfa_size_limit(REGEX_BYTES);
     // `crlf` lets `$` match before CRLF. The terminator that it also sets would slow every search down.
-    builder.multi_line(true).crlf(true).line_terminator(Some(b'\n'));
+    builder
+        .multi_line(true)
+        .crlf(true)
+        .line_terminator(Some(b'\n'));
     builder.build(&arguments.pattern).map_err(|error| {
-        let advice = "A match lies within one line. Put \\ before punctuation to match it literally.";
+        let advice =
+            "A match lies within one line. Put \\ before punctuation to match it literally.";
         ToolError::new("invalid_pattern", format!("{error}\n{advice}"))
     })
 }
@@ -111,7 +127,10 @@ fn search_tree<'a>(
                 *batches += 1;
                 (
                     files,
-                    Findings { skipped: std::mem::take(&mut walk.skipped), ..Findings::default() },
+                    Findings {
+                        skipped: std::mem::take(&mut walk.skipped),
+                        ..Findings::default()
+                    },
                     *batches - 1,
                 )
             };
@@ -126,7 +145,9 @@ fn search_tree<'a>(
             }
         }
     };
-    let threads = thread::available_parallelism().map_or(1, usize::from).min(limits.search_threads);
+    let threads = thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(limits.search_threads);
     thread::scope(|scope| {
         for _ in 1..threads {
             // Without a helper the search is only slower.
@@ -206,14 +227,23 @@ impl Findings {
 
     fn report(self, limits: &FileLimits, with_context: bool) -> ToolOutput {
         if self.hits.is_empty() {
-            return format!("No matches in {}.{}", count(self.files, "file"), self.skipped.note()).into();
+            return format!(
+                "No matches in {}.{}",
+                count(self.files, "file"),
+                self.skipped.note()
+            )
+            .into();
         }
         let (mut text, mut shown) = (String::new(), 0);
         for hit in self.hits.iter().take(limits.search_matches) {
             if shown > 0 && text.len() + hit.lines.len() > limits.search_output_bytes {
                 break;
             }
-            text += if with_context && hit.starts_group && shown > 0 { "--\n" } else { "" };
+            text += if with_context && hit.starts_group && shown > 0 {
+                "--\n"
+            } else {
+                ""
+            };
             text += &hit.lines;
             shown += 1;
         }

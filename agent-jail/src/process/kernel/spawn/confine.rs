@@ -16,14 +16,31 @@ pub(super) fn command<'a>(plan: &'a Plan<'_>) -> Outcome<'a> {
     // Each command has a host thread of its own, which ends first only if the host does.
     process::set_parent_process_death_signal(Some(Signal::KILL)).step("follow the host's death")?;
     for &(resource, value) in &plan.limits {
-        let capped =
-            |value: u64| Some(process::getrlimit(resource).maximum.map_or(value, |ours| ours.min(value)));
+        let capped = |value: u64| {
+            Some(
+                process::getrlimit(resource)
+                    .maximum
+                    .map_or(value, |ours| ours.min(value)),
+            )
+        };
         // With a second to spare the kernel sends SIGXCPU first, which tells the caller why.
         let maximum = capped(value + u64::from(resource == Resource::Cpu));
-        process::setrlimit(resource, Rlimit { current: capped(value), maximum }).step("set a limit")?;
+        process::setrlimit(
+            resource,
+            Rlimit {
+                current: capped(value),
+                maximum,
+            },
+        )
+        .step("set a limit")?;
     }
     let streams = plan.run.as_ref().map_or([None; 3], |(_, stdio)| {
-        [stdio.stdin.as_ref(), Some(&stdio.stdout), Some(&stdio.stderr)].map(|fd| fd.map(AsFd::as_fd))
+        [
+            stdio.stdin.as_ref(),
+            Some(&stdio.stdout),
+            Some(&stdio.stderr),
+        ]
+        .map(|fd| fd.map(AsFd::as_fd))
     });
     restrict(plan, streams)?;
     sys::reset_signals(false);
@@ -48,7 +65,11 @@ fn restrict<'a>(plan: &'a Plan<'_>, streams: [Option<BorrowedFd<'_>>; 3]) -> Out
     thread::set_no_new_privs(true).step("forbid new privileges")?;
     landlock(&plan.ruleset)?;
     let none = CapabilitySet::empty();
-    let none = CapabilitySets { effective: none, permitted: none, inheritable: none };
+    let none = CapabilitySets {
+        effective: none,
+        permitted: none,
+        inheritable: none,
+    };
     thread::set_capabilities(None, none).step("drop capabilities")?;
     sys::seccomp(&plan.filter).step("load the seccomp filter")
 }
@@ -66,12 +87,19 @@ fn redirect(streams: [Option<BorrowedFd<'_>>; 3]) -> Result<(), Errno> {
 }
 
 fn landlock(ruleset: &Ruleset) -> Outcome<'_> {
-    let domain = sys::landlock_create(ruleset.handled, ruleset.scoped).step("create a Landlock ruleset")?;
+    let domain =
+        sys::landlock_create(ruleset.handled, ruleset.scoped).step("create a Landlock ruleset")?;
     for (path, rights) in &ruleset.rules {
         // A rule left out only denies more.
-        let Ok(file) = locate(CWD, path) else { continue };
+        let Ok(file) = locate(CWD, path) else {
+            continue;
+        };
         let kind = FileType::from_raw_mode(fstat(&file).step_on("examine", path)?.st_mode);
-        let rights = if kind.is_dir() { *rights } else { rights & FILE_RIGHTS };
+        let rights = if kind.is_dir() {
+            *rights
+        } else {
+            rights & FILE_RIGHTS
+        };
         if rights != 0 {
             sys::landlock_allow(domain.as_fd(), file.as_fd(), rights).step_on("grant", path)?;
         }

@@ -57,10 +57,21 @@ impl Isolation {
         let unchanged = |id: u32| format!("{id} {id} 1");
         let id_files = [
             (c"/proc/self/setgroups", "deny".into()),
-            (c"/proc/self/uid_map", unchanged(process::geteuid().as_raw())),
-            (c"/proc/self/gid_map", unchanged(process::getegid().as_raw())),
+            (
+                c"/proc/self/uid_map",
+                unchanged(process::geteuid().as_raw()),
+            ),
+            (
+                c"/proc/self/gid_map",
+                unchanged(process::getegid().as_raw()),
+            ),
         ];
-        Self { mounts, init, proxied, id_files }
+        Self {
+            mounts,
+            init,
+            proxied,
+            id_files,
+        }
     }
 }
 
@@ -74,11 +85,17 @@ pub(super) struct Exec {
 impl Exec {
     pub fn command(command: &Command) -> Self {
         let name = c_string(command.program.path());
-        let variables =
-            command.env.0.iter().map(|(name, value)| [name.as_os_str(), value].join("=".as_ref()));
+        let variables = command
+            .env
+            .0
+            .iter()
+            .map(|(name, value)| [name.as_os_str(), value].join("=".as_ref()));
         Self {
             path: c_string(command.program.real_path()),
-            args: [name].into_iter().chain(command.args.iter().map(c_string)).collect(),
+            args: [name]
+                .into_iter()
+                .chain(command.args.iter().map(c_string))
+                .collect(),
             env: variables.map(c_string).collect(),
         }
     }
@@ -139,25 +156,42 @@ struct Started {
 
 pub(super) fn start(plan: &Plan<'_>) -> Result<(Tree, Option<TcpListener>), SandboxError> {
     // Declared first, so that they outlast any child that has to be killed below.
-    let (mut stack, mut inner_stack, mut started) = (Stack::new(), Stack::new(), Started::default());
+    let (mut stack, mut inner_stack, mut started) =
+        (Stack::new(), Stack::new(), Started::default());
     let (lifeline, held);
     let mut namespace = None;
     let outcome = match &plan.isolation {
         // SAFETY: `confine::command` only makes system calls.
-        None => unsafe { sys::vfork(0, &mut stack, &mut started.command, || confine::command(plan)) },
+        None => unsafe {
+            sys::vfork(0, &mut stack, &mut started.command, || {
+                confine::command(plan)
+            })
+        },
         Some(isolation) => {
             (lifeline, held) = pipe_with(PipeFlags::CLOEXEC).step("create a pipe")?;
-            let flags = libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWNET | libc::CLONE_NEWIPC;
+            let flags =
+                libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWNET | libc::CLONE_NEWIPC;
             let mut first = 0;
             let job = || enter(plan, isolation, &lifeline, &mut inner_stack, &mut started);
             // SAFETY: `enter` only makes system calls.
-            let outcome = unsafe { sys::vfork(flags | libc::CLONE_FILES, &mut stack, &mut first, job) };
-            let status = Pid::from_raw(first).and_then(|first| reap(first, WaitOptions::empty()).ok()?);
+            let outcome =
+                unsafe { sys::vfork(flags | libc::CLONE_FILES, &mut stack, &mut first, job) };
+            let status =
+                Pid::from_raw(first).and_then(|first| reap(first, WaitOptions::empty()).ok()?);
             let proc = started.proc.take();
-            namespace = Pid::from_raw(started.init).map(|init| PidNamespace { init, proc, _lifeline: held });
+            namespace = Pid::from_raw(started.init).map(|init| PidNamespace {
+                init,
+                proc,
+                _lifeline: held,
+            });
             // If it was killed, the child that it waited for is still running in the host's memory.
             let has_finished = status.is_some_and(|status| status.exited());
-            outcome.and(has_finished.then_some(()).ok_or(Errno::SRCH).step("finish the set-up"))
+            outcome.and(
+                has_finished
+                    .then_some(())
+                    .ok_or(Errno::SRCH)
+                    .step("finish the set-up"),
+            )
         }
     };
     let command = Pid::from_raw(started.command);
@@ -170,7 +204,14 @@ pub(super) fn start(plan: &Plan<'_>) -> Result<(Tree, Option<TcpListener>), Sand
         }
     })?;
     let exited = process::pidfd_open(leader, PidfdFlags::empty()).ok();
-    Ok((Tree { leader, exited, namespace }, started.listener.map(Into::into)))
+    Ok((
+        Tree {
+            leader,
+            exited,
+            namespace,
+        },
+        started.listener.map(Into::into),
+    ))
 }
 
 /// The work of the first child, inside the new namespaces.
@@ -183,14 +224,22 @@ fn enter<'a>(
 ) -> Outcome<'a> {
     for (path, text) in &isolation.id_files {
         let file = open(*path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty());
-        file.and_then(|file| write(file, text.as_bytes())).step_on("write", path)?;
+        file.and_then(|file| write(file, text.as_bytes()))
+            .step_on("write", path)?;
     }
-    let socket = net::socket_with(AddressFamily::INET, SocketType::STREAM, SocketFlags::CLOEXEC, None);
+    let socket = net::socket_with(
+        AddressFamily::INET,
+        SocketType::STREAM,
+        SocketFlags::CLOEXEC,
+        None,
+    );
     let socket = socket.step("open a socket")?;
     sys::raise_loopback(socket.as_fd()).step("bring up the private loopback")?;
     if isolation.proxied {
         let bound = net::bind(&socket, &SocketAddrV4::new(Ipv4Addr::LOCALHOST, PROXY_PORT));
-        bound.and_then(|()| net::listen(&socket, 1024)).step("listen for the proxy")?;
+        bound
+            .and_then(|()| net::listen(&socket, 1024))
+            .step("listen for the proxy")?;
         started.listener = Some(socket);
     }
     sys::new_pid_namespace().step("create a PID namespace")?;
@@ -206,12 +255,20 @@ fn enter<'a>(
     // SAFETY: the job only makes system calls, and `start` reaps the child before it frees anything.
     unsafe { sys::vfork(libc::CLONE_PARENT, stack, &mut started.init, init) }?;
     // A child that is killed reports no failure.
-    is_built.then_some(()).ok_or(Errno::SRCH).step("build the root")?;
+    is_built
+        .then_some(())
+        .ok_or(Errno::SRCH)
+        .step("build the root")?;
     // Changing the root has moved this process too. It is outside the PID namespace, so a `/proc` that
     // shows it is the host's, whose processes must never be taken for the command's.
-    let proc = open(c"/proc", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).step("open /proc")?;
-    started.proc =
-        Some(proc).filter(|proc| matches!(statat(proc, c"self", AtFlags::empty()), Err(Errno::NOENT)));
+    let proc =
+        open(c"/proc", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).step("open /proc")?;
+    started.proc = Some(proc)
+        .filter(|proc| matches!(statat(proc, c"self", AtFlags::empty()), Err(Errno::NOENT)));
     // SAFETY: the job only makes system calls, and `start` reaps the child before it frees anything.
-    unsafe { sys::vfork(libc::CLONE_PARENT, stack, &mut started.command, || confine::command(plan)) }
+    unsafe {
+        sys::vfork(libc::CLONE_PARENT, stack, &mut started.command, || {
+            confine::command(plan)
+        })
+    }
 }

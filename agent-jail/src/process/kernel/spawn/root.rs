@@ -9,8 +9,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::{Errno, Result, write};
 use rustix::mount::{
-    self, FsMountFlags, FsOpenFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags,
-    UnmountFlags,
+    self, FsMountFlags, FsOpenFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags,
+    OpenTreeFlags, UnmountFlags,
 };
 use rustix::process::{chdir, fchdir, pivot_root};
 
@@ -30,10 +30,16 @@ pub(super) fn build(mounts: &[Mount]) -> Outcome<'_> {
     // Absolute paths start beneath whatever is mounted on `/`, so they still lead to the host's files.
     let root = fresh(c"tmpfs", &[(c"mode", c"0755")], Access::Write).step("create the root")?;
     let root = root.as_fd();
-    locate(CWD, c"/").and_then(|old| attach(root, old)).step("mount the root")?;
+    locate(CWD, c"/")
+        .and_then(|old| attach(root, old))
+        .step("mount the root")?;
     create_placeholders(root).step("create the masks")?;
     for Mount { target, what } in mounts {
-        let step = if matches!(what, What::Freeze | What::Hide) { COVER } else { "mount" };
+        let step = if matches!(what, What::Freeze | What::Hide) {
+            COVER
+        } else {
+            "mount"
+        };
         apply(root, target, what).step_on(step, target)?;
     }
     sys::restrict_mount(root, attributes(Access::Read), false).step("make the root read-only")?;
@@ -59,7 +65,10 @@ fn apply(root: BorrowedFd<'_>, target: &CStr, what: &What) -> Result<()> {
     match what {
         What::Bind(source, access) => {
             let source = locate(CWD, source)?;
-            attach(copy(&source, *access)?, create(root, target, is_folder(&source)?)?)
+            attach(
+                copy(&source, *access)?,
+                create(root, target, is_folder(&source)?)?,
+            )
         }
         What::Fresh(kind, options, access) => {
             attach(fresh(kind, options, *access)?, create(root, target, true)?)
@@ -75,7 +84,14 @@ fn apply(root: BorrowedFd<'_>, target: &CStr, what: &What) -> Result<()> {
         }
         What::Hide => {
             let target = inside(root, target)?;
-            let mask = inside(root, if is_folder(&target)? { HIDDEN_FOLDER } else { HIDDEN_FILE })?;
+            let mask = inside(
+                root,
+                if is_folder(&target)? {
+                    HIDDEN_FOLDER
+                } else {
+                    HIDDEN_FILE
+                },
+            )?;
             attach(copy(&mask, Access::Read)?, target)
         }
     }
@@ -111,20 +127,36 @@ fn copy(source: &OwnedFd, access: Access) -> Result<OwnedFd> {
 }
 
 fn attach(tree: impl AsFd, target: OwnedFd) -> Result<()> {
-    let by_descriptor = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+    let by_descriptor =
+        MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
     mount::move_mount(tree, c"", target, c"", by_descriptor)
 }
 
 /// Opens a handle that only names a file. A link at the end is opened itself; any other is an error.
-pub(in crate::process::kernel) fn locate(folder: impl AsFd, path: impl rustix::path::Arg) -> Result<OwnedFd> {
+pub(in crate::process::kernel) fn locate(
+    folder: impl AsFd,
+    path: impl rustix::path::Arg,
+) -> Result<OwnedFd> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    fs::openat2(folder, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+    fs::openat2(
+        folder,
+        path,
+        flags,
+        Mode::empty(),
+        ResolveFlags::NO_SYMLINKS,
+    )
 }
 
 /// Locates an absolute path in the new root.
 fn inside(root: BorrowedFd<'_>, path: &CStr) -> Result<OwnedFd> {
-    let relative = path.to_bytes_with_nul().strip_prefix(b"/").ok_or(Errno::INVAL)?;
-    locate(root, CStr::from_bytes_with_nul(relative).map_err(|_| Errno::INVAL)?)
+    let relative = path
+        .to_bytes_with_nul()
+        .strip_prefix(b"/")
+        .ok_or(Errno::INVAL)?;
+    locate(
+        root,
+        CStr::from_bytes_with_nul(relative).map_err(|_| Errno::INVAL)?,
+    )
 }
 
 fn is_folder(file: &OwnedFd) -> Result<bool> {
@@ -144,7 +176,10 @@ fn create(root: BorrowedFd<'_>, path: &CStr, as_folder: bool) -> Result<OwnedFd>
 
 /// Gives the last folder of `path` and the name in it. `rustix` copies names this short to the stack.
 fn create_parents<'a>(root: BorrowedFd<'_>, path: &'a CStr) -> Result<(OwnedFd, &'a [u8])> {
-    let mut names = path.to_bytes().split(|byte| *byte == b'/').filter(|name| !name.is_empty());
+    let mut names = path
+        .to_bytes()
+        .split(|byte| *byte == b'/')
+        .filter(|name| !name.is_empty());
     let last = names.next_back().ok_or(Errno::INVAL)?;
     let folder = names.try_fold(locate(root, c".")?, |folder, name| {
         locate(&folder, name).or_else(|_| {
@@ -156,5 +191,11 @@ fn create_parents<'a>(root: BorrowedFd<'_>, path: &'a CStr) -> Result<(OwnedFd, 
 }
 
 fn unless_present(created: Result<()>) -> Result<()> {
-    created.or_else(|errno| if errno == Errno::EXIST { Ok(()) } else { Err(errno) })
+    created.or_else(|errno| {
+        if errno == Errno::EXIST {
+            Ok(())
+        } else {
+            Err(errno)
+        }
+    })
 }

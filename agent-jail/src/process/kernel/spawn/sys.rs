@@ -17,7 +17,11 @@ fn last_errno() -> Errno {
 
 fn check(result: impl Into<c_long>) -> Result<c_long> {
     let result = result.into();
-    if result < 0 { Err(last_errno()) } else { Ok(result) }
+    if result < 0 {
+        Err(last_errno())
+    } else {
+        Ok(result)
+    }
 }
 
 /// A child's stack. The children do not recurse, and use a few kilobytes even when unoptimized.
@@ -51,7 +55,8 @@ pub(super) unsafe fn vfork<'a>(
     let mut outcome = Ok(());
     let mut entry: &mut dyn FnMut() = &mut || outcome = job();
     let top = stack.0.as_mut_ptr_range().end.cast();
-    let flags = flags | libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_PARENT_SETTID | libc::SIGCHLD;
+    let flags =
+        flags | libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_PARENT_SETTID | libc::SIGCHLD;
     // SAFETY: the stack is aligned and exclusively borrowed, and `CLONE_VFORK` suspends this thread until
     // the child is done with it and with `entry`. Signals stay blocked in the child until it has reset
     // their handlers, so none of the host's runs there. A zeroed signal set is a valid one.
@@ -59,11 +64,21 @@ pub(super) unsafe fn vfork<'a>(
         let (mut all, mut before) = (zeroed(), zeroed());
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let child = check(libc::clone(run, top, flags, (&raw mut entry).cast(), from_mut(pid)));
+        let child = check(libc::clone(
+            run,
+            top,
+            flags,
+            (&raw mut entry).cast(),
+            from_mut(pid),
+        ));
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut());
         child
     };
-    let step = if flags & libc::CLONE_NEWUSER == 0 { "start a process" } else { "create namespaces" };
+    let step = if flags & libc::CLONE_NEWUSER == 0 {
+        "start a process"
+    } else {
+        "create namespaces"
+    };
     child.step(step).and(outcome)
 }
 
@@ -73,9 +88,26 @@ pub(super) fn reset_signals(ignore_children: bool) {
     for signal in 1..=SIGNALS {
         let ignored = ignore_children && signal == libc::SIGCHLD;
         // The kernel's `struct sigaction`. The C library's wrapper takes a lock for `SIGABRT`.
-        let action = [if ignored { libc::SIG_IGN } else { libc::SIG_DFL }, 0, 0, 0];
+        let action = [
+            if ignored {
+                libc::SIG_IGN
+            } else {
+                libc::SIG_DFL
+            },
+            0,
+            0,
+            0,
+        ];
         // SAFETY: the kernel only reads `action`, which installs no handler, and a child has its own table.
-        unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, &action, null::<u8>(), SIGNALS as usize / 8) };
+        unsafe {
+            libc::syscall(
+                libc::SYS_rt_sigaction,
+                signal,
+                &action,
+                null::<u8>(),
+                SIGNALS as usize / 8,
+            )
+        };
     }
     // SAFETY: a zeroed set is empty.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &zeroed(), null_mut()) };
@@ -91,7 +123,11 @@ impl FromIterator<CString> for Strings {
     fn from_iter<I: IntoIterator<Item = CString>>(strings: I) -> Self {
         let owners: Vec<_> = strings.into_iter().collect();
         Self {
-            pointers: owners.iter().map(|string| string.as_ptr()).chain([null()]).collect(),
+            pointers: owners
+                .iter()
+                .map(|string| string.as_ptr())
+                .chain([null()])
+                .collect(),
             _owners: owners,
         }
     }
@@ -116,7 +152,15 @@ pub(super) fn replace_stream(number: c_int, with: BorrowedFd<'_>) -> Result<()> 
 
 pub(super) fn close_others_on_exec() -> Result<()> {
     // SAFETY: with this flag, nothing is closed yet.
-    check(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) }).map(drop)
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_close_range,
+            3,
+            u32::MAX,
+            libc::CLOSE_RANGE_CLOEXEC,
+        )
+    })
+    .map(drop)
 }
 
 pub(super) fn raise_loopback(socket: BorrowedFd<'_>) -> Result<()> {
@@ -130,24 +174,61 @@ pub(super) fn raise_loopback(socket: BorrowedFd<'_>) -> Result<()> {
     .map(drop)
 }
 
-pub(super) fn restrict_mount(mount: BorrowedFd<'_>, set: MountAttrFlags, recursive: bool) -> Result<()> {
-    let change = libc::mount_attr { attr_set: set.bits().into(), attr_clr: 0, propagation: 0, userns_fd: 0 };
+pub(super) fn restrict_mount(
+    mount: BorrowedFd<'_>,
+    set: MountAttrFlags,
+    recursive: bool,
+) -> Result<()> {
+    let change = libc::mount_attr {
+        attr_set: set.bits().into(),
+        attr_clr: 0,
+        propagation: 0,
+        userns_fd: 0,
+    };
     let flags = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
     let (fd, size) = (mount.as_raw_fd(), size_of_val(&change));
     // SAFETY: the kernel reads an empty string and `size` bytes of `change`.
-    check(unsafe { libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), flags, &change, size) }).map(drop)
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            fd,
+            c"".as_ptr(),
+            flags,
+            &change,
+            size,
+        )
+    })
+    .map(drop)
 }
 
 pub(super) fn seccomp(filter: &[libc::sock_filter]) -> Result<()> {
-    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
+    let program = libc::sock_fprog {
+        len: filter.len() as u16,
+        filter: filter.as_ptr().cast_mut(),
+    };
     // SAFETY: the kernel only reads the program, and no further than its length.
-    check(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0, &program) }).map(drop)
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_seccomp,
+            libc::SECCOMP_SET_MODE_FILTER,
+            0,
+            &program,
+        )
+    })
+    .map(drop)
 }
 
 pub(in crate::process::kernel) fn landlock_abi() -> Result<u32> {
     const VERSION: u32 = 1;
     // SAFETY: this form of the call reads no memory.
-    let abi = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, null::<u8>(), 0usize, VERSION) };
+    let abi = unsafe {
+        libc::syscall(
+            libc::SYS_landlock_create_ruleset,
+            null::<u8>(),
+            0usize,
+            VERSION,
+        )
+    };
     check(abi).map(|abi| abi as u32)
 }
 
@@ -156,22 +237,40 @@ pub(super) fn landlock_create(file_rights: u64, scoped: u64) -> Result<OwnedFd> 
     let handled = [file_rights, 0, scoped];
     // SAFETY: the kernel reads only `handled`, and returns a descriptor that nothing else owns.
     unsafe {
-        let fd = check(libc::syscall(libc::SYS_landlock_create_ruleset, &handled, size_of_val(&handled), 0))?;
+        let fd = check(libc::syscall(
+            libc::SYS_landlock_create_ruleset,
+            &handled,
+            size_of_val(&handled),
+            0,
+        ))?;
         Ok(OwnedFd::from_raw_fd(fd as c_int))
     }
 }
 
-pub(super) fn landlock_allow(ruleset: BorrowedFd<'_>, beneath: BorrowedFd<'_>, rights: u64) -> Result<()> {
+pub(super) fn landlock_allow(
+    ruleset: BorrowedFd<'_>,
+    beneath: BorrowedFd<'_>,
+    rights: u64,
+) -> Result<()> {
     const PATH_BENEATH: c_int = 1;
     #[repr(C, packed)]
     struct Rule(u64, c_int);
     let rule = Rule(rights, beneath.as_raw_fd());
     // SAFETY: `Rule` is laid out as `struct landlock_path_beneath_attr`, which the kernel only reads.
-    check(unsafe { libc::syscall(libc::SYS_landlock_add_rule, ruleset.as_raw_fd(), PATH_BENEATH, &rule, 0) })
-        .map(drop)
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_landlock_add_rule,
+            ruleset.as_raw_fd(),
+            PATH_BENEATH,
+            &rule,
+            0,
+        )
+    })
+    .map(drop)
 }
 
 pub(super) fn landlock_enter(ruleset: BorrowedFd<'_>) -> Result<()> {
     // SAFETY: this reads no memory, and restricts only the calling process.
-    check(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) }).map(drop)
+    check(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) })
+        .map(drop)
 }

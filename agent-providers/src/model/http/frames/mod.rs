@@ -36,7 +36,15 @@ pub(super) struct Frames {
 impl Frames {
     pub fn new(framing: Framing) -> Self {
         let (unread, data) = Default::default();
-        Self { framing, unread, scanned: 0, started: false, after_cr: false, data, is_error: false }
+        Self {
+            framing,
+            unread,
+            scanned: 0,
+            started: false,
+            after_cr: false,
+            data,
+            is_error: false,
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -71,7 +79,9 @@ impl Frames {
             self.scanned = self.unread.len();
             return None;
         };
-        let line = self.unread.split_to(std::mem::take(&mut self.scanned) + offset);
+        let line = self
+            .unread
+            .split_to(std::mem::take(&mut self.scanned) + offset);
         self.after_cr = self.unread.get_u8() == b'\r';
         Some(line.freeze())
     }
@@ -81,16 +91,23 @@ impl Frames {
             line.advance(BOM.len());
         }
         if self.framing != Framing::Events {
-            return (!line.trim_ascii().is_empty()).then_some(Frame { data: line, is_error: false });
+            return (!line.trim_ascii().is_empty()).then_some(Frame {
+                data: line,
+                is_error: false,
+            });
         }
         if let Some(data) = line.strip_prefix(b"data:") {
-            self.data.extend_from_slice(data.strip_prefix(b" ").unwrap_or(data));
+            self.data
+                .extend_from_slice(data.strip_prefix(b" ").unwrap_or(data));
             self.data.extend_from_slice(b"\n");
         } else if let Some(name) = line.strip_prefix(b"event:") {
             self.is_error = name.trim_ascii() == b"error";
         } else if line.starts_with(b"{") {
             // Some servers fail by writing a bare error body into the stream.
-            return Some(Frame { data: line, is_error: false });
+            return Some(Frame {
+                data: line,
+                is_error: false,
+            });
         } else if line.is_empty() {
             return self.dispatch();
         }
@@ -98,7 +115,10 @@ impl Frames {
     }
 
     fn dispatch(&mut self) -> Option<Frame> {
-        let (mut data, is_error) = (self.data.split().freeze(), std::mem::take(&mut self.is_error));
+        let (mut data, is_error) = (
+            self.data.split().freeze(),
+            std::mem::take(&mut self.is_error),
+        );
         data.truncate(data.len().saturating_sub(1));
         (!data.trim_ascii().is_empty()).then_some(Frame { data, is_error })
     }

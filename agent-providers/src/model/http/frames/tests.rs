@@ -5,9 +5,11 @@ use super::{BOM, Frame, Frames, Framing};
 
 /// The frames of `body` when it is read in pieces of these sizes, over and over.
 fn frames(framing: Framing, mut body: &[u8], sizes: &[usize]) -> Vec<Frame> {
-    let (mut reader, mut frames, mut sizes) = (Frames::new(framing), Vec::new(), sizes.iter().cycle());
-    while let Some(read) =
-        body.split_off(..body.len().min(*sizes.next().unwrap())).filter(|read| !read.is_empty())
+    let (mut reader, mut frames, mut sizes) =
+        (Frames::new(framing), Vec::new(), sizes.iter().cycle());
+    while let Some(read) = body
+        .split_off(..body.len().min(*sizes.next().unwrap()))
+        .filter(|read| !read.is_empty())
     {
         reader.push(read);
         frames.extend(std::iter::from_fn(|| reader.next()));
@@ -17,7 +19,10 @@ fn frames(framing: Framing, mut body: &[u8], sizes: &[usize]) -> Vec<Frame> {
 }
 
 fn frame(data: &str, is_error: bool) -> Frame {
-    Frame { data: data.to_owned().into(), is_error }
+    Frame {
+        data: data.to_owned().into(),
+        is_error,
+    }
 }
 
 fn line() -> impl Strategy<Value = String> {

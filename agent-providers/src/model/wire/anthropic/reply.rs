@@ -76,7 +76,10 @@ pub(in crate::model::wire) struct Reader {
 
 impl Reader {
     pub fn new(call: &Call<'_>) -> Self {
-        Self { prompt_digest: super::prompt_digest(call), ..Self::default() }
+        Self {
+            prompt_digest: super::prompt_digest(call),
+            ..Self::default()
+        }
     }
 
     fn message(&mut self, message: Whole<'_>, turn: &mut Turn<'_>) {
@@ -89,8 +92,11 @@ impl Reader {
     }
 
     fn start(&mut self, index: u64, fields: JsonObject, turn: &mut Turn<'_>) {
-        let body =
-            if string(&fields, "type") == "text" { string(&fields, "text").into() } else { String::new() };
+        let body = if string(&fields, "type") == "text" {
+            string(&fields, "text").into()
+        } else {
+            String::new()
+        };
         turn.add_text(&body);
         turn.add_reasoning(string(&fields, "thinking"));
         self.blocks.insert(index, Block { fields, body });
@@ -101,7 +107,10 @@ impl Reader {
         Continued { index, delta }: Continued<'_>,
         turn: &mut Turn<'_>,
     ) -> Result<(), ProviderError> {
-        let block = self.blocks.get_mut(&index).ok_or_else(|| unreadable("a delta came before its block"))?;
+        let block = self
+            .blocks
+            .get_mut(&index)
+            .ok_or_else(|| unreadable("a delta came before its block"))?;
         if let Some(text) = delta.text {
             block.body.push_str(text);
             turn.add_text(text);
@@ -114,7 +123,11 @@ impl Reader {
             block.body.push_str(json);
             turn.show(agent_core::provider::Delta::Arguments(json));
         }
-        block.fields.extend(delta.signature.map(|signature| ("signature".into(), signature.into())));
+        block.fields.extend(
+            delta
+                .signature
+                .map(|signature| ("signature".into(), signature.into())),
+        );
         Ok(())
     }
 
@@ -125,7 +138,9 @@ impl Reader {
             input_tokens: new.input_tokens.or(old.input_tokens),
             output_tokens: new.output_tokens.or(old.output_tokens),
             cache_read_input_tokens: new.cache_read_input_tokens.or(old.cache_read_input_tokens),
-            cache_creation_input_tokens: new.cache_creation_input_tokens.or(old.cache_creation_input_tokens),
+            cache_creation_input_tokens: new
+                .cache_creation_input_tokens
+                .or(old.cache_creation_input_tokens),
             cache_creation: new.cache_creation.or(old.cache_creation),
             output_tokens_details: new.output_tokens_details.or(old.output_tokens_details),
         };
@@ -133,14 +148,21 @@ impl Reader {
 
     fn settle_usage(&mut self, turn: &mut Turn<'_>) {
         let counts = std::mem::take(&mut self.counts);
-        turn.hour_cache_writes = counts.cache_creation.and_then(|c| c.ephemeral_1h_input_tokens).unwrap_or(0);
+        turn.hour_cache_writes = counts
+            .cache_creation
+            .and_then(|c| c.ephemeral_1h_input_tokens)
+            .unwrap_or(0);
         turn.usage = turn::usage(counts.input_tokens, counts.output_tokens).map(|mut usage| {
             usage.cached_input_tokens = counts.cache_read_input_tokens.unwrap_or(0);
             usage.cache_write_tokens = counts.cache_creation_input_tokens.unwrap_or(0);
-            usage.reasoning_tokens =
-                counts.output_tokens_details.and_then(|d| d.thinking_tokens).unwrap_or(0);
+            usage.reasoning_tokens = counts
+                .output_tokens_details
+                .and_then(|d| d.thinking_tokens)
+                .unwrap_or(0);
             // Here alone the input count leaves out what the cache read or wrote.
-            let cache = usage.cached_input_tokens.saturating_add(usage.cache_write_tokens);
+            let cache = usage
+                .cached_input_tokens
+                .saturating_add(usage.cache_write_tokens);
             usage.input_tokens = usage.input_tokens.saturating_add(cache);
             usage
         });
@@ -156,19 +178,26 @@ impl Reader {
                     text.push_str(&body);
                 }
                 "tool_use" => {
-                    let position = turn.open_call(Some(string(&fields, "id")), Some(string(&fields, "name")));
+                    let position =
+                        turn.open_call(Some(string(&fields, "id")), Some(string(&fields, "name")));
                     match fields.get("input") {
                         Some(input) if body.is_empty() && *input != json!({}) => {
                             turn.add_arguments(position, input)
                         }
                         _ => turn.calls[position].arguments = body,
                     }
-                    fields.retain(|name, _| !matches!(name.as_str(), "type" | "id" | "name" | "input"));
+                    fields.retain(|name, _| {
+                        !matches!(name.as_str(), "type" | "id" | "name" | "input")
+                    });
                     is_plain &= fields.is_empty();
                     parts.push(layout::call(position, fields));
                 }
                 _ => {
-                    fields.extend(serde_json::from_str(&body).ok().map(|input| ("input".into(), input)));
+                    fields.extend(
+                        serde_json::from_str(&body)
+                            .ok()
+                            .map(|input| ("input".into(), input)),
+                    );
                     is_plain = false;
                     parts.push(layout::other(fields));
                 }
@@ -188,7 +217,10 @@ impl Decoder for Reader {
             }
             Some("message_start") => self.message(read(&frame["message"])?, turn),
             Some("content_block_start") => {
-                let Started { index, content_block } = read(&frame)?;
+                let Started {
+                    index,
+                    content_block,
+                } = read(&frame)?;
                 self.start(index, content_block, turn);
             }
             Some("content_block_delta") => self.extend(read(&frame)?, turn)?,
@@ -200,7 +232,11 @@ impl Decoder for Reader {
             Some("message_stop") => self.ended = true,
             _ => {}
         }
-        Ok(if self.ended { Progress::End } else { Progress::More })
+        Ok(if self.ended {
+            Progress::End
+        } else {
+            Progress::More
+        })
     }
 
     fn finish(&mut self, _: bool, turn: &mut Turn<'_>) -> Result<bool, ProviderError> {
@@ -210,7 +246,8 @@ impl Decoder for Reader {
             Some("refusal") => Finish::Refused,
             Some("pause_turn") => Finish::Paused,
             Some("schema_enforcement_failed") => {
-                let message = "the server could not hold the reply to its schema (schema_enforcement_failed)";
+                let message =
+                    "the server could not hold the reply to its schema (schema_enforcement_failed)";
                 return Err(ProviderError::new(ErrorKind::InvalidToolCall, message));
             }
             Some(other) => Finish::Other(other.into()),

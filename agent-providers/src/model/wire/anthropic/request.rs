@@ -83,7 +83,14 @@ pub(in crate::model::wire) fn encode(call: &Call<'_>) -> Result<Vec<u8>, Provide
             Message::Assistant(turn) => ("assistant", assistant_blocks(call, turn, &digest)),
             Message::Tool(result) => {
                 let (tool_use_id, is_error) = (call.id(result.call_id()), result.error().is_some());
-                ("user", vec![Block::ToolResult { tool_use_id, content: result.model_json(), is_error }])
+                (
+                    "user",
+                    vec![Block::ToolResult {
+                        tool_use_id,
+                        content: result.model_json(),
+                        is_error,
+                    }],
+                )
             }
             _ => continue,
         };
@@ -99,7 +106,12 @@ pub(in crate::model::wire) fn encode(call: &Call<'_>) -> Result<Vec<u8>, Provide
         description: tool.description,
         input_schema: tool.parameters,
     });
-    call.write(&Body { fields: fields(call)?, system: call.system(), messages, tools: tools.collect() })
+    call.write(&Body {
+        fields: fields(call)?,
+        system: call.system(),
+        messages,
+        tools: tools.collect(),
+    })
 }
 
 fn fields(call: &Call<'_>) -> Result<Fields, ProviderError> {
@@ -107,7 +119,11 @@ fn fields(call: &Call<'_>) -> Result<Fields, ProviderError> {
         if temperature > 1.0 {
             return Err(unsupported("Anthropic takes a temperature from 0 to 1"));
         }
-        if call.endpoint.headers.get("anthropic-version").is_some_and(|v| v >= FIRST_VERSION_WITHOUT_SAMPLING)
+        if call
+            .endpoint
+            .headers
+            .get("anthropic-version")
+            .is_some_and(|v| v >= FIRST_VERSION_WITHOUT_SAMPLING)
         {
             return Err(unsupported(
                 "this `anthropic-version` takes no temperature: leave one of the two unset",
@@ -128,8 +144,9 @@ fn fields(call: &Call<'_>) -> Result<Fields, ProviderError> {
         effort.map(|e| if e == Effort::Minimal { Effort::Low } else { e }),
     );
     let closed = call.output_schema.and_then(schema::closed);
-    let closed = closed
-        .filter(|closed| closed.optional_fields <= MOST_OPTIONAL_FIELDS && closed.unions <= MOST_UNIONS);
+    let closed = closed.filter(|closed| {
+        closed.optional_fields <= MOST_OPTIONAL_FIELDS && closed.unions <= MOST_UNIONS
+    });
     fields.set(
         &["output_config", "format"],
         closed.map(|c| json!({"type": "json_schema", "schema": c.schema})),
@@ -143,17 +160,30 @@ fn text_block(text: &str) -> Option<Block<'_>> {
 }
 
 fn user_blocks(user: &UserMessage) -> Vec<Block<'_>> {
-    let sources =
-        user.images.iter().map(|image| Source { media_type: image.media_type(), data: image.base64() });
-    sources.map(|source| Block::Image { source }).chain(text_block(&user.text)).collect()
+    let sources = user.images.iter().map(|image| Source {
+        media_type: image.media_type(),
+        data: image.base64(),
+    });
+    sources
+        .map(|source| Block::Image { source })
+        .chain(text_block(&user.text))
+        .collect()
 }
 
-fn assistant_blocks<'a>(call: &Call<'a>, turn: &'a AssistantMessage, digest: &str) -> Vec<Block<'a>> {
+fn assistant_blocks<'a>(
+    call: &Call<'a>,
+    turn: &'a AssistantMessage,
+    digest: &str,
+) -> Vec<Block<'a>> {
     let own = call.own_data(turn);
     let is_bound = own.is_some_and(|own| own["prompt"] == digest)
-        && turn.opaque.as_ref().is_some_and(|opaque| !opaque.prefix_changed());
-    let blocks =
-        layout::parts(turn, own.map(|own| &own["blocks"])).into_iter().filter_map(|part| match part {
+        && turn
+            .opaque
+            .as_ref()
+            .is_some_and(|opaque| !opaque.prefix_changed());
+    let blocks = layout::parts(turn, own.map(|own| &own["blocks"]))
+        .into_iter()
+        .filter_map(|part| match part {
             Part::Text(text, _) => text_block(text),
             Part::Call(sent, fields) => Some(Block::ToolUse {
                 id: call.id(&sent.id),
@@ -163,9 +193,10 @@ fn assistant_blocks<'a>(call: &Call<'a>, turn: &'a AssistantMessage, digest: &st
             }),
             Part::Other(block) => Some(Block::Kept(block)),
         });
-    let is_thinking =
-        |block: &Block| matches!(block, Block::Kept(b) if layout::string(b, "type").ends_with("thinking"));
-    let mut blocks: Vec<_> = blocks.filter(|block| is_bound || !is_thinking(block)).collect();
+    let is_thinking = |block: &Block| matches!(block, Block::Kept(b) if layout::string(b, "type").ends_with("thinking"));
+    let mut blocks: Vec<_> = blocks
+        .filter(|block| is_bound || !is_thinking(block))
+        .collect();
     // A turn cannot end in thinking, as one that was cut off does.
     while blocks.pop_if(|block| is_thinking(block)).is_some() {}
     blocks

@@ -100,14 +100,23 @@ pub(in crate::model::wire) struct Reader {
 
 impl Reader {
     pub fn new(call: &Call<'_>) -> Self {
-        let thinking_uncounted = call.endpoint.dialect.signs_calls || call.model.starts_with("gemini-");
-        Self { thinking_uncounted, ..Self::default() }
+        let thinking_uncounted =
+            call.endpoint.dialect.signs_calls || call.model.starts_with("gemini-");
+        Self {
+            thinking_uncounted,
+            ..Self::default()
+        }
     }
 
     fn hear(&mut self, said: Said<'_>, turn: &mut Turn<'_>) {
         // Some servers send the same words in both fields.
-        let fields = [("reasoning_content", said.reasoning_content), ("reasoning", said.reasoning)];
-        if let Some((field, text)) = fields.into_iter().find_map(|(field, text)| Some((field, filled(text)?)))
+        let fields = [
+            ("reasoning_content", said.reasoning_content),
+            ("reasoning", said.reasoning),
+        ];
+        if let Some((field, text)) = fields
+            .into_iter()
+            .find_map(|(field, text)| Some((field, filled(text)?)))
         {
             self.think(field, text, turn);
         }
@@ -118,11 +127,24 @@ impl Reader {
             self.refused = true;
             turn.add_text(refusal);
         }
-        said.reasoning_details.into_iter().flatten().for_each(|detail| self.detail(detail));
-        self.kept.extend(said.extra_content.map(|extra| ("extra_content".into(), extra)));
+        said.reasoning_details
+            .into_iter()
+            .flatten()
+            .for_each(|detail| self.detail(detail));
+        self.kept.extend(
+            said.extra_content
+                .map(|extra| ("extra_content".into(), extra)),
+        );
         let legacy = said.function_call.filter(|_| said.tool_calls.is_none());
-        let legacy = legacy.map(|function| Piece { function: Some(function), ..Piece::default() });
-        said.tool_calls.into_iter().flatten().chain(legacy).for_each(|piece| self.piece(piece, turn));
+        let legacy = legacy.map(|function| Piece {
+            function: Some(function),
+            ..Piece::default()
+        });
+        said.tool_calls
+            .into_iter()
+            .flatten()
+            .chain(legacy)
+            .for_each(|piece| self.piece(piece, turn));
     }
 
     fn think(&mut self, field: &str, text: &str, turn: &mut Turn<'_>) {
@@ -138,7 +160,9 @@ impl Reader {
             Content::Text(text) => turn.add_text(text),
             Content::Parts(parts) => {
                 for part in parts {
-                    part.thinking.into_iter().for_each(|thinking| self.content(thinking, true, turn));
+                    part.thinking
+                        .into_iter()
+                        .for_each(|thinking| self.content(thinking, true, turn));
                     part.text
                         .into_iter()
                         .for_each(|text| self.content(Content::Text(text), is_thinking, turn));
@@ -151,10 +175,19 @@ impl Reader {
     fn detail(&mut self, detail: JsonObject) {
         let goes_on = |last: &&mut JsonObject| {
             let same = |name| last.get(name) == detail.get(name);
-            let is_text = matches!(string(&detail, "type"), "reasoning.text" | "reasoning.summary");
-            !self.whole && is_text && same("type") && same("index") && string(last, "signature").is_empty()
+            let is_text = matches!(
+                string(&detail, "type"),
+                "reasoning.text" | "reasoning.summary"
+            );
+            !self.whole
+                && is_text
+                && same("type")
+                && same("index")
+                && string(last, "signature").is_empty()
         };
-        let Some(last) = self.details.last_mut().filter(goes_on) else { return self.details.push(detail) };
+        let Some(last) = self.details.last_mut().filter(goes_on) else {
+            return self.details.push(detail);
+        };
         for (name, value) in detail {
             match (name.as_str(), value) {
                 (_, Value::Null) => {}
@@ -183,7 +216,8 @@ impl Reader {
             return;
         }
         let position = held.unwrap_or_else(|| turn.open_call(None, None));
-        self.by_index.extend(piece.index.map(|index| (index, position)));
+        self.by_index
+            .extend(piece.index.map(|index| (index, position)));
         if let Some(id) = id {
             turn.calls[position].id = id.into();
             self.by_id.insert(id.into(), position);
@@ -199,14 +233,27 @@ impl Reader {
     }
 
     fn count(&self, counts: Counts, turn: &mut Turn<'_>) {
-        turn.stated_cost =
-            counts.cost.and_then(|cost| cost.as_f64()).filter(|&cost| cost >= 0.0).or(turn.stated_cost);
-        let Some(usage) = turn::usage(counts.prompt_tokens, counts.completion_tokens) else { return };
-        let mut usage = turn::detailed(usage, counts.prompt_tokens_details, counts.completion_tokens_details);
-        usage.cached_input_tokens =
-            usage.cached_input_tokens.max(counts.prompt_cache_hit_tokens.unwrap_or(0));
+        turn.stated_cost = counts
+            .cost
+            .and_then(|cost| cost.as_f64())
+            .filter(|&cost| cost >= 0.0)
+            .or(turn.stated_cost);
+        let Some(usage) = turn::usage(counts.prompt_tokens, counts.completion_tokens) else {
+            return;
+        };
+        let mut usage = turn::detailed(
+            usage,
+            counts.prompt_tokens_details,
+            counts.completion_tokens_details,
+        );
+        usage.cached_input_tokens = usage
+            .cached_input_tokens
+            .max(counts.prompt_cache_hit_tokens.unwrap_or(0));
         if self.thinking_uncounted {
-            let thinking = counts.total_tokens.unwrap_or(0).saturating_sub(usage.total_tokens());
+            let thinking = counts
+                .total_tokens
+                .unwrap_or(0)
+                .saturating_sub(usage.total_tokens());
             usage.output_tokens += thinking;
             usage.reasoning_tokens = usage.reasoning_tokens.max(thinking);
         }
@@ -218,11 +265,21 @@ impl Decoder for Reader {
     fn frame(&mut self, frame: Value, turn: &mut Turn<'_>) -> Result<Progress, ProviderError> {
         let chunk: Chunk = read(&frame)?;
         turn.name_model(chunk.model);
-        for choice in chunk.choices.into_iter().flatten().filter(|choice| choice.index.unwrap_or(0) == 0) {
+        for choice in chunk
+            .choices
+            .into_iter()
+            .flatten()
+            .filter(|choice| choice.index.unwrap_or(0) == 0)
+        {
             self.whole |= choice.delta.is_none() && choice.message.is_some();
-            choice.delta.or(choice.message).into_iter().for_each(|said| self.hear(said, turn));
-            self.finish_reason =
-                filled(choice.finish_reason).map(str::to_owned).or(self.finish_reason.take());
+            choice
+                .delta
+                .or(choice.message)
+                .into_iter()
+                .for_each(|said| self.hear(said, turn));
+            self.finish_reason = filled(choice.finish_reason)
+                .map(str::to_owned)
+                .or(self.finish_reason.take());
             self.cut_upstream |= choice.native_finish_reason.is_some_and(is_cut_off);
         }
         if let Some(counts) = chunk.usage.or(chunk.x_groq.and_then(|groq| groq.usage)) {
@@ -235,7 +292,8 @@ impl Decoder for Reader {
     fn finish(&mut self, done: bool, turn: &mut Turn<'_>) -> Result<bool, ProviderError> {
         turn.finish = match self.finish_reason.as_deref() {
             Some(reason @ ("error" | "insufficient_system_resource")) => {
-                let message = format!("the server gave up on the reply, with the reason `{reason}`");
+                let message =
+                    format!("the server gave up on the reply, with the reason `{reason}`");
                 return Err(ProviderError::new(ErrorKind::Retryable, message));
             }
             reason if self.refused || reason.is_some_and(|r| r.starts_with("content_filter")) => {
@@ -246,9 +304,13 @@ impl Decoder for Reader {
             Some(other) => Finish::Other(other.into()),
         };
         let details = self.details.drain(..).map(Value::Object).collect();
-        let lists = [("reasoning_details", details), ("calls", std::mem::take(&mut self.call_extras))];
+        let lists = [
+            ("reasoning_details", details),
+            ("calls", std::mem::take(&mut self.call_extras)),
+        ];
         let lists = lists.into_iter().filter(|(_, list)| !list.is_empty());
-        self.kept.extend(lists.map(|(name, list)| (name.into(), list.into())));
+        self.kept
+            .extend(lists.map(|(name, list)| (name.into(), list.into())));
         turn.opaque = (!self.kept.is_empty()).then(|| std::mem::take(&mut self.kept).into());
         Ok(done || self.whole || self.finish_reason.is_some())
     }

@@ -85,25 +85,45 @@ struct Invocation<'a> {
 }
 
 pub(in crate::model::wire) fn encode(call: &Call<'_>) -> Result<Vec<u8>, ProviderError> {
-    let history = call.request.messages.iter().filter_map(|message| match message {
-        Message::User(user) => Some(Entry::User { content: user_content(user) }),
-        Message::Assistant(turn) if !is_blank(turn) => Some(assistant(call, turn)),
-        Message::Tool(result) => {
-            Some(Entry::Tool { tool_call_id: call.id(result.call_id()), content: result.model_json() })
-        }
-        _ => None,
-    });
+    let history = call
+        .request
+        .messages
+        .iter()
+        .filter_map(|message| match message {
+            Message::User(user) => Some(Entry::User {
+                content: user_content(user),
+            }),
+            Message::Assistant(turn) if !is_blank(turn) => Some(assistant(call, turn)),
+            Message::Tool(result) => Some(Entry::Tool {
+                tool_call_id: call.id(result.call_id()),
+                content: result.model_json(),
+            }),
+            _ => None,
+        });
     call.write(&Body {
         fields: fields(call)?,
-        messages: call.system().map(|content| Entry::System { content }).into_iter().chain(history).collect(),
-        tools: call.request.tools.iter().map(|tool| Wrapped { function: Function::new(tool) }).collect(),
+        messages: call
+            .system()
+            .map(|content| Entry::System { content })
+            .into_iter()
+            .chain(history)
+            .collect(),
+        tools: call
+            .request
+            .tools
+            .iter()
+            .map(|tool| Wrapped {
+                function: Function::new(tool),
+            })
+            .collect(),
     })
 }
 
 fn fields(call: &Call<'_>) -> Result<Fields, ProviderError> {
     let (dialect, has_tools) = (&call.endpoint.dialect, !call.request.tools.is_empty());
-    let mut fields =
-        call.fields(json!({"stream_options": call.options.stream.then(|| json!({"include_usage": true}))}));
+    let mut fields = call.fields(
+        json!({"stream_options": call.options.stream.then(|| json!({"include_usage": true}))}),
+    );
     let cap = match call.options.output_cap.unwrap_or(dialect.output_cap) {
         OutputCap::MaxTokens => "max_tokens",
         OutputCap::MaxCompletionTokens => "max_completion_tokens",
@@ -111,7 +131,9 @@ fn fields(call: &Call<'_>) -> Result<Fields, ProviderError> {
     fields.set(&[cap], call.max_output_tokens);
     fields.set(&["temperature"], call.temperature);
     fields.set(&["reasoning_effort"], call.options.effort);
-    if dialect.schemas == Schemas::Always || (dialect.schemas == Schemas::WithoutTools && !has_tools) {
+    if dialect.schemas == Schemas::Always
+        || (dialect.schemas == Schemas::WithoutTools && !has_tools)
+    {
         let format = call.output_schema.and_then(schema::openai_format);
         fields.set(
             &["response_format"],
@@ -149,8 +171,11 @@ fn user_content(user: &UserMessage) -> Content<'_> {
     if user.images.is_empty() {
         return Content::Text(&user.text);
     }
-    let images =
-        user.images.iter().map(|image| Part::ImageUrl { image_url: ImageUrl { url: DataUrl(image) } });
+    let images = user.images.iter().map(|image| Part::ImageUrl {
+        image_url: ImageUrl {
+            url: DataUrl(image),
+        },
+    });
     Content::Parts(text_part(&user.text).into_iter().chain(images).collect())
 }
 
@@ -166,16 +191,25 @@ fn assistant<'a>(call: &Call<'a>, turn: &'a AssistantMessage) -> Entry<'a> {
         Some(true) if dialect.echo != Echo::Always => Echo::AsReceived,
         _ => dialect.echo,
     };
-    let came_in =
-        |field| (echo != Echo::Never && own["reasoning_field"] == field).then_some(turn.reasoning.as_str());
+    let came_in = |field| {
+        (echo != Echo::Never && own["reasoning_field"] == field).then_some(turn.reasoning.as_str())
+    };
     let content = match came_in("content") {
         Some(text) => {
-            let thinking = Part::Thinking { thinking: vec![Part::Text { text }] };
-            Some(Content::Parts([thinking].into_iter().chain(text_part(&turn.text)).collect()))
+            let thinking = Part::Thinking {
+                thinking: vec![Part::Text { text }],
+            };
+            Some(Content::Parts(
+                [thinking]
+                    .into_iter()
+                    .chain(text_part(&turn.text))
+                    .collect(),
+            ))
         }
         None => (!turn.text.is_empty()).then_some(Content::Text(&turn.text)),
     };
-    let is_unsigned = dialect.signs_calls && own.get("calls").is_none() && own.get("extra_content").is_none();
+    let is_unsigned =
+        dialect.signs_calls && own.get("calls").is_none() && own.get("extra_content").is_none();
     let calls = turn.calls.iter().enumerate().map(|(position, sent)| SentCall {
         id: call.id(&sent.id),
         function: Invocation { name: tool_name(&sent.name), arguments: ArgumentString(sent) },

@@ -40,21 +40,35 @@ pub(in crate::model::wire) struct Reader {
 }
 
 impl Reader {
-    fn end(&mut self, response: Whole<'_>, marker: &str, turn: &mut Turn<'_>) -> Result<(), ProviderError> {
+    fn end(
+        &mut self,
+        response: Whole<'_>,
+        marker: &str,
+        turn: &mut Turn<'_>,
+    ) -> Result<(), ProviderError> {
         self.ended = true;
         turn.name_model(response.model);
         if let Some(counts) = response.usage {
-            turn.stated_cost = counts.cost.and_then(|cost| cost.as_f64()).filter(|&cost| cost >= 0.0);
+            turn.stated_cost = counts
+                .cost
+                .and_then(|cost| cost.as_f64())
+                .filter(|&cost| cost >= 0.0);
             let usage = turn::usage(counts.input_tokens, counts.output_tokens);
-            turn.usage =
-                usage.map(|u| turn::detailed(u, counts.input_tokens_details, counts.output_tokens_details));
+            turn.usage = usage.map(|u| {
+                turn::detailed(u, counts.input_tokens_details, counts.output_tokens_details)
+            });
         }
         // Some gateways leave `output` empty, and others send no item events.
-        if let Some(output) = response.output.filter(|output| output.len() > self.items.len()) {
+        if let Some(output) = response
+            .output
+            .filter(|output| output.len() > self.items.len())
+        {
             self.items = output;
         }
         self.record(turn);
-        let reason = response.incomplete_details.and_then(|details| details.reason);
+        let reason = response
+            .incomplete_details
+            .and_then(|details| details.reason);
         turn.finish = match response.status.unwrap_or(marker) {
             status @ ("failed" | "cancelled" | "queued" | "in_progress") => {
                 return Err(ProviderError::new(
@@ -90,13 +104,18 @@ impl Reader {
                     item.retain(|name, value| {
                         !value.is_null() && matches!(name.as_str(), "id" | "status" | "phase")
                     });
-                    parts.extend((text.len() > start).then(|| layout::text(text.len() - start, item)));
+                    parts.extend(
+                        (text.len() > start).then(|| layout::text(text.len() - start, item)),
+                    );
                 }
                 "function_call" => {
                     let position =
                         turn.open_call(Some(string(&item, "call_id")), Some(string(&item, "name")));
-                    turn.calls[position].arguments =
-                        item.get("arguments").map(json_text).unwrap_or_default().into();
+                    turn.calls[position].arguments = item
+                        .get("arguments")
+                        .map(json_text)
+                        .unwrap_or_default()
+                        .into();
                     if string(&item, "status") == "incomplete" {
                         turn.finish = Finish::CutOff;
                     }
@@ -106,7 +125,8 @@ impl Reader {
                 kind => {
                     if kind == "reasoning" {
                         reasoning.extend(
-                            strings(&item, "summary", "text").chain(strings(&item, "content", "text")),
+                            strings(&item, "summary", "text")
+                                .chain(strings(&item, "content", "text")),
                         );
                     }
                     parts.push(layout::other(item));
@@ -114,15 +134,27 @@ impl Reader {
             }
         }
         // What no item records is kept as it was streamed.
-        let text = if text.is_empty() { turn.text.clone() } else { text };
-        let reasoning = if turn.reasoning.is_empty() { reasoning } else { turn.reasoning.clone() };
+        let text = if text.is_empty() {
+            turn.text.clone()
+        } else {
+            text
+        };
+        let reasoning = if turn.reasoning.is_empty() {
+            reasoning
+        } else {
+            turn.reasoning.clone()
+        };
         turn.settle(&reasoning, &text);
         turn.opaque = (!parts.is_empty()).then(|| json!({"items": parts}));
     }
 }
 
 /// The `field` of each entry in the item's `list`.
-fn strings<'a>(item: &'a JsonObject, list: &str, field: &'a str) -> impl Iterator<Item = &'a str> + use<'a> {
+fn strings<'a>(
+    item: &'a JsonObject,
+    list: &str,
+    field: &'a str,
+) -> impl Iterator<Item = &'a str> + use<'a> {
     item.get(list)
         .and_then(Value::as_array)
         .into_iter()
@@ -133,10 +165,17 @@ fn strings<'a>(item: &'a JsonObject, list: &str, field: &'a str) -> impl Iterato
 impl Decoder for Reader {
     fn frame(&mut self, frame: Value, turn: &mut Turn<'_>) -> Result<Progress, ProviderError> {
         let delta = || read::<Option<&str>>(&frame["delta"]).map(Option::unwrap_or_default);
-        match frame["type"].as_str().and_then(|kind| kind.strip_prefix("response.")) {
+        match frame["type"]
+            .as_str()
+            .and_then(|kind| kind.strip_prefix("response."))
+        {
             None if frame.get("output").is_some() => self.end(read(&frame)?, "completed", turn)?,
             Some(marker @ ("completed" | "incomplete" | "failed")) => {
-                self.end(read::<Option<_>>(&frame["response"])?.unwrap_or_default(), marker, turn)?;
+                self.end(
+                    read::<Option<_>>(&frame["response"])?.unwrap_or_default(),
+                    marker,
+                    turn,
+                )?;
             }
             Some("created") => turn.name_model(frame["response"]["model"].as_str()),
             Some("output_item.added") => {
@@ -148,11 +187,17 @@ impl Decoder for Reader {
                 self.refused = true;
                 turn.add_text(delta()?);
             }
-            Some("reasoning_summary_text.delta" | "reasoning_text.delta") => turn.add_reasoning(delta()?),
+            Some("reasoning_summary_text.delta" | "reasoning_text.delta") => {
+                turn.add_reasoning(delta()?)
+            }
             Some("function_call_arguments.delta") => turn.show(Delta::Arguments(delta()?)),
             _ => {}
         }
-        Ok(if self.ended { Progress::End } else { Progress::More })
+        Ok(if self.ended {
+            Progress::End
+        } else {
+            Progress::More
+        })
     }
 
     fn finish(&mut self, _: bool, _: &mut Turn<'_>) -> Result<bool, ProviderError> {

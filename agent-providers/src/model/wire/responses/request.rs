@@ -58,9 +58,17 @@ enum Item<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Content<'a> {
-    InputText { text: &'a str },
-    InputImage { image_url: DataUrl<'a>, detail: &'static str },
-    OutputText { text: &'a str, annotations: [(); 0] },
+    InputText {
+        text: &'a str,
+    },
+    InputImage {
+        image_url: DataUrl<'a>,
+        detail: &'static str,
+    },
+    OutputText {
+        text: &'a str,
+        annotations: [(); 0],
+    },
 }
 
 /// Fields of an output item, as they were received.
@@ -72,8 +80,12 @@ struct Kept<'a> {
 
 impl Serialize for Kept<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer
-            .collect_map(self.fields.into_iter().flatten().filter(|(name, _)| self.with_id || *name != "id"))
+        serializer.collect_map(
+            self.fields
+                .into_iter()
+                .flatten()
+                .filter(|(name, _)| self.with_id || *name != "id"),
+        )
     }
 }
 
@@ -92,12 +104,21 @@ pub(in crate::model::wire) fn encode(call: &Call<'_>) -> Result<Vec<u8>, Provide
             _ => {}
         }
     }
-    let tools = call.request.tools.iter().map(|tool| Tool { function: Function::new(tool), strict: false });
-    call.write(&Body { fields: fields(call), instructions: call.system(), input, tools: tools.collect() })
+    let tools = call.request.tools.iter().map(|tool| Tool {
+        function: Function::new(tool),
+        strict: false,
+    });
+    call.write(&Body {
+        fields: fields(call),
+        instructions: call.system(),
+        input,
+        tools: tools.collect(),
+    })
 }
 
 fn fields(call: &Call<'_>) -> Fields {
-    let mut fields = call.fields(json!({"store": false, "include": ["reasoning.encrypted_content"]}));
+    let mut fields =
+        call.fields(json!({"store": false, "include": ["reasoning.encrypted_content"]}));
     fields.set(&["max_output_tokens"], call.max_output_tokens);
     fields.set(&["temperature"], call.temperature);
     fields.set(&["reasoning", "effort"], call.options.effort);
@@ -109,18 +130,30 @@ fn fields(call: &Call<'_>) -> Fields {
 }
 
 fn user_item(user: &UserMessage) -> Item<'_> {
-    let text =
-        (!user.text.is_empty() || user.images.is_empty()).then_some(Content::InputText { text: &user.text });
-    let images =
-        user.images.iter().map(|image| Content::InputImage { image_url: DataUrl(image), detail: "auto" });
-    Item::Message { role: "user", content: text.into_iter().chain(images).collect(), kept: Kept::default() }
+    let text = (!user.text.is_empty() || user.images.is_empty())
+        .then_some(Content::InputText { text: &user.text });
+    let images = user.images.iter().map(|image| Content::InputImage {
+        image_url: DataUrl(image),
+        detail: "auto",
+    });
+    Item::Message {
+        role: "user",
+        content: text.into_iter().chain(images).collect(),
+        kept: Kept::default(),
+    }
 }
 
-fn assistant_items<'a>(call: &Call<'a>, turn: &'a AssistantMessage) -> impl Iterator<Item = Item<'a>> {
+fn assistant_items<'a>(
+    call: &Call<'a>,
+    turn: &'a AssistantMessage,
+) -> impl Iterator<Item = Item<'a>> {
     let mut parts = layout::parts(turn, call.own_data(turn).map(|own| &own["items"]));
     let is_reasoning = |item: &JsonObject| string(item, "type") == "reasoning";
     // Reasoning is refused without the item that followed it, and cannot be looked up without its content.
-    while parts.pop_if(|part| matches!(part, Part::Other(item) if is_reasoning(item))).is_some() {}
+    while parts
+        .pop_if(|part| matches!(part, Part::Other(item) if is_reasoning(item)))
+        .is_some()
+    {}
     let count = parts.len();
     parts.retain(|part| !matches!(part, Part::Other(i) if is_reasoning(i) && string(i, "encrypted_content").is_empty()));
     // An id would tie its item to the reasoning that was dropped.
@@ -128,7 +161,10 @@ fn assistant_items<'a>(call: &Call<'a>, turn: &'a AssistantMessage) -> impl Iter
     parts.into_iter().map(move |part| match part {
         Part::Text(text, fields) => Item::Message {
             role: "assistant",
-            content: vec![Content::OutputText { text, annotations: [] }],
+            content: vec![Content::OutputText {
+                text,
+                annotations: [],
+            }],
             kept: Kept { fields, with_id },
         },
         Part::Call(sent, fields) => Item::FunctionCall {
@@ -137,6 +173,9 @@ fn assistant_items<'a>(call: &Call<'a>, turn: &'a AssistantMessage) -> impl Iter
             arguments: ArgumentString(sent),
             kept: Kept { fields, with_id },
         },
-        Part::Other(fields) => Item::Other(Kept { fields: Some(fields), with_id }),
+        Part::Other(fields) => Item::Other(Kept {
+            fields: Some(fields),
+            with_id,
+        }),
     })
 }
