@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::egress::Egress;
-use super::kernel::Kernel;
-use super::layout::Layout;
+use super::hiding::Hiding;
+use super::plan::{self, Layout, Toolchains};
+use super::running::egress::Egress;
 use super::sandbox::Shared;
-use super::toolchains::Toolchains;
-use super::{Guarantee, Report, Sandbox, SandboxError, SandboxSpec, environment, unconfined};
+use super::scratch::Scratch;
+use super::tier::linux::Kernel;
+use super::tier::unconfined;
+use super::{Guarantee, Report, Sandbox, SandboxError, SandboxSpec};
 use crate::fs::Jail;
 use crate::net::{NetGuard, Refusal};
 
@@ -117,7 +119,7 @@ impl SandboxBuilder {
     ///
     /// This needs no runtime and blocks for some milliseconds, so a service calls it in `spawn_blocking`.
     pub fn build(mut self) -> Result<Sandbox, SandboxError> {
-        let (layout, toolchains) = self.prepare()?;
+        let (layout, toolchains, scratch, hiding) = self.prepare()?;
         let kernel = Kernel::probe(&layout, &self.spec, self.ceiling)?;
         self.check_allowlist(kernel.why_no_namespaces())?;
         let report = kernel.report(&layout);
@@ -129,7 +131,7 @@ impl SandboxBuilder {
         if !gaps.is_empty() {
             return Err(SandboxError::Unenforced(gaps));
         }
-        Ok(self.finish(layout, toolchains, Some(kernel), report))
+        Ok(self.finish(layout, toolchains, scratch, hiding, Some(kernel), report))
     }
 
     /// Builds a runner that **confines nothing**: a command can do all that the host's user can.
@@ -138,14 +140,17 @@ impl SandboxBuilder {
     /// is ended with them. The report lists every guarantee as a gap, and an allowlist is refused.
     pub fn dangerously_build_unconfined(mut self) -> Result<Sandbox, SandboxError> {
         self.check_allowlist(Some(unconfined::REASON))?;
-        let (layout, toolchains) = self.prepare()?;
+        let (layout, toolchains, scratch, hiding) = self.prepare()?;
         let report = unconfined::report(&self.spec);
-        Ok(self.finish(layout, toolchains, None, report))
+        Ok(self.finish(layout, toolchains, scratch, hiding, None, report))
     }
 
-    fn prepare(&mut self) -> Result<(Layout, Toolchains), SandboxError> {
-        self.spec.validate()?;
-        let mut layout = Layout::resolve(self.jail.clone(), &self.spec)?;
+    fn prepare(&mut self) -> Result<(Layout, Toolchains, Scratch, Hiding), SandboxError> {
+        plan::check_spec(&self.spec)?;
+        let scratch =
+            Scratch::create().map_err(SandboxError::os("create the sandbox's private folders"))?;
+        let mut layout = Layout::resolve(self.jail.root(), &scratch.path, &self.spec)?;
+        let hiding = Hiding::new(&self.jail, &self.spec, &mut layout)?;
         let mut toolchains = if self.toolchains_from_env {
             Toolchains::from_env()
         } else {
@@ -154,7 +159,7 @@ impl SandboxBuilder {
         toolchains
             .install(&mut layout, &mut self.spec)
             .map_err(SandboxError::os("link cargo's downloads"))?;
-        Ok((layout, toolchains))
+        Ok((layout, toolchains, scratch, hiding))
     }
 
     fn check_allowlist(&self, obstacle: Option<&str>) -> Result<(), SandboxError> {
@@ -168,12 +173,14 @@ impl SandboxBuilder {
         self,
         layout: Layout,
         toolchains: Toolchains,
+        scratch: Scratch,
+        hiding: Hiding,
         kernel: Option<Kernel>,
         report: Report,
     ) -> Sandbox {
         tracing::debug!(tier = ?report.tier(), gaps = report.gaps().count(), "sandbox built");
-        let search_path = environment::search_path(&toolchains);
-        let env = environment::for_commands(
+        let search_path = plan::search_path(&toolchains);
+        let env = plan::for_commands(
             &layout,
             &self.spec,
             report.tier(),
@@ -181,6 +188,9 @@ impl SandboxBuilder {
             toolchains.env,
         );
         Sandbox(Arc::new(Shared {
+            jail: self.jail,
+            _scratch: scratch,
+            hiding,
             layout,
             spec: self.spec,
             kernel,

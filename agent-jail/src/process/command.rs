@@ -1,11 +1,10 @@
 //! What to run.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use super::environment::{Environment, check_variable};
-use super::{Program, SandboxError};
+use super::program::Program;
+use super::variables::Variables;
 
 /// One run of a program, to be started by [`Sandbox::spawn`](super::Sandbox::spawn).
 ///
@@ -15,7 +14,7 @@ use super::{Program, SandboxError};
 pub struct Command {
     pub(super) program: Program,
     pub(super) args: Vec<OsString>,
-    pub(super) env: Environment,
+    pub(super) env: Variables,
     pub(super) current_dir: PathBuf,
     pub(super) piped_stdin: bool,
 }
@@ -26,7 +25,7 @@ impl Command {
         Self {
             program: program.clone(),
             args: Vec::new(),
-            env: Environment::default(),
+            env: Variables::default(),
             current_dir: PathBuf::new(),
             piped_stdin: false,
         }
@@ -60,18 +59,5 @@ impl Command {
     pub fn piped_stdin(mut self) -> Self {
         self.piped_stdin = true;
         self
-    }
-
-    pub(super) fn validate(&self) -> Result<(), SandboxError> {
-        if let Some(index) = self.args.iter().position(|arg| arg.as_bytes().contains(&0)) {
-            return Err(SandboxError::Invalid(format!(
-                "argument {} contains a NUL byte",
-                index + 1
-            )));
-        }
-        self.env
-            .0
-            .iter()
-            .try_for_each(|(name, value)| check_variable(name, value))
     }
 }

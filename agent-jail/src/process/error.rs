@@ -3,7 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Finding, ProgramError};
+use super::program::ProgramError;
+use super::report::Finding;
 
 /// Why a sandbox could not be built, or a command could not be started in it.
 #[derive(Debug, thiserror::Error)]

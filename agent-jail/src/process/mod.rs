@@ -29,35 +29,24 @@
 )]
 
 mod builder;
-mod child;
 mod command;
-mod egress;
-mod environment;
 mod error;
-mod git;
-#[cfg_attr(
-    not(all(
-        target_os = "linux",
-        any(target_arch = "x86_64", target_arch = "aarch64")
-    )),
-    path = "unsupported.rs"
-)]
-mod kernel;
-mod layout;
+mod hiding;
+mod plan;
 mod program;
 mod report;
+mod running;
 mod sandbox;
 mod scratch;
 mod spec;
-mod toolchains;
-mod tree;
-mod unconfined;
+mod tier;
+mod variables;
 
 pub use builder::SandboxBuilder;
-pub use child::{Child, Exit, Stream};
 pub use command::Command;
 pub use error::SandboxError;
 pub use program::{Program, ProgramError, Trust};
 pub use report::{Finding, Guarantee, Report, Tier};
+pub use running::child::{Child, Exit, Stream};
 pub use sandbox::Sandbox;
 pub use spec::{Limit, Network, SandboxSpec, Widening, WorkspaceMode};

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Limit;
+use super::spec::{Limit, SandboxSpec};
 
 /// The set of mechanisms in use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,7 +58,7 @@ pub enum Guarantee {
 
 impl Guarantee {
     /// The guarantees that every spec asks for, followed by one for each of its limits.
-    pub(super) fn all_of(spec: &super::SandboxSpec) -> impl Iterator<Item = Self> {
+    pub(super) fn all_of(spec: &SandboxSpec) -> impl Iterator<Item = Self> {
         use Guarantee::*;
         let limits = spec.limits().map(|(limit, _)| match limit {
             Limit::MemoryMb => MemoryLimit,

@@ -5,18 +5,22 @@ use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rustix::fs::{fstat, stat};
 use tokio::sync::oneshot;
 
-use super::child::Pipes;
-use super::egress::Egress;
-use super::environment::Environment;
-use super::kernel::Kernel;
-use super::layout::Layout;
+use super::hiding::Hiding;
+use super::plan::{self, Layout};
 use super::program::is_executable;
-use super::tree::{Stdio, Tree};
+use super::running::child::Pipes;
+use super::running::egress::Egress;
+use super::running::tree::{Stdio, Tree};
+use super::scratch::Scratch;
+use super::tier::linux::Kernel;
+use super::tier::unconfined;
+use super::variables::Variables;
 use super::{
     Child, Command, Exit, Program, ProgramError, Report, SandboxBuilder, SandboxError, SandboxSpec,
-    Trust, unconfined,
+    Trust,
 };
 use crate::fs::Jail;
 
@@ -29,13 +33,16 @@ pub struct Sandbox(pub(super) Arc<Shared>);
 
 #[derive(Debug)]
 pub(super) struct Shared {
+    pub jail: Jail,
+    pub _scratch: Scratch,
+    pub hiding: Hiding,
     pub layout: Layout,
     pub spec: SandboxSpec,
     /// `None` if the host chose to run unconfined.
     pub kernel: Option<Kernel>,
     pub report: Report,
     pub search_path: Vec<PathBuf>,
-    pub env: Environment,
+    pub env: Variables,
     pub egress: Egress,
 }
 
@@ -59,7 +66,7 @@ impl Sandbox {
 
     /// The workspace.
     pub fn jail(&self) -> &Jail {
-        &self.0.layout.jail
+        &self.0.jail
     }
 
     /// Resolves a program, by an absolute path or by a name in the toolchain and system folders.
@@ -102,7 +109,7 @@ impl Sandbox {
     ///
     /// Nothing blocks the runtime: each command is started and watched by a thread of its own.
     pub async fn spawn(&self, command: Command) -> Result<Child, SandboxError> {
-        command.validate()?;
+        plan::check_command(&command)?;
         command.program.outside(self.0.layout.agents_folders())?;
         let (stop_reader, stop) = io::pipe().map_err(SandboxError::os("create a pipe"))?;
         let ((tell_start, started), (tell_exit, exit)) = (oneshot::channel(), oneshot::channel());
@@ -136,11 +143,18 @@ impl Shared {
         tell_start: oneshot::Sender<Started>,
         tell_exit: oneshot::Sender<io::Result<Exit>>,
     ) {
+        if let Err(error) = self.hiding.command_starts(&self.layout) {
+            return drop(tell_start.send(Err(error)));
+        }
         match self.start(command) {
-            Err(error) => drop(tell_start.send(Err(error))),
+            Err(error) => {
+                self.hiding.command_ended(&self.layout, false);
+                drop(tell_start.send(Err(error)));
+            }
             Ok((mut tree, pipes, socket)) => {
                 drop(tell_start.send(Ok((pipes, socket))));
                 let exit = tree.supervise(stop.into());
+                self.hiding.command_ended(&self.layout, false);
                 // First, so that whoever hears of the exit and drops the sandbox removes its folders.
                 drop(self);
                 drop(tell_exit.send(exit));
@@ -148,23 +162,34 @@ impl Shared {
         }
     }
 
+    /// Commands get the workspace by its path, which must still lead to the jail's folder.
+    fn check_workspace(&self) -> Result<(), SandboxError> {
+        let workspace = &self.layout.workspace;
+        let held = fstat(&self.jail).map_err(SandboxError::os("examine the workspace"))?;
+        match stat(workspace) {
+            Ok(named) if (named.st_dev, named.st_ino) == (held.st_dev, held.st_ino) => Ok(()),
+            _ => Err(SandboxError::path(
+                workspace,
+                "it was moved or replaced; open a new jail",
+            )),
+        }
+    }
+
     fn start(
         &self,
         mut command: Command,
     ) -> Result<(Tree, Pipes, Option<TcpListener>), SandboxError> {
-        self.layout.check_workspace()?;
+        self.check_workspace()?;
         command.current_dir = self.layout.workspace.join(&command.current_dir);
-        for (name, value) in &self.env.0 {
-            command
-                .env
-                .0
-                .entry(name.clone())
-                .or_insert_with(|| value.clone());
-        }
+        let mut env = self.env.clone();
+        env.set_all(&command.env);
+        command.env = env;
         let (pipes, stdio) =
             connect(command.piped_stdin).map_err(SandboxError::os("create a pipe"))?;
         let (tree, socket) = match &self.kernel {
-            Some(kernel) => kernel.start(&self.layout, &command, stdio)?,
+            Some(kernel) => kernel.start(&self.layout, &command, stdio, |system| {
+                self.hiding.restrictions(&self.layout, system)
+            })?,
             None => (unconfined::start(&command, stdio)?, None),
         };
         Ok((tree, pipes, socket))

@@ -10,12 +10,9 @@ use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, chmodat, fchmod, openat, renam
 use rustix::io::Errno;
 use rustix::path::Arg;
 
-use super::git;
-
 #[derive(Debug)]
 pub(super) struct Scratch {
-    pub home: PathBuf,
-    pub tmp: PathBuf,
+    pub path: PathBuf,
     root: Option<Doomed>,
 }
 
@@ -27,14 +24,11 @@ impl Scratch {
             .permissions(private)
             .tempdir()?;
         let root = Doomed(created.keep());
-        let real = root.0.canonicalize()?;
-        let (home, tmp) = (real.join("home"), real.join("tmp"));
-        fs::create_dir(&home)?;
-        fs::create_dir(&tmp)?;
-        fs::write(home.join(".gitconfig"), git::config())?;
+        let path = root.0.canonicalize()?;
+        fs::create_dir(path.join("home"))?;
+        fs::create_dir(path.join("tmp"))?;
         Ok(Self {
-            home,
-            tmp,
+            path,
             root: Some(root),
         })
     }

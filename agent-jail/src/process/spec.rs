@@ -6,8 +6,6 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::SandboxError;
-use super::environment::check_variable;
 use crate::net::HostPattern;
 
 /// What the commands of a [`Sandbox`](super::Sandbox) may reach.
@@ -268,17 +266,6 @@ impl SandboxSpec {
             .find(|(limit, ours)| limits.get(limit).is_none_or(|value| value > ours));
         refuse("limits", "raises or drops", lifted)?;
         Ok(wanted)
-    }
-
-    pub(super) fn validate(&self) -> Result<(), SandboxError> {
-        if let Some((limit, _)) = self.limits().find(|(_, value)| *value == 0) {
-            let advice = "lets nothing run; raise it, or leave it out for no limit";
-            return Err(SandboxError::Invalid(format!(
-                "a {limit:?} limit of 0 {advice}"
-            )));
-        }
-        self.inherited_env()
-            .try_for_each(|name| check_variable(name.as_ref(), "".as_ref()))
     }
 }
 

@@ -13,24 +13,24 @@ use rustix::process::{
     test_kill_process_group, waitpid,
 };
 
-use super::Exit;
-use super::kernel::PidNamespace;
+use super::child::Exit;
+use super::namespace::PidNamespace;
 
 /// The time between SIGTERM and SIGKILL.
-pub(super) const GRACE: Duration = Duration::from_secs(3);
+pub(in crate::process) const GRACE: Duration = Duration::from_secs(3);
 /// How long what a finished command left behind may go on, so that `cmd > >(tee log)` loses nothing.
 const LINGER: Duration = Duration::from_millis(100);
 const TICK: Duration = Duration::from_millis(5);
 
 /// The three standard streams of a command, from its side.
-pub(super) struct Stdio {
+pub(in crate::process) struct Stdio {
     pub stdin: Option<OwnedFd>,
     pub stdout: OwnedFd,
     pub stderr: OwnedFd,
 }
 
 /// A started command and its descendants.
-pub(super) struct Tree {
+pub(in crate::process) struct Tree {
     /// A child of this process, and the leader of its own process group.
     pub leader: Pid,
     /// Becomes readable when the leader exits. Without it, the leader is polled.
@@ -114,6 +114,6 @@ impl Tree {
     }
 }
 
-pub(super) fn reap(child: Pid, options: WaitOptions) -> io::Result<Option<WaitStatus>> {
+pub(in crate::process) fn reap(child: Pid, options: WaitOptions) -> io::Result<Option<WaitStatus>> {
     Ok(retry_on_intr(|| waitpid(Some(child), options))?.map(|(_, status)| status))
 }

@@ -3,7 +3,7 @@
 use rustix::process::getuid;
 
 use super::Kernel;
-use crate::process::layout::Layout;
+use crate::process::plan::Layout;
 use crate::process::{Finding, Guarantee, Report, Tier};
 
 impl Kernel {

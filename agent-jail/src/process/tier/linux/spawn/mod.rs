@@ -24,14 +24,14 @@ use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{self, Pid, PidfdFlags, RawPid, Resource, Signal, WaitOptions};
 
-pub(super) use self::root::{COVER, locate};
+pub(super) use self::root::COVER;
 pub(super) use self::sys::landlock_abi;
 use self::sys::{Stack, Strings};
-use super::PidNamespace;
 use super::landlock::Ruleset;
 use super::mounts::Mount;
-use crate::process::egress::PROXY_PORT;
-use crate::process::tree::{Stdio, Tree, reap};
+use crate::process::plan::PROXY_PORT;
+use crate::process::running::namespace::PidNamespace;
+use crate::process::running::tree::{Stdio, Tree, reap};
 use crate::process::{Command, SandboxError};
 
 /// Everything that the children need, built beforehand.
@@ -87,9 +87,8 @@ impl Exec {
         let name = c_string(command.program.path());
         let variables = command
             .env
-            .0
             .iter()
-            .map(|(name, value)| [name.as_os_str(), value].join("=".as_ref()));
+            .map(|(name, value)| [name, value].join("=".as_ref()));
         Self {
             path: c_string(command.program.real_path()),
             args: [name]

@@ -1,15 +1,17 @@
 //! The variables that every command starts with.
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::env;
+use std::ffi::OsStr;
 use std::path::PathBuf;
-use std::{env, fmt};
 
-use super::egress::PROXY_PORT;
 use super::layout::Layout;
 use super::toolchains::Toolchains;
-use super::{SandboxError, SandboxSpec, Tier};
+use crate::process::report::Tier;
+use crate::process::spec::SandboxSpec;
+use crate::process::variables::Variables;
 
+/// On the command's private loopback, so it is always free. It lies below the ephemeral range.
+pub(in crate::process) const PROXY_PORT: u16 = 31280;
 const SYSTEM_PATH: [&str; 6] = [
     "/usr/local/bin",
     "/usr/bin",
@@ -30,41 +32,8 @@ const UNATTENDED: [(&str, &str); 8] = [
     ("GIT_TERMINAL_PROMPT", "0"),
 ];
 
-/// Environment variables. Values may be credentials, so `Debug` shows only the names.
-#[derive(Clone, Default)]
-pub(super) struct Environment(pub BTreeMap<OsString, OsString>);
-
-impl Environment {
-    pub fn set(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
-        self.0.insert(name.into(), value.into());
-    }
-
-    fn inherit_from_env<'a>(&mut self, names: impl Iterator<Item = &'a str>) {
-        self.0
-            .extend(names.filter_map(|name| Some((name.into(), env::var_os(name)?))));
-    }
-}
-
-impl fmt::Debug for Environment {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.0.keys()).finish()
-    }
-}
-
-pub(super) fn check_variable(name: &OsStr, value: &OsStr) -> Result<(), SandboxError> {
-    let name = name.to_string_lossy();
-    if name.is_empty() || name.contains(['=', '\0']) || value.as_encoded_bytes().contains(&0) {
-        // What follows an `=` is probably the value.
-        return Err(SandboxError::Invalid(format!(
-            "the variable {:?} needs a name without `=` or NUL, and a value without NUL",
-            name.split('=').next().unwrap_or_default()
-        )));
-    }
-    Ok(())
-}
-
 /// Where programs are looked for. The host's own `PATH` plays no part.
-pub(super) fn search_path(toolchains: &Toolchains) -> Vec<PathBuf> {
+pub(in crate::process) fn search_path(toolchains: &Toolchains) -> Vec<PathBuf> {
     toolchains
         .search_path
         .iter()
@@ -73,26 +42,30 @@ pub(super) fn search_path(toolchains: &Toolchains) -> Vec<PathBuf> {
         .collect()
 }
 
-pub(super) fn for_commands(
+pub(in crate::process) fn for_commands(
     layout: &Layout,
     spec: &SandboxSpec,
     tier: Tier,
     search_path: &[PathBuf],
-    mut env: Environment,
-) -> Environment {
+    mut env: Variables,
+) -> Variables {
     let folders: Vec<_> = search_path
         .iter()
         .map(|folder| folder.as_os_str())
         .collect();
     env.set("PATH", folders.join(OsStr::new(":")));
-    env.set("HOME", layout.home(tier));
-    env.set("TMPDIR", layout.tmp(tier));
+    env.set("HOME", layout.home_in(tier));
+    env.set("TMPDIR", layout.tmp_in(tier));
     // Zsh keeps here-documents here, whatever `TMPDIR` says.
-    env.set("TMPPREFIX", layout.tmp(tier).join("zsh"));
+    env.set("TMPPREFIX", layout.tmp_in(tier).join("zsh"));
     UNATTENDED
         .into_iter()
         .for_each(|(name, value)| env.set(name, value));
-    env.inherit_from_env(spec.inherited_env());
+    for name in spec.inherited_env() {
+        if let Some(value) = env::var_os(name) {
+            env.set(name, value);
+        }
+    }
     if !spec.network().hosts().is_empty() {
         let proxy = format!("http://127.0.0.1:{PROXY_PORT}");
         // Loopback is the command's own, where it may run a test server.

@@ -6,15 +6,15 @@ use std::os::fd::OwnedFd;
 use rustix::fs::{Dir, Mode, OFlags, openat};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, pidfd_send_signal};
 
-use crate::process::tree::reap;
+use super::tree::reap;
 
 /// Dropping this kills every process inside, and returns when they are gone.
 pub(in crate::process) struct PidNamespace {
-    pub(super) init: Pid,
+    pub(in crate::process) init: Pid,
     /// The namespace's own `/proc`, where one could be mounted.
-    pub(super) proc: Option<OwnedFd>,
+    pub(in crate::process) proc: Option<OwnedFd>,
     /// PID 1 reads the other end, so it exits and takes the rest along if the host dies.
-    pub(super) _lifeline: OwnedFd,
+    pub(in crate::process) _lifeline: OwnedFd,
 }
 
 impl PidNamespace {

@@ -59,7 +59,7 @@ pub struct Child {
 }
 
 #[derive(Debug)]
-pub(super) struct Pipes {
+pub(in crate::process) struct Pipes {
     pub stdin: Option<PipeWriter>,
     pub stdout: Option<PipeReader>,
     pub stderr: Option<PipeReader>,
@@ -72,7 +72,7 @@ enum Ending {
 }
 
 impl Child {
-    pub(super) fn new(
+    pub(in crate::process) fn new(
         pipes: Pipes,
         stop: PipeWriter,
         exit: oneshot::Receiver<io::Result<Exit>>,

@@ -1,22 +1,22 @@
 //! A spec's paths, resolved against the real file system.
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::scratch::Scratch;
-use super::{SandboxError, SandboxSpec, Tier, WorkspaceMode, git};
-use crate::fs::Jail;
+use crate::process::error::SandboxError;
+use crate::process::report::Tier;
+use crate::process::spec::{SandboxSpec, WorkspaceMode};
 
 /// Where the sandbox keeps its own files in a command's private root.
-pub(super) const PRIVATE: &str = "/.sandbox";
+pub(in crate::process) const PRIVATE: &str = "/.sandbox";
 
 /// Every path here is absolute, and was free of links when the sandbox was built.
 #[derive(Debug)]
-pub(super) struct Layout {
-    pub jail: Jail,
+pub(in crate::process) struct Layout {
     pub workspace: PathBuf,
-    pub scratch: Scratch,
+    /// The private folders, as the host sees them.
+    pub home: PathBuf,
+    pub tmp: PathBuf,
     pub readable: BTreeSet<PathBuf>,
     pub writable: BTreeSet<PathBuf>,
     /// Grants that were named through a link, as (name, real path).
@@ -27,11 +27,11 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub fn resolve(jail: Jail, spec: &SandboxSpec) -> Result<Self, SandboxError> {
-        let workspace = jail
-            .root()
+    /// `private` is the folder that holds the sandbox's own.
+    pub fn resolve(root: &Path, private: &Path, spec: &SandboxSpec) -> Result<Self, SandboxError> {
+        let workspace = root
             .canonicalize()
-            .map_err(|error| SandboxError::path(jail.root(), error))?;
+            .map_err(|error| SandboxError::path(root, error))?;
         let resolved = |path: &Path| {
             workspace
                 .join(path)
@@ -42,13 +42,12 @@ impl Layout {
         let mut layout = Self {
             read_only: spec.read_only_paths().flat_map(resolved).collect(),
             masked: spec.masked_paths().flat_map(resolved).collect(),
-            scratch: Scratch::create()
-                .map_err(SandboxError::os("create the sandbox's private folders"))?,
+            home: private.join("home"),
+            tmp: private.join("tmp"),
             readable: BTreeSet::new(),
             writable: BTreeSet::new(),
             aliases: Vec::new(),
             workspace: workspace.clone(),
-            jail,
         };
         if let Some(mask) = layout
             .masked
@@ -90,18 +89,6 @@ impl Layout {
                 return Err(SandboxError::path(path, advice));
             }
             layout.readable.insert(real);
-        }
-        for folder in git::folders(&workspace) {
-            if writes && spec.git_commits() {
-                layout
-                    .read_only
-                    .extend(git::CONTROLS.map(|name| folder.join(name)));
-                layout.writable.insert(folder);
-            } else if layout.is_writable(&folder) {
-                layout.read_only.insert(folder);
-            } else {
-                layout.readable.insert(folder);
-            }
         }
         Ok(layout)
     }
@@ -157,48 +144,28 @@ impl Layout {
 
     /// Where the agent can write, by a command or by a file tool.
     pub fn agents_folders(&self) -> impl Iterator<Item = &Path> {
-        let always = [&self.workspace, &self.scratch.home, &self.scratch.tmp];
+        let always = [&self.workspace, &self.home, &self.tmp];
         self.writable.iter().chain(always).map(PathBuf::as_path)
     }
 
     /// The home folder, as commands see it.
-    pub fn home(&self, tier: Tier) -> PathBuf {
+    pub fn home_in(&self, tier: Tier) -> PathBuf {
         if tier == Tier::Namespaces {
             Path::new(PRIVATE).join("home")
         } else {
-            self.scratch.home.clone()
+            self.home.clone()
         }
     }
 
     /// The temporary folder, as commands see it.
-    pub fn tmp(&self, tier: Tier) -> PathBuf {
+    pub fn tmp_in(&self, tier: Tier) -> PathBuf {
         let usual = Path::new("/tmp");
         match tier {
             Tier::Namespaces if self.readable.contains(usual) || self.writable.contains(usual) => {
                 Path::new(PRIVATE).join("tmp")
             }
             Tier::Namespaces => usual.to_owned(),
-            Tier::Baseline | Tier::Unconfined => self.scratch.tmp.clone(),
-        }
-    }
-
-    /// Commands get the workspace by its path, which must still lead to the jail's folder.
-    pub fn check_workspace(&self) -> Result<(), SandboxError> {
-        let held = std::os::fd::AsFd::as_fd(&self.jail)
-            .try_clone_to_owned()
-            .map(std::fs::File::from);
-        match (
-            held.and_then(|held| held.metadata()),
-            self.workspace.metadata(),
-        ) {
-            (Ok(held), Ok(named)) if (held.dev(), held.ino()) == (named.dev(), named.ino()) => {
-                Ok(())
-            }
-            (Err(error), _) => Err(SandboxError::os("examine the workspace")(error)),
-            _ => Err(SandboxError::path(
-                &self.workspace,
-                "it was moved or replaced; open a new jail",
-            )),
+            Tier::Baseline | Tier::Unconfined => self.tmp.clone(),
         }
     }
 }

@@ -15,10 +15,10 @@ use rustix::mount::{
 use rustix::process::{chdir, fchdir, pivot_root};
 
 use super::{Outcome, Step, sys};
-use crate::process::kernel::mounts::{Access, Mount, What};
+use crate::process::tier::linux::mounts::{Access, Mount, What};
 
 /// The name of the step that freezes or hides a path.
-pub(in crate::process::kernel) const COVER: &str = "cover";
+pub(in crate::process::tier::linux) const COVER: &str = "cover";
 /// A comment in most formats, so a program that loads a hidden `.env` carries on.
 const NOTICE: &[u8] = b"# The sandbox hides this file: its path is denied to commands.\n";
 const HIDDEN_FILE: &CStr = c"/.sandbox/hidden-file";
@@ -35,7 +35,7 @@ pub(super) fn build(mounts: &[Mount]) -> Outcome<'_> {
         .step("mount the root")?;
     create_placeholders(root).step("create the masks")?;
     for Mount { target, what } in mounts {
-        let step = if matches!(what, What::Freeze | What::Hide) {
+        let step = if matches!(what, What::Freeze | What::Hide | What::Replace(_)) {
             COVER
         } else {
             "mount"
@@ -77,7 +77,11 @@ fn apply(root: BorrowedFd<'_>, target: &CStr, what: &What) -> Result<()> {
             let (folder, name) = create_parents(root, target)?;
             unless_present(fs::symlinkat(destination, folder, name))
         }
-        What::File(content) => create_file(root, target, content.as_bytes()),
+        What::File(content) => create_file(root, target, content),
+        What::Replace(source) => attach(
+            copy(&inside(root, source)?, Access::Read)?,
+            inside(root, target)?,
+        ),
         What::Freeze => {
             let target = inside(root, target)?;
             attach(copy(&target, Access::Read)?, target)
@@ -133,7 +137,7 @@ fn attach(tree: impl AsFd, target: OwnedFd) -> Result<()> {
 }
 
 /// Opens a handle that only names a file. A link at the end is opened itself; any other is an error.
-pub(in crate::process::kernel) fn locate(
+pub(in crate::process::tier::linux) fn locate(
     folder: impl AsFd,
     path: impl rustix::path::Arg,
 ) -> Result<OwnedFd> {

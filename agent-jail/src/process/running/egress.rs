@@ -7,21 +7,19 @@ use std::{fmt, io};
 use crate::net::proxy::EgressProxy;
 use crate::net::{HostPattern, NetGuard, Refusal};
 
-/// On the command's private loopback, so it is always free. It lies below the ephemeral range.
-pub(super) const PROXY_PORT: u16 = 31280;
 const MAX_KEPT: usize = 32;
 
 type Listener = Arc<dyn Fn(&Refusal) + Send + Sync>;
 
 #[derive(Clone, Default)]
-pub(super) struct Egress {
+pub(in crate::process) struct Egress {
     pub guard: NetGuard,
     pub listener: Option<Listener>,
 }
 
 /// A proxy that runs until this is dropped.
 #[derive(Debug)]
-pub(super) struct Route {
+pub(in crate::process) struct Route {
     _proxy: EgressProxy,
     refusals: Arc<Mutex<Vec<Refusal>>>,
 }

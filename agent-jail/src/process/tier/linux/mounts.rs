@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString};
 use std::path::{Path, PathBuf};
 
-use super::covers::{Covers, check_count};
 use super::spawn::c_string;
-use super::system::{DEVICES, System};
-use crate::process::layout::Layout;
-use crate::process::{SandboxError, Tier, git};
+use crate::process::plan::{
+    DEVICES, Layout, PRIVATE, Restriction, Restrictions, System, check_count,
+};
+use crate::process::{SandboxError, Tier};
 
 const DEVICE_LINKS: [(&str, &CStr); 5] = [
     ("/dev/fd", c"/proc/self/fd"),
@@ -36,11 +36,13 @@ pub(super) enum What {
     ),
     Link(CString),
     /// A new file, by its content.
-    File(String),
+    File(Vec<u8>),
     /// What is already there, made read-only.
     Freeze,
     /// A notice in place of a file, or an empty folder in place of a folder.
     Hide,
+    /// A file of the new root in place of what is there.
+    Replace(CString),
 }
 
 #[derive(Clone, Copy)]
@@ -55,7 +57,7 @@ pub(super) fn plan(
     layout: &Layout,
     system: &System,
     program: Option<&Path>,
-    covers: &Covers,
+    restrictions: &Restrictions,
     fresh_proc: bool,
 ) -> Result<Vec<Mount>, SandboxError> {
     let mut shared: Vec<&Path> = system
@@ -68,9 +70,9 @@ pub(super) fn plan(
 
     // Sorted by path, so each mount follows those that it lies in.
     let mut tree = private_parts(layout, fresh_proc);
-    let hidden = covers.keys().filter_map(|path| path.file_name());
-    let rules = git::rules_for(hidden.filter(|name| layout.jail.deny_list().denies(name)));
-    tree.extend(rules.map(|rules| (git::RULES.into(), What::File(rules))));
+    let covers = &restrictions.paths;
+    let files = restrictions.files.iter();
+    tree.extend(files.map(|(path, content)| (path.clone(), What::File(content.clone()))));
     for (name, real) in system.links.iter().chain(&layout.aliases) {
         if !is_under(name, &shared) && !tree.keys().any(|other| other.starts_with(name)) {
             tree.insert(name.clone(), What::Link(c_string(real)));
@@ -113,7 +115,18 @@ pub(super) fn plan(
                 .map(mount),
         );
     }
-    mounts.extend(covers.iter().map(mount));
+    for (number, (path, restriction)) in covers.iter().enumerate() {
+        let what = match restriction {
+            Restriction::ReadOnly => What::Freeze,
+            Restriction::Hidden => What::Hide,
+            Restriction::Replaced(content) => {
+                let copy = Path::new(PRIVATE).join(format!("copies/{number}"));
+                mounts.push(mount((&copy, &What::File(content.clone()))));
+                What::Replace(c_string(copy))
+            }
+        };
+        mounts.push(mount((path, &what)));
+    }
     Ok(mounts)
 }
 
@@ -136,12 +149,12 @@ fn private_parts(layout: &Layout, fresh_proc: bool) -> BTreeMap<PathBuf, What> {
             What::Fresh(c"devpts", &[(c"ptmxmode", c"0666")], Access::Device),
         ),
         (
-            layout.home(Tier::Namespaces),
-            bind(&layout.scratch.home, Access::Write),
+            layout.home_in(Tier::Namespaces),
+            bind(&layout.home, Access::Write),
         ),
         (
-            layout.tmp(Tier::Namespaces),
-            bind(&layout.scratch.tmp, Access::Write),
+            layout.tmp_in(Tier::Namespaces),
+            bind(&layout.tmp, Access::Write),
         ),
     ]);
     let devices = DEVICES

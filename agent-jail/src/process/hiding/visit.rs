@@ -6,13 +6,12 @@ use std::collections::BTreeMap;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, Mode, chmod, fstat};
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, chmod, fstat, openat2};
 use rustix::io::Result;
 use rustix::process::{getegid, geteuid};
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 
-use super::spawn::locate;
-use crate::process::layout::Layout;
+use crate::process::plan::Layout;
 
 const SEARCH: Mode = Mode::RUSR.union(Mode::XUSR);
 
@@ -65,7 +64,8 @@ impl Drop for Visit<'_> {
 
 /// The set-up passes through a locked folder only if both its owner and its group are in the user namespace.
 fn own(folder: &Path) -> Option<(OwnedFd, Mode)> {
-    let handle = locate(CWD, folder).ok()?;
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let handle = openat2(CWD, folder, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok()?;
     let stat = fstat(&handle).ok()?;
     let is_ours = (stat.st_uid, stat.st_gid) == (geteuid().as_raw(), getegid().as_raw());
     is_ours.then(|| (handle, Mode::from_raw_mode(stat.st_mode)))

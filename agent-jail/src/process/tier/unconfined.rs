@@ -5,12 +5,12 @@ use std::process;
 
 use rustix::process::Pid;
 
-use super::tree::{Stdio, Tree};
-use super::{Command, Finding, Guarantee, Report, SandboxError, SandboxSpec, Tier};
+use crate::process::running::tree::{Stdio, Tree};
+use crate::process::{Command, Finding, Guarantee, Report, SandboxError, SandboxSpec, Tier};
 
-pub(super) const REASON: &str = "the host chose to run commands unconfined";
+pub(in crate::process) const REASON: &str = "the host chose to run commands unconfined";
 
-pub(super) fn report(spec: &SandboxSpec) -> Report {
+pub(in crate::process) fn report(spec: &SandboxSpec) -> Report {
     let gap = |guarantee| Finding {
         guarantee,
         enforced: false,
@@ -22,12 +22,12 @@ pub(super) fn report(spec: &SandboxSpec) -> Report {
     }
 }
 
-pub(super) fn start(command: &Command, stdio: Stdio) -> Result<Tree, SandboxError> {
+pub(in crate::process) fn start(command: &Command, stdio: Stdio) -> Result<Tree, SandboxError> {
     let child = process::Command::new(command.program.real_path())
         .arg0(command.program.path())
         .args(&command.args)
         .env_clear()
-        .envs(&command.env.0)
+        .envs(command.env.iter())
         .current_dir(&command.current_dir)
         .stdin(stdio.stdin.map_or_else(process::Stdio::null, Into::into))
         .stdout(stdio.stdout)

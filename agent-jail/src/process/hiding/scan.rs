@@ -12,10 +12,10 @@ use std::{fmt, io};
 
 use rustix::fs::{AtFlags, Stat, statat};
 
-use super::covers::check_count;
 use super::visit::Visit;
-use crate::process::SandboxError;
-use crate::process::layout::Layout;
+use crate::fs::Jail;
+use crate::process::error::SandboxError;
+use crate::process::plan::{Layout, check_count};
 
 /// Timestamps are coarse, so a listing is reused only if its folder was this old when it was made.
 const SETTLED_SECONDS: i64 = 3;
@@ -62,14 +62,14 @@ impl From<Stat> for Stamp {
 }
 
 impl Scanner {
-    pub fn scan(&mut self, visit: &mut Visit<'_>) -> Result<Found, SandboxError> {
+    pub fn scan(&mut self, jail: &Jail, visit: &mut Visit<'_>) -> Result<Found, SandboxError> {
         let layout = visit.layout;
         let now = SystemTime::now()
             .duration_since(UNIX_EPOCH)
             .map_or(0, |now| now.as_secs() as i64);
         let (mut found, mut pending) = (Found::default(), vec![&mut self.0]);
         while let Some(folder) = pending.pop() {
-            match folder.refresh(layout, now) {
+            match folder.refresh(jail, layout, now) {
                 Ok(()) => {
                     check_count(
                         layout,
@@ -128,11 +128,11 @@ impl Folder {
         layout.workspace.join(&self.route).components().collect()
     }
 
-    fn refresh(&mut self, layout: &Layout, now: i64) -> io::Result<()> {
+    fn refresh(&mut self, jail: &Jail, layout: &Layout, now: i64) -> io::Result<()> {
         if layout.workspace.as_os_str().len() + self.route.len() > MAX_FOLDER_PATH {
             return Err(io::ErrorKind::InvalidFilename.into());
         }
-        let stamp = Stamp::from(statat(&layout.jail, &self.route, AtFlags::empty())?);
+        let stamp = Stamp::from(statat(jail, &self.route, AtFlags::empty())?);
         if self.stamp.as_ref() == Some(&stamp) {
             return Ok(());
         }
@@ -153,7 +153,7 @@ impl Folder {
             let name = entry.file_name();
             if name == ".git" {
                 fresh.has_git = true;
-            } else if layout.jail.deny_list().denies(&name) || is_masked(&entry) {
+            } else if jail.deny_list().denies(&name) || is_masked(&entry) {
                 fresh.denied.push(name);
             } else if entry.file_type().map_or(true, |kind| kind.is_dir()) {
                 let route = Path::new(&self.route)

@@ -4,9 +4,8 @@ use std::ffi::CString;
 use std::path::{Path, PathBuf};
 
 use super::spawn::{self, c_string};
-use super::system::{DEVICES, System};
 use crate::process::Tier;
-use crate::process::layout::Layout;
+use crate::process::plan::{DEVICES, Layout, System};
 
 // The rights of `linux/landlock.h`.
 const EXECUTE: u64 = 1 << 0;
@@ -64,8 +63,8 @@ impl Abi {
     /// The rules inside a private root, whose mounts already decide what there is to read.
     pub fn over_mounts(self, layout: &Layout) -> Ruleset {
         let private = [
-            layout.home(Tier::Namespaces),
-            layout.tmp(Tier::Namespaces),
+            layout.home_in(Tier::Namespaces),
+            layout.tmp_in(Tier::Namespaces),
             "/dev/shm".into(),
         ];
         let writable = layout
@@ -94,10 +93,7 @@ impl Abi {
         for path in readable.chain(program).chain([Path::new("/proc")]) {
             read_around(path, &hidden, &mut rules);
         }
-        let writable = layout
-            .writable
-            .iter()
-            .chain([&layout.scratch.home, &layout.scratch.tmp]);
+        let writable = layout.writable.iter().chain([&layout.home, &layout.tmp]);
         rules.extend(writable.map(|path| (path.clone(), WRITE)));
         rules.extend(DEVICES.map(|device| (device.into(), DEVICE)));
         self.ruleset(rules)

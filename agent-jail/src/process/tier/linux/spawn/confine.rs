@@ -9,7 +9,7 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use super::root::locate;
 use super::{Exec, Outcome, Plan, Step, sys};
-use crate::process::kernel::landlock::{FILE_RIGHTS, Ruleset};
+use crate::process::tier::linux::landlock::{FILE_RIGHTS, Ruleset};
 
 pub(super) fn command<'a>(plan: &'a Plan<'_>) -> Outcome<'a> {
     process::chdir(&plan.current_dir).step_on("enter", &plan.current_dir)?;

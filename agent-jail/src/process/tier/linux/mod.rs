@@ -1,34 +1,24 @@
 //! Confinement by the Linux kernel: Landlock and seccomp always, and namespaces where they work.
 
-mod covers;
 mod findings;
 mod landlock;
 mod mounts;
-mod namespace;
-mod scan;
 mod seccomp;
 #[allow(unsafe_code)]
 mod spawn;
-mod system;
-mod visit;
 
 use std::io::ErrorKind;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 use rustix::process::{Resource, WaitOptions};
 
-use self::covers::Covers;
 use self::landlock::Abi;
-pub(super) use self::namespace::PidNamespace;
-use self::scan::Scanner;
 use self::spawn::{Exec, Isolation, Plan};
-use self::system::System;
-use super::builder::Ceiling;
-use super::layout::Layout;
-use super::tree::{Stdio, Tree, reap};
-use super::{Command, Limit, SandboxError, SandboxSpec};
+use crate::process::builder::Ceiling;
+use crate::process::plan::{Layout, Restrictions, System};
+use crate::process::running::tree::{Stdio, Tree, reap};
+use crate::process::{Command, Limit, SandboxError, SandboxSpec};
 
 const MIB: u64 = 1 << 20;
 /// How often a start is tried when a path that was to be covered vanishes meanwhile.
@@ -36,13 +26,12 @@ const ATTEMPTS: usize = 4;
 
 /// The mechanisms that work on this machine, ready to start commands.
 #[derive(Debug)]
-pub(super) struct Kernel {
+pub(in crate::process) struct Kernel {
     abi: Abi,
     /// Otherwise, why there are none.
     namespaces: Result<Namespaces, String>,
     system: System,
     spec: SandboxSpec,
-    scanner: Mutex<Scanner>,
 }
 
 #[derive(Debug)]
@@ -69,13 +58,12 @@ impl Kernel {
                 shared_proc: None,
             }),
         };
-        let (system, scanner) = (System::survey(), Mutex::default());
+        let system = System::survey();
         let mut kernel = Self {
             abi,
             namespaces,
             system,
             spec: spec.clone(),
-            scanner,
         };
         while let Err(error) = kernel.rehearse(layout) {
             match &mut kernel.namespaces {
@@ -101,7 +89,7 @@ impl Kernel {
 
     /// Nothing is covered or entered, or an agent could make this fail and so get a weaker tier.
     fn rehearse(&self, layout: &Layout) -> Result<(), SandboxError> {
-        let (tree, _) = spawn::start(&self.plan(layout, None, &Covers::new())?)?;
+        let (tree, _) = spawn::start(&self.plan(layout, None, &Restrictions::default())?)?;
         let status = reap(tree.leader, WaitOptions::empty())
             .map_err(SandboxError::os("wait for a child"))?;
         match status.and_then(|status| status.terminating_signal()) {
@@ -120,14 +108,21 @@ impl Kernel {
         layout: &Layout,
         command: &Command,
         stdio: Stdio,
+        restrictions: impl Fn(&System) -> Result<Restrictions, SandboxError>,
     ) -> Result<(Tree, Option<TcpListener>), SandboxError> {
         let mut attempts = 1;
         loop {
-            match spawn::start(&self.plan(
-                layout,
-                Some((command, &stdio)),
-                &self.covers(layout)?,
-            )?) {
+            let restrictions = match self.namespaces {
+                Ok(_) => restrictions(&self.system)?,
+                Err(_) => Restrictions::default(),
+            };
+            let mut env = restrictions.env.clone();
+            env.set_all(&command.env);
+            let command = Command {
+                env,
+                ..command.clone()
+            };
+            match spawn::start(&self.plan(layout, Some((&command, &stdio)), &restrictions)?) {
                 Err(SandboxError::Os { step, cause })
                     if step.starts_with(spawn::COVER)
                         && cause.kind() == ErrorKind::NotFound
@@ -140,22 +135,11 @@ impl Kernel {
         }
     }
 
-    fn covers(&self, layout: &Layout) -> Result<Covers, SandboxError> {
-        if self.namespaces.is_err() {
-            return Ok(Covers::new());
-        }
-        covers::find(
-            layout,
-            &self.system,
-            &mut self.scanner.lock().unwrap_or_else(PoisonError::into_inner),
-        )
-    }
-
     fn plan<'a>(
         &self,
         layout: &Layout,
         run: Option<(&Command, &'a Stdio)>,
-        covers: &Covers,
+        covers: &Restrictions,
     ) -> Result<Plan<'a>, SandboxError> {
         let command = run.map(|(command, _)| command);
         let program = command.map(|command| command.program.real_path());

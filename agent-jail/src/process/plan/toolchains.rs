@@ -3,16 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs, io, mem};
 
-use super::SandboxSpec;
-use super::environment::Environment;
 use super::layout::Layout;
-use super::program::is_executable;
+use crate::process::program::is_executable;
+use crate::process::spec::SandboxSpec;
+use crate::process::variables::Variables;
 
 #[derive(Debug, Default)]
-pub(super) struct Toolchains {
+pub(in crate::process) struct Toolchains {
     readable: Vec<PathBuf>,
     pub search_path: Vec<PathBuf>,
-    pub env: Environment,
+    pub env: Variables,
     /// The crates that cargo has already downloaded.
     cargo_registry: Option<PathBuf>,
 }
@@ -75,7 +75,7 @@ impl Toolchains {
             .as_ref()
             .filter(|_| spec.network().hosts().is_empty())
         {
-            let cargo = layout.scratch.home.join(".cargo");
+            let cargo = layout.home.join(".cargo");
             fs::create_dir(&cargo)?;
             std::os::unix::fs::symlink(registry, cargo.join("registry"))?;
             self.env.set("CARGO_NET_OFFLINE", "true");

@@ -18,7 +18,7 @@ const FOLDERS: [&str; 9] = [
     "/nix/store",
 ];
 const CATS: [&str; 3] = ["/usr/bin/cat", "/bin/cat", "/run/current-system/sw/bin/cat"];
-pub(super) const DEVICES: [&str; 6] = [
+pub(in crate::process) const DEVICES: [&str; 6] = [
     "/dev/null",
     "/dev/zero",
     "/dev/full",
@@ -28,7 +28,7 @@ pub(super) const DEVICES: [&str; 6] = [
 ];
 
 #[derive(Debug, Default)]
-pub(super) struct System {
+pub(in crate::process) struct System {
     pub folders: Vec<PathBuf>,
     /// Such as `/bin` where it leads into `/usr`, as (name, real path).
     pub links: Vec<(PathBuf, PathBuf)>,

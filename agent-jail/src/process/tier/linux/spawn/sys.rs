@@ -218,7 +218,7 @@ pub(super) fn seccomp(filter: &[libc::sock_filter]) -> Result<()> {
     .map(drop)
 }
 
-pub(in crate::process::kernel) fn landlock_abi() -> Result<u32> {
+pub(in crate::process::tier::linux) fn landlock_abi() -> Result<u32> {
     const VERSION: u32 = 1;
     // SAFETY: this form of the call reads no memory.
     let abi = unsafe {

@@ -4,27 +4,24 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::mounts::What;
 use super::scan::Scanner;
-use super::system::System;
 use super::visit::Visit;
-use crate::process::SandboxError;
-use crate::process::layout::Layout;
+use crate::fs::Jail;
+use crate::process::error::SandboxError;
+use crate::process::plan::{Layout, Restriction, System};
 use crate::process::program::follow;
 
-/// Each cover is a mount, and the kernel allows 100,000 of those in a namespace.
-const MAX_COVERS: usize = 20_000;
-
 /// The paths to freeze or hide, less those that lie beneath a hidden one.
-pub(super) type Covers = BTreeMap<PathBuf, What>;
+pub(super) type Covers = BTreeMap<PathBuf, Restriction>;
 
 pub(super) fn find(
+    jail: &Jail,
     layout: &Layout,
     system: &System,
     scanner: &mut Scanner,
 ) -> Result<Covers, SandboxError> {
     let mut visit = Visit::begin(layout).map_err(SandboxError::os("set capabilities aside"))?;
-    let found = scanner.scan(&mut visit)?;
+    let found = scanner.scan(jail, &mut visit)?;
     let mut tracer = Tracer {
         visit,
         links: Vec::new(),
@@ -71,30 +68,19 @@ pub(super) fn find(
         .filter(|path| shared().any(|root| path.starts_with(root)))
         .chain(found.denied);
 
-    let mut covers: Covers = frozen.map(|path| (path, What::Freeze)).collect();
-    covers.extend(hidden.map(|path| (path, What::Hide)));
+    let mut covers: Covers = frozen.map(|path| (path, Restriction::ReadOnly)).collect();
+    covers.extend(hidden.map(|path| (path, Restriction::Hidden)));
     let mut last_hidden: Option<PathBuf> = None;
     covers.retain(|path, what| {
         let is_reachable = !last_hidden
             .as_ref()
             .is_some_and(|hidden| path.starts_with(hidden));
-        if is_reachable && matches!(what, What::Hide) {
+        if is_reachable && matches!(what, Restriction::Hidden) {
             last_hidden = Some(path.clone());
         }
         is_reachable
     });
     Ok(covers)
-}
-
-pub(super) fn check_count(layout: &Layout, count: usize) -> Result<(), SandboxError> {
-    if count <= MAX_COVERS {
-        return Ok(());
-    }
-    let advice = "remove some, mask the folder that holds them, or shorten the deny list";
-    Err(SandboxError::path(
-        &layout.workspace,
-        format!("it holds over {MAX_COVERS} paths to hide; {advice}"),
-    ))
 }
 
 struct Tracer<'a> {
