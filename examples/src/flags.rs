@@ -14,6 +14,7 @@ use lexopt::ValueExt;
 pub struct ToolFlags {
     programs: Vec<String>,
     shell: bool,
+    git_commits: bool,
     hosts: Vec<HostPattern>,
     fetch: bool,
     policy: NetPolicy,
@@ -24,6 +25,7 @@ impl ToolFlags {
     pub const USAGE: &str =
         "  --allow PROGRAM   offer run_command, for this program in a sandbox (repeatable)
   --shell           offer run_shell, which is bash in a sandbox
+  --git-commits     let commands commit to the repository
   --allow-host HOST let commands reach this host (repeatable)
   --fetch           offer web_fetch, for public addresses
   --allow-net CIDR  let these addresses count as public (repeatable)";
@@ -33,6 +35,7 @@ impl ToolFlags {
         match name {
             "allow" => self.programs.push(parser.value()?.string()?),
             "shell" => self.shell = true,
+            "git-commits" => self.git_commits = true,
             "allow-host" => self.hosts.push(parser.value()?.parse()?),
             "fetch" => self.fetch = true,
             "allow-net" => self.policy = self.policy.clone().exempt_range(parser.value()?.parse()?),
@@ -51,7 +54,10 @@ impl ToolFlags {
             } else {
                 Network::Allowlist(self.hosts)
             };
-            let builder = Sandbox::builder(&jail).spec(SandboxSpec::new().with_network(network));
+            let spec = SandboxSpec::new()
+                .with_network(network)
+                .with_git_commits(self.git_commits);
+            let builder = Sandbox::builder(&jail).spec(spec);
             let sandbox = crate::sandbox(builder.net_guard(self.policy.clone()))?;
             if !self.programs.is_empty() {
                 let settings = CommandSettings::default()
