@@ -63,7 +63,7 @@ impl Hiding {
         let paths = covers::find(&self.jail, layout, system, &mut scanner)?;
         let names = paths.keys().filter_map(|path| path.file_name());
         let rules = git::rules_for(names.filter(|name| self.jail.deny_list().denies(name)));
-        let files = rules.map(|rules| (git::RULES.into(), rules.into_bytes()));
+        let files = rules.map(|rules| (git::RULES.into(), rules.into_bytes().into()));
         Ok(Restrictions {
             paths,
             files: files.into_iter().collect(),

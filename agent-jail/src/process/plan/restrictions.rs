@@ -13,10 +13,10 @@ const MAX_RESTRICTED: usize = 20_000;
 /// Decided afresh for each command.
 #[derive(Debug, Default)]
 pub(in crate::process) struct Restrictions {
-    /// Each path is absolute and exists. None passes through a link or lies beneath a hidden one.
+    /// Each path is absolute and exists. None passes through a link or lies beneath a hidden or replaced one.
     pub paths: BTreeMap<PathBuf, Restriction>,
-    /// Read-only files to create in the sandbox's own folder, with their content.
-    pub files: BTreeMap<PathBuf, Vec<u8>>,
+    /// Read-only files to create in the sandbox's own folder.
+    pub files: BTreeMap<PathBuf, PrivateFile>,
     /// Set over the sandbox's variables, and under the command's own.
     pub env: Variables,
 }
@@ -27,9 +27,30 @@ pub(in crate::process) enum Restriction {
     ReadOnly,
     /// A file reads as a notice, and a folder as empty.
     Hidden,
-    /// A file reads as these bytes.
+    /// This file or folder of the sandbox's own stands in its place.
     #[allow(dead_code)]
-    Replaced(Vec<u8>),
+    ReplacedBy(PathBuf),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(in crate::process) struct PrivateFile {
+    pub content: Vec<u8>,
+    /// The content is cut to this length, or padded with zeros.
+    pub len: u64,
+    pub executable: bool,
+    /// In seconds since 1970.
+    pub modified: Option<i64>,
+}
+
+impl From<Vec<u8>> for PrivateFile {
+    fn from(content: Vec<u8>) -> Self {
+        Self {
+            len: content.len() as u64,
+            content,
+            executable: false,
+            modified: None,
+        }
+    }
 }
 
 pub(in crate::process) fn check_count(layout: &Layout, count: usize) -> Result<(), SandboxError> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::spawn::c_string;
 use crate::process::plan::{
-    DEVICES, Layout, PRIVATE, Restriction, Restrictions, System, check_count,
+    DEVICES, Layout, PrivateFile, Restriction, Restrictions, System, check_count,
 };
 use crate::process::{SandboxError, Tier};
 
@@ -35,13 +35,12 @@ pub(super) enum What {
         Access,
     ),
     Link(CString),
-    /// A new file, by its content.
-    File(Vec<u8>),
+    File(PrivateFile),
     /// What is already there, made read-only.
     Freeze,
     /// A notice in place of a file, or an empty folder in place of a folder.
     Hide,
-    /// A file of the new root in place of what is there.
+    /// A file or folder of the new root in place of what is there.
     Replace(CString),
 }
 
@@ -115,15 +114,11 @@ pub(super) fn plan(
                 .map(mount),
         );
     }
-    for (number, (path, restriction)) in covers.iter().enumerate() {
+    for (path, restriction) in covers {
         let what = match restriction {
             Restriction::ReadOnly => What::Freeze,
             Restriction::Hidden => What::Hide,
-            Restriction::Replaced(content) => {
-                let copy = Path::new(PRIVATE).join(format!("copies/{number}"));
-                mounts.push(mount((&copy, &What::File(content.clone()))));
-                What::Replace(c_string(copy))
-            }
+            Restriction::ReplacedBy(source) => What::Replace(c_string(source)),
         };
         mounts.push(mount((path, &what)));
     }

@@ -15,6 +15,7 @@ use rustix::mount::{
 use rustix::process::{chdir, fchdir, pivot_root};
 
 use super::{Outcome, Step, sys};
+use crate::process::plan::PrivateFile;
 use crate::process::tier::linux::mounts::{Access, Mount, What};
 
 /// The name of the step that freezes or hides a path.
@@ -52,13 +53,38 @@ pub(super) fn build(mounts: &[Mount]) -> Outcome<'_> {
 
 fn create_placeholders(root: BorrowedFd<'_>) -> Result<()> {
     create(root, HIDDEN_FOLDER, true)?;
-    create_file(root, HIDDEN_FILE, NOTICE)
+    create_file(root, HIDDEN_FILE, NOTICE, Mode::RUSR).map(drop)
 }
 
-fn create_file(root: BorrowedFd<'_>, path: &CStr, content: &[u8]) -> Result<()> {
+fn create_file(
+    root: BorrowedFd<'_>,
+    path: &CStr,
+    mut content: &[u8],
+    mode: Mode,
+) -> Result<OwnedFd> {
     let (folder, name) = create_parents(root, path)?;
     let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
-    write(fs::openat(folder, name, flags, Mode::RUSR)?, content).map(drop)
+    let file = fs::openat(folder, name, flags, mode)?;
+    while !content.is_empty() {
+        content = content.get(write(&file, content)?..).unwrap_or_default();
+    }
+    Ok(file)
+}
+
+fn create_private_file(root: BorrowedFd<'_>, path: &CStr, wanted: &PrivateFile) -> Result<()> {
+    let mut mode = Mode::RUSR;
+    mode.set(Mode::XUSR, wanted.executable);
+    let file = create_file(root, path, &wanted.content, mode)?;
+    fs::ftruncate(&file, wanted.len)?;
+    let Some(tv_sec) = wanted.modified else {
+        return Ok(());
+    };
+    let time = fs::Timespec { tv_sec, tv_nsec: 0 };
+    let times = fs::Timestamps {
+        last_access: time,
+        last_modification: time,
+    };
+    fs::futimens(&file, &times)
 }
 
 fn apply(root: BorrowedFd<'_>, target: &CStr, what: &What) -> Result<()> {
@@ -77,7 +103,7 @@ fn apply(root: BorrowedFd<'_>, target: &CStr, what: &What) -> Result<()> {
             let (folder, name) = create_parents(root, target)?;
             unless_present(fs::symlinkat(destination, folder, name))
         }
-        What::File(content) => create_file(root, target, content),
+        What::File(file) => create_private_file(root, target, file),
         What::Replace(source) => attach(
             copy(&inside(root, source)?, Access::Read)?,
             inside(root, target)?,
