@@ -17,6 +17,8 @@ use crate::net::HostPattern;
 pub struct SandboxSpec {
     workspace_mode: WorkspaceMode,
     git_commits: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    relaxed_hiding: bool,
     read_grants: BTreeSet<PathBuf>,
     write_grants: BTreeSet<PathBuf>,
     read_only_paths: BTreeSet<PathBuf>,
@@ -105,6 +107,15 @@ impl SandboxSpec {
         self
     }
 
+    /// Leaves a path on the jail's deny list open to commands while it can hold no secret.
+    ///
+    /// That is so if it equals git's stored copy, or if commands made it and nobody else has written to it
+    /// since. A repository that commands made stays theirs to change. Masked paths are hidden regardless.
+    pub fn with_relaxed_hiding(mut self, relaxed: bool) -> Self {
+        self.relaxed_hiding = relaxed;
+        self
+    }
+
     /// Lets commands read and execute a file or folder that they could not otherwise see.
     pub fn with_read_grant(mut self, path: impl Into<PathBuf>) -> Self {
         self.read_grants.insert(path.into());
@@ -157,6 +168,11 @@ impl SandboxSpec {
         self.git_commits
     }
 
+    /// Whether a denied path is open to commands while it can hold no secret.
+    pub fn relaxed_hiding(&self) -> bool {
+        self.relaxed_hiding
+    }
+
     /// The extra paths that commands may read.
     pub fn read_grants(&self) -> impl Iterator<Item = &Path> {
         self.read_grants.iter().map(PathBuf::as_path)
@@ -207,6 +223,7 @@ impl SandboxSpec {
         let Self {
             workspace_mode,
             git_commits,
+            relaxed_hiding,
             read_grants,
             write_grants,
             read_only_paths,
@@ -227,6 +244,11 @@ impl SandboxSpec {
             "git_commits",
             "asks for",
             (*git_commits && !self.git_commits).then_some(true),
+        )?;
+        refuse(
+            "relaxed_hiding",
+            "asks for",
+            (*relaxed_hiding && !self.relaxed_hiding).then_some(true),
         )?;
         let mut new_reads = read_grants.difference(&self.read_grants);
         refuse(

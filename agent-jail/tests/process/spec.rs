@@ -72,6 +72,7 @@ fn narrow_refuses_to_widen_any_field() {
     let widenings = [
         ("workspace_mode", json!("write")),
         ("git_commits", json!(true)),
+        ("relaxed_hiding", json!(true)),
         ("read_grants", json!(["/opt"])),
         ("read_grants", json!(["/opt/sdk/../other"])),
         ("write_grants", json!(["/opt/sdk"])),
