@@ -40,6 +40,9 @@
 //! - Text that a tool returns can steer the model. Limit what the tools can do, and approve what matters.
 #![forbid(unsafe_code)]
 
+// The driver names this crate as a host would, so that a test can compile it outside.
+extern crate self as agent_core;
+
 pub mod agent;
 pub mod audit;
 pub mod capability;
@@ -48,10 +51,13 @@ pub mod message;
 mod panic;
 pub mod provider;
 pub mod run;
+mod scope;
 mod spans;
+pub mod store;
 mod stored;
 pub mod testing;
 pub mod text;
+mod time;
 pub mod tool;
 pub mod toolbox;
 
@@ -63,5 +69,7 @@ pub use agent::{Agent, Update};
 pub use audit::AuditSink;
 pub use provider::Provider;
 pub use run::{Limits, Outcome, Status};
+pub use scope::{Scope, WrongScope};
+pub use store::Store;
 pub use tool::ToolExecutor;
 pub use toolbox::Toolbox;

@@ -3,7 +3,6 @@
 use tracing::field::Empty;
 use tracing::{Span, info_span};
 
-use crate::message::CallId;
 use crate::provider::{ModelInfo, Reply, Settings, Usage};
 use crate::tool::ToolSpec;
 
@@ -38,14 +37,14 @@ pub(crate) fn chat(model: &ModelInfo, settings: &Settings) -> Span {
 }
 
 /// The name of a tool that does not exist is the model's own text, and is left out.
-pub(crate) fn execute_tool(tool: Option<&ToolSpec>, id: &CallId) -> Span {
+pub(crate) fn execute_tool(tool: Option<&ToolSpec>, id: &str) -> Span {
     let name = tool.map_or("unknown", |tool| &tool.name);
     info_span!(
         "execute_tool",
         otel.name = format!("execute_tool {name}"),
         gen_ai.operation.name = "execute_tool",
         gen_ai.tool.name = name,
-        gen_ai.tool.call.id = id.as_str(),
+        gen_ai.tool.call.id = id,
         error.type = Empty,
     )
 }

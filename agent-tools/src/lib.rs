@@ -48,4 +48,6 @@ pub mod fetch;
 pub mod files;
 #[cfg(feature = "mcp")]
 pub mod mcp;
+#[cfg(any(feature = "command", feature = "files"))]
+mod place;
 pub mod protocol;

@@ -1,7 +1,7 @@
 //! A [`Toolbox`] as a JSON protocol, for hosts in other languages.
 //!
 //! `{"tool": NAME, "args": {...}}` gets `{"ok": true, "result": TEXT}` or
-//! `{"ok": false, "error": TEXT, "code": CODE}`.
+//! `{"ok": false, "error": TEXT, "code": CODE}`. Either has `"audit_error": TEXT` too if a sink lost the call's record.
 //!
 //! ```
 //! use agent_tools::protocol::{self, Requests};
@@ -43,34 +43,24 @@ pub fn schemas(toolbox: &Toolbox) -> Value {
 
 /// Runs a request. A malformed one runs nothing, and gets the code `invalid_request`.
 pub async fn respond(toolbox: &Toolbox, request: Request) -> Reply {
-    let (text, code) = match request.0 {
+    match request.0 {
         Ok(call) => {
             let result = toolbox.call(&call).await;
-            (result.text().to_owned(), result.error().cloned())
+            let audit_error = result.audit_failure().map(str::to_owned);
+            Reply {
+                audit_error,
+                ..Reply::new(result.text(), result.error().cloned())
+            }
         }
         Err(cause) => {
             let text = format!(
                 r#"Invalid JSON request: {cause}. Send {{"tool": NAME, "args": {{...}}}}."#
             );
-            (
-                toolbox.redactor().redact(&text).into_owned(),
+            Reply::new(
+                &toolbox.redactor().redact(&text),
                 Some(ErrorCode::new("invalid_request")),
             )
         }
-    };
-    match code {
-        None => Reply {
-            ok: true,
-            result: Some(text),
-            error: None,
-            code,
-        },
-        Some(_) => Reply {
-            ok: false,
-            result: None,
-            error: Some(text),
-            code,
-        },
     }
 }
 
@@ -111,9 +101,22 @@ pub struct Reply {
     error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     code: Option<ErrorCode>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    audit_error: Option<String>,
 }
 
 impl Reply {
+    fn new(text: &str, code: Option<ErrorCode>) -> Self {
+        let ok = code.is_none();
+        Self {
+            ok,
+            result: ok.then(|| text.into()),
+            error: (!ok).then(|| text.into()),
+            code,
+            audit_error: None,
+        }
+    }
+
     /// Whether the call succeeded.
     pub fn is_ok(&self) -> bool {
         self.ok

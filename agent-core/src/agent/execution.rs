@@ -10,9 +10,8 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
 
-use super::Update;
 use super::drive::Driver;
-use super::update::Reporter;
+use super::{Reporter, Update};
 use crate::provider::Provider;
 use crate::run::{Journal, Outcome, Run};
 use crate::toolbox::Toolbox;
@@ -25,7 +24,7 @@ pub struct Execution<'a>(Driver<'a>);
 
 impl<'a> Execution<'a> {
     pub(super) fn new(provider: Arc<dyn Provider>, toolbox: Toolbox, run: Run) -> Self {
-        let reporter = Reporter::new(toolbox.redactor().clone());
+        let reporter = Reporter::new(toolbox.redactor());
         Self(Driver {
             provider,
             toolbox,
@@ -38,7 +37,7 @@ impl<'a> Execution<'a> {
 
     /// Calls `listener` with each update as it happens. It runs on the run's own task, so it must not block.
     pub fn on_update(mut self, listener: impl FnMut(Update) + Send + 'a) -> Self {
-        self.0.reporter.add_listener(listener);
+        self.0.reporter = self.0.reporter.with_listener(listener);
         self
     }
 
@@ -48,7 +47,7 @@ impl<'a> Execution<'a> {
         self
     }
 
-    /// Saves the run to `journal` as it starts and ends, and before and after each call.
+    /// Saves the run to `journal` as it starts and ends, once each call is approved and again when it has ended.
     ///
     /// A cancelled run has ended for good. To stop one so that it can be resumed, drop its future.
     pub fn with_journal(mut self, journal: Journal) -> Self {

@@ -1,13 +1,16 @@
 //! The tokio driver over a [`Run`], which most hosts use.
 
+mod draft;
 mod drive;
 mod execution;
+mod reporter;
 mod update;
 
 use std::fmt;
 use std::sync::Arc;
 
 pub use execution::{Execution, Running};
+pub use reporter::Reporter;
 pub use update::Update;
 
 use crate::message::UserMessage;
@@ -76,14 +79,19 @@ impl Agent {
     }
 
     /// A run of `task` with this agent's system prompt, settings and limits, to adjust and then [`drive`](Self::drive).
+    ///
+    /// It is already [bound](Run::bind) to the toolbox, so it holds no registered secret if it is stored first.
     pub fn new_run(&self, task: impl Into<UserMessage>) -> Run {
-        let run = Run::new(task)
+        let mut run = Run::new(task)
             .with_settings(self.settings.clone())
             .with_limits(self.limits.clone());
-        match &self.system {
-            Some(system) => run.with_system(&**system),
-            None => run,
+        if let Some(system) = &self.system {
+            run = run.with_system(&**system);
         }
+        self.provider.register_secrets(self.toolbox.redactor());
+        // A new run has no scope for the toolbox's to differ from.
+        let _ = run.bind(&self.toolbox);
+        run
     }
 
     /// Takes a new, suspended or stored run on from where it stands, under that run's own settings and limits.

@@ -1,23 +1,27 @@
-//! The hash chain of an audit log: writing it and checking it.
+//! Writes a log in which each record is tied to the one before.
 
-use std::fs::File;
-use std::io;
-use std::path::Path;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::stored::{LineFile, Version, naming, read_lines, sha256};
+use crate::stored::lines::{
+    LOCK_PATIENCE, LineFile, Locked, open_private, read_last_line, rename_to_new,
+};
+use crate::stored::version::ChainVersion;
+use crate::stored::{naming, sha256_of_parts};
 
 /// One line of a chained log.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Link<'a> {
-    version: Version,
-    number: u64,
+pub(super) struct Link<'a> {
+    version: ChainVersion,
+    pub number: u64,
     #[serde(borrow)]
-    record: &'a RawValue,
-    hash: String,
+    pub record: &'a RawValue,
+    pub hash: String,
 }
 
 /// The end of a chain, which vouches for every record up to it.
@@ -31,35 +35,72 @@ pub struct ChainHead {
 }
 
 impl ChainHead {
-    fn after(&self, record: &RawValue) -> Self {
+    pub(super) fn after(&self, record: &RawValue) -> Self {
         let records = self.records.saturating_add(1);
-        Self {
-            records,
-            hash: sha256([&self.hash, &records.to_string(), record.get()]),
-        }
+        let hash = sha256_of_parts([&self.hash, &records.to_string(), record.get()]);
+        Self { records, hash }
+    }
+
+    fn of_line(line: &[u8]) -> Result<Self, String> {
+        let link: Link = serde_json::from_slice(line)
+            .map_err(|error| format!("not a chained audit record ({error}); start a new file"))?;
+        Ok(Self {
+            records: link.number,
+            hash: link.hash,
+        })
     }
 }
 
+/// The one writer of a chained log.
 #[derive(Debug)]
 pub(super) struct Chain {
+    path: PathBuf,
     file: LineFile,
     head: ChainHead,
 }
 
 impl Chain {
+    /// Opens the log to keep it, unless it has a writer.
     pub(super) fn open(path: &Path) -> io::Result<Self> {
         let mut head = ChainHead::default();
         let file = LineFile::open(path, |line| {
-            let link: Link = serde_json::from_slice(line).map_err(|error| {
-                format!("not a chained audit record ({error}); start a new file")
-            })?;
-            head = ChainHead {
-                records: link.number,
-                hash: link.hash,
-            };
+            head = ChainHead::of_line(line)?;
             Ok(())
         })?;
-        Ok(Self { file, head })
+        Self::new(path, file, head)
+    }
+
+    /// Does `job` as the log's one writer, once those who share it are done.
+    pub(super) fn in_turn<T>(
+        path: &Path,
+        job: impl FnOnce(&mut Self) -> io::Result<T>,
+    ) -> io::Result<T> {
+        // The log's own lock would not do, as the log may be renamed while a writer is at work on it.
+        let note = note_path(path);
+        let _turn = Locked::open(&note, LOCK_PATIENCE).map_err(naming(&note))?;
+        let (file, last) = LineFile::open_at_end(path, LOCK_PATIENCE)?;
+        let head = last.as_deref().map(ChainHead::of_line).transpose();
+        let head = head.map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))?;
+        let mut chain = Self::new(path, file, head.unwrap_or_default())?;
+        let done = job(&mut chain)?;
+        write_note(&note, &chain.head)?;
+        Ok(done)
+    }
+
+    /// A note that is ahead of the log tells of records that were rotated out, or removed.
+    fn new(path: &Path, file: LineFile, last: ChainHead) -> io::Result<Self> {
+        let note = note_path(path);
+        let noted = read_note(&note).map_err(naming(&note))?;
+        let head = if noted.records > last.records {
+            noted
+        } else {
+            last
+        };
+        Ok(Self {
+            path: path.to_owned(),
+            file,
+            head,
+        })
     }
 
     pub(super) fn head(&self) -> &ChainHead {
@@ -69,7 +110,7 @@ impl Chain {
     pub(super) fn append(&mut self, record: &RawValue) -> io::Result<()> {
         let head = self.head.after(record);
         let link = Link {
-            version: Version,
+            version: ChainVersion::default(),
             number: head.records,
             record,
             hash: head.hash.clone(),
@@ -78,86 +119,48 @@ impl Chain {
         self.head = head;
         Ok(())
     }
-}
 
-/// The first fault in a chained log. Records count from 1.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ChainError {
-    /// The record differs from what was written.
-    #[error("audit record {0} was altered")]
-    Altered(u64),
-    /// The record is nowhere in the log.
-    #[error("audit record {0} is missing")]
-    Missing(u64),
-    /// The record is in the log, but not in its place.
-    #[error("audit record {0} is out of order")]
-    Reordered(u64),
-    /// The log could not be read, or is of a newer format.
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
-
-/// Checks a log written by [`JsonLinesSink::open_chained`](super::JsonLinesSink::open_chained), and returns its head.
-///
-/// The hashes have no key: whoever can write the file can drop its last records or compute a new chain. To
-/// detect that too, pass as `anchor` an earlier head that was kept out of their reach. This call blocks.
-pub fn verify_chain(
-    path: impl AsRef<Path>,
-    anchor: Option<&ChainHead>,
-) -> Result<ChainHead, ChainError> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        #[serde(rename = "version")]
-        _version: Option<Version>,
+    pub(super) fn rotate(&mut self, to: &Path) -> io::Result<ChainHead> {
+        let note = note_path(&self.path);
+        open_private(&note)?;
+        write_note(&note, &self.head)?.sync_data()?;
+        rename_to_new(&self.path, to)?;
+        (self.file, _) = LineFile::open_at_end(&self.path, LOCK_PATIENCE)?;
+        Ok(self.head.clone())
     }
+}
 
-    let (mut head, mut fault) = (ChainHead::default(), None);
-    let visit = |line: &[u8]| {
-        if fault.is_none()
-            && let Err(newer) = serde_json::from_slice::<Versioned>(line)
-            && newer.is_data()
-            && line.starts_with(b"{")
-        {
-            return Err(newer.to_string());
-        }
-        let expected = head.records + 1;
-        match (serde_json::from_slice::<Link>(line), &fault) {
-            (Ok(link), Some(ChainError::Missing(_))) if link.number == expected => {
-                fault = Some(ChainError::Reordered(expected));
-            }
-            (_, Some(_)) => {}
-            (Ok(link), None) => match check(&link, &head, anchor) {
-                Ok(next) => head = next,
-                Err(error) => fault = Some(error),
-            },
-            (Err(_), None) => fault = Some(ChainError::Altered(expected)),
-        }
-        Ok(())
+/// The file beside a log that notes its head, so that the chain can go on in a new file.
+fn note_path(log: &Path) -> PathBuf {
+    let mut path = log.as_os_str().to_owned();
+    path.push(".head");
+    path.into()
+}
+
+#[derive(Serialize, Deserialize)]
+struct Note {
+    version: ChainVersion,
+    head: ChainHead,
+}
+
+fn read_note(path: &Path) -> io::Result<ChainHead> {
+    if !fs::exists(path)? {
+        return Ok(ChainHead::default());
+    }
+    match read_last_line(&File::open(path)?)? {
+        (Some(line), _) => Ok(serde_json::from_slice::<Note>(&line)?.head),
+        (None, _) => Ok(ChainHead::default()),
+    }
+}
+
+/// Overwrites the note in one write. A head only grows, so no old bytes are left after it.
+fn write_note(path: &Path, head: &ChainHead) -> io::Result<File> {
+    let note = Note {
+        version: ChainVersion::default(),
+        head: head.clone(),
     };
-    File::open(&path)
-        .and_then(|file| read_lines(&file, visit))
-        .map_err(naming(path.as_ref()))?;
-    match fault {
-        Some(fault) => Err(fault),
-        None if anchor.is_some_and(|anchor| anchor.records > head.records) => {
-            Err(ChainError::Missing(head.records + 1))
-        }
-        None => Ok(head),
-    }
-}
-
-fn check(
-    link: &Link,
-    head: &ChainHead,
-    anchor: Option<&ChainHead>,
-) -> Result<ChainHead, ChainError> {
-    let next = head.after(link.record);
-    let anchored = anchor.is_none_or(|anchor| anchor.records != next.records || *anchor == next);
-    match (link.number.cmp(&next.records), link.hash == next.hash) {
-        (std::cmp::Ordering::Equal, true) if anchored => Ok(next),
-        (std::cmp::Ordering::Greater, false) => Err(ChainError::Missing(next.records)),
-        (std::cmp::Ordering::Less, false) => Err(ChainError::Reordered(link.number)),
-        _ => Err(ChainError::Altered(next.records)),
-    }
+    let line = serde_json::to_string(&note)? + "\n";
+    let mut file = File::options().write(true).open(path)?;
+    file.write_all(line.as_bytes())?;
+    Ok(file)
 }

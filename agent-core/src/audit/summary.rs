@@ -1,195 +1,151 @@
 //! Turns arguments into something safe to keep: secrets are masked first, and only then is anything cut.
 
-use std::ops::Range;
-
 use serde_json::Value;
 
-use crate::message::{Arguments, JsonObject};
+use super::masks::{is_secret, masked};
+use crate::message::JsonObject;
 use crate::text::{Keep, Limit, MASK, Redactor, truncate_with};
 
 const MAX_CHARS: usize = 200;
 const MAX_DEPTH: usize = 5;
+const ITEMS_AT_EACH_END: usize = 50;
+/// Lists within lists could otherwise make a record as large as the arguments.
+const MAX_ITEMS_IN_ALL: usize = 1000;
 const CUT: &str = "…";
-const QUOTES: [char; 2] = ['"', '\''];
 
-/// A name that holds one of these, once case and punctuation are set aside, names a secret.
-const SECRET_WORDS: [&str; 13] = [
-    "accesskey",
-    "apikey",
-    "authorization",
-    "authorisation",
-    "bearer",
-    "cookie",
-    "credential",
-    "passphrase",
-    "passwd",
-    "password",
-    "privatekey",
-    "secret",
-    "token",
-];
-/// In a URL's query, so does a name that ends in one of these.
-const SECRET_QUERY_ENDINGS: [&str; 4] = ["auth", "key", "sig", "signature"];
+/// Summarises the parts of one record, and remembers whether it left anything out.
+pub(super) struct Summariser<'a> {
+    redactor: &'a Redactor,
+    items_left: usize,
+    has_cut: bool,
+}
 
-pub(super) fn arguments(arguments: &Arguments, redactor: &Redactor) -> Value {
-    match arguments {
-        Arguments::Object(fields) => object(fields, 1, redactor),
-        // With no structure to go by, a secret could be anywhere in it.
-        Arguments::Malformed(text) => format!("[malformed, {} bytes]", text.len()).into(),
+impl<'a> Summariser<'a> {
+    pub(super) fn new(redactor: &'a Redactor) -> Self {
+        Self {
+            redactor,
+            items_left: MAX_ITEMS_IN_ALL,
+            has_cut: false,
+        }
     }
-}
 
-pub(super) fn text(text: &str, redactor: &Redactor) -> String {
-    let masked = mask_named_values(&strip_userinfo(&redactor.redact(text)));
-    truncate_with(&masked, Limit::Chars(MAX_CHARS), Keep::Head, CUT)
-        .text
-        .into_owned()
-}
+    pub(super) fn has_cut(&self) -> bool {
+        self.has_cut
+    }
 
-fn value(item: &Value, depth: usize, redactor: &Redactor) -> Value {
-    match item {
-        Value::Array(_) | Value::Object(_) if depth > MAX_DEPTH => CUT.into(),
-        Value::Array(items) => list(items, depth, redactor),
-        Value::Object(fields) => object(fields, depth, redactor),
-        // Models often send an object as a string, and its keys name secrets all the same.
-        Value::String(string) => match serde_json::from_str(string) {
-            Ok(quoted @ (Value::Array(_) | Value::Object(_))) => {
-                text(&value(&quoted, depth, redactor).to_string(), redactor).into()
+    pub(super) fn arguments(&mut self, arguments: &JsonObject) -> Value {
+        self.object(arguments, 1)
+    }
+
+    /// A command line is masked and not cut, since any part of it may be what matters.
+    pub(super) fn command(&self, line: &str) -> String {
+        without_padding(&masked(&self.redactor.redact(line)))
+    }
+
+    pub(super) fn text(&mut self, text: &str) -> String {
+        let text = masked(&self.redactor.redact(text));
+        if text.chars().nth(MAX_CHARS).is_none() {
+            return text;
+        }
+        self.has_cut = true;
+        let text = without_padding(&text);
+        truncate_with(&text, Limit::Chars(MAX_CHARS), Keep::Middle, CUT)
+            .text
+            .into_owned()
+    }
+
+    fn value(&mut self, item: &Value, depth: usize) -> Value {
+        match item {
+            Value::Array(_) | Value::Object(_) if depth > MAX_DEPTH || self.items_left == 0 => {
+                self.cut()
             }
-            _ => text(string, redactor).into(),
-        },
-        scalar => scalar.clone(),
-    }
-}
-
-fn object(fields: &JsonObject, depth: usize, redactor: &Redactor) -> Value {
-    // Headers and variables often come as `{"name": .., "value": ..}`.
-    let labels_a_secret = ["name", "key"]
-        .iter()
-        .filter_map(|label| fields.get(*label)?.as_str())
-        .any(is_secret);
-    let summarise = |name: &str, item| match is_secret(name) || labels_a_secret && name == "value" {
-        true => MASK.into(),
-        false => value(item, depth + 1, redactor),
-    };
-    fields
-        .iter()
-        .map(|(name, item)| (text(name, redactor), summarise(name, item)))
-        .collect()
-}
-
-fn list(items: &[Value], depth: usize, redactor: &Redactor) -> Value {
-    let is_secret_flag =
-        |word: &str| word.starts_with('-') && !word.contains('=') && is_secret(word);
-    let before = std::iter::once(None).chain(items.iter().map(Value::as_str));
-    let summarise = |(item, before): (_, Option<_>)| match before.is_some_and(is_secret_flag) {
-        true => MASK.into(),
-        false => value(item, depth + 1, redactor),
-    };
-    items.iter().zip(before).map(summarise).collect()
-}
-
-fn is_secret(name: &str) -> bool {
-    let name = bare(name);
-    SECRET_WORDS.iter().any(|word| name.contains(word))
-}
-
-/// The lower-case letters and digits of a name, with percent escapes read.
-fn bare(name: &str) -> String {
-    let mut pieces = name.split('%');
-    let first = pieces.next().unwrap_or_default().chars();
-    let escaped = pieces.flat_map(|piece| {
-        let byte = piece
-            .get(..2)
-            .and_then(|hex| u8::from_str_radix(hex, 16).ok());
-        byte.map(char::from)
-            .into_iter()
-            .chain(piece.chars().skip(if byte.is_some() { 2 } else { 0 }))
-    });
-    first
-        .chain(escaped)
-        .filter(char::is_ascii_alphanumeric)
-        .map(|c| c.to_ascii_lowercase())
-        .collect()
-}
-
-/// Drops the `user:password@` of every URL in `text`.
-fn strip_userinfo(text: &str) -> String {
-    let mut pieces = text.split("://");
-    let mut stripped = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let authority = piece
-            .split(|c: char| "/?#".contains(c) || c.is_whitespace())
-            .next()
-            .unwrap_or_default();
-        stripped.push_str("://");
-        stripped.push_str(&piece[authority.rfind('@').map_or(0, |at| at + 1)..]);
-    }
-    stripped
-}
-
-/// Masks the value after each secret name in a query, a command, a header or a file. It leaves out what lies
-/// well past the cut.
-fn mask_named_values(text: &str) -> String {
-    let in_name = |c: char| c.is_ascii_alphanumeric() || "_-.%[]".contains(c);
-    let (mut masked, mut rest) = (String::new(), text);
-    while let Some(start) = rest.find(in_name) {
-        if masked.len() > MAX_CHARS * size_of::<char>() {
-            return masked;
-        }
-        let (lead, from_name) = rest.split_at(start);
-        let (name, after) =
-            from_name.split_at(from_name.find(|c| !in_name(c)).unwrap_or(from_name.len()));
-        masked.extend([lead, name]);
-        rest = after;
-        if let Some(value) = secret_value(name, after, lead.ends_with(['?', '&', ';', '#'])) {
-            masked.extend([&after[..value.start], MASK]);
-            rest = &after[value.end..];
+            Value::Array(items) => self.list(items, depth),
+            Value::Object(fields) => self.object(fields, depth),
+            // Models often send an object as a string, and its keys name secrets all the same.
+            Value::String(string) => match serde_json::from_str(string) {
+                Ok(quoted @ (Value::Array(_) | Value::Object(_))) => {
+                    let summary = self.value(&quoted, depth).to_string();
+                    self.text(&summary).into()
+                }
+                _ => self.text(string).into(),
+            },
+            scalar => scalar.clone(),
         }
     }
-    masked + rest
-}
 
-/// Where the value lies in what comes `after` a secret name: `name=value`, `name = value`, `name: some value`,
-/// `"name":value` or `--name value`.
-fn secret_value(name: &str, after: &str, in_query: bool) -> Option<Range<usize>> {
-    if !(is_secret(name)
-        || in_query
-            && SECRET_QUERY_ENDINGS
-                .iter()
-                .any(|ending| bare(name).ends_with(ending)))
-    {
-        return None;
+    fn object(&mut self, fields: &JsonObject, depth: usize) -> Value {
+        // Headers and variables often come as `{"name": .., "value": ..}`.
+        let label = |name: &str| fields.get(name)?.as_str();
+        let labels_a_secret =
+            label("name").is_some_and(is_secret) || label("key").is_some_and(is_secret);
+        let mut summary = JsonObject::new();
+        for (index, (name, item)) in fields.iter().enumerate() {
+            let (name, item) = match self.place(index, fields.len()) {
+                Place::Kept if is_secret(name) || labels_a_secret && name == "value" => {
+                    (self.text(name), MASK.into())
+                }
+                Place::Kept => (self.text(name), self.value(item, depth + 1)),
+                Place::FirstCut => (CUT.to_owned(), self.cut()),
+                Place::Cut => continue,
+            };
+            summary.insert(name, item);
+        }
+        summary.into()
     }
-    let blanks = [' ', '\t'];
-    let word_end = |c: char| c.is_whitespace() || in_query && "&#".contains(c);
-    let line_end = |c: char| c == '\n' || QUOTES.contains(&c);
-    let sign = after.trim_start_matches(['"', '\'', '\\', ']']);
-    let spaced = sign.trim_start_matches(blanks);
-    let (value, is_end): (_, &dyn Fn(char) -> bool) = if let Some(value) = sign.strip_prefix('=') {
-        (value, &word_end)
-    } else if spaced.starts_with('=') {
-        (spaced.trim_start_matches(['=', ' ', '\t']), &word_end)
-    } else if let Some(value) = sign.strip_prefix(':')
-        && (value.starts_with(blanks) || sign.len() < after.len())
-    {
-        (value.trim_start_matches(blanks), &line_end)
-    } else if name.starts_with('-') && after.starts_with(blanks) && !spaced.starts_with('-') {
-        (spaced, &word_end)
-    } else {
-        return None;
-    };
-    let start = after.len() - value.len();
-    let span = inside_quotes(value).unwrap_or_else(|| 0..value.find(is_end).unwrap_or(value.len()));
-    (!span.is_empty()).then(|| start + span.start..start + span.end)
+
+    fn list(&mut self, items: &[Value], depth: usize) -> Value {
+        let is_secret_flag =
+            |word: &str| word.starts_with('-') && !word.contains('=') && is_secret(word);
+        let follows_secret_flag =
+            |index: usize| index > 0 && items[index - 1].as_str().is_some_and(is_secret_flag);
+        let mut summary = Vec::new();
+        for (index, item) in items.iter().enumerate() {
+            summary.push(match self.place(index, items.len()) {
+                Place::Kept if follows_secret_flag(index) => MASK.into(),
+                Place::Kept => self.value(item, depth + 1),
+                Place::FirstCut => self.cut(),
+                Place::Cut => continue,
+            });
+        }
+        summary.into()
+    }
+
+    fn place(&mut self, index: usize, count: usize) -> Place {
+        if index < ITEMS_AT_EACH_END || count - index <= ITEMS_AT_EACH_END {
+            self.items_left = self.items_left.saturating_sub(1);
+            Place::Kept
+        } else if index == ITEMS_AT_EACH_END {
+            Place::FirstCut
+        } else {
+            Place::Cut
+        }
+    }
+
+    fn cut(&mut self) -> Value {
+        self.has_cut = true;
+        CUT.into()
+    }
 }
 
-/// What the quotation that opens `text` holds, if one does. Its marks may be escaped, as in a shell's string.
-fn inside_quotes(text: &str) -> Option<Range<usize>> {
-    let start = text.len() - text.trim_start_matches('\\').strip_prefix(QUOTES)?.len();
-    let (mark, inside) = text.split_at(start);
-    let closing = inside
-        .match_indices(mark)
-        .find(|(at, _)| !inside[..*at].ends_with('\\'));
-    Some(start..closing.map_or(text.len(), |(at, _)| start + at))
+/// What becomes of one item of a list or an object.
+enum Place {
+    Kept,
+    FirstCut,
+    Cut,
+}
+
+/// `text` with each run of whitespace as one character: a line break if it holds one, and otherwise a space.
+fn without_padding(text: &str) -> String {
+    let mut short = String::with_capacity(text.len());
+    for character in text.chars() {
+        if !character.is_whitespace() {
+            short.push(character);
+        } else if character == '\n' && short.ends_with(' ') {
+            short.pop();
+            short.push('\n');
+        } else if !short.ends_with([' ', '\n']) {
+            short.push(if character == '\n' { '\n' } else { ' ' });
+        }
+    }
+    short
 }

@@ -5,8 +5,9 @@ use std::time::{Duration, SystemTime};
 use sha2::{Digest, Sha256};
 
 use super::envelope::{Body, Numbered};
-use super::{Bucket, Envelope, Event, EventKind, Harness, Scope, Source, V1Message, time};
+use super::{Bucket, Envelope, Event, EventKind, Harness, Scope, Source, V1Message};
 use crate::text::Redactor;
+use crate::time;
 
 /// How long a [`Bucket`] is.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

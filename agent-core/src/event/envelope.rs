@@ -6,7 +6,8 @@ use serde::de::Error as _;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Event, time};
+use super::Event;
+use crate::time;
 
 const V1: &str = "tinyplace.harness.session.v1";
 const V2: &str = "tinyplace.harness.session.v2";

@@ -28,7 +28,6 @@ mod parse;
 mod record;
 mod scrub;
 mod status;
-mod time;
 mod tool;
 mod view;
 mod wire;

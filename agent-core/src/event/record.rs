@@ -169,7 +169,7 @@ impl Event {
     /// does one dated 1970-01-01T00:00:00Z or earlier, which is what an unset clock reads.
     #[must_use]
     pub fn with_time(mut self, time: SystemTime) -> Self {
-        self.time = Some(time).filter(|time| super::time::is_valid(*time));
+        self.time = Some(time).filter(|time| crate::time::is_valid(*time));
         self
     }
 

@@ -7,7 +7,8 @@ use std::time::SystemTime;
 use serde::{Serialize, Serializer};
 
 use super::envelope::Numbered;
-use super::{Envelope, EventKind, Phase, Role, State, ToolKind, time};
+use super::{Envelope, EventKind, Phase, Role, State, ToolKind};
+use crate::time;
 
 /// How many replaced runs are remembered, so that their stragglers stay ignored.
 const MAX_PAST_RUNS: usize = 64;
@@ -42,7 +43,7 @@ pub struct SessionView {
     /// The time of that event.
     #[serde(
         skip_serializing_if = "Option::is_none",
-        serialize_with = "optional_time"
+        serialize_with = "time::optional::serialize"
     )]
     pub last_activity_ts: Option<SystemTime>,
     /// The latest tool calls, oldest first.
@@ -324,8 +325,4 @@ fn seq_or_minus_one<S: Serializer>(seq: &Option<u64>, serializer: S) -> Result<S
         Some(seq) => serializer.serialize_u64(*seq),
         None => serializer.serialize_i8(-1),
     }
-}
-
-fn optional_time<S: Serializer>(at: &Option<SystemTime>, serializer: S) -> Result<S::Ok, S::Error> {
-    at.map(time::format).serialize(serializer)
 }

@@ -133,7 +133,7 @@ impl From<Value> for Arguments {
 }
 
 /// Whether `value` is at most `levels` deep.
-pub(super) fn fits(value: &Value, levels: usize) -> bool {
+pub(crate) fn fits(value: &Value, levels: usize) -> bool {
     match value {
         Value::Array(items) => levels > 0 && items.iter().all(|item| fits(item, levels - 1)),
         Value::Object(fields) => levels > 0 && fields.values().all(|item| fits(item, levels - 1)),

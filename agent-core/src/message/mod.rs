@@ -6,7 +6,9 @@ mod result;
 use base64::Engine;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use call::fits;
 pub use call::{Arguments, CallId, JsonObject, ToolCall};
+pub(crate) use result::Aftermath;
 pub use result::{ErrorCode, ToolResult};
 
 /// One entry of a history.
@@ -126,11 +128,8 @@ impl AssistantMessage {
             .iter()
             .filter_map(|call| call.arguments.as_object())
             .flatten();
-        arguments.all(|(_, value)| call::fits(value, levels - 1))
-            && self
-                .opaque
-                .iter()
-                .all(|opaque| call::fits(&opaque.data, levels))
+        arguments.all(|(_, value)| fits(value, levels - 1))
+            && self.opaque.iter().all(|opaque| fits(&opaque.data, levels))
     }
 }
 
@@ -158,6 +157,10 @@ impl Opaque {
     /// The data, if `maker` made it.
     pub fn data_for(&self, maker: &str) -> Option<&serde_json::Value> {
         (self.maker == maker).then_some(&self.data)
+    }
+
+    pub(crate) fn data(&self) -> &serde_json::Value {
+        &self.data
     }
 
     /// Whether an earlier message has been rewritten since this turn, which voids some signatures.

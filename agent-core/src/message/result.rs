@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -27,6 +28,16 @@ impl ErrorCode {
     pub const NOT_RUN: Self = Self::new("not_run");
     /// The host stopped while the call ran, and nobody knows how it ended.
     pub const UNKNOWN_OUTCOME: Self = Self::new("unknown_outcome");
+    /// What the call would touch changed after its review, so it did not run.
+    pub const STALE_APPROVAL: Self = Self::new("stale_approval");
+    /// The call did not run within the time that its approval was good for.
+    pub const APPROVAL_EXPIRED: Self = Self::new("approval_expired");
+    /// The call is bound to another tenant or workspace than the toolbox's.
+    pub const WRONG_SCOPE: Self = Self::new("wrong_scope");
+    /// A required audit record could not be written, so the call did not run.
+    pub const AUDIT_FAILED: Self = Self::new("audit_failed");
+    /// The call ran, but a policy failed on its result.
+    pub const WITHHELD: Self = Self::new("withheld");
 
     /// A code of a tool's own.
     pub const fn new(code: &'static str) -> Self {
@@ -65,19 +76,38 @@ struct Fields {
     error: Option<ErrorCode>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     exit_code: Option<i32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    aftermath: Option<Box<Aftermath>>,
     #[serde(skip)]
     encoded: Encoded,
+}
+
+/// What a result tells its run, and not the model. The run takes it off.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Aftermath {
+    pub audit_failure: Option<String>,
+    /// The changes to the tools' state.
+    pub state: BTreeMap<String, serde_json::Value>,
+    /// The paths that the call is known to have changed.
+    pub written: Vec<String>,
 }
 
 impl ToolResult {
     /// A successful result.
     pub fn success(call: &ToolCall, text: impl Into<String>) -> Self {
-        Self::new(call, text.into(), None, None)
+        Self::new(call, text.into(), None, None, Aftermath::default())
     }
 
     /// A failed result.
     pub fn failure(call: &ToolCall, code: impl Into<ErrorCode>, text: impl Into<String>) -> Self {
-        Self::new(call, text.into(), Some(code.into()), None)
+        Self::new(
+            call,
+            text.into(),
+            Some(code.into()),
+            None,
+            Aftermath::default(),
+        )
     }
 
     pub(crate) fn new(
@@ -85,32 +115,43 @@ impl ToolResult {
         text: String,
         error: Option<ErrorCode>,
         exit_code: Option<i32>,
+        aftermath: Aftermath,
     ) -> Self {
-        let (call_id, name) = (call.id.clone(), call.name.clone());
         Self(Arc::new(Fields {
-            call_id,
-            name,
+            call_id: call.id.clone(),
+            name: call.name.clone(),
             text,
             error,
             exit_code,
+            aftermath: (aftermath != Aftermath::default()).then(|| Box::new(aftermath)),
             encoded: Encoded::default(),
         }))
     }
 
     pub(crate) fn with_text(&self, text: String) -> Self {
-        let (call_id, name, error) = (
-            self.0.call_id.clone(),
-            self.0.name.clone(),
-            self.0.error.clone(),
-        );
+        self.with_name_and_text(self.0.name.clone(), text)
+    }
+
+    pub(crate) fn with_name_and_text(&self, name: String, text: String) -> Self {
         Self(Arc::new(Fields {
-            call_id,
+            call_id: self.0.call_id.clone(),
             name,
             text,
-            error,
+            error: self.0.error.clone(),
             exit_code: self.0.exit_code,
+            aftermath: None,
             encoded: Encoded::default(),
         }))
+    }
+
+    pub(crate) fn take_aftermath(&mut self) -> Option<Box<Aftermath>> {
+        self.0.aftermath.as_ref()?;
+        Arc::make_mut(&mut self.0).aftermath.take()
+    }
+
+    /// Why an audit sink did not take this call's record, if one did not. A run moves this into its outcome.
+    pub fn audit_failure(&self) -> Option<&str> {
+        self.0.aftermath.as_ref()?.audit_failure.as_deref()
     }
 
     /// The id of the call that this answers.

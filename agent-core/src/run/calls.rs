@@ -1,13 +1,14 @@
-//! Handing out a turn's calls, and taking their answers.
+//! Handing out a turn's calls.
 
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Run, Step, history};
-use crate::message::{CallId, ErrorCode, Message, ToolCall, ToolResult};
-use crate::tool::{ToolError, ToolSpec};
-use crate::toolbox::{Answer, ApprovalRequest, Gate, PendingCall};
+use crate::audit::Decider;
+use crate::message::{CallId, ErrorCode, ToolCall, ToolResult};
+use crate::tool::{Origin, ToolError, ToolSpec};
+use crate::toolbox::{ApprovalRequest, Asker, Gate, Granted, Passage, PendingCall};
 
 /// Each may hold a thread, a socket or a large file.
 const MAX_CALLS_AT_ONCE: usize = 16;
@@ -17,85 +18,38 @@ const MAX_CALLS_AT_ONCE: usize = 16;
 #[serde(rename_all = "snake_case")]
 pub(super) enum CallState {
     Started,
-    Waiting(String),
-    Approved,
-    Denied(String),
+    Waiting(Box<ApprovalRequest>),
+    Approved(Box<Granted>),
+    Denied {
+        reason: String,
+        person: Option<String>,
+    },
+    /// It was reviewed ahead of its turn and needed no person then.
+    Deferred,
+    /// A registered secret in it was masked.
+    HeldSecret,
 }
 
-/// An approval or denial named a call that is not waiting for one.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("the call {:?} is not waiting for approval; `Run::waiting` lists those that are", .0.as_str())]
-pub struct NotWaiting(CallId);
+impl CallState {
+    pub(super) fn request_mut(&mut self) -> Option<&mut ApprovalRequest> {
+        match self {
+            Self::Waiting(request) => Some(request),
+            Self::Approved(granted) => Some(&mut granted.request),
+            Self::Started | Self::Denied { .. } | Self::Deferred | Self::HeldSecret => None,
+        }
+    }
+}
+
+/// When a call counts as started.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Start {
+    WhenHandedOut,
+    AfterReview,
+}
 
 impl Run {
-    /// The calls that wait for someone to [`approve`](Self::approve) or [`deny`](Self::deny) them.
-    pub fn waiting(&self) -> Vec<ApprovalRequest> {
-        let request = |call: &ToolCall| match self.progress.calls.get(&call.id) {
-            Some(CallState::Waiting(reason)) => Some(ApprovalRequest {
-                call: call.clone(),
-                reason: reason.clone(),
-            }),
-            _ => None,
-        };
-        self.open_calls().filter_map(request).collect()
-    }
-
-    /// Lets a waiting call run, without asking the policy again.
-    pub fn approve(&mut self, id: &CallId) -> Result<(), NotWaiting> {
-        self.decide(id, CallState::Approved)
-    }
-
-    /// Refuses a waiting call, for a reason that the model reads.
-    pub fn deny(&mut self, id: &CallId, reason: impl Into<String>) -> Result<(), NotWaiting> {
-        self.decide(id, CallState::Denied(reason.into()))
-    }
-
-    fn decide(&mut self, id: &CallId, decision: CallState) -> Result<(), NotWaiting> {
-        match self.progress.calls.get_mut(id) {
-            Some(state @ CallState::Waiting(_)) => *state = decision,
-            _ => return Err(NotWaiting(id.clone())),
-        }
-        Ok(())
-    }
-
-    /// Takes the answer to a call from [`Step::Call`]. A second answer, or one to no open call, is ignored.
-    pub fn answered(&mut self, answer: Answer) {
-        match answer {
-            Answer::Done(result) => self.take_result(result),
-            Answer::Suspended(ApprovalRequest { call, reason }) => {
-                if let Some(state @ CallState::Started) = self.progress.calls.get_mut(&call.id) {
-                    *state = CallState::Waiting(reason);
-                }
-            }
-        }
-    }
-
-    fn take_result(&mut self, result: ToolResult) {
-        let Some((index, turn)) = history::last_turn(&self.history) else {
-            return;
-        };
-        let Some(open_before) = self
-            .open_calls()
-            .position(|call| call.id == *result.call_id())
-        else {
-            return;
-        };
-        let before = turn
-            .calls
-            .iter()
-            .take_while(|call| call.id != *result.call_id())
-            .count();
-        let place = (index + 1 + before - open_before).min(self.history.len());
-        self.progress.calls.remove(result.call_id());
-        self.history
-            .splice(place..place, vec![Message::Tool(result)]);
-        if self.open_calls().next().is_none() {
-            self.watch_for_repeats(index);
-        }
-    }
-
     /// The calls of the last turn that have no result, in order.
-    fn open_calls(&self) -> impl Iterator<Item = &ToolCall> {
+    pub(super) fn open_calls(&self) -> impl Iterator<Item = &ToolCall> {
         history::last_turn(&self.history)
             .into_iter()
             .flat_map(|(index, turn)| {
@@ -108,89 +62,124 @@ impl Run {
             })
     }
 
-    /// The next batch: every call that must be refused, or else one call, or several that only read.
-    pub(super) fn next_calls(&mut self, tools: &[ToolSpec]) -> Option<Step<'static>> {
-        let refuse = |call: &ToolCall| {
-            Some(PendingCall {
-                gate: Gate::Refused(self.refusal(call)?),
-                call: call.clone(),
-            })
-        };
-        let refused: Vec<_> = self.open_calls().filter_map(refuse).collect();
+    pub(super) fn is_open(&self, id: &CallId) -> bool {
+        self.open_calls().any(|call| call.id == *id)
+    }
+
+    /// The next batch, if any call is open.
+    pub(super) fn next_calls(&mut self, tools: &[ToolSpec], start: Start) -> Option<Step<'static>> {
+        let open: Vec<_> = self.open_calls().collect();
+        if open.is_empty() {
+            return None;
+        }
+        let refused: Vec<_> = open.iter().filter_map(|call| self.refused(call)).collect();
         if !refused.is_empty() {
             return Some(Step::Call(refused));
         }
+        let due = self.due(&open, tools);
+        if due.is_empty() {
+            let ahead = self.to_review_ahead(&open);
+            return Some(if ahead.is_empty() {
+                Step::Done
+            } else {
+                Step::Call(ahead)
+            });
+        }
+        if start == Start::WhenHandedOut {
+            for pending in &due {
+                self.calls
+                    .set(pending.call().id.clone(), Some(CallState::Started));
+            }
+        }
+        Some(Step::Call(due))
+    }
 
+    /// The calls whose turn has come: one, or several that only read.
+    fn due(&self, open: &[&ToolCall], tools: &[ToolSpec]) -> Vec<PendingCall> {
         let reads = |call: &ToolCall| {
             tools
                 .iter()
                 .any(|tool| tool.read_only && tool.name == call.name)
         };
-        let size = if reads(self.open_calls().next()?) {
-            MAX_CALLS_AT_ONCE
-        } else {
-            1
+        let reading = open
+            .iter()
+            .take(MAX_CALLS_AT_ONCE)
+            .take_while(|call| reads(call))
+            .count();
+        let release = |call: &&ToolCall| match self.calls.get(&call.id) {
+            None | Some(CallState::Deferred) => Some(self.pending(call, Gate::Unreviewed)),
+            Some(CallState::Approved(granted)) => {
+                Some(self.pending(call, Gate::Approved(granted.clone())))
+            }
+            Some(_) => None,
         };
-        let release = |call: &ToolCall| {
-            let gate = match self.progress.calls.get(&call.id) {
-                None => Gate::Unreviewed,
-                Some(CallState::Approved) => Gate::Approved,
-                Some(_) => return None,
-            };
-            (size == 1 || reads(call)).then(|| PendingCall {
-                call: call.clone(),
-                gate,
-            })
-        };
-        let batch: Vec<_> = self.open_calls().take(size).map_while(release).collect();
-        self.progress.calls.extend(
-            batch
-                .iter()
-                .map(|pending| (pending.call.id.clone(), CallState::Started)),
-        );
-        Some(if batch.is_empty() {
-            Step::Done
-        } else {
-            Step::Call(batch)
+        open.iter()
+            .take(reading.max(1))
+            .map_while(release)
+            .collect()
+    }
+
+    /// While a policy's question waits, the later calls are reviewed too, so that a person gets all questions at once.
+    fn to_review_ahead(&self, open: &[&ToolCall]) -> Vec<PendingCall> {
+        if !self
+            .waiting_requests()
+            .any(|request| request.terms.asked_by == Asker::Policy)
+        {
+            return Vec::new();
+        }
+        let not_yet = || ToolError::new(ErrorCode::NOT_RUN, "An earlier call waits for approval.");
+        let unreviewed = open
+            .iter()
+            .filter(|call| !self.calls.contains_key(&call.id));
+        unreviewed
+            .take(MAX_CALLS_AT_ONCE)
+            .map(|call| self.pending(call, Gate::Ahead(not_yet())))
+            .collect()
+    }
+
+    fn refused(&self, call: &ToolCall) -> Option<PendingCall> {
+        let error = self.refusal(call)?;
+        let mut refused = self.pending(call, Gate::Refused(error));
+        if let Some(CallState::Denied { person, .. }) = self.calls.get(&call.id) {
+            refused.pending.decided_by = Some(Decider::Person {
+                name: person.clone(),
+            });
+        }
+        Some(refused)
+    }
+
+    pub(super) fn refusal(&self, call: &ToolCall) -> Option<ToolError> {
+        Some(match (self.calls.get(&call.id), &self.progress.status) {
+            (Some(CallState::Started), _) => ToolError::new(
+                ErrorCode::UNKNOWN_OUTCOME,
+                "The host stopped during this call, so its outcome is unknown. Check before repeating it.",
+            ),
+            (Some(CallState::Denied { reason, .. }), _) => {
+                ToolError::new(ErrorCode::DENIED, reason)
+            }
+            (Some(CallState::HeldSecret), _) => ToolError::new(
+                ErrorCode::DENIED,
+                "This call held one of the host's secrets, so it did not run. Do without that value.",
+            ),
+            (_, Some(status)) => ToolError::new(
+                ErrorCode::NOT_RUN,
+                format!("This call did not run: {status}."),
+            ),
+            (_, None) => return None,
         })
     }
 
-    fn refusal(&self, call: &ToolCall) -> Option<ToolError> {
-        Some(
-            match (self.progress.calls.get(&call.id), &self.progress.status) {
-                (Some(CallState::Started), _) => ToolError::new(
-                    ErrorCode::UNKNOWN_OUTCOME,
-                    "The host stopped during this call, so its outcome is unknown. Check before repeating it.",
-                ),
-                (Some(CallState::Denied(reason)), _) => ToolError::new(ErrorCode::DENIED, reason),
-                (_, Some(status)) => ToolError::new(
-                    ErrorCode::NOT_RUN,
-                    format!("This call did not run: {status}."),
-                ),
-                (_, None) => return None,
-            },
-        )
-    }
-
-    /// Closes the history of a run that has stopped.
-    pub(super) fn refuse_open_calls(&mut self) {
-        let refuse = |call| {
-            self.refusal(call)
-                .map(|error| ToolResult::failure(call, error.code, error.output.text))
+    fn pending(&self, call: &ToolCall, gate: Gate) -> PendingCall {
+        let mut pending = Passage::new(call.clone(), gate);
+        pending.origin = Origin {
+            run_id: Some(self.setup.id.clone()),
+            session_id: Some(self.setup.session_id.clone()),
+            scope: self.setup.scope.clone(),
+            deadline: None,
+            budget: self.budget(),
         };
-        for result in self.open_calls().filter_map(refuse).collect::<Vec<_>>() {
-            self.take_result(result);
-        }
-    }
-
-    /// Stops a run whose journal failed. The calls of `unstarted` were handed out, but never began.
-    pub(crate) fn abandon(&mut self, cause: String, unstarted: &[PendingCall]) {
-        for pending in unstarted
-            .iter()
-            .filter(|pending| pending.refusal().is_none())
-        {
-            self.progress.calls.remove(&pending.call.id);
-        }
-        self.progress.status = Some(super::Status::JournalError(cause));
+        pending.time_left = Some(self.time_left());
+        pending.state = self.tool_state.snapshot();
+        PendingCall { pending }
     }
 }

@@ -195,7 +195,10 @@ impl Run {
         }
         let (task, end) = (self.progress.task, end.min(self.history.len()));
         let limit = Limit::Bytes(max_summary_bytes(self.room(question.other_bytes)));
-        let summary = format!("{SUMMARY_HEADING}\n{}", reply.message.text);
+        let summary = format!(
+            "{SUMMARY_HEADING}\n{}",
+            self.secrets.masked(reply.message.text)
+        );
         let summary = Message::user(truncate(&summary, limit, Keep::Head).text);
         let (kept, task) = match self.history[..end].get(task) {
             Some(task) => (vec![task.clone(), summary], 0),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::message::{AssistantMessage, ErrorCode, Message, ToolResult};
 
 /// Messages that know how many of them a journal already holds.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(super) struct History {
     messages: Vec<Message>,
@@ -31,18 +31,39 @@ impl History {
         self.messages.splice(range, with);
     }
 
+    /// Takes a journal's entry, whose messages already say all that is known of them.
+    pub(super) fn restore(&mut self, keep: usize, append: Vec<Message>) {
+        self.messages.truncate(keep);
+        self.messages.extend(append);
+    }
+
+    /// Lets `edit` change each message. It must return whether it did.
+    pub(super) fn edit_each(&mut self, edit: impl FnMut(&mut Message) -> bool) {
+        self.edit(0..self.len(), edit);
+    }
+
     /// Gives each result in `range` the text that `rewrite` returns for it, if any.
     pub(super) fn rewrite_results(
         &mut self,
         range: Range<usize>,
         mut rewrite: impl FnMut(&str) -> Option<String>,
     ) {
+        self.edit(range, |message| {
+            let Message::Tool(result) = message else {
+                return false;
+            };
+            let Some(text) = rewrite(result.text()) else {
+                return false;
+            };
+            *result = result.with_text(text);
+            true
+        });
+    }
+
+    fn edit(&mut self, range: Range<usize>, mut edit: impl FnMut(&mut Message) -> bool) {
         let mut first = None;
         for index in range {
-            if let Message::Tool(result) = &mut self.messages[index]
-                && let Some(text) = rewrite(result.text())
-            {
-                *result = result.with_text(text);
+            if edit(&mut self.messages[index]) {
                 first.get_or_insert(index);
             }
         }

@@ -1,35 +1,22 @@
-//! A run on disk, as a list of changes.
+//! A run that is kept, as a list of changes.
 
-use std::borrow::Cow;
+use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use super::entry::{Base, Restoration};
+use super::{Run, Setup};
+use crate::store::journal_file::JournalFile;
+use crate::store::{LogId, LogState, Store, StoreError};
+use crate::stored::lines::Queued;
+use crate::stored::{naming, unblock};
 
-use super::history::History;
-use super::{Progress, Run, Setup};
-use crate::message::Message;
-use crate::stored::{LineFile, LineWriter, Version, naming, unblock};
-
-/// One line. It records the state reached and not the events behind it, so reading it runs none of the loop's
-/// logic, and a later release that decides things differently reads the same run.
-#[derive(Serialize, Deserialize)]
-struct Entry<'a> {
-    version: Version,
-    /// Present when it differs from the line before.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    setup: Option<Cow<'a, Setup>>,
-    /// How many messages stay as they were.
-    keep: usize,
-    append: Cow<'a, [Message]>,
-    progress: Cow<'a, Progress>,
-}
-
-/// An append-only file from which one run can be resumed after a crash, or in another process.
+/// An append-only log, in a file or a [`Store`], from which one run can be resumed after a crash, or in another process.
 ///
 /// No finished call runs twice, and a call that was in flight is reported to the model as of unknown outcome.
 /// Only the run's latest state can be taken further, so of two copies only one makes its calls.
-/// The file holds the conversation, so it is created readable by its owner alone; keep it outside the jail.
+/// It holds the conversation, so a file is created readable by its owner alone; keep it outside the jail.
 ///
 /// ```
 /// use agent_core::{Agent, run::Journal, testing::ScriptedProvider};
@@ -45,108 +32,171 @@ struct Entry<'a> {
 /// ```
 #[derive(Debug)]
 pub struct Journal {
-    path: PathBuf,
-    file: LineWriter,
-    /// The stamp of the state last given to the file.
+    log: Log,
+    /// The stamp of the state last given to the log.
     stamp: Option<u32>,
-    /// What else the last line says, if it is known to be whole.
-    last: Option<LastLine>,
+    /// What else the last entry says, if it is known to be whole.
+    last: Option<LastEntry>,
+}
+
+enum Log {
+    File {
+        path: PathBuf,
+        file: Queued<JournalFile>,
+    },
+    Stored {
+        store: Arc<dyn Store>,
+        id: LogId,
+        entries: u64,
+    },
 }
 
 #[derive(Debug)]
-struct LastLine {
+struct LastEntry {
     setup: Setup,
     has_ended: bool,
 }
 
 impl Journal {
-    /// Opens or creates a journal, and returns the run that it holds, if any.
+    /// Opens or creates a journal in a file, and returns the run that it holds, if any.
     ///
     /// A torn last line is passed over. Damage elsewhere, a newer format version and a second writer are errors,
     /// and leave the file as it is.
     pub async fn open(path: impl AsRef<Path>) -> io::Result<(Self, Option<Run>)> {
         let path = path.as_ref().to_owned();
         unblock(move || {
-            let mut state = None;
-            let file =
-                LineFile::open(&path, |line| apply(&mut state, line)).map_err(naming(&path))?;
-            let mut journal = Self {
-                path,
-                file: LineWriter::new(file),
-                stamp: None,
-                last: None,
-            };
-            let mut run = state.map(|(setup, messages, progress)| Run {
-                version: Version,
-                setup,
-                history: History::new(messages),
-                progress,
-                summary_prompt: None,
-            });
-            run.iter_mut().for_each(|run| journal.mark_saved(run));
-            Ok((journal, run))
+            let mut restoration = Restoration::default();
+            let file = JournalFile::open(&path, |entry| restoration.apply(entry))
+                .map_err(naming(&path))?;
+            Ok(Self::of(
+                Log::File {
+                    path,
+                    file: Queued::new(file),
+                },
+                restoration,
+            ))
         })
         .await
     }
 
-    /// Appends what has changed in `run`, and returns once that is on disk. After an error, all before it stands.
+    /// Like [`open`](Self::open), for a log in a store.
+    ///
+    /// It takes no lock. Of two journals on one log, the first to save goes on, and the other's saves then fail.
+    /// If the log names a tenant, it takes no run that is bound to another.
+    pub async fn load(store: Arc<dyn Store>, id: LogId) -> io::Result<(Self, Option<Run>)> {
+        let entries = store
+            .load(&id, 0)
+            .await
+            .map_err(|error| failure_of(&id, error))?;
+        unblock(move || {
+            let mut restoration = Restoration::default();
+            for (position, entry) in entries.iter().enumerate() {
+                let invalid = |cause| format!("{id}: entry {position}: {cause}");
+                let applied = restoration.apply(entry).map_err(invalid);
+                applied.map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))?;
+            }
+            let entries = entries.len() as u64;
+            Ok(Self::of(Log::Stored { store, id, entries }, restoration))
+        })
+        .await
+    }
+
+    fn of(log: Log, restoration: Restoration) -> (Self, Option<Run>) {
+        let run = restoration.finish();
+        let stamp = run.as_ref().map(|run| run.progress.stamp);
+        let last = run.as_ref().map(LastEntry::of);
+        (Self { log, stamp, last }, run)
+    }
+
+    /// Appends what has changed in `run`, and returns once that would outlive a crash. After an error, all before it
+    /// stands.
     ///
     /// It refuses a run that would undo what the journal holds: an older copy, or another run, unless that is a
     /// new one and the stored one has ended.
     pub async fn save(&mut self, run: &mut Run) -> io::Result<()> {
         let continues = self.stamp == Some(run.progress.stamp);
-        let follows =
-            self.last.as_ref().is_some_and(|last| last.has_ended) && run.unstarted_task().is_some();
-        if self.stamp.is_some() && !continues && !follows {
-            return Err(naming(&self.path)(io::Error::other(
-                "it holds another run, or a later state of this one; go on with the run that `Journal::open` \
-                 returns, or use a new file",
-            )));
-        }
-        let (keep, same_setup) = match self.last.take().filter(|_| continues) {
-            Some(last) => (run.history.saved, last.setup == run.setup),
-            None => (0, false),
+        self.check(run, continues)?;
+        run.mask_secrets();
+        let base = match self.last.take() {
+            Some(last) if continues => Base::LastSave {
+                has_same_setup: last.setup == run.setup,
+            },
+            _ => Base::Nothing,
         };
-        run.progress.stamp = fastrand::u32(1..);
+        let entry = run.next_entry(base)?;
         self.stamp = Some(run.progress.stamp);
-        let line = serde_json::to_vec(&Entry {
-            version: Version,
-            setup: (!same_setup).then_some(Cow::Borrowed(&run.setup)),
-            keep,
-            append: Cow::Borrowed(&run.history[keep..]),
-            progress: Cow::Borrowed(&run.progress),
-        })?;
-        self.file.append(line).await.map_err(naming(&self.path))?;
-        self.mark_saved(run);
+        let appended = self.log.append(run.log_state(), entry).await;
+        appended.map_err(|error| run.secrets.masked_error(error))?;
+        run.mark_saved();
+        self.last = Some(LastEntry::of(run));
         Ok(())
     }
 
-    fn mark_saved(&mut self, run: &mut Run) {
-        run.history.saved = run.history.len();
-        self.stamp = Some(run.progress.stamp);
-        self.last = Some(LastLine {
-            setup: run.setup.clone(),
-            has_ended: run.has_ended(),
-        });
+    fn check(&self, run: &Run, continues: bool) -> io::Result<()> {
+        let follows =
+            self.last.as_ref().is_some_and(|last| last.has_ended) && run.unstarted_task().is_some();
+        let cause = if self.stamp.is_some() && !continues && !follows {
+            "it holds another run, or a later state of this one; go on with the run that `Journal::open` returns, or \
+             start a new journal"
+        } else if run
+            .scope()
+            .is_some_and(|scope| !self.log.admits(scope.tenant()))
+        {
+            "the run is bound to another tenant; keep it in one of that tenant's logs"
+        } else {
+            return Ok(());
+        };
+        Err(io::Error::other(format!("{:?}: {cause}", self.log)))
     }
 }
 
-fn apply(state: &mut Option<(Setup, Vec<Message>, Progress)>, line: &[u8]) -> Result<(), String> {
-    let entry: Entry =
-        serde_json::from_slice(line).map_err(|error| format!("not a journal entry: {error}"))?;
-    let (setup, mut messages) = state
-        .take()
-        .map(|(setup, messages, _)| (Some(setup), messages))
-        .unwrap_or_default();
-    let setup = entry
-        .setup
-        .map(Cow::into_owned)
-        .or(setup)
-        .filter(|_| entry.keep <= messages.len());
-    let setup =
-        setup.ok_or("an entry before this one is missing; restore the file from a backup")?;
-    messages.truncate(entry.keep);
-    messages.extend(entry.append.into_owned());
-    *state = Some((setup, messages, entry.progress.into_owned()));
-    Ok(())
+impl LastEntry {
+    fn of(run: &Run) -> Self {
+        Self {
+            setup: run.setup.clone(),
+            has_ended: run.has_ended(),
+        }
+    }
+}
+
+impl Log {
+    fn admits(&self, tenant: &str) -> bool {
+        match self {
+            Self::File { .. } => true,
+            Self::Stored { id, .. } => id.tenant().is_empty() || id.tenant() == tenant,
+        }
+    }
+
+    async fn append(&mut self, state: LogState, entry: String) -> io::Result<()> {
+        match self {
+            Self::File { path, file } => {
+                let appended = file.with(move |file| file.append(state, &entry)).await;
+                appended.map_err(naming(path))
+            }
+            Self::Stored { store, id, entries } => {
+                let appended = store.append(id, *entries, state, &entry).await;
+                appended.map_err(|error| failure_of(id, error))?;
+                *entries += 1;
+                Ok(())
+            }
+        }
+    }
+}
+
+/// Names the log.
+impl fmt::Debug for Log {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File { path, .. } => write!(f, "{}", path.display()),
+            Self::Stored { id, .. } => write!(f, "{id}"),
+        }
+    }
+}
+
+fn failure_of(log: &LogId, error: StoreError) -> io::Error {
+    let kind = match &error {
+        StoreError::Conflict => io::ErrorKind::ResourceBusy,
+        StoreError::Io(error) => error.kind(),
+    };
+    io::Error::new(kind, format!("{log}: {error}"))
 }

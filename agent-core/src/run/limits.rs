@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Run, Status};
 use crate::provider::{ErrorKind, ModelInfo, ProviderError};
+use crate::tool::Budget;
 
 /// When a run must stop. In a configuration file every key is optional, and `timeout` is `timeout_seconds`.
 ///
@@ -113,7 +114,19 @@ impl Run {
     pub fn check_model(&mut self, model: &ModelInfo) {
         self.progress.context.model_window = model.context_window;
         if model.unpriced && self.setup.limits.max_cost_usd.is_some() {
-            self.stop(unpriced(&model.model));
+            self.stop(unpriced(&self.secrets.masked(model.model.clone())));
+        }
+    }
+
+    pub(super) fn budget(&self) -> Budget {
+        let (limits, progress) = (&self.setup.limits, &self.progress);
+        let spent = progress.cost_usd.unwrap_or(0.0);
+        Budget {
+            turns: Some(limits.max_turns.saturating_sub(progress.turns)),
+            tokens: limits
+                .max_tokens
+                .map(|most| most.saturating_sub(progress.usage.total_tokens())),
+            cost_usd: limits.max_cost_usd.map(|most| (most - spent).max(0.0)),
         }
     }
 

@@ -1,17 +1,18 @@
 //! The loop as a state machine that does no I/O, reads no clock and can be stored at any point.
 //!
 //! [`Agent`](crate::Agent) drives one for most hosts. A host with a loop of its own keeps every guarantee by
-//! telling the toolbox and the run of the provider, and then doing what each [`Step`] says:
+//! introducing the provider, the toolbox and the run to each other, and then doing what each [`Step`] says:
 //!
 //! ```
 //! use agent_core::run::{Run, Status, Step};
 //! use agent_core::{CancellationToken, Provider, Toolbox, testing::ScriptedProvider};
 //!
-//! # #[tokio::main(flavor = "current_thread")] async fn main() {
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), agent_core::WrongScope> {
 //! let (provider, toolbox) = (ScriptedProvider::new().say("Hello."), Toolbox::new());
 //! let (clock, cancel) = (std::time::Instant::now(), CancellationToken::new());
 //! let mut run = Run::new("Say hello.");
 //! provider.register_secrets(toolbox.redactor());
+//! run.bind(&toolbox)?;
 //! run.check_model(&provider.info(run.settings()));
 //! loop {
 //!     match run.step(toolbox.specs(), clock.elapsed()) {
@@ -28,64 +29,85 @@
 //!     }
 //! }
 //! assert_eq!(run.into_outcome().status, Status::Ok);
-//! # }
+//! # Ok(()) }
 //! ```
 
+mod answers;
+mod approvals;
 mod calls;
 mod context;
+mod entry;
 mod history;
 mod journal;
 mod limits;
 mod outcome;
 mod output;
 mod repeats;
+mod secrets;
+mod stored;
+mod tracked;
 mod turn;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use calls::NotWaiting;
+pub use approvals::NotWaiting;
+use calls::{CallState, Start};
 pub use journal::Journal;
 pub use limits::Limits;
-pub use outcome::{Outcome, Status};
+pub use outcome::{AuditFailure, Outcome, Status};
+use secrets::Secrets;
+use tracked::Tracked;
 
 use crate::message::{CallId, Message, UserMessage};
 use crate::provider::{Request, Settings, Usage};
-use crate::stored::Version;
+use crate::scope::{self, Scope, WrongScope};
+use crate::store::LogState;
+use crate::stored::version::RunVersion;
 use crate::tool::ToolSpec;
-use crate::toolbox::PendingCall;
+use crate::toolbox::{PendingCall, Toolbox};
 
 /// One task, from its first request to its [`Outcome`].
+///
+/// It is deterministic: the same [id](Self::with_id) and the same inputs give the same state, byte for byte.
 ///
 /// Serialized, it holds the whole conversation: store it as you would the files that the agent read. Each
 /// copy can make the calls that are still open, so drive only one, or let a [`Journal`] see to that.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(from = "stored::Stored")]
 pub struct Run {
-    version: Version,
+    version: RunVersion,
     setup: Setup,
     history: history::History,
     progress: Progress,
+    calls: Tracked<CallId, CallState>,
+    tool_state: Tracked<String, serde_json::Value>,
     #[serde(skip)]
     summary_prompt: Option<Message>,
+    #[serde(skip)]
+    secrets: Secrets,
 }
 
 /// What a host chooses before the first step.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Setup {
+    #[serde(default)]
+    id: String,
     session_id: String,
+    scope: Option<Scope>,
     system: Option<String>,
     settings: Settings,
     limits: Limits,
     output_schema: Option<serde_json::Value>,
 }
 
-/// All that changes as a run goes, other than its history. It stays small, as every journal line repeats it.
+/// All that changes as a run goes, other than its history, calls and tools' state. It stays small, as every journal
+/// entry repeats it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Progress {
-    /// Names the journal line that this state goes on from, and is 0 before the first.
+    /// Names the journal entry that this state goes on from, and is 0 before the first.
     stamp: u32,
     status: Option<Status>,
     elapsed: Duration,
@@ -100,11 +122,14 @@ struct Progress {
     /// Where the task stands in the history.
     task: usize,
     asked: Option<context::Question>,
-    calls: BTreeMap<CallId, calls::CallState>,
+    #[serde(rename = "calls", skip_serializing)]
+    calls_in_version_1: stored::CallsInVersion1,
     context: context::Gauge,
     repeats: repeats::Repeats,
     invalid_calls_in_a_row: u32,
     output_mismatches: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    audit_failure: Option<AuditFailure>,
 }
 
 /// What a run wants done next. No kind will be added, since a host can skip none.
@@ -121,18 +146,34 @@ pub enum Step<'a> {
 }
 
 impl Run {
-    /// A run of `task` with default [`Limits`] and a random UUID as its session id.
+    /// A run of `task` with default [`Limits`], and a random UUID as its id and its session's.
     pub fn new(task: impl Into<UserMessage>) -> Self {
+        let id = uuid::Uuid::new_v4().to_string();
         Self {
-            version: Version,
+            version: RunVersion::default(),
             setup: Setup {
-                session_id: uuid::Uuid::new_v4().to_string(),
+                session_id: id.clone(),
+                id,
                 ..Setup::default()
             },
             history: history::History::new(vec![Message::User(task.into())]),
             progress: Progress::default(),
+            calls: Tracked::default(),
+            tool_state: Tracked::default(),
             summary_prompt: None,
+            secrets: Secrets::default(),
         }
+    }
+
+    /// Sets the run's id, which tools and audit records are told of. It is the session's id too, unless that is set.
+    #[must_use]
+    pub fn with_id(mut self, id: impl Into<String>) -> Self {
+        let id = id.into();
+        if self.setup.session_id == self.setup.id {
+            self.setup.session_id = id.clone();
+        }
+        self.setup.id = id;
+        self
     }
 
     /// Puts an earlier conversation, such as [`Outcome::history`], before the task.
@@ -144,10 +185,10 @@ impl Run {
         let earlier = history::paired(earlier);
         self.progress.task += earlier.len();
         self.history.splice(0..0, earlier);
-        self
+        self.masked_afresh()
     }
 
-    /// Sets the session id, which spans carry and the outcome returns.
+    /// Sets the session id, which spans and audit records carry and the outcome returns.
     #[must_use]
     pub fn with_session_id(mut self, id: impl Into<String>) -> Self {
         self.setup.session_id = id.into();
@@ -158,21 +199,21 @@ impl Run {
     #[must_use]
     pub fn with_system(mut self, system: impl Into<String>) -> Self {
         self.setup.system = Some(system.into());
-        self
+        self.masked_afresh()
     }
 
     /// Sets the model and its sampling.
     #[must_use]
     pub fn with_settings(mut self, settings: Settings) -> Self {
         self.setup.settings = settings;
-        self
+        self.masked_afresh()
     }
 
     /// Asks this model in place of the provider's own, and keeps the other settings.
     #[must_use]
     pub fn with_model(mut self, model: impl Into<String>) -> Self {
         self.setup.settings.model = Some(model.into());
-        self
+        self.masked_afresh()
     }
 
     /// Sets the limits.
@@ -180,6 +221,27 @@ impl Run {
     pub fn with_limits(mut self, limits: Limits) -> Self {
         self.setup.limits = limits;
         self
+    }
+
+    /// Ties the run to the toolbox that will answer its calls. [`Agent`](crate::Agent) calls this itself.
+    ///
+    /// The run takes the toolbox's [`Scope`] for good, or fails if it has another. And from now on it masks each
+    /// secret that is registered with the toolbox's redactor, wherever that turns up. Bind it again after loading it.
+    pub fn bind(&mut self, toolbox: &Toolbox) -> Result<(), WrongScope> {
+        scope::bind(&mut self.setup.scope, toolbox.scope())?;
+        self.secrets = Secrets::of(toolbox.redactor());
+        self.mask_secrets();
+        Ok(())
+    }
+
+    /// The run's id.
+    pub fn id(&self) -> &str {
+        &self.setup.id
+    }
+
+    /// The tenant and workspace that the run is bound to, if any.
+    pub fn scope(&self) -> Option<&Scope> {
+        self.setup.scope.as_ref()
     }
 
     /// The session id.
@@ -217,12 +279,28 @@ impl Run {
     /// The deadline is checked here, so before every request and every batch of calls. A call that was handed out
     /// and not answered, as after a crash, comes back refused with `unknown_outcome`: it never runs twice.
     pub fn step<'a>(&'a mut self, tools: &'a [ToolSpec], elapsed: Duration) -> Step<'a> {
+        self.advance(tools, elapsed, Start::WhenHandedOut)
+    }
+
+    /// Like [`step`](Self::step), but a call does not count as started until [`reviewed`](Self::reviewed) takes its
+    /// review. So after a crash during review it is reviewed again, and is not of unknown outcome.
+    pub fn step_for_review<'a>(&'a mut self, tools: &'a [ToolSpec], elapsed: Duration) -> Step<'a> {
+        self.advance(tools, elapsed, Start::AfterReview)
+    }
+
+    fn advance<'a>(
+        &'a mut self,
+        tools: &'a [ToolSpec],
+        elapsed: Duration,
+        start: Start,
+    ) -> Step<'a> {
+        self.mask_secrets();
         self.progress.elapsed = self.progress.elapsed.max(elapsed);
         self.progress.asked = None;
         if self.time_left().is_zero() {
             self.stop(Status::Timeout);
         }
-        if let Some(step) = self.next_calls(tools) {
+        if let Some(step) = self.next_calls(tools, start) {
             return step;
         }
         if let Some(status) = self.spent_limit() {
@@ -244,7 +322,18 @@ impl Run {
         self.progress.status.get_or_insert(status);
     }
 
-    pub(crate) fn time_left(&self) -> Duration {
+    fn log_state(&self) -> LogState {
+        if self.has_ended() {
+            LogState::Ended
+        } else if self.waiting_requests().next().is_some() {
+            LogState::Waiting
+        } else {
+            LogState::Running
+        }
+    }
+
+    /// How long the run may still take, as of its last step.
+    pub fn time_left(&self) -> Duration {
         self.setup
             .limits
             .timeout
@@ -252,7 +341,7 @@ impl Run {
     }
 
     /// The task, unless a step has been taken.
-    pub(crate) fn unstarted_task(&self) -> Option<&UserMessage> {
+    pub fn unstarted_task(&self) -> Option<&UserMessage> {
         match self.history.get(self.progress.task) {
             Some(Message::User(task)) if self.progress.turns == 0 => Some(task),
             _ => None,

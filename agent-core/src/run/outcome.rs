@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::{Run, history};
 use crate::message::Message;
 use crate::provider::{ProviderError, Usage};
+use crate::scope::WrongScope;
+use crate::store::LogState;
 
 /// How a run ended, and what it took.
 #[derive(Debug, Clone)]
@@ -31,7 +33,50 @@ pub struct Outcome {
     /// The conversation, in which every call has exactly one result. [`Run::with_history`] continues it.
     pub history: Vec<Message>,
     /// For [`Status::Suspended`], the run itself: answer its [`waiting`](Run::waiting) calls and drive it again.
+    /// For [`Status::WrongScope`], the run as it was.
     pub suspended: Option<Box<Run>>,
+    /// Present if the audit log lacks any of this run's records, whatever the status.
+    pub audit_failure: Option<AuditFailure>,
+}
+
+/// What an audit sink failed to take.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct AuditFailure {
+    /// How many calls lack a record in some sink.
+    pub calls: u32,
+    /// Why the first of them does.
+    pub first_cause: String,
+}
+
+impl fmt::Display for AuditFailure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "the audit log lacks {} of the run's calls: {}",
+            self.calls, self.first_cause
+        )
+    }
+}
+
+impl Outcome {
+    /// The outcome of a run that could not be [bound](Run::bind). It shows nothing of the conversation, and hands
+    /// the run back untouched.
+    pub fn wrong_scope(run: Run) -> Self {
+        Self {
+            status: Status::WrongScope,
+            text: String::new(),
+            session_id: run.session_id().to_owned(),
+            duration: Duration::ZERO,
+            turns: 0,
+            usage: Usage::default(),
+            models: Vec::new(),
+            cost_usd: None,
+            history: Vec::new(),
+            suspended: Some(Box::new(run)),
+            audit_failure: None,
+        }
+    }
 }
 
 /// Why a run ended.
@@ -65,6 +110,10 @@ pub enum Status {
     Suspended,
     /// The journal could not be written, so the run stopped short of doing what it could not record.
     JournalError(String),
+    /// A [required](crate::Toolbox::with_required_audit) audit record could not be written, so its call did not run.
+    AuditError(String),
+    /// The run is bound to another [`Scope`](crate::Scope) than the toolbox's, so nothing was done.
+    WrongScope,
 }
 
 impl Status {
@@ -84,6 +133,8 @@ impl Status {
             Self::InvalidOutput(_) => "invalid_output",
             Self::Suspended => "suspended",
             Self::JournalError(_) => "journal_error",
+            Self::AuditError(_) => "audit_error",
+            Self::WrongScope => "wrong_scope",
         }
     }
 
@@ -113,6 +164,10 @@ impl fmt::Display for Status {
             Self::JournalError(cause) => {
                 return write!(f, "the journal could not be written: {cause}");
             }
+            Self::AuditError(cause) => {
+                return write!(f, "a required audit record could not be written: {cause}");
+            }
+            Self::WrongScope => return WrongScope.fmt(f),
         })
     }
 }
@@ -120,7 +175,8 @@ impl fmt::Display for Status {
 impl Run {
     /// The outcome. A run that is given up before [`Step::Done`](super::Step::Done) counts as cancelled.
     pub fn into_outcome(mut self) -> Outcome {
-        let is_suspended = self.progress.status.is_none() && !self.waiting().is_empty();
+        self.mask_secrets();
+        let is_suspended = self.log_state() == LogState::Waiting;
         let suspended = is_suspended.then(|| Box::new(self.clone()));
         self.stop(if is_suspended {
             Status::Suspended
@@ -141,6 +197,7 @@ impl Run {
             cost_usd: self.progress.cost_usd.filter(|_| !self.progress.unpriced),
             history: self.history.into_messages(),
             suspended,
+            audit_failure: self.progress.audit_failure,
         }
     }
 }

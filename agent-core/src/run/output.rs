@@ -23,7 +23,7 @@ impl Run {
             self.history
                 .replace(self.progress.task, Message::User(task));
         }
-        self
+        self.masked_afresh()
     }
 
     /// After [`Step::Done`](super::Step::Done): the answer, if the model finished and it deserializes as `T`.

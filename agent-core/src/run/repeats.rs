@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Run, Status, history};
 use crate::message::{Message, ToolResult};
-use crate::stored::sha256;
+use crate::stored::sha256_of_parts;
 
 /// The longest cycle of turns that is noticed.
 const REMEMBERED_TURNS: usize = 8;
@@ -54,7 +54,7 @@ impl Run {
             .iter()
             .map(String::as_str)
             .chain(texts.iter().map(Cow::as_ref));
-        let count = self.progress.repeats.count(&sha256(parts)[..16]);
+        let count = self.progress.repeats.count(&sha256_of_parts(parts)[..16]);
         if count < 2 || count < max.saturating_sub(WARNINGS) {
             return;
         }

@@ -6,6 +6,7 @@ use super::context::Question;
 use super::{Run, Status, Step, history};
 use crate::message::{AssistantMessage, CallId, Message};
 use crate::provider::{ErrorKind, Finish, ProviderError, Purpose, Reply, Request};
+use crate::stored::sha256_of_parts;
 use crate::tool::ToolSpec;
 
 const MAX_CALLS_IN_A_TURN: usize = 512;
@@ -38,7 +39,7 @@ impl Run {
             None => Request {
                 system: self.setup.system.as_deref(),
                 messages: &self.history,
-                tools,
+                tools: self.secrets.masked_tools(tools),
                 output_schema: self.setup.output_schema.as_ref(),
                 ..common
             },
@@ -51,10 +52,11 @@ impl Run {
             return;
         };
         self.summary_prompt = None;
-        let reply = match reply {
+        let mut reply = match reply {
             Ok(reply) => reply,
             Err(error) => return self.failed(question, error),
         };
+        self.secrets.redactor.mask_registered(&mut reply.model);
         self.bill(&reply);
         self.progress.invalid_calls_in_a_row = 0;
         self.progress.context.accepted(question, reply.usage);
@@ -90,19 +92,9 @@ impl Run {
                 message,
             )));
         }
-        // Local servers reuse ids, within a turn and from one turn to the next.
-        let earlier: HashSet<_> = history::results(&self.history)
-            .map(|result| result.call_id())
-            .collect();
-        let mut fresh = HashSet::new();
-        for call in &mut turn.calls {
-            while call.id.as_str().is_empty()
-                || earlier.contains(&call.id)
-                || !fresh.insert(call.id.clone())
-            {
-                call.id = CallId::random();
-            }
-        }
+        self.make_ids_unique(&mut turn);
+        let mut masked_calls = Vec::new();
+        self.secrets.mask_turn(&mut turn, &mut masked_calls);
         match finish {
             Finish::CutOff => self.stop(Status::CutOff),
             Finish::Refused => self.stop(Status::Refused),
@@ -110,9 +102,40 @@ impl Run {
             Finish::Complete | Finish::Other(_) | Finish::Paused => {}
         }
         self.history.push(Message::Assistant(turn));
+        self.refuse_masked(masked_calls);
     }
 
-    fn failed(&mut self, question: Question, error: ProviderError) {
+    /// Local servers reuse ids, within a turn and from one turn to the next.
+    fn make_ids_unique(&self, turn: &mut AssistantMessage) {
+        let earlier: HashSet<_> = history::results(&self.history)
+            .map(|result| result.call_id())
+            .collect();
+        let mut fresh = HashSet::new();
+        let mut ids_made = 0_u32;
+        for call in &mut turn.calls {
+            while call.id.as_str().is_empty()
+                || self.secrets.are_in(call.id.as_str())
+                || earlier.contains(&call.id)
+                || !fresh.insert(call.id.clone())
+            {
+                ids_made += 1;
+                call.id = self.made_up_id(ids_made);
+            }
+        }
+    }
+
+    /// Nine letters and digits, the one form that every server accepts, which follow from the run's id and turn.
+    fn made_up_id(&self, number: u32) -> CallId {
+        let parts = [
+            self.setup.id.as_bytes(),
+            &self.progress.turns.to_be_bytes(),
+            &number.to_be_bytes(),
+        ];
+        sha256_of_parts(parts)[..9].into()
+    }
+
+    fn failed(&mut self, question: Question, mut error: ProviderError) {
+        self.secrets.mask_error(&mut error);
         match error.kind {
             ErrorKind::ContextOverflow => self.progress.context.refused(question, error),
             ErrorKind::InvalidToolCall

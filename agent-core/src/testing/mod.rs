@@ -1,10 +1,13 @@
-//! Providers for a host's own tests: one that follows a script, and one that replays a real exchange.
+//! For a host's own tests: a provider that follows a script, one that replays a real exchange, and a check for stores.
 
+mod fingerprint;
 mod replay;
 mod scripted;
+mod store;
 
 pub use replay::{Recorder, Replay};
 pub use scripted::{ScriptedProvider, SeenRequest};
+pub use store::{StoreFault, check_store};
 
 use crate::provider::{Delta, ModelInfo, OnDelta, Reply};
 

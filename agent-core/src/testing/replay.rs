@@ -7,17 +7,19 @@ use std::sync::{Mutex, PoisonError};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::message::Message;
+use super::fingerprint::Fingerprint;
 use crate::provider::{
     ErrorKind, ModelInfo, OnDelta, Provider, ProviderError, Reply, Request, Settings,
 };
-use crate::stored::{LineFile, LineWriter, Version, naming, read_lines, sha256};
+use crate::stored::lines::{LineFile, Queued, read_lines};
+use crate::stored::naming;
+use crate::stored::version::RecordingVersion;
 use crate::text::Redactor;
 
 /// One line of a recording.
 #[derive(Debug, Serialize, Deserialize)]
 struct Exchange {
-    version: Version,
+    version: RecordingVersion,
     request: Fingerprint,
     answer: Result<Reply, ProviderError>,
     /// A run compacts its history to fit the window, and must do so alike when replayed.
@@ -25,50 +27,14 @@ struct Exchange {
     context_window: Option<u64>,
 }
 
-/// A request as hashes, so that a recording holds no prompt and no file's content.
-#[derive(Debug, Serialize, Deserialize)]
-struct Fingerprint {
-    system: String,
-    tools: String,
-    messages: String,
-}
-
-impl Fingerprint {
-    /// Call ids and tool descriptions are left out: the first are random, and the second get reworded.
-    fn of(request: Request<'_>) -> Self {
-        let texts = request.messages.iter().map(|message| match message {
-            Message::User(user) => &user.text,
-            Message::Assistant(turn) => &turn.text,
-            Message::Tool(result) => result.text(),
-        });
-        let tools = request.tools.iter().map(|tool| &tool.name);
-        Self {
-            system: sha256(request.system),
-            tools: sha256(tools),
-            messages: sha256(texts),
-        }
-    }
-
-    fn first_difference(&self, other: &Self) -> Option<&'static str> {
-        let parts = [
-            ("system prompt", self.system == other.system),
-            ("tools", self.tools == other.tools),
-            ("messages", self.messages == other.messages),
-        ];
-        parts
-            .into_iter()
-            .find(|(_, same)| !same)
-            .map(|(part, _)| part)
-    }
-}
-
 /// Writes each answer of a real provider to a file, for [`Replay`] to give again offline.
 ///
-/// The file holds the model's replies, and of the requests only hashes.
+/// The file holds the model's replies, with registered secrets masked, and of the requests only hashes.
 #[derive(Debug)]
 pub struct Recorder<P> {
     inner: P,
-    file: LineWriter,
+    file: Queued<LineFile>,
+    redactor: Mutex<Redactor>,
 }
 
 impl<P: Provider> Recorder<P> {
@@ -79,8 +45,17 @@ impl<P: Provider> Recorder<P> {
         });
         Ok(Self {
             inner,
-            file: LineWriter::new(file.map_err(naming(path.as_ref()))?),
+            file: Queued::new(file.map_err(naming(path.as_ref()))?),
+            redactor: Mutex::default(),
         })
+    }
+
+    fn masked(&self, exchange: &Exchange) -> io::Result<Vec<u8>> {
+        let redactor = self.redactor.lock().unwrap_or_else(PoisonError::into_inner);
+        self.inner.register_secrets(&redactor);
+        let mut json = serde_json::to_value(exchange)?;
+        redactor.mask_registered_in_json(&mut json["answer"]);
+        Ok(serde_json::to_vec(&json)?)
     }
 }
 
@@ -94,12 +69,15 @@ impl<P: Provider> Provider for Recorder<P> {
         let answer = self.inner.complete(request, on_delta).await;
         let context_window = self.inner.info(request.settings).context_window;
         let exchange = Exchange {
-            version: Version,
+            version: RecordingVersion::default(),
             request: Fingerprint::of(request),
             answer,
             context_window,
         };
-        let write = async { self.file.append(serde_json::to_vec(&exchange)?).await };
+        let write = async {
+            let line = self.masked(&exchange)?;
+            self.file.with(|file| file.append(line)).await
+        };
         write
             .await
             .map_err(|error| permanent(format!("the recording could not be written: {error}")))?;
@@ -112,10 +90,13 @@ impl<P: Provider> Provider for Recorder<P> {
 
     fn register_secrets(&self, redactor: &Redactor) {
         self.inner.register_secrets(redactor);
+        *self.redactor.lock().unwrap_or_else(PoisonError::into_inner) = redactor.clone();
     }
 }
 
 /// Gives the answers that a [`Recorder`] wrote, in order, and fails on a request that differs from the recorded one.
+///
+/// Tools get reworded between releases, so the text of results counts only in a recording that this release made.
 #[derive(Debug)]
 pub struct Replay {
     exchanges: Mutex<VecDeque<Exchange>>,
@@ -167,7 +148,7 @@ impl Provider for Replay {
         let exchange = next.ok_or_else(|| {
             permanent("the recording has no more answers; record it again".into())
         })?;
-        match exchange.request.first_difference(&Fingerprint::of(request)) {
+        match exchange.request.first_difference(request) {
             Some(part) if self.compares_requests => Err(permanent(format!(
                 "the request differs from the recorded one in its {part}; record again, or use `ignoring_requests`"
             ))),

@@ -4,7 +4,7 @@ use super::collapse::Collapse;
 use super::spill::Spill;
 use super::terminal::Terminal;
 use super::truncate::{fit_bytes, last_bytes};
-use super::{Keep, Limit, RedactStream, Redactor, Spills, truncate_with};
+use super::{Keep, Limit, Progress, RedactStream, Redactor, Spills, truncate_with};
 
 /// Input passes through the stages in pieces of this size, which bounds memory and stays in cache.
 const PIECE: usize = 64 * 1024;
@@ -67,6 +67,7 @@ impl Capture {
             redacted: String::new(),
             kept: Kept {
                 spill: None,
+                progress: Progress::default(),
                 collapse: Collapse::default(),
                 ends,
                 total: 0,
@@ -91,6 +92,13 @@ impl Capture {
     #[must_use]
     pub fn spill_after(mut self, spills: &Spills, bytes: usize) -> Self {
         self.kept.spill = Some(Spill::new(spills.clone(), bytes));
+        self
+    }
+
+    /// Also reports each line to `progress` as it comes, stripped and redacted.
+    #[must_use]
+    pub fn report_to(mut self, progress: &Progress) -> Self {
+        self.kept.progress = progress.clone();
         self
     }
 
@@ -125,6 +133,7 @@ impl Capture {
             collapse,
             mut ends,
             total,
+            ..
         } = self.kept;
         collapse.finish(&mut |text| ends.push(text));
 
@@ -164,6 +173,7 @@ impl fmt::Debug for Capture {
 /// The stages that come after redaction.
 struct Kept {
     spill: Option<Spill>,
+    progress: Progress,
     collapse: Collapse,
     ends: Ends,
     /// The bytes so far, before collapsing.
@@ -175,6 +185,7 @@ impl Kept {
         if let Some(spill) = &mut self.spill {
             spill.push(text);
         }
+        self.progress.report(text);
         self.total += text.len() as u64;
         if self.skip_to_tail(text).is_none() {
             self.collapse.push(text, &mut |text| self.ends.push(text));

@@ -15,6 +15,7 @@
 mod capture;
 mod collapse;
 mod markers;
+mod progress;
 mod redact;
 mod secret;
 mod shapes;
@@ -24,6 +25,7 @@ mod truncate;
 
 pub use capture::{Capture, Captured};
 pub use markers::MASK;
+pub use progress::Progress;
 pub use redact::{RedactStream, Redactor};
 pub use secret::Secret;
 pub use spill::Spills;

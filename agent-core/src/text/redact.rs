@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use memchr::memmem::Finder;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{MASK, shapes};
 
@@ -67,36 +67,59 @@ impl Redactor {
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut spans = Vec::new();
         self.find(text, 0, false, &mut spans);
-        if spans.is_empty() {
-            return Cow::Borrowed(text);
-        }
-        let mut out = String::with_capacity(text.len());
-        write_masked(text, 0..text.len(), &spans, &mut out);
-        Cow::Owned(out)
+        masked(text, &spans)
     }
 
     /// Masks the secrets in every string of `value`, object keys included.
     pub fn redact_json(&self, value: &mut Value) {
-        let mut waiting = vec![value];
-        while let Some(value) = waiting.pop() {
-            match value {
-                Value::String(text) => {
-                    if let Cow::Owned(masked) = self.redact(text) {
-                        *text = masked;
-                    }
-                }
-                Value::Array(items) => waiting.extend(items),
-                Value::Object(fields) => {
-                    if fields.keys().any(|key| self.redact(key) != key.as_str()) {
-                        let mask_key =
-                            |(key, value): (String, _)| (self.redact(&key).into_owned(), value);
-                        *fields = std::mem::take(fields).into_iter().map(mask_key).collect();
-                    }
-                    waiting.extend(fields.values_mut());
-                }
-                _ => {}
-            }
+        mask_strings(value, |text| self.redact(text));
+    }
+
+    /// How many forms of secrets are registered. It only grows.
+    pub(crate) fn registered(&self) -> usize {
+        self.values().len()
+    }
+
+    /// Masks the registered secrets alone, and returns whether there were any.
+    ///
+    /// This is for the words of a user or a model, where what only looks like a key may be meant as it stands.
+    pub(crate) fn mask_registered(&self, text: &mut String) -> bool {
+        let Cow::Owned(masked) = self.without_registered(text) else {
+            return false;
+        };
+        *text = masked;
+        true
+    }
+
+    pub(crate) fn mask_registered_in_each<'a>(
+        &self,
+        texts: impl IntoIterator<Item = &'a mut String>,
+    ) -> bool {
+        let mut found = false;
+        for text in texts {
+            found |= self.mask_registered(text);
         }
+        found
+    }
+
+    pub(crate) fn mask_registered_in_json(&self, value: &mut Value) -> bool {
+        mask_strings(value, |text| self.without_registered(text))
+    }
+
+    pub(crate) fn mask_registered_in_object(&self, fields: &mut Map<String, Value>) -> bool {
+        let mut value = Value::Object(std::mem::take(fields));
+        let found = self.mask_registered_in_json(&mut value);
+        if let Value::Object(masked) = value {
+            *fields = masked;
+        }
+        found
+    }
+
+    pub(crate) fn without_registered<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut spans = Vec::new();
+        self.find_registered(text.as_bytes(), 0, false, &mut spans);
+        merge(&mut spans);
+        masked(text, &spans)
     }
 
     /// Starts redacting a text that arrives in pieces.
@@ -114,9 +137,22 @@ impl Redactor {
     /// Returns the first place where a secret might start if `more` text follows, or else the end.
     fn find(&self, text: &str, from: usize, more: bool, spans: &mut Vec<Range<usize>>) -> usize {
         let text = text.as_bytes();
-        let mut undecided = shapes::find(text, from, more, spans);
-        let values = Arc::clone(&self.values.read().unwrap_or_else(PoisonError::into_inner));
-        for finder in values.iter() {
+        let open_shape = shapes::find(text, from, more, spans);
+        let open_value = self.find_registered(text, from, more, spans);
+        merge(spans);
+        open_shape.min(open_value)
+    }
+
+    /// Like [`find`](Self::find), for registered secrets, and leaves `spans` in no order.
+    fn find_registered(
+        &self,
+        text: &[u8],
+        from: usize,
+        more: bool,
+        spans: &mut Vec<Range<usize>>,
+    ) -> usize {
+        let mut undecided = text.len();
+        for finder in self.values().iter() {
             let secret = finder.needle();
             let mut next = from;
             // Occurrences may overlap, so the search resumes inside each.
@@ -135,16 +171,60 @@ impl Redactor {
                 );
             }
         }
-        spans.sort_unstable_by_key(|span| span.start);
-        spans.dedup_by(|later, earlier| {
-            let overlaps = later.start < earlier.end;
-            if overlaps {
-                earlier.end = earlier.end.max(later.end);
-            }
-            overlaps
-        });
         undecided
     }
+
+    fn values(&self) -> Arc<Vec<Finder<'static>>> {
+        Arc::clone(&self.values.read().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+/// Sorts `spans`, and joins those that overlap.
+fn merge(spans: &mut Vec<Range<usize>>) {
+    spans.sort_unstable_by_key(|span| span.start);
+    spans.dedup_by(|later, earlier| {
+        let overlaps = later.start < earlier.end;
+        if overlaps {
+            earlier.end = earlier.end.max(later.end);
+        }
+        overlaps
+    });
+}
+
+fn masked<'a>(text: &'a str, spans: &[Range<usize>]) -> Cow<'a, str> {
+    if spans.is_empty() {
+        return Cow::Borrowed(text);
+    }
+    let mut out = String::with_capacity(text.len());
+    write_masked(text, 0..text.len(), spans, &mut out);
+    Cow::Owned(out)
+}
+
+/// Puts every string and key of `value` through `mask`, and returns whether that changed any.
+fn mask_strings(value: &mut Value, mask: impl Fn(&str) -> Cow<'_, str>) -> bool {
+    let mut is_changed = false;
+    let mut waiting = vec![value];
+    while let Some(value) = waiting.pop() {
+        match value {
+            Value::String(text) => {
+                if let Cow::Owned(masked) = mask(text) {
+                    *text = masked;
+                    is_changed = true;
+                }
+            }
+            Value::Array(items) => waiting.extend(items),
+            Value::Object(fields) => {
+                if fields.keys().any(|key| mask(key) != key.as_str()) {
+                    let mask_key = |(key, value): (String, _)| (mask(&key).into_owned(), value);
+                    *fields = std::mem::take(fields).into_iter().map(mask_key).collect();
+                    is_changed = true;
+                }
+                waiting.extend(fields.values_mut());
+            }
+            _ => {}
+        }
+    }
+    is_changed
 }
 
 /// Writes `text[part]`, with a mask where a span begins and only the line breaks of what it covers.

@@ -6,13 +6,15 @@ use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
+use super::canonical::respell;
 use super::lenient::Lenient;
 use super::schema::{parameters_for, signature};
-use super::{ToolContext, ToolError, ToolExecutor, ToolOutput, ToolSpec};
+use super::{Preparation, ToolContext, ToolError, ToolExecutor, ToolOutput, ToolSpec};
 use crate::message::JsonObject;
 
-type Call = BoxFuture<'static, Result<ToolOutput, ToolError>>;
-type Start = dyn Fn(JsonObject, ToolContext) -> Result<Call, serde_json::Error> + Send + Sync;
+type Work<T> = BoxFuture<'static, Result<T, ToolError>>;
+/// Reads the arguments, and starts to work on them.
+type Stage<T> = Box<dyn Fn(JsonObject, ToolContext) -> serde_json::Result<Work<T>> + Send + Sync>;
 
 /// A tool made from an async function and a struct of arguments, whose field docs describe them to the model.
 ///
@@ -36,7 +38,9 @@ type Start = dyn Fn(JsonObject, ToolContext) -> Result<Call, serde_json::Error> 
 pub struct FnTool {
     spec: ToolSpec,
     grace: Duration,
-    start: Box<Start>,
+    validate: fn(JsonObject) -> serde_json::Result<()>,
+    prepare: Option<Stage<Preparation>>,
+    execute: Stage<ToolOutput>,
 }
 
 impl FnTool {
@@ -52,16 +56,33 @@ impl FnTool {
         F: Fn(A, ToolContext) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<O, ToolError>> + Send + 'static,
     {
-        let start = move |arguments: JsonObject, cx| {
-            let call = function(A::deserialize(Lenient(arguments.into()))?, cx);
-            Ok(Box::pin(async { call.await.map(Into::into) }) as Call)
+        let execute = move |arguments, cx| {
+            let call = function(read(arguments)?, cx);
+            Ok(Box::pin(async { call.await.map(Into::into) }) as Work<_>)
         };
-        let spec = ToolSpec::new(name, description, parameters_for::<A>());
         Self {
-            spec,
+            spec: ToolSpec::new(name, description, parameters_for::<A>()),
             grace: Duration::ZERO,
-            start: Box::new(start),
+            validate: |arguments| read::<A>(arguments).map(drop),
+            prepare: None,
+            execute: Box::new(execute),
         }
+    }
+
+    /// Sets [`ToolExecutor::prepare`]. `A` is the tool's struct of arguments.
+    ///
+    /// Without this, the arguments are only checked and spelled as their schema has them. A field's alias keeps
+    /// its name, so a tool that has one should return [`Preparation::of`] its arguments here.
+    #[must_use]
+    pub fn with_prepare<A, F, Fut>(mut self, function: F) -> Self
+    where
+        A: DeserializeOwned,
+        F: Fn(A, ToolContext) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Preparation, ToolError>> + Send + 'static,
+    {
+        let prepare = move |arguments, cx| Ok(Box::pin(function(read(arguments)?, cx)) as Work<_>);
+        self.prepare = Some(Box::new(prepare));
+        self
     }
 
     /// Declares that the tool changes nothing; see [`ToolSpec::read_only`].
@@ -77,6 +98,17 @@ impl FnTool {
         self.grace = grace;
         self
     }
+
+    fn misfit(&self, error: serde_json::Error) -> ToolError {
+        let ToolSpec {
+            name, parameters, ..
+        } = &self.spec;
+        ToolError::invalid_arguments(format!("{error}. {name} takes {}.", signature(parameters)))
+    }
+}
+
+fn read<A: DeserializeOwned>(arguments: JsonObject) -> serde_json::Result<A> {
+    A::deserialize(Lenient(arguments.into()))
 }
 
 #[async_trait]
@@ -85,21 +117,29 @@ impl ToolExecutor for FnTool {
         self.spec.clone()
     }
 
+    async fn prepare(
+        &self,
+        mut arguments: JsonObject,
+        cx: ToolContext,
+    ) -> Result<Preparation, ToolError> {
+        if let Some(prepare) = &self.prepare {
+            return prepare(arguments, cx)
+                .map_err(|error| self.misfit(error))?
+                .await;
+        }
+        (self.validate)(arguments.clone()).map_err(|error| self.misfit(error))?;
+        respell(&mut arguments, &self.spec.parameters);
+        Ok(Preparation::new(arguments))
+    }
+
     async fn execute(
         &self,
         arguments: JsonObject,
         cx: ToolContext,
     ) -> Result<ToolOutput, ToolError> {
-        let call = (self.start)(arguments, cx).map_err(|error| {
-            let ToolSpec {
-                name, parameters, ..
-            } = &self.spec;
-            ToolError::invalid_arguments(format!(
-                "{error}. {name} takes {}.",
-                signature(parameters)
-            ))
-        })?;
-        call.await
+        (self.execute)(arguments, cx)
+            .map_err(|error| self.misfit(error))?
+            .await
     }
 
     fn grace(&self) -> Duration {

@@ -8,26 +8,24 @@ use serde_json::{Error, Value};
 
 pub(super) struct Lenient(pub(super) Value);
 
-impl Lenient {
-    /// For a place that takes no string: the value that a string spells, and `3` for `3.0`.
-    fn unquoted(self) -> Self {
-        let value = match self.0 {
-            Value::String(text) => serde_json::from_str(&text).unwrap_or(Value::String(text)),
-            other => other,
-        };
-        match value.as_f64() {
-            Some(number) if value.is_f64() && number.fract() == 0.0 && number.abs() < 1e15 => {
-                Self((number as i64).into())
-            }
-            _ => Self(value),
+/// For a place that takes no string: the value that a string spells, and `3` for `3.0`.
+pub(super) fn unquoted(value: Value) -> Value {
+    let value = match value {
+        Value::String(text) => serde_json::from_str(&text).unwrap_or(Value::String(text)),
+        other => other,
+    };
+    match value.as_f64() {
+        Some(number) if value.is_f64() && number.fract() == 0.0 && number.abs() < 1e15 => {
+            (number as i64).into()
         }
+        _ => value,
     }
 }
 
 macro_rules! unquote {
     ($($method:ident)*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-            self.unquoted().deserialize_any(visitor)
+            Self(unquoted(self.0)).deserialize_any(visitor)
         }
     )*};
 }
@@ -54,7 +52,7 @@ impl<'de> Deserializer<'de> for Lenient {
         known: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        let mut value = self.unquoted().0;
+        let mut value = unquoted(self.0);
         if let Value::Object(fields) = &mut value {
             if let Some(unknown) = fields.keys().find(|name| !known.contains(&name.as_str())) {
                 return Err(Error::custom(format!("unknown argument `{unknown}`")));

@@ -1,29 +1,49 @@
 //! What a tool is, and how to make one from a function.
 
+mod canonical;
+mod context;
 mod function;
 mod lenient;
 mod output;
+mod preparation;
 mod schema;
+mod state;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-use tokio_util::sync::CancellationToken;
 
+pub use context::{Budget, ToolContext};
+pub(crate) use context::{HostValues, Origin};
 pub use function::FnTool;
 pub use output::{ToolError, ToolOutput};
+pub use preparation::{Effect, Preparation, Preview};
 pub(crate) use schema::schema_for;
+pub(crate) use state::StateMap;
+pub use state::ToolState;
 
 use crate::message::JsonObject;
-use crate::text::{Redactor, Spills};
 
 /// Describes one tool and runs its calls. [`FnTool`] makes one from an async function.
 #[async_trait]
 pub trait ToolExecutor: Send + Sync {
     /// What the model is told of the tool. It is read once, when the tool joins a toolbox.
     fn spec(&self) -> ToolSpec;
+
+    /// Says what a call would do, and changes nothing. By default it only returns the arguments.
+    ///
+    /// It comes before any policy, and may be asked again with the arguments that it returned. So fail only for
+    /// arguments that make no sense: any other error could tell the model what a policy would have kept from it.
+    async fn prepare(
+        &self,
+        arguments: JsonObject,
+        cx: ToolContext,
+    ) -> Result<Preparation, ToolError> {
+        let _ = cx;
+        Ok(Preparation::new(arguments))
+    }
 
     /// Runs one call. The toolbox redacts and bounds whatever comes back, and catches a panic.
     ///
@@ -45,6 +65,14 @@ pub trait ToolExecutor: Send + Sync {
 impl<T: ToolExecutor + ?Sized> ToolExecutor for Arc<T> {
     fn spec(&self) -> ToolSpec {
         (**self).spec()
+    }
+
+    async fn prepare(
+        &self,
+        arguments: JsonObject,
+        cx: ToolContext,
+    ) -> Result<Preparation, ToolError> {
+        (**self).prepare(arguments, cx).await
     }
 
     async fn execute(
@@ -87,30 +115,5 @@ impl ToolSpec {
             parameters,
             read_only: false,
         }
-    }
-}
-
-/// What a toolbox lends to a running call.
-#[derive(Debug, Clone, Default)]
-pub struct ToolContext {
-    pub(crate) redactor: Redactor,
-    pub(crate) spills: Spills,
-    pub(crate) cancellation: CancellationToken,
-}
-
-impl ToolContext {
-    /// The toolbox's redactor. A tool that cuts its output redacts it first, or half a secret could slip by.
-    pub fn redactor(&self) -> &Redactor {
-        &self.redactor
-    }
-
-    /// Where output too large for a result is kept, for as long as the toolbox lives.
-    pub fn spills(&self) -> &Spills {
-        &self.spills
-    }
-
-    /// Fires when the run is cancelled or runs out of time.
-    pub fn cancellation(&self) -> &CancellationToken {
-        &self.cancellation
     }
 }

@@ -1,7 +1,9 @@
+use serde::{Deserialize, Serialize};
+
 use crate::message::ErrorCode;
 
 /// What a tool has to say, and the few facts of it that the audit log keeps.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolOutput {
     /// The text that the model reads.
@@ -52,7 +54,7 @@ impl<T: Into<String>> From<T> for ToolOutput {
 }
 
 /// A failed call. It goes back to the model, and the run goes on.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{code}: {}", output.text)]
 #[non_exhaustive]
 pub struct ToolError {

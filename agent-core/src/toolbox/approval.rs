@@ -1,16 +1,25 @@
+//! Putting a call to a person.
+
+use std::time::SystemTime;
+
 use async_trait::async_trait;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::message::{ToolCall, ToolResult};
-use crate::tool::{ToolError, ToolSpec};
+use crate::message::{Arguments, ToolCall};
+use crate::scope::Scope;
+use crate::text::Redactor;
+use crate::tool::{Effect, Preparation, Preview, ToolSpec};
 
-/// Decides whether a call may run. A closure over the same two arguments is a policy too.
+/// Has the last word on whether a call may run. A closure over the same two arguments is one too.
+///
+/// Unlike a [`Policy`](super::Policy), it is asked once for each call, only when that call's turn has come, and under
+/// no deadline but the run's. So it may put the question to someone and wait.
 #[async_trait]
 pub trait ApprovalPolicy: Send + Sync {
     /// Judges a well-formed call to a known tool. If this panics or the run ends meanwhile, the call does not run.
     ///
-    /// The arguments are as the model wrote them, aliases included, so allow what you recognise rather than
-    /// deny it. Time spent here counts toward the deadline; time spent suspended does not.
+    /// Unless the toolbox has policies, the arguments are as the model wrote them, aliases included, so allow what
+    /// you recognise rather than deny it. Time spent here counts toward the deadline; time spent suspended does not.
     async fn review(&self, call: &ToolCall, tool: &ToolSpec) -> Approval;
 }
 
@@ -21,7 +30,7 @@ impl<F: Fn(&ToolCall, &ToolSpec) -> Approval + Send + Sync> ApprovalPolicy for F
     }
 }
 
-/// A policy's decision.
+/// An [`ApprovalPolicy`]'s decision.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Approval {
@@ -33,54 +42,89 @@ pub enum Approval {
     Suspend(String),
 }
 
-/// A call that a run wants answered, with what the run already knows of it.
-///
-/// It cannot be cloned, and [`Toolbox::answer`](super::Toolbox::answer) consumes it, so it is answered once.
-#[derive(Debug)]
-pub struct PendingCall {
-    pub(crate) call: ToolCall,
-    pub(crate) gate: Gate,
-}
-
-#[derive(Debug)]
-pub(crate) enum Gate {
-    Unreviewed,
-    Approved,
-    /// It must not run, but is still audited and answered.
-    Refused(ToolError),
-}
-
-impl PendingCall {
-    /// The call.
-    pub fn call(&self) -> &ToolCall {
-        &self.call
-    }
-
-    /// Why the call must not run, if the run has decided so. A host that bypasses the toolbox must honour it.
-    pub fn refusal(&self) -> Option<&ToolError> {
-        match &self.gate {
-            Gate::Refused(error) => Some(error),
-            Gate::Unreviewed | Gate::Approved => None,
-        }
-    }
-}
-
-/// What became of a [`PendingCall`].
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub enum Answer {
-    /// It has its result.
-    Done(ToolResult),
-    /// It did not run, and waits for someone to decide.
-    Suspended(ApprovalRequest),
-}
-
 /// A call that waits for someone's decision.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ApprovalRequest {
-    /// The call, exactly as it will run if approved.
+    /// The call, exactly as it will run if approved, but for a mask over any registered secret.
     pub call: ToolCall,
     /// Why the policy wants it looked at.
     pub reason: String,
+    /// What it would touch.
+    pub effects: Vec<Effect>,
+    /// What it would do.
+    pub preview: Option<Preview>,
+    /// After this the call fails, approved or not.
+    pub expires_at: Option<SystemTime>,
+    pub(crate) terms: Box<Terms>,
+}
+
+/// What an approval is held to, beyond what its approver is shown.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Terms {
+    pub scope: Option<Scope>,
+    pub basis: Option<String>,
+    pub asked_by: Asker,
+    /// An earlier call of the same turn has since changed a file that this one would change.
+    pub is_overtaken: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Asker {
+    Policy,
+    ApprovalPolicy,
+    /// It was stored in version 1, with no preview.
+    #[default]
+    Unknown,
+}
+
+/// A request that somebody approved.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Granted {
+    pub request: ApprovalRequest,
+    pub person: Option<String>,
+}
+
+impl ApprovalRequest {
+    /// A request that shows nothing but the call.
+    pub(crate) fn bare(call: ToolCall, reason: String) -> Self {
+        Self {
+            call,
+            reason,
+            effects: Vec::new(),
+            preview: None,
+            expires_at: None,
+            terms: Box::default(),
+        }
+    }
+
+    /// What the approver saw.
+    pub(super) fn shown(&self) -> Preparation {
+        Preparation {
+            arguments: self.call.arguments.as_object().cloned().unwrap_or_default(),
+            effects: self.effects.clone(),
+            preview: self.preview.clone(),
+            basis: self.terms.basis.clone(),
+        }
+    }
+
+    /// Masks the registered secrets in it, and returns whether there were any.
+    pub(crate) fn mask(&mut self, redactor: &Redactor) -> bool {
+        let mut texts = vec![&mut self.reason];
+        texts.extend(self.preview.as_mut().map(Preview::text_mut));
+        texts.extend(&mut self.terms.basis);
+        for effect in &mut self.effects {
+            let (Effect::Read(text)
+            | Effect::Write(text)
+            | Effect::Connect(text)
+            | Effect::Run(text)) = effect;
+            texts.push(text);
+        }
+        let in_arguments = match &mut self.call.arguments {
+            Arguments::Object(fields) => redactor.mask_registered_in_object(fields),
+            Arguments::Malformed(text) => redactor.mask_registered(text),
+        };
+        redactor.mask_registered_in_each(texts) | in_arguments
+    }
 }

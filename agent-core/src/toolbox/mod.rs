@@ -1,18 +1,59 @@
-//! The one door for a tool call: validate, approve, run, redact, bound, audit.
+//! The one path that every tool call takes.
+//!
+//! ```text
+//! prepare ► review ► record the start ► execute ► redact, cut ► record the end
+//! ```
+//!
+//! [`Toolbox::answer`] takes a call all the way. Each stage is public too, and up to the start a call can be
+//! serialized, so review and execution can be in different processes:
+//!
+//! ```
+//! use agent_core::message::ToolCall;
+//! use agent_core::toolbox::{Answer, PendingCall, Review};
+//! use agent_core::{CancellationToken, Toolbox, tool::FnTool};
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let toolbox = || Toolbox::new().with_tool(FnTool::new("ping", "Pings.", |_: (), _| async { Ok("pong") }));
+//! let (reviewer, worker) = (toolbox()?, toolbox()?);
+//! let cancel = CancellationToken::new();
+//!
+//! let call = PendingCall::new(ToolCall::new("ping", serde_json::json!({})));
+//! let prepared = reviewer.prepare(call, &cancel).await;
+//! let Review::Decided(reviewed) = reviewer.review(prepared, &cancel).await else { panic!("nothing asks") };
+//! let message = serde_json::to_string(&reviewed)?;
+//!
+//! let started = worker.record_start(serde_json::from_str(&message)?, &cancel).await;
+//! let executed = started.execute(&cancel, |_, progress| eprint!("{progress}")).await;
+//! let answer = executed.redact().record_end().await;
+//! assert!(matches!(answer, Answer::Done(result) if result.text() == "pong"));
+//! # Ok(()) }
+//! ```
 
 mod approval;
-mod dispatch;
+mod call;
+mod execute;
+mod path;
+mod policy;
+mod prepare;
 mod record;
+mod review;
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
-pub(crate) use approval::Gate;
-pub use approval::{Answer, Approval, ApprovalPolicy, ApprovalRequest, PendingCall};
+pub use approval::{Approval, ApprovalPolicy, ApprovalRequest};
+pub(crate) use approval::{Asker, Granted};
+pub use call::{Answer, PendingCall, PreparedCall, Review, ReviewedCall};
+pub(crate) use call::{Gate, Passage};
+pub use execute::{ExecutedCall, RedactedCall, StartedCall};
+pub use policy::{Policy, Proposal, Verdict};
 
 use crate::audit::AuditSink;
+use crate::scope::Scope;
 use crate::text::{Redactor, Spills};
-use crate::tool::{ToolExecutor, ToolSpec};
+use crate::tool::{HostValues, ToolExecutor, ToolSpec};
 
 /// The tools of an agent, with the rules that every call to them goes through.
 ///
@@ -23,10 +64,25 @@ pub struct Toolbox {
     specs: Arc<Vec<ToolSpec>>,
     tools: Vec<Arc<dyn ToolExecutor>>,
     sinks: Vec<Arc<dyn AuditSink>>,
-    policy: Option<Arc<dyn ApprovalPolicy>>,
+    requires_audit: bool,
+    policies: Vec<NamedPolicy>,
+    policy_timeout: Option<Duration>,
+    approval: Option<Arc<dyn ApprovalPolicy>>,
+    approval_expiry: Option<Duration>,
+    scope: Option<Scope>,
+    user: Option<String>,
+    values: HostValues,
     redactor: Redactor,
     spills: Spills,
     max_result_bytes: usize,
+    /// Shared by the clones that would review a call alike.
+    identity: Arc<()>,
+}
+
+#[derive(Clone)]
+struct NamedPolicy {
+    name: String,
+    policy: Arc<dyn Policy>,
 }
 
 impl Toolbox {
@@ -36,10 +92,18 @@ impl Toolbox {
             specs: Arc::default(),
             tools: Vec::new(),
             sinks: Vec::new(),
-            policy: None,
+            requires_audit: false,
+            policies: Vec::new(),
+            policy_timeout: None,
+            approval: None,
+            approval_expiry: None,
+            scope: None,
+            user: None,
+            values: HostValues::default(),
             redactor: Redactor::new(),
             spills: Spills::default(),
             max_result_bytes: 256 << 10,
+            identity: Arc::default(),
         }
     }
 
@@ -55,7 +119,7 @@ impl Toolbox {
         }
         Arc::make_mut(&mut self.specs).push(spec);
         self.tools.push(Arc::new(tool));
-        Ok(self)
+        Ok(self.with_new_identity())
     }
 
     /// Adds several tools.
@@ -73,7 +137,67 @@ impl Toolbox {
         self
     }
 
-    /// Sets the policy that reviews each call before it runs. A closure must spell out its argument types:
+    /// Turns on "no record, no effect": a call runs only once every sink has taken a record of its start.
+    ///
+    /// If one fails, the call gets `audit_failed` and its run ends as [`AuditError`](crate::Status::AuditError).
+    #[must_use]
+    pub fn with_required_audit(mut self) -> Self {
+        self.requires_audit = true;
+        self
+    }
+
+    /// Adds a policy, under the name that the audit log gives it. Policies are asked in the order added.
+    #[must_use]
+    pub fn with_policy(mut self, name: impl Into<String>, policy: impl Policy + 'static) -> Self {
+        self.policies.push(NamedPolicy {
+            name: name.into(),
+            policy: Arc::new(policy),
+        });
+        self.with_new_identity()
+    }
+
+    /// Sets how long each [`Policy`] has for one answer. By default it has until the run's deadline.
+    #[must_use]
+    pub fn with_policy_timeout(mut self, timeout: Duration) -> Self {
+        self.policy_timeout = Some(timeout);
+        self
+    }
+
+    /// Sets how long after a person is asked their approval is good. By default it is good for ever.
+    #[must_use]
+    pub fn with_approval_expiry(mut self, expiry: Duration) -> Self {
+        self.approval_expiry = Some(expiry);
+        self
+    }
+
+    /// Names the tenant and the workspace that the tools serve. Runs are bound to them, and audit records name them.
+    #[must_use]
+    pub fn with_scope(mut self, scope: Scope) -> Self {
+        self.scope = Some(scope);
+        self.with_new_identity()
+    }
+
+    /// Names the user whom calls are made for, in audit records. Another user's toolbox may resume their run.
+    #[must_use]
+    pub fn with_user(mut self, user: impl Into<String>) -> Self {
+        self.user = Some(user.into());
+        self
+    }
+
+    /// Gives tools and policies a value, which they get by its type from
+    /// [`ToolContext::value`](crate::tool::ToolContext::value). It is never stored.
+    #[must_use]
+    pub fn with_value(mut self, value: impl Any + Send + Sync) -> Self {
+        self.values.0.push(Arc::new(value));
+        self.with_new_identity()
+    }
+
+    fn with_new_identity(mut self) -> Self {
+        self.identity = Arc::default();
+        self
+    }
+
+    /// Sets the approval policy, in place of any earlier one. A closure must spell out its argument types:
     ///
     /// ```
     /// use agent_core::{Toolbox, message::ToolCall, tool::ToolSpec, toolbox::Approval};
@@ -85,7 +209,7 @@ impl Toolbox {
     /// ```
     #[must_use]
     pub fn with_approval(mut self, policy: impl ApprovalPolicy + 'static) -> Self {
-        self.policy = Some(Arc::new(policy));
+        self.approval = Some(Arc::new(policy));
         self
     }
 
@@ -113,6 +237,11 @@ impl Toolbox {
     /// The tools as the model sees them.
     pub fn specs(&self) -> &[ToolSpec] {
         &self.specs
+    }
+
+    /// The tenant and the workspace, if the host named them.
+    pub fn scope(&self) -> Option<&Scope> {
+        self.scope.as_ref()
     }
 
     /// The redactor for results, audit records and events. Register the host's secrets with it.

@@ -9,56 +9,84 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 use tracing::instrument::{Instrument, WithSubscriber};
 
+use super::Toolbox;
+use super::call::Passage;
 use crate::audit::{AuditRecord, AuditSink};
-use crate::message::{ErrorCode, ToolCall};
+use crate::message::ErrorCode;
 use crate::panic::caught;
-use crate::text::Redactor;
-use crate::tool::ToolOutput;
+use crate::text::{Keep, Limit, Redactor, truncate};
+use crate::tool::{ToolError, ToolOutput};
 
 const SINK_PATIENCE: Duration = Duration::from_secs(5);
+const MAX_CAUSE_CHARS: usize = 500;
+const NO_RUNTIME: &str = "there is no tokio runtime with timers, or it is shutting down";
 
-/// The record of a call in progress. If it is dropped open, the call is recorded as cancelled.
+/// The record of a call in progress, which is sent as it stands if it is dropped.
 pub(super) struct OpenRecord<'a> {
-    sinks: &'a [Arc<dyn AuditSink>],
-    record: Option<AuditRecord>,
+    toolbox: &'a Toolbox,
+    /// `None` if there are no sinks, or once it is sent.
+    record: Option<Box<AuditRecord>>,
     started: Instant,
 }
 
 impl<'a> OpenRecord<'a> {
-    pub(super) fn new(
-        sinks: &'a [Arc<dyn AuditSink>],
-        call: &ToolCall,
-        redactor: &Redactor,
-    ) -> Self {
-        let record = (!sinks.is_empty()).then(|| AuditRecord::interrupted(call, redactor));
+    pub(super) fn new(toolbox: &'a Toolbox, call: &Passage) -> Self {
+        let record = (!toolbox.sinks.is_empty()).then(|| {
+            let preparation = call.preparation.as_deref();
+            let mut record = AuditRecord::interrupted(&call.call, preparation, &toolbox.redactor);
+            record.session = call.origin.session_id.clone();
+            record.run = call.origin.run_id.clone();
+            record.tenant = toolbox
+                .scope
+                .as_ref()
+                .map(|scope| scope.tenant().to_owned());
+            record.workspace = toolbox
+                .scope
+                .as_ref()
+                .map(|scope| scope.workspace().to_owned());
+            record.user = toolbox.user.clone();
+            record.decided_by = call.decided_by.clone();
+            Box::new(record)
+        });
         Self {
-            sinks,
+            toolbox,
             record,
             started: Instant::now(),
         }
     }
 
-    /// The call has not happened yet, and will be recorded when it does.
-    pub(super) fn withdraw(mut self) {
-        self.record = None;
+    /// Tells the sinks that the call is about to run, and returns why one did not take that.
+    pub(super) async fn announce(&self) -> Option<String> {
+        let Some(record) = &self.record else {
+            return Some(
+                "an audit record is required, and the toolbox has no sink; add one".into(),
+            );
+        };
+        let mut record = record.clone();
+        record.is_start = true;
+        record.error = Some(ErrorCode::UNKNOWN_OUTCOME);
+        failure_of(self.deliver(record)).await
     }
 
-    pub(super) async fn close(mut self, error: Option<&ErrorCode>, output: &ToolOutput) {
+    /// Notes how the call really went, whatever a policy then makes of its result.
+    pub(super) fn note_result(&mut self, result: &Result<ToolOutput, ToolError>) {
+        let (Ok(output) | Err(ToolError { output, .. })) = result;
         if let Some(record) = &mut self.record {
-            record.error = error.cloned();
-            record.truncated = output.truncated;
-            record.result_bytes = output.text.len() as u64;
+            record.error = result.as_ref().err().map(|error| error.code.clone());
             record.exit_code = output.exit_code;
             record.http_status = output.http_status;
         }
-        if let Some(delivery) = self.send() {
-            // It fails only when the runtime shuts down.
-            let _ = delivery.await;
-        }
     }
 
-    /// Delivery is a task of its own, so that dropping the call cannot cut it short.
-    fn send(&mut self) -> Option<JoinHandle<()>> {
+    /// Sends the record of a call whose result the model reads as `shown`, and returns why a sink did not take it.
+    pub(super) async fn close(mut self, shown: &ToolOutput) -> Option<String> {
+        let mut record = self.take()?;
+        record.truncated = shown.truncated;
+        record.result_bytes = shown.text.len() as u64;
+        failure_of(self.deliver(record)).await
+    }
+
+    fn take(&mut self) -> Option<Box<AuditRecord>> {
         let mut record = self.record.take()?;
         record.duration_ms = self
             .started
@@ -66,45 +94,64 @@ impl<'a> OpenRecord<'a> {
             .as_millis()
             .try_into()
             .unwrap_or(u64::MAX);
+        Some(record)
+    }
+
+    /// Delivery is a task of its own, so that dropping the call cannot cut it short.
+    fn deliver(&self, record: Box<AuditRecord>) -> Option<JoinHandle<Option<String>>> {
         let delivery = Delivery {
-            sinks: self.sinks.iter().cloned().collect(),
+            sinks: self.toolbox.sinks.iter().cloned().collect(),
+            redactor: self.toolbox.redactor.clone(),
             record,
-        }
-        .make()
-        .in_current_span()
-        .with_current_subscriber();
+        };
+        let delivery = delivery.make().in_current_span().with_current_subscriber();
         Some(Handle::try_current().ok()?.spawn(delivery))
     }
 }
 
 impl Drop for OpenRecord<'_> {
     fn drop(&mut self) {
-        self.send();
+        if let Some(record) = self.take() {
+            self.deliver(record);
+        }
+    }
+}
+
+async fn failure_of(delivery: Option<JoinHandle<Option<String>>>) -> Option<String> {
+    match delivery {
+        Some(delivery) => delivery.await.unwrap_or_else(|_| Some(NO_RUNTIME.into())),
+        None => Some(NO_RUNTIME.into()),
     }
 }
 
 /// A record, and the sinks that have yet to get it.
 struct Delivery {
     sinks: VecDeque<Arc<dyn AuditSink>>,
-    record: AuditRecord,
+    redactor: Redactor,
+    record: Box<AuditRecord>,
 }
 
 impl Delivery {
-    async fn make(mut self) {
+    /// Returns the first failure.
+    async fn make(mut self) -> Option<String> {
+        let mut first_failure = None;
         while let Some(sink) = self.sinks.front() {
-            match timeout(
-                SINK_PATIENCE,
-                caught(async { sink.record(&self.record).await }),
-            )
-            .await
-            {
-                Ok(Ok(Ok(()))) => {}
-                Ok(Ok(Err(error))) => self.warn(&error.to_string()),
-                Ok(Err(panic)) => self.warn(&format!("it panicked: {panic}")),
-                Err(_) => self.warn(&format!("it did not answer within {SINK_PATIENCE:?}")),
+            let attempt = caught(async { sink.record(&self.record).await });
+            let failure = match timeout(SINK_PATIENCE, attempt).await {
+                Ok(Ok(Ok(()))) => None,
+                Ok(Ok(Err(error))) => Some(error.to_string()),
+                Ok(Err(panic)) => Some(format!("it panicked: {panic}")),
+                Err(_) => Some(format!("it did not answer within {SINK_PATIENCE:?}")),
+            };
+            if let Some(cause) = failure {
+                let cause = self.redactor.redact(&cause);
+                let cause = truncate(&cause, Limit::Chars(MAX_CAUSE_CHARS), Keep::Middle).text;
+                self.warn(&cause);
+                first_failure.get_or_insert(cause.into_owned());
             }
             self.sinks.pop_front();
         }
+        first_failure
     }
 
     fn warn(&self, cause: &str) {
@@ -115,7 +162,7 @@ impl Delivery {
 impl Drop for Delivery {
     fn drop(&mut self) {
         if !self.sinks.is_empty() {
-            self.warn("there is no tokio runtime with timers, or it is shutting down");
+            self.warn(NO_RUNTIME);
         }
     }
 }

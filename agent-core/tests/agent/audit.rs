@@ -42,16 +42,22 @@ async fn a_record_holds_these_fields_and_no_output() {
         .with_audit(JsonLinesSink::open(&path).unwrap());
 
     toolbox
-        .call(&ToolCall::new("get", json!({"path": "a\nb"})))
+        .call(&ToolCall::new("get", json!({"path": "a\nb"})).with_id("c1"))
         .await;
 
     let written = std::fs::read_to_string(&path).unwrap();
-    assert_eq!(written, include_str!("samples/audit-1.jsonl"));
+    let released = include_str!("samples/audit-1.jsonl");
+    let time = &serde_json::from_str::<Value>(&written).unwrap()["time"];
+    let added = format!(r#","time":{time},"call_id":"c1","decided_by":{{"by":"default"}}}}"#);
+    assert_eq!(written, released.replace("}\n", &(added + "\n")));
+    assert!(time.as_str().unwrap().ends_with('Z'), "{time}");
+
+    let [record, old] =
+        [&*written, released].map(|line| serde_json::from_str::<AuditRecord>(line).unwrap());
+    assert!(record.time.unwrap().elapsed().unwrap() < Duration::from_secs(600));
     assert_eq!(
-        serde_json::from_str::<AuditRecord>(&written)
-            .unwrap()
-            .http_status,
-        Some(404)
+        (old.http_status, old.time, old.decided_by),
+        (Some(404), None, None)
     );
 }
 
@@ -282,13 +288,8 @@ fn a_record_that_no_runtime_can_deliver_is_a_warning() {
 #[test]
 fn strings_are_cut_at_200_characters_and_nesting_at_5() {
     assert_eq!(summary(json!({"a": "é".repeat(200)}))["a"], "é".repeat(200));
-    let cut = summary(json!({"a": "é".repeat(201)}));
-    assert!(
-        cut["a"]
-            .as_str()
-            .is_some_and(|cut| cut.ends_with("é…") && cut.chars().count() <= 201),
-        "{cut}"
-    );
+    let cut = summary(json!({"a": format!("<{}>", "é".repeat(199))}));
+    assert_eq!(cut["a"], format!("<{0}…{0}>", "é".repeat(99)));
     assert_eq!(
         summary(json!({"a": [[[[1, [2]]]]]})),
         json!({"a": [[[[1, "…"]]]]})

@@ -132,8 +132,8 @@ async fn a_file_that_cannot_be_read_whole_is_refused_and_left_alone() {
     let (first, rest) = SAMPLE.split_once('\n').unwrap();
     for (text, cause) in [
         (
-            format!("{SAMPLE}{}", r#"{"version":2,"other":"shape"}"#),
-            "format version 2",
+            format!("{SAMPLE}{}", r#"{"version":3,"other":"shape"}"#),
+            "format version 3",
         ),
         (
             format!("{first}\n{{\"version\":1,\n{rest}"),
@@ -155,7 +155,7 @@ async fn a_file_that_cannot_be_read_whole_is_refused_and_left_alone() {
         );
         assert_eq!(std::fs::read_to_string(&file).unwrap(), text);
     }
-    let newer = include_str!("samples/run-1.json").replace(r#""version":1"#, r#""version":2"#);
+    let newer = include_str!("samples/run-1.json").replace(r#""version":1"#, r#""version":3"#);
     assert!(
         serde_json::from_str::<Run>(&newer)
             .unwrap_err()

@@ -77,6 +77,25 @@ impl Allowlist {
             .find(|program| !command.contains('/') || leads_to(program.real_path()))
             .ok_or_else(|| Failure::NotAllowed(self.names()))
     }
+
+    /// The one spelling of `command`: its bare name if that finds the same program, or else its listed path. This blocks.
+    pub(super) fn shortest_name(&self, command: String) -> String {
+        let Ok(program) = self.find(&command) else {
+            return command;
+        };
+        let bare = name(program.path());
+        match self.listed(bare) == Some(program) {
+            true => bare.to_owned(),
+            false => program.path().to_str().map_or(command, str::to_owned),
+        }
+    }
+
+    /// The program that has this bare name or this listed path.
+    pub(super) fn listed(&self, command: &str) -> Option<&Program> {
+        self.programs
+            .iter()
+            .find(|program| name(program.path()) == command || program.path() == Path::new(command))
+    }
 }
 
 pub(super) fn name(path: &Path) -> &str {

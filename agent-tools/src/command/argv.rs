@@ -3,24 +3,24 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use agent_core::tool::{FnTool, ToolContext, ToolError, ToolOutput};
+use agent_core::tool::{FnTool, Preparation, ToolContext, ToolError, ToolOutput};
 use agent_jail::process::{Command, Sandbox};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::allowlist::Allowlist;
 use super::failure::Failure;
 use super::run::{GRACE, Streams, run};
-use super::{CommandSettings, CommandSetupError, python};
+use super::{CommandSettings, CommandSetupError, preview, python};
 
 const METACHARACTERS: &str = ";|&`$<>*?~(){}[]!\\\n\r\t";
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Arguments {
     /// The program's name alone.
     command: String,
     /// One argument each, unquoted.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     args: Vec<String>,
 }
 
@@ -42,8 +42,12 @@ pub fn run_command(
         allowlist,
         settings,
     });
+    let preparer = runner.clone();
+    let prepare = move |arguments, cx| preparer.clone().prepare(arguments, cx);
     let call = move |arguments, cx| runner.clone().call(arguments, cx);
-    Ok(FnTool::new("run_command", description, call).with_grace(GRACE))
+    Ok(FnTool::new("run_command", description, call)
+        .with_prepare(prepare)
+        .with_grace(GRACE))
 }
 
 struct Runner {
@@ -53,6 +57,36 @@ struct Runner {
 }
 
 impl Runner {
+    async fn prepare(
+        self: Arc<Self>,
+        mut arguments: Arguments,
+        cx: ToolContext,
+    ) -> Result<Preparation, ToolError> {
+        // Only a path is looked up on disk.
+        if arguments.command.contains('/') {
+            let (runner, path) = (self.clone(), arguments.command);
+            let shortest =
+                tokio::task::spawn_blocking(move || runner.allowlist.shortest_name(path)).await;
+            arguments.command = shortest.map_err(|error| Failure::Start(error.into()))?;
+        }
+        let program = self.allowlist.listed(&arguments.command);
+        let path = program
+            .and_then(|program| program.path().to_str())
+            .unwrap_or(&arguments.command);
+        let line = preview::quoted(
+            [path]
+                .into_iter()
+                .chain(arguments.args.iter().map(String::as_str)),
+        );
+        Ok(preview::running(
+            Preparation::of(&arguments)?,
+            program,
+            line,
+            &self.sandbox,
+            &cx,
+        ))
+    }
+
     async fn call(
         self: Arc<Self>,
         arguments: Arguments,

@@ -19,6 +19,7 @@ mod allowlist;
 mod argv;
 mod failure;
 mod hints;
+mod preview;
 mod python;
 mod result;
 mod run;

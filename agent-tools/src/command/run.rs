@@ -34,6 +34,7 @@ impl Streams {
         let capture = |cap| {
             Capture::new(cap)
                 .redact(cx.redactor())
+                .report_to(cx.progress())
                 .spill_after(cx.spills(), spill_after)
         };
         Self {

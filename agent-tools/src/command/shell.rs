@@ -3,20 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use agent_core::tool::{FnTool, ToolContext, ToolError, ToolOutput};
+use agent_core::tool::{FnTool, Preparation, ToolContext, ToolError, ToolOutput};
 use agent_jail::process::{Command, Program, Sandbox};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::failure::Failure;
 use super::run::{GRACE, Streams, run};
-use super::{CommandSetupError, ShellSettings};
+use super::{CommandSetupError, ShellSettings, preview};
 
 /// Becomes a second bash whose two outputs are one pipe, which keeps them in order. The model's text is only
 /// ever an argument.
 const MERGE_OUTPUTS: &str = r#"exec -a bash "$0" "$@" 2>&1"#;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Arguments {
     command: String,
     /// In seconds.
@@ -44,8 +44,12 @@ pub fn run_shell(sandbox: &Sandbox, settings: ShellSettings) -> Result<FnTool, C
         longest,
         settings,
     });
+    let preparer = shell.clone();
+    let prepare = move |arguments, cx| std::future::ready(preparer.prepare(&arguments, &cx));
     let call = move |arguments, cx| shell.clone().call(arguments, cx);
-    Ok(FnTool::new("run_shell", description, call).with_grace(GRACE))
+    Ok(FnTool::new("run_shell", description, call)
+        .with_prepare(prepare)
+        .with_grace(GRACE))
 }
 
 struct Shell {
@@ -57,6 +61,17 @@ struct Shell {
 }
 
 impl Shell {
+    fn prepare(&self, arguments: &Arguments, cx: &ToolContext) -> Result<Preparation, ToolError> {
+        let line = arguments.command.clone();
+        Ok(preview::running(
+            Preparation::of(arguments)?,
+            Some(&self.bash),
+            line,
+            &self.sandbox,
+            cx,
+        ))
+    }
+
     async fn call(
         self: Arc<Self>,
         arguments: Arguments,

@@ -125,7 +125,7 @@ impl Client {
     }
 }
 
-fn parse(text: &str, base: Option<&Url>) -> Result<Url, String> {
+pub(super) fn parse(text: &str, base: Option<&Url>) -> Result<Url, String> {
     let url = Url::options()
         .base_url(base)
         .parse(text)

@@ -1,37 +1,25 @@
-//! Runs a file tool, which is a blocking function, off the async runtime.
+//! One running call of a file tool, and the errors that all of them share.
 
 use std::borrow::Cow;
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use agent_core::message::ErrorCode;
 use agent_core::text::{Keep, Limit, truncate_with};
-use agent_core::tool::{FnTool, ToolContext, ToolError, ToolExecutor, ToolOutput};
+use agent_core::tool::{ToolContext, ToolError};
 use agent_jail::fs::JailError;
-use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
 
 use super::workspace::Workspace;
 
-/// A change that has begun to rename is awaited, so that the model learns what became of it.
-const TIME_TO_FINISH_A_CHANGE: Duration = Duration::from_secs(5);
-
 pub(super) type Result<T, E = ToolError> = std::result::Result<T, E>;
-
-#[derive(PartialEq)]
-pub(super) enum Effect {
-    Reads,
-    Changes,
-}
 
 /// One running call.
 pub(super) struct Call {
     pub workspace: Arc<Workspace>,
     pub cx: ToolContext,
     /// Dies with the call's future, which a blocking thread would otherwise outlive unaware.
-    caller: Weak<()>,
+    pub caller: Weak<()>,
 }
 
 impl Call {
@@ -56,33 +44,6 @@ impl Call {
         )
         .text
     }
-}
-
-pub(super) fn tool<A: DeserializeOwned + JsonSchema + Send + 'static>(
-    workspace: &Arc<Workspace>,
-    name: &str,
-    description: &str,
-    effect: Effect,
-    run: fn(&Call, A) -> Result<ToolOutput>,
-) -> Arc<dyn ToolExecutor> {
-    let workspace = workspace.clone();
-    let tool = FnTool::new(name, description, move |arguments: A, cx| {
-        let workspace = workspace.clone();
-        async move {
-            let waiting = Arc::new(());
-            let call = Call {
-                workspace,
-                cx,
-                caller: Arc::downgrade(&waiting),
-            };
-            blocking(move || run(&call, arguments)).await
-        }
-    });
-    Arc::new(if effect == Effect::Reads {
-        tool.read_only()
-    } else {
-        tool.with_grace(TIME_TO_FINISH_A_CHANGE)
-    })
 }
 
 pub(super) async fn blocking<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> T {

@@ -10,6 +10,7 @@ use agent_jail::fs::{JailError, Slot, Staged, Written};
 
 use super::call::{Call, Result, count, refused, too_large};
 use super::encoding::lossy_text;
+use super::reviewed::{self, Source};
 use super::workspace::{fingerprint, lock};
 
 /// Whoever holds a file's lock longer than this is not a tool in mid-rename.
@@ -21,6 +22,12 @@ pub(super) struct Change {
     /// What the new content was made from. `None` if there was no file.
     pub before: Option<Vec<u8>>,
     pub after: Vec<u8>,
+}
+
+impl Change {
+    pub fn source(&self) -> Source<'_> {
+        (self.slot.path(), self.before.as_deref())
+    }
 }
 
 /// A file's content now, cut one byte past `limit`. `None` if there is no file.
@@ -49,9 +56,8 @@ pub(super) fn load(call: &Call, slot: &Slot, limit: usize) -> Result<Option<Vec<
 /// Makes the changes, and returns for each the lines that its result should end with.
 pub(super) fn apply(call: &Call, changes: &[Change]) -> Result<Vec<String>> {
     let workspace = &call.workspace;
-    changes
-        .iter()
-        .try_for_each(|change| refuse_stand_ins(call, change))?;
+    reviewed::check_sources(call, changes.iter().map(Change::source))?;
+    refuse_stand_ins(call, changes)?;
     lock(&workspace.history).check_room(changes, workspace.limits.undo_bytes)?;
     let mut staging = Staging::new(changes)?;
     call.still_wanted()?;
@@ -73,15 +79,15 @@ pub(super) fn apply(call: &Call, changes: &[Change]) -> Result<Vec<String>> {
 }
 
 /// A mask or a marker that the model was shown must not replace what it stood for.
-fn refuse_stand_ins(call: &Call, change: &Change) -> Result<()> {
-    let (old, new) = (
-        lossy_text(change.before.as_deref().unwrap_or_default()),
-        lossy_text(&change.after),
-    );
-    match call.cx.redactor().introduced_marker(&old, &new) {
-        Some(marker) => Err(stand_in_error(change.slot.path(), marker)),
-        None => Ok(()),
+pub(super) fn refuse_stand_ins(call: &Call, changes: &[Change]) -> Result<()> {
+    for change in changes {
+        let old = lossy_text(change.before.as_deref().unwrap_or_default());
+        let new = lossy_text(&change.after);
+        if let Some(marker) = call.cx.redactor().introduced_marker(&old, &new) {
+            return Err(stand_in_error(change.slot.path(), marker));
+        }
     }
+    Ok(())
 }
 
 pub(super) fn stand_in_error(path: &Path, marker: &str) -> ToolError {

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use agent_core::tool::{ToolError, ToolExecutor, ToolOutput};
 use agent_jail::fs::FileKind;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::call::{self, Call, Effect, Result, count};
+use super::call::{Call, Result, count};
 use super::globs::Include;
 use super::names::{Spelled, shown};
+use super::tool::{Reads, reading};
 use super::walk::{Skip, Visit, Walk};
 use super::workspace::Workspace;
 
@@ -18,10 +19,10 @@ const DEFAULT_DEPTH: usize = 2;
 
 pub(super) fn tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
     let description = "List a folder recursively, or find files by name with include.";
-    call::tool(workspace, "list_dir", description, Effect::Reads, run)
+    reading::<Arguments>(workspace, "list_dir", description)
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Arguments {
     /// Default: the working directory.
     #[serde(alias = "file_path")]
@@ -32,14 +33,24 @@ struct Arguments {
     #[serde(alias = "glob")]
     include: Option<String>,
     /// Also hidden entries and ignored folders.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     all: bool,
+}
+
+impl Reads for Arguments {
+    fn path_mut(&mut self) -> &mut String {
+        self.path.get_or_insert_with(|| ".".into())
+    }
+
+    fn run(self, call: &Call) -> Result<ToolOutput> {
+        run(call, self)
+    }
 }
 
 fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
     let Workspace { jail, limits, .. } = &*call.workspace;
     let spelled = Spelled::new(jail, arguments.path.as_deref().unwrap_or("."))?;
-    let start = spelled.entry(jail)?;
+    let start = spelled.entry(call)?;
     if start.kind() != FileKind::Directory {
         let text = format!(
             "{:?} is a {}, not a directory. Use stat_file or read_file.",

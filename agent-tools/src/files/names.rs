@@ -7,7 +7,8 @@ use agent_core::tool::ToolError;
 use agent_jail::fs::{Entry, Jail};
 use unicode_normalization::UnicodeNormalization;
 
-use super::call::{Result, refused};
+use super::call::{Call, Result, refused};
+use super::reviewed;
 
 /// A path from a model, spelled as on disk.
 pub(super) struct Spelled {
@@ -43,8 +44,10 @@ impl Spelled {
         })
     }
 
-    pub fn entry(&self, jail: &Jail) -> Result<Entry> {
-        jail.entry(&self.path).map_err(refused)
+    pub fn entry(&self, call: &Call) -> Result<Entry> {
+        let entry = call.workspace.jail.entry(&self.path).map_err(refused)?;
+        reviewed::check_read(call, entry.path())?;
+        Ok(entry)
     }
 }
 

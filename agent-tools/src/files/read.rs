@@ -7,21 +7,22 @@ use std::sync::Arc;
 
 use agent_core::tool::{ToolError, ToolExecutor, ToolOutput};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::FileLimits;
-use super::call::{self, Call, Effect, Result, count, refused, too_large, unreadable};
+use super::call::{Call, Result, count, refused, too_large, unreadable};
 use super::encoding::{self, Content};
 use super::names::Spelled;
+use super::tool::{Reads, reading};
 use super::workspace::{Fingerprint, Workspace};
 
 pub(super) fn tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
     let description = "Read a text file. Each line comes after its number and a tab.";
-    call::tool(workspace, "read_file", description, Effect::Reads, run)
+    reading::<Arguments>(workspace, "read_file", description)
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Arguments {
     #[serde(alias = "file_path")]
     path: String,
@@ -36,6 +37,16 @@ struct Arguments {
     limit: Option<usize>,
 }
 
+impl Reads for Arguments {
+    fn path_mut(&mut self) -> &mut String {
+        &mut self.path
+    }
+
+    fn run(self, call: &Call) -> Result<ToolOutput> {
+        run(call, self)
+    }
+}
+
 fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
     let workspace = &call.workspace;
     let page = Page::new(&arguments, &workspace.limits)?;
@@ -44,7 +55,7 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
     }
     let _turn = workspace.reading();
     let spelled = Spelled::new(&workspace.jail, &arguments.path)?;
-    let entry = spelled.entry(&workspace.jail)?;
+    let entry = spelled.entry(call)?;
     let (mut output, content) = read(
         call,
         &arguments.path,

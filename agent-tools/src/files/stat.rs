@@ -6,29 +6,40 @@ use std::sync::Arc;
 use agent_core::tool::{ToolExecutor, ToolOutput};
 use agent_jail::fs::{Entry, FileKind};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::call::{self, Call, Effect, Result, refused, unreadable};
+use super::call::{Call, Result, refused, unreadable};
 use super::encoding::{self, Content};
 use super::names::{Spelled, shown};
+use super::tool::{Reads, reading};
 use super::workspace::Workspace;
 
 pub(super) fn tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
     let description =
         "Get a path's type, size, line count and modification time, without its content.";
-    call::tool(workspace, "stat_file", description, Effect::Reads, run)
+    reading::<Arguments>(workspace, "stat_file", description)
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Arguments {
     #[serde(alias = "file_path")]
     path: String,
 }
 
+impl Reads for Arguments {
+    fn path_mut(&mut self) -> &mut String {
+        &mut self.path
+    }
+
+    fn run(self, call: &Call) -> Result<ToolOutput> {
+        run(call, self)
+    }
+}
+
 fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
     let Workspace { jail, limits, .. } = &*call.workspace;
     let spelled = Spelled::new(jail, &arguments.path)?;
-    let entry = spelled.entry(jail)?;
+    let entry = spelled.entry(call)?;
     let metadata = entry.metadata().map_err(refused)?;
     let mut facts = vec![
         format!("path: {}", shown(entry.path())),

@@ -186,23 +186,20 @@ fn patch(path: &Path, old: Option<&[u8]>, new: Option<&[u8]>) -> String {
     if old == new {
         return String::new();
     }
-    let label = |side: &str, content: Option<_>| match content {
-        Some(_) => shown(&Path::new(side).join(path)),
-        None => "/dev/null".into(),
-    };
-    let (from, to) = (label("a", old), label("b", new));
-    let [old, new] = [old, new].map(|it| {
-        str::from_utf8(it.unwrap_or_default())
-            .ok()
-            .filter(|it| !it.contains('\0'))
-    });
-    // `patch` takes a space for the end of a name unless a tab marks the real one.
-    let end = |label: &str| if label.contains(' ') { "\t" } else { "" };
-    match old.zip(new) {
-        Some((old, new)) => {
-            let hunks = diff::hunks(old, new, 3, Instant::now() + diff::PATIENCE);
-            format!("--- {from}{}\n+++ {to}{}\n{hunks}", end(&from), end(&to))
-        }
-        None => format!("Binary files {from} and {to} differ\n"),
+    let texts = [old, new].map(|content| content.map(text_of));
+    if texts.contains(&Some(None)) {
+        let (from, to) = (
+            diff::label("a", path, old.is_some()),
+            diff::label("b", path, new.is_some()),
+        );
+        return format!("Binary files {from} and {to} differ\n");
     }
+    let [old, new] = texts.map(Option::flatten);
+    diff::of_file(path, old, new, Instant::now() + diff::PATIENCE)
+}
+
+fn text_of(content: &[u8]) -> Option<&str> {
+    str::from_utf8(content)
+        .ok()
+        .filter(|text| !text.contains('\0'))
 }

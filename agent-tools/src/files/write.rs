@@ -5,55 +5,70 @@ use std::sync::Arc;
 
 use agent_core::tool::{ToolError, ToolExecutor, ToolOutput};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::call::{self, Call, Effect, Result, count, refused, too_large};
+use super::call::{Call, Result, count, refused, too_large};
 use super::change::{self, Change};
 use super::encoding::{Document, is_binary};
 use super::names::{Spelled, shown};
+use super::tool::{Changes, changing};
 use super::workspace::Workspace;
 
 const BOM: char = '\u{FEFF}';
 
 pub(super) fn tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
     let description = "Create a file, or replace all of its content. Creates missing folders.";
-    call::tool(workspace, "write_file", description, Effect::Changes, run)
+    changing::<Arguments>(workspace, "write_file", description)
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Arguments {
     #[serde(alias = "file_path")]
     path: String,
     content: String,
 }
 
-fn run(call: &Call, Arguments { path, content }: Arguments) -> Result<ToolOutput> {
+impl Changes for Arguments {
+    fn paths_mut(&mut self) -> Vec<&mut String> {
+        vec![&mut self.path]
+    }
+
+    fn plan(self, call: &Call) -> Result<Vec<Change>> {
+        Ok(vec![draft(call, self)?.0])
+    }
+
+    fn run(self, call: &Call) -> Result<ToolOutput> {
+        let _turn = call.workspace.changing();
+        let (change, summary) = draft(call, self)?;
+        let notes = change::apply(call, &[change])?;
+        Ok((summary + &notes.concat()).into())
+    }
+}
+
+/// The change, and what to say of it once it is made.
+fn draft(call: &Call, Arguments { path, content }: Arguments) -> Result<(Change, String)> {
     let Workspace { jail, limits, .. } = &*call.workspace;
     if content.len() > limits.file_bytes {
         return Err(too_large(path, limits.file_bytes));
     }
-    let _turn = call.workspace.changing();
     let spelled = Spelled::new(jail, &path)?;
     let slot = jail.slot(&spelled.path).map_err(refused)?;
     let before = change::load(call, &slot, limits.file_bytes)?;
-    let summary = format!(
-        "Wrote {} to {}",
-        count(content.len(), "byte"),
-        shown(slot.path())
-    );
+    let size = count(content.len(), "byte");
     let (after, form_note) = encode(slot.path(), before.as_deref().unwrap_or_default(), content)?;
-    let notes = change::apply(
-        call,
-        &[Change {
+    let summary = format!(
+        "Wrote {size} to {}{form_note}{}",
+        shown(slot.path()),
+        spelled.note
+    );
+    Ok((
+        Change {
             slot,
             before,
             after,
-        }],
-    )?
-    .concat();
-    Ok([summary.as_str(), form_note, &notes, &spelled.note]
-        .concat()
-        .into())
+        },
+        summary,
+    ))
 }
 
 /// The bytes to save, and a note on whatever of the old file's form `read_file` does not show.

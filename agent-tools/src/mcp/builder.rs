@@ -109,9 +109,9 @@ impl McpServerBuilder {
         let process = Process::watch(child, redactor);
 
         let startup = async {
-            let client = handshake(pipes.map_err(|error| error.to_string())?).await?;
+            let (client, thread) = handshake(pipes.map_err(|error| error.to_string())?).await?;
             let offers = self.selection.list(&client, &server, redactor).await?;
-            Ok((client, offers))
+            Ok((client, thread, offers))
         };
         let late = || {
             format!(
@@ -123,9 +123,10 @@ impl McpServerBuilder {
             .await
             .unwrap_or_else(|_| Err(late()))
         {
-            Ok((client, offers)) => {
+            Ok((client, thread, offers)) => {
                 let connection = Arc::new(Connection {
                     client,
+                    _thread: thread,
                     process,
                     call_timeout: self.call_timeout,
                 });

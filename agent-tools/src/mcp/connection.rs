@@ -15,6 +15,7 @@ use rmcp::{RoleClient, ServiceError};
 use tokio::time::timeout;
 
 use super::process::Process;
+use super::quiet::{self, QuietThread};
 use super::transport::Pipes;
 
 pub(super) type Client = RunningService<RoleClient, ClientConfig>;
@@ -23,7 +24,7 @@ const HUNG_UP: &str = "it closed the connection";
 const UNCERTAIN: &str = "The call may have taken effect: check before repeating it.";
 
 /// Tries the current protocol, then the `initialize` handshake of the earlier ones.
-pub(super) async fn handshake(pipes: Pipes) -> Result<Client, String> {
+pub(super) async fn handshake(pipes: Pipes) -> Result<(Client, QuietThread), String> {
     let identity = Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
     let lifecycle = ClientLifecycleMode::Auto {
         preferred_versions: vec![ProtocolVersion::LATEST],
@@ -34,7 +35,10 @@ pub(super) async fn handshake(pipes: Pipes) -> Result<Client, String> {
         pipes,
         lifecycle,
     );
-    client.await.map_err(handshake_failure)
+    let (client, thread) = quiet::start(client)
+        .await
+        .map_err(|error| error.to_string())?;
+    Ok((client.map_err(handshake_failure)?, thread))
 }
 
 fn handshake_failure(error: ClientInitializeError) -> String {
@@ -61,6 +65,7 @@ fn too_large(limit: usize) -> String {
 
 pub(super) struct Connection {
     pub client: Client,
+    pub _thread: QuietThread,
     pub process: Process,
     pub call_timeout: Duration,
 }

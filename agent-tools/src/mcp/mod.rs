@@ -21,6 +21,7 @@ mod catalog;
 mod connection;
 mod error;
 mod process;
+mod quiet;
 mod tool;
 mod transport;
 

@@ -12,41 +12,30 @@ use agent_core::text::{Keep, Limit, MASK, truncate};
 use agent_core::tool::{ToolError, ToolExecutor, ToolOutput};
 use agent_jail::fs::Slot;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use self::replace::{Miss, replace};
-use super::call::{self, Call, Effect, Result, count, refused, too_large};
+use super::call::{Call, Result, count, refused, too_large};
 use super::change::{self, Change};
 use super::diff;
 use super::encoding::{Document, lossy_text};
 use super::names::{Spelled, shown};
+use super::tool::{Changes, changing};
 use super::workspace::Workspace;
 
 pub(super) fn single_tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
     let description =
         "Replace text in a file. old_text must match exactly once, unless replace_all is set.";
-    call::tool(
-        workspace,
-        "edit_file",
-        description,
-        Effect::Changes,
-        |call, edit| run(call, &[edit]),
-    )
+    changing::<Edit>(workspace, "edit_file", description)
 }
 
 pub(super) fn batch_tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
     let description =
         "Apply several edit_file edits in order, across files. All succeed or none does.";
-    call::tool(
-        workspace,
-        "multi_edit",
-        description,
-        Effect::Changes,
-        |call, Batch { edits }| run(call, &edits),
-    )
+    changing::<Batch>(workspace, "multi_edit", description)
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Edit {
     #[serde(alias = "file_path")]
     path: String,
@@ -55,13 +44,41 @@ struct Edit {
     old_text: String,
     #[serde(alias = "new_string")]
     new_text: String,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     replace_all: bool,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Batch {
     edits: Vec<Edit>,
+}
+
+impl Changes for Edit {
+    fn paths_mut(&mut self) -> Vec<&mut String> {
+        vec![&mut self.path]
+    }
+
+    fn plan(self, call: &Call) -> Result<Vec<Change>> {
+        Ok(draft_all(call, &[self])?.0)
+    }
+
+    fn run(self, call: &Call) -> Result<ToolOutput> {
+        run(call, &[self])
+    }
+}
+
+impl Changes for Batch {
+    fn paths_mut(&mut self) -> Vec<&mut String> {
+        self.edits.iter_mut().map(|edit| &mut edit.path).collect()
+    }
+
+    fn plan(self, call: &Call) -> Result<Vec<Change>> {
+        Ok(draft_all(call, &self.edits)?.0)
+    }
+
+    fn run(self, call: &Call) -> Result<ToolOutput> {
+        run(call, &self.edits)
+    }
 }
 
 /// A file with the edits so far applied in memory.
@@ -73,7 +90,8 @@ struct Draft {
     notes: String,
 }
 
-fn run(call: &Call, edits: &[Edit]) -> Result<ToolOutput> {
+/// The change to each file, and what to say of each once it is made.
+fn draft_all(call: &Call, edits: &[Edit]) -> Result<(Vec<Change>, Vec<String>)> {
     let most = call.workspace.limits.batch_edits.max(1);
     if !(1..=most).contains(&edits.len()) {
         return Err(ToolError::invalid_arguments(format!(
@@ -81,7 +99,6 @@ fn run(call: &Call, edits: &[Edit]) -> Result<ToolOutput> {
             edits.len()
         )));
     }
-    let _turn = call.workspace.changing();
     let mut drafts = Vec::new();
     for (index, edit) in edits.iter().enumerate() {
         call.still_wanted()?;
@@ -100,7 +117,12 @@ fn run(call: &Call, edits: &[Edit]) -> Result<ToolOutput> {
             })?;
         check_total_size(&drafts, call.workspace.limits.file_bytes)?;
     }
-    let (changes, summaries): (Vec<_>, Vec<_>) = drafts.into_iter().map(Draft::finish).unzip();
+    Ok(drafts.into_iter().map(Draft::finish).unzip())
+}
+
+fn run(call: &Call, edits: &[Edit]) -> Result<ToolOutput> {
+    let _turn = call.workspace.changing();
+    let (changes, summaries) = draft_all(call, edits)?;
     // The slow part comes first, while a cancellation still changes nothing.
     let deadline = Instant::now() + diff::PATIENCE;
     let diffs = changes.iter().map(|change| {

@@ -10,13 +10,14 @@ use agent_core::tool::{ToolError, ToolExecutor, ToolOutput};
 use agent_jail::fs::{Entry, FileKind};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use self::file::{FileSearcher, Hit};
 use super::FileLimits;
-use super::call::{self, Call, Effect, Result, count, refused, too_large, unreadable};
+use super::call::{Call, Result, count, refused, too_large, unreadable};
 use super::globs::Include;
 use super::names::Spelled;
+use super::tool::{Reads, reading};
 use super::walk::{Skip, Skipped, Walk};
 use super::workspace::{Workspace, lock};
 
@@ -29,10 +30,10 @@ const REGEX_BYTES: usize = 10 << 20;
 pub(super) fn tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
     let description =
         "Search file contents with a regular expression. Gives path:line:text for each match.";
-    call::tool(workspace, "search_files", description, Effect::Reads, run)
+    reading::<Arguments>(workspace, "search_files", description)
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Arguments {
     pattern: String,
     /// A folder or a file. Default: the working directory.
@@ -42,11 +43,21 @@ struct Arguments {
     #[serde(alias = "glob")]
     include: Option<String>,
     context_lines: Option<usize>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     case_insensitive: bool,
     /// Also hidden, ignored, large and binary files.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     all: bool,
+}
+
+impl Reads for Arguments {
+    fn path_mut(&mut self) -> &mut String {
+        self.path.get_or_insert_with(|| ".".into())
+    }
+
+    fn run(self, call: &Call) -> Result<ToolOutput> {
+        run(call, self)
+    }
 }
 
 fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
@@ -60,7 +71,7 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
     }
     let matcher = compile(&arguments)?;
     let spelled = Spelled::new(jail, arguments.path.as_deref().unwrap_or("."))?;
-    let start = spelled.entry(jail)?;
+    let start = spelled.entry(call)?;
     let include = Include::new(jail, &start, arguments.include.as_deref())?;
     let findings = if start.kind() == FileKind::Directory {
         let walk = Walk::new(jail, &start, arguments.all, usize::MAX)?;

@@ -1,0 +1,176 @@
+//! Taking back what became of a turn's calls.
+
+use super::calls::CallState;
+use super::{AuditFailure, Run, Status, history};
+use crate::message::{Aftermath, CallId, ErrorCode, Message, ToolResult};
+use crate::tool::Effect;
+use crate::toolbox::{Answer, ApprovalRequest, Review, ReviewedCall};
+
+impl Run {
+    /// Takes the review of a call from [`step_for_review`](Self::step_for_review), and returns the call if it is to
+    /// be [performed](crate::Toolbox::perform) now.
+    ///
+    /// An allowed call is marked as started here, so store the run before you perform it. It is returned only once,
+    /// and not at all if the run has stopped meanwhile.
+    #[must_use = "a call that is returned and never performed is of unknown outcome"]
+    pub fn reviewed(&mut self, review: Review) -> Option<ReviewedCall> {
+        match review {
+            Review::Decided(call) => return self.start(call),
+            Review::Suspended(request) if self.awaits_review(&request.call.id) => {
+                self.wait_for(request)
+            }
+            Review::Suspended(_) => {}
+            Review::Deferred(id) => self.defer(id),
+        }
+        None
+    }
+
+    /// Takes the answer to a call from [`Step::Call`](super::Step::Call). A second answer, or one to no open call,
+    /// is ignored.
+    pub fn answered(&mut self, answer: Answer) {
+        match answer {
+            Answer::Done(result) => self.take_result(result),
+            Answer::Suspended(request) => {
+                let id = &request.call.id;
+                if self.is_open(id) && matches!(self.calls.get(id), None | Some(CallState::Started))
+                {
+                    self.wait_for(request);
+                }
+            }
+            Answer::Deferred(id) => self.defer(id),
+        }
+    }
+
+    /// Ends the run as [`Status::JournalError`], since what cannot be recorded must not be done.
+    ///
+    /// `unstarted` are the calls that [`reviewed`](Self::reviewed) returned and that will now not be performed.
+    pub fn abandon(&mut self, cause: String, unstarted: &[ReviewedCall]) {
+        for call in unstarted.iter().filter(|call| call.refusal().is_none()) {
+            self.calls.set(call.call().id.clone(), None);
+        }
+        self.progress.status = Some(Status::JournalError(self.secrets.masked(cause)));
+    }
+
+    fn awaits_review(&self, id: &CallId) -> bool {
+        self.is_open(id)
+            && matches!(
+                self.calls.get(id),
+                None | Some(CallState::Deferred | CallState::Approved(_))
+            )
+    }
+
+    fn start(&mut self, call: ReviewedCall) -> Option<ReviewedCall> {
+        let id = &call.call().id;
+        if call.reviewed.origin.run_id.as_ref() != Some(&self.setup.id) {
+            return None;
+        }
+        if call.refusal().is_some() {
+            return self.is_open(id).then_some(call);
+        }
+        if self.has_ended() || !self.awaits_review(id) {
+            return None;
+        }
+        self.calls.set(id.clone(), Some(CallState::Started));
+        Some(call)
+    }
+
+    fn wait_for(&mut self, mut request: ApprovalRequest) {
+        // So a run is bound before it is stored to wait, even by a loop that never binds it.
+        if self.setup.scope.is_none() {
+            self.setup.scope = request.terms.scope.clone();
+        }
+        request.mask(&self.secrets.redactor);
+        self.calls.set(
+            request.call.id.clone(),
+            Some(CallState::Waiting(Box::new(request))),
+        );
+    }
+
+    fn defer(&mut self, id: CallId) {
+        if self.is_open(&id) && !self.calls.contains_key(&id) {
+            self.calls.set(id, Some(CallState::Deferred));
+        }
+    }
+
+    fn take_result(&mut self, mut result: ToolResult) {
+        let Some((index, turn)) = history::last_turn(&self.history) else {
+            return;
+        };
+        let Some(open_before) = self
+            .open_calls()
+            .position(|call| call.id == *result.call_id())
+        else {
+            return;
+        };
+        let before = turn
+            .calls
+            .iter()
+            .take_while(|call| call.id != *result.call_id())
+            .count();
+        let place = (index + 1 + before - open_before).min(self.history.len());
+        if self.calls.contains_key(result.call_id()) {
+            self.calls.set(result.call_id().clone(), None);
+        }
+        if let Some(aftermath) = result.take_aftermath() {
+            self.take_aftermath(*aftermath, &result);
+        }
+        self.secrets.mask_result(&mut result);
+        self.history
+            .splice(place..place, vec![Message::Tool(result)]);
+        if self.open_calls().next().is_none() {
+            self.watch_for_repeats(index);
+        }
+    }
+
+    fn take_aftermath(
+        &mut self,
+        Aftermath {
+            audit_failure,
+            state,
+            written,
+        }: Aftermath,
+        result: &ToolResult,
+    ) {
+        if let Some(cause) = audit_failure {
+            if result.error() == Some(&ErrorCode::AUDIT_FAILED) {
+                self.stop(Status::AuditError(cause.clone()));
+            }
+            let failure = self.progress.audit_failure.get_or_insert(AuditFailure {
+                calls: 0,
+                first_cause: cause,
+            });
+            failure.calls = failure.calls.saturating_add(1);
+        }
+        for (key, mut value) in state {
+            self.secrets.redactor.mask_registered_in_json(&mut value);
+            self.tool_state.set(
+                self.secrets.masked(key),
+                Some(value).filter(|value| !value.is_null()),
+            );
+        }
+        self.note_overtaken(&written);
+    }
+
+    /// Two edits of one file may be approved together, and the first must not make the second look stale.
+    fn note_overtaken(&mut self, written: &[String]) {
+        let is_written =
+            |effect: &Effect| matches!(effect, Effect::Write(path) if written.contains(path));
+        self.calls.edit_each(|state| match state.request_mut() {
+            Some(request) if request.effects.iter().any(is_written) => {
+                !std::mem::replace(&mut request.terms.is_overtaken, true)
+            }
+            _ => false,
+        });
+    }
+
+    /// Closes the history of a run that has stopped.
+    pub(super) fn refuse_open_calls(&mut self) {
+        let refuse = |call| {
+            self.refusal(call)
+                .map(|error| ToolResult::failure(call, error.code, error.output.text))
+        };
+        for result in self.open_calls().filter_map(refuse).collect::<Vec<_>>() {
+            self.take_result(result);
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! One entry of a journal: what has changed in a run since the entry before.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::calls::CallState;
+use super::stored::Stored;
+use super::tracked::Changes;
+use super::{Progress, Run, Setup};
+use crate::message::{CallId, Message};
+use crate::stored::version::EntryVersion;
+
+/// It records the state reached and not the events behind it, so reading it runs none of the loop's logic, and a
+/// later release that decides things differently reads the same run.
+#[derive(Serialize, Deserialize)]
+struct Entry<'a> {
+    version: EntryVersion,
+    /// Present when it differs from the entry before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    setup: Option<Cow<'a, Setup>>,
+    /// How many messages stay as they were.
+    keep: usize,
+    append: Cow<'a, [Message]>,
+    /// Its stamp is that of the entry before. In version 1 it is this entry's own.
+    progress: Cow<'a, Progress>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calls: Option<Changes<CallId, CallState>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_state: Option<Changes<String, Value>>,
+}
+
+/// What a journal's last entry holds of the run that is being saved.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Base {
+    Nothing,
+    /// The run as it was last saved.
+    LastSave {
+        has_same_setup: bool,
+    },
+}
+
+impl Run {
+    /// The entry that brings a journal up to date. The run takes that entry's stamp.
+    pub(super) fn next_entry(&mut self, base: Base) -> serde_json::Result<String> {
+        let has_last_save = base != Base::Nothing;
+        let has_setup = base
+            == Base::LastSave {
+                has_same_setup: true,
+            };
+        let keep = if has_last_save { self.history.saved } else { 0 };
+        let entry = serde_json::to_string(&Entry {
+            version: EntryVersion::default(),
+            setup: (!has_setup).then_some(Cow::Borrowed(&self.setup)),
+            keep,
+            append: Cow::Borrowed(&self.history[keep..]),
+            progress: Cow::Borrowed(&self.progress),
+            calls: self.calls.changes(has_last_save),
+            tool_state: self.tool_state.changes(has_last_save),
+        })?;
+        self.progress.stamp = stamp_of(&entry);
+        Ok(entry)
+    }
+
+    pub(super) fn mark_saved(&mut self) {
+        self.history.saved = self.history.len();
+        self.calls.mark_saved();
+        self.tool_state.mark_saved();
+    }
+}
+
+/// Puts a run together from its entries.
+#[derive(Default)]
+pub(super) struct Restoration(Option<Stored>);
+
+impl Restoration {
+    pub(super) fn apply(&mut self, json: &str) -> Result<(), String> {
+        let entry: Entry =
+            serde_json::from_str(json).map_err(|error| format!("not a journal entry: {error}"))?;
+        let lacks_setup = self.0.is_none() && entry.setup.is_none();
+        let run = self.0.get_or_insert_default();
+        if lacks_setup || entry.keep > run.history.len() {
+            return Err(
+                "an entry before this one is missing; restore the journal from a backup".into(),
+            );
+        }
+        if let Some(setup) = entry.setup {
+            run.setup = setup.into_owned();
+        }
+        run.history.restore(entry.keep, entry.append.into_owned());
+        run.progress = entry.progress.into_owned();
+        run.calls.apply(entry.calls);
+        run.tool_state.apply(entry.tool_state);
+        if entry.version.0 > 1 {
+            run.progress.stamp = stamp_of(json);
+        }
+        Ok(())
+    }
+
+    /// The run, if there was any entry.
+    pub(super) fn finish(self) -> Option<Run> {
+        let mut stored = self.0?;
+        // Marked first, so that what an upgrade changes goes into the next entry.
+        stored.history.saved = stored.history.len();
+        stored.calls.mark_saved();
+        stored.tool_state.mark_saved();
+        Some(stored.into())
+    }
+}
+
+/// An entry holds the stamp before it, so a run that returns to an earlier state still gets a new one.
+fn stamp_of(entry: &str) -> u32 {
+    let hash = Sha256::digest(entry);
+    u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]).max(1)
+}

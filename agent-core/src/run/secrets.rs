@@ -1,0 +1,181 @@
+//! Keeps registered secrets out of a run, and so out of its requests, its journal and its outcome.
+//!
+//! Only what the host registered is masked. A text that merely looks like a key may be meant as it stands.
+
+use std::borrow::Cow;
+use std::io;
+
+use serde_json::Value;
+
+use super::calls::CallState;
+use super::{Run, Status};
+use crate::message::{Arguments, AssistantMessage, CallId, Message, ToolCall, ToolResult};
+use crate::provider::ProviderError;
+use crate::text::Redactor;
+use crate::tool::ToolSpec;
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Secrets {
+    pub redactor: Redactor,
+    /// How many were registered when the whole run was last masked.
+    masked: usize,
+    /// The tools of the open request, if any of them needed a mask.
+    masked_tools: Option<Vec<ToolSpec>>,
+}
+
+impl Run {
+    /// Masks the whole run, unless no secret has been registered since that was last done.
+    pub(super) fn mask_secrets(&mut self) {
+        let registered = self.secrets.redactor.registered();
+        if std::mem::replace(&mut self.secrets.masked, registered) == registered {
+            return;
+        }
+        let Self {
+            setup,
+            history,
+            progress,
+            calls,
+            tool_state,
+            secrets,
+            ..
+        } = self;
+        let redactor = &secrets.redactor;
+        let texts = setup
+            .system
+            .iter_mut()
+            .chain(&mut setup.settings.model)
+            .chain(&mut progress.models);
+        redactor.mask_registered_in_each(texts);
+        if let Some(Status::ProviderError(error)) = &mut progress.status {
+            secrets.mask_error(error);
+        }
+        tool_state.edit_each(|value| redactor.mask_registered_in_json(value));
+        calls.edit_each(|state| match state {
+            CallState::Denied { reason, .. } => redactor.mask_registered(reason),
+            other => other
+                .request_mut()
+                .is_some_and(|request| request.mask(redactor)),
+        });
+        let mut masked_calls = Vec::new();
+        history.edit_each(|message| match message {
+            Message::User(user) => redactor.mask_registered(&mut user.text),
+            Message::Assistant(turn) => secrets.mask_turn(turn, &mut masked_calls),
+            Message::Tool(result) => secrets.mask_result(result),
+        });
+        self.refuse_masked(masked_calls);
+    }
+
+    /// Masks the whole run, as the host has added to it.
+    pub(super) fn masked_afresh(mut self) -> Self {
+        self.secrets.masked = 0;
+        self.mask_secrets();
+        self
+    }
+
+    /// A call must not run with a mask in place of what the model wrote.
+    pub(super) fn refuse_masked(&mut self, mut ids: Vec<CallId>) {
+        ids.retain(|id| {
+            self.is_open(id) && !matches!(self.calls.get(id), Some(CallState::Started))
+        });
+        for id in ids {
+            self.calls.set(id, Some(CallState::HeldSecret));
+        }
+    }
+}
+
+impl Secrets {
+    pub(super) fn of(redactor: &Redactor) -> Self {
+        Self {
+            redactor: redactor.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn are_in(&self, text: &str) -> bool {
+        matches!(self.redactor.without_registered(text), Cow::Owned(_))
+    }
+
+    pub(super) fn masked(&self, mut text: String) -> String {
+        self.redactor.mask_registered(&mut text);
+        text
+    }
+
+    pub(super) fn masked_error(&self, error: io::Error) -> io::Error {
+        io::Error::new(error.kind(), self.masked(error.to_string()))
+    }
+
+    pub(super) fn mask_error(&self, error: &mut ProviderError) {
+        self.redactor
+            .mask_registered_in_each(error.request_id.iter_mut().chain([&mut error.message]));
+    }
+
+    /// Returns whether the turn changed, and adds the calls that did to `masked_calls`.
+    pub(super) fn mask_turn(
+        &self,
+        turn: &mut AssistantMessage,
+        masked_calls: &mut Vec<CallId>,
+    ) -> bool {
+        let mut is_changed = self
+            .redactor
+            .mask_registered_in_each([&mut turn.text, &mut turn.reasoning]);
+        for call in &mut turn.calls {
+            if self.mask_call(call) {
+                masked_calls.push(call.id.clone());
+                is_changed = true;
+            }
+        }
+        is_changed |= turn
+            .opaque
+            .as_ref()
+            .is_some_and(|opaque| self.are_in_json(opaque.data()));
+        if is_changed {
+            // It may repeat the secret, and what it signs is no longer there.
+            turn.opaque = None;
+        }
+        is_changed
+    }
+
+    fn mask_call(&self, call: &mut ToolCall) -> bool {
+        let in_arguments = match &mut call.arguments {
+            Arguments::Object(fields) => self.redactor.mask_registered_in_object(fields),
+            Arguments::Malformed(text) => self.redactor.mask_registered(text),
+        };
+        self.redactor.mask_registered(&mut call.name) || in_arguments
+    }
+
+    pub(super) fn mask_result(&self, result: &mut ToolResult) -> bool {
+        let is_found = self.are_in(result.name()) || self.are_in(result.text());
+        if is_found {
+            let [name, text] =
+                [result.name(), result.text()].map(|text| self.masked(text.to_owned()));
+            *result = result.with_name_and_text(name, text);
+        }
+        is_found
+    }
+
+    /// A server that lends its tools may write its own token into their descriptions.
+    pub(super) fn masked_tools<'a>(&'a mut self, tools: &'a [ToolSpec]) -> &'a [ToolSpec] {
+        let holds_one =
+            |tool: &ToolSpec| self.are_in(&tool.description) || self.are_in_json(&tool.parameters);
+        if self.masked == 0 || !tools.iter().any(holds_one) {
+            return tools;
+        }
+        let tools = self.masked_tools.insert(tools.to_vec());
+        for tool in &mut *tools {
+            self.redactor.mask_registered(&mut tool.description);
+            self.redactor.mask_registered_in_json(&mut tool.parameters);
+        }
+        tools
+    }
+
+    fn are_in_json(&self, value: &Value) -> bool {
+        match value {
+            Value::String(text) => self.are_in(text),
+            Value::Array(items) => items.iter().any(|item| self.are_in_json(item)),
+            Value::Object(fields) => fields
+                .iter()
+                .any(|(name, item)| self.are_in(name) || self.are_in_json(item)),
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! What tools keep with a run.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::ToolError;
+use crate::message::{ErrorCode, fits};
+
+const MAX_KEYS: usize = 100_000;
+const MAX_ENTRY_BYTES: usize = 1 << 20;
+const MAX_NESTING: usize = 64;
+
+/// Values by key. Among changes, `null` stands for a removal.
+pub(crate) type StateMap = BTreeMap<String, Value>;
+
+/// Values that a run's tools share, and that are stored and resumed with it. Start each key with a name of your own.
+///
+/// A call sees the state as it was when the run handed the call out, and its changes land together with its result.
+/// Outside a run, and while preparing, changes last only for that call.
+#[derive(Debug, Clone, Default)]
+pub struct ToolState {
+    stored: Arc<StateMap>,
+    changes: Arc<Mutex<StateMap>>,
+}
+
+impl ToolState {
+    pub(crate) fn new(stored: Arc<StateMap>) -> Self {
+        Self {
+            stored,
+            changes: Arc::default(),
+        }
+    }
+
+    /// The value under `key`, if there is one and it is a `T`.
+    pub fn get<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        let changes = self.changes();
+        let value = changes.get(key).or_else(|| self.stored.get(key));
+        T::deserialize(value.filter(|value| !value.is_null())?).ok()
+    }
+
+    /// Keeps `value` under `key`. A run holds 100,000 keys, each with up to 1 MiB of JSON that nests up to 64 deep.
+    pub fn set(&self, key: impl Into<String>, value: &impl Serialize) -> Result<(), ToolError> {
+        let key = key.into();
+        let refusal = |cause: &str| {
+            let text = format!("The tool could not keep its state: {cause}.");
+            ToolError::new(ErrorCode::TOOL_EXCEPTION, text)
+        };
+        let value = serde_json::to_value(value).map_err(|error| refusal(&error.to_string()))?;
+        if !fits(&value, MAX_NESTING) || key.len() + value.to_string().len() > MAX_ENTRY_BYTES {
+            return Err(refusal("a value may have 1 MiB and nest 64 deep"));
+        }
+        let mut changes = self.changes();
+        let is_new = !self.stored.contains_key(&key) && !changes.contains_key(&key);
+        if is_new && self.stored.len() + changes.len() >= MAX_KEYS {
+            return Err(refusal("a run may hold 100,000 keys"));
+        }
+        changes.insert(key, value);
+        Ok(())
+    }
+
+    /// Forgets the value under `key`.
+    pub fn remove(&self, key: &str) {
+        match self.stored.contains_key(key) {
+            true => self.changes().insert(key.to_owned(), Value::Null),
+            false => self.changes().remove(key),
+        };
+    }
+
+    pub(crate) fn take_changes(&self) -> StateMap {
+        std::mem::take(&mut self.changes())
+    }
+
+    fn changes(&self) -> MutexGuard<'_, StateMap> {
+        self.changes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

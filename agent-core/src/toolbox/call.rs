@@ -1,0 +1,183 @@
+//! A call as a value, at each stage before it runs.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use super::approval::{ApprovalRequest, Granted};
+use crate::audit::Decider;
+use crate::message::{CallId, ErrorCode, ToolCall, ToolResult};
+use crate::stored::version::CallVersion;
+use crate::tool::{Origin, Preparation, StateMap, ToolError};
+
+/// What is known of a call. Each stage adds to it.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Passage {
+    version: CallVersion,
+    pub call: ToolCall,
+    pub gate: Gate,
+    pub origin: Origin,
+    /// A run has no clock, so preparing turns this into the origin's deadline.
+    pub time_left: Option<Duration>,
+    pub state: Arc<StateMap>,
+    pub preparation: Option<Arc<Preparation>>,
+    /// Whether the tool was asked for effects and a preview.
+    pub is_previewed: bool,
+    pub decided_by: Option<Decider>,
+    /// When a person's approval lapses.
+    pub expires_at: Option<SystemTime>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Gate {
+    Unreviewed,
+    /// An earlier call waits, so this one is only reviewed, to learn whether it needs a person too. The error is for
+    /// a host that bypasses the toolbox.
+    Ahead(ToolError),
+    Approved(Box<Granted>),
+    Cleared,
+    /// It must not run, but is still audited and answered.
+    Refused(ToolError),
+}
+
+impl Passage {
+    pub fn new(call: ToolCall, gate: Gate) -> Self {
+        Self {
+            version: CallVersion::default(),
+            call,
+            gate,
+            origin: Origin::default(),
+            time_left: None,
+            state: Arc::default(),
+            preparation: None,
+            is_previewed: false,
+            decided_by: None,
+            expires_at: None,
+        }
+    }
+
+    pub fn is_ahead(&self) -> bool {
+        matches!(self.gate, Gate::Ahead(_))
+    }
+
+    pub fn refusal(&self) -> Option<&ToolError> {
+        match &self.gate {
+            Gate::Refused(error) | Gate::Ahead(error) => Some(error),
+            Gate::Unreviewed | Gate::Approved(_) | Gate::Cleared => None,
+        }
+    }
+
+    /// The preparation, which only a call that was refused can lack.
+    pub fn prepared(&self) -> Result<Arc<Preparation>, ToolError> {
+        self.preparation
+            .clone()
+            .ok_or_else(|| ToolError::new(ErrorCode::NOT_RUN, "The call was not prepared."))
+    }
+}
+
+/// A call that wants an answer, with what its run already knows of it.
+///
+/// It cannot be cloned, and each stage consumes it, so it is answered once. Serialized, it is as good as the call
+/// itself: send it only where you trust it to arrive once and unchanged. So it is with the later stages.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PendingCall {
+    pub(crate) pending: Passage,
+}
+
+impl PendingCall {
+    /// A call that belongs to no run.
+    pub fn new(call: ToolCall) -> Self {
+        Self {
+            pending: Passage::new(call, Gate::Unreviewed),
+        }
+    }
+
+    /// Sets the session that the tool and the audit log are told of.
+    #[must_use]
+    pub fn with_session_id(mut self, id: impl Into<String>) -> Self {
+        self.pending.origin.session_id = Some(id.into());
+        self
+    }
+
+    /// The call.
+    pub fn call(&self) -> &ToolCall {
+        &self.pending.call
+    }
+
+    /// Why the call must not run, if the run has decided so. A host that bypasses the toolbox must honour it.
+    pub fn refusal(&self) -> Option<&ToolError> {
+        self.pending.refusal()
+    }
+}
+
+/// A call after [`Toolbox::prepare`](super::Toolbox::prepare).
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PreparedCall {
+    pub(crate) prepared: Passage,
+}
+
+impl PreparedCall {
+    /// The call, as the model wrote it.
+    pub fn call(&self) -> &ToolCall {
+        &self.prepared.call
+    }
+
+    /// What it would do, unless it was refused before that was known.
+    pub fn preparation(&self) -> Option<&Preparation> {
+        self.prepared.preparation.as_deref()
+    }
+
+    /// Why the call will not run, if that is known already.
+    pub fn refusal(&self) -> Option<&ToolError> {
+        self.prepared.refusal()
+    }
+}
+
+/// What [`Toolbox::review`](super::Toolbox::review) made of a call.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Review {
+    /// It is allowed or refused. Either way it takes the rest of the path, to be audited and answered.
+    Decided(ReviewedCall),
+    /// It waits for a person.
+    Suspended(ApprovalRequest),
+    /// It needs no person as things stand, but must wait for an earlier call that does.
+    Deferred(CallId),
+}
+
+/// A call that review has allowed or refused. Any toolbox of the same scope and tools can take it from here.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ReviewedCall {
+    pub(crate) reviewed: Box<Passage>,
+    /// Tells the toolbox that reviewed it, and has no need to check it again, from any other.
+    #[serde(skip)]
+    pub(crate) reviewer: Option<Arc<()>>,
+}
+
+impl ReviewedCall {
+    /// The call, as the model wrote it.
+    pub fn call(&self) -> &ToolCall {
+        &self.reviewed.call
+    }
+
+    /// Why the call will not run, if it was refused.
+    pub fn refusal(&self) -> Option<&ToolError> {
+        self.reviewed.refusal()
+    }
+}
+
+/// What became of a [`PendingCall`].
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Answer {
+    /// It has its result.
+    Done(ToolResult),
+    /// It did not run, and waits for someone to decide.
+    Suspended(ApprovalRequest),
+    /// It did not run; see [`Review::Deferred`].
+    Deferred(CallId),
+}

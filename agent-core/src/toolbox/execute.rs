@@ -1,0 +1,310 @@
+//! The stages after review: record the start, execute, redact and cut, record the end.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, Span};
+
+use super::Toolbox;
+use super::call::{Answer, Gate, Passage, ReviewedCall};
+use super::policy::Proposal;
+use super::prepare::{crashed, unless_cancelled};
+use super::record::OpenRecord;
+use super::review::check_expiry;
+use crate::message::{Aftermath, CallId, ErrorCode, ToolResult};
+use crate::panic::caught;
+use crate::spans;
+use crate::text::{Keep, Limit, Progress, truncate};
+use crate::tool::{Effect, Preparation, ToolContext, ToolError, ToolOutput};
+
+/// How long the policies have for a result once the run is stopped.
+const GRACE_TO_AMEND: Duration = Duration::from_secs(1);
+
+type CallResult = Result<ToolOutput, ToolError>;
+
+/// A call with an open audit record. If it is dropped at any stage, the record says `cancelled`.
+struct Open<'a> {
+    toolbox: &'a Toolbox,
+    call: Box<Passage>,
+    span: Span,
+    record: OpenRecord<'a>,
+    aftermath: Aftermath,
+}
+
+/// A call after [`Toolbox::record_start`].
+#[derive(Debug)]
+#[must_use = "a call that is dropped is recorded as cancelled"]
+pub struct StartedCall<'a>(Open<'a>);
+
+/// A call after [`StartedCall::execute`].
+#[must_use = "a call that is dropped is recorded as cancelled"]
+pub struct ExecutedCall<'a>(Open<'a>, CallResult);
+
+/// A call after [`ExecutedCall::redact`].
+#[derive(Debug)]
+#[must_use = "a call that is dropped is recorded as cancelled"]
+pub struct RedactedCall<'a>(Open<'a>, CallResult);
+
+impl Toolbox {
+    /// Opens the call's audit record. With [required audit](Self::with_required_audit), each sink must take it now.
+    ///
+    /// A call that was reviewed elsewhere is first prepared again and put to this toolbox's policies.
+    pub async fn record_start(
+        &self,
+        call: ReviewedCall,
+        cancel: &CancellationToken,
+    ) -> StartedCall<'_> {
+        let is_own = call
+            .reviewer
+            .is_some_and(|reviewer| Arc::ptr_eq(&reviewer, &self.identity));
+        let mut call = call.reviewed;
+        if call.refusal().is_none() {
+            let confirmed = if is_own {
+                Ok(())
+            } else {
+                Box::pin(self.confirm(&mut call, cancel)).await
+            };
+            if let Err(error) = confirmed.and_then(|()| check_expiry(&call)) {
+                call.gate = Gate::Refused(error);
+            }
+        }
+
+        let tool = self.specs.iter().find(|spec| spec.name == call.call.name);
+        let span = spans::execute_tool(tool, &self.redactor.redact(call.call.id.as_str()));
+        let record = OpenRecord::new(self, &call);
+        let mut aftermath = Aftermath::default();
+        if self.requires_audit && call.refusal().is_none() {
+            aftermath.audit_failure = record.announce().instrument(span.clone()).await;
+            if aftermath.audit_failure.is_some() {
+                let text = "The audit log could not record this call, so it did not run.";
+                call.gate = Gate::Refused(ToolError::new(ErrorCode::AUDIT_FAILED, text));
+            }
+        }
+        StartedCall(Open {
+            toolbox: self,
+            call,
+            span,
+            record,
+            aftermath,
+        })
+    }
+}
+
+impl<'a> StartedCall<'a> {
+    /// Runs the tool, unless the call was refused, and then lets the policies amend the result.
+    ///
+    /// `on_progress` gets what the tool reports. Once `cancel` fires, the tool has only its grace left.
+    pub async fn execute(
+        self,
+        cancel: &CancellationToken,
+        on_progress: impl FnMut(&CallId, &str),
+    ) -> ExecutedCall<'a> {
+        let mut open = self.0;
+        let span = open.span.clone();
+        let result = match open.runnable(cancel).await {
+            Ok((index, preparation)) => {
+                open.run(index, preparation, cancel, on_progress)
+                    .instrument(span)
+                    .await
+            }
+            Err(refusal) => {
+                let result = Err(refusal);
+                open.record.note_result(&result);
+                result
+            }
+        };
+        ExecutedCall(open, result)
+    }
+}
+
+impl Open<'_> {
+    async fn runnable(
+        &self,
+        cancel: &CancellationToken,
+    ) -> Result<(usize, Arc<Preparation>), ToolError> {
+        if let Some(refusal) = self.call.refusal() {
+            return Err(refusal.clone());
+        }
+        unless_cancelled(cancel, async {}).await?;
+        Ok((self.toolbox.index_of(&self.call)?, self.call.prepared()?))
+    }
+
+    async fn run(
+        &mut self,
+        index: usize,
+        preparation: Arc<Preparation>,
+        cancel: &CancellationToken,
+        mut on_progress: impl FnMut(&CallId, &str),
+    ) -> CallResult {
+        let Self { toolbox, call, .. } = self;
+        let cx = ToolContext {
+            progress: Progress::new(&toolbox.redactor),
+            reviewed: call.is_previewed.then(|| preparation.clone()),
+            ..toolbox.context(call, cancel)
+        };
+        let mut report = |text: String| {
+            if !text.is_empty() {
+                on_progress(&call.call.id, &text);
+            }
+        };
+
+        let mut result = {
+            let _stop_work_on_other_threads = cx.cancellation.clone().drop_guard();
+            let tool = &toolbox.tools[index];
+            let work = async {
+                tokio::select! {
+                    biased;
+                    result = tool.execute(preparation.arguments.clone(), cx.clone()) => result,
+                    () = async { cancel.cancelled().await; tokio::time::sleep(tool.grace()).await } => Err(interrupted()),
+                }
+            };
+            let mut work = pin!(caught(work));
+            loop {
+                tokio::select! {
+                    biased;
+                    result = &mut work => break result.unwrap_or_else(|panic| Err(crashed(panic))),
+                    text = cx.progress.next() => report(text),
+                }
+            }
+        };
+        report(cx.progress.finish());
+        self.record.note_result(&result);
+
+        if result.is_ok() && call.origin.run_id.is_some() {
+            let is_write = |effect: &Effect| match effect {
+                Effect::Write(path) => Some(path.clone()),
+                _ => None,
+            };
+            self.aftermath.written = preparation.effects.iter().filter_map(is_write).collect();
+        }
+        let cx = ToolContext {
+            cancellation: cancel.child_token(),
+            ..cx
+        };
+        let proposal = Proposal {
+            tool: &toolbox.specs[index],
+            preparation: &preparation,
+            context: &cx,
+        };
+        toolbox.amend(&proposal, &mut result, cancel).await;
+        if call.origin.run_id.is_some() {
+            self.aftermath.state = cx.state.take_changes();
+        }
+        result
+    }
+}
+
+impl Toolbox {
+    async fn amend(
+        &self,
+        call: &Proposal<'_>,
+        result: &mut CallResult,
+        cancel: &CancellationToken,
+    ) {
+        for named in &self.policies {
+            let out_of_grace = async {
+                cancel.cancelled().await;
+                tokio::time::sleep(GRACE_TO_AMEND).await;
+            };
+            let amended = tokio::select! {
+                biased;
+                amended = self.within_policy_timeout(async { named.policy.amend(call, result).await }) => amended,
+                () = out_of_grace => Err("was interrupted".into()),
+            };
+            // The policy may be there to take something out.
+            if let Err(fault) = amended {
+                let name = &named.name;
+                let text = format!(
+                    "The call ran, but its result is withheld: the policy {name:?} {fault}."
+                );
+                *result = Err(ToolError::new(ErrorCode::WITHHELD, text));
+                return;
+            }
+        }
+    }
+}
+
+impl<'a> ExecutedCall<'a> {
+    /// The result, secrets and all.
+    pub fn result(&self) -> Result<&ToolOutput, &ToolError> {
+        self.1.as_ref()
+    }
+
+    /// Masks the secrets in the result, and then cuts it to the toolbox's limit.
+    pub fn redact(self) -> RedactedCall<'a> {
+        let Self(open, mut result) = self;
+        let (Ok(output) | Err(ToolError { output, .. })) = &mut result;
+        if let Cow::Owned(redacted) = open.toolbox.redactor.redact(&output.text) {
+            output.text = redacted;
+        }
+        let cut = truncate(
+            &output.text,
+            Limit::Bytes(open.toolbox.max_result_bytes),
+            Keep::Middle,
+        );
+        if cut.truncated {
+            output.text = cut.text.into_owned();
+            output.truncated = true;
+        }
+        RedactedCall(open, result)
+    }
+}
+
+impl RedactedCall<'_> {
+    /// The result, as the model will read it.
+    pub fn result(&self) -> Result<&ToolOutput, &ToolError> {
+        self.1.as_ref()
+    }
+
+    /// Gives the call's record to each sink. If one fails, [`ToolResult::audit_failure`] says why.
+    pub async fn record_end(self) -> Answer {
+        let Self(
+            Open {
+                call,
+                span,
+                record,
+                mut aftermath,
+                ..
+            },
+            result,
+        ) = self;
+        let (error, output) = match result {
+            Ok(output) => (None, output),
+            Err(error) => (Some(error.code), error.output),
+        };
+        spans::record_error(&span, error.as_ref().map(ErrorCode::as_str));
+        let failure = record.close(&output).instrument(span).await;
+        aftermath.audit_failure = aftermath.audit_failure.or(failure);
+        Answer::Done(ToolResult::new(
+            &call.call,
+            output.text,
+            error,
+            output.exit_code,
+            aftermath,
+        ))
+    }
+}
+
+fn interrupted() -> ToolError {
+    let text = "The run was stopped during this call. It may have taken effect: check before repeating it.";
+    ToolError::new(ErrorCode::CANCELLED, text)
+}
+
+impl fmt::Debug for Open<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.call.call.id.fmt(f)
+    }
+}
+
+/// Leaves out the result, which is not yet redacted.
+impl fmt::Debug for ExecutedCall<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ExecutedCall")
+            .field(&self.0)
+            .finish_non_exhaustive()
+    }
+}

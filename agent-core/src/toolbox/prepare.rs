@@ -1,0 +1,173 @@
+//! The first stage: finding out what a call would do.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use tokio_util::sync::CancellationToken;
+
+use super::Toolbox;
+use super::call::{Gate, Passage, PendingCall, PreparedCall};
+use crate::message::{Arguments, ErrorCode, JsonObject};
+use crate::panic::caught;
+use crate::scope;
+use crate::text::{Keep, Limit, truncate};
+use crate::tool::{Preparation, ToolContext, ToolError, ToolState};
+
+pub(super) const MAX_PREVIEW_BYTES: usize = 1 << 20;
+
+impl Toolbox {
+    /// Has the tool say what the call would do. Nothing is changed, and nothing is recorded.
+    pub async fn prepare(&self, call: PendingCall, cancel: &CancellationToken) -> PreparedCall {
+        self.prepare_for(call, true, cancel).await
+    }
+
+    pub(super) async fn prepare_for(
+        &self,
+        call: PendingCall,
+        wants_preview: bool,
+        cancel: &CancellationToken,
+    ) -> PreparedCall {
+        let mut call = call.pending;
+        call.is_previewed = wants_preview;
+        if let Some(left) = call.time_left.take() {
+            call.origin.deadline = SystemTime::now().checked_add(left);
+        }
+        let is_refused = matches!(call.gate, Gate::Refused(_));
+        let outcome = match self.check_scope(&mut call) {
+            Ok(()) if !is_refused => {
+                let arguments = call.call.arguments.clone();
+                self.prepare_with(&mut call, arguments, cancel).await
+            }
+            other => other,
+        };
+        if let Err(error) = outcome
+            && !is_refused
+            && !call.is_ahead()
+        {
+            call.gate = Gate::Refused(error);
+        }
+        PreparedCall { prepared: call }
+    }
+
+    /// Gives `call` the preparation of `arguments`, in place of any that it has.
+    pub(super) async fn prepare_with(
+        &self,
+        call: &mut Passage,
+        arguments: Arguments,
+        cancel: &CancellationToken,
+    ) -> Result<(), ToolError> {
+        let tool = &self.tools[self.index_of(call)?];
+        let arguments = well_formed(arguments)?;
+        let cx = self.context(call, cancel);
+        let _stop_work_on_other_threads = cx.cancellation.clone().drop_guard();
+        let attempt = caught(async { tool.prepare(arguments, cx).await });
+        let mut preparation = unless_cancelled(cancel, attempt)
+            .await?
+            .map_err(crashed)??;
+        if let Some(preview) = &mut preparation.preview {
+            let text = preview.text_mut();
+            let shown = spelled_out(&self.redactor.redact(text));
+            *text = truncate(&shown, Limit::Bytes(MAX_PREVIEW_BYTES), Keep::Middle)
+                .text
+                .into_owned();
+        }
+        let arguments = serde_json::Value::Object(preparation.arguments).into();
+        let arguments = well_formed(arguments)?;
+        call.preparation = Some(Arc::new(Preparation {
+            arguments,
+            ..preparation
+        }));
+        Ok(())
+    }
+
+    pub(super) fn check_scope(&self, call: &mut Passage) -> Result<(), ToolError> {
+        scope::bind(&mut call.origin.scope, self.scope.as_ref()).map_err(|_| {
+            ToolError::new(
+                ErrorCode::WRONG_SCOPE,
+                "This call belongs to another workspace, and did not run.",
+            )
+        })
+    }
+
+    pub(super) fn index_of(&self, call: &Passage) -> Result<usize, ToolError> {
+        let index = self
+            .specs
+            .iter()
+            .position(|spec| spec.name == call.call.name);
+        index.ok_or_else(|| {
+            let names: Vec<_> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
+            let text = match names.as_slice() {
+                [] => "There are no tools. Answer in text.".to_owned(),
+                names => format!(
+                    "There is no such tool. The tools are: {}.",
+                    names.join(", ")
+                ),
+            };
+            ToolError::new(ErrorCode::UNKNOWN_TOOL, text)
+        })
+    }
+
+    pub(super) fn context(&self, call: &Passage, cancel: &CancellationToken) -> ToolContext {
+        ToolContext {
+            redactor: self.redactor.clone(),
+            spills: self.spills.clone(),
+            // A child, so that a tool cannot cancel the run.
+            cancellation: cancel.child_token(),
+            call_id: Some(call.call.id.clone()),
+            origin: call.origin.clone(),
+            values: self.values.clone(),
+            progress: Default::default(),
+            state: ToolState::new(call.state.clone()),
+            skips_preview: !call.is_previewed,
+            reviewed: None,
+        }
+    }
+}
+
+/// The output of `work` that comes before a call begins, unless the run is stopped first.
+pub(super) async fn unless_cancelled<T>(
+    cancel: &CancellationToken,
+    work: impl Future<Output = T>,
+) -> Result<T, ToolError> {
+    let output = cancel.run_until_cancelled(work).await;
+    output.filter(|_| !cancel.is_cancelled()).ok_or_else(|| {
+        ToolError::new(
+            ErrorCode::NOT_RUN,
+            "The run was stopped before this call began.",
+        )
+    })
+}
+
+pub(super) fn crashed(panic: String) -> ToolError {
+    ToolError::new(
+        ErrorCode::TOOL_EXCEPTION,
+        format!("The call crashed: {panic}"),
+    )
+}
+
+fn well_formed(arguments: Arguments) -> Result<JsonObject, ToolError> {
+    match arguments {
+        Arguments::Object(arguments) => Ok(arguments),
+        Arguments::Malformed(_) => Err(ToolError::invalid_arguments(
+            "The arguments were cut off or are not one valid JSON object, so nothing was run. Send the whole call \
+             again, in smaller parts if it was long.",
+        )),
+    }
+}
+
+/// `text` with an escape for each character that could hide or reorder what a person is asked to approve.
+fn spelled_out(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    let mut characters = text.chars().peekable();
+    while let Some(character) = characters.next() {
+        let is_layout = matches!(character, '\n' | '\t')
+            || character == '\r' && characters.peek() == Some(&'\n');
+        let sets_direction = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if sets_direction || character.is_control() && !is_layout {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}

@@ -1,0 +1,317 @@
+//! The second stage: deciding whether a call runs.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde_json::Value;
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::Toolbox;
+use super::approval::{Approval, ApprovalRequest, Asker, Granted, Terms};
+use super::call::{Gate, Passage, PreparedCall, Review, ReviewedCall};
+use super::policy::{Proposal, Verdict};
+use super::prepare::{MAX_PREVIEW_BYTES, crashed, unless_cancelled};
+use crate::audit::Decider;
+use crate::message::{Arguments, ErrorCode, ToolCall};
+use crate::panic::caught;
+use crate::tool::ToolError;
+
+/// What the audit log calls the [`ApprovalPolicy`](super::ApprovalPolicy).
+const APPROVAL_POLICY: &str = "approval";
+
+/// Whether the policies may still change a call's arguments.
+#[derive(Clone, Copy, PartialEq)]
+enum Rewrites {
+    Taken,
+    Ignored,
+}
+
+impl Toolbox {
+    /// Puts the call to each policy in turn, and then to the approval policy.
+    ///
+    /// A call that a person approved is judged again, and fails if it is no longer what they were shown.
+    pub async fn review(&self, call: PreparedCall, cancel: &CancellationToken) -> Review {
+        let mut call = call.prepared;
+        if !matches!(call.gate, Gate::Refused(_)) {
+            call.gate = match self.judge(&mut call, cancel).await {
+                Ok(Some(request)) => return Review::Suspended(request),
+                _ if call.is_ahead() => return Review::Deferred(call.call.id),
+                Ok(None) => Gate::Cleared,
+                Err(error) => Gate::Refused(error),
+            };
+        }
+        Review::Decided(ReviewedCall {
+            reviewed: Box::new(call),
+            reviewer: Some(self.identity.clone()),
+        })
+    }
+
+    /// Returns the question for a person, if the call needs one.
+    async fn judge(
+        &self,
+        call: &mut Passage,
+        cancel: &CancellationToken,
+    ) -> Result<Option<ApprovalRequest>, ToolError> {
+        self.check_scope(call)?;
+        call.decided_by = Some(Decider::Default);
+        let question = self.ask_policies(call, Rewrites::Taken, cancel).await?;
+        if let Gate::Approved(granted) = &call.gate {
+            let granted = granted.clone();
+            if self.honour(&granted, call, cancel).await? {
+                return Ok(None);
+            }
+        }
+        if let Some(reason) = question {
+            return self.request(call, reason, Asker::Policy).map(Some);
+        }
+        if call.is_ahead() {
+            return Ok(None);
+        }
+        let Some(reason) = self.ask_approval_policy(call, cancel).await? else {
+            return Ok(None);
+        };
+        if !call.is_previewed {
+            self.preview(call, cancel).await?;
+        }
+        self.request(call, reason, Asker::ApprovalPolicy).map(Some)
+    }
+
+    /// Checks a call that another toolbox cleared, as time has passed and this one's rules may differ.
+    pub(super) async fn confirm(
+        &self,
+        call: &mut Passage,
+        cancel: &CancellationToken,
+    ) -> Result<(), ToolError> {
+        self.check_scope(call)?;
+        let judged = call.prepared()?;
+        let was_previewed = call.is_previewed;
+        self.preview(call, cancel).await?;
+        if was_previewed && !judged.agrees_with(&*call.prepared()?) {
+            return Err(stale());
+        }
+        let is_approved = matches!(call.decided_by, Some(Decider::Person { .. }));
+        match self.ask_policies(call, Rewrites::Ignored, cancel).await? {
+            Some(reason) if !is_approved => Err(needs_approval(&reason)),
+            _ => Ok(()),
+        }
+    }
+
+    async fn preview(
+        &self,
+        call: &mut Passage,
+        cancel: &CancellationToken,
+    ) -> Result<(), ToolError> {
+        let arguments = Arguments::Object(call.prepared()?.arguments.clone());
+        call.is_previewed = true;
+        self.prepare_with(call, arguments, cancel).await
+    }
+
+    /// Returns the first reason to ask a person, if there is one.
+    async fn ask_policies(
+        &self,
+        call: &mut Passage,
+        mut rewrites: Rewrites,
+        cancel: &CancellationToken,
+    ) -> Result<Option<String>, ToolError> {
+        let mut question = None;
+        let mut policies = 0..self.policies.len();
+        loop {
+            let mut last_rewriter = 0;
+            for index in policies {
+                let decider = Some(Decider::Policy {
+                    name: self.policies[index].name.clone(),
+                });
+                match self.ask_policy(index, call, cancel).await? {
+                    Verdict::Deny(reason) => {
+                        call.decided_by = decider;
+                        return Err(ToolError::new(ErrorCode::DENIED, reason));
+                    }
+                    Verdict::Rewrite(arguments) if rewrites == Rewrites::Taken => {
+                        call.decided_by = decider;
+                        self.prepare_with(call, Value::Object(arguments).into(), cancel)
+                            .await?;
+                        last_rewriter = index;
+                        question = None;
+                    }
+                    Verdict::Ask(reason) => question = question.or(Some(reason)),
+                    Verdict::Allow if call.decided_by == Some(Decider::Default) => {
+                        call.decided_by = decider
+                    }
+                    Verdict::Allow | Verdict::Pass | Verdict::Rewrite(_) => {}
+                }
+            }
+            if last_rewriter == 0 {
+                return Ok(question);
+            }
+            // Those before the last change have not seen what would run.
+            policies = 0..last_rewriter;
+            rewrites = Rewrites::Ignored;
+        }
+    }
+
+    async fn ask_policy(
+        &self,
+        index: usize,
+        call: &Passage,
+        cancel: &CancellationToken,
+    ) -> Result<Verdict, ToolError> {
+        let proposal = Proposal {
+            tool: &self.specs[self.index_of(call)?],
+            preparation: &*call.prepared()?,
+            context: &self.context(call, cancel),
+        };
+        let named = &self.policies[index];
+        let verdict = self.within_policy_timeout(async { named.policy.review(&proposal).await });
+        Ok(unless_cancelled(cancel, verdict)
+            .await?
+            .unwrap_or_else(|fault| {
+                Verdict::Deny(format!(
+                    "The policy {:?} {fault}, so this call did not run.",
+                    named.name
+                ))
+            }))
+    }
+
+    /// A policy's answer, or else what went wrong with it.
+    pub(super) async fn within_policy_timeout<T>(
+        &self,
+        answer: impl Future<Output = T>,
+    ) -> Result<T, String> {
+        let answer = async {
+            caught(answer)
+                .await
+                .map_err(|panic| format!("crashed ({panic})"))
+        };
+        let Some(limit) = self.policy_timeout else {
+            return answer.await;
+        };
+        let started = Instant::now();
+        match timeout(limit, answer).await {
+            // One that blocks its thread cannot be interrupted, and is late all the same.
+            Ok(answer) if started.elapsed() <= limit => answer,
+            _ => Err(format!("did not answer within {limit:?}")),
+        }
+    }
+
+    /// Returns its reason to ask a person, if it has one.
+    async fn ask_approval_policy(
+        &self,
+        call: &mut Passage,
+        cancel: &CancellationToken,
+    ) -> Result<Option<String>, ToolError> {
+        let Some(policy) = &self.approval else {
+            return Ok(None);
+        };
+        let tool = &self.specs[self.index_of(call)?];
+        let judged = match self.policies.is_empty() {
+            true => &call.call,
+            false => &as_prepared(call)?,
+        };
+        let approval = caught(async { policy.review(judged, tool).await });
+        let approval = unless_cancelled(cancel, approval).await?;
+        call.decided_by = Some(Decider::Policy {
+            name: APPROVAL_POLICY.into(),
+        });
+        match approval.map_err(crashed)? {
+            Approval::Allow => Ok(None),
+            Approval::Deny(reason) => Err(ToolError::new(ErrorCode::DENIED, reason)),
+            Approval::Suspend(reason) => Ok(Some(reason)),
+        }
+    }
+
+    /// Holds `call` to what was approved. Returns `false` if it is now another question, to be put afresh.
+    async fn honour(
+        &self,
+        Granted { request, person }: &Granted,
+        call: &mut Passage,
+        cancel: &CancellationToken,
+    ) -> Result<bool, ToolError> {
+        let decider = Some(Decider::Person {
+            name: person.clone(),
+        });
+        let then = request.shown();
+        let now = self
+            .request(call, String::new(), request.terms.asked_by)?
+            .shown();
+        // The lines that were cut from a preview cannot be compared.
+        let is_whole = now
+            .preview
+            .as_ref()
+            .is_some_and(|it| it.as_str().len() < MAX_PREVIEW_BYTES / 2);
+        let stands = match request.terms.asked_by {
+            Asker::Unknown => true,
+            _ if then.agrees_with(&now) => true,
+            _ if !request.terms.is_overtaken => false,
+            _ if is_whole && then.makes_same_change(&now) => true,
+            _ => return Ok(false),
+        };
+        if stands && request.terms.asked_by == Asker::Policy {
+            // It may still refuse. If it wants a person, it has had one.
+            self.ask_approval_policy(call, cancel).await?;
+        }
+        call.decided_by = decider;
+        call.expires_at = request.expires_at;
+        check_expiry(call)?;
+        if stands { Ok(true) } else { Err(stale()) }
+    }
+
+    fn request(
+        &self,
+        call: &Passage,
+        reason: String,
+        asked_by: Asker,
+    ) -> Result<ApprovalRequest, ToolError> {
+        let preparation: Arc<_> = call.prepared()?;
+        let mut request = ApprovalRequest {
+            call: as_prepared(call)?,
+            reason,
+            effects: preparation.effects.clone(),
+            preview: preparation.preview.clone(),
+            expires_at: self
+                .approval_expiry
+                .and_then(|expiry| SystemTime::now().checked_add(expiry)),
+            terms: Box::new(Terms {
+                scope: call.origin.scope.clone(),
+                basis: preparation.basis.clone(),
+                asked_by,
+                is_overtaken: false,
+            }),
+        };
+        request.mask(&self.redactor);
+        Ok(request)
+    }
+}
+
+fn as_prepared(call: &Passage) -> Result<ToolCall, ToolError> {
+    Ok(ToolCall {
+        id: call.call.id.clone(),
+        name: call.call.name.clone(),
+        arguments: Arguments::Object(call.prepared()?.arguments.clone()),
+    })
+}
+
+pub(super) fn check_expiry(call: &Passage) -> Result<(), ToolError> {
+    if call
+        .expires_at
+        .is_some_and(|expiry| SystemTime::now() > expiry)
+    {
+        let text =
+            "The approval for this call has expired, so it did not run. Call again to ask anew.";
+        return Err(ToolError::new(ErrorCode::APPROVAL_EXPIRED, text));
+    }
+    Ok(())
+}
+
+pub(super) fn needs_approval(reason: &str) -> ToolError {
+    ToolError::new(
+        ErrorCode::DENIED,
+        format!("This call needs approval: {reason}"),
+    )
+}
+
+fn stale() -> ToolError {
+    let text = "What this call would touch has changed since it was reviewed, so it did not run. Look again, and \
+                then repeat it if it is still right.";
+    ToolError::new(ErrorCode::STALE_APPROVAL, text)
+}

@@ -1,0 +1,72 @@
+//! Holds a running call to what was reviewed, on the very files that it has opened.
+
+use std::path::Path;
+
+use agent_core::message::ErrorCode;
+use agent_core::tool::{Effect, Preparation, ToolError};
+use sha2::{Digest, Sha256};
+
+use super::call::{Call, Result};
+use super::workspace::fingerprint;
+use crate::place::place;
+
+/// Tells our own preparations from those of a host's tool that wraps ours.
+const OURS: &str = "files:";
+
+/// A file's path, and its content if it exists.
+pub(super) type Source<'a> = (&'a Path, Option<&'a [u8]>);
+
+/// Stands for the workspace, and for the files that a change was made from.
+pub(super) fn basis<'a>(call: &Call, sources: impl IntoIterator<Item = Source<'a>>) -> String {
+    let mut hash = Sha256::new_with_prefix(fingerprint(
+        place(&call.cx, &call.workspace.jail).as_bytes(),
+    ));
+    for (path, content) in sources {
+        hash.update(fingerprint(path.as_os_str().as_encoded_bytes()));
+        hash.update(content.map(fingerprint).unwrap_or_default());
+    }
+    let digits: String = hash
+        .finalize()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
+    format!("{OURS}{digits}")
+}
+
+/// A path from the root, as an [`Effect`] holds it.
+pub(super) fn name_of(path: &Path) -> String {
+    match path.to_string_lossy() {
+        name if name.is_empty() => ".".into(),
+        name => name.into_owned(),
+    }
+}
+
+pub(super) fn check_read(call: &Call, path: &Path) -> Result<()> {
+    check(call, |reviewed| {
+        reviewed.effects.contains(&Effect::Read(name_of(path)))
+    })
+}
+
+pub(super) fn check_sources<'a>(
+    call: &Call,
+    sources: impl IntoIterator<Item = Source<'a>>,
+) -> Result<()> {
+    check(call, |reviewed| {
+        reviewed.basis == Some(basis(call, sources))
+    })
+}
+
+fn check(call: &Call, holds: impl FnOnce(&Preparation) -> bool) -> Result<()> {
+    let is_ours = |reviewed: &&Preparation| {
+        reviewed
+            .basis
+            .as_ref()
+            .is_some_and(|basis| basis.starts_with(OURS))
+    };
+    if call.cx.reviewed().filter(is_ours).is_none_or(holds) {
+        return Ok(());
+    }
+    let text = "A file changed after this call was reviewed, so nothing was done. Look again, and then repeat the \
+                call if it is still right.";
+    Err(ToolError::new(ErrorCode::STALE_APPROVAL, text))
+}

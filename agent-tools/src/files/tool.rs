@@ -1,0 +1,99 @@
+//! Makes a tool of blocking functions, which run off the async runtime.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use agent_core::tool::{FnTool, Preparation, ToolContext, ToolExecutor, ToolOutput};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::call::{Call, Result, blocking};
+use super::change::Change;
+use super::preview;
+use super::workspace::Workspace;
+
+/// A change that has begun to rename is awaited, so that the model learns what became of it.
+const TIME_TO_FINISH_A_CHANGE: Duration = Duration::from_secs(5);
+
+/// The arguments of a tool that only reads.
+pub(super) trait Reads: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
+    fn path_mut(&mut self) -> &mut String;
+
+    fn run(self, call: &Call) -> Result<ToolOutput>;
+}
+
+/// The arguments of a tool that changes files.
+pub(super) trait Changes:
+    Serialize + DeserializeOwned + JsonSchema + Send + 'static
+{
+    fn paths_mut(&mut self) -> Vec<&mut String>;
+
+    /// What [`run`](Self::run) would change, as things stand.
+    fn plan(self, call: &Call) -> Result<Vec<Change>>;
+
+    fn run(self, call: &Call) -> Result<ToolOutput>;
+}
+
+pub(super) fn reading<A: Reads>(
+    workspace: &Arc<Workspace>,
+    name: &str,
+    description: &str,
+) -> Arc<dyn ToolExecutor> {
+    let prepare = |mut arguments: A, call: &Call| {
+        let effect = preview::resolve_read(call, arguments.path_mut());
+        Ok(preview::of_read(call, Preparation::of(&arguments)?, effect))
+    };
+    Arc::new(tool(workspace, name, description, prepare, A::run).read_only())
+}
+
+pub(super) fn changing<A: Changes>(
+    workspace: &Arc<Workspace>,
+    name: &str,
+    description: &str,
+) -> Arc<dyn ToolExecutor> {
+    let prepare = |mut arguments: A, call: &Call| {
+        let _turn = call.workspace.reading();
+        let effects = preview::resolve_writes(call, arguments.paths_mut())?;
+        let preparation = Preparation::of(&arguments)?.with_effects(effects);
+        Ok(preview::of_changes(call, preparation, arguments.plan(call)))
+    };
+    Arc::new(
+        tool(workspace, name, description, prepare, A::run).with_grace(TIME_TO_FINISH_A_CHANGE),
+    )
+}
+
+fn tool<A: Serialize + DeserializeOwned + JsonSchema + Send + 'static>(
+    workspace: &Arc<Workspace>,
+    name: &str,
+    description: &str,
+    prepare: fn(A, &Call) -> Result<Preparation>,
+    run: fn(A, &Call) -> Result<ToolOutput>,
+) -> FnTool {
+    let (to_prepare, to_run) = (workspace.clone(), workspace.clone());
+    let run = move |arguments, cx| off_the_runtime(to_run.clone(), cx, arguments, run);
+    FnTool::new(name, description, run).with_prepare(move |arguments: A, cx| {
+        let workspace = to_prepare.clone();
+        async move {
+            match cx.wants_preview() {
+                true => off_the_runtime(workspace, cx, arguments, prepare).await,
+                false => Preparation::of(&arguments),
+            }
+        }
+    })
+}
+
+async fn off_the_runtime<A: Send + 'static, T: Send + 'static>(
+    workspace: Arc<Workspace>,
+    cx: ToolContext,
+    arguments: A,
+    job: fn(A, &Call) -> Result<T>,
+) -> Result<T> {
+    let waiting = Arc::new(());
+    let call = Call {
+        workspace,
+        cx,
+        caller: Arc::downgrade(&waiting),
+    };
+    blocking(move || job(arguments, &call)).await
+}
