@@ -3,14 +3,16 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::error::SandboxError;
 use super::hiding::Hiding;
-use super::plan::{self, Layout, Toolchains};
+use super::plan::{self, Layout, Plan, System, Toolchains};
+use super::report::Guarantee;
+use super::runner::{Runner, Shared};
 use super::running::egress::Egress;
-use super::sandbox::Shared;
+use super::sandbox::Sandbox;
 use super::scratch::Scratch;
-use super::tier::linux::Kernel;
-use super::tier::unconfined;
-use super::{Guarantee, Report, Sandbox, SandboxError, SandboxSpec};
+use super::spec::SandboxSpec;
+use super::tier::{self, Ceiling, Unconfined};
 use crate::fs::Jail;
 use crate::net::{NetGuard, Refusal};
 
@@ -26,16 +28,10 @@ pub struct SandboxBuilder {
     egress: Egress,
 }
 
-/// The most that may be used of what the kernel offers.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Ceiling {
-    pub namespaces: bool,
-    pub landlock_abi: u32,
-}
-
-impl SandboxBuilder {
-    pub(super) fn new(jail: &Jail) -> Self {
-        Self {
+impl Sandbox {
+    /// Configures a sandbox whose workspace and deny list are those of `jail`.
+    pub fn builder(jail: &Jail) -> SandboxBuilder {
+        SandboxBuilder {
             jail: jail.clone(),
             spec: SandboxSpec::default(),
             accepted: BTreeSet::new(),
@@ -47,7 +43,9 @@ impl SandboxBuilder {
             egress: Egress::default(),
         }
     }
+}
 
+impl SandboxBuilder {
     /// Sets what commands may reach, in place of [`SandboxSpec::default`].
     pub fn spec(mut self, spec: SandboxSpec) -> Self {
         self.spec = spec;
@@ -74,7 +72,8 @@ impl SandboxBuilder {
     ///
     /// They are [`DeniedPaths`](Guarantee::DeniedPaths), [`ReadOnlyPaths`](Guarantee::ReadOnlyPaths),
     /// [`Metadata`](Guarantee::Metadata), [`HostProcesses`](Guarantee::HostProcesses),
-    /// [`Signals`](Guarantee::Signals) and [`Cleanup`](Guarantee::Cleanup).
+    /// [`Signals`](Guarantee::Signals), [`Cleanup`](Guarantee::Cleanup) and, for sessions,
+    /// [`SessionCleanup`](Guarantee::SessionCleanup).
     pub fn accept_baseline(self) -> Self {
         use Guarantee::*;
         [
@@ -84,6 +83,7 @@ impl SandboxBuilder {
             HostProcesses,
             Signals,
             Cleanup,
+            SessionCleanup,
         ]
         .into_iter()
         .fold(self, Self::accept)
@@ -117,87 +117,44 @@ impl SandboxBuilder {
     /// Finds what this machine enforces by starting one confined process, and fails on any gap that was not
     /// accepted.
     ///
+    /// Only a definite refusal by the kernel leads to a weaker tier. A shortage of descriptors, processes or
+    /// memory is an error.
+    ///
     /// This needs no runtime and blocks for some milliseconds, so a service calls it in `spawn_blocking`.
-    pub fn build(mut self) -> Result<Sandbox, SandboxError> {
-        let (layout, toolchains, scratch, hiding) = self.prepare()?;
-        let kernel = Kernel::probe(&layout, &self.spec, self.ceiling)?;
-        self.check_allowlist(kernel.why_no_namespaces())?;
-        let report = kernel.report(&layout);
-        let gaps: Vec<_> = report
-            .gaps()
-            .filter(|gap| !self.accepted.contains(&gap.guarantee))
-            .cloned()
-            .collect();
-        if !gaps.is_empty() {
-            return Err(SandboxError::Unenforced(gaps));
-        }
-        Ok(self.finish(layout, toolchains, scratch, hiding, Some(kernel), report))
+    pub fn build(self) -> Result<Sandbox, SandboxError> {
+        let ceiling = self.ceiling;
+        let shared = self.prepare()?;
+        let enforcer = tier::strongest(&shared.plan, ceiling)?;
+        Runner::new(Arc::new(shared), enforcer).map(Sandbox)
     }
 
     /// Builds a runner that **confines nothing**: a command can do all that the host's user can.
     ///
     /// It works on any Unix. Commands still get a clean environment, private folders and a process group that
     /// is ended with them. The report lists every guarantee as a gap, and an allowlist is refused.
-    pub fn dangerously_build_unconfined(mut self) -> Result<Sandbox, SandboxError> {
-        self.check_allowlist(Some(unconfined::REASON))?;
-        let (layout, toolchains, scratch, hiding) = self.prepare()?;
-        let report = unconfined::report(&self.spec);
-        Ok(self.finish(layout, toolchains, scratch, hiding, None, report))
+    pub fn dangerously_build_unconfined(self) -> Result<Sandbox, SandboxError> {
+        Runner::new(Arc::new(self.prepare()?), Arc::new(Unconfined::default())).map(Sandbox)
     }
 
-    fn prepare(&mut self) -> Result<(Layout, Toolchains, Scratch, Hiding), SandboxError> {
+    fn prepare(self) -> Result<Shared, SandboxError> {
         plan::check_spec(&self.spec)?;
         let scratch =
             Scratch::create().map_err(SandboxError::os("create the sandbox's private folders"))?;
         let mut layout = Layout::resolve(self.jail.root(), &scratch.path, &self.spec)?;
         let hiding = Hiding::new(&self.jail, &self.spec, &mut layout)?;
-        let mut toolchains = if self.toolchains_from_env {
+        let system = System::survey().map_err(SandboxError::os("examine the system folders"))?;
+        let toolchains = if self.toolchains_from_env {
             Toolchains::from_env()
         } else {
             Toolchains::default()
         };
-        toolchains
-            .install(&mut layout, &mut self.spec)
-            .map_err(SandboxError::os("link cargo's downloads"))?;
-        Ok((layout, toolchains, scratch, hiding))
-    }
-
-    fn check_allowlist(&self, obstacle: Option<&str>) -> Result<(), SandboxError> {
-        let obstacle = obstacle.filter(|_| !self.spec.network().hosts().is_empty());
-        obstacle.map_or(Ok(()), |why| {
-            Err(SandboxError::AllowlistUnenforceable(why.to_owned()))
-        })
-    }
-
-    fn finish(
-        self,
-        layout: Layout,
-        toolchains: Toolchains,
-        scratch: Scratch,
-        hiding: Hiding,
-        kernel: Option<Kernel>,
-        report: Report,
-    ) -> Sandbox {
-        tracing::debug!(tier = ?report.tier(), gaps = report.gaps().count(), "sandbox built");
-        let search_path = plan::search_path(&toolchains);
-        let env = plan::for_commands(
-            &layout,
-            &self.spec,
-            report.tier(),
-            &search_path,
-            toolchains.env,
-        );
-        Sandbox(Arc::new(Shared {
+        Ok(Shared {
+            plan: Plan::new(self.spec, layout, system, toolchains)?,
             jail: self.jail,
-            _scratch: scratch,
             hiding,
-            layout,
-            spec: self.spec,
-            kernel,
-            report,
-            search_path,
-            env,
             egress: self.egress,
-        }))
+            accepted: self.accepted,
+            _scratch: scratch,
+        })
     }
 }

@@ -16,7 +16,17 @@ pub struct Command {
     pub(super) args: Vec<OsString>,
     pub(super) env: Variables,
     pub(super) current_dir: PathBuf,
-    pub(super) piped_stdin: bool,
+    pub(super) input: Input,
+    /// Whether the user may be at work while it runs.
+    pub(super) in_background: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Input {
+    Null,
+    Pipe,
+    /// A terminal, which takes both outputs too.
+    Terminal,
 }
 
 impl Command {
@@ -27,7 +37,8 @@ impl Command {
             args: Vec::new(),
             env: Variables::default(),
             current_dir: PathBuf::new(),
-            piped_stdin: false,
+            input: Input::Null,
+            in_background: false,
         }
     }
 
@@ -57,7 +68,7 @@ impl Command {
 
     /// Makes the input a pipe, to be written through [`Child::take_stdin`](super::Child::take_stdin).
     pub fn piped_stdin(mut self) -> Self {
-        self.piped_stdin = true;
+        self.input = Input::Pipe;
         self
     }
 }

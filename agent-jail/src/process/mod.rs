@@ -2,7 +2,8 @@
 //!
 //! A [`SandboxSpec`] says what commands may reach. A [`Sandbox`] enforces it, and its [`Report`] lists
 //! each [`Guarantee`] as enforced or not: one that is missing fails construction unless the host
-//! accepted it by name. A [`Command`] names a trusted [`Program`] and becomes a [`Child`].
+//! accepted it by name. A [`Command`] names a trusted [`Program`] and becomes a [`Child`]. In a
+//! [`Session`], commands share a network and may leave processes running.
 //!
 //! ```no_run
 //! use agent_jail::fs::Jail;
@@ -20,6 +21,9 @@
 //! assert!(exit.success());
 //! # Ok(()) }
 //! ```
+
+// Imports run one way. `plan` says what commands may reach, `hiding` what is withheld from the next one, and
+// `running` watches those that have started. `tier` enforces a plan, and `runner` joins the four.
 #![cfg_attr(
     not(all(
         target_os = "linux",
@@ -32,12 +36,15 @@ mod builder;
 mod command;
 mod error;
 mod hiding;
+mod offload;
 mod plan;
 mod program;
 mod report;
+mod runner;
 mod running;
 mod sandbox;
 mod scratch;
+mod session;
 mod spec;
 mod tier;
 mod variables;
@@ -47,6 +54,9 @@ pub use command::Command;
 pub use error::SandboxError;
 pub use program::{Program, ProgramError, Trust};
 pub use report::{Finding, Guarantee, Report, Tier};
-pub use running::child::{Child, Exit, Stream};
+pub use running::child::{Child, Stream};
+pub use running::exit::Exit;
+pub use running::streams::Terminal;
 pub use sandbox::Sandbox;
+pub use session::Session;
 pub use spec::{Limit, Network, SandboxSpec, Widening, WorkspaceMode};

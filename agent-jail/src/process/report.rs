@@ -54,11 +54,23 @@ pub enum Guarantee {
     ProcessLimit,
     /// [`Limit::FileSizeMb`] holds.
     FileSizeLimit,
+    /// No process outlives its session or the host. A session promises this in place of
+    /// [`Cleanup`](Self::Cleanup).
+    SessionCleanup,
+    /// A session's commands cannot trace each other, or reach each other's memory, descriptors or files.
+    CommandIsolation,
+}
+
+/// How long a command's processes may live, and so what it shares with the next.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Scope {
+    Command,
+    Session,
 }
 
 impl Guarantee {
     /// The guarantees that every spec asks for, followed by one for each of its limits.
-    pub(super) fn all_of(spec: &SandboxSpec) -> impl Iterator<Item = Self> {
+    pub(super) fn all_of(spec: &SandboxSpec, scope: Scope) -> impl Iterator<Item = Self> {
         use Guarantee::*;
         let limits = spec.limits().map(|(limit, _)| match limit {
             Limit::MemoryMb => MemoryLimit,
@@ -73,9 +85,13 @@ impl Guarantee {
             HostEnvironment,
             HostProcesses,
             Signals,
-            Cleanup,
         ];
-        files.into_iter().chain(host).chain(limits)
+        let lifetime: &[Self] = match scope {
+            Scope::Command => &[Cleanup],
+            Scope::Session => &[SessionCleanup, CommandIsolation],
+        };
+        let always = files.into_iter().chain(host);
+        always.chain(lifetime.iter().copied()).chain(limits)
     }
 }
 

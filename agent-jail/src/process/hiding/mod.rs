@@ -82,7 +82,6 @@ impl Hiding {
     }
 
     /// Called when the last process that a command left running is gone. Gives notes for the model.
-    #[allow(dead_code)]
     pub fn job_ended(&self, _: &Layout) -> Vec<String> {
         Vec::new()
     }

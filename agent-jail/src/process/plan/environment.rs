@@ -2,11 +2,10 @@
 
 use std::env;
 use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use super::layout::Layout;
 use super::toolchains::Toolchains;
-use crate::process::report::Tier;
 use crate::process::spec::SandboxSpec;
 use crate::process::variables::Variables;
 
@@ -33,7 +32,7 @@ const UNATTENDED: [(&str, &str); 8] = [
 ];
 
 /// Where programs are looked for. The host's own `PATH` plays no part.
-pub(in crate::process) fn search_path(toolchains: &Toolchains) -> Vec<PathBuf> {
+pub(super) fn search_path(toolchains: &Toolchains) -> Vec<PathBuf> {
     toolchains
         .search_path
         .iter()
@@ -42,10 +41,8 @@ pub(in crate::process) fn search_path(toolchains: &Toolchains) -> Vec<PathBuf> {
         .collect()
 }
 
-pub(in crate::process) fn for_commands(
-    layout: &Layout,
+pub(super) fn for_commands(
     spec: &SandboxSpec,
-    tier: Tier,
     search_path: &[PathBuf],
     mut env: Variables,
 ) -> Variables {
@@ -54,10 +51,6 @@ pub(in crate::process) fn for_commands(
         .map(|folder| folder.as_os_str())
         .collect();
     env.set("PATH", folders.join(OsStr::new(":")));
-    env.set("HOME", layout.home_in(tier));
-    env.set("TMPDIR", layout.tmp_in(tier));
-    // Zsh keeps here-documents here, whatever `TMPDIR` says.
-    env.set("TMPPREFIX", layout.tmp_in(tier).join("zsh"));
     UNATTENDED
         .into_iter()
         .for_each(|(name, value)| env.set(name, value));
@@ -81,4 +74,20 @@ pub(in crate::process) fn for_commands(
         env.set("NODE_USE_ENV_PROXY", "1");
     }
     env
+}
+
+/// A `.profile` that puts the toolchains back, since `/etc/profile` gives a login shell a new `PATH`.
+pub(super) fn profile(toolchains: &Toolchains) -> Vec<u8> {
+    let mut script = Vec::new();
+    for folder in toolchains.search_path.iter().rev() {
+        let pieces: Vec<_> = folder
+            .as_os_str()
+            .as_bytes()
+            .split(|byte| *byte == b'\'')
+            .collect();
+        script.extend(b"PATH='");
+        script.extend(pieces.join(&br"'\''"[..]));
+        script.extend(b"':$PATH\n");
+    }
+    script
 }

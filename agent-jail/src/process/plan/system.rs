@@ -1,8 +1,8 @@
 //! The parts of the operating system that every command may read.
 
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use rustix::fs::{Access, access};
 
@@ -34,16 +34,19 @@ pub(in crate::process) struct System {
     pub links: Vec<(PathBuf, PathBuf)>,
     /// What this user can read in `/etc` and others cannot: for root, password hashes and host keys.
     pub secrets: Vec<PathBuf>,
+    /// The program that keeps a PID namespace alive.
+    pub cat: Option<PathBuf>,
 }
 
 impl System {
-    pub fn survey() -> Self {
+    /// Fails if the machine is short of descriptors or memory, since a secret could then be missed.
+    pub fn survey() -> io::Result<Self> {
         let mut system = Self {
-            secrets: secrets(Path::new("/etc")),
+            secrets: secrets(Path::new("/etc"))?,
             ..Self::default()
         };
         for name in FOLDERS.map(Path::new) {
-            let Ok(real) = name.canonicalize() else {
+            let Some(real) = if_reachable(name.canonicalize())? else {
                 continue;
             };
             if real != name {
@@ -53,19 +56,22 @@ impl System {
                 system.folders.push(real);
             }
         }
-        system
-    }
-
-    pub fn cat() -> Option<PathBuf> {
-        CATS.iter().find_map(|path| fs::canonicalize(path).ok())
+        for cat in CATS {
+            if system.cat.is_none() {
+                system.cat = if_reachable(fs::canonicalize(cat))?;
+            }
+        }
+        Ok(system)
     }
 }
 
-fn secrets(root: &Path) -> Vec<PathBuf> {
-    let (mut secrets, mut folders) = (Vec::new(), vec![root.to_owned()]);
+fn secrets(root: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut secrets = Vec::new();
+    let mut folders = vec![root.to_owned()];
     while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            let Ok(metadata) = entry.metadata() else {
+        for entry in if_reachable(fs::read_dir(folder))?.into_iter().flatten() {
+            let entry = entry?;
+            let Some(metadata) = if_reachable(entry.metadata())? else {
                 continue;
             };
             if metadata.mode() & 0o004 != 0 {
@@ -76,9 +82,21 @@ fn secrets(root: &Path) -> Vec<PathBuf> {
                 } else {
                     Access::READ_OK
                 };
-                secrets.extend(access(entry.path(), needs).is_ok().then(|| entry.path()));
+                let allowed = if_reachable(access(entry.path(), needs).map_err(Into::into))?;
+                secrets.extend(allowed.map(|()| entry.path()));
             }
         }
     }
-    secrets
+    Ok(secrets)
+}
+
+/// Gives `None` for a path that is missing or closed to this user, and so to commands.
+fn if_reachable<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    use io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
+    match outcome {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory | PermissionDenied) => {
+            Ok(None)
+        }
+        outcome => outcome.map(Some),
+    }
 }

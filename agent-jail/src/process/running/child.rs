@@ -2,107 +2,92 @@
 
 use std::io::{self, PipeReader, PipeWriter};
 use std::pin::pin;
-use std::time::Duration;
 
-use tokio::io::AsyncReadExt;
-use tokio::net::unix::pipe::Receiver;
 use tokio::sync::oneshot;
 
-use super::egress::Route;
+use super::egress::Refusals;
+use super::exit::Exit;
+use super::output::Output;
+use super::streams::{Streams, Terminal};
 use crate::net::Refusal;
-
-/// What a pipe holds unless it is enlarged.
-const CHUNK: usize = 64 * 1024;
-/// What an enlarged pipe can hold. Anything beyond it comes from a process that outlived the command.
-const MAX_DRAIN: usize = 1024 * 1024;
 
 /// One of a command's two outputs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stream {
-    /// Standard output.
+    /// Standard output, or all that a terminal shows.
     Stdout,
     /// Standard error.
     Stderr,
 }
 
-/// How a command ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Exit {
-    /// The exit code, unless a signal ended it.
-    pub code: Option<i32>,
-    /// The signal that ended it.
-    pub signal: Option<i32>,
-    /// Whether the host stopped it, as on a timeout.
-    pub stopped: bool,
-    /// Whether it exited by itself and left processes running, which were killed.
-    pub killed_leftovers: bool,
-    /// The time from its start until its last process was gone.
-    pub duration: Duration,
-}
-
-impl Exit {
-    /// Whether it ran to its end and exited with code 0.
-    pub fn success(&self) -> bool {
-        self.code == Some(0) && !self.stopped
-    }
-}
-
 /// A running command. Dropping it is like [`stop`](Self::stop), and leaves nothing to reap.
 #[derive(Debug)]
 pub struct Child {
-    pipes: Pipes,
+    streams: Streams,
     /// Closing this tells the watching thread to end the command.
     stop: Option<PipeWriter>,
     exit: Ending,
-    route: Option<Route>,
+    /// The end of what the command left running.
+    last_exit: Ending,
+    notes: Vec<String>,
+    refusals: Option<Refusals>,
 }
 
+/// What the watching thread tells, once when the command exits and once more if it left processes running.
 #[derive(Debug)]
-pub(in crate::process) struct Pipes {
-    pub stdin: Option<PipeWriter>,
-    pub stdout: Option<PipeReader>,
-    pub stderr: Option<PipeReader>,
+pub struct Ended {
+    pub exit: io::Result<Exit>,
+    pub notes: Vec<String>,
 }
 
 #[derive(Debug)]
 enum Ending {
-    Awaited(oneshot::Receiver<io::Result<Exit>>),
+    Awaited(oneshot::Receiver<Ended>),
     Known(io::Result<Exit>),
 }
 
 impl Child {
     pub(in crate::process) fn new(
-        pipes: Pipes,
+        streams: Streams,
         stop: PipeWriter,
-        exit: oneshot::Receiver<io::Result<Exit>>,
-        route: Option<Route>,
+        exit: oneshot::Receiver<Ended>,
+        last_exit: oneshot::Receiver<Ended>,
+        refusals: Option<Refusals>,
     ) -> Self {
         Self {
-            pipes,
+            streams,
             stop: Some(stop),
             exit: Ending::Awaited(exit),
-            route,
+            last_exit: Ending::Awaited(last_exit),
+            notes: Vec::new(),
+            refusals,
         }
     }
 
-    /// Takes the input, if [`Command::piped_stdin`](super::Command::piped_stdin) asked for one.
+    /// Takes the input, if [`Command::piped_stdin`](crate::process::Command::piped_stdin) asked for one.
     ///
     /// The pipe blocks. `tokio::net::unix::pipe::Sender::from_owned_fd(pipe.into())` makes it async.
     pub fn take_stdin(&mut self) -> Option<PipeWriter> {
-        self.pipes.stdin.take()
+        self.streams.stdin.take()
     }
 
     /// Takes the standard output, which [`communicate`](Self::communicate) then leaves alone.
     ///
     /// The pipe blocks. `tokio::net::unix::pipe::Receiver::from_owned_fd(pipe.into())` makes it async.
+    /// What a terminal shows is no pipe, and is best left to `communicate`.
     pub fn take_stdout(&mut self) -> Option<PipeReader> {
-        self.pipes.stdout.take()
+        self.streams.stdout.take()
     }
 
     /// Like [`take_stdout`](Self::take_stdout), for the standard error.
     pub fn take_stderr(&mut self) -> Option<PipeReader> {
-        self.pipes.stderr.take()
+        self.streams.stderr.take()
+    }
+
+    /// Takes the keyboard of a command from
+    /// [`Session::spawn_in_terminal`](crate::process::Session::spawn_in_terminal).
+    pub fn take_terminal(&mut self) -> Option<Terminal> {
+        self.streams.terminal.take()
     }
 
     /// Passes output to `on_output` as it comes, until the command exits, whoever still holds its pipes.
@@ -113,44 +98,26 @@ impl Child {
     pub async fn communicate(
         &mut self,
         stop: impl Future<Output = ()>,
-        mut on_output: impl FnMut(Stream, &[u8]),
+        on_output: impl FnMut(Stream, &[u8]),
     ) -> io::Result<Exit> {
-        self.pipes.stdin = None;
-        let mut stdout = Output::new(Stream::Stdout, self.take_stdout())?;
-        let mut stderr = Output::new(Stream::Stderr, self.take_stderr())?;
-        let mut stop = pin!(stop);
-        loop {
-            tokio::select! {
-                () = &mut stop, if self.stop.is_some() => self.stop(),
-                read = stdout.read(), if stdout.pipe.is_some() => read.map(|()| stdout.deliver(&mut on_output))?,
-                read = stderr.read(), if stderr.pipe.is_some() => read.map(|()| stderr.deliver(&mut on_output))?,
-                exit = self.wait() => {
-                    stdout.drain(&mut on_output);
-                    stderr.drain(&mut on_output);
-                    return exit;
-                }
-            }
-        }
+        self.relay(Until::Exit, stop, on_output).await
     }
 
-    /// Waits until the command has exited and what it left running has been killed.
+    /// Like [`communicate`](Self::communicate), but goes on until what the command
+    /// [left running](Exit::left_running) has ended too. The code and signal remain the command's own.
+    pub async fn follow(
+        &mut self,
+        stop: impl Future<Output = ()>,
+        on_output: impl FnMut(Stream, &[u8]),
+    ) -> io::Result<Exit> {
+        self.relay(Until::LastExit, stop, on_output).await
+    }
+
+    /// Waits until the command has exited, and outside a session until what it left running has been killed.
     ///
     /// This reads no output, so a command that fills a pipe waits too. It may be cancelled and called again.
     pub async fn wait(&mut self) -> io::Result<Exit> {
-        loop {
-            match &mut self.exit {
-                Ending::Awaited(exit) => {
-                    self.exit = Ending::Known(
-                        exit.await
-                            .unwrap_or_else(|gone| Err(io::Error::other(gone))),
-                    );
-                }
-                Ending::Known(Ok(exit)) => return Ok(*exit),
-                Ending::Known(Err(error)) => {
-                    return Err(io::Error::new(error.kind(), error.to_string()));
-                }
-            }
-        }
+        self.exit.wait(&mut self.notes).await
     }
 
     /// Has SIGTERM sent to every process of the command, and SIGKILL 3 seconds later. It returns at once.
@@ -158,57 +125,81 @@ impl Child {
         self.stop = None;
     }
 
-    /// The first 32 different connections that the proxy refused this command.
+    /// The first 32 different connections that the proxy refused while this command ran.
+    ///
+    /// A session has one proxy, so there they may be those of another command.
     pub fn refusals(&self) -> Vec<Refusal> {
-        self.route.as_ref().map(Route::refusals).unwrap_or_default()
+        self.refusals
+            .as_ref()
+            .map(Refusals::list)
+            .unwrap_or_default()
+    }
+
+    /// Takes what the sandbox has to tell whoever ran the command, such as a change that it set aside.
+    ///
+    /// Notes arrive when the command exits, and again when what it left running has ended.
+    pub fn take_notes(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.notes)
+    }
+
+    async fn relay(
+        &mut self,
+        until: Until,
+        stop: impl Future<Output = ()>,
+        mut on_output: impl FnMut(Stream, &[u8]),
+    ) -> io::Result<Exit> {
+        self.streams.stdin = None;
+        let mut stdout = Output::new(self.take_stdout())?;
+        let mut stderr = Output::new(self.take_stderr())?;
+        let mut stop = pin!(stop);
+        let exit = loop {
+            tokio::select! {
+                () = &mut stop, if self.stop.is_some() => self.stop(),
+                bytes = stdout.next() => on_output(Stream::Stdout, bytes?),
+                bytes = stderr.next() => on_output(Stream::Stderr, bytes?),
+                exit = self.wait_until(until) => break exit,
+            }
+        };
+        let stdout = stdout.drain(|bytes| on_output(Stream::Stdout, bytes));
+        let stderr = stderr.drain(|bytes| on_output(Stream::Stderr, bytes));
+        if exit.as_ref().is_ok_and(|exit| exit.left_running) {
+            self.streams.stdout = stdout;
+            self.streams.stderr = stderr;
+        }
+        exit
+    }
+
+    async fn wait_until(&mut self, until: Until) -> io::Result<Exit> {
+        let exit = self.wait().await?;
+        match until {
+            Until::LastExit if exit.left_running => self.last_exit.wait(&mut self.notes).await,
+            _ => Ok(exit),
+        }
     }
 }
 
-struct Output {
-    stream: Stream,
-    /// `None` once it has ended.
-    pipe: Option<Receiver>,
-    chunk: Vec<u8>,
+#[derive(Clone, Copy)]
+enum Until {
+    Exit,
+    LastExit,
 }
 
-impl Output {
-    fn new(stream: Stream, pipe: Option<PipeReader>) -> io::Result<Self> {
-        let pipe = pipe
-            .map(|pipe| Receiver::from_owned_fd(pipe.into()))
-            .transpose()?;
-        Ok(Self {
-            stream,
-            pipe,
-            chunk: Vec::with_capacity(CHUNK),
-        })
-    }
-
-    async fn read(&mut self) -> io::Result<()> {
-        if let Some(pipe) = &mut self.pipe
-            && pipe.read_buf(&mut self.chunk).await? == 0
-        {
-            self.pipe = None;
-        }
-        Ok(())
-    }
-
-    fn deliver(&mut self, on_output: &mut impl FnMut(Stream, &[u8])) {
-        if !self.chunk.is_empty() {
-            on_output(self.stream, &self.chunk);
-            self.chunk.clear();
-        }
-    }
-
-    /// Asks the kernel itself, as the runtime may not have heard of the last bytes yet.
-    fn drain(mut self, on_output: &mut impl FnMut(Stream, &[u8])) {
-        let Some(pipe) = self.pipe.take() else { return };
-        let mut drained = 0;
-        while drained < MAX_DRAIN
-            && let Ok(length @ 1..) =
-                rustix::io::read(&pipe, rustix::buffer::spare_capacity(&mut self.chunk))
-        {
-            drained += length;
-            self.deliver(on_output);
+impl Ending {
+    async fn wait(&mut self, notes: &mut Vec<String>) -> io::Result<Exit> {
+        loop {
+            match self {
+                Self::Awaited(told) => {
+                    let exit = told.await.map_err(io::Error::other).and_then(|ended| {
+                        notes.extend(ended.notes);
+                        ended.exit
+                    });
+                    *self = Self::Known(exit);
+                }
+                Self::Known(Ok(exit)) => return Ok(*exit),
+                Self::Known(Err(error)) => {
+                    return Err(io::Error::new(error.kind(), error.to_string()));
+                }
+            }
         }
     }
 }

@@ -2,6 +2,13 @@
 
 pub mod child;
 pub mod egress;
+pub mod exit;
+pub mod leader;
+pub mod members;
 #[cfg(target_os = "linux")]
 pub mod namespace;
+mod output;
+#[cfg(target_os = "linux")]
+pub mod procfs;
+pub mod streams;
 pub mod tree;

@@ -3,117 +3,176 @@
 //! This blocks, on a thread that each command has to itself, so it finishes even if the runtime does not.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{
-    Pid, Signal, WaitOptions, WaitStatus, kill_process, kill_process_group,
-    test_kill_process_group, waitpid,
-};
+use rustix::io::retry_on_intr;
+use rustix::process::Signal;
 
-use super::child::Exit;
-use super::namespace::PidNamespace;
+use super::exit::Exit;
+use super::leader::Leader;
+use super::members::Members;
+use crate::process::report::Scope;
 
 /// The time between SIGTERM and SIGKILL.
-pub(in crate::process) const GRACE: Duration = Duration::from_secs(3);
-/// How long what a finished command left behind may go on, so that `cmd > >(tee log)` loses nothing.
+const GRACE: Duration = Duration::from_secs(3);
+/// How long a finished command waits for what it left behind, so that `cmd > >(tee log)` loses nothing.
 const LINGER: Duration = Duration::from_millis(100);
+/// How long killed processes get to vanish. One that waits on a dead disk never does.
+const DYING: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(5);
+/// How often processes that were left running are looked for.
+const SLOW_TICK: Duration = Duration::from_millis(100);
 
-/// The three standard streams of a command, from its side.
-pub(in crate::process) struct Stdio {
-    pub stdin: Option<OwnedFd>,
-    pub stdout: OwnedFd,
-    pub stderr: OwnedFd,
+/// Performs system calls on a command's behalf. Its descriptor is readable while one is waiting.
+pub trait Broker: AsFd + Send {
+    fn answer(&self);
 }
 
 /// A started command and its descendants.
-pub(in crate::process) struct Tree {
-    /// A child of this process, and the leader of its own process group.
-    pub leader: Pid,
-    /// Becomes readable when the leader exits. Without it, the leader is polled.
-    pub exited: Option<OwnedFd>,
-    /// Holds every descendant. Dropping it kills them, and waits until the leader has been reaped.
-    pub namespace: Option<PidNamespace>,
+pub struct Tree {
+    /// First, since a PID namespace cannot end until this has been reaped.
+    leader: Leader,
+    members: Box<dyn Members>,
+    broker: Option<Box<dyn Broker>>,
+    started: Instant,
 }
 
 impl Tree {
-    /// Waits until the leader exits or the other end of `stop` is closed, then ends what is left.
-    pub fn supervise(&mut self, stop: OwnedFd) -> io::Result<Exit> {
-        let started = Instant::now();
-        let mut status = self.wait_for_leader(&stop);
-        let stopped = matches!(status, Ok(None));
+    pub fn new(
+        leader: Leader,
+        members: impl Members + 'static,
+        broker: Option<Box<dyn Broker>>,
+    ) -> Self {
+        Self {
+            leader,
+            members: Box::new(members),
+            broker,
+            started: Instant::now(),
+        }
+    }
+
+    /// Waits until the leader exits, or until the other end of one of `stops` is closed.
+    ///
+    /// Only a session's command that exited by itself leaves anything running.
+    pub fn wait(&mut self, stops: &[BorrowedFd<'_>], scope: Scope) -> io::Result<Exit> {
+        let mut stopped = false;
+        while !self.has_exited() && !stopped {
+            let tick = self.leader.pidfd().is_none().then_some(TICK);
+            stopped = self.pause(tick, stops, true) && !self.has_exited();
+        }
         if stopped {
-            self.terminate();
+            self.stop();
         }
-        let deadline = Instant::now() + if stopped { GRACE } else { LINGER };
-        let survivors = loop {
-            if matches!(status, Ok(None)) {
-                status = reap(self.leader, WaitOptions::NOHANG);
-            }
-            let alive = matches!(status, Ok(None)) || self.has_members();
-            if !alive || Instant::now() >= deadline {
-                break alive;
-            }
-            std::thread::sleep(TICK);
-        };
-        if survivors {
-            let _ = kill_process_group(self.leader, Signal::KILL);
+        let has_leftovers = !stopped && !self.ends_within(LINGER, None);
+        let left_running = has_leftovers && scope == Scope::Session;
+        if has_leftovers && !left_running {
+            self.kill();
         }
-        if matches!(status, Ok(None)) {
-            let _ = kill_process(self.leader, Signal::KILL);
-            status = reap(self.leader, WaitOptions::empty());
-        }
-        // Taking a namespace down is slow, and the caller need not wait for that if it is empty.
-        self.namespace
-            .take_if(|namespace| namespace.has_members() != Some(false));
-        let status = status?.ok_or(Errno::CHILD)?;
         Ok(Exit {
-            code: status.exit_status(),
-            signal: status.terminating_signal(),
             stopped,
-            killed_leftovers: survivors && !stopped,
-            duration: started.elapsed(),
+            killed_leftovers: has_leftovers && !left_running,
+            left_running,
+            ..self.exit()?
         })
     }
 
-    /// Gives `None` if asked to stop first.
-    fn wait_for_leader(&self, stop: &OwnedFd) -> io::Result<Option<WaitStatus>> {
-        let tick = Timespec::try_from(TICK)
-            .ok()
-            .filter(|_| self.exited.is_none());
-        let exited = self.exited.as_ref().unwrap_or(stop);
+    /// Waits until what was left running has ended, or has been stopped.
+    pub fn wait_for_the_rest(&mut self, stops: &[BorrowedFd<'_>]) -> io::Result<Exit> {
+        let mut stopped = false;
+        while !stopped && self.is_alive() {
+            stopped = self.pause(Some(SLOW_TICK), stops, false);
+        }
+        if stopped {
+            self.stop();
+        }
+        Ok(Exit {
+            stopped,
+            ..self.exit()?
+        })
+    }
+
+    fn exit(&self) -> io::Result<Exit> {
+        let status = self.leader.status()?;
+        let status = status.ok_or_else(|| io::Error::other("it has not yet died of SIGKILL"))?;
+        Ok(Exit {
+            code: status.code,
+            signal: status.signal,
+            stopped: false,
+            killed_leftovers: false,
+            left_running: false,
+            duration: self.started.elapsed(),
+        })
+    }
+
+    fn stop(&mut self) {
+        self.members.signal(&self.leader, Signal::TERM);
+        if !self.ends_within(GRACE, None) {
+            self.kill();
+        }
+    }
+
+    fn kill(&mut self) {
+        self.leader.kill();
+        self.ends_within(DYING, Some(Signal::KILL));
+    }
+
+    /// Says whether the last process was gone in time. A `signal` is repeated, to catch those just started.
+    fn ends_within(&mut self, limit: Duration, signal: Option<Signal>) -> bool {
+        let deadline = Instant::now() + limit;
         loop {
-            let mut events =
-                [stop, exited].map(|fd| PollFd::from_borrowed_fd(fd.as_fd(), PollFlags::IN));
-            // A command that cannot be watched is stopped.
-            let is_blind = retry_on_intr(|| poll(&mut events, tick.as_ref())).is_err();
-            let status = reap(self.leader, WaitOptions::NOHANG)?;
-            if status.is_some() || is_blind || !events[0].revents().is_empty() {
-                return Ok(status);
+            if let Some(signal) = signal {
+                self.members.signal(&self.leader, signal);
+            }
+            if !self.is_alive() {
+                return true;
+            }
+            if Instant::now() >= deadline {
+                return false;
+            }
+            self.pause(Some(TICK), &[], false);
+        }
+    }
+
+    fn is_alive(&mut self) -> bool {
+        !self.has_exited() || self.members.any(&self.leader)
+    }
+
+    fn has_exited(&mut self) -> bool {
+        let has_exited = !matches!(self.leader.status(), Ok(None));
+        if has_exited && !self.members.need_the_leader() {
+            // `exit` reports the error, if this fails.
+            let _ = self.leader.reap();
+        }
+        has_exited
+    }
+
+    /// Sleeps until there may be news, answers the broker, and says whether a stop was asked for.
+    fn pause(
+        &mut self,
+        limit: Option<Duration>,
+        stops: &[BorrowedFd<'_>],
+        until_exit: bool,
+    ) -> bool {
+        let broker = self.broker.as_ref().map(|broker| broker.as_fd());
+        let leader = self.leader.pidfd().filter(|_| until_exit);
+        let watched = stops.iter().copied().chain(broker).chain(leader);
+        let mut events: Vec<_> = watched
+            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
+            .collect();
+        let limit = limit.and_then(|limit| Timespec::try_from(limit).ok());
+        // A command that cannot be watched is stopped.
+        let is_blind = retry_on_intr(|| poll(&mut events, limit.as_ref())).is_err();
+        let events: Vec<_> = events.iter().map(PollFd::revents).collect();
+        let (stops, others) = events.split_at(stops.len());
+        if let Some((broker, news)) = self.broker.as_ref().zip(others.first()) {
+            if news.contains(PollFlags::IN) {
+                broker.answer();
+            } else if !news.is_empty() {
+                self.broker = None;
             }
         }
+        is_blind || stops.iter().any(|stop| !stop.is_empty())
     }
-
-    fn terminate(&self) {
-        if self
-            .namespace
-            .as_ref()
-            .and_then(PidNamespace::terminate_members)
-            .is_none()
-        {
-            let _ = kill_process_group(self.leader, Signal::TERM);
-        }
-    }
-
-    fn has_members(&self) -> bool {
-        let in_namespace = self.namespace.as_ref().and_then(PidNamespace::has_members);
-        in_namespace.unwrap_or_else(|| test_kill_process_group(self.leader).is_ok())
-    }
-}
-
-pub(in crate::process) fn reap(child: Pid, options: WaitOptions) -> io::Result<Option<WaitStatus>> {
-    Ok(retry_on_intr(|| waitpid(Some(child), options))?.map(|(_, status)| status))
 }

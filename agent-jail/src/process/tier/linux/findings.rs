@@ -1,104 +1,75 @@
-//! Says which guarantees the mechanisms that work add up to.
+//! Says which guarantees each tier's mechanisms add up to.
 
 use rustix::process::getuid;
 
-use super::Kernel;
-use crate::process::plan::Layout;
-use crate::process::{Finding, Guarantee, Report, Tier};
+use super::landlock::Abi;
+use crate::process::plan::Plan;
+use crate::process::report::Guarantee::{self, *};
+use crate::process::report::Scope;
+use crate::process::tier::enforcer::Verdict;
 
-impl Kernel {
-    pub fn report(&self, layout: &Layout) -> Report {
-        let finding = |guarantee| {
-            let verdict = self.judge(guarantee, layout);
-            Finding {
-                guarantee,
-                enforced: verdict.is_ok(),
-                reason: verdict.map_or_else(|gap| gap, Into::into),
-            }
-        };
-        Report {
-            tier: if self.namespaces.is_ok() {
-                Tier::Namespaces
-            } else {
-                Tier::Baseline
-            },
-            findings: Guarantee::all_of(&self.spec).map(finding).collect(),
+/// What Landlock, seccomp and limits give by themselves. A gap comes without its cause.
+pub fn of_baseline(plan: &Plan, abi: Abi, guarantee: Guarantee) -> Verdict {
+    let gap = |gap: &str| Err(gap.into());
+    match guarantee {
+        Writes if abi.guards_truncation() => Ok("Landlock"),
+        Writes => gap("before Linux 6.2, other files can be truncated"),
+        Reads => Ok("Landlock"),
+        DeniedPaths => gap("commands can read denied files in the workspace"),
+        ReadOnlyPaths if plan.layout.writable.is_empty() && abi.guards_truncation() => {
+            Ok("Landlock")
         }
+        ReadOnlyPaths => gap("commands can change .git and the read-only paths"),
+        Metadata => gap("commands can stat, chmod and touch the user's other files"),
+        Network => Ok("seccomp refuses network sockets, even for loopback"),
+        HostSockets if abi.guards_sockets() => Ok("Landlock"),
+        HostSockets => Ok("seccomp refuses Unix sockets"),
+        HostEnvironment => {
+            Ok("an empty start, and Landlock keeps other processes' memory unreadable")
+        }
+        HostProcesses => gap("commands can list and renice the host's processes"),
+        Signals if abi.guards_signals() => Ok("Landlock"),
+        Signals => gap("before Linux 6.12, commands can signal the user's processes"),
+        Cleanup => gap("a process that leaves its process group can live on"),
+        SessionCleanup => gap("a process can live on if it calls setsid, or if the host is killed"),
+        CommandIsolation => Ok("a Landlock domain for each command"),
+        MemoryLimit => Ok("RLIMIT_DATA, for each process"),
+        CpuLimit => Ok("RLIMIT_CPU, for each process"),
+        FileSizeLimit => Ok("RLIMIT_FSIZE"),
+        ProcessLimit => gap("a command's processes cannot be counted"),
     }
+}
 
-    /// Gives the mechanism, or the gap and its cause.
-    fn judge(&self, guarantee: Guarantee, layout: &Layout) -> Result<&'static str, String> {
-        use Guarantee::*;
-        let namespaces = self.namespaces.as_ref();
-        let by = |mechanism, gap| {
-            namespaces
-                .map(|_| mechanism)
-                .map_err(|why| format!("{gap}, as {why}"))
-        };
-        match guarantee {
-            Writes if self.abi.guards_truncation() => Ok("Landlock"),
-            Writes => by(
-                "Landlock and read-only mounts",
-                "before Linux 6.2, other files can be truncated",
-            ),
-            Reads => Ok("Landlock"),
-            DeniedPaths => by(
-                "mounts over each path",
-                "commands can read denied files in the workspace",
-            ),
-            ReadOnlyPaths if layout.writable.is_empty() && self.abi.guards_truncation() => {
-                Ok("Landlock")
-            }
-            ReadOnlyPaths => by(
-                "read-only mounts",
-                "commands can change .git and the read-only paths",
-            ),
-            Metadata => by(
-                "a private root",
-                "commands can stat, chmod and touch the user's other files",
-            ),
-            Network if namespaces.is_ok() => Ok("a network namespace"),
-            Network => Ok("seccomp refuses network sockets, even for loopback"),
-            HostSockets if self.abi.guards_sockets() => Ok("Landlock"),
-            HostSockets if namespaces.is_ok() => {
-                Ok("a private root, except for sockets in granted folders")
-            }
-            HostSockets => Ok("seccomp refuses Unix sockets"),
-            HostEnvironment => {
-                Ok("an empty start, and Landlock keeps other processes' memory unreadable")
-            }
-            HostProcesses => match namespaces
-                .ok()
-                .and_then(|namespaces| namespaces.shared_proc.as_ref())
-            {
-                Some(why) => Err(format!(
-                    "commands can list the host's processes, as the set-up {why}"
-                )),
-                None => by(
-                    "a PID namespace",
-                    "commands can list and renice the host's processes",
-                ),
-            },
-            Signals if self.abi.guards_signals() => Ok("Landlock"),
-            Signals => by(
-                "a PID namespace",
-                "before Linux 6.12, commands can signal the user's processes",
-            ),
-            Cleanup => by(
-                "a PID namespace",
-                "a process that leaves its process group can live on",
-            ),
-            MemoryLimit => Ok("RLIMIT_DATA, for each process"),
-            CpuLimit => Ok("RLIMIT_CPU, for each process"),
-            FileSizeLimit => Ok("RLIMIT_FSIZE"),
-            ProcessLimit if getuid().is_root() => Err(
-                "the kernel exempts root from RLIMIT_NPROC; run the host as an ordinary user"
-                    .into(),
-            ),
-            ProcessLimit => by(
-                "RLIMIT_NPROC in a user namespace",
-                "a command's processes cannot be counted",
-            ),
+/// `shared_proc` says why commands get the host's `/proc`, if they do.
+pub fn of_namespaces(
+    plan: &Plan,
+    abi: Abi,
+    scope: Scope,
+    shared_proc: Option<&str>,
+    guarantee: Guarantee,
+) -> Verdict {
+    let beneath = of_baseline(plan, abi, guarantee);
+    match guarantee {
+        Writes => beneath.or(Ok("Landlock and read-only mounts")),
+        DeniedPaths => Ok("mounts over each path"),
+        ReadOnlyPaths => beneath.or(Ok("read-only mounts")),
+        Metadata => Ok("a private root"),
+        Network => Ok("a network namespace"),
+        HostSockets if !abi.guards_sockets() => {
+            Ok("a private root, except for sockets in granted folders")
         }
+        HostProcesses => shared_proc.map_or(Ok("a PID namespace"), |why| {
+            Err(format!(
+                "commands can list the host's processes, as the set-up {why}"
+            ))
+        }),
+        Signals if scope == Scope::Command => beneath.or(Ok("a PID namespace")),
+        Signals | Cleanup | SessionCleanup => Ok("a PID namespace"),
+        ProcessLimit if getuid().is_root() => Err(
+            "the kernel exempts root from RLIMIT_NPROC; run the host as an ordinary user".into(),
+        ),
+        ProcessLimit => Ok("RLIMIT_NPROC in a user namespace"),
+        Reads | HostSockets | HostEnvironment | CommandIsolation => beneath,
+        MemoryLimit | CpuLimit | FileSizeLimit => beneath,
     }
 }

@@ -3,9 +3,9 @@
 use std::ffi::CString;
 use std::path::{Path, PathBuf};
 
-use super::spawn::{self, c_string};
-use crate::process::Tier;
+use super::c_string::c_string;
 use crate::process::plan::{DEVICES, Layout, System};
+use crate::process::report::{Scope, Tier};
 
 // The rights of `linux/landlock.h`.
 const EXECUTE: u64 = 1 << 0;
@@ -27,26 +27,17 @@ pub(super) const FILE_RIGHTS: u64 = EXECUTE | DEVICE;
 
 /// The version of Landlock in use.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Abi(pub u32);
+pub struct Abi(pub u32);
 
 /// Everything in `handled` is denied, except as a rule allows it beneath a path.
-pub(super) struct Ruleset {
+#[derive(Debug)]
+pub struct Ruleset {
     pub handled: u64,
     pub scoped: u64,
     pub rules: Vec<(CString, u64)>,
 }
 
 impl Abi {
-    pub fn current(at_most: u32) -> Result<Self, String> {
-        match spawn::landlock_abi().map(|abi| abi.min(at_most)) {
-            Err(error) => Err(format!("Landlock is unavailable ({error})")),
-            Ok(..2) => Err(
-                "this Landlock forbids moving files between folders, which breaks builds".into(),
-            ),
-            Ok(abi) => Ok(Self(abi)),
-        }
-    }
-
     pub fn guards_truncation(self) -> bool {
         self.0 >= 3
     }
@@ -61,19 +52,30 @@ impl Abi {
     }
 
     /// The rules inside a private root, whose mounts already decide what there is to read.
-    pub fn over_mounts(self, layout: &Layout) -> Ruleset {
+    pub fn over_mounts(self, layout: &Layout, scope: Scope) -> Ruleset {
+        // No socket of the host's lies in a private folder, so there a session's commands may call each other's.
+        let in_private = match scope {
+            Scope::Command => WRITE,
+            Scope::Session => WRITE | RESOLVE_UNIX,
+        };
         let private = [
             layout.home_in(Tier::Namespaces),
             layout.tmp_in(Tier::Namespaces),
             "/dev/shm".into(),
         ];
-        let writable = layout
-            .writable
-            .iter()
-            .cloned()
-            .chain(private)
-            .map(|path| (path, WRITE));
-        self.ruleset(writable.chain([("/".into(), READ), ("/dev".into(), DEVICE)]))
+        let private = private.into_iter().map(|path| {
+            // A right passes down to what is mounted beneath.
+            let holds_a_grant = layout.granted().any(|grant| grant.starts_with(&path));
+            (path, if holds_a_grant { WRITE } else { in_private })
+        });
+        let writable = layout.writable.iter().map(|path| (path.clone(), WRITE));
+        let everywhere = [("/".into(), READ), ("/dev".into(), DEVICE)];
+        let mut ruleset = self.ruleset(writable.chain(private).chain(everywhere));
+        if scope == Scope::Session {
+            // Its commands may signal and call each other. The namespaces keep them from the host.
+            ruleset.scoped = 0;
+        }
+        ruleset
     }
 
     /// The rules on the host's own file system.

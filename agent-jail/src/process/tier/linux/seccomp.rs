@@ -3,9 +3,13 @@
 //! It is assembled here because it needs several answers (`EPERM`, `ENOSYS`) and an x32 check, and each
 //! further program loaded would add to the start of every command.
 
+use std::fmt;
+
 use libc::*;
+use rustix::process::{getegid, geteuid};
 
 use super::landlock::Abi;
+use crate::process::report::{Scope, Tier};
 
 #[cfg(target_arch = "x86_64")]
 const AUDIT_ARCH: u32 = 0xC000_003E;
@@ -21,10 +25,17 @@ const ARGS: u32 = 16;
 const ALLOW: sock_filter = answer(SECCOMP_RET_ALLOW);
 const DENY: sock_filter = answer(SECCOMP_RET_ERRNO | EPERM as u32);
 const ABSENT: sock_filter = answer(SECCOMP_RET_ERRNO | ENOSYS as u32);
+const PRETEND: sock_filter = answer(SECCOMP_RET_ERRNO);
+
+/// The same on both architectures, and newer than some versions of `libc`.
+const FCHMODAT2: c_long = 452;
+const SET_ID: u32 = S_ISUID | S_ISGID;
+const CREATES: u32 = (O_CREAT | (O_TMPFILE & !O_DIRECTORY)) as u32;
 
 /// Calls whose arguments a filter cannot see. Callers fall back on older ones when these seem absent.
 const OPAQUE: &[c_long] = &[
     SYS_clone3,
+    SYS_openat2,
     SYS_io_uring_setup,
     SYS_io_uring_enter,
     SYS_io_uring_register,
@@ -33,9 +44,11 @@ const OPAQUE: &[c_long] = &[
 const DENIED: &[c_long] = &[
     SYS_mount, SYS_umount2, SYS_pivot_root, SYS_chroot, SYS_open_tree, SYS_move_mount, SYS_fsopen,
     SYS_fsconfig, SYS_fsmount, SYS_fspick, SYS_mount_setattr, SYS_setns, SYS_open_by_handle_at,
-    SYS_ptrace, SYS_process_vm_readv, SYS_process_vm_writev, SYS_pidfd_getfd,
+    SYS_pidfd_getfd,
     SYS_keyctl, SYS_add_key, SYS_request_key, SYS_syslog, SYS_bpf, SYS_perf_event_open, SYS_userfaultfd,
 ];
+/// A session allows these. Landlock keeps them to the processes of one command.
+const TRACING: &[c_long] = &[SYS_ptrace, SYS_process_vm_readv, SYS_process_vm_writev];
 /// Without an IPC namespace these reach the host's objects, which Landlock does not guard.
 #[rustfmt::skip]
 const SHARED_IPC: &[c_long] = &[
@@ -50,7 +63,15 @@ const NEW_NAMESPACES: c_int = CLONE_NEWUSER
     | CLONE_NEWUTS
     | CLONE_NEWCGROUP;
 
-pub(super) fn filter(in_namespaces: bool, abi: Abi) -> Vec<sock_filter> {
+pub struct Filter(pub Vec<sock_filter>);
+
+impl fmt::Debug for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Filter").finish_non_exhaustive()
+    }
+}
+
+pub fn filter(tier: Tier, scope: Scope, abi: Abi) -> Filter {
     let (mut entries, mut bodies) = (Vec::new(), Vec::new());
     let mut on = |calls: &[c_long], body: &[sock_filter]| {
         entries.extend(calls.iter().map(|call| (*call as u32, bodies.len())));
@@ -62,13 +83,31 @@ pub(super) fn filter(in_namespaces: bool, abi: Abi) -> Vec<sock_filter> {
     );
     on(OPAQUE, &[ABSENT]);
     on(DENIED, &[DENY]);
+    if scope == Scope::Command {
+        on(TRACING, &[DENY]);
+    }
+    // A setuid file would run with the user's rights for whoever can reach it. `mkdir` drops these bits itself.
+    on(&[SYS_fchmod], &without_set_id(1));
+    on(&[SYS_fchmodat, FCHMODAT2, SYS_mknodat], &without_set_id(2));
+    on(&[SYS_openat], &creates_without_set_id(2));
+    #[cfg(target_arch = "x86_64")]
+    {
+        on(&[SYS_chmod, SYS_creat, SYS_mknod], &without_set_id(1));
+        on(&[SYS_open], &creates_without_set_id(1));
+    }
+    if scope == Scope::Session && geteuid().is_root() {
+        on(&[SYS_fchown], &gives_nothing_away(1));
+        on(&[SYS_fchownat], &gives_nothing_away(2));
+        #[cfg(target_arch = "x86_64")]
+        on(&[SYS_chown, SYS_lchown], &gives_nothing_away(1));
+    }
     // `CLONE_PARENT` would give the host a child that it does not know to reap.
     let flags = (NEW_NAMESPACES | CLONE_PARENT) as u32;
     on(
         &[SYS_clone, SYS_unshare],
         &[argument(0), jump(BPF_JSET, flags, 0, 1), DENY, ALLOW],
     );
-    if in_namespaces {
+    if tier == Tier::Namespaces {
         // Some families, such as vsock, ignore network namespaces.
         on(
             &[SYS_socket, SYS_socketpair],
@@ -93,7 +132,31 @@ pub(super) fn filter(in_namespaces: bool, abi: Abi) -> Vec<sock_filter> {
         answer(SECCOMP_RET_KILL_PROCESS),
     ];
     let not_x32 = [load(NUMBER), jump(BPF_JGE, X32_SYSCALL_BIT, 0, 1), ABSENT];
-    [&native[..], &not_x32, &dispatch(entries), &bodies].concat()
+    Filter([&native[..], &not_x32, &dispatch(entries), &bodies].concat())
+}
+
+fn without_set_id(mode: u32) -> Vec<sock_filter> {
+    vec![argument(mode), jump(BPF_JSET, SET_ID, 0, 1), DENY, ALLOW]
+}
+
+/// The mode follows the flags, and means nothing unless they create a file.
+fn creates_without_set_id(flags: u32) -> Vec<sock_filter> {
+    let creates = vec![argument(flags), jump(BPF_JSET, CREATES, 1, 0), ALLOW];
+    [creates, without_set_id(flags + 1)].concat()
+}
+
+/// Programs that find themselves root, such as `tar`, restore owners and fail if they cannot. A command has no
+/// right to give a file away, so such a call succeeds and does nothing. The group follows the owner.
+fn gives_nothing_away(owner: u32) -> Vec<sock_filter> {
+    const UNCHANGED: c_int = -1;
+    let same_owner = vec![
+        argument(owner),
+        jump(BPF_JEQ, geteuid().as_raw(), 2, 0),
+        jump(BPF_JEQ, UNCHANGED as u32, 1, 0),
+        PRETEND,
+    ];
+    let groups = [getegid().as_raw() as c_int, UNCHANGED];
+    [same_owner, by_value(owner + 1, &groups, ALLOW, PRETEND)].concat()
 }
 
 /// Allows a call, unless an entry gives the offset of its body in the code that follows.
@@ -181,58 +244,14 @@ const fn answer(k: u32) -> sock_filter {
 mod tests {
     use super::*;
 
-    fn verdict(program: &[sock_filter], arch: u32, call: u32) -> u32 {
-        let (mut at, mut word) = (0, 0);
-        loop {
-            let sock_filter { code, jt, jf, k } = program[at];
-            let branch = |holds: bool| usize::from(if holds { jt } else { jf });
-            at += 1;
-            match (u32::from(code) & 0x07, u32::from(code) & 0xf0) {
-                (BPF_RET, _) => return k,
-                (BPF_LD, _) => {
-                    word = [(NUMBER, call), (ARCH, arch)]
-                        .iter()
-                        .find(|it| it.0 == k)
-                        .map_or(0, |it| it.1)
-                }
-                (_, BPF_JEQ) => at += branch(word == k),
-                (_, BPF_JGT) => at += branch(word > k),
-                (_, BPF_JGE) => at += branch(word >= k),
-                _ => at += branch(word & k != 0),
-            }
-        }
-    }
-
+    /// What each call is answered is tested by making it, in `tests/process/calls.rs`.
     #[test]
-    fn every_call_number_gets_its_answer() {
-        for (in_namespaces, abi) in [(true, Abi(2)), (false, Abi(2)), (false, Abi(9))] {
-            let program = filter(in_namespaces, abi);
-            assert!(program.len() < 256, "a jump has one byte");
-            for call in 0..1024 {
-                // With all arguments 0, a socket has no family that is allowed.
-                let denied = [
-                    DENIED,
-                    &[SYS_socket, SYS_socketpair],
-                    if in_namespaces { &[] } else { SHARED_IPC },
-                ];
-                let expected = match OPAQUE.contains(&call) {
-                    true => ABSENT,
-                    false if denied.concat().contains(&call) => DENY,
-                    false => ALLOW,
-                };
-                assert_eq!(
-                    verdict(&program, AUDIT_ARCH, call as u32),
-                    expected.k,
-                    "call {call}"
-                );
-                assert_eq!(
-                    verdict(&program, AUDIT_ARCH, call as u32 | X32_SYSCALL_BIT),
-                    ABSENT.k
-                );
-                assert_eq!(
-                    verdict(&program, !AUDIT_ARCH, call as u32),
-                    SECCOMP_RET_KILL_PROCESS
-                );
+    fn every_jump_fits_its_one_byte() {
+        for tier in [Tier::Baseline, Tier::Namespaces] {
+            for scope in [Scope::Command, Scope::Session] {
+                for abi in [Abi(2), Abi(9)] {
+                    assert!(filter(tier, scope, abi).0.len() < 256);
+                }
             }
         }
     }

@@ -1,55 +1,111 @@
 //! The last steps of a child: giving up what it may not keep, and executing its program.
 
+use std::ffi::CString;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
 
 use rustix::fs::{CWD, FileType, Mode, OFlags, fstat, open};
 use rustix::io::{Errno, fcntl_dupfd_cloexec};
 use rustix::process::{self, Resource, Rlimit, Signal};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
-use super::root::locate;
-use super::{Exec, Outcome, Plan, Step, sys};
-use crate::process::tier::linux::landlock::{FILE_RIGHTS, Ruleset};
+use super::failure::{Outcome, Step};
+use super::mount::locate;
+use super::sys::{self, Strings};
+use crate::process::command::Command;
+use crate::process::plan::Plan;
+use crate::process::report::{Scope, Tier};
+use crate::process::running::streams::Stdio;
+use crate::process::tier::linux::c_string::c_string;
+use crate::process::tier::linux::landlock::{Abi, FILE_RIGHTS, Ruleset};
+use crate::process::tier::linux::limits;
+use crate::process::tier::linux::seccomp::{self, Filter};
 
-pub(super) fn command<'a>(plan: &'a Plan<'_>) -> Outcome<'a> {
-    process::chdir(&plan.current_dir).step_on("enter", &plan.current_dir)?;
-    // Each command has a host thread of its own, which ends first only if the host does.
-    process::set_parent_process_death_signal(Some(Signal::KILL)).step("follow the host's death")?;
-    for &(resource, value) in &plan.limits {
-        let capped = |value: u64| {
-            Some(
-                process::getrlimit(resource)
-                    .maximum
-                    .map_or(value, |ours| ours.min(value)),
-            )
-        };
-        // With a second to spare the kernel sends SIGXCPU first, which tells the caller why.
-        let maximum = capped(value + u64::from(resource == Resource::Cpu));
-        process::setrlimit(
-            resource,
-            Rlimit {
-                current: capped(value),
-                maximum,
-            },
-        )
-        .step("set a limit")?;
-    }
-    let streams = plan.run.as_ref().map_or([None; 3], |(_, stdio)| {
-        [
-            stdio.stdin.as_ref(),
-            Some(&stdio.stdout),
-            Some(&stdio.stderr),
-        ]
-        .map(|fd| fd.map(AsFd::as_fd))
-    });
-    restrict(plan, streams)?;
-    sys::reset_signals(false);
-    plan.run.as_ref().map_or(Ok(()), |(exec, _)| execute(exec))
+/// What a process gives up.
+#[derive(Debug)]
+pub struct Confinement {
+    pub ruleset: Ruleset,
+    pub filter: Filter,
+    pub limits: Vec<(Resource, u64)>,
 }
 
-/// PID 1 gets a Landlock domain of its own, so the command cannot reach its descriptors or memory.
-pub(super) fn init<'a>(plan: &'a Plan<'_>, cat: &'a Exec, lifeline: BorrowedFd<'_>) -> Outcome<'a> {
-    restrict(plan, [Some(lifeline), None, None])?;
+impl Confinement {
+    pub fn in_namespaces(plan: &Plan, scope: Scope, abi: Abi) -> Self {
+        Self {
+            ruleset: abi.over_mounts(&plan.layout, scope),
+            filter: seccomp::filter(Tier::Namespaces, scope, abi),
+            limits: limits::rlimits(&plan.spec, Tier::Namespaces),
+        }
+    }
+}
+
+/// A command, ready to be executed.
+pub struct Run<'a> {
+    exec: Exec,
+    current_dir: CString,
+    stdio: &'a Stdio,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(command: &Command, stdio: &'a Stdio) -> Self {
+        let name = c_string(command.program.path());
+        let args = command.args.iter().map(c_string);
+        let variables = command.env.iter();
+        let variables = variables.map(|(name, value)| [name, value].join("=".as_ref()));
+        Self {
+            exec: Exec {
+                path: c_string(command.program.real_path()),
+                args: [name].into_iter().chain(args).collect(),
+                env: variables.map(c_string).collect(),
+            },
+            current_dir: c_string(&command.current_dir),
+            stdio,
+        }
+    }
+}
+
+/// The arguments of `execve`.
+pub struct Exec {
+    path: CString,
+    args: Strings,
+    env: Strings,
+}
+
+impl Exec {
+    pub fn init(cat: &Path) -> Self {
+        Self {
+            path: c_string(cat),
+            args: [c"cat".into()].into_iter().collect(),
+            env: [].into_iter().collect(),
+        }
+    }
+}
+
+/// With nothing to `run`, the child exits once it is confined.
+pub fn command<'a>(confinement: &'a Confinement, run: Option<&'a Run<'_>>) -> Outcome<'a> {
+    let folder = run.map_or(c"/", |run| &run.current_dir);
+    process::chdir(folder).step_on("enter", folder)?;
+    // Each command has a host thread of its own, which ends first only if the host does.
+    process::set_parent_process_death_signal(Some(Signal::KILL)).step("follow the host's death")?;
+    process::setsid().step("start a session")?;
+    connect(run.map(|run| run.stdio)).step("set up the standard streams")?;
+    for &(resource, value) in &confinement.limits {
+        limit(resource, value).step("set a limit")?;
+    }
+    restrict(confinement)?;
+    sys::reset_signals(false);
+    run.map_or(Ok(()), |run| execute(&run.exec))
+}
+
+/// PID 1 gets a Landlock domain of its own, so no command can reach its descriptors or memory.
+pub fn init<'a>(
+    confinement: &'a Confinement,
+    cat: &'a Exec,
+    lifeline: BorrowedFd<'_>,
+) -> Outcome<'a> {
+    process::setsid().step("start a session")?;
+    redirect([Some(lifeline), None, None]).step("set up the standard streams")?;
+    restrict(confinement)?;
     sys::reset_signals(true);
     execute(cat)
 }
@@ -58,12 +114,21 @@ fn execute(exec: &Exec) -> Outcome<'_> {
     Err(sys::execve(&exec.path, &exec.args, &exec.env)).step_on("execute", &exec.path)
 }
 
-fn restrict<'a>(plan: &'a Plan<'_>, streams: [Option<BorrowedFd<'_>>; 3]) -> Outcome<'a> {
-    redirect(streams).step("set up the standard streams")?;
-    process::setsid().step("start a session")?;
+fn limit(resource: Resource, value: u64) -> Result<(), Errno> {
+    let ours = process::getrlimit(resource).maximum.unwrap_or(u64::MAX);
+    // With a second to spare the kernel sends SIGXCPU first, which tells the caller why.
+    let spare = u64::from(resource == Resource::Cpu);
+    let limit = Rlimit {
+        current: Some(ours.min(value)),
+        maximum: Some(ours.min(value + spare)),
+    };
+    process::setrlimit(resource, limit)
+}
+
+fn restrict(confinement: &Confinement) -> Outcome<'_> {
     // With no new privileges, not even root regains its capabilities by executing a program.
     thread::set_no_new_privs(true).step("forbid new privileges")?;
-    landlock(&plan.ruleset)?;
+    landlock(&confinement.ruleset)?;
     let none = CapabilitySet::empty();
     let none = CapabilitySets {
         effective: none,
@@ -71,7 +136,25 @@ fn restrict<'a>(plan: &'a Plan<'_>, streams: [Option<BorrowedFd<'_>>; 3]) -> Out
         inheritable: none,
     };
     thread::set_capabilities(None, none).step("drop capabilities")?;
-    sys::seccomp(&plan.filter).step("load the seccomp filter")
+    sys::seccomp(&confinement.filter.0).step("load the seccomp filter")
+}
+
+fn connect(stdio: Option<&Stdio>) -> Result<(), Errno> {
+    match stdio {
+        None => redirect([None; 3]),
+        Some(Stdio::Pipes {
+            stdin,
+            stdout,
+            stderr,
+        }) => redirect([stdin.as_ref(), Some(stdout), Some(stderr)].map(|fd| fd.map(AsFd::as_fd))),
+        Some(Stdio::Terminal(path)) => {
+            let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+            // Moved up, as `redirect` replaces the first three numbers.
+            let terminal = fcntl_dupfd_cloexec(open(path, flags, Mode::empty())?, 3)?;
+            process::ioctl_tiocsctty(&terminal)?;
+            redirect([Some(terminal.as_fd()); 3])
+        }
+    }
 }
 
 fn redirect(streams: [Option<BorrowedFd<'_>>; 3]) -> Result<(), Errno> {
@@ -91,8 +174,9 @@ fn landlock(ruleset: &Ruleset) -> Outcome<'_> {
         sys::landlock_create(ruleset.handled, ruleset.scoped).step("create a Landlock ruleset")?;
     for (path, rights) in &ruleset.rules {
         // A rule left out only denies more.
-        let Ok(file) = locate(CWD, path) else {
-            continue;
+        let file = match locate(CWD, path) {
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::ACCESS) => continue,
+            file => file.step_on("grant", path)?,
         };
         let kind = FileType::from_raw_mode(fstat(&file).step_on("examine", path)?.st_mode);
         let rights = if kind.is_dir() {

@@ -1,85 +1,24 @@
 //! The system calls that have no safe wrapper elsewhere. Each makes no allocation and takes no lock.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_long, c_void};
-use std::mem::{MaybeUninit, zeroed};
+use std::ffi::{CStr, CString, c_char, c_int, c_long};
+use std::mem::zeroed;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
-use std::ptr::{from_mut, null, null_mut};
+use std::ptr::{null, null_mut};
 
 use rustix::io::{Errno, Result};
 use rustix::mount::MountAttrFlags;
-use rustix::process::RawPid;
-
-use super::{Outcome, Step};
 
 fn last_errno() -> Errno {
     Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO)
 }
 
-fn check(result: impl Into<c_long>) -> Result<c_long> {
+pub(super) fn check(result: impl Into<c_long>) -> Result<c_long> {
     let result = result.into();
     if result < 0 {
         Err(last_errno())
     } else {
         Ok(result)
     }
-}
-
-/// A child's stack. The children do not recurse, and use a few kilobytes even when unoptimized.
-pub(super) struct Stack(Box<[MaybeUninit<u128>]>);
-
-impl Stack {
-    pub fn new() -> Self {
-        Self(Box::new_uninit_slice(96 * 1024 / size_of::<u128>()))
-    }
-}
-
-/// Runs `job` in a new process that shares this one's memory, until it executes a program or returns.
-///
-/// The kernel sets `pid` before the child runs, so it is known even if the caller is killed while it waits.
-///
-/// # Safety
-///
-/// `job` must not allocate, lock or panic: it can be killed at any point, in the host's memory. If the caller
-/// is itself such a child, what `job` borrows must outlive the process in `pid`.
-pub(super) unsafe fn vfork<'a>(
-    flags: c_int,
-    stack: &mut Stack,
-    pid: &mut RawPid,
-    mut job: impl FnMut() -> Outcome<'a>,
-) -> Outcome<'a> {
-    extern "C" fn run(job: *mut c_void) -> c_int {
-        // SAFETY: this is the `entry` below, whose owner is suspended for as long as it is used.
-        unsafe { (*job.cast::<&mut dyn FnMut()>())() };
-        0
-    }
-    let mut outcome = Ok(());
-    let mut entry: &mut dyn FnMut() = &mut || outcome = job();
-    let top = stack.0.as_mut_ptr_range().end.cast();
-    let flags =
-        flags | libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_PARENT_SETTID | libc::SIGCHLD;
-    // SAFETY: the stack is aligned and exclusively borrowed, and `CLONE_VFORK` suspends this thread until
-    // the child is done with it and with `entry`. Signals stay blocked in the child until it has reset
-    // their handlers, so none of the host's runs there. A zeroed signal set is a valid one.
-    let child = unsafe {
-        let (mut all, mut before) = (zeroed(), zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let child = check(libc::clone(
-            run,
-            top,
-            flags,
-            (&raw mut entry).cast(),
-            from_mut(pid),
-        ));
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut());
-        child
-    };
-    let step = if flags & libc::CLONE_NEWUSER == 0 {
-        "start a process"
-    } else {
-        "create namespaces"
-    };
-    child.step(step).and(outcome)
 }
 
 /// Gives every signal its default action, and unblocks it. Ignoring `SIGCHLD` reaps orphans.
@@ -140,9 +79,16 @@ pub(super) fn execve(path: &CStr, args: &Strings, env: &Strings) -> Errno {
     last_errno()
 }
 
-pub(super) fn new_pid_namespace() -> Result<()> {
-    // SAFETY: this affects only children started later.
-    check(unsafe { libc::unshare(libc::CLONE_NEWPID) }).map(drop)
+/// `flags` name namespaces, or the table of descriptors.
+pub(super) fn unshare(flags: c_int) -> Result<()> {
+    // SAFETY: the caller is a child with one thread, and every descriptor stays open under its number.
+    check(unsafe { libc::unshare(flags) }).map(drop)
+}
+
+/// Enters a namespace, or several of those that a process is in.
+pub(super) fn setns(target: BorrowedFd<'_>, flags: c_int) -> Result<()> {
+    // SAFETY: this reads no memory.
+    check(unsafe { libc::setns(target.as_raw_fd(), flags) }).map(drop)
 }
 
 pub(super) fn replace_stream(number: c_int, with: BorrowedFd<'_>) -> Result<()> {
@@ -218,7 +164,7 @@ pub(super) fn seccomp(filter: &[libc::sock_filter]) -> Result<()> {
     .map(drop)
 }
 
-pub(in crate::process::tier::linux) fn landlock_abi() -> Result<u32> {
+pub(super) fn landlock_abi() -> Result<u32> {
     const VERSION: u32 = 1;
     // SAFETY: this form of the call reads no memory.
     let abi = unsafe {

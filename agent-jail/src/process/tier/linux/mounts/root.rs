@@ -1,0 +1,188 @@
+//! Decides what a private root holds.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString};
+use std::path::{Path, PathBuf};
+
+use crate::process::plan::{DEVICES, Layout, Plan, System};
+use crate::process::report::Tier;
+use crate::process::tier::linux::c_string::c_string;
+
+const DEVICE_LINKS: [(&str, &CStr); 5] = [
+    ("/dev/fd", c"/proc/self/fd"),
+    ("/dev/stdin", c"/proc/self/fd/0"),
+    ("/dev/stdout", c"/proc/self/fd/1"),
+    ("/dev/stderr", c"/proc/self/fd/2"),
+    ("/dev/ptmx", c"pts/ptmx"),
+];
+
+/// Sorted by path, so each part follows those that it lies in.
+pub type Parts = BTreeMap<PathBuf, What>;
+
+#[derive(Debug, PartialEq)]
+pub struct Root(pub(super) Parts);
+
+/// One step in building a root.
+pub struct Mount {
+    pub target: CString,
+    pub what: What,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum What {
+    /// A file or folder of the host.
+    Bind(CString, Access),
+    /// A new file system, by its type and options.
+    Fresh(
+        &'static CStr,
+        &'static [(&'static CStr, &'static CStr)],
+        Access,
+    ),
+    Link(CString),
+    /// A folder that cannot be renamed.
+    Fixed,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Access {
+    Read,
+    Write,
+    /// Devices work, and nothing else can be changed.
+    Device,
+}
+
+impl Root {
+    /// All that a command may reach. `parts` come from [`kernel_parts`] or [`staged_parts`].
+    pub fn new(plan: &Plan, program: Option<&Path>, mut parts: Parts) -> Self {
+        let Plan { layout, system, .. } = plan;
+        let folders = system.folders.iter().chain(layout.granted());
+        let mut shared: Vec<&Path> = folders.map(PathBuf::as_path).collect();
+        shared.extend(program.filter(|program| !is_under(program, &shared)));
+
+        parts.extend(private_parts(layout));
+        for (name, real) in system.links.iter().chain(&layout.aliases) {
+            if !is_under(name, &shared) && !parts.keys().any(|other| other.starts_with(name)) {
+                parts.insert(name.clone(), What::Link(c_string(real)));
+            }
+        }
+        for path in &shared {
+            let access = if layout.is_writable(path) {
+                Access::Write
+            } else {
+                Access::Read
+            };
+            parts.insert(path.to_path_buf(), bind(path, access));
+        }
+        let links = parts
+            .iter()
+            .filter(|(_, what)| matches!(what, What::Link(_)));
+        let links: Vec<_> = links.map(|(path, _)| path.clone()).collect();
+        parts.retain(|path, _| {
+            !links
+                .iter()
+                .any(|link| path != link && path.starts_with(link))
+        });
+
+        // A command could otherwise rename the way to a workspace in `/tmp`, and so carry it from under its covers.
+        let tmp = layout.tmp_in(Tier::Namespaces);
+        let is_private = |folder: &&Path| is_under(folder, &[&tmp, Path::new("/dev/shm")]);
+        for folder in shared
+            .iter()
+            .flat_map(|path| path.ancestors())
+            .filter(is_private)
+        {
+            if !is_under(folder, &shared) {
+                parts.entry(folder.to_owned()).or_insert(What::Fixed);
+            }
+        }
+        Self(parts)
+    }
+
+    /// Just enough to run a program of the system.
+    pub fn bare(system: &System) -> Self {
+        let null = Path::new("/dev/null");
+        let mut parts = Parts::from([(null.to_owned(), bind(null, Access::Device))]);
+        for folder in &system.folders {
+            parts.insert(folder.clone(), bind(folder, Access::Read));
+        }
+        for (name, real) in &system.links {
+            parts.insert(name.clone(), What::Link(c_string(real)));
+        }
+        Self(parts)
+    }
+
+    pub fn mounts_at(&self, path: &Path) -> bool {
+        self.0.contains_key(path)
+    }
+
+    pub fn mounts(&self) -> Vec<Mount> {
+        in_order(self.0.clone())
+    }
+}
+
+pub fn in_order(parts: Parts) -> Vec<Mount> {
+    let mount = |(path, what): (PathBuf, What)| Mount {
+        target: c_string(path),
+        what,
+    };
+    parts.into_iter().map(mount).collect()
+}
+
+/// The file systems that belong with a set of namespaces.
+pub fn kernel_parts(fresh_proc: bool) -> Parts {
+    // Read-only, because root needs no capability to write most of `/proc/sys`.
+    let proc = if fresh_proc {
+        What::Fresh(c"proc", &[], Access::Read)
+    } else {
+        bind("/proc".as_ref(), Access::Read)
+    };
+    let shm = What::Fresh(c"tmpfs", &[(c"size", c"1g")], Access::Write);
+    let pts = What::Fresh(c"devpts", &[(c"ptmxmode", c"0666")], Access::Device);
+    Parts::from([
+        ("/proc".into(), proc),
+        ("/dev/shm".into(), shm),
+        ("/dev/pts".into(), pts),
+    ])
+}
+
+/// The [`kernel_parts`] that are already mounted beneath `stage`.
+pub fn staged_parts(stage: &Path) -> Parts {
+    let parts = [
+        ("proc", Access::Read),
+        ("dev/shm", Access::Write),
+        ("dev/pts", Access::Device),
+    ];
+    Parts::from(
+        parts.map(|(name, access)| (Path::new("/").join(name), bind(&stage.join(name), access))),
+    )
+}
+
+fn private_parts(layout: &Layout) -> Parts {
+    let mut parts = Parts::from([
+        (
+            layout.home_in(Tier::Namespaces),
+            bind(&layout.home, Access::Write),
+        ),
+        (
+            layout.tmp_in(Tier::Namespaces),
+            bind(&layout.tmp, Access::Write),
+        ),
+    ]);
+    for device in DEVICES
+        .map(Path::new)
+        .into_iter()
+        .filter(|device| device.exists())
+    {
+        parts.insert(device.to_owned(), bind(device, Access::Device));
+    }
+    parts.extend(DEVICE_LINKS.map(|(name, target)| (name.into(), What::Link(target.into()))));
+    parts
+}
+
+fn bind(source: &Path, access: Access) -> What {
+    What::Bind(c_string(source), access)
+}
+
+fn is_under(path: &Path, roots: &[&Path]) -> bool {
+    roots.iter().any(|root| path.starts_with(root))
+}

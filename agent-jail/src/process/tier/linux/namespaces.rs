@@ -1,0 +1,95 @@
+//! The tier in which each command has namespaces of its own.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rustix::fs::CWD;
+
+use super::landlock::Abi;
+use super::mounts::{Covers, Root};
+use super::session::NamespaceSession;
+use super::spawn::{self, Confinement, Failed, Isolation, Run};
+use super::{findings, mounts};
+use crate::process::command::Command;
+use crate::process::error::SandboxError;
+use crate::process::plan::Plan;
+use crate::process::report::{Guarantee, Scope, Tier};
+use crate::process::running::streams;
+use crate::process::running::tree::Tree;
+use crate::process::tier::enforcer::{Enforcer, Restrict, Started, Verdict};
+
+#[derive(Debug)]
+pub struct Namespaces {
+    pub abi: Abi,
+    /// The `cat` that serves as PID 1.
+    pub init: PathBuf,
+    /// Why commands get the host's `/proc`, if they do.
+    pub shared_proc: Option<String>,
+}
+
+impl Namespaces {
+    /// Nothing is covered or entered, or an agent could make this fail and so get a weaker tier.
+    pub fn rehearse(&self, plan: &Plan) -> Result<(), Failed> {
+        let root = Root::new(plan, None, self.kernel_parts());
+        let isolation = Isolation::new(&self.init, plan.has_proxy(), &root);
+        let confinement = Confinement::in_namespaces(plan, Scope::Command, self.abi);
+        let (leader, _keeper) =
+            spawn::isolated(&isolation, &Covers::default(), &confinement, None)?;
+        spawn::finish_rehearsal(leader)
+    }
+
+    fn kernel_parts(&self) -> mounts::Parts {
+        mounts::kernel_parts(self.shared_proc.is_none())
+    }
+}
+
+impl Enforcer for Namespaces {
+    fn tier(&self) -> Tier {
+        Tier::Namespaces
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::Command
+    }
+
+    fn judge(&self, plan: &Plan, guarantee: Guarantee) -> Verdict {
+        let shared_proc = self.shared_proc.as_deref();
+        findings::of_namespaces(plan, self.abi, Scope::Command, shared_proc, guarantee)
+    }
+
+    fn why_no_proxy(&self) -> Option<&str> {
+        None
+    }
+
+    fn open_session(&self, plan: &Plan) -> Result<Arc<dyn Enforcer>, SandboxError> {
+        let session = NamespaceSession::open(plan, self.abi, &self.init, self.shared_proc.clone());
+        Ok(Arc::new(session?))
+    }
+
+    fn start(
+        &self,
+        plan: &Plan,
+        command: &Command,
+        restrict: Restrict<'_>,
+    ) -> Result<Started, SandboxError> {
+        let root = Root::new(plan, Some(command.program.real_path()), self.kernel_parts());
+        let isolation = Isolation::new(&self.init, plan.has_proxy(), &root);
+        let confinement = Confinement::in_namespaces(plan, Scope::Command, self.abi);
+        let (streams, stdio) = streams::connect(command.input, CWD, "/dev/ptmx")?;
+        let (leader, mut keeper) = spawn::until_covered(|| {
+            let restrictions = restrict()?;
+            let covers = Covers::new(&plan.layout, &root, &restrictions)?;
+            let run = Run::new(
+                &plan.complete(command, Tier::Namespaces, &restrictions),
+                &stdio,
+            );
+            spawn::isolated(&isolation, &covers, &confinement, Some(&run))
+        })?;
+        let proxy = keeper.proxy.take();
+        Ok(Started {
+            tree: Tree::new(leader, keeper.namespace, None),
+            streams,
+            proxy,
+        })
+    }
+}

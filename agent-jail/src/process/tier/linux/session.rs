@@ -1,0 +1,150 @@
+//! The tier of namespaces, for a session.
+//!
+//! A keeper holds the user, PID, IPC and network namespaces, with their `/proc`, `/dev/shm` and terminals. Each
+//! command joins them, copies a root that was built once, and covers in its copy what is to be hidden now.
+
+use std::fs;
+use std::net::TcpListener;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::findings;
+use super::landlock::Abi;
+use super::mounts::{self, Covers, Root};
+use super::spawn::{self, Confinement, Failed, Isolation, Keeper, Run};
+use crate::process::command::Command;
+use crate::process::error::SandboxError;
+use crate::process::plan::Plan;
+use crate::process::report::{Guarantee, Scope, Tier};
+use crate::process::running::streams;
+use crate::process::running::tree::Tree;
+use crate::process::tier::enforcer::{Enforcer, Restrict, Started, Verdict};
+
+#[derive(Debug)]
+pub struct NamespaceSession {
+    abi: Abi,
+    shared_proc: Option<String>,
+    confinement: Confinement,
+    keeper: Keeper,
+    /// Where the keeper's mount namespace holds the file systems that commands share.
+    stage: PathBuf,
+    template: Mutex<Option<Arc<Template>>>,
+}
+
+/// A mount namespace that holds a root with no covers. No command ever runs in it.
+#[derive(Debug)]
+struct Template {
+    root: Root,
+    /// A mount keeps to its file, so one whose path has been given to another is out of date.
+    grants: Vec<Option<(u64, u64)>>,
+    namespace: OwnedFd,
+}
+
+impl NamespaceSession {
+    pub fn open(
+        plan: &Plan,
+        abi: Abi,
+        init: &Path,
+        shared_proc: Option<String>,
+    ) -> Result<Self, SandboxError> {
+        let stage = plan.layout.home.with_file_name("stage");
+        fs::create_dir_all(&stage).map_err(SandboxError::os("create the session's folder"))?;
+        let staged = mounts::in_order(mounts::kernel_parts(shared_proc.is_none()));
+        let root = Root::bare(&plan.system);
+        let isolation = Isolation::new(init, plan.has_proxy(), &root);
+        let confinement = Confinement::in_namespaces(plan, Scope::Session, abi);
+        Ok(Self {
+            keeper: spawn::keeper(&isolation, &stage, &staged, &confinement)?,
+            abi,
+            shared_proc,
+            confinement,
+            stage,
+            template: Mutex::default(),
+        })
+    }
+
+    fn template(&self, plan: &Plan, program: &Path) -> Result<Arc<Template>, Failed> {
+        let root = Root::new(plan, Some(program), mounts::staged_parts(&self.stage));
+        let paths = plan.layout.granted().map(PathBuf::as_path).chain([program]);
+        let mounted = paths.filter(|path| root.mounts_at(path));
+        let identity = |path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+        let grants: Vec<_> = mounted.map(identity).collect();
+
+        let mut kept = self.template.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(template) = kept
+            .as_ref()
+            .filter(|it| it.root == root && it.grants == grants)
+        {
+            return Ok(template.clone());
+        }
+        let template = Template {
+            namespace: spawn::build_root(&self.keeper, &root)?,
+            root,
+            grants,
+        };
+        Ok(kept.insert(Arc::new(template)).clone())
+    }
+}
+
+impl Enforcer for NamespaceSession {
+    fn tier(&self) -> Tier {
+        Tier::Namespaces
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::Session
+    }
+
+    fn judge(&self, plan: &Plan, guarantee: Guarantee) -> Verdict {
+        let shared_proc = self.shared_proc.as_deref();
+        findings::of_namespaces(plan, self.abi, Scope::Session, shared_proc, guarantee)
+    }
+
+    fn why_no_proxy(&self) -> Option<&str> {
+        None
+    }
+
+    fn open_session(&self, _: &Plan) -> Result<Arc<dyn Enforcer>, SandboxError> {
+        Err(SandboxError::Invalid("sessions do not nest".into()))
+    }
+
+    fn start(
+        &self,
+        plan: &Plan,
+        command: &Command,
+        restrict: Restrict<'_>,
+    ) -> Result<Started, SandboxError> {
+        let template = self.template(plan, command.program.real_path())?;
+        let (streams, stdio) = streams::connect(command.input, &self.keeper.top, "dev/pts/ptmx")?;
+        let proxy = self.keeper.proxy.as_ref().map(TcpListener::try_clone);
+        let proxy = proxy
+            .transpose()
+            .map_err(SandboxError::os("start the proxy"))?;
+        let (leader, members) = spawn::until_covered(|| {
+            let restrictions = restrict()?;
+            let covers = Covers::new(&plan.layout, &template.root, &restrictions)?;
+            let run = Run::new(
+                &plan.complete(command, Tier::Namespaces, &restrictions),
+                &stdio,
+            );
+            spawn::joined(
+                &self.keeper,
+                &template.namespace,
+                &covers,
+                &self.confinement,
+                &run,
+            )
+        })?;
+        Ok(Started {
+            tree: Tree::new(leader, members, None),
+            streams,
+            proxy,
+        })
+    }
+
+    fn kill_all(&self) {
+        self.keeper.namespace.init().kill();
+    }
+}
