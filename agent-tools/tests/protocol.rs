@@ -4,6 +4,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use agent_core::Toolbox;
 use agent_core::tool::FnTool;
+use agent_core::toolbox::{Proposal, Verdict};
 use agent_tools::protocol::{self, Request, Requests};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -189,4 +190,25 @@ proptest! {
         let input = format!("{noise}\n{}\n", echo("next"));
         prop_assert_eq!(outcomes(Requests::new(input.as_bytes())).pop(), Some("next".into()));
     }
+}
+
+#[tokio::test]
+async fn a_request_meets_the_policies_and_hears_of_a_lost_audit_record() {
+    struct Full;
+
+    #[agent_core::async_trait]
+    impl agent_core::AuditSink for Full {
+        async fn record(&self, _: &agent_core::audit::AuditRecord) -> io::Result<()> {
+            Err(io::Error::other("disk full"))
+        }
+    }
+
+    let toolbox = toolbox()
+        .with_audit(Full)
+        .with_policy("none", |_: &Proposal| Verdict::Deny("No.".into()));
+    let reply = protocol::respond(&toolbox, Request::parse(&echo("hi").to_string())).await;
+    assert_eq!(
+        reply.to_string(),
+        r#"{"ok":false,"error":"No.","code":"denied","audit_error":"disk full"}"#
+    );
 }

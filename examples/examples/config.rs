@@ -6,6 +6,7 @@
 use std::process::ExitCode;
 
 use agent_core::Toolbox;
+use agent_core::text::without_values;
 use agent_jail::fs::Jail;
 use agent_jail::process::Sandbox;
 use agent_providers::config::{Config, Engines};
@@ -45,17 +46,9 @@ async fn run() -> Result<ExitCode> {
     })
 }
 
-/// The parser's own message would quote the faulty line, which may hold a pasted key.
+/// On a syntax error the parser would quote the faulty line, which may hold a pasted key.
 fn parse(text: &str) -> Result<Config<ToolsConfig>> {
-    toml::from_str(text).map_err(|error| {
-        let before = text.bytes().take(error.span().map_or(0, |span| span.start));
-        format!(
-            "line {}: {}",
-            before.filter(|&byte| byte == b'\n').count() + 1,
-            error.message()
-        )
-        .into()
-    })
+    Ok(toml::from_str(text).map_err(|error| without_values(&error.to_string()))?)
 }
 
 fn toolbox(config: &ToolsConfig) -> Result<Toolbox> {

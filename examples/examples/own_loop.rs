@@ -2,9 +2,10 @@
 
 use std::time::Instant;
 
+use agent_core::agent::Reporter;
 use agent_core::run::{Run, Step};
 use agent_core::testing::ScriptedProvider;
-use agent_core::{CancellationToken, Provider, Toolbox};
+use agent_core::{CancellationToken, Provider, Toolbox, Update};
 use agent_jail::fs::Jail;
 use agent_tools::files::FileTools;
 use serde_json::json;
@@ -18,35 +19,50 @@ async fn main() -> examples::Result<()> {
     let model = ScriptedProvider::new()
         .call("read_file", json!({"path": "notes.txt"}))
         .say("They need water.");
+    let reporter = Reporter::new(toolbox.redactor()).with_listener(|update| {
+        if let Update::Event(event) = update {
+            eprintln!("{event}");
+        }
+    });
 
     let mut run = Run::new("What do my notes say about plants?");
-    run.check_model(&model.info(run.settings()));
+    let info = model.info(run.settings());
     model.register_secrets(toolbox.redactor());
+    run.bind(&toolbox)?;
+    run.check_model(&info);
+    reporter.started(&run, &info);
 
     let (clock, cancel) = (Instant::now(), CancellationToken::new());
     let mut stored = serde_json::to_string(&run)?;
     let outcome = loop {
         let mut run: Run = serde_json::from_str(&stored)?;
-        match run.step(toolbox.specs(), clock.elapsed()) {
-            Step::Ask(request) => {
-                eprintln!(
-                    "asking the model about {} message(s)",
-                    request.messages.len()
-                );
-                let reply = model.complete(request, &mut |_| {}).await;
-                run.replied(reply);
-            }
-            // A durable host stores the run here too, so that a crash cannot make it repeat a call.
+        run.bind(&toolbox)?;
+        match run.step_for_review(toolbox.specs(), clock.elapsed()) {
+            Step::Ask(request) => match reporter.ask(&model, request, &cancel).await {
+                Some(reply) => run.replied(reply),
+                None => run.cancel(),
+            },
             Step::Call(calls) => {
                 for pending in calls {
-                    eprintln!("calling {}", pending.call().name);
-                    run.answered(toolbox.answer(pending, &cancel).await);
+                    reporter.calling(&pending);
+                    let review = toolbox.admit(pending, &cancel).await;
+                    reporter.reviewed(&review);
+                    let Some(call) = run.reviewed(review) else {
+                        continue;
+                    };
+                    // A durable host stores the run here too, so that a crash cannot make it repeat the call.
+                    let answer = toolbox
+                        .perform(call, &cancel, |id, text| reporter.progress(id, text))
+                        .await;
+                    reporter.answered(&answer);
+                    run.answered(answer);
                 }
             }
             Step::Done => break run.into_outcome(),
         }
         stored = serde_json::to_string(&run)?;
     };
+    reporter.ended(&outcome);
     println!(
         "{} after {} turns: {}",
         outcome.status.name(),

@@ -11,9 +11,9 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use agent_core::audit::JsonLinesSink;
-use agent_core::message::{Message, ToolCall};
-use agent_core::toolbox::Approval;
-use agent_core::{Agent, CancellationToken, Toolbox, Update, run::Run, tool::ToolSpec};
+use agent_core::message::Message;
+use agent_core::toolbox::{Proposal, Verdict};
+use agent_core::{Agent, CancellationToken, Scope, Toolbox, Update, run::Run};
 use agent_jail::{fs::Jail, process::Sandbox};
 use agent_providers::model::{Model, Preset};
 use agent_tools::command::{ShellSettings, run_shell};
@@ -98,15 +98,15 @@ async fn answer(
     Path((name, call)): Path<(String, String)>,
     Json(approved): Json<bool>,
 ) -> Result<Response> {
-    let user = service.user(name).await?;
+    let user = service.user(name.clone()).await?;
     let mut run = *user
         .suspended
         .clone()
         .ok_or((StatusCode::NOT_FOUND, "no call waits for approval"))?;
     let answered = if approved {
-        run.approve(&call.into())
+        run.approve_as(&call.into(), name)
     } else {
-        run.deny(&call.into(), "The user refused.")
+        run.deny_as(&call.into(), name, "The user refused.")
     };
     answered.map_err(|error| (StatusCode::NOT_FOUND, error.to_string()))?;
     Ok(stream(user, run))
@@ -173,7 +173,7 @@ impl Service {
         let mut users = self.users.lock().await;
         if !users.contains_key(&name) {
             let opened = tokio::task::block_in_place(|| {
-                User::open(&self.dir.join(&name), self.model.clone())
+                User::open(&name, &self.dir.join(&name), self.model.clone())
             });
             let user =
                 opened.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
@@ -188,7 +188,7 @@ impl Service {
 
 impl User {
     /// The agent reaches only `home/workspace`, so its audit log can lie beside that.
-    fn open(home: &path::Path, model: Model) -> examples::Result<Self> {
+    fn open(name: &str, home: &path::Path, model: Model) -> examples::Result<Self> {
         let workspace = home.join("workspace");
         std::fs::create_dir_all(&workspace)?;
         let jail = Jail::open(workspace)?;
@@ -197,9 +197,11 @@ impl User {
             .with_tools(FileTools::new(jail).all())?
             .with_tool(run_shell(&sandbox, ShellSettings::default())?)?
             .with_audit(JsonLinesSink::open(home.join("audit.jsonl"))?)
-            .with_approval(|call: &ToolCall, _: &ToolSpec| match call.name.as_str() {
-                "run_shell" => Approval::Suspend("Shell commands need approval.".into()),
-                _ => Approval::Allow,
+            .with_scope(Scope::new(name, "workspace"))
+            .with_user(name)
+            .with_policy("shell", |call: &Proposal| match call.tool.name.as_str() {
+                "run_shell" => Verdict::Ask("Shell commands need approval.".into()),
+                _ => Verdict::Pass,
             });
         Ok(Self {
             agent: Agent::new(model).with_toolbox(toolbox),

@@ -20,6 +20,8 @@ macro_rules! pages {
 pages! {
     readme: "README.md",
     architecture: "docs/architecture.md",
+    audit: "docs/audit.md",
+    calls: "docs/calls.md",
     commands: "docs/commands.md",
     events: "docs/events.md",
     the_loop: "docs/loop.md",
@@ -29,5 +31,6 @@ pages! {
     performance: "docs/performance.md",
     providers: "docs/providers.md",
     security: "docs/security.md",
+    storage: "docs/storage.md",
     tools: "docs/tools.md",
 }

@@ -87,6 +87,43 @@ fn json_describes_a_run_whose_escape_was_refused() {
 }
 
 #[test]
+fn a_lost_audit_record_shows_and_can_stop_the_call() {
+    for (flags, outcome) in [(&[][..], "ok"), (&["--require-audit"], "audit_error")] {
+        let (project, logs) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let audit = logs.path().join("audit.jsonl");
+        // The log is opened before the first request, and has no folder by the first call.
+        let server = Server::start(move |request| {
+            match request.json()["messages"].as_array().unwrap().len() {
+                2 => {
+                    std::fs::remove_dir_all(&logs).unwrap();
+                    call("write_file", json!({"path": "a.txt", "content": ""}))
+                }
+                _ => reply(json!({"content": "Done."})),
+            }
+        });
+
+        let mut command = scripted(&server, project.path());
+        let output = command
+            .arg("--audit")
+            .arg(audit)
+            .args(flags)
+            .args(["--json", "Go."])
+            .output()
+            .unwrap();
+
+        let summary = summary(&output);
+        assert_eq!(summary["outcome"], outcome);
+        assert!(
+            summary["audit_error"]
+                .as_str()
+                .unwrap()
+                .contains("audit.jsonl")
+        );
+        assert_eq!(project.path().join("a.txt").exists(), outcome == "ok");
+    }
+}
+
+#[test]
 fn the_answer_alone_goes_to_standard_output() {
     let project = tempfile::tempdir().unwrap();
     let server = Server::queue([

@@ -51,3 +51,25 @@ fn an_engine_from_a_file_does_a_task_with_its_tools() {
         "read_file"
     );
 }
+
+#[test]
+fn a_faulty_file_is_named_by_its_line_and_not_quoted() {
+    let key = "a-made-up-key-0123456789";
+    for line in [
+        format!("retries = '{key}'"),
+        format!("tools.files.read_lines = '{key}'"),
+        format!("key = {key}"),
+    ] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, format!("[engines.a]\n{line}\n")).unwrap();
+        let output = support::example("config")
+            .arg(file.path())
+            .output()
+            .unwrap();
+        let said = String::from_utf8(output.stderr).unwrap();
+        assert!(
+            !output.status.success() && said.contains("line 2") && !said.contains(key),
+            "{said}"
+        );
+    }
+}

@@ -22,6 +22,7 @@ mod shapes;
 mod spill;
 mod terminal;
 mod truncate;
+mod unquote;
 
 pub use capture::{Capture, Captured};
 pub use markers::MASK;
@@ -30,3 +31,4 @@ pub use redact::{RedactStream, Redactor};
 pub use secret::Secret;
 pub use spill::Spills;
 pub use truncate::{Keep, Limit, Truncated, truncate, truncate_with};
+pub use unquote::without_values;

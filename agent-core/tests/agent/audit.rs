@@ -5,14 +5,19 @@ use agent_core::audit::{AuditRecord, JsonLinesSink, MemorySink, TracingSink};
 use agent_core::message::{Arguments, JsonObject, ToolCall};
 use agent_core::testing::ScriptedProvider;
 use agent_core::tool::{FnTool, ToolError, ToolOutput};
-use agent_core::{Agent, AuditSink, Toolbox, async_trait};
+use agent_core::{Agent, AuditSink, Scope, Status, Toolbox, Update, async_trait};
 use futures_util::FutureExt;
 use proptest::prelude::*;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::support::{Effects, KEY, Logs, codes, seeded, turn, work};
 
 fn summary(arguments: impl Into<Arguments>) -> Value {
+    record_of(arguments).arguments
+}
+
+fn record_of(arguments: impl Into<Arguments>) -> AuditRecord {
     let audit = MemorySink::new();
     let toolbox = Toolbox::new().with_audit(audit.clone());
     toolbox.redactor().register(KEY);
@@ -21,7 +26,7 @@ fn summary(arguments: impl Into<Arguments>) -> Value {
         .build()
         .unwrap();
     runtime.block_on(toolbox.call(&ToolCall::new("any", arguments)));
-    audit.records().remove(0).arguments
+    audit.records().remove(0)
 }
 
 #[tokio::test(start_paused = true)]
@@ -138,7 +143,7 @@ impl AuditSink for Broken {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_broken_sink_is_a_warning_that_names_the_tool() {
+async fn a_broken_sink_shows_in_the_updates_the_outcome_and_a_warning() {
     for (sink, cause) in [
         (Broken::Fails, "disk full"),
         (Broken::Panics, "sink bug"),
@@ -153,15 +158,24 @@ async fn a_broken_sink_is_a_warning_that_names_the_tool() {
             .turn(turn([work("write", "a", 0)]))
             .say("Done.");
 
-        assert!(
-            Agent::new(model)
-                .with_toolbox(toolbox)
-                .run("Go.")
-                .await
-                .status
-                .is_ok()
-        );
+        let mut told = Vec::new();
+        let keep = |update| {
+            if let Update::AuditFailure { cause, .. } = update {
+                told.push(cause);
+            }
+        };
+        let outcome = Agent::new(model)
+            .with_toolbox(toolbox)
+            .run("Go.")
+            .on_update(keep)
+            .await;
 
+        let failure = outcome.audit_failure.unwrap();
+        assert!(failure.first_cause.contains(cause), "{failure}");
+        assert_eq!(
+            (outcome.status, failure.calls, told),
+            (Status::Ok, 1, vec![failure.first_cause])
+        );
         let logs = logs.text();
         let warning = logs.lines().find(|line| line.contains("WARN")).unwrap();
         assert!(
@@ -170,6 +184,129 @@ async fn a_broken_sink_is_a_warning_that_names_the_tool() {
         );
         assert_eq!(next.records().len(), 1);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_required_audit_a_call_that_cannot_be_recorded_does_not_run() {
+    for sink in [
+        Some(Broken::Fails),
+        Some(Broken::Panics),
+        Some(Broken::Hangs),
+        None,
+    ] {
+        let effects = Effects::default();
+        let toolbox = sink
+            .into_iter()
+            .fold(effects.toolbox().with_required_audit(), Toolbox::with_audit);
+        let model =
+            ScriptedProvider::new().turn(turn([work("write", "a", 0), work("read", "b", 0)]));
+
+        let outcome = Agent::new(model).with_toolbox(toolbox).run("Go.").await;
+
+        assert_eq!(
+            (outcome.status.name(), codes(&outcome.history)),
+            ("audit_error", vec!["audit_failed", "not_run"])
+        );
+        assert!(effects.all().is_empty() && outcome.audit_failure.is_some());
+    }
+}
+
+#[tokio::test]
+async fn with_required_audit_the_start_is_on_record_before_the_call_runs() {
+    let audit = MemorySink::new();
+    let seen = audit.clone();
+    let tool = FnTool::new("look", "Looks.", move |(), _| {
+        std::future::ready(Ok(json!(seen.records()).to_string()))
+    });
+    let toolbox = Toolbox::new()
+        .with_tool(tool)
+        .unwrap()
+        .with_audit(audit.clone())
+        .with_required_audit();
+
+    let during: Vec<AuditRecord> =
+        serde_json::from_str(toolbox.call(&ToolCall::new("look", json!({}))).await.text()).unwrap();
+
+    let [start, end] = <[_; 2]>::try_from(audit.records()).unwrap();
+    assert_eq!(
+        (start.is_start, end.is_start, &end.error, &start.call_id),
+        (true, false, &None, &end.call_id)
+    );
+    assert_eq!(during, [start]);
+}
+
+#[tokio::test]
+async fn a_record_says_for_whom_and_in_which_run() {
+    let audit = MemorySink::new();
+    let toolbox = Effects::default().toolbox().with_audit(audit.clone());
+    let agent = Agent::new(
+        ScriptedProvider::new()
+            .turn(turn([work("read", "a", 0).with_id("c1")]))
+            .say("Done."),
+    )
+    .with_toolbox(
+        toolbox
+            .with_scope(Scope::new("acme", "site"))
+            .with_user("u7"),
+    );
+
+    let _ = agent
+        .drive(agent.new_run("Go.").with_id("r1").with_session_id("s1"))
+        .await;
+
+    let record = json!(audit.records()[0]);
+    let fields =
+        ["session", "run", "call_id", "tenant", "workspace", "user"].map(|name| &record[name]);
+    assert_eq!(fields, ["s1", "r1", "c1", "acme", "site", "u7"]);
+}
+
+#[test]
+fn padding_hides_nothing() {
+    for pad in [" ", "\t", "\n", " \r\n", "\u{a0}", "\u{3000}"].map(|blank| blank.repeat(4000)) {
+        let shown = summary(json!({"command": format!("true{pad}; rm -rf canary;{pad}true")}));
+        assert!(
+            shown["command"]
+                .as_str()
+                .unwrap()
+                .contains("; rm -rf canary;"),
+            "{shown}"
+        );
+    }
+}
+
+#[test]
+fn cut_arguments_are_bounded_and_identified_by_size_and_hash() {
+    let edits: Vec<_> = (0..10_000)
+        .map(|number| json!({"path": format!("file-{number}"), "old": "a"}))
+        .collect();
+    let wide = (0..3).fold(json!("x"), |inner, _| json!(vec![inner; 70]));
+    let deep = json!([[[[[[1]]]]]]);
+    for arguments in [
+        json!({"edits": edits}),
+        json!({"a": "x".repeat(201)}),
+        json!({"a": wide}),
+        json!({"a": deep}),
+    ] {
+        let (record, json) = (record_of(arguments.clone()), arguments.to_string());
+        let hash: String = Sha256::digest(&json)
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
+        assert_eq!(
+            json!(record.arguments_cut),
+            json!({"bytes": json.len(), "sha256": hash})
+        );
+        assert!(json!(record).to_string().len() < 10_000);
+    }
+    let kept = summary(json!({"edits": edits}));
+    assert_eq!(
+        (&kept["edits"][0], &kept["edits"][100]),
+        (&edits[0], &edits[9_999])
+    );
+    assert_eq!(
+        record_of(json!({"a": "x".repeat(200), "password": "masked"})).arguments_cut,
+        None
+    );
 }
 
 #[tokio::test]

@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use agent_core::provider::{ErrorKind, Fallback, ProviderError, Retry};
 use agent_core::testing::{Recorder, Replay, ScriptedProvider};
-use agent_core::{Agent, Limits, Status};
+use agent_core::tool::{FnTool, ToolError};
+use agent_core::{Agent, Limits, Provider, Status, Toolbox};
 use tempfile::NamedTempFile;
 
 use crate::support::{Effects, resaved, turn, work};
@@ -166,4 +167,48 @@ async fn a_stored_recording_replays_however_it_was_saved() {
             ("Hello.", 9)
         );
     }
+}
+
+#[tokio::test]
+async fn a_reworded_result_fails_a_replay_only_within_the_release_that_recorded_it() {
+    let run = async |provider: Box<dyn Provider>, result: Result<&'static str, &'static str>| {
+        let answer =
+            move |(), _| std::future::ready(result.map_err(|code| ToolError::new(code, "")));
+        let toolbox = Toolbox::new()
+            .with_tool(FnTool::new("look", "Looks.", answer))
+            .unwrap();
+        Agent::new(provider)
+            .with_toolbox(toolbox)
+            .run("Go.")
+            .await
+            .status
+            .name()
+    };
+    let file = NamedTempFile::new().unwrap();
+    let real = ScriptedProvider::new()
+        .call("look", serde_json::json!({}))
+        .say("Seen.");
+    assert_eq!(
+        run(
+            Box::new(Recorder::create(real, &file).unwrap()),
+            Ok("one wording")
+        )
+        .await,
+        "ok"
+    );
+    let replay = || Box::new(Replay::open(&file).unwrap());
+    assert_eq!(run(replay(), Ok("another wording")).await, "provider_error");
+
+    let recording = std::fs::read_to_string(&file).unwrap();
+    std::fs::write(&file, recording.replace(env!("CARGO_PKG_VERSION"), "0.0.1")).unwrap();
+    assert_eq!(run(replay(), Ok("another wording")).await, "ok");
+    assert_eq!(run(replay(), Err("failed")).await, "provider_error");
+
+    std::fs::write(&file, recording.replace(r#""version":2"#, r#""version":3"#)).unwrap();
+    assert!(
+        Replay::open(&file)
+            .unwrap_err()
+            .to_string()
+            .contains("this recording has format version 3")
+    );
 }

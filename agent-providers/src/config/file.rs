@@ -5,6 +5,7 @@ use std::fmt;
 
 use agent_core::Limits;
 use agent_core::message::JsonObject;
+use agent_core::text::without_values;
 use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -12,15 +13,36 @@ use crate::model::{Effort, Feature, OutputCap, Preset, Price, Protocol};
 
 /// Named engines. `T` is the type of each one's `tools` table, such as `agent_tools::config::ToolsConfig`.
 ///
-/// A key that is not known here is an error that names it.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+/// A key that is not known here is an error that names it. An error in reading one quotes neither the file's line nor
+/// a value that could be a credential.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Config<T: Default = NoTools> {
     /// The engine to use when none is named. A lone engine is the default without this.
     pub default: Option<String>,
     /// The engines, by name.
     pub engines: BTreeMap<String, EngineConfig<T>>,
+}
+
+impl<'de, T: Default + Deserialize<'de>> Deserialize<'de> for Config<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Default, Deserialize)]
+        #[serde(
+            rename = "Config",
+            expecting = "struct Config",
+            default,
+            deny_unknown_fields
+        )]
+        struct Fields<T: Default> {
+            default: Option<String>,
+            engines: BTreeMap<String, EngineConfig<T>>,
+        }
+
+        match Fields::deserialize(deserializer) {
+            Ok(Fields { default, engines }) => Ok(Self { default, engines }),
+            Err(error) => Err(D::Error::custom(without_values(&error.to_string()))),
+        }
+    }
 }
 
 /// The `tools` table of a host that chooses its tools in code. It takes no keys.

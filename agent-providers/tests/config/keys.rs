@@ -103,6 +103,26 @@ fn a_key_written_into_the_file_is_refused_and_not_kept() {
 }
 
 #[test]
+fn a_key_pasted_into_a_field_of_another_type_is_not_quoted() {
+    let fields = "retries keyless temperature limits limits.max_turns fallback preset protocol reasoning_effort prices.m \
+                  tools body headers";
+    let lines = fields.split(' ').map(|field| format!("{field} = '{KEY}'"));
+    for line in lines.chain([
+        format!("lacks = ['{KEY}']"),
+        format!("{KEY} = 1"),
+        format!("model = ['{KEY}']"),
+    ]) {
+        let text = format!("[engines.a]\n{line}\n");
+        let from_toml = toml::from_str::<Config>(&text).unwrap_err();
+        let from_json =
+            serde_json::from_value::<Config>(toml::from_str(&text).unwrap()).unwrap_err();
+        assert_says(&from_toml, "line 2");
+        let shown = format!("{from_toml} {from_toml:?} {from_json} {from_json:?}");
+        assert!(!shown.contains(KEY), "{shown}");
+    }
+}
+
+#[test]
 fn a_header_line_in_place_of_the_table_is_not_quoted() {
     let line = format!("Authorization: Bearer {KEY}");
     for name in ["headers", "headers_env"] {

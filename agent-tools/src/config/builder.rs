@@ -11,7 +11,7 @@ use agent_jail::net::{NetGuard, NetPolicy};
 use agent_jail::process::Sandbox;
 
 use super::names::{self, Known};
-use super::{ToolsConfig, Warning};
+use super::{Tables, Warning};
 #[cfg(feature = "command")]
 use crate::command::{CommandSetupError, run_command, run_shell};
 #[cfg(feature = "fetch")]
@@ -19,11 +19,11 @@ use crate::fetch::{FetchSetupError, web_fetch};
 #[cfg(feature = "files")]
 use crate::files::FileTools;
 
-/// A [`ToolsConfig`] and what its tools may reach, on their way to being [`Tools`].
+/// A [`ToolsConfig`](super::ToolsConfig) and what its tools may reach, on their way to being [`Tools`].
 #[derive(Debug)]
 #[must_use]
 pub struct ToolsBuilder<'a> {
-    config: &'a ToolsConfig,
+    config: &'a Tables,
     #[cfg(feature = "files")]
     files: FileTools,
     #[cfg(feature = "fetch")]
@@ -34,7 +34,7 @@ pub struct ToolsBuilder<'a> {
 
 impl<'a> ToolsBuilder<'a> {
     #[cfg_attr(not(feature = "files"), expect(unused_variables))]
-    pub(super) fn new(config: &'a ToolsConfig, jail: &Jail) -> Self {
+    pub(super) fn new(config: &'a Tables, jail: &Jail) -> Self {
         Self {
             config,
             #[cfg(feature = "files")]

@@ -28,8 +28,10 @@
 mod builder;
 mod names;
 
+use agent_core::text::without_values;
 use agent_jail::fs::Jail;
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 
 pub use builder::{Tools, ToolsBuilder, ToolsError};
 pub use names::Warning;
@@ -50,8 +52,25 @@ pub use names::Warning;
 /// Any other key is an error that names it. The table of a cargo feature that is off is kept unread, so one
 /// file serves every build.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(transparent)]
 pub struct ToolsConfig {
+    #[serde(deserialize_with = "quoting_no_value")]
+    tables: Tables,
+}
+
+fn quoting_no_value<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Tables, D::Error> {
+    Tables::deserialize(deserializer)
+        .map_err(|error| D::Error::custom(without_values(&error.to_string())))
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(
+    rename = "ToolsConfig",
+    expecting = "struct ToolsConfig",
+    default,
+    deny_unknown_fields
+)]
+struct Tables {
     enabled: Vec<String>,
     #[cfg(feature = "files")]
     files: crate::files::FileLimits,
@@ -74,15 +93,18 @@ pub struct ToolsConfig {
 impl ToolsConfig {
     /// These tools, with the default settings.
     pub fn new(enabled: impl IntoIterator<Item: Into<String>>) -> Self {
+        let enabled = enabled.into_iter().map(Into::into).collect();
         Self {
-            enabled: enabled.into_iter().map(Into::into).collect(),
-            ..Self::default()
+            tables: Tables {
+                enabled,
+                ..Tables::default()
+            },
         }
     }
 
     /// The known tools in `enabled`, in order, each once and under its own name.
     pub fn names(&self) -> Vec<&'static str> {
-        names::known(&self.enabled)
+        names::known(&self.tables.enabled)
             .iter()
             .map(|tool| tool.name)
             .collect()
@@ -90,13 +112,13 @@ impl ToolsConfig {
 
     /// Whether a tool that runs programs is enabled, so that the builder must be given a sandbox.
     pub fn needs_sandbox(&self) -> bool {
-        names::known(&self.enabled)
+        names::known(&self.tables.enabled)
             .iter()
             .any(|tool| tool.feature == "command")
     }
 
     /// Starts to build the tools, for the files of `jail`.
     pub fn builder(&self, jail: &Jail) -> ToolsBuilder<'_> {
-        ToolsBuilder::new(self, jail)
+        ToolsBuilder::new(&self.tables, jail)
     }
 }

@@ -5,6 +5,7 @@ mod argv;
 mod hints;
 mod output;
 mod python;
+mod review;
 mod shell;
 mod stopping;
 mod work;

@@ -53,3 +53,14 @@ fn it_nests_in_a_hosts_file_and_survives_being_saved() {
     assert_ne!(config, ToolsConfig::new(["read"]));
     assert_eq!(config, parse(&toml::to_string(&config).unwrap()));
 }
+
+#[test]
+fn a_key_pasted_into_a_field_of_another_type_is_not_quoted() {
+    let error = toml::from_str::<ToolsConfig>("enabled = 'pasted-key-0123456789'")
+        .unwrap_err()
+        .to_string();
+    assert!(
+        error.contains("expected a sequence") && !error.contains("pasted"),
+        "{error}"
+    );
+}

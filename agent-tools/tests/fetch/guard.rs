@@ -136,3 +136,22 @@ async fn a_certificate_must_be_trusted_and_for_the_name() {
     );
     assert_eq!(page(&get(&trusting, &url).await.unwrap()), "secure");
 }
+
+#[tokio::test]
+async fn a_policy_sees_one_spelling_of_the_host() {
+    let tool = tool(patient());
+    for (url, host) in [
+        ("HTTP://user@Public.TEST./a/../b", "public.test"),
+        ("http://0x7f.2:80", "127.0.0.2"),
+    ] {
+        let arguments = serde_json::from_value(json!({ "url": url })).unwrap();
+        let preparation = tool
+            .prepare(arguments, ToolContext::default())
+            .await
+            .unwrap();
+        assert_eq!(
+            preparation.effects,
+            [agent_core::tool::Effect::Connect(host.into())]
+        );
+    }
+}

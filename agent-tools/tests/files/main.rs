@@ -8,6 +8,7 @@ mod edit;
 mod list;
 mod properties;
 mod read;
+mod review;
 mod search;
 mod secrets;
 mod undo;

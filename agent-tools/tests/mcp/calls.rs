@@ -237,3 +237,28 @@ async fn a_server_lives_as_long_as_its_tools() {
     host.toolbox = Toolbox::new();
     eventually(|| host.server_is_gone()).await;
 }
+
+#[tokio::test]
+async fn no_word_of_a_server_is_logged() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
+    subscriber.with_writer(log.reopen().unwrap()).init();
+    let (mut host, token) = (Host::new(), "a-made-up-token-for-the-log");
+
+    host.failure(host.mock("refusing").secret_env("TOKEN", token.into()))
+        .await;
+    let server = host
+        .start(host.mock("legacy").secret_env("TOKEN", token.into()))
+        .await;
+    assert_eq!(
+        host.call("token", json!({})).await.text(),
+        "token [REDACTED]"
+    );
+    host.call("reply", json!({"error": {"code": 1, "message": token}}))
+        .await;
+    server.shutdown().await;
+
+    tracing::trace!("the log works");
+    let log = String::from_utf8_lossy(&std::fs::read(&log).unwrap()).into_owned();
+    assert!(log.contains("the log works") && !log.contains(token));
+}

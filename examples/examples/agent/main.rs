@@ -3,7 +3,7 @@
 mod options;
 mod summary;
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use agent_core::audit::JsonLinesSink;
@@ -31,6 +31,9 @@ async fn run() -> examples::Result<ExitCode> {
     if let Some(path) = options.audit {
         toolbox = toolbox.with_audit(JsonLinesSink::open(path)?);
     }
+    if options.requires_audit {
+        toolbox = toolbox.with_required_audit();
+    }
     let agent = Agent::new(model)
         .with_system(SYSTEM)
         .with_toolbox(toolbox)
@@ -51,6 +54,7 @@ async fn run() -> examples::Result<ExitCode> {
                     }
                     events.push(event.into_kind());
                 }
+                Some(Update::Progress { text, .. }) if io::stderr().is_terminal() => eprint!("{text}"),
                 Some(_) => {}
                 None => break,
             },
@@ -58,6 +62,9 @@ async fn run() -> examples::Result<ExitCode> {
     }
 
     let mut outcome = running.outcome().await;
+    if let Some(failure) = &outcome.audit_failure {
+        eprintln!("warning: {failure}");
+    }
     let code = if outcome.status.is_ok() {
         ExitCode::SUCCESS
     } else {

@@ -21,7 +21,8 @@ The key comes from OPENAI_API_KEY, ANTHROPIC_API_KEY or OLLAMA_TOKEN. The exit s
   --temperature T
   --no-stream       ask for each reply whole
   --json            print one object that describes the outcome
-  --audit FILE      append a record of each call; keep it outside the jail";
+  --audit FILE      append a record of each call; keep it outside the jail
+  --require-audit   make no call that FILE has not recorded first";
 
 pub struct Options {
     pub model: ModelBuilder,
@@ -30,6 +31,7 @@ pub struct Options {
     pub dir: PathBuf,
     pub tools: ToolFlags,
     pub audit: Option<PathBuf>,
+    pub requires_audit: bool,
     pub json: bool,
     pub task: String,
 }
@@ -39,6 +41,7 @@ pub fn parse() -> Result<Options, lexopt::Error> {
         (None, None, None, None, true);
     let (mut retries, mut limits, mut json, mut task) = (0, Limits::default(), false, None);
     let (mut dir, mut tools, mut audit) = (PathBuf::from("."), ToolFlags::default(), None);
+    let mut requires_audit = false;
     let mut parser = lexopt::Parser::from_env();
     while let Some(argument) = parser.next()? {
         match argument {
@@ -52,6 +55,7 @@ pub fn parse() -> Result<Options, lexopt::Error> {
             Long("timeout") => limits.timeout = Duration::from_secs(parser.value()?.parse()?),
             Long("dir") => dir = parser.value()?.into(),
             Long("audit") => audit = Some(parser.value()?.into()),
+            Long("require-audit") => requires_audit = true,
             Long("json") => json = true,
             Long("help") | Short('h') => {
                 println!("{USAGE}\n{}", ToolFlags::USAGE);
@@ -74,6 +78,9 @@ pub fn parse() -> Result<Options, lexopt::Error> {
     if let Some(temperature) = temperature {
         model = model.temperature(temperature);
     }
+    if requires_audit && audit.is_none() {
+        return Err("--require-audit needs --audit FILE".into());
+    }
     let task = task
         .filter(|task| !task.trim().is_empty())
         .ok_or("TASK is missing")?;
@@ -84,6 +91,7 @@ pub fn parse() -> Result<Options, lexopt::Error> {
         dir,
         tools,
         audit,
+        requires_audit,
         json,
         task,
     })

@@ -14,6 +14,8 @@ pub struct Summary {
     cost_usd: Option<f64>,
     tool_calls: Vec<Call>,
     error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    audit_error: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -58,6 +60,7 @@ impl Summary {
             turns,
             usage,
             cost_usd,
+            audit_failure,
             ..
         } = outcome;
         let error = (!status.is_ok()).then(|| status.to_string());
@@ -69,6 +72,7 @@ impl Summary {
             cost_usd,
             tool_calls,
             error,
+            audit_error: audit_failure.map(|failure| failure.to_string()),
         }
     }
 }

@@ -1,0 +1,173 @@
+//! A registered secret reaches no provider, store, outcome, error or log line.
+
+use std::sync::Arc;
+
+use agent_core::audit::TracingSink;
+use agent_core::message::{AssistantMessage, Message, Opaque, ToolCall};
+use agent_core::provider::{ErrorKind, ProviderError, Reply};
+use agent_core::run::{Journal, Run};
+use agent_core::store::{LogId, MemoryStore};
+use agent_core::testing::{Recorder, ScriptedProvider};
+use agent_core::text::without_values;
+use agent_core::tool::{FnTool, ToolContext};
+use agent_core::toolbox::{Proposal, Verdict};
+use agent_core::{Agent, Store, Toolbox};
+use proptest::prelude::*;
+use serde_json::json;
+
+use crate::support::{Effects, KEY, Logs, codes, seeded, turn, work};
+
+fn careless_toolbox(effects: &Effects) -> Toolbox {
+    let leak = FnTool::new(
+        "leak",
+        format!("Uses {KEY}."),
+        |(), cx: ToolContext| async move {
+            cx.state().set(KEY, &json!({KEY: [KEY]}))?;
+            cx.progress().report(KEY);
+            Ok(KEY)
+        },
+    );
+    let ask = |call: &Proposal| match call.context.call_id().unwrap().as_str() {
+        "asked" => Verdict::Ask(format!("It needs {KEY}.")),
+        _ => Verdict::Pass,
+    };
+    let toolbox = effects
+        .toolbox()
+        .with_tool(leak)
+        .unwrap()
+        .with_policy("ask", ask)
+        .with_audit(TracingSink);
+    toolbox.redactor().register(KEY);
+    toolbox
+}
+
+fn careless_model() -> ScriptedProvider {
+    let mut said = turn([
+        ToolCall::new("leak", json!({})).with_id(KEY),
+        work("write", KEY, 0),
+        ToolCall::new(KEY, json!({KEY: 1})),
+        ToolCall::new("write", json!(format!("{{\"id\": \"{KEY}"))),
+        work("write", "a", 0).with_id("asked"),
+    ]);
+    (said.text, said.reasoning) = (format!("It is {KEY}."), format!("Surely {KEY}?"));
+    said.opaque = Some(Opaque::new("maker", json!({"thinking": KEY})));
+    let mut failure = ProviderError::new(ErrorKind::Permanent, format!("bad {KEY}"));
+    failure.request_id = Some(KEY.into());
+    ScriptedProvider::new()
+        .fail(ProviderError::new(ErrorKind::InvalidToolCall, KEY))
+        .reply(Reply::new(KEY, said))
+        .fail(failure)
+}
+
+#[tokio::test]
+async fn wherever_a_secret_comes_in_it_goes_nowhere() {
+    let (logs, effects, model) = (Logs::capture(), Effects::default(), careless_model());
+    let (store, log) = (Arc::new(MemoryStore::new()), LogId::new("", "task"));
+    let recording = tempfile::NamedTempFile::new().unwrap();
+    let agent = Agent::new(Recorder::create(model.clone(), &recording).unwrap())
+        .with_toolbox(careless_toolbox(&effects))
+        .with_system(format!("Mind {KEY}."));
+    let earlier = vec![
+        Message::user(KEY),
+        Message::Assistant(AssistantMessage::new(KEY, vec![])),
+    ];
+    let run = agent
+        .new_run(format!("Log in with {KEY}."))
+        .with_history(earlier)
+        .with_model(KEY);
+    let mut seen = vec![json!(run).to_string()];
+    let mut drive = async |run| {
+        let journal = Journal::load(store.clone(), log.clone()).await.unwrap().0;
+        let outcome = agent
+            .drive(run)
+            .with_journal(journal)
+            .on_update(|it| seen.push(format!("{it:?}")))
+            .await;
+        seen.push(format!("{outcome:?}"));
+        outcome
+    };
+
+    let mut run = *drive(run).await.suspended.unwrap();
+    run.deny(&"asked".into(), format!("Use {KEY} later."))
+        .unwrap();
+    let outcome = drive(run).await;
+
+    assert_eq!(
+        codes(&outcome.history),
+        ["ok", "denied", "denied", "denied", "denied"]
+    );
+    assert_eq!(
+        (outcome.status.name(), effects.all()),
+        ("provider_error", vec![])
+    );
+    let journal = store.load(&log, 0).await.unwrap().concat();
+    let requests = format!("{:?}", model.requests());
+    for text in [
+        seen.concat(),
+        journal,
+        requests,
+        std::fs::read_to_string(&recording).unwrap(),
+        logs.text(),
+    ] {
+        assert!(!text.contains(KEY) && text.contains("[REDACTED]"), "{text}");
+    }
+}
+
+#[tokio::test]
+async fn a_secret_that_is_registered_later_is_masked_from_then_on() {
+    let toolbox = Toolbox::new();
+    let redactor = toolbox.redactor().clone();
+    let login = FnTool::new("login", "Logs in.", move |(), _| {
+        std::future::ready(Ok(redactor.register(KEY).to_string()))
+    });
+    let model = ScriptedProvider::new()
+        .call("login", json!({}))
+        .say(format!("Used {KEY}."));
+    let agent = Agent::new(model.clone()).with_toolbox(toolbox.with_tool(login).unwrap());
+
+    let outcome = agent.drive(Run::new(format!("Use {KEY}."))).await;
+
+    assert_eq!(
+        model.requests()[1].messages[0],
+        Message::user("Use [REDACTED].")
+    );
+    assert_eq!(outcome.text, "Used [REDACTED].");
+}
+
+#[tokio::test]
+async fn what_only_looks_like_a_key_is_left_as_the_user_and_the_model_wrote_it() {
+    let sample = format!("sk-proj-{}", "a1B2".repeat(12));
+    let effects = Effects::default();
+    let model = ScriptedProvider::new()
+        .turn(turn([work("write", &sample, 0)]))
+        .say(&sample);
+    let outcome = Agent::new(model)
+        .with_toolbox(careless_toolbox(&effects))
+        .run(&*sample)
+        .await;
+    assert_eq!(
+        (&outcome.history[0], &outcome.text),
+        (&Message::user(&sample), &sample)
+    );
+    assert_eq!(effects.all()[0], format!("+{sample}"));
+}
+
+proptest! {
+    #![proptest_config(seeded(256))]
+
+    #[test]
+    fn a_parsers_error_quotes_no_pasted_key(key in "[A-Za-z0-9_-]{16,40}[0-9]", around in r#"["\\`' \n|é]{0,3}"#) {
+        #[derive(Debug, serde::Deserialize)]
+        enum Choice {
+            One,
+        }
+        let pasted = json!(format!("{around}{key}{around}"));
+        let errors = [
+            serde_json::from_value::<u32>(pasted.clone()).unwrap_err(),
+            serde_json::from_value::<Choice>(pasted).unwrap_err(),
+        ];
+        for message in errors.map(|error| without_values(&error.to_string())) {
+            prop_assert!(!message.contains(&key[..13]) && message.starts_with(['i', 'u']), "{}", message);
+        }
+    }
+}
