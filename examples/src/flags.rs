@@ -4,7 +4,7 @@ use agent_core::Toolbox;
 use agent_jail::fs::Jail;
 use agent_jail::net::{HostPattern, NetPolicy};
 use agent_jail::process::{Network, Sandbox, SandboxSpec, Trust};
-use agent_tools::command::{CommandSettings, ShellSettings, run_command, run_shell};
+use agent_tools::command::{CommandSettings, ShellSession, ShellSettings, run_command};
 use agent_tools::fetch::{FetchSettings, web_fetch};
 use agent_tools::files::FileTools;
 use lexopt::ValueExt;
@@ -24,7 +24,7 @@ impl ToolFlags {
     /// The lines of a usage message that describe these flags.
     pub const USAGE: &str =
         "  --allow PROGRAM   offer run_command, for this program in a sandbox (repeatable)
-  --shell           offer run_shell, which is bash in a sandbox
+  --shell           offer run_shell, which is a bash session in a sandbox, and tools for its jobs
   --git-commits     let commands commit to the repository
   --allow-host HOST let commands reach this host (repeatable)
   --fetch           offer web_fetch, for public addresses
@@ -56,7 +56,8 @@ impl ToolFlags {
             };
             let spec = SandboxSpec::new()
                 .with_network(network)
-                .with_git_commits(self.git_commits);
+                .with_git_commits(self.git_commits)
+                .with_relaxed_hiding(self.shell);
             let builder = Sandbox::builder(&jail).spec(spec);
             let sandbox = crate::sandbox(builder.net_guard(self.policy.clone()))?;
             if !self.programs.is_empty() {
@@ -66,7 +67,8 @@ impl ToolFlags {
                 toolbox = toolbox.with_tool(run_command(&sandbox, settings)?)?;
             }
             if self.shell {
-                toolbox = toolbox.with_tool(run_shell(&sandbox, ShellSettings::default())?)?;
+                let session = ShellSession::open(&sandbox, ShellSettings::default())?;
+                toolbox = toolbox.with_tools(session.tools())?;
             }
         }
         if self.fetch {

@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{fmt, mem};
 
 use super::collapse::Collapse;
 use super::spill::Spill;
@@ -54,24 +54,12 @@ pub struct Captured {
 impl Capture {
     /// A capture whose text, header included, is at most `max_bytes` long.
     pub fn new(max_bytes: usize) -> Self {
-        let ends = Ends {
-            cap: max_bytes,
-            head: String::new(),
-            tail: String::new(),
-            overflowed: false,
-        };
         Self {
             original_bytes: 0,
             terminal: Terminal::default(),
             redaction: None,
             redacted: String::new(),
-            kept: Kept {
-                spill: None,
-                progress: Progress::default(),
-                collapse: Collapse::default(),
-                ends,
-                total: 0,
-            },
+            kept: Kept::new(max_bytes),
         }
     }
 
@@ -115,6 +103,23 @@ impl Capture {
                 None => self.kept.push(text),
             });
         }
+    }
+
+    /// Gives the output since the last `take`, with its unfinished line, and goes on capturing.
+    ///
+    /// An ending that could still turn out to be a secret is held for the next. What follows is not spilled or
+    /// reported.
+    pub fn take(&mut self) -> Captured {
+        let mut line = self.terminal.take_line();
+        if let Some(stream) = &mut self.redaction {
+            stream.push(&mem::take(&mut line), &mut line);
+        }
+        let mut taken = Self::new(self.kept.ends.cap);
+        mem::swap(&mut taken.kept, &mut self.kept);
+        mem::swap(&mut taken.original_bytes, &mut self.original_bytes);
+        mem::swap(&mut taken.terminal.lossy, &mut self.terminal.lossy);
+        taken.kept.push(&line);
+        taken.finish()
     }
 
     /// Ends the output.
@@ -181,6 +186,22 @@ struct Kept {
 }
 
 impl Kept {
+    fn new(max_bytes: usize) -> Self {
+        let ends = Ends {
+            cap: max_bytes,
+            head: String::new(),
+            tail: String::new(),
+            overflowed: false,
+        };
+        Self {
+            spill: None,
+            progress: Progress::default(),
+            collapse: Collapse::default(),
+            ends,
+            total: 0,
+        }
+    }
+
     fn push(&mut self, text: &str) {
         if let Some(spill) = &mut self.spill {
             spill.push(text);

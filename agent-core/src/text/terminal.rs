@@ -60,6 +60,12 @@ impl Terminal {
         (self.line_start, self.measured) = (0, self.screen.len());
     }
 
+    /// Gives up the unfinished line, which can then no longer be overwritten.
+    pub(super) fn take_line(&mut self) -> String {
+        self.measured = 0;
+        std::mem::take(&mut self.screen)
+    }
+
     /// The unfinished last line.
     pub(super) fn finish(&mut self) -> &str {
         if !self.split_character.is_empty() {

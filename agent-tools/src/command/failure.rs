@@ -38,6 +38,18 @@ pub(super) enum Failure {
     Cancelled,
     #[error("The command started, but how it ended is not known: {0}. Check before repeating it.")]
     Lost(io::Error),
+    #[error("{0} jobs are running, which is the limit. End one with stop_job first.")]
+    TooManyJobs(usize),
+    #[error("There is no job {0}. list_jobs shows those that there are.")]
+    NoSuchJob(u64),
+    #[error("Job {0} takes no input: it has ended, or was started without `terminal`.")]
+    NoTerminal(u64),
+    #[error(
+        "A terminal takes lines of up to {0} bytes, so nothing was typed. Write long text to a file."
+    )]
+    LineTooLong(usize),
+    #[error("The call was cancelled. The job was left as it is.")]
+    WaitCancelled,
 }
 
 impl Failure {
@@ -50,9 +62,12 @@ impl Failure {
             Self::Metacharacter { .. } => "shell_metacharacter",
             Self::PythonOption(_) | Self::NoScript => "script_required",
             Self::Script(error) => error.code(),
-            Self::TooLong => "too_large",
+            Self::TooLong | Self::LineTooLong(_) => "too_large",
             Self::Start(_) => "spawn_failed",
-            Self::Cancelled => "cancelled",
+            Self::Cancelled | Self::WaitCancelled => "cancelled",
+            Self::TooManyJobs(_) => "too_many_jobs",
+            Self::NoSuchJob(_) => "not_found",
+            Self::NoTerminal(_) => "no_terminal",
             Self::Lost(_) => "unknown_outcome",
         }
     }

@@ -1,10 +1,9 @@
 //! Tells a model when the sandbox is the likely cause of a failure, so that it stops trying.
 //!
-//! The kernel does not say what it denied, so all but the proxy's refusals are guessed from the output.
+//! The kernel does not say what it denied, so this is guessed from the output.
 
 use std::path::Path;
 
-use agent_jail::net::Refusal;
 use agent_jail::process::{Exit, Guarantee, Limit, Sandbox, Tier, WorkspaceMode};
 
 use super::result::shell_code;
@@ -80,16 +79,14 @@ const VISIBLE: [&str; 9] = [
     "/.sandbox",
 ];
 
+/// `was_refused` says that the proxy refused a connection, which needs no guess.
 pub(super) fn explain<'a>(
     sandbox: &Sandbox,
     exit: &Exit,
-    refusals: &[Refusal],
+    was_refused: bool,
     output: impl Iterator<Item = &'a str>,
 ) -> Vec<String> {
-    let mut hints: Vec<_> = refusals
-        .iter()
-        .map(|refusal| format!("{refusal}."))
-        .collect();
+    let mut hints = Vec::new();
     if !exit.success() && sandbox.report().tier() != Tier::Unconfined {
         let signal = Some(signal_message(exit)).filter(|_| !exit.stopped);
         let lines = output
@@ -98,7 +95,7 @@ pub(super) fn explain<'a>(
             .collect();
         let evidence = Evidence { sandbox, lines };
         hints.extend(evidence.git().or_else(|| evidence.files()));
-        hints.extend(evidence.network().filter(|_| refusals.is_empty()));
+        hints.extend(evidence.network().filter(|_| !was_refused));
         hints.extend(evidence.limits());
     }
     hints
@@ -196,8 +193,7 @@ impl Evidence<'_> {
         Some(match self.sandbox.report().tier() {
             Tier::Baseline => "The network is off, loopback included.".into(),
             _ if hosts.is_empty() => {
-                "The network is off. Loopback reaches only servers that the same call starts."
-                    .into()
+                "The network is off. Loopback reaches only servers inside the sandbox.".into()
             }
             _ => format!(
                 "The only route is the proxy in $HTTPS_PROXY, which admits {}.",

@@ -1,7 +1,8 @@
 //! Tools that run programs inside a [`Sandbox`](agent_jail::process::Sandbox).
 //!
 //! [`run_command`] runs listed programs with no shell, and [`run_shell`] runs anything through bash. It is
-//! the sandbox that confines both: a listed `git` or `make` can start any other program.
+//! the sandbox that confines both: a listed `git` or `make` can start any other program. A [`ShellSession`]
+//! gives a shell that lasts, with jobs and terminals.
 //!
 //! ```no_run
 //! use agent_core::Toolbox;
@@ -23,9 +24,11 @@ mod preview;
 mod python;
 mod result;
 mod run;
+mod session;
 mod settings;
 mod shell;
 
 pub use argv::run_command;
+pub use session::ShellSession;
 pub use settings::{CommandSettings, CommandSetupError, ShellSettings};
 pub use shell::run_shell;

@@ -6,7 +6,7 @@ use std::{io, thread};
 
 use agent_core::text::{Capture, Captured};
 use agent_core::tool::ToolContext;
-use agent_jail::process::{Command, Sandbox, Stream};
+use agent_jail::process::{Child, Command, Sandbox, Stream};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
@@ -68,35 +68,59 @@ pub(super) async fn run(
     }
     let stop = cx.cancellation().child_token();
     let _stop_if_dropped = stop.clone().drop_guard();
-    let (sandbox, stopped, runtime) = (
+    let watching = watch(
         sandbox.clone(),
+        command,
+        streams,
         stop.clone().cancelled_owned(),
-        Handle::current(),
     );
     let (tell, told) = oneshot::channel();
-    // Capturing writes spill files and can keep a core busy, so it needs a thread that may block. One from
-    // the runtime's pool would be held for minutes, while file tools and other commands queue for it.
-    thread::Builder::new()
-        .name("command-output".into())
-        .spawn(move || drop(tell.send(runtime.block_on(watch(sandbox, command, streams, stopped)))))
-        .map_err(|error| Failure::Start(error.into()))?;
+    on_own_thread(async move { drop(tell.send(watching.await)) })?;
     let mut job = pin!(async {
         told.await
             .map_err(|gone| Failure::Lost(io::Error::other(gone)))?
     });
-    if let Ok(finished) = timeout(limit, &mut job).await {
-        return finished;
-    }
-    let cause = if stop.is_cancelled() {
-        Stop::Cancelled
-    } else {
-        Stop::TimedOut(limit)
+    let cause = match within(limit, cx, &mut job).await {
+        Ok(finished) => return finished,
+        Err(cause) => cause,
     };
     stop.cancel();
     job.await.map(|finished| Finished {
         stop: finished.stop.and(Some(cause)),
         ..finished
     })
+}
+
+/// Capturing writes spill files and can keep a core busy, so it needs a thread that may block. One from the
+/// runtime's pool would be held for minutes, while file tools and other commands queue for it.
+pub(super) fn on_own_thread(
+    work: impl Future<Output = ()> + Send + 'static,
+) -> Result<(), Failure> {
+    let runtime = Handle::current();
+    let thread = thread::Builder::new().name("command-output".into());
+    let started = thread.spawn(move || runtime.block_on(work));
+    started
+        .map(drop)
+        .map_err(|error| Failure::Start(error.into()))
+}
+
+/// Waits for `event`, unless the time runs out or the call is cancelled first.
+pub(super) async fn within<T>(
+    limit: Duration,
+    cx: &ToolContext,
+    event: impl Future<Output = T>,
+) -> Result<T, Stop> {
+    let outcome = timeout(limit, cx.cancellation().run_until_cancelled(event)).await;
+    outcome
+        .map_err(|_| Stop::TimedOut(limit))?
+        .ok_or(Stop::Cancelled)
+}
+
+/// What the sandbox has to tell of a command: what its proxy refused, and what it set aside.
+pub(super) fn sandbox_notes(child: &mut Child) -> Vec<String> {
+    let refusals = child.refusals().into_iter();
+    let refusals = refusals.map(|refusal| format!("{refusal}."));
+    refusals.chain(child.take_notes()).collect()
 }
 
 async fn watch(
@@ -114,7 +138,13 @@ async fn watch(
         .iter()
         .chain([&stdout])
         .flat_map(|captured| captured.text.lines());
-    let hints = hints::explain(&sandbox, &exit, &child.refusals(), lines);
+    let mut hints = sandbox_notes(&mut child);
+    hints.extend(hints::explain(
+        &sandbox,
+        &exit,
+        !child.refusals().is_empty(),
+        lines,
+    ));
     Ok(Finished {
         exit,
         stop: exit.stopped.then_some(Stop::Cancelled),

@@ -106,10 +106,10 @@ impl CommandSettings {
     }
 }
 
-/// The limits of [`run_shell`](super::run_shell).
+/// The limits of [`run_shell`](super::run_shell) and of a [`ShellSession`](super::ShellSession).
 ///
-/// The stored keys, all optional, are `bash`, `trust`, `timeout_ms`, `max_timeout_ms`, `output_bytes` and
-/// `spill_after_bytes`.
+/// The stored keys, all optional, are `bash`, `trust`, `timeout_ms`, `max_timeout_ms`, `output_bytes`,
+/// `spill_after_bytes` and `max_jobs`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ShellSettings {
@@ -119,6 +119,7 @@ pub struct ShellSettings {
     pub(super) max_timeout_ms: u64,
     pub(super) output_bytes: usize,
     pub(super) spill_after_bytes: usize,
+    pub(super) max_jobs: usize,
 }
 
 impl Default for ShellSettings {
@@ -130,6 +131,7 @@ impl Default for ShellSettings {
             max_timeout_ms: 300_000,
             output_bytes: 32 << 10,
             spill_after_bytes: SPILL_AFTER_BYTES,
+            max_jobs: 16,
         }
     }
 }
@@ -181,6 +183,12 @@ impl ShellSettings {
         }
     }
 
+    /// How many jobs of a session may run at once: 16 by default. With 0, nothing outlives its call.
+    #[must_use]
+    pub fn with_max_jobs(self, max_jobs: usize) -> Self {
+        Self { max_jobs, ..self }
+    }
+
     pub(super) fn validate(&self) -> Result<(), CommandSetupError> {
         check_timeout("timeout_ms", self.timeout_ms)?;
         check_timeout("max_timeout_ms", self.max_timeout_ms)?;
@@ -219,4 +227,7 @@ pub enum CommandSetupError {
     /// A program is missing or is not trusted.
     #[error(transparent)]
     Program(#[from] ProgramError),
+    /// The sandbox could not open a session, for the reason given.
+    #[error("cannot open a shell session: {0}")]
+    Session(String),
 }

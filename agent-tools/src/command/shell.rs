@@ -29,21 +29,12 @@ struct Arguments {
 ///
 /// It looks bash up on disk now and never again, so make it once, at start-up.
 pub fn run_shell(sandbox: &Sandbox, settings: ShellSettings) -> Result<FnTool, CommandSetupError> {
-    settings.validate()?;
-    let longest = Duration::from_millis(settings.max_timeout_ms);
-    let usual = Duration::from_millis(settings.timeout_ms).min(longest);
+    let shell = Arc::new(Shell::new(sandbox, settings)?);
+    let Shell { usual, longest, .. } = *shell;
     let description = format!(
         "Runs a bash command, with no input, for up to {usual:?} (timeout can make that {longest:?}). Each call \
          starts afresh in the working directory, and its background processes end with it."
     );
-    let bash = sandbox.program(&settings.bash, settings.trust)?;
-    let shell = Arc::new(Shell {
-        sandbox: sandbox.clone(),
-        bash,
-        usual,
-        longest,
-        settings,
-    });
     let preparer = shell.clone();
     let prepare = move |arguments, cx| std::future::ready(preparer.prepare(&arguments, &cx));
     let call = move |arguments, cx| shell.clone().call(arguments, cx);
@@ -52,15 +43,49 @@ pub fn run_shell(sandbox: &Sandbox, settings: ShellSettings) -> Result<FnTool, C
         .with_grace(GRACE))
 }
 
-struct Shell {
-    sandbox: Sandbox,
-    bash: Program,
-    usual: Duration,
-    longest: Duration,
-    settings: ShellSettings,
+pub(super) struct Shell {
+    pub sandbox: Sandbox,
+    pub bash: Program,
+    pub usual: Duration,
+    pub longest: Duration,
+    pub settings: ShellSettings,
 }
 
 impl Shell {
+    pub fn new(sandbox: &Sandbox, settings: ShellSettings) -> Result<Self, CommandSetupError> {
+        settings.validate()?;
+        let longest = Duration::from_millis(settings.max_timeout_ms);
+        Ok(Self {
+            sandbox: sandbox.clone(),
+            bash: sandbox.program(&settings.bash, settings.trust)?,
+            usual: Duration::from_millis(settings.timeout_ms).min(longest),
+            longest,
+            settings,
+        })
+    }
+
+    /// The time that a call's `timeout` stands for, with a note if it was lowered.
+    pub fn limit(
+        &self,
+        timeout: Option<f64>,
+        unless_given: Duration,
+    ) -> Result<(Duration, Vec<String>), ToolError> {
+        match timeout {
+            None => Ok((unless_given, Vec::new())),
+            Some(seconds) if seconds > self.longest.as_secs_f64() => {
+                let note = format!(
+                    "The timeout was lowered to its maximum, {:?}.",
+                    self.longest
+                );
+                Ok((self.longest, vec![note]))
+            }
+            Some(seconds) if seconds > 0.0 => Ok((Duration::from_secs_f64(seconds), Vec::new())),
+            Some(_) => Err(ToolError::invalid_arguments(
+                "timeout must be over 0 seconds.",
+            )),
+        }
+    }
+
     fn prepare(&self, arguments: &Arguments, cx: &ToolContext) -> Result<Preparation, ToolError> {
         let line = arguments.command.clone();
         Ok(preview::running(
@@ -77,51 +102,35 @@ impl Shell {
         arguments: Arguments,
         cx: ToolContext,
     ) -> Result<ToolOutput, ToolError> {
-        let Arguments {
-            command,
-            timeout,
-            dry_run,
-        } = arguments;
-        if command.trim().is_empty() {
-            return Err(ToolError::invalid_arguments(
-                "command is empty. Give the text for bash to run.",
-            ));
-        }
-        if command.contains('\0') {
-            return Err(Failure::Nul("The command".into()).into());
-        }
-        let mut notes = Vec::new();
-        let limit = match timeout {
-            None => self.usual,
-            Some(seconds) if seconds > self.longest.as_secs_f64() => {
-                notes.push(format!(
-                    "The timeout was lowered to its maximum, {:?}.",
-                    self.longest
-                ));
-                self.longest
-            }
-            Some(seconds) if seconds > 0.0 => Duration::from_secs_f64(seconds),
-            Some(_) => {
-                return Err(ToolError::invalid_arguments(
-                    "timeout must be over 0 seconds.",
-                ));
-            }
-        };
-        let dry_run = dry_run.unwrap_or(false);
+        let dry_run = arguments.dry_run.unwrap_or(false);
+        self.run(&arguments.command, arguments.timeout, dry_run, &cx)
+            .await
+    }
+
+    /// Runs `script` by itself, outside any session.
+    pub async fn run(
+        &self,
+        script: &str,
+        timeout: Option<f64>,
+        dry_run: bool,
+        cx: &ToolContext,
+    ) -> Result<ToolOutput, ToolError> {
+        check_script(script)?;
+        let (limit, mut notes) = self.limit(timeout, self.usual)?;
         if dry_run {
             notes.push("Dry run: the syntax was checked, and nothing was run.".into());
         }
         let command = Command::new(&self.bash)
             .args(["-c", MERGE_OUTPUTS])
             .arg(self.bash.real_path())
-            .args([if dry_run { "-nc" } else { "-c" }, "--", &command]);
+            .args([if dry_run { "-nc" } else { "-c" }, "--", script]);
         let streams = Streams::new(
-            &cx,
+            cx,
             self.settings.output_bytes,
             None,
             self.settings.spill_after_bytes,
         );
-        let output = run(&self.sandbox, command, streams, limit, &cx)
+        let output = run(&self.sandbox, command, streams, limit, cx)
             .await?
             .into_result(&notes)?;
         // No record should suggest that the command itself succeeded.
@@ -131,4 +140,16 @@ impl Shell {
             output
         })
     }
+}
+
+pub(super) fn check_script(script: &str) -> Result<(), ToolError> {
+    if script.trim().is_empty() {
+        return Err(ToolError::invalid_arguments(
+            "command is empty. Give the text for bash to run.",
+        ));
+    }
+    if script.contains('\0') {
+        return Err(Failure::Nul("The command".into()).into());
+    }
+    Ok(())
 }

@@ -52,7 +52,7 @@ impl Terminal {
     /// Types `keys`, and waits while the terminal's buffer is full.
     ///
     /// Control characters act as they do on a keyboard: byte 3 interrupts, and byte 4 ends the input.
-    pub async fn write(&mut self, mut keys: &[u8]) -> io::Result<()> {
+    pub async fn write(&self, mut keys: &[u8]) -> io::Result<()> {
         let terminal = Sender::from_owned_fd_unchecked(self.0.try_clone()?)?;
         while !keys.is_empty() {
             if terminal.ready(Interest::WRITABLE).await?.is_write_closed() {

@@ -1,0 +1,220 @@
+//! A session's `run_shell`.
+
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use agent_core::text::Capture;
+use agent_core::tool::{FnTool, Preparation, ToolContext, ToolError, ToolOutput};
+use agent_jail::process::{Child, Exit, Sandbox, SandboxError, Session};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::job::{End, Job, News, Returned};
+use super::jobs::{Jobs, describe};
+use super::state::State;
+use crate::command::failure::Failure;
+use crate::command::result::{Finished, Stop};
+use crate::command::run::{GRACE, within};
+use crate::command::shell::{Shell, check_script};
+use crate::command::{CommandSetupError, ShellSettings, hints, preview};
+use crate::place::place;
+
+/// How long a call waits for a job's first output, or for its answer to input.
+pub(super) const FIRST_WORDS: Duration = Duration::from_secs(2);
+/// A job can freeze a process that is starting, so even that has a limit.
+const STARTING: Duration = Duration::from_secs(120);
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Arguments {
+    command: String,
+    /// In seconds.
+    timeout: Option<f64>,
+    /// Only check the syntax.
+    dry_run: Option<bool>,
+    /// Run it as a job, with no time limit.
+    background: Option<bool>,
+    /// Run it as a job in a terminal, to answer with write_job.
+    terminal: Option<bool>,
+}
+
+pub(super) struct SessionShell {
+    pub shell: Shell,
+    pub session: Session,
+    pub jobs: Jobs,
+    state: Mutex<State>,
+}
+
+pub(super) fn tool(shell: &Arc<SessionShell>) -> FnTool {
+    let Shell { usual, longest, .. } = shell.shell;
+    let description = format!(
+        "Runs a bash command, with no input, for up to {usual:?} (timeout can make that {longest:?}). The folder \
+         and exported variables last from call to call. What it leaves running, such as `server &`, becomes a \
+         job; up to {} can run.",
+        shell.shell.settings.max_jobs
+    );
+    let preparer = shell.clone();
+    let prepare = move |arguments, cx| std::future::ready(preparer.prepare(&arguments, &cx));
+    let shell = shell.clone();
+    let call = move |arguments, cx| shell.clone().call(arguments, cx);
+    FnTool::new("run_shell", description, call)
+        .with_prepare(prepare)
+        .with_grace(GRACE)
+}
+
+impl SessionShell {
+    pub fn open(sandbox: &Sandbox, settings: ShellSettings) -> Result<Self, CommandSetupError> {
+        Ok(Self {
+            jobs: Jobs::new(settings.max_jobs),
+            shell: Shell::new(sandbox, settings)?,
+            session: sandbox
+                .session()
+                .map_err(|error| CommandSetupError::Session(error.to_string()))?,
+            state: Mutex::default(),
+        })
+    }
+
+    fn prepare(&self, arguments: &Arguments, cx: &ToolContext) -> Result<Preparation, ToolError> {
+        let Shell { sandbox, bash, .. } = &self.shell;
+        let state = self.state();
+        // Whoever approves `rm -r *` needs to know where.
+        let line = match state
+            .folder()
+            .filter(|folder| *folder != sandbox.jail().root())
+        {
+            Some(folder) => {
+                let folder = folder.strip_prefix(sandbox.jail().root()).unwrap_or(folder);
+                let change = preview::quoted(["cd", &folder.to_string_lossy()]);
+                format!("{change}\n{}", arguments.command)
+            }
+            None => arguments.command.clone(),
+        };
+        let basis = format!("{}\n{line}", place(cx, sandbox.jail()));
+        let preparation =
+            preview::running(Preparation::of(arguments)?, Some(bash), line, sandbox, cx);
+        Ok(preparation.with_basis(basis))
+    }
+
+    async fn call(
+        self: Arc<Self>,
+        arguments: Arguments,
+        cx: ToolContext,
+    ) -> Result<ToolOutput, ToolError> {
+        if arguments.dry_run == Some(true) {
+            return self
+                .shell
+                .run(&arguments.command, arguments.timeout, true, &cx)
+                .await;
+        }
+        check_script(&arguments.command)?;
+        if cx.cancellation().is_cancelled() {
+            return Err(Failure::Cancelled.into());
+        }
+        if arguments.background == Some(true) || arguments.terminal == Some(true) {
+            self.start_job(&arguments, &cx).await
+        } else {
+            self.run(&arguments, &cx).await
+        }
+    }
+
+    async fn run(&self, arguments: &Arguments, cx: &ToolContext) -> Result<ToolOutput, ToolError> {
+        let (limit, mut notes) = self.shell.limit(arguments.timeout, self.shell.usual)?;
+        let command = self
+            .state()
+            .foreground(&self.shell.bash, &arguments.command);
+        let child = started(self.session.spawn(command)).await?;
+        let spill_after = self.shell.settings.spill_after_bytes;
+        let capture = self.capture(cx).spill_after(cx.spills(), spill_after);
+        let (job, mut told) = Job::foreground(child, capture)?;
+
+        let (returned, stop) = match within(limit, cx, &mut told).await {
+            Ok(returned) => (returned, None),
+            Err(cause) => {
+                job.stop();
+                (told.await, Some(cause))
+            }
+        };
+        let returned = returned.map_err(io::Error::other).flatten();
+        let Returned {
+            exit,
+            news,
+            listing,
+        } = returned.map_err(Failure::Lost)?;
+        notes.extend(self.state().update(&listing));
+        if exit.left_running {
+            let job = Arc::new(job);
+            match self.jobs.add(&job, &arguments.command, cx.redactor()) {
+                Ok(id) => notes.push(format!("What it left running is job {id}.")),
+                Err(full) => {
+                    job.stop();
+                    job.ended().await;
+                    notes.push(format!("What it left running was stopped. {full}"));
+                }
+            }
+        }
+        self.finished(exit, stop, news).into_result(&notes)
+    }
+
+    async fn start_job(
+        &self,
+        arguments: &Arguments,
+        cx: &ToolContext,
+    ) -> Result<ToolOutput, ToolError> {
+        let (limit, notes) = self.shell.limit(arguments.timeout, FIRST_WORDS)?;
+        self.jobs.check_room()?;
+        let command = self
+            .state()
+            .background(&self.shell.bash, &arguments.command);
+        let child = if arguments.terminal == Some(true) {
+            started(self.session.spawn_in_terminal(command)).await?
+        } else {
+            started(self.session.spawn_in_background(command)).await?
+        };
+        let job = Arc::new(Job::background(child, self.capture(cx))?);
+
+        let stop = within(limit, cx, job.settled()).await.err();
+        let stop = stop.filter(|stop| matches!(stop, Stop::Cancelled));
+        if stop.is_some() {
+            job.stop();
+            job.ended().await;
+        }
+        match job.end() {
+            Some(End::Exited(exit)) => self.finished(exit, stop, job.read()).into_result(&notes),
+            Some(End::Lost(why)) => Err(Failure::Lost(io::Error::other(why)).into()),
+            _ => {
+                let id = self.jobs.add(&job, &arguments.command, cx.redactor())?;
+                Ok(describe(id, job.read(), &notes))
+            }
+        }
+    }
+
+    fn capture(&self, cx: &ToolContext) -> Capture {
+        Capture::new(self.shell.settings.output_bytes)
+            .redact(cx.redactor())
+            .report_to(cx.progress())
+    }
+
+    fn finished(&self, exit: Exit, stop: Option<Stop>, news: News) -> Finished {
+        let lines = news.output.text.lines();
+        let guesses = hints::explain(&self.shell.sandbox, &exit, !news.notes.is_empty(), lines);
+        let hints = [news.notes, guesses].concat();
+        Finished {
+            exit,
+            stop: stop.filter(|_| exit.stopped),
+            stdout: news.output,
+            stderr: None,
+            hints,
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+async fn started(
+    start: impl Future<Output = Result<Child, SandboxError>>,
+) -> Result<Child, Failure> {
+    let started = tokio::time::timeout(STARTING, start).await;
+    Ok(started.map_err(|late| Failure::Start(late.into()))??)
+}
