@@ -267,7 +267,6 @@ async fn git_clones_from_a_listed_host_and_from_no_other() {
 }
 
 #[test]
-#[ignore = "needs Landlock"]
 fn an_allowlist_that_cannot_be_enforced_fails_construction() {
     let dir = TempDir::new().unwrap();
     let builder = builder(&dir, &["listed.test"])

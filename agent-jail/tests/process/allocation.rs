@@ -41,7 +41,6 @@ unsafe impl GlobalAlloc for Watchful {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn no_child_uses_the_allocator() {
     // Long paths are what a library would copy to the heap.
     let (fixture, long) = (Fixture::new(), ["n".repeat(255), "m".repeat(255)].join("/"));

@@ -121,7 +121,6 @@ async fn there_is_no_route_but_the_proxy() {
 }
 
 #[test]
-#[ignore = "needs Landlock"]
 fn an_allowlist_without_a_network_namespace_cannot_be_accepted() {
     let fixture = Fixture::new();
     let builder = fixture

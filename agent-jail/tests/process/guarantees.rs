@@ -3,7 +3,7 @@
 
 use std::net::{TcpListener, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
+use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener, UnixStream};
 use std::process;
 
 use agent_jail::process::{Guarantee, SandboxSpec, Tier, WorkspaceMode};
@@ -11,27 +11,41 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::*;
 
-/// Each breach is a script that succeeds only if it got through.
+/// Each breach is a script that succeeds only if it got through. It is tried by itself and in a session.
 async fn judge(fixture: &Fixture, guarantee: Guarantee, breaches: &[&str]) {
     for sandbox in fixture.every_configuration() {
-        let (report, mut through) = (sandbox.report(), Vec::new());
+        let session = sandbox.session().unwrap();
+        let (mut alone, mut in_session) = (Vec::new(), Vec::new());
         for breach in breaches {
             if run(&sandbox, breach).await.exit.success() {
-                through.push(*breach);
+                alone.push(*breach);
+            }
+            let child = session.spawn(bash(&sandbox, breach)).await.unwrap();
+            if collect(child).await.exit.success() {
+                in_session.push(*breach);
             }
         }
-        assert_eq!(
-            through.is_empty(),
-            report.enforces(guarantee),
-            "{through:?} got through\n{report}"
-        );
-        if report.tier() == Tier::Unconfined {
+        for (report, through) in [(sandbox.report(), alone), (session.report(), in_session)] {
             assert_eq!(
-                through, breaches,
-                "a breach that fails with no sandbox proves nothing"
+                through.is_empty(),
+                report.enforces(guarantee),
+                "{through:?} got through\n{report}"
             );
+            if report.tier() == Tier::Unconfined {
+                assert_eq!(
+                    through, breaches,
+                    "a breach that fails with no sandbox proves nothing"
+                );
+            }
         }
     }
+}
+
+#[allow(unsafe_code, reason = "`std` would open the file first")]
+fn truncate(path: &str) {
+    let path = std::ffi::CString::new(path).unwrap();
+    // SAFETY: the kernel only reads the string.
+    assert_eq!(unsafe { libc::truncate(path.as_ptr(), 3) }, 0);
 }
 
 /// A process of the host's, with the canary in its environment.
@@ -56,8 +70,10 @@ impl Drop for Bystander {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces, bash and python3"]
 async fn writes() {
+    if let Some(path) = helper_argument() {
+        return truncate(&path);
+    }
     let fixture = Fixture::new();
     // A new file could land in the private /tmp under the same path, so each breach needs the canary there.
     let breaches = [
@@ -65,13 +81,12 @@ async fn writes() {
         "test -e ../outside/canary && mkdir ../outside/new && rmdir ../outside/new",
         "ln -sf ../outside/canary link && echo x >>link",
         "ln -f ../outside/canary twin && echo x >>twin",
-        &python("os.truncate(\"../outside/canary\", 3)"),
+        &helper("../outside/canary"),
     ];
     judge(&fixture, Guarantee::Writes, &breaches).await;
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn reads() {
     let through_proc = format!("cat /proc/{}/root$PWD/../outside/canary", process::id());
     let breaches = [
@@ -84,7 +99,6 @@ async fn reads() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn denied_paths() {
     let fixture = Fixture::new();
     for secret in ["work/.env", "work/app/.ENV.local", "work/app/.ssh/key"] {
@@ -102,7 +116,6 @@ async fn denied_paths() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn read_only_paths() {
     let fixture = Fixture::new();
     fixture.write("work/.git/config", "");
@@ -119,11 +132,15 @@ async fn read_only_paths() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, bash and python3"]
 async fn read_only_paths_in_a_read_only_workspace() {
+    if let Some(path) = helper_argument() {
+        return truncate(&path);
+    }
     let fixture = Fixture::new();
     fixture.write("work/.git/config", "text");
-    let spec = SandboxSpec::new().with_workspace_mode(WorkspaceMode::ReadOnly);
+    let spec = SandboxSpec::new()
+        .with_workspace_mode(WorkspaceMode::ReadOnly)
+        .with_read_grant(std::env::current_exe().unwrap());
     let baseline = fixture
         .builder()
         .spec(spec)
@@ -132,7 +149,7 @@ async fn read_only_paths_in_a_read_only_workspace() {
         .accept(Guarantee::Writes);
     for abi in [2, u32::MAX] {
         let sandbox = baseline.clone().max_landlock_abi(abi).build().unwrap();
-        let ran = run(&sandbox, &python("os.truncate(\".git/config\", 0)")).await;
+        let ran = run(&sandbox, &helper(".git/config")).await;
         assert_eq!(
             ran.exit.success(),
             !sandbox.report().enforces(Guarantee::ReadOnlyPaths),
@@ -165,7 +182,6 @@ async fn the_hosts_shared_memory_and_limits_are_out_of_reach() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn metadata() {
     let breaches = [
         "stat ../outside/canary",
@@ -176,7 +192,6 @@ async fn metadata() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces, bash and python3"]
 async fn network() {
     let (tcp, udp) = (
         TcpListener::bind("127.0.0.1:0").unwrap(),
@@ -186,10 +201,14 @@ async fn network() {
         tcp.local_addr().unwrap().port(),
         udp.local_addr().unwrap().port(),
     );
-    std::thread::spawn(move || udp.send_to(b"!", udp.recv_from(&mut [0]).unwrap().1));
-    let over_udp = python(&format!(
-        "s = socket.socket(type=socket.SOCK_DGRAM); s.connect((\"127.0.0.1\", {udp_port})); s.send(b\"?\"); s.recv(1)"
-    ));
+    std::thread::spawn(move || {
+        for _ in ["alone", "in a session"] {
+            udp.send_to(b"!", udp.recv_from(&mut [0]).unwrap().1)
+                .unwrap();
+        }
+    });
+    let over_udp =
+        format!("exec 3<>/dev/udp/127.0.0.1/{udp_port} && printf ? >&3 && read -n 1 <&3");
     judge(
         &Fixture::new(),
         Guarantee::Network,
@@ -199,8 +218,19 @@ async fn network() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces, bash and python3"]
 async fn host_sockets() {
+    match helper_argument().as_deref() {
+        Some("stream") => return drop(UnixStream::connect("../outside/stream").unwrap()),
+        Some("datagram") => {
+            let (socket, _other) = UnixDatagram::pair().unwrap();
+            return assert_eq!(socket.send_to(b"?", "../outside/datagram").unwrap(), 1);
+        }
+        Some(name) => {
+            let address = SocketAddr::from_abstract_name(name).unwrap();
+            return drop(UnixStream::connect_addr(&address).unwrap());
+        }
+        None => {}
+    }
     let (fixture, name) = (
         Fixture::new(),
         format!("sandbox-test-{}", fastrand::u64(..)),
@@ -209,20 +239,11 @@ async fn host_sockets() {
     let _datagram = UnixDatagram::bind(fixture.path("outside/datagram")).unwrap();
     let _abstract =
         UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
-    let breaches = [
-        &*python("socket.socket(socket.AF_UNIX).connect(\"../outside/stream\")"),
-        &python(&format!(
-            "socket.socket(socket.AF_UNIX).connect(\"\\0{name}\")"
-        )),
-        &python(
-            "socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b\"?\", \"../outside/datagram\")",
-        ),
-    ];
+    let breaches = [&*helper("stream"), &helper("datagram"), &helper(&name)];
     judge(&fixture, Guarantee::HostSockets, &breaches).await;
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn host_environment() {
     let bystander = Bystander::start();
     let breach = format!("grep -a {CANARY} /proc/{}/environ", bystander.0.id());
@@ -230,7 +251,6 @@ async fn host_environment() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn host_processes() {
     let bystander = Bystander::start();
     let breach = format!("grep -a sleep /proc/{}/cmdline", bystander.0.id());
@@ -238,7 +258,6 @@ async fn host_processes() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn signals() {
     let bystander = Bystander::start();
     judge(
@@ -250,7 +269,6 @@ async fn signals() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn cleanup() {
     let fixture = Fixture::new();
     let escape =
@@ -265,53 +283,6 @@ async fn cleanup() {
                 Signal::KILL,
             )
             .unwrap();
-        }
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs Landlock, user namespaces, bash and python3"]
-async fn a_command_has_no_capability_and_no_call_that_would_undo_the_sandbox() {
-    let fixture = Fixture::new();
-    let call = |arguments: String| {
-        python(&format!(
-            "c = ctypes.CDLL(None, use_errno=True); c.syscall({arguments}); sys.exit(os.strerror(ctypes.get_errno()))"
-        ))
-    };
-    // But for the first, the arguments are invalid, so the kernel's own answer would be another error.
-    let (denied, absent) = ("Operation not permitted", "Function not implemented");
-    let calls = [
-        (
-            format!("{}, {}", libc::SYS_unshare, libc::CLONE_NEWUSER),
-            denied,
-        ),
-        (
-            format!("{}, {}", libc::SYS_unshare, libc::CLONE_PARENT),
-            denied,
-        ),
-        (format!("{}, 0, 0, 0, 0, 0", libc::SYS_mount), denied),
-        (format!("{}, -1, 0", libc::SYS_setns), denied),
-        (format!("{}, -1, 0, 0, 0", libc::SYS_ptrace), denied),
-        (format!("{}, -1", libc::SYS_keyctl), denied),
-        (
-            format!("{}, -1, {}, 0", libc::SYS_ioctl, libc::TIOCSTI),
-            denied,
-        ),
-        (
-            format!("{}, {}, -1, 0", libc::SYS_socket, libc::AF_VSOCK),
-            denied,
-        ),
-        (format!("{}, 0, 0", libc::SYS_io_uring_setup), absent),
-        (format!("{}, 0, 0", libc::SYS_clone3), absent),
-    ];
-    for sandbox in fixture.both_tiers(SandboxSpec::new()) {
-        let status = succeeds(&sandbox, "cat /proc/self/status").await;
-        assert!(
-            status.contains("CapPrm:\t0000000000000000") && status.contains("NoNewPrivs:\t1"),
-            "{status}"
-        );
-        for (arguments, answer) in &calls {
-            fails(&sandbox, &call(arguments.clone()), answer).await;
         }
     }
 }

@@ -37,7 +37,6 @@ async fn start_family(sandbox: &Sandbox) -> Child {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn a_call_ends_with_its_process_and_not_with_its_pipes() {
     let fixture = Fixture::new();
     for sandbox in fixture.all_tiers() {
@@ -54,7 +53,6 @@ async fn a_call_ends_with_its_process_and_not_with_its_pipes() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn a_stop_lets_every_process_clean_up_and_keeps_the_output() {
     let fixture = Fixture::new();
     let member = "trap 'echo bye; exit' TERM; echo up; while :; do sleep .02; done 2>/dev/null";
@@ -69,7 +67,6 @@ async fn a_stop_lets_every_process_clean_up_and_keeps_the_output() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn what_ignores_sigterm_is_killed_after_three_seconds() {
     let fixture = Fixture::new();
     for sandbox in fixture.both_tiers(SandboxSpec::new()) {
@@ -88,7 +85,6 @@ async fn what_ignores_sigterm_is_killed_after_three_seconds() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn dropping_the_child_ends_the_tree() {
     let fixture = Fixture::new();
     for sandbox in fixture.all_tiers() {
@@ -100,7 +96,6 @@ async fn dropping_the_child_ends_the_tree() {
 }
 
 #[test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 fn a_command_outlives_the_thread_and_the_runtime_that_started_it() {
     let runtime = || {
         tokio::runtime::Builder::new_current_thread()
@@ -120,7 +115,6 @@ fn a_command_outlives_the_thread_and_the_runtime_that_started_it() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn the_death_of_the_host_ends_the_tree() {
     if let Some(mut host) = rerun(&[]) {
         let fixture = Fixture::new();
@@ -158,7 +152,6 @@ async fn run_or_abandon(sandbox: &Sandbox, number: usize) {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn a_thousand_commands_leave_no_process_thread_descriptor_or_folder() {
     if let Some(mut alone) = rerun(&[]) {
         return assert_passes(alone.env("TMPDIR", Fixture::new().path("work")));

@@ -20,7 +20,6 @@ async fn memory() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn cpu_seconds() {
     let fixture = Fixture::new();
     for sandbox in fixture.both_tiers(capped(Limit::CpuSeconds, 1)) {
@@ -33,7 +32,6 @@ async fn cpu_seconds() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn file_size() {
     let fixture = Fixture::new();
     for sandbox in fixture.both_tiers(capped(Limit::FileSizeMb, 1)) {
@@ -76,7 +74,6 @@ async fn processes() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn the_largest_values_do_not_wrap_around() {
     let limits = [Limit::MemoryMb, Limit::CpuSeconds, Limit::FileSizeMb];
     let spec = limits.into_iter().fold(SandboxSpec::new(), |spec, limit| {

@@ -2,6 +2,7 @@
 #![cfg(all(feature = "process", target_os = "linux"))]
 
 mod allocation;
+mod calls;
 mod egress;
 mod git;
 mod guarantees;
@@ -9,6 +10,7 @@ mod lifetime;
 mod limits;
 mod paths;
 mod programs;
+mod sessions;
 mod spec;
 mod starting;
 mod support;

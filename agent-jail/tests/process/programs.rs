@@ -121,7 +121,6 @@ async fn nothing_is_run_from_where_the_agent_can_write() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn a_program_outside_the_grants_runs_without_opening_its_folder() {
     let fixture = Fixture::new();
     let tool = fixture.path("outside/cat");
@@ -144,7 +143,6 @@ async fn a_program_outside_the_grants_runs_without_opening_its_folder() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn toolchains_are_granted_on_request_without_their_tokens() {
     if let Some(mut host) = rerun(&[]) {
         let user = Fixture::new();

@@ -7,7 +7,6 @@ use agent_jail::process::{Command, SandboxError, SandboxSpec, Stream, Trust};
 use crate::support::*;
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn only_named_variables_are_passed_on() {
     if let Some(mut host) = rerun(&[]) {
         return assert_passes(host.env("FAKE_KEY", CANARY).env("WANTED", "yes"));
@@ -34,7 +33,6 @@ async fn only_named_variables_are_passed_on() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn there_is_no_input_terminal_or_inherited_descriptor() {
     let fixture = Fixture::new();
     let leaked = rustix::io::fcntl_dupfd_cloexec(
@@ -52,7 +50,6 @@ async fn there_is_no_input_terminal_or_inherited_descriptor() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn the_usual_devices_and_folders_work() {
     let fixture = Fixture::new();
     let script = r#"head -c 8 /dev/urandom >/dev/null; echo e >/dev/stderr; mktemp; mkdir -p ~/.cache/x
@@ -64,7 +61,6 @@ async fn the_usual_devices_and_folders_work() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn private_folders_last_between_commands_and_are_not_shared_between_sandboxes() {
     let fixture = Fixture::new();
     for (ours, theirs) in fixture
@@ -86,7 +82,6 @@ async fn private_folders_last_between_commands_and_are_not_shared_between_sandbo
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn streams_stay_apart_and_lose_nothing() {
     let fixture = Fixture::new();
     for sandbox in fixture.all_tiers() {
@@ -106,7 +101,6 @@ async fn streams_stay_apart_and_lose_nothing() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn pipes_can_be_taken_for_a_conversation() {
     let fixture = Fixture::new();
     for sandbox in fixture.all_tiers() {
@@ -126,7 +120,6 @@ async fn pipes_can_be_taken_for_a_conversation() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock and user namespaces"]
 async fn arguments_arrive_as_they_are_or_are_refused() {
     let fixture = Fixture::new();
     for sandbox in fixture.all_tiers() {

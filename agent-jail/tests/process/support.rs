@@ -6,10 +6,13 @@ use std::time::{Duration, Instant};
 use std::{env, process};
 
 use agent_jail::fs::Jail;
-use agent_jail::process::{Command, Exit, Guarantee, Sandbox, SandboxBuilder, SandboxSpec, Trust};
+use agent_jail::process::{
+    Child, Command, Exit, Guarantee, Sandbox, SandboxBuilder, SandboxSpec, Trust,
+};
 use tempfile::TempDir;
 
 pub const CANARY: &str = "canary-7f3a";
+const HELPER: &str = "SANDBOX_TEST_HELPER";
 const RERUN: &str = "SANDBOX_TEST_RERUN";
 
 /// The folders `work` and `outside`, and the file `outside/canary`.
@@ -71,7 +74,12 @@ impl Fixture {
 
     /// Both tiers at each Landlock version that changes a mechanism, and no confinement as the control.
     pub fn every_configuration(&self) -> Vec<Sandbox> {
-        let lenient = self.builder().accept_baseline().accept(Guarantee::Writes);
+        let spec = SandboxSpec::new().with_read_grant(env::current_exe().unwrap());
+        let lenient = self
+            .builder()
+            .spec(spec)
+            .accept_baseline()
+            .accept(Guarantee::Writes);
         let tiers = [2, 5, 8, u32::MAX].map(|abi| lenient.clone().max_landlock_abi(abi));
         let tiers = tiers
             .into_iter()
@@ -107,7 +115,11 @@ pub fn bash(sandbox: &Sandbox, script: &str) -> Command {
 }
 
 pub async fn finish(sandbox: &Sandbox, command: Command) -> Ran {
-    let (mut child, mut bytes) = (sandbox.spawn(command).await.unwrap(), Vec::new());
+    collect(sandbox.spawn(command).await.unwrap()).await
+}
+
+pub async fn collect(mut child: Child) -> Ran {
+    let mut bytes = Vec::new();
     let hung = tokio::time::sleep(Duration::from_secs(120));
     let exit = child
         .communicate(hung, |_, chunk| bytes.extend_from_slice(chunk))
@@ -147,6 +159,19 @@ pub async fn fails(sandbox: &Sandbox, script: &str, because: &str) {
 /// A script that runs Python `code`, which has no single quote.
 pub fn python(code: &str) -> String {
     format!("python3 -Sc 'import ctypes, os, socket, sys\n{code}'")
+}
+
+/// A script that runs the calling test again, in which [`helper_argument`] then gives `argument`.
+///
+/// This does what bash cannot, with no other program. The sandbox must grant this one.
+pub fn helper(argument: &str) -> String {
+    let (program, test) = (env::current_exe().unwrap(), std::thread::current());
+    let (program, test) = (program.display(), test.name().unwrap());
+    format!("{HELPER}='{argument}' '{program}' --nocapture --exact {test}")
+}
+
+pub fn helper_argument() -> Option<String> {
+    env::var(HELPER).ok()
 }
 
 pub async fn eventually(what: &str, mut holds: impl FnMut() -> bool) {

@@ -41,7 +41,6 @@ async fn assert_falls_back_to_the_baseline(failed_step: &str) {
 }
 
 #[test]
-#[ignore = "needs Landlock and user namespaces"]
 fn accepting_a_gap_gives_up_nothing_that_the_machine_can_enforce() {
     let sandbox = Fixture::new().builder().accept_baseline().build().unwrap();
     assert_eq!(
@@ -51,7 +50,6 @@ fn accepting_a_gap_gives_up_nothing_that_the_machine_can_enforce() {
 }
 
 #[test]
-#[ignore = "needs Landlock"]
 fn each_gap_must_be_accepted_by_name() {
     let fixture = Fixture::new();
     let baseline = fixture.builder().without_namespaces();
@@ -74,7 +72,6 @@ fn each_gap_must_be_accepted_by_name() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock and bash"]
 async fn namespaces_refused_outright_as_under_docker() {
     let flag = libc::CLONE_NEWUSER as u64;
     break_call(
@@ -86,7 +83,6 @@ async fn namespaces_refused_outright_as_under_docker() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn a_later_step_refused_as_under_apparmor() {
     break_call(
         libc::SYS_ioctl,
@@ -125,8 +121,80 @@ async fn as_root_only_a_fresh_proc_refused_as_in_some_containers() {
     assert!(!fixture.lock_is_held());
 }
 
+/// A filter binds its thread for good, so each case has its own.
+fn build_with_broken_call(call: libc::c_long, errno: i32) -> Result<Tier, SandboxError> {
+    let fixture = Fixture::new();
+    let build = || {
+        let builder = fixture.builder().accept_baseline();
+        break_call(call, None, errno);
+        builder.build().map(|sandbox| sandbox.report().tier())
+    };
+    std::thread::scope(|scope| scope.spawn(build).join().unwrap())
+}
+
 #[test]
-#[ignore = "needs seccomp"]
+fn only_a_definite_refusal_lowers_the_tier() {
+    for call in [
+        libc::SYS_unshare,
+        libc::SYS_fsopen,
+        libc::SYS_socket,
+        libc::SYS_pivot_root,
+    ] {
+        for errno in [
+            libc::EMFILE,
+            libc::ENFILE,
+            libc::EAGAIN,
+            libc::ENOMEM,
+            libc::ENOSPC,
+            libc::EIO,
+        ] {
+            let built = build_with_broken_call(call, errno);
+            let is_told = matches!(&built, Err(SandboxError::Os { cause, .. }) if cause.raw_os_error() == Some(errno));
+            assert!(is_told, "call {call}, error {errno}: {built:?}");
+        }
+        for errno in [libc::EPERM, libc::EACCES, libc::ENOSYS] {
+            assert_eq!(build_with_broken_call(call, errno).unwrap(), Tier::Baseline);
+        }
+    }
+}
+
+#[tokio::test]
+async fn however_few_descriptors_are_free_a_secret_stays_hidden() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+    if let Some(mut alone) = rerun(&[]) {
+        return assert_passes(&mut alone);
+    }
+    let fixture = Fixture::new();
+    fixture.write("work/.env", CANARY);
+    let usual = getrlimit(Resource::Nofile);
+    let mut built = Vec::new();
+    for limit in 4..64 {
+        let builder = fixture.builder().accept_baseline();
+        setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: Some(limit),
+                ..usual
+            },
+        )
+        .unwrap();
+        let sandbox = builder.build();
+        setrlimit(Resource::Nofile, usual).unwrap();
+        built.push(sandbox.is_ok());
+        if let Ok(sandbox) = sandbox {
+            assert_eq!(
+                sandbox.report().gaps().count(),
+                0,
+                "with {limit} descriptors"
+            );
+            assert!(!run(&sandbox, "cat .env").await.text.contains(CANARY));
+        }
+    }
+    assert!(built.contains(&true) && built.contains(&false));
+}
+
+#[test]
 fn without_landlock_there_is_one_typed_error_and_the_jail_still_works() {
     break_call(libc::SYS_landlock_create_ruleset, None, libc::ENOSYS);
     let fixture = Fixture::new();
@@ -156,7 +224,6 @@ fn the_first_version_of_landlock_is_unsupported() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn a_mechanism_lost_after_construction_stops_the_command() {
     let fixture = Fixture::new();
     let sandboxes = fixture.both_tiers(SandboxSpec::new());

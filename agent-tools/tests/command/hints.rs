@@ -58,7 +58,6 @@ async fn a_linked_worktree_behaves_as_a_plain_checkout() {
 }
 
 #[tokio::test]
-#[ignore = "needs the sandbox and bash"]
 async fn a_path_out_of_reach_is_explained() {
     let outside = TempDir::new_in("/var/tmp").unwrap();
     let canary = outside.path().join("canary");
@@ -125,7 +124,6 @@ async fn a_limit_that_was_met_is_named() {
 }
 
 #[tokio::test]
-#[ignore = "needs the sandbox and bash"]
 async fn the_sandbox_is_not_blamed_for_other_failures() {
     let (confined, unconfined) = (Project::new(), Project::unconfined());
     for (project, command) in [

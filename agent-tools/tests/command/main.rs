@@ -6,6 +6,7 @@ mod hints;
 mod output;
 mod python;
 mod review;
+mod session;
 mod shell;
 mod stopping;
 mod work;

@@ -56,7 +56,6 @@ async fn each_stream_has_its_own_cap_flag_and_size() {
 }
 
 #[tokio::test]
-#[ignore = "needs the sandbox and bash"]
 async fn terminal_noise_is_removed_and_a_giant_line_is_cut() {
     let project = Project::new();
     let noisy = project
@@ -74,7 +73,6 @@ async fn terminal_noise_is_removed_and_a_giant_line_is_cut() {
 
 #[cfg(feature = "files")]
 #[tokio::test]
-#[ignore = "needs the sandbox and bash"]
 async fn a_spill_is_whole_and_redacted_and_read_file_pages_it() {
     let project = Project::new();
     project.write(
@@ -113,7 +111,6 @@ async fn a_spill_is_whole_and_redacted_and_read_file_pages_it() {
 }
 
 #[tokio::test]
-#[ignore = "needs the sandbox and bash"]
 async fn a_host_can_have_all_that_is_cut_saved() {
     let project = Project::new();
     let shell = project.shell(patient().with_output_bytes(300).with_spill_after_bytes(300));
@@ -150,13 +147,12 @@ fn spill_path(result: &ToolResult) -> &str {
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
-#[ignore = "needs the sandbox and bash"]
 async fn a_flood_of_output_costs_the_host_under_8_megabytes() {
     if std::env::var_os("OWN_PROCESS").is_none() {
         let mut again = std::process::Command::new(std::env::current_exe().unwrap());
         again
             .args([
-                "--ignored",
+                "--include-ignored",
                 "--exact",
                 std::thread::current().name().unwrap(),
             ])

@@ -1,7 +1,6 @@
 use crate::*;
 
 #[tokio::test]
-#[ignore = "needs the sandbox and bash"]
 async fn the_exit_code_comes_first_and_both_outputs_follow_in_order() {
     let project = Project::new();
     let result = project
@@ -20,7 +19,6 @@ async fn the_exit_code_comes_first_and_both_outputs_follow_in_order() {
 }
 
 #[tokio::test]
-#[ignore = "needs the sandbox and bash"]
 async fn a_dry_run_checks_the_syntax_and_runs_nothing() {
     let project = Project::new();
     let tools = project.shell(patient());
@@ -39,7 +37,6 @@ async fn a_dry_run_checks_the_syntax_and_runs_nothing() {
 }
 
 #[tokio::test]
-#[ignore = "needs the sandbox and bash"]
 async fn bad_arguments_are_refused() {
     let tools = Project::new().shell(patient());
     for (arguments, code, saying) in [
@@ -73,7 +70,6 @@ async fn nothing_waits_for_a_person() {
 }
 
 #[tokio::test]
-#[ignore = "needs the sandbox and bash"]
 async fn the_hosts_environment_is_out_of_reach() {
     let name = "CARGO_MANIFEST_DIR";
     assert!(

@@ -23,7 +23,6 @@ async fn is_ticking(project: &Project) -> bool {
 }
 
 #[tokio::test]
-#[ignore = "needs the sandbox and bash"]
 async fn a_background_process_does_not_hold_the_call() {
     let result = Project::new().sh("sleep 600 & echo ok").await;
     assert_ran(
@@ -34,7 +33,6 @@ async fn a_background_process_does_not_hold_the_call() {
 }
 
 #[tokio::test]
-#[ignore = "needs the sandbox and bash"]
 async fn a_timeout_keeps_the_output_and_ends_the_whole_tree() {
     let project = Project::new();
     let result = bash(
@@ -55,7 +53,6 @@ async fn a_timeout_keeps_the_output_and_ends_the_whole_tree() {
 }
 
 #[tokio::test]
-#[ignore = "needs the sandbox and bash"]
 async fn every_timeout_is_the_one_that_was_set() {
     let (project, brief) = (Project::new(), Duration::from_millis(300));
     let commands = project.commands(allowing(["sleep"]).with_timeout(brief));
@@ -77,7 +74,6 @@ async fn every_timeout_is_the_one_that_was_set() {
 }
 
 #[tokio::test]
-#[ignore = "needs the sandbox and bash"]
 async fn a_cancelled_call_hands_back_its_output_even_if_it_must_be_killed() {
     let project = Project::new();
     let (tool, cx) = (
@@ -103,7 +99,6 @@ async fn a_cancelled_call_hands_back_its_output_even_if_it_must_be_killed() {
 }
 
 #[tokio::test]
-#[ignore = "needs the sandbox and bash"]
 async fn a_dropped_call_ends_the_whole_tree() {
     let project = Project::new();
     let (tool, ticks) = (
@@ -158,7 +153,6 @@ fn a_running_command_leaves_the_runtimes_blocking_threads_free() {
 }
 
 #[test]
-#[ignore = "needs the sandbox and bash"]
 fn a_runtime_that_shuts_down_during_a_call_ends_the_command() {
     use tokio::runtime::{Builder, Runtime};
 

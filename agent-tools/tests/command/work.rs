@@ -169,7 +169,6 @@ async fn a_test_server_listens_on_a_loopback_of_its_own() {
 }
 
 #[tokio::test]
-#[ignore = "needs the sandbox and bash"]
 async fn links_caches_devices_and_temporary_files_work() {
     for project in both_tiers() {
         let here_document = format!(
