@@ -63,9 +63,14 @@ pub fn median(mut readings: Vec<Duration>) -> Duration {
 /// Freed memory that the allocator kept would hide growth, so call this before anything large has run.
 pub fn peak_memory_growth(job: impl FnOnce()) -> u64 {
     std::fs::write("/proc/self/clear_refs", "5").expect("reset the peak");
-    let before = status_bytes("VmRSS:");
+    let before = resident_memory();
     job();
     status_bytes("VmHWM:").saturating_sub(before)
+}
+
+/// This process's resident memory, in bytes.
+pub fn resident_memory() -> u64 {
+    status_bytes("VmRSS:")
 }
 
 fn status_bytes(field: &str) -> u64 {
