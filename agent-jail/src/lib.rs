@@ -3,6 +3,7 @@
 //! | module | feature | confines |
 //! |---|---|---|
 //! | [`fs`] | | This process's file access, to one directory. |
+//! | [`changes`] | | Nothing: it tells what changed in that directory. |
 //! | `process` | `process` | Commands, with Landlock, seccomp and namespaces. |
 //! | `net` | `net` | Connections, to public addresses and listed hosts. |
 //!
@@ -38,8 +39,12 @@
 //! - Files that an agent wrote, such as a build script, run with full rights if the host runs them outside.
 //! - A host on an allowlist can be sent anything that the command can read.
 
+pub mod changes;
+mod disk;
 pub mod fs;
+mod git;
 #[cfg(feature = "net")]
 pub mod net;
 #[cfg(feature = "process")]
 pub mod process;
+mod wildcard;

@@ -1,16 +1,22 @@
 //! The names that stay out of reach inside a jail.
 
-use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+
+use super::credentials::{self, Rule};
+use crate::wildcard::{fold, matches};
 
 const BUILT_IN: [&str; 5] = [".git", ".ssh", ".aws", ".gnupg", ".env*"];
 
 /// File and folder names that are refused at any depth, in any letter case, and through links.
 ///
 /// `.git`, `.ssh`, `.aws`, `.gnupg` and `.env*` are always on the list.
+///
+/// The credential files of common developer tools, such as `.netrc` and `prod.env`, are withheld too, but by
+/// their content: see [the module](super#credential-files). [`exempt`](Self::exempt) also applies to them.
 ///
 /// ```
 /// use agent_jail::fs::DenyList;
@@ -66,10 +72,18 @@ impl DenyList {
             .copied()
             .chain(self.patterns.iter().map(|rule| rule.0.as_str()));
         let rule = rules.find(|rule| matches(&fold(rule.as_bytes()), &folded))?;
-        self.exempt
-            .iter()
-            .all(|exempt| exempt.as_bytes() != name)
-            .then_some(rule)
+        (!self.exempts(name)).then_some(rule)
+    }
+
+    /// The rule under which the file at `path`, from the root, may hold a credential.
+    #[inline]
+    pub(crate) fn credential_rule(&self, path: &Path) -> Option<Rule> {
+        let name = || path.file_name().unwrap_or_default().as_bytes();
+        credentials::rule_for(path).filter(|_| !self.exempts(name()))
+    }
+
+    fn exempts(&self, name: &[u8]) -> bool {
+        self.exempt.iter().any(|exempt| exempt.as_bytes() == name)
     }
 }
 
@@ -95,49 +109,4 @@ impl TryFrom<String> for Pattern {
             Err(PatternError(text))
         }
     }
-}
-
-/// Spells a name as a case-insensitive file system sees it: there `ſ` is `s`, and HFS+ skips joiners.
-fn fold(name: &[u8]) -> Cow<'_, [u8]> {
-    if name.is_ascii() {
-        return Cow::Borrowed(name);
-    }
-    let invisible = |c: &char| matches!(*c as u32, 0x200C..=0x200F | 0x202A..=0x202E | 0x206A..=0x206F | 0xFEFF);
-    let name = String::from_utf8_lossy(name);
-    let letters = name
-        .chars()
-        .filter(|c| !invisible(c))
-        .flat_map(char::to_uppercase);
-    Cow::Owned(
-        letters
-            .flat_map(char::to_lowercase)
-            .collect::<String>()
-            .into_bytes(),
-    )
-}
-
-fn matches(pattern: &[u8], name: &[u8]) -> bool {
-    let mut pieces = pattern.split(|&byte| byte == b'*');
-    let head = pieces.next().unwrap_or_default();
-    let Some((_, mut rest)) = name
-        .split_at_checked(head.len())
-        .filter(|(it, _)| it.eq_ignore_ascii_case(head))
-    else {
-        return false;
-    };
-    let Some(tail) = pieces.next_back() else {
-        return rest.is_empty();
-    };
-    for piece in pieces.filter(|piece| !piece.is_empty()) {
-        match rest
-            .windows(piece.len())
-            .position(|window| window.eq_ignore_ascii_case(piece))
-        {
-            Some(at) => rest = &rest[at + piece.len()..],
-            None => return false,
-        }
-    }
-    rest.len()
-        .checked_sub(tail.len())
-        .is_some_and(|at| rest[at..].eq_ignore_ascii_case(tail))
 }

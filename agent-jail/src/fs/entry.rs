@@ -1,7 +1,6 @@
 //! Reading, listing and inspecting what exists.
 
 use std::ffi::OsStr;
-use std::fmt;
 use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -12,20 +11,16 @@ use std::time::{Duration, SystemTime};
 use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, Stat, fstat, openat, statat};
 use rustix::io::Errno;
 
+use super::error::JailError;
+use super::kind::FileKind;
 use super::resolve::Place;
-use super::{Jail, JailError};
-
-/// Without `O_NONBLOCK`, opening a FIFO waits for a writer. It means nothing to a regular file.
-pub(super) const READ: OFlags = OFlags::RDONLY
-    .union(OFlags::NONBLOCK)
-    .union(OFlags::NOCTTY)
-    .union(OFlags::NOFOLLOW)
-    .union(OFlags::CLOEXEC);
+use super::root::Root;
+use crate::disk::READ;
 
 /// Something inside a jail, held by a handle on its folder. No method follows a link.
 #[derive(Debug, Clone)]
 pub struct Entry {
-    jail: Jail,
+    root: Arc<Root>,
     place: Place,
     kind: FileKind,
     /// How the caller spelled the path, unless the entry came from a listing.
@@ -33,10 +28,10 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub(super) fn at(jail: Jail, place: Place, requested: &Path) -> Result<Self, JailError> {
+    pub(super) fn at(root: Arc<Root>, place: Place, requested: &Path) -> Result<Self, JailError> {
         let kind = FileKind::of(&stat(&place).map_err(|cause| JailError::io(requested, cause))?);
         Ok(Self {
-            jail,
+            root,
             place,
             kind,
             requested: Some(requested.into()),
@@ -68,7 +63,7 @@ impl Entry {
     /// Opens it for reading, if it is a regular file.
     pub fn open_file(&self) -> Result<File, JailError> {
         match self.kind {
-            FileKind::File => open_file(&self.place, self.shown()),
+            FileKind::File => open_file(&self.root, &self.place, self.shown()),
             _ if self.place.is_root() => Err(JailError::IsCwdDir {
                 path: self.shown().into(),
             }),
@@ -102,7 +97,7 @@ impl Entry {
             if name == "." || name == ".." {
                 continue;
             }
-            if self.jail.deny_list().denies(name) {
+            if self.root.deny.denies(name) {
                 listing.denied += 1;
                 continue;
             }
@@ -118,7 +113,7 @@ impl Entry {
                 known => FileKind::from_type(known),
             };
             listing.entries.push(Self {
-                jail: self.jail.clone(),
+                root: self.root.clone(),
                 place,
                 kind,
                 requested: None,
@@ -143,54 +138,6 @@ pub struct Listing {
     pub entries: Vec<Entry>,
     /// How many names the deny list withheld.
     pub denied: usize,
-}
-
-/// The type of an [`Entry`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum FileKind {
-    /// A regular file.
-    File,
-    /// A folder.
-    Directory,
-    /// A symbolic link.
-    Symlink,
-    /// A named pipe.
-    Fifo,
-    /// A Unix socket.
-    Socket,
-    /// A device, or anything else.
-    Device,
-}
-
-impl FileKind {
-    pub(super) fn of(stat: &Stat) -> Self {
-        Self::from_type(FileType::from_raw_mode(stat.st_mode))
-    }
-
-    fn from_type(file_type: FileType) -> Self {
-        match file_type {
-            FileType::RegularFile => Self::File,
-            FileType::Directory => Self::Directory,
-            FileType::Symlink => Self::Symlink,
-            FileType::Fifo => Self::Fifo,
-            FileType::Socket => Self::Socket,
-            _ => Self::Device,
-        }
-    }
-}
-
-impl fmt::Display for FileKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::File => "file",
-            Self::Directory => "directory",
-            Self::Symlink => "symlink",
-            Self::Fifo => "FIFO",
-            Self::Socket => "socket",
-            Self::Device => "device",
-        })
-    }
 }
 
 /// Facts about an [`Entry`].
@@ -227,14 +174,14 @@ pub(super) fn stat(place: &Place) -> Result<Stat, Errno> {
     statat(place.parent()?, place.name(), AtFlags::SYMLINK_NOFOLLOW)
 }
 
-pub(super) fn open_file(place: &Place, requested: &Path) -> Result<File, JailError> {
+pub(super) fn open_file(root: &Root, place: &Place, requested: &Path) -> Result<File, JailError> {
     let file = place
         .parent()
         .and_then(|dir| openat(dir, place.name(), READ, Mode::empty()));
-    regular_file(
-        file.map_err(|cause| JailError::io(requested, cause))?,
-        requested,
-    )
+    let file = file.map_err(|cause| JailError::io(requested, cause))?;
+    let file = regular_file(file, requested)?;
+    root.check_content(&file, &place.path, requested)?;
+    Ok(file)
 }
 
 /// The open handle is judged, since its name may have been given to something else meanwhile.

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use super::FileKind;
+use super::kind::FileKind;
 
 /// A refusal or a failure. Each carries the path as it was requested, and none reveals a path outside.
 #[derive(Debug, thiserror::Error)]
@@ -48,6 +48,35 @@ pub enum JailError {
         /// The pattern that matched.
         rule: String,
     },
+    /// The path is a credential file, and neither git's stored copy nor the agent's own work.
+    #[error(
+        "{path:?} may hold a credential, as it matches `{rule}` and is not git's stored copy; only the host can exempt a name"
+    )]
+    #[non_exhaustive]
+    Credential {
+        /// The requested path.
+        path: PathBuf,
+        /// The pattern that matched.
+        rule: String,
+    },
+    /// The path to write is a hook or a setting of git's, or a part of a repository's own folder.
+    #[error(
+        "{path:?} is protected, as it would decide what the user's git runs; ask the user to change it"
+    )]
+    #[non_exhaustive]
+    GitControl {
+        /// The requested path.
+        path: PathBuf,
+    },
+    /// The jail is [read-only](super::Jail::read_only).
+    #[error(
+        "{path:?} cannot be changed, as the working directory is read-only; describe the change instead"
+    )]
+    #[non_exhaustive]
+    ReadOnly {
+        /// The requested path.
+        path: PathBuf,
+    },
     /// The path holds a NUL byte.
     #[error("{path:?} holds a NUL byte, which no file name can; remove it")]
     #[non_exhaustive]
@@ -86,13 +115,17 @@ impl JailError {
 
     /// A stable name for the cause: the variant's in snake case or, for [`Io`](Self::Io), one of
     /// `not_found`, `not_a_directory`, `permission_denied`, `disk_full` and `io_error`.
+    /// [`Credential`](Self::Credential) and [`GitControl`](Self::GitControl) count as `sensitive_path`.
     pub fn code(&self) -> &'static str {
         match self {
             Self::LexicalEscape { .. } => "lexical_escape",
             Self::RealpathEscape { .. } => "realpath_escape",
             Self::SymlinkLeaf { .. } => "symlink_leaf",
             Self::IsCwdDir { .. } => "is_cwd_dir",
-            Self::SensitivePath { .. } => "sensitive_path",
+            Self::SensitivePath { .. } | Self::Credential { .. } | Self::GitControl { .. } => {
+                "sensitive_path"
+            }
+            Self::ReadOnly { .. } => "read_only",
             Self::NulByte { .. } => "nul_byte",
             Self::NotRegularFile { .. } => "not_regular_file",
             Self::Io { cause, .. } => match cause.kind() {
@@ -113,6 +146,9 @@ impl JailError {
             | Self::SymlinkLeaf { path, .. }
             | Self::IsCwdDir { path }
             | Self::SensitivePath { path, .. }
+            | Self::Credential { path, .. }
+            | Self::GitControl { path }
+            | Self::ReadOnly { path }
             | Self::NulByte { path }
             | Self::NotRegularFile { path, .. }
             | Self::Io { path, .. } => path,

@@ -2,31 +2,26 @@
 
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use rustix::fs::{AtFlags, Mode, OFlags, unlinkat};
 
-use super::entry::{READ, regular_file};
+use super::credentials::could_end_in_credential;
+use super::deny::DenyList;
+use super::entry::{Entry, regular_file};
+use super::error::JailError;
 use super::resolve::Leaf;
-use super::{DenyList, Entry, JailError, Slot, Written};
+use super::root::Root;
+use super::slot::{Slot, Written};
+use crate::disk::{self, READ};
 
 /// The authority to use one directory tree. Clones share the handle.
 ///
 /// Methods take a path relative to the root, or an absolute one inside it. Links are followed as long
 /// as they stay inside. A path may have 4,096 bytes, go 256 folders deep and pass through 40 links.
 #[derive(Debug, Clone)]
-pub struct Jail(pub(super) Arc<Root>);
-
-#[derive(Debug, Clone)]
-pub(super) struct Root {
-    pub dir: Arc<OwnedFd>,
-    pub canonical: PathBuf,
-    /// The root as the host spelled it, which is how absolute paths tend to arrive.
-    pub alias: PathBuf,
-    pub deny: DenyList,
-    pub openat2: bool,
-}
+pub struct Jail(Arc<Root>);
 
 impl Jail {
     /// Opens an existing directory as a jail, with the default [`DenyList`].
@@ -47,6 +42,9 @@ impl Jail {
                 alias,
                 deny: DenyList::default(),
                 openat2: true,
+                read_only: false,
+                authored: Arc::default(),
+                indexes: Arc::default(),
             })
         };
         open()
@@ -59,6 +57,20 @@ impl Jail {
     pub fn with_deny_list(mut self, deny: DenyList) -> Self {
         Arc::make_mut(&mut self.0).deny = deny;
         self
+    }
+
+    /// Gives up this handle's right to change anything, for good. Earlier clones keep theirs.
+    ///
+    /// A sandbox that is built on it has a read-only workspace, whatever its spec says.
+    #[must_use]
+    pub fn read_only(mut self) -> Self {
+        Arc::make_mut(&mut self.0).read_only = true;
+        self
+    }
+
+    /// Whether this handle is [read-only](Self::read_only).
+    pub fn is_read_only(&self) -> bool {
+        self.0.read_only
     }
 
     /// Resolves every path one component at a time, as on systems other than Linux.
@@ -85,12 +97,10 @@ impl Jail {
     #[inline]
     pub fn open_file(&self, path: impl AsRef<Path>) -> Result<File, JailError> {
         let path = path.as_ref();
-        match self
-            .0
-            .open_directly(self.0.admit(path)?, READ)
-            .map(|file| regular_file(file, path))
-        {
-            Some(Ok(file)) => Ok(file),
+        let relative = self.0.admit(path)?;
+        let file = self.0.open_directly(relative, READ);
+        match file.map(|file| regular_file(file, path)) {
+            Some(Ok(file)) if !could_end_in_credential(relative) => Ok(file),
             _ => self.entry(path)?.open_file(),
         }
     }
@@ -98,12 +108,12 @@ impl Jail {
     /// Finds something that exists, to inspect, read or list it.
     pub fn entry(&self, path: impl AsRef<Path>) -> Result<Entry, JailError> {
         let path = path.as_ref();
-        Entry::at(self.clone(), self.0.resolve(path, Leaf::Follow)?, path)
+        Entry::at(self.0.clone(), self.0.resolve(path, Leaf::Follow)?, path)
     }
 
     /// Finds the place of a regular file, which need not exist yet, to write or remove it.
     pub fn slot(&self, path: impl AsRef<Path>) -> Result<Slot, JailError> {
-        Slot::at(self, path.as_ref())
+        Slot::at(&self.0, path.as_ref())
     }
 
     /// Like [`std::fs::write`], but atomic, and missing parents are created. See [`Slot::stage`].
@@ -119,10 +129,27 @@ impl Jail {
     pub fn remove_dir(&self, path: impl AsRef<Path>) -> Result<(), JailError> {
         let path = path.as_ref();
         let place = self.0.resolve(path, Leaf::Keep)?;
+        self.0.check_change(&place.path, path)?;
         let removed = place
             .parent()
             .and_then(|dir| unlinkat(dir, place.name(), AtFlags::REMOVEDIR));
         removed.map_err(|cause| JailError::io(path, cause))
+    }
+
+    /// Opens a path from the root that has no link at any step, whatever the deny list says.
+    pub(crate) fn open_exact(&self, path: &Path, flags: OFlags) -> rustix::io::Result<OwnedFd> {
+        let direct = self.0.open_directly(path, flags);
+        direct.map_or_else(|| disk::open_exact(self, path, flags), Ok)
+    }
+
+    #[cfg(feature = "process")]
+    pub(crate) fn authored(&self) -> &super::authored::Authored {
+        &self.0.authored
+    }
+
+    #[cfg(feature = "process")]
+    pub(crate) fn indexes(&self) -> &crate::git::index::Indexes {
+        &self.0.indexes
     }
 }
 

@@ -18,6 +18,20 @@
 //!
 //! Every call blocks, as those of [`std::fs`] do.
 //!
+//! # Credential files
+//!
+//! Beside the names on its [`DenyList`], a jail withholds the credential files of common developer tools, such
+//! as `.netrc`, `prod.env` and `.kube/config`. One of them is listed, but opens only if it equals git's stored
+//! copy, or if it was last written through this jail, a clone of it or a sandbox of theirs. A file of settings,
+//! such as `.npmrc`, also opens if it holds no credential.
+//!
+//! # What git runs
+//!
+//! Nothing can be written that the user's git would run or obey: the folder that `core.hooksPath` names, a
+//! file that its configuration includes or names as a program, or a bare repository. To know those, each write
+//! reads the configuration of the repositories around it and the user's own, which it finds through `HOME`,
+//! `XDG_CONFIG_HOME`, `GIT_CONFIG_GLOBAL` and `GIT_CONFIG_SYSTEM`.
+//!
 //! # What it does not guarantee
 //!
 //! The jail judges names. Whatever is hard-linked or mounted under the root counts as inside it, and a
@@ -25,15 +39,22 @@
 //! gives it further names, as FAT and NTFS do with `GIT~1`. A handle follows its folder if a process with
 //! wider rights moves that folder away. Other processes are not confined by a `Jail` alone.
 
+mod authored;
+pub(crate) mod credentials;
 mod deny;
 mod entry;
 mod error;
+mod guard;
 mod jail;
+mod kind;
 mod resolve;
+mod root;
+pub(crate) mod scrub;
 mod slot;
 
 pub use deny::{DenyList, PatternError};
-pub use entry::{Entry, FileKind, Listing, Metadata};
+pub use entry::{Entry, Listing, Metadata};
 pub use error::JailError;
 pub use jail::Jail;
+pub use kind::FileKind;
 pub use slot::{Slot, Staged, Written};

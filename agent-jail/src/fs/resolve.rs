@@ -7,24 +7,16 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::fs::{Mode, OFlags, openat, readlinkat};
+use rustix::fs::{OFlags, readlinkat};
 use rustix::io::Errno;
 
-use super::JailError;
-use super::jail::Root;
+use super::error::JailError;
+use super::root::Root;
+use crate::disk::{MAX_LINKS, TRAVERSE, enter};
 
 const MAX_PATH_BYTES: usize = 4096;
 /// The walk holds a descriptor for each level.
 const MAX_DEPTH: usize = 256;
-const MAX_LINKS: usize = 40;
-
-/// `O_PATH` passes through a folder that may be entered but not listed.
-#[cfg(target_os = "linux")]
-const TRAVERSE: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
-#[cfg(not(target_os = "linux"))]
-const TRAVERSE: OFlags = OFlags::RDONLY
-    .union(OFlags::DIRECTORY)
-    .union(OFlags::CLOEXEC);
 
 /// What to do when the last component is a link.
 #[derive(Clone, Copy, PartialEq)]
@@ -61,11 +53,6 @@ impl Place {
             Err(Errno::NOENT)
         }
     }
-}
-
-/// Steps into a child folder, never through a link.
-pub(super) fn enter(dir: impl AsFd, name: &OsStr) -> Result<OwnedFd, Errno> {
-    openat(dir, name, TRAVERSE | OFlags::NOFOLLOW, Mode::empty())
 }
 
 impl Root {
@@ -281,7 +268,7 @@ fn link_target(dir: &OwnedFd, name: &OsStr) -> Option<PathBuf> {
 #[cfg(target_os = "linux")]
 #[inline]
 fn open_beneath(dir: BorrowedFd<'_>, path: &Path, flags: OFlags) -> Option<OwnedFd> {
-    use rustix::fs::{ResolveFlags, openat2};
+    use rustix::fs::{Mode, ResolveFlags, openat2};
     openat2(
         dir,
         path,

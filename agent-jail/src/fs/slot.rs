@@ -9,29 +9,34 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::fs::{
-    Access, AtFlags, Gid, Mode, OFlags, Stat, Uid, accessat, fchmod, fchown, mkdirat, openat,
-    renameat, unlinkat,
+    Access, AtFlags, Gid, Mode, OFlags, Stat, Uid, accessat, fchmod, fchown, fstat, mkdirat,
+    openat, renameat, unlinkat,
 };
 use rustix::io::Errno;
 
 use super::entry::{open_file, stat};
-use super::resolve::{Leaf, Place, enter};
-use super::{FileKind, Jail, JailError};
+use super::error::JailError;
+use super::kind::FileKind;
+use super::resolve::{Leaf, Place};
+use super::root::Root;
+use crate::disk::enter;
 
 /// The place of a regular file inside a jail, held by a handle on its folder. It may be vacant.
 #[derive(Debug)]
 pub struct Slot {
+    root: Arc<Root>,
     place: Place,
     requested: PathBuf,
 }
 
 impl Slot {
-    pub(super) fn at(jail: &Jail, requested: &Path) -> Result<Self, JailError> {
-        let place = jail.0.resolve(requested, Leaf::Keep)?;
+    pub(super) fn at(root: &Arc<Root>, requested: &Path) -> Result<Self, JailError> {
+        let place = root.resolve(requested, Leaf::Keep)?;
         let path = requested.to_owned();
         if place.is_root() {
             return Err(JailError::IsCwdDir { path });
         }
+        root.check_change(&place.path, requested)?;
         let spelled_as_folder = matches!(
             requested.as_os_str().as_bytes(),
             [.., b'/'] | [.., b'/', b'.']
@@ -43,19 +48,33 @@ impl Slot {
             Err(cause) => return Err(JailError::io(path, cause)),
         };
         match kind {
-            FileKind::File => Ok(Self {
-                place,
-                requested: path,
-            }),
+            FileKind::File => {
+                let slot = Self {
+                    root: root.clone(),
+                    place,
+                    requested: path,
+                };
+                slot.check_content().map(|()| slot)
+            }
             FileKind::Symlink => {
-                let target = jail
-                    .0
+                let target = root
                     .resolve(requested, Leaf::Follow)
                     .ok()
                     .map(|place| place.path);
                 Err(JailError::SymlinkLeaf { path, target })
             }
             kind => Err(JailError::NotRegularFile { path, kind }),
+        }
+    }
+
+    /// A credential that cannot be read must not be overwritten either.
+    fn check_content(&self) -> Result<(), JailError> {
+        if self.root.deny.credential_rule(self.path()).is_none() {
+            return Ok(());
+        }
+        match self.open_file() {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
         }
     }
 
@@ -66,7 +85,7 @@ impl Slot {
 
     /// Opens the file that is there now, for reading.
     pub fn open_file(&self) -> Result<File, JailError> {
-        open_file(&self.place, &self.requested)
+        open_file(&self.root, &self.place, &self.requested)
     }
 
     /// Like [`std::fs::remove_file`].
@@ -75,7 +94,9 @@ impl Slot {
             .place
             .parent()
             .and_then(|dir| unlinkat(dir, self.place.name(), AtFlags::empty()));
-        removed.map_err(|cause| JailError::io(&self.requested, cause))
+        removed.map_err(|cause| JailError::io(&self.requested, cause))?;
+        self.root.authored.forget(self.path());
+        Ok(())
     }
 
     /// Creates missing parents and syncs `content` to a temporary file, which a commit puts in place.
@@ -86,9 +107,11 @@ impl Slot {
     /// or that has no write bit at all, is refused.
     pub fn stage(&self, content: &[u8]) -> Result<Staged, JailError> {
         let mut staged = Staged {
+            root: self.root.clone(),
             place: self.place.clone(),
             requested: self.requested.clone(),
             temporary: None,
+            file: None,
             new_dirs: Vec::new(),
             other_links: 0,
         };
@@ -103,9 +126,12 @@ impl Slot {
 #[derive(Debug)]
 #[must_use = "the file is unchanged until `commit`"]
 pub struct Staged {
+    root: Arc<Root>,
     place: Place,
     requested: PathBuf,
     temporary: Option<String>,
+    /// Kept if it has the name of a credential file, to be recorded as the agent's own.
+    file: Option<File>,
     new_dirs: Vec<(Arc<OwnedFd>, OsString)>,
     other_links: u64,
 }
@@ -113,6 +139,9 @@ pub struct Staged {
 impl Staged {
     /// Renames the content into place: a reader sees all of the old file or all of the new one.
     pub fn commit(mut self) -> Result<Written, JailError> {
+        // The other files of a batch may have made the rest of a repository meanwhile.
+        self.root
+            .check_git_folders(&self.place.path, &self.requested)?;
         if let Some(temporary) = &self.temporary {
             renameat(
                 &self.place.dir,
@@ -123,6 +152,9 @@ impl Staged {
             .map_err(|cause| JailError::io(&self.requested, cause))?;
         }
         self.temporary = None;
+        if let Some(Ok(stat)) = self.file.as_ref().map(fstat) {
+            self.root.authored.record(&self.place.path, stat.into());
+        }
         Ok(Written {
             new_dirs: std::mem::take(&mut self.new_dirs).len(),
             other_links: self.other_links,
@@ -158,7 +190,13 @@ impl Staged {
             self.inherit(&file, &old)?;
         }
         file.write_all(content)?;
-        file.sync_all()
+        file.sync_all()?;
+        self.file = self
+            .root
+            .deny
+            .credential_rule(&self.place.path)
+            .map(|_| file);
+        Ok(())
     }
 
     /// A rename needs no right to the file, so it would override the owner's wish unnoticed.

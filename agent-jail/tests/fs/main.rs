@@ -1,6 +1,8 @@
 //! The file jail on real files. Every test runs with `openat2` and again on the portable walk.
 
+mod changes;
 mod deny;
+mod guards;
 mod paths;
 mod properties;
 #[cfg(any(target_os = "linux", target_vendor = "apple"))]

@@ -138,8 +138,12 @@ impl Grant {
                 )));
             }
         }
+        let mut jail = jail.clone().with_deny_list(deny);
+        if spec.workspace_mode() == WorkspaceMode::ReadOnly {
+            jail = jail.read_only();
+        }
         let confinement = Confinement {
-            jail: jail.clone().with_deny_list(deny),
+            jail,
             ..confinement.clone()
         };
         Ok(Self {
@@ -153,9 +157,9 @@ impl Grant {
         &self.confinement.jail
     }
 
-    /// Whether the task may change the workspace. If not, offer no tool that writes through the jail.
+    /// Whether the task may change the workspace. If not, the jail is read-only, so a tool that writes is no use.
     pub fn writes(&self) -> bool {
-        self.spec.workspace_mode() != WorkspaceMode::ReadOnly
+        !self.jail().is_read_only()
     }
 
     /// The manifest's allowlist, for the [`NetPolicy`](agent_jail::net::NetPolicy) of a tool that fetches.

@@ -55,14 +55,24 @@ async fn a_report_stands_only_on_what_was_read() {
 }
 
 #[tokio::test]
-async fn tools_that_write_are_refused_for_a_task_that_reads() {
-    let adapter = BuiltIn::new(Agent::new(ScriptedProvider::new()), |grant| {
+async fn no_tool_writes_for_a_task_that_reads() {
+    let place = Place::new();
+    let model = ScriptedProvider::new()
+        .call("write_file", json!({"path": "new", "content": "text"}))
+        .say("Because.");
+    let adapter = BuiltIn::new(Agent::new(model.clone()), |grant| {
+        assert_eq!(
+            grant.jail().write("new", "").unwrap_err().code(),
+            "read_only"
+        );
         Ok(Toolbox::new().with_tools(FileTools::new(grant.jail().clone()).all())?)
     });
-    let finished = Place::new()
+    let finished = place
         .run(shipped(adapter), SourcedReport::new("Why?"))
         .await;
-    assert_ended(&finished, MissionStatus::Failed, "leave out write_file");
+    assert_eq!(finished.work.answer, "Because.");
+    assert_has(&format!("{:?}", model.requests()), "is read-only");
+    assert!(!place.path("new").exists());
 }
 
 #[tokio::test]

@@ -2,7 +2,6 @@ use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
 
-use agent_core::event::ToolKind;
 use agent_core::{Agent, Toolbox, Update};
 use async_trait::async_trait;
 
@@ -23,8 +22,8 @@ pub struct BuiltIn {
 impl BuiltIn {
     /// Runs `agent` with the toolbox that `equip` makes for each mission, in place of its own.
     ///
-    /// `equip` may block. Its tools are under the ceiling as far as they are made from the [`Grant`]. A toolbox
-    /// with a tool for writing or editing files is refused for a task that only reads.
+    /// `equip` may block. Its tools are under the ceiling as far as they are made from the [`Grant`]. For a task
+    /// that only reads, its jail is read-only.
     pub fn new(
         agent: Agent,
         equip: impl Fn(&Grant) -> Result<Toolbox, Box<dyn Error + Send + Sync>> + Send + Sync + 'static,
@@ -45,22 +44,9 @@ impl BuiltIn {
 impl AgentProvider for BuiltIn {
     async fn perform(&self, job: &Job) -> Result<(), Failure> {
         let (grant, equip) = (job.grant()?, self.equip.clone());
-        let writes = grant.writes();
         let toolbox = unblock(move || equip(&grant))
             .await?
             .map_err(Failure::new)?;
-        let is_writer =
-            |name: &&String| matches!(ToolKind::of(name), ToolKind::FileWrite | ToolKind::Edit);
-        let mut names = toolbox
-            .specs()
-            .iter()
-            .filter(|tool| !tool.read_only)
-            .map(|tool| &tool.name);
-        if let Some(name) = names.find(|name| !writes && is_writer(name)) {
-            return Err(Failure::new(format!(
-                "the task only reads, so leave out {name} when `Grant::writes` is false"
-            )));
-        }
         for secret in job.registry.secrets() {
             toolbox.redactor().register(secret.expose());
         }

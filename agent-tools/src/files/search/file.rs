@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::fs::File;
 use std::io::{self, Read};
 
-use agent_jail::fs::Entry;
+use agent_jail::fs::{Entry, JailError};
 use grep_matcher::Matcher;
 use grep_regex::RegexMatcher;
 use grep_searcher::{Searcher, SearcherBuilder, sinks};
@@ -51,7 +51,11 @@ impl<'a> FileSearcher<'a> {
 
     /// Adds the file's hits, up to one more than can be shown.
     pub fn search(&mut self, entry: &Entry, hits: &mut Vec<Hit>) -> Result<(), Skip> {
-        let length = self.load(entry.open_file().map_err(|_| Skip::Unreadable)?)?;
+        let file = entry.open_file().map_err(|error| match error {
+            JailError::Credential { .. } => Skip::Denied,
+            _ => Skip::Unreadable,
+        })?;
+        let length = self.load(file)?;
         let room = self
             .call
             .workspace

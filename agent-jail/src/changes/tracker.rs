@@ -1,0 +1,383 @@
+//! Keeps a picture of a tree up to date.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+use std::{fmt, io, mem};
+
+use rustix::fs::{AtFlags, Dir, FileType, OFlags, fstat, statat};
+use rustix::io::Errno;
+
+use super::moment::{Author, Change, Moment, Moments};
+use super::state::State;
+use super::watcher::Watcher;
+use crate::disk::{READ, Stamp, found};
+use crate::fs::{FileKind, Jail};
+
+/// Beyond this, the path of an entry might not fit in `PATH_MAX`.
+const MAX_FOLDER_PATH: usize = 4096 - 260;
+
+/// How much to track of one entry.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Scope {
+    /// Nothing.
+    Skip,
+    /// The entry, but nothing beneath it.
+    Entry,
+    /// The entry and, if it is a folder, whatever is in scope beneath it.
+    Tree,
+}
+
+type Filter = dyn Fn(&Path, FileKind) -> Scope + Send + Sync;
+/// Tries to make a folder searchable, and says whether it did.
+type Unlock<'a> = &'a mut dyn FnMut(&Path) -> bool;
+type Listener<'a> = &'a mut dyn FnMut(&Change);
+
+/// A picture of the tree under a jail's root, which [`update`](Self::update) compares with the disk.
+///
+/// It holds two descriptors, a watch for each folder and no thread. Every call blocks, and so does dropping
+/// it, for some milliseconds.
+pub struct Tracker {
+    jail: Jail,
+    scope: Box<Filter>,
+    limit: usize,
+    folders: HashMap<PathBuf, Folder>,
+    count: usize,
+    watcher: Option<Watcher>,
+    /// Whether events alone can bring the picture up to date.
+    is_current: bool,
+    /// To examine at the next update, whatever the events say.
+    doubted: BTreeSet<PathBuf>,
+    moments: Moments,
+}
+
+#[derive(Default)]
+struct Folder {
+    /// Adding, removing or renaming an entry changes this, unless it is too recent to rely on.
+    listed: Option<Stamp>,
+    entries: BTreeMap<OsString, State>,
+}
+
+/// One update.
+struct Pass<'a> {
+    author: Author,
+    unlock: Unlock<'a>,
+    listener: Listener<'a>,
+    is_scan: bool,
+    /// Last first, so that a folder is examined before what it holds.
+    pending: Vec<PathBuf>,
+    /// The paths that events have named, until each is examined.
+    named: BTreeSet<PathBuf>,
+    /// From then on, another write to a file that changed is sure to give it another stamp.
+    settled: SystemTime,
+}
+
+impl Tracker {
+    /// Tracks what `scope` selects, given each path from the root. The picture is empty until the first update.
+    ///
+    /// `scope` must always give the same answer, and tell kinds apart only as folders and others.
+    pub fn new(
+        jail: &Jail,
+        scope: impl Fn(&Path, FileKind) -> Scope + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            jail: jail.clone(),
+            scope: Box::new(scope),
+            limit: usize::MAX,
+            folders: HashMap::new(),
+            count: 0,
+            watcher: Watcher::new(),
+            is_current: false,
+            doubted: BTreeSet::new(),
+            moments: Moments::default(),
+        }
+    }
+
+    /// Scans at every update. That suits a tracker that is updated rarely, or must miss nothing.
+    #[must_use]
+    pub fn without_watches(mut self) -> Self {
+        self.watcher = None;
+        self
+    }
+
+    /// Makes an update fail with [`io::ErrorKind::QuotaExceeded`] past this many entries. There is no default.
+    #[must_use]
+    pub fn with_limit(mut self, entries: usize) -> Self {
+        self.limit = entries;
+        self
+    }
+
+    /// The moment of the last update.
+    pub fn now(&mut self) -> Moment {
+        self.moments.add()
+    }
+
+    /// What the last update found at a path from the root.
+    pub fn get(&self, path: &Path) -> Option<State> {
+        let folder = self.folders.get(path.parent()?)?;
+        folder.entries.get(path.file_name()?).copied()
+    }
+
+    /// All that the last update found beneath a folder, nearest first. The root is the empty path.
+    pub fn beneath(&self, folder: &Path) -> impl Iterator<Item = (PathBuf, State)> {
+        let mut queue = VecDeque::from_iter(self.children(folder));
+        std::iter::from_fn(move || {
+            let (path, state) = queue.pop_front()?;
+            queue.extend(self.children(&path));
+            Some((path, state))
+        })
+    }
+
+    /// Takes in what has changed since the last update, as the work of `author`.
+    ///
+    /// Time stamps are coarse, so if a file has only just changed this waits until another write would show:
+    /// 10 ms at most, or 2 seconds on a file system that keeps no fractions. After an error the next update
+    /// makes up for this one.
+    pub fn update(&mut self, author: Author) -> io::Result<()> {
+        self.update_with(author, &mut |_| false, &mut |_| ())
+    }
+
+    /// Has the next update examine `path` even if no event names it.
+    #[cfg(feature = "process")]
+    pub(crate) fn doubt(&mut self, path: &Path) {
+        self.doubted.insert(path.to_owned());
+    }
+
+    /// Like [`update`](Self::update), and tells `listener` of each change, so that none need be kept.
+    pub(crate) fn update_with<'a>(
+        &mut self,
+        author: Author,
+        unlock: Unlock<'a>,
+        listener: Listener<'a>,
+    ) -> io::Result<()> {
+        let named = self.events().filter(|_| self.is_current);
+        self.is_current = false;
+        let mut pass = Pass {
+            author,
+            unlock,
+            listener,
+            is_scan: named.is_none(),
+            pending: Vec::from_iter(named.is_none().then(PathBuf::new)),
+            named: named.unwrap_or_default(),
+            settled: SystemTime::UNIX_EPOCH,
+        };
+        while let Some(path) = pass.pending.pop().or_else(|| pass.named.first().cloned()) {
+            self.examine(&path, &mut pass)?;
+            if self.count > self.limit {
+                let text = format!("there are over {} entries to track", self.limit);
+                return Err(io::Error::new(io::ErrorKind::QuotaExceeded, text));
+            }
+        }
+        self.is_current = true;
+        if let Ok(wait) = pass.settled.duration_since(SystemTime::now()) {
+            std::thread::sleep(wait);
+        }
+        Ok(())
+    }
+
+    fn events(&mut self) -> Option<BTreeSet<PathBuf>> {
+        let doubted = mem::take(&mut self.doubted);
+        let matters = |path: &Path, is_folder| {
+            let kind = match is_folder {
+                true => FileKind::Directory,
+                false => FileKind::File,
+            };
+            (self.scope)(path, kind) != Scope::Skip
+        };
+        let mut named = self.watcher.as_mut()?.drain(matters)?;
+        named.extend(doubted);
+        Some(named)
+    }
+
+    fn examine(&mut self, path: &Path, pass: &mut Pass<'_>) -> io::Result<()> {
+        let is_named = pass.named.remove(path);
+        let Some(parent) = path.parent() else {
+            let stamp = fstat(&self.jail)?.into();
+            return Ok(self.search(path, stamp, is_named, pass)?);
+        };
+        if !self.folders.contains_key(parent) {
+            return Ok(());
+        }
+        let stamp = self.stamp(path, pass)?;
+        let scope = stamp.map_or(Scope::Skip, |it| {
+            (self.scope)(path, FileKind::from_mode(it.mode))
+        });
+        let Some(stamp) = stamp.filter(|_| scope != Scope::Skip) else {
+            self.forget_beneath(path, pass);
+            self.set(path, None, pass);
+            return Ok(());
+        };
+        let mut state = State::new(stamp);
+        let is_searched = scope == Scope::Tree && state.kind() == FileKind::Directory;
+        let identity = self.get(path).map(|old| old.stamp.identity);
+        if !is_searched || identity != Some(stamp.identity) {
+            self.forget_beneath(path, pass);
+        }
+        if is_searched && found(self.search(path, stamp, is_named, pass))?.is_none() {
+            self.forget_beneath(path, pass);
+            state.unsearchable = true;
+        }
+        self.set(path, Some(state), pass);
+        Ok(())
+    }
+
+    fn stamp(&self, path: &Path, pass: &mut Pass<'_>) -> io::Result<Option<Stamp>> {
+        let stat = || statat(&self.jail, path, AtFlags::SYMLINK_NOFOLLOW);
+        match unlocking(path.parent().unwrap_or(path), pass, stat) {
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),
+            stat => Ok(Some(stat?.into())),
+        }
+    }
+
+    /// Queues whatever in a folder may have changed.
+    fn search(
+        &mut self,
+        path: &Path,
+        stamp: Stamp,
+        is_named: bool,
+        pass: &mut Pass<'_>,
+    ) -> Result<(), Errno> {
+        let known = self.folders.get(path);
+        let is_watched = self.watcher.as_ref().is_some_and(|it| it.is_watching(path));
+        if known.is_some() && is_watched && !is_named && !pass.is_scan {
+            return Ok(());
+        }
+        let mut names: BTreeSet<_> = known
+            .iter()
+            .flat_map(|it| it.entries.keys())
+            .cloned()
+            .collect();
+        let lacks_watch = self.watcher.is_some() && !is_watched;
+        if lacks_watch || known.is_none_or(|known| known.listed != Some(stamp)) {
+            let is_settled = settled(stamp) < SystemTime::now();
+            self.list(path, stamp, &mut names, pass)?;
+            let folder = self.folders.entry(path.to_owned()).or_default();
+            folder.listed = is_settled.then_some(stamp);
+        }
+        pass.pending
+            .extend(names.iter().map(|name| path.join(name)));
+        Ok(())
+    }
+
+    fn list(
+        &mut self,
+        path: &Path,
+        stamp: Stamp,
+        names: &mut BTreeSet<OsString>,
+        pass: &mut Pass<'_>,
+    ) -> Result<(), Errno> {
+        if self.jail.root().as_os_str().len() + path.as_os_str().len() > MAX_FOLDER_PATH {
+            return Err(Errno::NAMETOOLONG);
+        }
+        let open = || {
+            let folder = self.jail.open_exact(path, READ | OFlags::DIRECTORY)?;
+            // This fails for a folder that can be listed but not entered.
+            statat(&folder, c".", AtFlags::empty()).map(|_| folder)
+        };
+        let folder = unlocking(path, pass, open)?;
+        // The watch comes first, so that nothing falls between the listing and the events.
+        self.watcher
+            .take_if(|watcher| !watcher.watch(path, &folder, stamp.identity.0));
+        for entry in Dir::new(folder)? {
+            let entry = entry?;
+            let name = OsStr::from_bytes(entry.file_name().to_bytes());
+            let is_skipped = |kind| (self.scope)(&path.join(name), kind) == Scope::Skip;
+            let kind = Some(entry.file_type()).filter(|kind| *kind != FileType::Unknown);
+            if name != "." && name != ".." && !kind.map(FileKind::from_type).is_some_and(is_skipped)
+            {
+                names.insert(name.to_owned());
+            }
+        }
+        Ok(())
+    }
+
+    fn children(&self, folder: &Path) -> impl Iterator<Item = (PathBuf, State)> {
+        let entries = self
+            .folders
+            .get(folder)
+            .into_iter()
+            .flat_map(|it| &it.entries);
+        entries.map(move |(name, state)| (folder.join(name), *state))
+    }
+
+    fn forget_beneath(&mut self, folder: &Path, pass: &mut Pass<'_>) {
+        if let Some(watcher) = &mut self.watcher {
+            watcher.forget(folder);
+        }
+        let entries: Vec<_> = self.beneath(folder).collect();
+        for (path, _) in entries.iter().rev() {
+            self.folders.remove(path);
+            self.watcher.iter_mut().for_each(|it| it.forget(path));
+            self.set(path, None, pass);
+        }
+        self.folders.remove(folder);
+    }
+
+    fn set(&mut self, path: &Path, after: Option<State>, pass: &mut Pass<'_>) {
+        let parent = path.parent().and_then(|it| self.folders.get_mut(it));
+        let Some((parent, name)) = parent.zip(path.file_name()) else {
+            return;
+        };
+        let before = match after {
+            Some(state) => parent.entries.insert(name.to_owned(), state),
+            None => parent.entries.remove(name),
+        };
+        if before == after {
+            return;
+        }
+        self.count += usize::from(after.is_some());
+        self.count -= usize::from(before.is_some());
+        if let Some(state) = after {
+            // A clock that is ahead, as a file server's can be, is no reason to wait longer.
+            let latest = SystemTime::now() + tick(state.stamp);
+            pass.settled = pass.settled.max(settled(state.stamp).min(latest));
+        }
+        let change = Change {
+            path: path.to_owned(),
+            before,
+            after,
+            author: pass.author,
+        };
+        (pass.listener)(&change);
+        self.moments.record(&change);
+    }
+}
+
+/// Tries again if `folder`, or one above it, was locked and could be unlocked.
+fn unlocking<T>(
+    folder: &Path,
+    pass: &mut Pass<'_>,
+    attempt: impl Fn() -> Result<T, Errno>,
+) -> Result<T, Errno> {
+    match attempt() {
+        Err(Errno::ACCESS) if (pass.unlock)(folder) => attempt(),
+        outcome => outcome,
+    }
+}
+
+/// For how long two changes can be given the same time.
+fn tick(stamp: Stamp) -> Duration {
+    match stamp.changed {
+        (_, 0) => Duration::from_secs(2),
+        _ => Duration::from_millis(10),
+    }
+}
+
+fn settled(stamp: Stamp) -> SystemTime {
+    let (seconds, nanoseconds) = stamp.changed;
+    let since_epoch = Duration::new(seconds.clamp(0, 1 << 40) as u64, nanoseconds);
+    SystemTime::UNIX_EPOCH + since_epoch + tick(stamp)
+}
+
+impl fmt::Debug for Tracker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tracker")
+            .field("root", &self.jail.root())
+            .field("entries", &self.count)
+            .field("watching", &self.watcher.is_some())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,141 @@
+//! Careful looks at files that an agent may have made: none waits on a FIFO or reads without bound.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Component, Path, PathBuf};
+
+use rustix::fs::{CWD, Mode, OFlags, Stat, openat};
+use rustix::io::Errno;
+
+pub const MAX_LINKS: usize = 40;
+
+/// Without `O_NONBLOCK`, opening a FIFO waits for a writer. It means nothing to a regular file.
+pub const READ: OFlags = OFlags::RDONLY
+    .union(OFlags::NONBLOCK)
+    .union(OFlags::NOCTTY)
+    .union(OFlags::NOFOLLOW)
+    .union(OFlags::CLOEXEC);
+
+/// `O_PATH` passes through a folder that may be entered but not listed.
+#[cfg(target_os = "linux")]
+pub const TRAVERSE: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+#[cfg(not(target_os = "linux"))]
+pub const TRAVERSE: OFlags = OFlags::RDONLY
+    .union(OFlags::DIRECTORY)
+    .union(OFlags::CLOEXEC);
+
+/// No program can set the time of a change, so a file with the same stamp has the same content.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Stamp {
+    /// The device and the inode.
+    pub identity: (u64, u64),
+    pub mode: u32,
+    pub size: u64,
+    /// Seconds and nanoseconds.
+    pub changed: (i64, u32),
+}
+
+impl From<Stat> for Stamp {
+    #[allow(
+        clippy::unnecessary_cast,
+        reason = "the fields' types differ between platforms"
+    )]
+    fn from(stat: Stat) -> Self {
+        Self {
+            identity: (stat.st_dev as u64, stat.st_ino as u64),
+            mode: stat.st_mode as u32,
+            size: stat.st_size as u64,
+            changed: (stat.st_ctime as i64, stat.st_ctime_nsec as u32),
+        }
+    }
+}
+
+/// `None` if the path is at fault. A shortage in this process says nothing of the path, and stays an error.
+pub fn found<T>(result: Result<T, impl Into<io::Error>>) -> io::Result<Option<T>> {
+    let error = match result {
+        Ok(value) => return Ok(Some(value)),
+        Err(error) => error.into(),
+    };
+    match Errno::from_io_error(&error) {
+        Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::INTR) => Err(error),
+        _ => Ok(None),
+    }
+}
+
+/// The stamp of what has this name, be it a link.
+pub fn stamp(path: &Path) -> io::Result<Option<Stamp>> {
+    Ok(found(rustix::fs::lstat(path))?.map(Stamp::from))
+}
+
+/// Steps into a child folder, never through a link.
+pub fn enter(dir: impl AsFd, name: &OsStr) -> Result<OwnedFd, Errno> {
+    openat(dir, name, TRAVERSE | OFlags::NOFOLLOW, Mode::empty())
+}
+
+/// Opens a path that has no link at any step.
+pub fn open_exact(dir: impl AsFd, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
+    let mut names = path.iter();
+    let last = names.next_back().unwrap_or(OsStr::new("."));
+    let mut parent = None::<OwnedFd>;
+    for name in names {
+        parent = Some(enter(
+            parent.as_ref().map_or(dir.as_fd(), AsFd::as_fd),
+            name,
+        )?);
+    }
+    let parent = parent.as_ref().map_or(dir.as_fd(), AsFd::as_fd);
+    openat(parent, last, flags | OFlags::NOFOLLOW, Mode::empty())
+}
+
+/// The content of a regular file of at most `limit` bytes.
+///
+/// Links are followed, perhaps out of the workspace, so an agent must not be shown the result.
+pub fn read(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
+    let file = openat(CWD, path, READ - OFlags::NOFOLLOW, Mode::empty());
+    found(file)?.map_or(Ok(None), |file| content(&file.into(), limit))
+}
+
+/// Like [`read`], for a path that has no link at any step.
+#[cfg(feature = "process")]
+pub fn read_exact(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
+    let file = open_exact(CWD, path, READ);
+    found(file)?.map_or(Ok(None), |file| content(&file.into(), limit))
+}
+
+/// Reads an open file to its end, if it is a regular one of at most `limit` bytes.
+pub fn content(file: &File, limit: u64) -> io::Result<Option<Vec<u8>>> {
+    let metadata = file.metadata()?;
+    if !metadata.is_file() || metadata.len() > limit {
+        return Ok(None);
+    }
+    let mut content = Vec::with_capacity(metadata.len() as usize);
+    let read = found(file.take(limit + 1).read_to_end(&mut content))?;
+    Ok(read.filter(|read| *read as u64 <= limit).map(|_| content))
+}
+
+/// Where an absolute path leads, or would if its missing parts were created.
+pub fn destination(path: &Path) -> PathBuf {
+    fn walk(mut at: PathBuf, path: &Path, links_left: &mut usize) -> PathBuf {
+        for component in path.components() {
+            match component {
+                Component::CurDir => {}
+                Component::ParentDir => _ = at.pop(),
+                name => {
+                    at.push(name);
+                    if *links_left > 0
+                        && let Ok(target) = at.read_link()
+                    {
+                        *links_left -= 1;
+                        at.pop();
+                        at = walk(at, &target, links_left);
+                    }
+                }
+            }
+        }
+        at
+    }
+    let mut links_left = MAX_LINKS;
+    walk(PathBuf::new(), path, &mut links_left)
+}

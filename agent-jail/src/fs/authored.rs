@@ -1,0 +1,36 @@
+//! Remembers which files of a sensitive name are the agent's own work, and so hold no secret.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::disk::Stamp;
+
+/// Each path is from the root, with its stamp as the agent left it. Anyone else's write changes the stamp.
+#[derive(Default)]
+pub(crate) struct Authored(Mutex<HashMap<PathBuf, Stamp>>);
+
+impl Authored {
+    pub fn record(&self, path: &Path, stamp: Stamp) {
+        self.stamps().insert(path.to_owned(), stamp);
+    }
+
+    pub fn forget(&self, path: &Path) {
+        self.stamps().remove(path);
+    }
+
+    pub fn holds(&self, path: &Path, stamp: Stamp) -> bool {
+        self.stamps().get(path) == Some(&stamp)
+    }
+
+    fn stamps(&self) -> MutexGuard<'_, HashMap<PathBuf, Stamp>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl fmt::Debug for Authored {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Authored").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,272 @@
+//! Git's index: which paths are tracked, and the hash of each one's stored copy.
+
+use std::collections::HashMap;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{fmt, io};
+
+use sha1::Sha1;
+use sha2::{Digest, Sha256};
+
+use super::config::Config;
+use super::repository::Repository;
+use crate::disk::{self, Stamp};
+
+/// Of the file, and again of its paths once they are spelled out. It is about two million entries.
+const MAX_BYTES: usize = 256 << 20;
+
+/// One tracked path.
+#[derive(Debug, PartialEq)]
+#[cfg_attr(not(feature = "process"), allow(dead_code))]
+pub struct Tracked {
+    /// From the top of the worktree.
+    pub path: Box<[u8]>,
+    pub mode: u32,
+    /// The size and the time that git last saw. They prove nothing, as anyone who can commit can set them.
+    pub size: u32,
+    pub modified: u32,
+    hash: Box<[u8]>,
+}
+
+impl Tracked {
+    /// Whether `content` is git's stored copy, be it with the CRLF that a checkout can add.
+    pub fn equals(&self, content: &[u8]) -> bool {
+        let without_cr = || {
+            let lines = content.split_inclusive(|byte| *byte == b'\n');
+            let pieces = lines.flat_map(|line| match line.strip_suffix(b"\r\n") {
+                Some(text) => [text, b"\n"],
+                None => [line, b""],
+            });
+            pieces.flatten().copied().collect::<Vec<_>>()
+        };
+        self.is_hash_of(content) || content.contains(&b'\r') && self.is_hash_of(&without_cr())
+    }
+
+    fn is_hash_of(&self, content: &[u8]) -> bool {
+        fn blob<D: Digest>(content: &[u8]) -> Vec<u8> {
+            let header = D::new_with_prefix(format!("blob {}\0", content.len()));
+            header.chain_update(content).finalize().to_vec()
+        }
+        match self.hash.len() {
+            20 => *self.hash == blob::<Sha1>(content),
+            _ => *self.hash == blob::<Sha256>(content),
+        }
+    }
+}
+
+/// Sorted by path. An index that is missing, damaged or too large tracks nothing.
+#[derive(Debug, Default)]
+pub struct Index(Vec<Tracked>);
+
+impl Index {
+    fn read(repository: &Repository) -> io::Result<Self> {
+        let config = repository.config(&Config::default())?;
+        let hash_bytes = match config.get("extensions.objectformat") {
+            Some(format) if format.value == b"sha256" => 32,
+            _ => 20,
+        };
+        let read = |name: &str| {
+            let bytes = disk::read(&repository.folder.join(name), MAX_BYTES as u64)?;
+            io::Result::Ok(
+                bytes
+                    .and_then(|it| parse(&it, hash_bytes))
+                    .unwrap_or_default(),
+            )
+        };
+        let mut file = read("index")?;
+        if let Some(shared) = &file.shared {
+            file.entries.extend(read(shared)?.entries);
+        }
+        file.entries.sort_by(|a, b| a.path.cmp(&b.path));
+        file.entries.dedup_by(|a, b| a.path == b.path);
+        Ok(Self(file.entries))
+    }
+
+    pub fn get(&self, path: &Path) -> Option<&Tracked> {
+        let path = path.as_os_str().as_bytes();
+        self.starting_at(path)
+            .first()
+            .filter(|it| *it.path == *path)
+    }
+
+    #[cfg(feature = "process")]
+    pub fn beneath(&self, folder: &Path) -> &[Tracked] {
+        if folder.as_os_str().is_empty() {
+            return &self.0;
+        }
+        let prefix = [folder.as_os_str().as_bytes(), b"/"].concat();
+        let rest = self.starting_at(&prefix);
+        &rest[..rest.partition_point(|it| it.path.starts_with(&prefix))]
+    }
+
+    fn starting_at(&self, path: &[u8]) -> &[Tracked] {
+        &self.0[self.0.partition_point(|it| *it.path < *path)..]
+    }
+}
+
+/// The indexes that were last needed, each kept until its file changes.
+#[derive(Default)]
+pub struct Indexes(Mutex<HashMap<PathBuf, (Stamp, Arc<Index>)>>);
+
+impl fmt::Debug for Indexes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Indexes").finish_non_exhaustive()
+    }
+}
+
+impl Indexes {
+    pub fn of(&self, repository: &Repository) -> io::Result<Arc<Index>> {
+        let file = repository.folder.join("index");
+        let Some(stamp) = disk::stamp(&file)? else {
+            return Ok(Arc::default());
+        };
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, index)) = kept.get(&file).filter(|(old, _)| *old == stamp) {
+            return Ok(index.clone());
+        }
+        let index = Arc::new(Index::read(repository)?);
+        let weight = |(stamp, _): &(Stamp, _)| stamp.size.max(1 << 20);
+        if kept.values().map(weight).sum::<u64>() > MAX_BYTES as u64 {
+            kept.clear();
+        }
+        kept.insert(file, (stamp, index.clone()));
+        Ok(index)
+    }
+
+    /// Whether `content` is what a repository around the absolute `path` has stored for it.
+    pub fn have_copy(&self, path: &Path, content: &[u8]) -> io::Result<bool> {
+        for repository in Repository::around(path)? {
+            let index = self.of(&repository)?;
+            let name = path.strip_prefix(&repository.worktree).unwrap_or(path);
+            if index.get(name).is_some_and(|it| it.equals(content)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+#[derive(Default)]
+struct IndexFile {
+    entries: Vec<Tracked>,
+    /// The file that holds the other entries of a split index.
+    shared: Option<String>,
+}
+
+/// Reads versions 2 to 4 of the format that `gitformat-index(5)` describes.
+fn parse(bytes: &[u8], hash_bytes: usize) -> Option<IndexFile> {
+    let mut input = Input(bytes.strip_prefix(b"DIRC")?);
+    let version = input.number().filter(|it| (2..=4).contains(it))?;
+    let mut file = IndexFile::default();
+    let mut path = Vec::new();
+    let mut path_bytes = 0;
+    for _ in 0..input.number()? {
+        let start = input.0.len();
+        let mut stat = [0; 10];
+        for field in &mut stat {
+            *field = input.number()?;
+        }
+        let [_, _, modified, _, _, _, mode, _, _, size] = stat;
+        let hash = input.take(hash_bytes)?.into();
+        let has_more_flags = input.take(2)?[0] & 0x40 != 0;
+        if has_more_flags {
+            input.take(2)?;
+        }
+        let kept = match version {
+            4 => path.len().checked_sub(input.varint()?)?,
+            _ => 0,
+        };
+        path.truncate(kept);
+        path.extend(input.until_nul()?);
+        if version < 4 {
+            let length = start - input.0.len();
+            input.take(length.next_multiple_of(8) - length)?;
+        }
+        path_bytes += path.len();
+        if path_bytes > MAX_BYTES {
+            return None;
+        }
+        file.entries.push(Tracked {
+            path: path.as_slice().into(),
+            mode,
+            size,
+            modified,
+            hash,
+        });
+    }
+    while input.0.len() > hash_bytes {
+        let name = input.take(4)?;
+        let length = input.number()?;
+        let extension = input.take(length as usize)?;
+        if name == b"link" {
+            let hash = extension.iter().take(hash_bytes);
+            let hex: String = hash.map(|byte| format!("{byte:02x}")).collect();
+            file.shared = Some(format!("sharedindex.{hex}"));
+        }
+    }
+    Some(file)
+}
+
+/// What is left to parse.
+struct Input<'a>(&'a [u8]);
+
+impl<'a> Input<'a> {
+    fn take(&mut self, count: usize) -> Option<&'a [u8]> {
+        self.0.split_off(..count)
+    }
+
+    fn number(&mut self) -> Option<u32> {
+        self.take(4)?.try_into().ok().map(u32::from_be_bytes)
+    }
+
+    fn until_nul(&mut self) -> Option<&'a [u8]> {
+        let text = self.take(self.0.iter().position(|byte| *byte == 0)?)?;
+        self.take(1).map(|_| text)
+    }
+
+    fn varint(&mut self) -> Option<usize> {
+        let mut value = 0usize;
+        loop {
+            let byte = self.take(1)?[0];
+            value += usize::from(byte & 0x7F);
+            if byte & 0x80 == 0 {
+                return Some(value);
+            }
+            value = value.checked_add(1)?.checked_mul(128)?;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Version 4, in which the second path borrows the start of the first.
+    fn sample() -> Vec<u8> {
+        let entry = |path: &[u8]| [&[0; 62], path, b"\0"].concat();
+        let entries = [entry(b"\0app/a.env"), entry(b"\x05b.env")].concat();
+        [b"DIRC\0\0\0\x04\0\0\0\x02", &*entries, &[0; 20]].concat()
+    }
+
+    #[test]
+    fn paths_are_spelled_out() {
+        let entries = parse(&sample(), 20).unwrap().entries;
+        let paths: Vec<_> = entries.iter().map(|it| &*it.path).collect();
+        assert_eq!(paths, [b"app/a.env", b"app/b.env"]);
+    }
+
+    #[test]
+    fn a_damaged_index_yields_no_more_than_its_bytes_can_hold() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for _ in 0..20_000 {
+            let mut bytes = sample();
+            for _ in 0..random.usize(1..6) {
+                let at = random.usize(4..bytes.len());
+                bytes[at] = [0, 2, 0x40, 0xFF, random.u8(..)][random.usize(..5)];
+            }
+            bytes.truncate(random.usize(100..200));
+            assert!(parse(&bytes, 20).is_none_or(|file| file.entries.len() <= 2));
+        }
+    }
+}
