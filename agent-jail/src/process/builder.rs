@@ -11,7 +11,7 @@ use super::runner::{Runner, Shared};
 use super::running::egress::Egress;
 use super::sandbox::Sandbox;
 use super::scratch::Scratch;
-use super::spec::SandboxSpec;
+use super::spec::{SandboxSpec, WorkspaceMode};
 use super::tier::{self, Ceiling, Unconfined};
 use crate::fs::Jail;
 use crate::net::{NetGuard, Refusal};
@@ -133,10 +133,15 @@ impl SandboxBuilder {
     /// It works on any Unix. Commands still get a clean environment, private folders and a process group that
     /// is ended with them. The report lists every guarantee as a gap, and an allowlist is refused.
     pub fn dangerously_build_unconfined(self) -> Result<Sandbox, SandboxError> {
-        Runner::new(Arc::new(self.prepare()?), Arc::new(Unconfined::default())).map(Sandbox)
+        let shared = self.prepare()?;
+        shared.hiding.trust_commands();
+        Runner::new(Arc::new(shared), Arc::new(Unconfined::default())).map(Sandbox)
     }
 
-    fn prepare(self) -> Result<Shared, SandboxError> {
+    fn prepare(mut self) -> Result<Shared, SandboxError> {
+        if self.jail.is_read_only() {
+            self.spec = self.spec.with_workspace_mode(WorkspaceMode::ReadOnly);
+        }
         plan::check_spec(&self.spec)?;
         let scratch =
             Scratch::create().map_err(SandboxError::os("create the sandbox's private folders"))?;

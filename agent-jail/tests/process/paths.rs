@@ -5,7 +5,6 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::Path;
-use std::time::Duration;
 
 use agent_jail::fs::{DenyList, Jail};
 use agent_jail::process::{Sandbox, SandboxError, SandboxSpec, WorkspaceMode};
@@ -18,7 +17,6 @@ async fn assert_no_canary(sandbox: &Sandbox, script: &str) {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn a_read_only_workspace_changes_only_where_it_is_granted() {
     let fixture = Fixture::new();
     fixture.write("work/source", "text");
@@ -35,7 +33,6 @@ async fn a_read_only_workspace_changes_only_where_it_is_granted() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn grants_open_what_they_name_and_masks_close_it_again() {
     let fixture = Fixture::new();
     fixture.write("docs/page", "page");
@@ -65,7 +62,6 @@ async fn grants_open_what_they_name_and_masks_close_it_again() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn protected_paths_cannot_be_moved_from_under_their_rules() {
     let fixture = Fixture::new();
     fixture.write("work/conf/rules", "rules");
@@ -82,7 +78,6 @@ async fn protected_paths_cannot_be_moved_from_under_their_rules() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn the_jails_own_deny_list_binds_commands_and_leaves_no_litter() {
     let fixture = Fixture::new();
     fixture.write("work/server.pem", CANARY);
@@ -115,7 +110,6 @@ async fn the_jails_own_deny_list_binds_commands_and_leaves_no_litter() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn a_secret_that_appears_later_is_hidden_from_the_next_command() {
     let fixture = Fixture::new();
     fixture.write("work/app/deep/file", "");
@@ -123,15 +117,12 @@ async fn a_secret_that_appears_later_is_hidden_from_the_next_command() {
     succeeds(&sandbox, "true").await;
     fixture.write("work/app/.env", CANARY);
     assert_no_canary(&sandbox, "cat app/.env").await;
-    // Long enough for the listings to be remembered.
-    tokio::time::sleep(Duration::from_millis(3100)).await;
     succeeds(&sandbox, "true").await;
     fixture.write("work/app/deep/.env", CANARY);
     assert_no_canary(&sandbox, "cat app/.env app/deep/.env").await;
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn locking_a_folder_does_not_slip_its_secret_past_the_search() {
     let fixture = Fixture::new();
     fixture.write("work/app/.env", CANARY);
@@ -148,7 +139,7 @@ async fn locking_a_folder_does_not_slip_its_secret_past_the_search() {
 }
 
 #[tokio::test]
-#[ignore = "needs root, Landlock, user namespaces, unshare and bash"]
+#[ignore = "needs root and unshare"]
 async fn as_root_what_etc_keeps_from_other_users_is_kept_from_commands() {
     let own_etc = format!(
         "mount -t tmpfs -o mode=755 tmpfs /etc && echo public >/etc/motd && echo {CANARY} >/etc/key"
@@ -166,7 +157,7 @@ async fn as_root_what_etc_keeps_from_other_users_is_kept_from_commands() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces, bash and python3"]
+#[ignore = "needs python3"]
 async fn a_folder_too_deep_to_search_is_hidden_whole() {
     let fixture = Fixture::new();
     let sandbox = fixture.full(SandboxSpec::new());
@@ -191,7 +182,6 @@ async fn a_folder_too_deep_to_search_is_hidden_whole() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn too_many_denied_paths_are_refused_with_advice() {
     let fixture = Fixture::new();
     let sandbox = fixture.full(SandboxSpec::new());
@@ -219,7 +209,6 @@ async fn too_many_denied_paths_are_refused_with_advice() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn a_workspace_that_was_replaced_is_refused() {
     let fixture = Fixture::new();
     let sandbox = fixture.full(SandboxSpec::new());
@@ -233,7 +222,7 @@ async fn a_workspace_that_was_replaced_is_refused() {
 }
 
 #[tokio::test]
-#[ignore = "needs root, Landlock, user namespaces, unshare and bash"]
+#[ignore = "needs root and unshare"]
 async fn as_root_a_workspace_may_be_anywhere_and_have_any_name() {
     if let Some(mut inner) = rerun_after(
         "for place in /usr/share /dev/shm; do mount -t tmpfs tmpfs $place || exit; done",

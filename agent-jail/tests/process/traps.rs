@@ -12,7 +12,6 @@ use rustix::process::{Resource, Rlimit, setrlimit};
 use crate::support::*;
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn locking_a_folder_does_not_lift_the_rules_beneath_it() {
     let fixture = Fixture::new();
     fixture.write("work/.git/hooks/sample", "");
@@ -35,7 +34,6 @@ async fn locking_a_folder_does_not_lift_the_rules_beneath_it() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn a_command_can_unlock_what_an_earlier_one_locked() {
     let fixture = Fixture::new();
     fixture.write("work/app/source", "text ");
@@ -51,7 +49,7 @@ async fn a_command_can_unlock_what_an_earlier_one_locked() {
 }
 
 #[tokio::test]
-#[ignore = "needs root, Landlock, user namespaces and bash"]
+#[ignore = "needs root"]
 async fn as_root_another_users_private_folder_stops_no_command() {
     let fixture = Fixture::new();
     fixture.write("work/theirs/.env", CANARY);
@@ -67,7 +65,6 @@ async fn as_root_another_users_private_folder_stops_no_command() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn a_link_on_the_way_to_a_read_only_path_cannot_be_replaced() {
     let fixture = Fixture::new();
     fixture.write("work/scripts/pre-commit", "");
@@ -91,7 +88,6 @@ async fn a_link_on_the_way_to_a_read_only_path_cannot_be_replaced() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn a_planted_link_turns_no_rule_on_the_workspace_or_the_system() {
     for plant in [
         "ln -s . masked",
@@ -111,7 +107,6 @@ async fn a_planted_link_turns_no_rule_on_the_workspace_or_the_system() {
 }
 
 #[test]
-#[ignore = "needs Landlock and user namespaces"]
 fn nothing_in_the_workspace_lowers_the_tier_of_the_next_sandbox() {
     let fixture = Fixture::new();
     symlink("/usr", fixture.path("work/masked")).unwrap();
@@ -123,7 +118,6 @@ fn nothing_in_the_workspace_lowers_the_tier_of_the_next_sandbox() {
 }
 
 #[tokio::test]
-#[ignore = "needs Landlock, user namespaces and bash"]
 async fn many_denied_paths_in_a_deep_folder_cost_the_host_little_memory() {
     if let Some(mut alone) = rerun(&[]) {
         return assert_passes(&mut alone);

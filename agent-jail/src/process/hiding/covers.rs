@@ -1,97 +1,112 @@
-//! Decides, afresh for each command, which paths are frozen and which are hidden.
+//! Gathers, afresh for each command, the paths that are frozen, scrubbed or hidden.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::scan::Scanner;
+use super::repositories::Repositories;
+use super::secrets::{Cover, Secrets};
 use super::visit::Visit;
-use crate::fs::Jail;
+use crate::disk;
+use crate::fs::scrub::without_credentials;
+use crate::git::config::MAX_CONFIG_BYTES;
 use crate::process::error::SandboxError;
-use crate::process::plan::{Layout, Restriction, System};
+use crate::process::plan::{System, check_count};
 use crate::process::program::follow;
 
-/// The paths to freeze or hide, less those that lie beneath a hidden one.
-pub(super) type Covers = BTreeMap<PathBuf, Restriction>;
+/// By absolute path. None lies beneath a hidden one.
+pub(super) type Covers = BTreeMap<PathBuf, Cover>;
 
 pub(super) fn find(
-    jail: &Jail,
-    layout: &Layout,
+    secrets: &Secrets,
+    repositories: &Repositories,
     system: &System,
-    scanner: &mut Scanner,
+    visit: &mut Visit<'_>,
 ) -> Result<Covers, SandboxError> {
-    let mut visit = Visit::begin(layout).map_err(SandboxError::os("set capabilities aside"))?;
-    let found = scanner.scan(jail, &mut visit)?;
+    let layout = visit.layout;
     let mut tracer = Tracer {
         visit,
         links: Vec::new(),
         locked: Vec::new(),
     };
-    // With commits allowed, the workspace's own `.git` is among the writable folders.
-    let git: Vec<_> = found
-        .git
-        .into_iter()
-        .filter(|git| !layout.writable.contains(git))
-        .collect();
-    let repositories: Vec<_> = git.iter().filter_map(|path| tracer.trace(path)).collect();
-    let read_only: Vec<_> = layout
-        .read_only
-        .iter()
-        .filter_map(|path| tracer.trace(path))
-        .collect();
-    let masked: Vec<_> = layout
-        .masked
-        .iter()
-        .filter_map(|path| tracer.trace(path))
-        .collect();
+    let controls = tracer.trace_all(&repositories.controls().frozen);
+    let configs = tracer.trace_all(&repositories.controls().configs);
+    let read_only = tracer.trace_all(&layout.read_only);
+    let masked = tracer.trace_all(&layout.masked);
     let Tracer { links, locked, .. } = tracer;
-
-    let frozen = [
-        git,
-        repositories,
-        links,
-        beneath(read_only, layout.writable.iter()),
-    ];
-    let frozen = frozen
-        .into_iter()
-        .flatten()
-        .filter(|path| layout.is_writable(path));
     let shared = || system.folders.iter().chain(layout.granted());
-    let secrets = system
+    let is_shared = |path: &PathBuf| shared().any(|root| path.starts_with(root));
+
+    let frozen = [controls, links, beneath(read_only, layout.writable.iter())].concat();
+    let frozen = frozen.into_iter().filter(|path| layout.is_writable(path));
+    let mut covers: Covers = frozen.map(|path| (path, Cover::ReadOnly)).collect();
+
+    for config in configs
+        .into_iter()
+        .filter(|it| is_shared(it) && it.is_file())
+    {
+        let text = disk::read_exact(&config, MAX_CONFIG_BYTES);
+        let cover = match text.map_err(SandboxError::os("read git's configuration"))? {
+            Some(text) => without_credentials(&text).map(Cover::Scrubbed),
+            None => Some(Cover::Hidden),
+        };
+        covers.extend(cover.map(|cover| (config, cover)));
+    }
+
+    for (path, cover) in secrets.covers() {
+        let path = layout.workspace.join(path);
+        if *cover != Cover::ReadOnly || layout.is_writable(&path) {
+            covers.insert(path, cover.clone());
+        }
+    }
+    let masked = beneath([masked, locked].concat(), shared());
+    let of_system = system
         .secrets
         .iter()
-        .filter(|secret| secret.exists() && shared().all(|it| it != *secret));
-    let masked = beneath([masked, locked].concat(), shared())
-        .into_iter()
-        .chain(secrets.cloned());
+        .filter(|it| it.exists() && shared().all(|root| root != *it));
     let hidden = masked
-        .filter(|path| shared().any(|root| path.starts_with(root)))
-        .chain(found.denied);
+        .into_iter()
+        .chain(of_system.cloned())
+        .filter(is_shared);
+    covers.extend(hidden.map(|path| (path, Cover::Hidden)));
 
-    let mut covers: Covers = frozen.map(|path| (path, Restriction::ReadOnly)).collect();
-    covers.extend(hidden.map(|path| (path, Restriction::Hidden)));
-    let mut last_hidden: Option<PathBuf> = None;
-    covers.retain(|path, what| {
-        let is_reachable = !last_hidden
-            .as_ref()
-            .is_some_and(|hidden| path.starts_with(hidden));
-        if is_reachable && matches!(what, Restriction::Hidden) {
-            last_hidden = Some(path.clone());
-        }
-        is_reachable
+    drop_needless(&mut covers, |path| {
+        layout.granted().any(|root| root == path)
     });
+    check_count(layout, covers.len())?;
     Ok(covers)
 }
 
-struct Tracer<'a> {
-    visit: Visit<'a>,
+/// Drops what a cover above it already does. A grant has a mount of its own, so it keeps its own freeze.
+fn drop_needless(covers: &mut Covers, is_grant: impl Fn(&Path) -> bool) {
+    let (mut hidden, mut frozen) = (None::<PathBuf>, None::<PathBuf>);
+    covers.retain(|path, cover| {
+        let is_beneath =
+            |above: &Option<PathBuf>| above.as_ref().is_some_and(|it| path.starts_with(it));
+        match cover {
+            _ if is_beneath(&hidden) => return false,
+            Cover::ReadOnly if is_beneath(&frozen) => return is_grant(path),
+            Cover::ReadOnly => frozen = Some(path.clone()),
+            Cover::Hidden => hidden = Some(path.clone()),
+            Cover::Scrubbed(_) => {}
+        }
+        true
+    });
+}
+
+struct Tracer<'a, 'b> {
+    visit: &'a mut Visit<'b>,
     /// Links that a command could otherwise replace, so that a protected path leads elsewhere.
     links: Vec<PathBuf>,
     /// Folders that could not be searched, and so may hold a protected path.
     locked: Vec<PathBuf>,
 }
 
-impl Tracer<'_> {
+impl Tracer<'_, '_> {
+    fn trace_all(&mut self, paths: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
+        paths.iter().filter_map(|path| self.trace(path)).collect()
+    }
+
     /// Where a protected path leads, if it exists.
     fn trace(&mut self, path: &Path) -> Option<PathBuf> {
         let (layout, mut route) = (self.visit.layout, Vec::new());
@@ -100,7 +115,7 @@ impl Tracer<'_> {
             let real = follow(PathBuf::new(), path, &mut route);
             match (&real, route.last()) {
                 (Err(error), Some((folder, _))) if error.kind() == ErrorKind::PermissionDenied => {
-                    if !self.visit.unlock(folder) {
+                    if !self.visit.reach(folder) {
                         self.locked.push(folder.clone());
                         break None;
                     }

@@ -1,88 +1,194 @@
-//! Decides which paths are hidden from a command, and which are read-only to it.
+//! Decides which paths are hidden from a command or read-only to it, and disarms what it leaves for git to run.
+//!
+//! The kernel names no writer, so authorship goes by time: what changes during a command is the agent's, what
+//! changes while only a job runs could be anyone's, and any other change is someone else's.
 
-#[cfg(target_os = "linux")]
 mod covers;
-mod git;
-#[cfg(target_os = "linux")]
-mod scan;
-#[cfg(target_os = "linux")]
+mod git_grants;
+mod git_settings;
+mod inventory;
+mod planted;
+mod repositories;
+mod secrets;
+mod stand_ins;
+#[cfg_attr(not(target_os = "linux"), path = "no_visit.rs")]
 mod visit;
 
-use std::fs;
+use std::fmt;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use self::git_settings::UserRules;
+use self::repositories::Repositories;
+use self::secrets::Secrets;
+use self::visit::Visit;
 use super::error::SandboxError;
-use super::plan::{Layout, Restrictions, System};
+use super::offload::drop_blocking;
+use super::plan::{Layout, Restrictions, System, check_count};
 use super::spec::{SandboxSpec, WorkspaceMode};
+use crate::changes::Author;
 use crate::fs::Jail;
 
-#[derive(Debug)]
+/// The model is told of this many things that were set aside.
+const MAX_NOTES: usize = 10;
+
 pub(super) struct Hiding {
     jail: Jail,
-    #[cfg(target_os = "linux")]
-    scanner: std::sync::Mutex<scan::Scanner>,
+    user_rules: UserRules,
+    state: Mutex<State>,
+}
+
+struct State {
+    secrets: Secrets,
+    repositories: Repositories,
+    commands: usize,
+    jobs: usize,
+    /// Whether a command's changes may not have been taken in yet.
+    is_behind: bool,
+    /// Whether the last look was for a command that has yet to get its restrictions.
+    is_fresh: bool,
+    notes: Vec<String>,
 }
 
 impl Hiding {
     /// Adds the repository's folders to `layout`, and configures git in its home.
     pub fn new(jail: &Jail, spec: &SandboxSpec, layout: &mut Layout) -> Result<Self, SandboxError> {
         let commits = spec.workspace_mode() == WorkspaceMode::Write && spec.git_commits();
-        for folder in git::folders(&layout.workspace) {
-            if commits {
-                let controls = git::CONTROLS.map(|name| folder.join(name));
-                layout.read_only.extend(controls);
-                layout.writable.insert(folder);
-            } else if layout.is_writable(&folder) {
-                layout.read_only.insert(folder);
-            } else {
-                layout.readable.insert(folder);
-            }
-        }
-        fs::write(layout.home.join(".gitconfig"), git::config())
-            .map_err(SandboxError::os("configure git"))?;
+        let relaxed = spec.relaxed_hiding();
+        let failed = || SandboxError::os("configure git");
+        git_grants::grant(layout, commits).map_err(failed())?;
+        let user_rules = git_settings::install_from_env(layout, commits).map_err(failed())?;
+        let state = State {
+            secrets: Secrets::new(jail, layout, relaxed),
+            repositories: Repositories::from_env(commits, relaxed).map_err(failed())?,
+            commands: 0,
+            jobs: 0,
+            is_behind: false,
+            is_fresh: false,
+            notes: Vec::new(),
+        };
         Ok(Self {
             jail: jail.clone(),
-            #[cfg(target_os = "linux")]
-            scanner: Default::default(),
+            user_rules,
+            state: Mutex::new(state),
         })
     }
 
+    /// For commands that are not confined, and so may set up repositories as they please.
+    pub fn trust_commands(&self) {
+        self.state().repositories.trust_commands();
+    }
+
     /// Called once before each command, in every tier.
-    pub fn command_starts(&self, _: &Layout) -> Result<(), SandboxError> {
+    pub fn command_starts(&self, layout: &Layout) -> Result<(), SandboxError> {
+        let mut state = self.state();
+        state.prepare(layout, &mut Visit::begin(layout)?)?;
+        state.commands += 1;
+        state.is_fresh = true;
         Ok(())
     }
 
     /// Called for each attempt to start a command, in the tiers that can enforce the answer.
-    #[cfg(target_os = "linux")]
     pub fn restrictions(
         &self,
         layout: &Layout,
         system: &System,
     ) -> Result<Restrictions, SandboxError> {
-        let scanner = self.scanner.lock();
-        let mut scanner = scanner.unwrap_or_else(std::sync::PoisonError::into_inner);
-        let paths = covers::find(&self.jail, layout, system, &mut scanner)?;
-        let names = paths.keys().filter_map(|path| path.file_name());
-        let rules = git::rules_for(names.filter(|name| self.jail.deny_list().denies(name)));
-        let files = rules.map(|rules| (git::RULES.into(), rules.into_bytes().into()));
-        Ok(Restrictions {
-            paths,
-            files: files.into_iter().collect(),
-            env: Default::default(),
-        })
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    pub fn restrictions(&self, _: &Layout, _: &System) -> Result<Restrictions, SandboxError> {
-        Ok(Restrictions::default())
+        let mut state = self.state();
+        let mut visit = Visit::begin(layout)?;
+        if !std::mem::take(&mut state.is_fresh) {
+            state.prepare(layout, &mut visit)?;
+        }
+        let covers = covers::find(&state.secrets, &state.repositories, system, &mut visit)?;
+        let restrictions = stand_ins::arrange(covers, &self.jail, layout, &self.user_rules)
+            .map_err(SandboxError::os("read git's index"))?;
+        check_count(layout, restrictions.files.len())?;
+        Ok(restrictions)
     }
 
     /// Called once for each `command_starts` that succeeded. Gives notes for the model.
-    pub fn command_ended(&self, _: &Layout, _left_running: bool) -> Vec<String> {
-        Vec::new()
+    pub fn command_ended(&self, layout: &Layout, left_running: bool) -> Vec<String> {
+        let mut state = self.state();
+        let notes = state.conclude(layout);
+        state.commands -= 1;
+        state.jobs += usize::from(left_running);
+        notes
     }
 
     /// Called when the last process that a command left running is gone. Gives notes for the model.
-    pub fn job_ended(&self, _: &Layout) -> Vec<String> {
-        Vec::new()
+    pub fn job_ended(&self, layout: &Layout) -> Vec<String> {
+        let mut state = self.state();
+        let notes = state.conclude(layout);
+        state.jobs -= 1;
+        notes
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn author(&self) -> Author {
+        match (self.commands, self.jobs, self.is_behind) {
+            (0, 0, false) => Author::Other,
+            (1.., _, false) => Author::Agent,
+            _ => Author::Unknown,
+        }
+    }
+
+    /// Takes in what has changed since the last look.
+    fn look(&mut self, visit: &mut Visit<'_>) -> std::io::Result<()> {
+        let author = self.author();
+        self.is_behind = author != Author::Other;
+        self.is_fresh = false;
+        self.secrets.update(author, visit)?;
+        self.repositories
+            .update(self.secrets.git_names(), author, visit, &mut self.notes)?;
+        self.is_behind = false;
+        Ok(())
+    }
+
+    fn prepare(&mut self, layout: &Layout, visit: &mut Visit<'_>) -> Result<(), SandboxError> {
+        let mut prepare = || {
+            self.look(visit)?;
+            self.repositories.find_controls(visit)?;
+            self.secrets.judge(visit)
+        };
+        prepare().map_err(|error| SandboxError::path(&layout.workspace, error))
+    }
+
+    fn conclude(&mut self, layout: &Layout) -> Vec<String> {
+        let looked = match Visit::begin(layout) {
+            Ok(mut visit) => self.look(&mut visit).map_err(|error| error.to_string()),
+            Err(error) => Err(error.to_string()),
+        };
+        let mut notes = std::mem::take(&mut self.notes);
+        if notes.len() > MAX_NOTES {
+            let more = notes.drain(MAX_NOTES..).count();
+            notes.push(format!(
+                "{more} more files were set aside for the same reason."
+            ));
+        }
+        if let Err(error) = looked {
+            self.is_behind = true;
+            notes.push(format!(
+                "The workspace could not be checked for what git would run ({error}). It is checked again before the next command."
+            ));
+        }
+        notes.iter().for_each(|note| tracing::warn!("{note}"));
+        notes
+    }
+}
+
+impl Drop for Hiding {
+    fn drop(&mut self) {
+        // Giving watches back takes the kernel some milliseconds.
+        drop_blocking(self.state().secrets.take_tracker());
+    }
+}
+
+impl fmt::Debug for Hiding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Hiding").finish_non_exhaustive()
     }
 }

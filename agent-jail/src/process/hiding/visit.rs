@@ -6,11 +6,14 @@ use std::collections::BTreeMap;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, chmod, fstat, openat2};
-use rustix::io::Result;
+use rustix::fs::{
+    Access, AtFlags, CWD, Mode, OFlags, ResolveFlags, accessat, chmod, fstat, openat2,
+};
+use rustix::io::Errno;
 use rustix::process::{getegid, geteuid};
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 
+use crate::process::error::SandboxError;
 use crate::process::plan::Layout;
 
 const SEARCH: Mode = Mode::RUSR.union(Mode::XUSR);
@@ -23,15 +26,14 @@ pub(super) struct Visit<'a> {
 }
 
 impl<'a> Visit<'a> {
-    pub fn begin(layout: &'a Layout) -> Result<Self> {
-        let capabilities = capabilities(None)?;
-        set_capabilities(
-            None,
-            CapabilitySets {
-                effective: CapabilitySet::empty(),
-                ..capabilities
-            },
-        )?;
+    pub fn begin(layout: &'a Layout) -> Result<Self, SandboxError> {
+        let failed = || SandboxError::os("set capabilities aside");
+        let capabilities = capabilities(None).map_err(failed())?;
+        let none = CapabilitySets {
+            effective: CapabilitySet::empty(),
+            ..capabilities
+        };
+        set_capabilities(None, none).map_err(failed())?;
         Ok(Self {
             layout,
             capabilities,
@@ -39,13 +41,31 @@ impl<'a> Visit<'a> {
         })
     }
 
-    /// Makes a locked folder searchable, once. If it cannot, the caller must hide the folder whole.
-    pub fn unlock(&mut self, folder: &Path) -> bool {
+    /// Unlocks `folder` and those above it, and says whether there was any to unlock.
+    pub fn reach(&mut self, folder: &Path) -> bool {
+        if !is_locked(folder) {
+            return false;
+        }
+        let steps: Vec<_> = folder.ancestors().collect();
+        let locked = steps.into_iter().rev().filter(|step| is_locked(step));
+        locked.filter(|step| self.unlock(step)).count() > 0
+    }
+
+    /// Lets entries of `folder` be renamed, for good.
+    pub fn make_writable(&mut self, folder: &Path) {
+        self.reach(folder);
+        if let Some((handle, mode)) = own(folder).filter(|(_, mode)| !mode.contains(Mode::WUSR)) {
+            let _ = set_mode(&handle, mode | Mode::WUSR);
+        }
+    }
+
+    /// Makes a locked folder searchable, once.
+    fn unlock(&mut self, folder: &Path) -> bool {
         let is_new = self.layout.is_writable(folder) && !self.unlocked.contains_key(folder);
         let Some((handle, mode)) = is_new.then(|| own(folder)).flatten() else {
             return false;
         };
-        self.unlocked.insert(folder.to_owned(), mode);
+        self.unlocked.insert(folder.components().collect(), mode);
         set_mode(&handle, mode | SEARCH).is_ok()
     }
 }
@@ -62,6 +82,11 @@ impl Drop for Visit<'_> {
     }
 }
 
+fn is_locked(folder: &Path) -> bool {
+    let search = Access::READ_OK | Access::EXEC_OK;
+    accessat(CWD, folder.join("."), search, AtFlags::EACCESS) == Err(Errno::ACCESS)
+}
+
 /// The set-up passes through a locked folder only if both its owner and its group are in the user namespace.
 fn own(folder: &Path) -> Option<(OwnedFd, Mode)> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
@@ -72,6 +97,6 @@ fn own(folder: &Path) -> Option<(OwnedFd, Mode)> {
 }
 
 /// `fchmod` refuses a handle that only names a file.
-fn set_mode(handle: &OwnedFd, mode: Mode) -> Result<()> {
+fn set_mode(handle: &OwnedFd, mode: Mode) -> Result<(), Errno> {
     chmod(format!("/proc/self/fd/{}", handle.as_raw_fd()), mode)
 }

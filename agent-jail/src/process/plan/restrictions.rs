@@ -10,6 +10,10 @@ use crate::process::variables::Variables;
 /// Each takes a mount, and the kernel allows 100,000 of those in a namespace.
 const MAX_RESTRICTED: usize = 20_000;
 
+/// What a hidden file reads as. It is a comment in most formats, so a program that loads one carries on.
+pub(in crate::process) const NOTICE: &[u8] =
+    b"# The sandbox hides this file: its path is denied to commands.\n";
+
 /// Decided afresh for each command.
 #[derive(Debug, Default)]
 pub(in crate::process) struct Restrictions {
@@ -28,7 +32,6 @@ pub(in crate::process) enum Restriction {
     /// A file reads as a notice, and a folder as empty.
     Hidden,
     /// This file or folder of the sandbox's own stands in its place.
-    #[allow(dead_code)]
     ReplacedBy(PathBuf),
 }
 
@@ -38,6 +41,8 @@ pub(in crate::process) struct PrivateFile {
     /// The content is cut to this length, or padded with zeros.
     pub len: u64,
     pub executable: bool,
+    /// Makes it a link, whose target is the content, of under 256 bytes.
+    pub is_link: bool,
     /// In seconds since 1970.
     pub modified: Option<i64>,
 }
@@ -48,6 +53,7 @@ impl From<Vec<u8>> for PrivateFile {
             len: content.len() as u64,
             content,
             executable: false,
+            is_link: false,
             modified: None,
         }
     }

@@ -9,11 +9,9 @@ use rustix::io::{Result, write};
 use super::failure::{Failure, Outcome, Step};
 use super::mount::copy_for;
 use super::mount::{attach, copy, create, create_parents, fresh, inside, is_folder, locate, seal};
-use crate::process::plan::PrivateFile;
+use crate::process::plan::{NOTICE, PrivateFile};
 use crate::process::tier::linux::mounts::{Access, Cover, Covers};
 
-/// A comment in most formats, so a program that loads a hidden `.env` carries on.
-const NOTICE: &[u8] = b"# The sandbox hides this file: its path is denied to commands.\n";
 const OWN_FOLDER: &CStr = c"/.sandbox";
 const HIDDEN_FILE: &CStr = c"/.sandbox/hidden-file";
 const HIDDEN_FOLDER: &CStr = c"/.sandbox/hidden-folder";
@@ -101,10 +99,15 @@ fn create_file(
 }
 
 fn create_private_file(root: BorrowedFd<'_>, path: &CStr, wanted: &PrivateFile) -> Result<()> {
-    let mut mode = Mode::RUSR;
-    mode.set(Mode::XUSR, wanted.executable);
-    let file = create_file(root, path, &wanted.content, mode)?;
-    fs::ftruncate(&file, wanted.len)?;
+    let (folder, name) = create_parents(root, path)?;
+    if wanted.is_link {
+        // `rustix` copies a target this short to the stack.
+        fs::symlinkat(&wanted.content[..], &folder, name)?;
+    } else {
+        let mut mode = Mode::RUSR;
+        mode.set(Mode::XUSR, wanted.executable);
+        fs::ftruncate(create_file(root, path, &wanted.content, mode)?, wanted.len)?;
+    }
     let Some(tv_sec) = wanted.modified else {
         return Ok(());
     };
@@ -113,5 +116,5 @@ fn create_private_file(root: BorrowedFd<'_>, path: &CStr, wanted: &PrivateFile) 
         last_access: time,
         last_modification: time,
     };
-    fs::futimens(&file, &times)
+    fs::utimensat(folder, name, &times, fs::AtFlags::SYMLINK_NOFOLLOW)
 }

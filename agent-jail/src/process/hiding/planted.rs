@@ -1,0 +1,195 @@
+//! Sets aside what commands left for the user's git to run. Nothing is deleted.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, openat, renameat, statat};
+
+use super::git_settings::is_harmless;
+use super::inventory::{self, CONFIGS, OPTIONS, STRATEGY, TODO};
+use super::visit::Visit;
+use crate::disk::{self, TRAVERSE};
+use crate::git::config::MAX_CONFIG_BYTES;
+use crate::git::{Setting, parse, print};
+
+const SUFFIX: &str = ".set-aside";
+/// Any other is the name of a program.
+const STRATEGIES: [&str; 6] = ["octopus", "ort", "ours", "recursive", "resolve", "subtree"];
+
+pub(super) struct Sweep<'a, 'b> {
+    pub visit: &'a mut Visit<'b>,
+    pub notes: &'a mut Vec<String>,
+}
+
+impl Sweep<'_, '_> {
+    /// Judges an entry of a repository's [inventory](inventory::take) that has changed.
+    ///
+    /// `trusted` are the settings that the repository had before.
+    pub fn entry(&mut self, folder: &Path, name: &Path, trusted: &[Setting]) -> io::Result<()> {
+        let path = folder.join(name);
+        if is_set_aside(&path) {
+            return Ok(());
+        }
+        let content = match name.starts_with("hooks") {
+            true => None,
+            false => disk::read_exact(&path, MAX_CONFIG_BYTES)?,
+        };
+        let is_strategy = |name: &[u8]| {
+            STRATEGIES
+                .iter()
+                .any(|it| it.as_bytes() == name.trim_ascii())
+        };
+        match (name.to_str().unwrap_or_default(), content) {
+            (name, Some(content)) if CONFIGS.contains(&name) => {
+                self.settings(&path, &content, |it| {
+                    Ok(trusted.contains(it) || is_harmless(it, folder)?)
+                })?;
+            }
+            (OPTIONS, Some(content)) => {
+                self.settings(&path, &content, |it| {
+                    Ok(!it.is("options.strategy") || is_strategy(&it.value))
+                })?;
+            }
+            (TODO, Some(content)) => self.todo(&path, &content),
+            (STRATEGY, Some(content)) if !is_strategy(&content) => self.whole(&path),
+            (_, Some(_)) => {}
+            (name, None) if CONFIGS.contains(&name) && !trusted.is_empty() => {
+                self.replace(&path, "its new content", Some(&print(trusted)));
+            }
+            (_, None) => self.whole(&path),
+        }
+        Ok(())
+    }
+
+    fn settings(
+        &mut self,
+        path: &Path,
+        content: &[u8],
+        is_kept: impl Fn(&Setting) -> io::Result<bool>,
+    ) -> io::Result<()> {
+        let Some(settings) = parse(content) else {
+            self.whole(path);
+            return Ok(());
+        };
+        let (mut kept, mut dropped) = (Vec::new(), Vec::new());
+        for setting in &settings {
+            match is_kept(setting)? {
+                true => kept.push(setting),
+                false => dropped.push(format!("`{:.40}.{:.40}`", setting.section, setting.name)),
+            }
+        }
+        if !dropped.is_empty() {
+            dropped.truncate(10);
+            self.replace(path, &dropped.join(", "), Some(&print(kept)));
+        }
+        Ok(())
+    }
+
+    fn todo(&mut self, path: &Path, content: &[u8]) {
+        let is_exec = |line: &&[u8]| {
+            line.trim_ascii().starts_with(b"x") || line.trim_ascii().starts_with(b"ex")
+        };
+        let lines = content.split_inclusive(|byte| *byte == b'\n');
+        let kept = lines
+            .filter(|line| !is_exec(line))
+            .collect::<Vec<_>>()
+            .concat();
+        if kept != content {
+            self.replace(path, "its `exec` lines", Some(&kept));
+        }
+    }
+
+    /// Sets aside a path that did not exist, if it now does. A new link on the way goes in its place.
+    pub fn appeared(&mut self, path: &Path) {
+        if path
+            .symlink_metadata()
+            .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+        {
+            self.visit.reach(path.parent().unwrap_or(path));
+        }
+        if path.symlink_metadata().is_ok() {
+            let link = path.ancestors().filter(|step| step.is_symlink()).last();
+            self.whole(link.unwrap_or(path));
+        }
+    }
+
+    /// Sets aside each file at or beneath `path` that differs from its twin beneath `model`.
+    pub fn unless_copied(&mut self, path: &Path, model: Option<&Path>) -> io::Result<()> {
+        let mut pending = vec![(path.to_owned(), model.map(Path::to_owned))];
+        while let Some((path, model)) = pending.pop() {
+            self.visit.reach(path.parent().unwrap_or(&path));
+            if disk::destination(&path) != path {
+                if path
+                    .read_link()
+                    .ok()
+                    .is_none_or(|target| Some(target) != model.and_then(|it| it.read_link().ok()))
+                {
+                    self.appeared(&path);
+                }
+            } else if path.is_dir() {
+                for (child, _) in inventory::list(&path, self.visit)? {
+                    let twin = model
+                        .as_ref()
+                        .zip(child.file_name())
+                        .map(|(model, name)| model.join(name));
+                    pending.push((child, twin));
+                }
+            } else if !is_set_aside(&path) {
+                let twin = model
+                    .map(|it| disk::read(&it, MAX_CONFIG_BYTES))
+                    .transpose()?
+                    .flatten();
+                if twin.is_none() || twin != disk::read_exact(&path, MAX_CONFIG_BYTES)? {
+                    self.appeared(&path);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn whole(&mut self, path: &Path) {
+        self.replace(path, "it", None);
+    }
+
+    fn replace(&mut self, path: &Path, what: &str, kept: Option<&[u8]>) {
+        let layout = self.visit.layout;
+        let Some(folder) = path.parent().filter(|folder| layout.is_writable(folder)) else {
+            return;
+        };
+        self.visit.make_writable(folder);
+        let shown = path.strip_prefix(&layout.workspace).unwrap_or(path);
+        let reason = "the user's own git could be made to run code by";
+        self.notes.push(match rename_aside(folder, path, kept) {
+            Ok(name) => format!("{shown:?} was set aside as {name:?}, since {reason} {what}. Ask the user if it is needed."),
+            Err(error) => format!("{shown:?} could not be set aside ({error}), though {reason} {what}. Tell the user."),
+        });
+    }
+}
+
+fn is_set_aside(path: &Path) -> bool {
+    path.to_string_lossy().ends_with(SUFFIX)
+}
+
+/// Works through a handle, as a job may be swapping folders for links meanwhile. Gives the new name.
+fn rename_aside(folder: &Path, path: &Path, kept: Option<&[u8]>) -> io::Result<OsString> {
+    let folder = disk::open_exact(CWD, folder, TRAVERSE)?;
+    let name = path.file_name().unwrap_or_default();
+    let aside = free_name(&folder, &name.to_string_lossy());
+    renameat(&folder, name, &folder, &aside)?;
+    if let Some(kept) = kept {
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        File::from(openat(&folder, name, flags, Mode::from_raw_mode(0o644))?).write_all(kept)?;
+    }
+    Ok(aside)
+}
+
+fn free_name(folder: &OwnedFd, name: &str) -> OsString {
+    let plain = format!("{name:.50}{SUFFIX}");
+    match statat(folder, &plain, AtFlags::SYMLINK_NOFOLLOW) {
+        Ok(_) => format!("{name:.50}.{:016x}{SUFFIX}", fastrand::u64(..)).into(),
+        Err(_) => plain.into(),
+    }
+}

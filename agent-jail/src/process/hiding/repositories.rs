@@ -1,0 +1,372 @@
+//! Follows the repositories within a command's reach: whose each is, and what in it must not change.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::inventory::{self, CONFIGS, Inventory, is_repository};
+use super::planted::Sweep;
+use super::visit::Visit;
+use crate::changes::Author;
+use crate::disk::{self, destination};
+use crate::git::config::{ALWAYS, Config, MAX_CONFIG_BYTES};
+use crate::git::repository::Repository;
+use crate::git::{Setting, parse};
+use crate::process::plan::Layout;
+use crate::wildcard::matches;
+
+pub(super) struct Repositories {
+    user: Config,
+    commits: bool,
+    relaxed: bool,
+    trusts_commands: bool,
+    /// Each way in which git can open a folder, and whether commands made that one.
+    checkouts: BTreeMap<Repository, bool>,
+    folders: BTreeMap<PathBuf, Folder>,
+    controls: Controls,
+}
+
+/// What the last look found in a repository's own folder.
+struct Folder {
+    identity: (u64, u64),
+    /// It has no worktree, like a local remote, and so takes pushes without the right to commit.
+    is_bare: bool,
+    /// Commands made it, nobody else has used it, and so it stays theirs to change.
+    is_own: bool,
+    /// A process may be alive that can write all of it.
+    is_exposed: bool,
+    inventory: Inventory,
+    settings: Vec<Setting>,
+}
+
+#[derive(Default)]
+pub(super) struct Controls {
+    /// To be read-only. They may pass through links.
+    pub frozen: BTreeSet<PathBuf>,
+    /// Those that hold settings, and so perhaps a credential.
+    pub configs: BTreeSet<PathBuf>,
+    /// Nothing can be mounted on these, so one that appears is set aside.
+    absent: BTreeSet<PathBuf>,
+}
+
+impl Repositories {
+    pub fn from_env(commits: bool, relaxed: bool) -> io::Result<Self> {
+        Ok(Self {
+            user: Config::from_env(ALWAYS)?,
+            commits,
+            relaxed,
+            trusts_commands: false,
+            checkouts: BTreeMap::new(),
+            folders: BTreeMap::new(),
+            controls: Controls::default(),
+        })
+    }
+
+    pub fn trust_commands(&mut self) {
+        self.trusts_commands = true;
+    }
+
+    /// As of the last [`find_controls`](Self::find_controls).
+    pub fn controls(&self) -> &Controls {
+        &self.controls
+    }
+
+    /// Takes in what `author` has done, and sets aside whatever a command may have planted.
+    pub fn update(
+        &mut self,
+        git_names: &BTreeSet<PathBuf>,
+        author: Author,
+        visit: &mut Visit<'_>,
+        notes: &mut Vec<String>,
+    ) -> io::Result<()> {
+        if self.trusts_commands {
+            return Ok(());
+        }
+        let mut sweep = Sweep { visit, notes };
+        if author != Author::Other {
+            self.controls
+                .absent
+                .iter()
+                .for_each(|path| sweep.appeared(path));
+        }
+        let found = self.find(git_names, author, &mut sweep)?;
+        let folders: BTreeSet<_> = found
+            .iter()
+            .flat_map(|it| [&it.folder, &it.common])
+            .collect();
+        let with_worktree = found.iter().filter(|it| it.worktree != it.folder);
+        let with_worktree: BTreeSet<_> = with_worktree
+            .flat_map(|it| [&*it.folder, &it.common])
+            .collect();
+        for folder in &folders {
+            let is_bare = !folder.ancestors().any(|it| with_worktree.contains(it));
+            self.update_folder(folder, is_bare, author, &mut sweep)?;
+        }
+        self.folders.retain(|folder, _| folders.contains(folder));
+
+        let made_by_commands = |checkout: &Repository| match self.checkouts.get(checkout) {
+            Some(made) if author == Author::Other => *made && self.is_own(&checkout.folder),
+            Some(made) => *made,
+            None => author != Author::Other,
+        };
+        self.checkouts = found
+            .iter()
+            .map(|it| (it.clone(), made_by_commands(it)))
+            .collect();
+        if author != Author::Other {
+            for (checkout, _) in self.checkouts.iter().filter(|(_, made)| **made) {
+                self.sweep_worktree(checkout, &mut sweep)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn find(
+        &self,
+        git_names: &BTreeSet<PathBuf>,
+        author: Author,
+        sweep: &mut Sweep<'_, '_>,
+    ) -> io::Result<BTreeSet<Repository>> {
+        let layout = sweep.visit.layout;
+        let mut pending = Vec::new();
+        for name in git_names {
+            let path = layout.workspace.join(name);
+            let parent = path.parent().unwrap_or(&path);
+            sweep.visit.reach(parent);
+            if name
+                .file_name()
+                .is_some_and(|name| name.eq_ignore_ascii_case(".git"))
+            {
+                pending.extend(Repository::at(parent)?.map(|it| (it.worktree, it.folder)));
+            } else if is_repository(parent, sweep.visit) {
+                pending.push((parent.to_owned(), parent.to_owned()));
+            }
+        }
+        // Removing its `HEAD` for a while must not lift the rules from a folder.
+        let kept = self
+            .folders
+            .iter()
+            .filter(|(path, known)| !known.is_own && path.join("config").exists());
+        pending.splice(..0, kept.map(|(path, _)| (path.clone(), path.clone())));
+
+        let mut found = BTreeSet::new();
+        let mut searched = BTreeSet::new();
+        while let Some((worktree, folder)) = pending.pop() {
+            if worktree == folder && searched.contains(&folder) {
+                continue;
+            }
+            sweep.visit.reach(&folder);
+            let mut repository = Repository::new(&worktree, folder)?;
+            let is_new = author != Author::Other && !self.checkouts.contains_key(&repository);
+            if is_new && !self.is_in_sight(&repository.folder, layout) {
+                sweep.whole(&worktree.join(".git"));
+                continue;
+            }
+            if is_new && !self.is_in_sight(&repository.common, layout) {
+                sweep.whole(&repository.folder.join("commondir"));
+                repository.common = repository.folder.clone();
+            }
+            let Repository { folder, common, .. } = &repository;
+            sweep.visit.reach(common);
+            let is_usable = is_repository(folder, sweep.visit) && common.join("objects").exists();
+            if !is_usable && !folder.ends_with(".git") && !self.folders.contains_key(folder) {
+                continue;
+            }
+            for folder in [folder, common] {
+                if searched.insert(folder.clone()) && is_granted(folder, layout) {
+                    let nested = inventory::nested(folder, sweep.visit)?.into_iter();
+                    pending.splice(..0, nested.map(|inner| (inner.clone(), inner)));
+                }
+            }
+            found.insert(repository);
+        }
+        Ok(found)
+    }
+
+    /// Whether a folder is one that gets looked at. A command's temporary folder, for one, is not.
+    fn is_in_sight(&self, folder: &Path, layout: &Layout) -> bool {
+        folder.starts_with(&layout.workspace)
+            || folder.ancestors().any(|it| self.folders.contains_key(it))
+    }
+
+    fn is_own(&self, folder: &Path) -> bool {
+        self.folders.get(folder).is_some_and(|it| it.is_own)
+    }
+
+    fn update_folder(
+        &mut self,
+        path: &Path,
+        is_bare: bool,
+        author: Author,
+        sweep: &mut Sweep<'_, '_>,
+    ) -> io::Result<()> {
+        let layout = sweep.visit.layout;
+        let Some(identity) = disk::stamp(path)?.map(|stamp| stamp.identity) else {
+            self.folders.remove(path);
+            return Ok(());
+        };
+        if self
+            .folders
+            .get(path)
+            .is_none_or(|known| known.identity != identity)
+        {
+            let is_bare = is_bare || path == layout.workspace;
+            let is_writable = layout.is_writable(path);
+            let new = Folder {
+                identity,
+                is_bare,
+                is_own: author == Author::Agent && is_writable && (self.relaxed || is_bare),
+                is_exposed: author != Author::Other && is_writable,
+                inventory: Inventory::new(),
+                settings: Vec::new(),
+            };
+            self.folders.insert(path.to_owned(), new);
+        }
+        let folder = self.folders.get_mut(path);
+        let is_open = |it: &&mut Folder| {
+            layout.is_writable(path) && (self.commits || it.is_bare || it.is_exposed)
+        };
+        folder
+            .filter(is_open)
+            .map_or(Ok(()), |folder| folder.update(path, author, sweep, 1))
+    }
+
+    /// A new worktree brings its own copy of the hooks that a setting names by a relative path.
+    fn sweep_worktree(&self, checkout: &Repository, sweep: &mut Sweep<'_, '_>) -> io::Result<()> {
+        let mut others = self
+            .checkouts
+            .iter()
+            .filter(|(it, made)| !**made && it.worktree != it.folder);
+        let model = others
+            .find(|(it, _)| it.common == checkout.common)
+            .map(|(it, _)| &it.worktree);
+        for control in checkout.controls(&checkout.config(&self.user)?)? {
+            let Ok(name) = control.strip_prefix(&checkout.worktree) else {
+                continue;
+            };
+            if !control.starts_with(&checkout.folder) && !control.starts_with(&checkout.common) {
+                sweep.unless_copied(&control, model.map(|it| it.join(name)).as_deref())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Decides what the next command must leave as it is.
+    pub fn find_controls(&mut self, visit: &mut Visit<'_>) -> io::Result<()> {
+        let layout = visit.layout;
+        let mut controls = Controls::default();
+        // A repository above the workspace can keep its hooks inside it.
+        let around = Repository::around(&layout.workspace)?;
+        let checkouts = self.checkouts.keys().filter(|it| !self.is_own(&it.common));
+        for checkout in checkouts.chain(&around) {
+            visit.reach(&checkout.folder);
+            visit.reach(&checkout.common);
+            let config = checkout.config(&self.user)?;
+            let mut paths = checkout.controls(&config)?;
+            paths.retain(|path| !path.parent().is_some_and(|folder| self.is_own(folder)));
+            for path in paths {
+                controls.add(path, visit);
+            }
+            controls.configs.extend(config.files);
+            // Git would take a linked worktree that commands cannot see for deleted, and prune its folder.
+            let is_elsewhere =
+                checkout.worktree == checkout.folder && checkout.folder != checkout.common;
+            if is_elsewhere && !self.is_own(&checkout.folder) {
+                controls.frozen.insert(checkout.folder.clone());
+            }
+        }
+        for (path, folder) in self.folders.iter().filter(|(_, it)| !it.is_own) {
+            if folder.is_bare {
+                controls.frozen.insert(path.join("HEAD"));
+            } else if !self.commits {
+                controls.frozen.insert(path.clone());
+            }
+            let files = inventory::list(path, visit)?
+                .into_iter()
+                .map(|(file, _)| file);
+            controls
+                .configs
+                .extend(files.filter(|file| may_hold_credentials(file)));
+        }
+        controls.absent.retain(|path| {
+            !path
+                .ancestors()
+                .skip(1)
+                .any(|step| step.exists() && controls.frozen.contains(step))
+        });
+        self.controls = controls;
+        Ok(())
+    }
+}
+
+impl Folder {
+    fn update(
+        &mut self,
+        path: &Path,
+        author: Author,
+        sweep: &mut Sweep<'_, '_>,
+        attempts_left: u8,
+    ) -> io::Result<()> {
+        let inventory = inventory::take(path, sweep.visit)?;
+        if author == Author::Other {
+            self.is_exposed = self.is_own && inventory == self.inventory;
+        }
+        if inventory == self.inventory {
+            return Ok(());
+        }
+        self.is_own &= author == Author::Agent;
+        if author != Author::Other {
+            let notes = sweep.notes.len();
+            // Hooks that were read-only all along have been changed by the user.
+            let is_suspect = |name: &Path| self.is_exposed || !name.starts_with("hooks");
+            for (name, stamp) in &inventory {
+                if self.inventory.get(name) != Some(stamp) && is_suspect(name) {
+                    sweep.entry(path, name, &self.settings)?;
+                }
+            }
+            if sweep.notes.len() > notes && attempts_left > 0 {
+                // The sweep's own changes must not pass for the user's at the next look.
+                return self.update(path, author, sweep, attempts_left - 1);
+            }
+        }
+        self.inventory = inventory;
+        if author == Author::Other {
+            self.settings = settings_in(path)?;
+        }
+        Ok(())
+    }
+}
+
+impl Controls {
+    fn add(&mut self, path: PathBuf, visit: &mut Visit<'_>) {
+        let layout = visit.layout;
+        if layout.is_writable(&path) {
+            visit.reach(path.parent().unwrap_or(&path));
+        }
+        if !path.exists() {
+            self.absent
+                .extend(Some(destination(&path)).filter(|it| layout.is_writable(it)));
+        }
+        // A link on the way to an absent path is frozen too.
+        self.frozen.insert(path);
+    }
+}
+
+/// Such as `config.bak`, or the store of a credential helper.
+fn may_hold_credentials(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().as_encoded_bytes();
+    matches(b"config*", name) || matches(b"*credentials*", name)
+}
+
+fn settings_in(folder: &Path) -> io::Result<Vec<Setting>> {
+    let mut settings = Vec::new();
+    for name in CONFIGS {
+        let text = disk::read(&folder.join(name), MAX_CONFIG_BYTES)?;
+        settings.extend(parse(&text.unwrap_or_default()).unwrap_or_default());
+    }
+    Ok(settings)
+}
+
+fn is_granted(path: &Path, layout: &Layout) -> bool {
+    layout.granted().any(|root| path.starts_with(root))
+}

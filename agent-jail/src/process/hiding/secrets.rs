@@ -1,0 +1,287 @@
+//! Follows the workspace's sensitive names, and judges which of them may hold a secret.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::io;
+use std::ops::Bound::{Included, Unbounded};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+use super::visit::Visit;
+use crate::changes::{Author, Change, Scope, State, Tracker};
+use crate::disk::{self, found};
+use crate::fs::credentials::{Holds, MAX_JUDGED_BYTES};
+use crate::fs::scrub::without_credentials;
+use crate::fs::{DenyList, FileKind, Jail};
+use crate::git::repository::Repository;
+use crate::process::plan::Layout;
+
+/// What a command gets in place of a path.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Cover {
+    /// The path itself, which it cannot change.
+    ReadOnly,
+    /// These bytes, which are the file without its credentials.
+    Scrubbed(Vec<u8>),
+    Hidden,
+}
+
+/// Every path here is from the workspace.
+pub(super) struct Secrets {
+    jail: Jail,
+    relaxed: bool,
+    /// Folders that are not searched, as the spec hides them whole.
+    masked: BTreeSet<PathBuf>,
+    /// Made for the first command.
+    tracker: Option<Tracker>,
+    /// The sensitive paths that are the agent's own work, and the others.
+    own: BTreeSet<PathBuf>,
+    foreign: BTreeMap<PathBuf, State>,
+    /// Those of `own` that are sensitive by their own name, and not as a part of a folder.
+    own_files: BTreeSet<PathBuf>,
+    /// Each `.git`, and each `HEAD` outside one.
+    git_names: BTreeSet<PathBuf>,
+    covers: BTreeMap<PathBuf, Cover>,
+}
+
+impl Secrets {
+    pub fn new(jail: &Jail, layout: &Layout, relaxed: bool) -> Self {
+        let masked = layout.masked.iter().filter(|path| path.is_dir());
+        let masked = masked.filter_map(|path| path.strip_prefix(&layout.workspace).ok());
+        Self {
+            jail: jail.clone(),
+            relaxed,
+            masked: masked.map(Path::to_owned).collect(),
+            tracker: None,
+            own: BTreeSet::new(),
+            foreign: BTreeMap::new(),
+            own_files: BTreeSet::new(),
+            git_names: BTreeSet::new(),
+            covers: BTreeMap::new(),
+        }
+    }
+
+    pub fn git_names(&self) -> &BTreeSet<PathBuf> {
+        &self.git_names
+    }
+
+    /// As of the last [`judge`](Self::judge).
+    pub fn covers(&self) -> &BTreeMap<PathBuf, Cover> {
+        &self.covers
+    }
+
+    pub fn take_tracker(&mut self) -> Option<Tracker> {
+        self.tracker.take()
+    }
+
+    pub fn update(&mut self, author: Author, visit: &mut Visit<'_>) -> io::Result<()> {
+        let mut tracker = self.tracker.take().unwrap_or_else(|| self.new_tracker());
+        // No event tells of a write through another hard link.
+        self.own_files.iter().for_each(|path| tracker.doubt(path));
+        let layout = visit.layout;
+        let mut changes = Vec::new();
+        let updated = tracker.update_with(
+            author,
+            &mut |folder| visit.reach(&layout.workspace.join(folder)),
+            &mut |change| changes.extend(self.matters(change).then(|| change.clone())),
+        );
+        self.tracker = Some(tracker);
+        self.take_in(changes, layout);
+        updated
+    }
+
+    /// Denied folders are searched too, since a repository can be planted in one.
+    fn new_tracker(&self) -> Tracker {
+        let deny = self.jail.deny_list().clone();
+        let (masked, relaxed) = (self.masked.clone(), self.relaxed);
+        Tracker::new(&self.jail, move |path, kind| {
+            let name = path.file_name().unwrap_or_default();
+            let is_denied = || deny.denies(name) || relaxed && is_denied(&deny, path);
+            match kind {
+                _ if name == ".git" => Scope::Entry,
+                FileKind::Directory if masked.contains(path) => Scope::Skip,
+                FileKind::Directory => Scope::Tree,
+                _ if is_git_name(path) || is_denied() || deny.credential_rule(path).is_some() => {
+                    Scope::Entry
+                }
+                _ => Scope::Skip,
+            }
+        })
+    }
+
+    fn matters(&self, change: &Change) -> bool {
+        let mut states = change.before.iter().chain(&change.after);
+        is_git_name(&change.path) || states.any(|state| self.is_sensitive(&change.path, state))
+    }
+
+    fn is_sensitive(&self, path: &Path, state: &State) -> bool {
+        let deny = self.jail.deny_list();
+        let is_credential =
+            || state.kind() != FileKind::Directory && deny.credential_rule(path).is_some();
+        state.is_unsearchable()
+            || path.ends_with(".git")
+            || is_denied(deny, path)
+            || is_credential()
+    }
+
+    fn take_in(&mut self, changes: Vec<Change>, layout: &Layout) {
+        // A covered file does not become the agent's by getting another name.
+        let mut covered_files = HashSet::new();
+        if changes.iter().any(|change| change.author == Author::Agent) {
+            let covered = self
+                .foreign
+                .iter()
+                .filter(|(path, _)| self.is_covered(path));
+            covered_files.extend(covered.map(|(_, state)| state.stamp.identity));
+        }
+        for Change {
+            path,
+            after,
+            author,
+            ..
+        } in changes
+        {
+            self.own.remove(&path);
+            self.own_files.remove(&path);
+            self.foreign.remove(&path);
+            self.git_names.remove(&path);
+            let Some(state) = after else {
+                self.jail.authored().forget(&path);
+                continue;
+            };
+            if is_git_name(&path) {
+                self.git_names.insert(path.clone());
+            }
+            if !self.is_sensitive(&path, &state) {
+                continue;
+            }
+            let was_within_reach = layout.is_writable(&layout.workspace.join(&path))
+                && !self.is_covered(&path)
+                && !covered_files.contains(&state.stamp.identity);
+            if author == Author::Agent && was_within_reach && self.can_be_open(&path, &state) {
+                self.jail.authored().record(&path, state.stamp);
+            }
+            if !self.is_own(&path, &state) {
+                self.foreign.insert(path, state);
+                continue;
+            }
+            let folder = path.parent().unwrap_or(&path);
+            if state.kind() == FileKind::File && !is_denied(self.jail.deny_list(), folder) {
+                self.own_files.insert(path.clone());
+            }
+            self.own.insert(path);
+        }
+    }
+
+    fn is_covered(&self, path: &Path) -> bool {
+        path.ancestors().any(|step| self.covers.contains_key(step))
+    }
+
+    /// What cannot be searched is hidden whole, or `chmod 0` would slip a secret past the search.
+    fn can_be_open(&self, path: &Path, state: &State) -> bool {
+        let is_denied = path.ends_with(".git") || is_denied(self.jail.deny_list(), path);
+        !state.is_unsearchable() && (self.relaxed || !is_denied)
+    }
+
+    fn is_own(&self, path: &Path, state: &State) -> bool {
+        self.can_be_open(path, state) && self.jail.authored().holds(path, state.stamp)
+    }
+
+    /// Decides what the next command is kept from.
+    pub fn judge(&mut self, visit: &mut Visit<'_>) -> io::Result<()> {
+        let mut covers = BTreeMap::new();
+        let mut rest = self.foreign.range::<Path, _>(..);
+        while let Some((path, state)) = rest.next() {
+            if let Some(cover) = self.cover_for(path, state, visit)? {
+                covers.insert(path.clone(), cover);
+                rest = self
+                    .foreign
+                    .range::<Path, _>((Included(&*next_sibling(path)), Unbounded));
+            }
+        }
+        self.covers = covers;
+        Ok(())
+    }
+
+    fn cover_for(
+        &self,
+        path: &Path,
+        state: &State,
+        visit: &mut Visit<'_>,
+    ) -> io::Result<Option<Cover>> {
+        if self.is_own(path, state) {
+            return Ok(None);
+        }
+        if path.ends_with(".git") {
+            // What becomes of a repository's folder is decided with the repository.
+            return Ok((state.kind() != FileKind::Directory).then_some(Cover::ReadOnly));
+        }
+        if !self.can_be_open(path, state) {
+            return Ok(Some(Cover::Hidden));
+        }
+        let absolute = visit.layout.workspace.join(path);
+        visit.reach(absolute.parent().unwrap_or(&absolute));
+        let content = match state.kind() {
+            FileKind::Directory => {
+                let has_open_parts = self.holds_own(path) || self.holds_tracked(&absolute)?;
+                return Ok((!has_open_parts).then_some(Cover::Hidden));
+            }
+            FileKind::Symlink => {
+                found(absolute.read_link())?.map(|it| it.into_os_string().into_vec())
+            }
+            FileKind::File => disk::read_exact(&absolute, MAX_JUDGED_BYTES)?,
+            _ => None,
+        };
+        let Some(content) = content else {
+            return Ok(Some(Cover::Hidden));
+        };
+        let cover = match self.holds_settings(path, state) {
+            true => without_credentials(&content).map(Cover::Scrubbed),
+            false => Some(Cover::Hidden),
+        };
+        if cover.is_some() && self.jail.indexes().have_copy(&absolute, &content)? {
+            return Ok(None);
+        }
+        Ok(cover)
+    }
+
+    fn holds_settings(&self, path: &Path, state: &State) -> bool {
+        let deny = self.jail.deny_list();
+        let is_settings = deny
+            .credential_rule(path)
+            .is_some_and(|rule| rule.holds == Holds::Settings);
+        is_settings && state.kind() == FileKind::File && !is_denied(deny, path)
+    }
+
+    fn holds_own(&self, folder: &Path) -> bool {
+        let mut rest = self.own.range::<Path, _>((Included(folder), Unbounded));
+        rest.next().is_some_and(|path| path.starts_with(folder))
+    }
+
+    fn holds_tracked(&self, folder: &Path) -> io::Result<bool> {
+        for repository in Repository::around(&folder.join(".git"))? {
+            let index = self.jail.indexes().of(&repository)?;
+            let name = folder.strip_prefix(&repository.worktree).unwrap_or(folder);
+            if !index.beneath(name).is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+fn is_denied(deny: &DenyList, path: &Path) -> bool {
+    path.iter().any(|name| deny.denies(name))
+}
+
+/// In any letter case, as the file system may ignore it.
+fn is_git_name(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default();
+    name.eq_ignore_ascii_case(".git") || name.eq_ignore_ascii_case("HEAD")
+}
+
+/// The first path that sorts after everything beneath `path`.
+fn next_sibling(path: &Path) -> PathBuf {
+    let mut sibling = path.as_os_str().to_owned();
+    sibling.push("\0");
+    sibling.into()
+}
