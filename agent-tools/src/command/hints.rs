@@ -133,7 +133,7 @@ impl Evidence<'_> {
         let in_git = |line: &str| paths(line).any(|path| path.iter().any(|name| name == ".git"));
         let rule = match spec.git_commits() {
             true => {
-                "The hooks and configuration in .git are read-only, as is the .git of a nested repository. \
+                "The hooks and configuration in .git are read-only. \
                  To set an option, use `git -c name=value`."
             }
             false => {
