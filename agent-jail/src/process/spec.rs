@@ -101,7 +101,11 @@ impl SandboxSpec {
         self
     }
 
-    /// Lets commands write the repository of a writable workspace, except its hooks and configuration.
+    /// Lets commands write the repositories of a writable workspace, except their hooks and configuration.
+    ///
+    /// Commits bear the name and email that git has for the host's user. Along with
+    /// [`with_relaxed_hiding`](Self::with_relaxed_hiding), commands get a private copy of the configuration, so
+    /// that what rewrites it, such as `git branch -m`, works too.
     pub fn with_git_commits(mut self, allowed: bool) -> Self {
         self.git_commits = allowed;
         self

@@ -301,3 +301,48 @@ async fn a_bare_repository_takes_pushes_and_a_separate_git_folder_does_not() {
     fails(&sandbox, "touch up.git/hooks/update", "Read-only").await;
     fails(&sandbox, "git branch new", "Read-only").await;
 }
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn under_the_relaxed_rule_settings_change_only_inside_the_sandbox() {
+    for fixture in checkouts().await {
+        let read = "cat $(git rev-parse --git-common-dir)/config";
+        as_user(
+            &fixture,
+            &format!("git remote add origin https://{CANARY}@example.org/app"),
+        )
+        .await;
+        let before = as_user(&fixture, read).await;
+        let sandbox = fixture.full(commits().with_relaxed_hiding(true));
+        let mut child = sandbox
+            .spawn(bash(
+                &sandbox,
+                "git branch -m new; git config core.pager mine",
+            ))
+            .await
+            .unwrap();
+        assert!(
+            child
+                .communicate(std::future::pending(), |_, _| ())
+                .await
+                .unwrap()
+                .success()
+        );
+        assert!(child.take_notes()[0].contains("only inside the sandbox"));
+        let seen = succeeds(&sandbox, read).await;
+        assert!(seen.contains("mine") && !seen.contains(CANARY), "{seen}");
+        fails(
+            &sandbox,
+            "rm $(git rev-parse --git-common-dir)/config",
+            "busy",
+        )
+        .await;
+        assert_eq!(as_user(&fixture, read).await, before);
+
+        as_user(&fixture, "git config core.pager theirs").await;
+        assert_eq!(
+            succeeds(&sandbox, "git config core.pager").await,
+            "theirs\n"
+        );
+    }
+}

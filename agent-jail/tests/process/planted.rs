@@ -203,3 +203,20 @@ async fn a_repository_is_the_commands_own_until_the_user_works_in_it() {
     fails(&sandbox, "git commit --allow-empty -m three", "Read-only").await;
     as_user(&fixture, "git mine").await;
 }
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn what_a_job_plants_between_commands_is_set_aside_and_the_model_is_told() {
+    let fixture = Fixture::new();
+    let sandbox = fixture.full(SandboxSpec::new().with_relaxed_hiding(true));
+    let session = sandbox.session().unwrap();
+    let job = "(until [ -e go ]; do sleep 0.01; done; git init -q; git config core.pager x; touch done; sleep 60) &";
+    let mut job = session.spawn(bash(&sandbox, job)).await.unwrap();
+    assert!(job.wait().await.unwrap().left_running);
+    fixture.write("work/go", "");
+    eventually("the job has planted", || fixture.path("work/done").exists()).await;
+    let mut next = session.spawn(bash(&sandbox, "true")).await.unwrap();
+    next.wait().await.unwrap();
+    assert!(next.take_notes()[0].contains("`core.pager`"));
+    assert!(!fixture.read("work/.git/config").contains("pager"));
+}

@@ -203,3 +203,18 @@ async fn a_sandbox_on_a_read_only_jail_cannot_write() {
     )
     .await;
 }
+
+#[tokio::test]
+async fn a_write_between_commands_is_someone_elses_even_while_a_job_runs() {
+    let fixture = Fixture::new();
+    let sandbox = fixture.full(relaxed());
+    let session = sandbox.session().unwrap();
+    let mut job = session
+        .spawn(bash(&sandbox, "echo KEY= >.env; sleep 60 &"))
+        .await
+        .unwrap();
+    assert!(job.wait().await.unwrap().left_running);
+    fixture.write("work/.env", CANARY);
+    fixture.write("work/.env.new", CANARY);
+    assert_hidden(&sandbox, ".env .env.new").await;
+}

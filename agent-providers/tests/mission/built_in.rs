@@ -164,8 +164,9 @@ async fn the_jail_of_a_granted_sandbox_has_the_masks_too() {
 async fn a_secret_that_only_the_toolbox_knows_stays_off_the_receipt() {
     let place = Place::new();
     place.write("config", format!("{KEY}\n"));
+    place.write("old", KEY);
     let model = ScriptedProvider::new()
-        .call("write_file", json!({"path": "new", "content": KEY}))
+        .call("write_file", json!({"path": "old", "content": "new"}))
         .say("Done.");
     let adapter = BuiltIn::new(Agent::new(model), |grant| {
         let toolbox = Toolbox::new().with_tools(FileTools::new(grant.jail().clone()).all())?;

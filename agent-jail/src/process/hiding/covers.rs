@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::repositories::Repositories;
+use super::config_copies::ConfigCopies;
+use super::repositories::Controls;
 use super::secrets::{Cover, Secrets};
 use super::visit::Visit;
 use crate::disk;
@@ -19,7 +20,8 @@ pub(super) type Covers = BTreeMap<PathBuf, Cover>;
 
 pub(super) fn find(
     secrets: &Secrets,
-    repositories: &Repositories,
+    git: &Controls,
+    copies: &mut ConfigCopies,
     system: &System,
     visit: &mut Visit<'_>,
 ) -> Result<Covers, SandboxError> {
@@ -29,15 +31,25 @@ pub(super) fn find(
         links: Vec::new(),
         locked: Vec::new(),
     };
-    let controls = tracer.trace_all(&repositories.controls().frozen);
-    let configs = tracer.trace_all(&repositories.controls().configs);
+    let controls = tracer.trace_all(&git.frozen);
+    let configs = tracer.trace_all(&git.configs);
     let read_only = tracer.trace_all(&layout.read_only);
     let masked = tracer.trace_all(&layout.masked);
     let Tracer { links, locked, .. } = tracer;
     let shared = || system.folders.iter().chain(layout.granted());
     let is_shared = |path: &PathBuf| shared().any(|root| path.starts_with(root));
 
-    let frozen = [controls, links, beneath(read_only, layout.writable.iter())].concat();
+    let is_copied = |config: &PathBuf| {
+        let is_frozen_by_host = read_only.iter().any(|path| config.starts_with(path));
+        git.copied.contains(config) && layout.is_writable(config) && !is_frozen_by_host
+    };
+
+    let frozen = [
+        controls,
+        links,
+        beneath(read_only.clone(), layout.writable.iter()),
+    ]
+    .concat();
     let frozen = frozen.into_iter().filter(|path| layout.is_writable(path));
     let mut covers: Covers = frozen.map(|path| (path, Cover::ReadOnly)).collect();
 
@@ -47,7 +59,12 @@ pub(super) fn find(
     {
         let text = disk::read_exact(&config, MAX_CONFIG_BYTES);
         let cover = match text.map_err(SandboxError::os("read git's configuration"))? {
-            Some(text) => without_credentials(&text).map(Cover::Scrubbed),
+            Some(text) => {
+                let scrubbed = without_credentials(&text);
+                let provide = || copies.provide(&config, scrubbed.clone().unwrap_or(text), layout);
+                let copy = is_copied(&config).then(provide).flatten();
+                copy.map(Cover::Link).or(scrubbed.map(Cover::Scrubbed))
+            }
             None => Some(Cover::Hidden),
         };
         covers.extend(cover.map(|cover| (config, cover)));
@@ -88,7 +105,7 @@ fn drop_needless(covers: &mut Covers, is_grant: impl Fn(&Path) -> bool) {
             Cover::ReadOnly if is_beneath(&frozen) => return is_grant(path),
             Cover::ReadOnly => frozen = Some(path.clone()),
             Cover::Hidden => hidden = Some(path.clone()),
-            Cover::Scrubbed(_) => {}
+            Cover::Scrubbed(_) | Cover::Link(_) => {}
         }
         true
     });

@@ -57,7 +57,11 @@ pub(super) struct UserRules {
 }
 
 /// Gives the private home the user's preferences and patterns, and with `commits` their name and email.
-pub(super) fn install_from_env(layout: &Layout, commits: bool) -> io::Result<UserRules> {
+pub(super) fn install_from_env(
+    layout: &Layout,
+    commits: bool,
+    relaxed: bool,
+) -> io::Result<UserRules> {
     let user = user_config_from_env(&layout.workspace)?;
     // Git refuses to commit without an identity.
     let mut text = b"[user]\nname = Agent\nemail = agent@localhost\n".to_vec();
@@ -71,6 +75,8 @@ pub(super) fn install_from_env(layout: &Layout, commits: bool) -> io::Result<Use
             user.settings.iter().filter(|it| it.is_among(IDENTITY)),
         ));
         text.extend(print(&identity_from_env()));
+    }
+    if commits && !relaxed {
         // Recording a new branch's upstream would fail on the read-only configuration.
         text.extend(b"[branch]\nautoSetupMerge = false\n");
     }

@@ -3,6 +3,7 @@
 //! The kernel names no writer, so authorship goes by time: what changes during a command is the agent's, what
 //! changes while only a job runs could be anyone's, and any other change is someone else's.
 
+mod config_copies;
 mod covers;
 mod git_grants;
 mod git_settings;
@@ -17,6 +18,7 @@ mod visit;
 use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use self::config_copies::ConfigCopies;
 use self::git_settings::UserRules;
 use self::repositories::Repositories;
 use self::secrets::Secrets;
@@ -40,6 +42,7 @@ pub(super) struct Hiding {
 struct State {
     secrets: Secrets,
     repositories: Repositories,
+    copies: ConfigCopies,
     commands: usize,
     jobs: usize,
     /// Whether a command's changes may not have been taken in yet.
@@ -56,10 +59,12 @@ impl Hiding {
         let relaxed = spec.relaxed_hiding();
         let failed = || SandboxError::os("configure git");
         git_grants::grant(layout, commits).map_err(failed())?;
-        let user_rules = git_settings::install_from_env(layout, commits).map_err(failed())?;
+        let user_rules =
+            git_settings::install_from_env(layout, commits, relaxed).map_err(failed())?;
         let state = State {
             secrets: Secrets::new(jail, layout, relaxed),
             repositories: Repositories::from_env(commits, relaxed).map_err(failed())?,
+            copies: ConfigCopies::default(),
             commands: 0,
             jobs: 0,
             is_behind: false,
@@ -98,7 +103,13 @@ impl Hiding {
         if !std::mem::take(&mut state.is_fresh) {
             state.prepare(layout, &mut visit)?;
         }
-        let covers = covers::find(&state.secrets, &state.repositories, system, &mut visit)?;
+        let State {
+            secrets,
+            repositories,
+            copies,
+            ..
+        } = &mut *state;
+        let covers = covers::find(secrets, repositories.controls(), copies, system, &mut visit)?;
         let restrictions = stand_ins::arrange(covers, &self.jail, layout, &self.user_rules)
             .map_err(SandboxError::os("read git's index"))?;
         check_count(layout, restrictions.files.len())?;
@@ -169,6 +180,7 @@ impl State {
                 "{more} more files were set aside for the same reason."
             ));
         }
+        notes.extend(self.copies.notes(layout));
         if let Err(error) = looked {
             self.is_behind = true;
             notes.push(format!(

@@ -45,6 +45,8 @@ pub(super) struct Controls {
     pub frozen: BTreeSet<PathBuf>,
     /// Those that hold settings, and so perhaps a credential.
     pub configs: BTreeSet<PathBuf>,
+    /// Those of which commands get a writable copy.
+    pub copied: BTreeSet<PathBuf>,
     /// Nothing can be mounted on these, so one that appears is set aside.
     absent: BTreeSet<PathBuf>,
 }
@@ -280,6 +282,8 @@ impl Repositories {
                 controls.frozen.insert(path.join("HEAD"));
             } else if !self.commits {
                 controls.frozen.insert(path.clone());
+            } else if self.relaxed {
+                controls.copied.insert(path.join("config"));
             }
             let files = inventory::list(path, visit)?
                 .into_iter()

@@ -22,6 +22,8 @@ pub(super) enum Cover {
     ReadOnly,
     /// These bytes, which are the file without its credentials.
     Scrubbed(Vec<u8>),
+    /// A link to this path.
+    Link(PathBuf),
     Hidden,
 }
 

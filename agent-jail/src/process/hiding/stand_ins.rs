@@ -80,6 +80,10 @@ pub(super) fn arrange(
     for (path, cover) in covers {
         let restriction = match cover {
             Cover::ReadOnly => Restriction::ReadOnly,
+            Cover::Link(target) => stage.stand_in(PrivateFile {
+                is_link: true,
+                ..target.into_os_string().into_vec().into()
+            }),
             Cover::Hidden => stage.withhold(&path, None)?,
             Cover::Scrubbed(content) => stage.withhold(&path, Some(content))?,
         };
