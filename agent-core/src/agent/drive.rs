@@ -2,15 +2,25 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use agent_core::agent::Reporter;
 use agent_core::run::{Journal, Outcome, Run, Step};
-use agent_core::toolbox::{PendingCall, ReviewedCall};
+use agent_core::toolbox::{Answer, PendingCall, Review, ReviewedCall};
 use agent_core::{CancellationToken, Provider, Toolbox};
-use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep};
 use tracing::Instrument;
+
+/// How long the journal has for a save once the run is stopped.
+const GRACE_TO_SAVE: Duration = Duration::from_secs(10);
+
+/// What has become of one call of a batch.
+enum News {
+    Reviewed(Review),
+    Answered(Answer),
+}
 
 pub(super) struct Driver<'a> {
     pub(super) provider: Arc<dyn Provider>,
@@ -62,7 +72,7 @@ impl Driver<'_> {
         mut judge: impl FnMut(&mut Run),
     ) {
         let earlier = self.run.elapsed();
-        save(&mut self.journal, &mut self.run, &[]).await;
+        save(&mut self.journal, &mut self.run, &[], stop).await;
         loop {
             if self.cancel.is_cancelled() {
                 self.run.cancel();
@@ -79,7 +89,7 @@ impl Driver<'_> {
                 Step::Done => {
                     let had_ended = self.run.has_ended();
                     judge(&mut self.run);
-                    save(&mut self.journal, &mut self.run, &[]).await;
+                    save(&mut self.journal, &mut self.run, &[], stop).await;
                     if self.run.has_ended() == had_ended {
                         return;
                     }
@@ -99,48 +109,81 @@ impl Driver<'_> {
         } = self;
         let (toolbox, reporter) = (&*toolbox, &*reporter);
         calls.iter().for_each(|call| reporter.calling(call));
-        let reviews: FuturesUnordered<_> = calls
-            .into_iter()
-            .map(|call| toolbox.admit(call, stop))
-            .collect();
-        let count = reviews.len();
-        let mut reviews = reviews.ready_chunks(count);
-        let mut answers = FuturesUnordered::new();
-        let mut is_saved = false;
+        let review = |call| toolbox.admit(call, stop).map(News::Reviewed).left_future();
+        let perform = |call| {
+            let answer = toolbox.perform(call, stop, |id, text| reporter.progress(id, text));
+            answer.map(News::Answered).right_future()
+        };
+        let mut work: FuturesUnordered<_> = calls.into_iter().map(review).collect();
+        let mut news = Vec::new();
+        // The first round saves the reply even if no review is done yet, as one may take long.
         loop {
-            let mut starting = Vec::new();
-            tokio::select! {
-                biased;
-                Some(reviews) = reviews.next() => {
-                    reviews.iter().for_each(|review| reporter.reviewed(review));
-                    starting.extend(reviews.into_iter().filter_map(|review| run.reviewed(review)));
+            news.extend(std::iter::from_fn(|| work.next().now_or_never().flatten()));
+            let starting: Vec<_> = news
+                .drain(..)
+                .filter_map(|news| take_in(news, run, reporter))
+                .collect();
+            let is_saved = {
+                // The other calls go on meanwhile: one may hold what the store is waiting for.
+                let mut saving = pin!(save(journal, run, &starting, stop));
+                loop {
+                    tokio::select! {
+                        biased;
+                        is_saved = &mut saving => break is_saved,
+                        Some(more) = work.next() => news.push(more),
+                    }
                 }
-                Some(answer) = answers.next() => {
-                    reporter.answered(&answer);
-                    run.answered(answer);
-                }
-                // A review may take long, and a crash during it must not cost the reply.
-                () = async {}, if !is_saved => {}
-                else => return,
+            };
+            if is_saved {
+                work.extend(starting.into_iter().map(perform));
             }
-            is_saved = true;
-            if save(journal, run, &starting).await {
-                let perform =
-                    |call| toolbox.perform(call, stop, |id, text| reporter.progress(id, text));
-                answers.extend(starting.into_iter().map(perform));
+            if news.is_empty() {
+                let Some(next) = work.next().await else {
+                    return;
+                };
+                news.push(next);
             }
         }
     }
 }
 
+/// Tells the reporter and the run, and returns the call if it is to start.
+fn take_in(news: News, run: &mut Run, reporter: &Reporter<'_>) -> Option<ReviewedCall> {
+    match news {
+        News::Reviewed(review) => {
+            reporter.reviewed(&review);
+            run.reviewed(review)
+        }
+        News::Answered(answer) => {
+            reporter.answered(&answer);
+            run.answered(answer);
+            None
+        }
+    }
+}
+
 /// Saves the run, or stops it: what cannot be recorded must not be done. `starting` are calls about to begin.
-async fn save(journal: &mut Option<Journal>, run: &mut Run, starting: &[ReviewedCall]) -> bool {
+async fn save(
+    journal: &mut Option<Journal>,
+    run: &mut Run,
+    starting: &[ReviewedCall],
+    stop: &CancellationToken,
+) -> bool {
     let Some(open) = journal else { return true };
-    let Err(error) = open.save(run).await else {
-        return true;
+    let out_of_grace = async {
+        stop.cancelled().await;
+        sleep(GRACE_TO_SAVE).await;
+    };
+    let cause = tokio::select! {
+        biased;
+        saved = open.save(run) => match saved {
+            Ok(()) => return true,
+            Err(error) => error.to_string(),
+        },
+        () = out_of_grace => format!("it had not answered {GRACE_TO_SAVE:?} after the run was stopped"),
     };
     // With the journal left as it was, the run can be resumed once the disk has room.
     *journal = None;
-    run.abandon(error.to_string(), starting);
+    run.abandon(cause, starting);
     false
 }

@@ -57,6 +57,7 @@ pub(super) struct Chain {
     path: PathBuf,
     file: LineFile,
     head: ChainHead,
+    has_note: bool,
 }
 
 impl Chain {
@@ -82,9 +83,8 @@ impl Chain {
         let head = last.as_deref().map(ChainHead::of_line).transpose();
         let head = head.map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))?;
         let mut chain = Self::new(path, file, head.unwrap_or_default())?;
-        let done = job(&mut chain)?;
         write_note(&note, &chain.head)?;
-        Ok(done)
+        job(&mut chain)
     }
 
     /// A note that is ahead of the log tells of records that were rotated out, or removed.
@@ -100,6 +100,7 @@ impl Chain {
             path: path.to_owned(),
             file,
             head,
+            has_note: note.exists(),
         })
     }
 
@@ -117,12 +118,16 @@ impl Chain {
         };
         self.file.append(serde_json::to_vec(&link)?)?;
         self.head = head;
+        if self.has_note {
+            write_note(&note_path(&self.path), &self.head)?;
+        }
         Ok(())
     }
 
     pub(super) fn rotate(&mut self, to: &Path) -> io::Result<ChainHead> {
         let note = note_path(&self.path);
         open_private(&note)?;
+        self.has_note = true;
         write_note(&note, &self.head)?.sync_data()?;
         rename_to_new(&self.path, to)?;
         (self.file, _) = LineFile::open_at_end(&self.path, LOCK_PATIENCE)?;

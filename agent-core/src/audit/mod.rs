@@ -5,6 +5,7 @@ mod file;
 mod masks;
 mod plain;
 mod record;
+mod shell;
 mod sink;
 mod summary;
 mod verify;

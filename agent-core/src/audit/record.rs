@@ -72,7 +72,7 @@ pub struct AuditRecord {
     /// What the arguments were, if the summary leaves some of them out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments_cut: Option<Original>,
-    /// The whole command line, masked, if the call runs one and its arguments were cut.
+    /// The whole command line, masked, if the call runs one and a cut or a mask may have hidden a part of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
 }
@@ -136,9 +136,7 @@ impl AuditRecord {
             }
         };
         let command = match preparation.and_then(|preparation| preparation.preview.as_ref()) {
-            Some(Preview::Command(line)) if arguments_cut.is_some() => {
-                Some(summariser.command(line))
-            }
+            Some(Preview::Command(line)) => summariser.command(line),
             _ => None,
         };
         Self {

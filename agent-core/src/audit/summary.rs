@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::masks::{is_secret, masked};
+use super::shell::simple_commands;
 use crate::message::JsonObject;
 use crate::text::{Keep, Limit, MASK, Redactor, truncate_with};
 
@@ -37,9 +38,13 @@ impl<'a> Summariser<'a> {
         self.object(arguments, 1)
     }
 
-    /// A command line is masked and not cut, since any part of it may be what matters.
-    pub(super) fn command(&self, line: &str) -> String {
-        without_padding(&masked(&self.redactor.redact(line)))
+    /// The whole of a command line, if the summary of its arguments may have lost one of its commands.
+    ///
+    /// Each is masked by itself, so that a secret name in one cannot hide the next.
+    pub(super) fn command(&self, line: &str) -> Option<String> {
+        let line = self.redactor.redact(line);
+        let shown: String = simple_commands(&line).into_iter().map(masked).collect();
+        (self.has_cut || shown != masked(&line)).then(|| without_padding(&shown))
     }
 
     pub(super) fn text(&mut self, text: &str) -> String {
@@ -69,7 +74,11 @@ impl<'a> Summariser<'a> {
                 }
                 _ => self.text(string).into(),
             },
-            scalar => scalar.clone(),
+            scalar => {
+                let mut scalar = scalar.clone();
+                self.redactor.redact_json(&mut scalar);
+                scalar
+            }
         }
     }
 

@@ -1,6 +1,6 @@
 //! Taking back what became of a turn's calls.
 
-use super::calls::CallState;
+use super::calls::{CallState, Started};
 use super::{AuditFailure, Run, Status, history};
 use crate::message::{Aftermath, CallId, ErrorCode, Message, ToolResult};
 use crate::tool::Effect;
@@ -32,7 +32,8 @@ impl Run {
             Answer::Done(result) => self.take_result(result),
             Answer::Suspended(request) => {
                 let id = &request.call.id;
-                if self.is_open(id) && matches!(self.calls.get(id), None | Some(CallState::Started))
+                if self.is_open(id)
+                    && matches!(self.calls.get(id), None | Some(CallState::Started(_)))
                 {
                     self.wait_for(request);
                 }
@@ -70,7 +71,21 @@ impl Run {
         if self.has_ended() || !self.awaits_review(id) {
             return None;
         }
-        self.calls.set(id.clone(), Some(CallState::Started));
+        let passage = &call.reviewed;
+        let preparation = passage
+            .preparation
+            .as_ref()
+            .filter(|_| passage.is_rewritten);
+        let mut rewritten = preparation.map(|preparation| preparation.arguments.clone());
+        if let Some(arguments) = &mut rewritten {
+            self.secrets.redactor.mask_registered_in_object(arguments);
+        }
+        let started = Started {
+            decided_by: passage.decided_by.clone(),
+            rewritten,
+        };
+        self.calls
+            .set(id.clone(), Some(CallState::Started(Box::new(started))));
         Some(call)
     }
 
@@ -143,12 +158,19 @@ impl Run {
         }
         for (key, mut value) in state {
             self.secrets.redactor.mask_registered_in_json(&mut value);
-            self.tool_state.set(
-                self.secrets.masked(key),
-                Some(value).filter(|value| !value.is_null()),
-            );
+            self.progress
+                .staged_state
+                .insert(self.secrets.masked(key), value);
         }
         self.note_overtaken(&written);
+    }
+
+    /// Waits for the next step, as the other calls of a batch share the state and a change would copy all of it.
+    pub(super) fn apply_staged_state(&mut self) {
+        for (key, value) in std::mem::take(&mut self.progress.staged_state) {
+            self.tool_state
+                .set(key, Some(value).filter(|value| !value.is_null()));
+        }
     }
 
     /// Two edits of one file may be approved together, and the first must not make the second look stale.

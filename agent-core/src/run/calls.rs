@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Run, Step, history};
 use crate::audit::Decider;
-use crate::message::{CallId, ErrorCode, ToolCall, ToolResult};
+use crate::message::{Arguments, CallId, ErrorCode, JsonObject, ToolCall, ToolResult};
 use crate::tool::{Origin, ToolError, ToolSpec};
 use crate::toolbox::{ApprovalRequest, Asker, Gate, Granted, Passage, PendingCall};
 
@@ -17,7 +17,7 @@ const MAX_CALLS_AT_ONCE: usize = 16;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum CallState {
-    Started,
+    Started(Box<Started>),
     Waiting(Box<ApprovalRequest>),
     Approved(Box<Granted>),
     Denied {
@@ -30,12 +30,21 @@ pub(super) enum CallState {
     HeldSecret,
 }
 
+/// What the audit log will need, should the call never end.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Started {
+    pub decided_by: Option<Decider>,
+    /// The arguments, if a policy changed them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rewritten: Option<JsonObject>,
+}
+
 impl CallState {
     pub(super) fn request_mut(&mut self) -> Option<&mut ApprovalRequest> {
         match self {
             Self::Waiting(request) => Some(request),
             Self::Approved(granted) => Some(&mut granted.request),
-            Self::Started | Self::Denied { .. } | Self::Deferred | Self::HeldSecret => None,
+            Self::Started(_) | Self::Denied { .. } | Self::Deferred | Self::HeldSecret => None,
         }
     }
 }
@@ -87,8 +96,10 @@ impl Run {
         }
         if start == Start::WhenHandedOut {
             for pending in &due {
-                self.calls
-                    .set(pending.call().id.clone(), Some(CallState::Started));
+                self.calls.set(
+                    pending.call().id.clone(),
+                    Some(CallState::Started(Box::default())),
+                );
             }
         }
         Some(Step::Call(due))
@@ -140,17 +151,27 @@ impl Run {
     fn refused(&self, call: &ToolCall) -> Option<PendingCall> {
         let error = self.refusal(call)?;
         let mut refused = self.pending(call, Gate::Refused(error));
-        if let Some(CallState::Denied { person, .. }) = self.calls.get(&call.id) {
-            refused.pending.decided_by = Some(Decider::Person {
-                name: person.clone(),
-            });
+        let passage = &mut refused.pending;
+        match self.calls.get(&call.id) {
+            Some(CallState::Denied { person, .. }) => {
+                passage.decided_by = Some(Decider::Person {
+                    name: person.clone(),
+                })
+            }
+            Some(CallState::Started(started)) => {
+                passage.decided_by = started.decided_by.clone();
+                if let Some(arguments) = &started.rewritten {
+                    passage.call.arguments = Arguments::Object(arguments.clone());
+                }
+            }
+            _ => {}
         }
         Some(refused)
     }
 
     pub(super) fn refusal(&self, call: &ToolCall) -> Option<ToolError> {
         Some(match (self.calls.get(&call.id), &self.progress.status) {
-            (Some(CallState::Started), _) => ToolError::new(
+            (Some(CallState::Started(_)), _) => ToolError::new(
                 ErrorCode::UNKNOWN_OUTCOME,
                 "The host stopped during this call, so its outcome is unknown. Check before repeating it.",
             ),

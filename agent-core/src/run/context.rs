@@ -206,6 +206,7 @@ impl Run {
         };
         self.history.splice(0..end, kept);
         self.progress.task = task;
+        self.progress.has_forgotten_turns = true;
     }
 }
 

@@ -65,7 +65,7 @@ use crate::provider::{Request, Settings, Usage};
 use crate::scope::{self, Scope, WrongScope};
 use crate::store::LogState;
 use crate::stored::version::RunVersion;
-use crate::tool::ToolSpec;
+use crate::tool::{StateMap, ToolSpec};
 use crate::toolbox::{PendingCall, Toolbox};
 
 /// One task, from its first request to its [`Outcome`].
@@ -128,6 +128,15 @@ struct Progress {
     repeats: repeats::Repeats,
     invalid_calls_in_a_row: u32,
     output_mismatches: u32,
+    /// The server has sent one call id twice.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    reuses_call_ids: bool,
+    /// A summary has taken the place of old turns, so their call ids are no longer known.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    has_forgotten_turns: bool,
+    /// The changes to the tools' state since the last step.
+    #[serde(skip_serializing_if = "StateMap::is_empty")]
+    staged_state: StateMap,
     #[serde(skip_serializing_if = "Option::is_none")]
     audit_failure: Option<AuditFailure>,
 }
@@ -294,6 +303,7 @@ impl Run {
         elapsed: Duration,
         start: Start,
     ) -> Step<'a> {
+        self.apply_staged_state();
         self.mask_secrets();
         self.progress.elapsed = self.progress.elapsed.max(elapsed);
         self.progress.asked = None;

@@ -75,7 +75,7 @@ impl Run {
     /// A call must not run with a mask in place of what the model wrote.
     pub(super) fn refuse_masked(&mut self, mut ids: Vec<CallId>) {
         ids.retain(|id| {
-            self.is_open(id) && !matches!(self.calls.get(id), Some(CallState::Started))
+            self.is_open(id) && !matches!(self.calls.get(id), Some(CallState::Started(_)))
         });
         for id in ids {
             self.calls.set(id, Some(CallState::HeldSecret));
@@ -175,7 +175,8 @@ impl Secrets {
             Value::Object(fields) => fields
                 .iter()
                 .any(|(name, item)| self.are_in(name) || self.are_in_json(item)),
-            _ => false,
+            Value::Number(number) => self.are_in(&number.to_string()),
+            Value::Bool(_) | Value::Null => false,
         }
     }
 }

@@ -75,7 +75,7 @@ impl Run {
             let id = call.id.clone();
             let state = match states.remove(&id) {
                 None => continue,
-                Some(CallInVersion1::Started) => CallState::Started,
+                Some(CallInVersion1::Started) => CallState::Started(Box::default()),
                 Some(CallInVersion1::Waiting(reason)) => {
                     CallState::Waiting(Box::new(ApprovalRequest::bare(call, reason)))
                 }

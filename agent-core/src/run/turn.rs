@@ -1,5 +1,6 @@
 //! Asking the model, and taking its reply.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::context::Question;
@@ -106,21 +107,24 @@ impl Run {
     }
 
     /// Local servers reuse ids, within a turn and from one turn to the next.
-    fn make_ids_unique(&self, turn: &mut AssistantMessage) {
-        let earlier: HashSet<_> = history::results(&self.history)
-            .map(|result| result.call_id())
+    fn make_ids_unique(&mut self, turn: &mut AssistantMessage) {
+        let mut taken: HashSet<_> = history::results(&self.history)
+            .map(|result| Cow::Borrowed(result.call_id()))
             .collect();
-        let mut fresh = HashSet::new();
         let mut ids_made = 0_u32;
         for call in &mut turn.calls {
-            while call.id.as_str().is_empty()
-                || self.secrets.are_in(call.id.as_str())
-                || earlier.contains(&call.id)
-                || !fresh.insert(call.id.clone())
-            {
+            let is_taken = taken.contains(&call.id);
+            self.progress.reuses_call_ids |= is_taken;
+            let may_have_been = self.progress.reuses_call_ids && self.progress.has_forgotten_turns;
+            let id = call.id.as_str();
+            let mut is_unfit =
+                is_taken || may_have_been || id.is_empty() || self.secrets.are_in(id);
+            while is_unfit {
                 ids_made += 1;
                 call.id = self.made_up_id(ids_made);
+                is_unfit = taken.contains(&call.id);
             }
+            taken.insert(Cow::Owned(call.id.clone()));
         }
     }
 

@@ -98,10 +98,13 @@ pub(super) fn state(file: &File) -> io::Result<Option<LogState>> {
     let (Some(line), _) = read_last_line(file)? else {
         return Ok(None);
     };
-    match Line::parse(&line).map_err(invalid)?.state {
-        Some(state) => Ok(Some(state)),
-        None => Ok(Some(state_in_version_1(&line)?)),
-    }
+    let state = match Line::parse(&line) {
+        Ok(Line { state: None, .. }) => state_in_version_1(&line).ok(),
+        Ok(Line { state, .. }) => state,
+        Err(_) => None,
+    };
+    // One bad log must not keep the others from being found.
+    Ok(Some(state.unwrap_or(LogState::Unreadable)))
 }
 
 fn state_in_version_1(line: &[u8]) -> serde_json::Result<LogState> {

@@ -51,6 +51,8 @@ pub enum LogState {
     Waiting,
     /// Nothing is left to do.
     Ended,
+    /// Only in a listing: the log is damaged or of a newer format, and loading it says which.
+    Unreadable,
 }
 
 /// One row of a listing.

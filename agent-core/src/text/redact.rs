@@ -27,7 +27,15 @@ const SHORTEST_SECRET_LINE: usize = 16;
 #[derive(Clone, Default)]
 pub struct Redactor {
     /// Scans work on a snapshot, so the lock is never held for long.
-    values: Arc<RwLock<Arc<Vec<Finder<'static>>>>>,
+    values: Arc<RwLock<Arc<Vec<Form>>>>,
+}
+
+/// One way in which a registered secret can appear.
+#[derive(Clone)]
+struct Form {
+    finder: Finder<'static>,
+    /// A line such as `"type": "service_account",` is worth masking in output, but anyone may write it.
+    is_commonplace: bool,
 }
 
 impl Redactor {
@@ -52,12 +60,20 @@ impl Redactor {
             .map(str::trim)
             .filter(|line| line.len() >= SHORTEST_SECRET_LINE);
         let mut values = self.values.write().unwrap_or_else(PoisonError::into_inner);
-        for form in [secret, &quoted[1..quoted.len() - 1]]
+        let wholes = [secret, &quoted[1..quoted.len() - 1]].map(|form| (form, false));
+        for (form, is_commonplace) in wholes
             .into_iter()
-            .chain(lines)
+            .chain(lines.map(|line| (line, !looks_random(line))))
         {
-            if !values.iter().any(|known| known.needle() == form.as_bytes()) {
-                Arc::make_mut(&mut values).push(Finder::new(form).into_owned());
+            let is_known = |known: &Form| {
+                known.finder.needle() == form.as_bytes() && known.is_commonplace == is_commonplace
+            };
+            if !values.iter().any(is_known) {
+                let finder = Finder::new(form).into_owned();
+                Arc::make_mut(&mut values).push(Form {
+                    finder,
+                    is_commonplace,
+                });
             }
         }
         true
@@ -117,7 +133,9 @@ impl Redactor {
 
     pub(crate) fn without_registered<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut spans = Vec::new();
-        self.find_registered(text.as_bytes(), 0, false, &mut spans);
+        let forms = self.values();
+        let distinctive = forms.iter().filter(|form| !form.is_commonplace);
+        find_forms(distinctive, text.as_bytes(), 0, false, &mut spans);
         merge(&mut spans);
         masked(text, &spans)
     }
@@ -138,45 +156,50 @@ impl Redactor {
     fn find(&self, text: &str, from: usize, more: bool, spans: &mut Vec<Range<usize>>) -> usize {
         let text = text.as_bytes();
         let open_shape = shapes::find(text, from, more, spans);
-        let open_value = self.find_registered(text, from, more, spans);
+        let open_value = find_forms(self.values().iter(), text, from, more, spans);
         merge(spans);
         open_shape.min(open_value)
     }
 
-    /// Like [`find`](Self::find), for registered secrets, and leaves `spans` in no order.
-    fn find_registered(
-        &self,
-        text: &[u8],
-        from: usize,
-        more: bool,
-        spans: &mut Vec<Range<usize>>,
-    ) -> usize {
-        let mut undecided = text.len();
-        for finder in self.values().iter() {
-            let secret = finder.needle();
-            let mut next = from;
-            // Occurrences may overlap, so the search resumes inside each.
-            while let Some(offset) = finder.find(&text[next..]) {
-                spans.push(next + offset..next + offset + secret.len());
-                next += offset + 1;
-            }
-            if more {
-                let near_end = from.max(text.len().saturating_sub(secret.len() - 1));
-                let mut starts =
-                    memchr::memchr_iter(secret[0], &text[near_end..]).map(|at| near_end + at);
-                undecided = undecided.min(
-                    starts
-                        .find(|&at| secret.starts_with(&text[at..]))
-                        .unwrap_or(undecided),
-                );
-            }
-        }
-        undecided
-    }
-
-    fn values(&self) -> Arc<Vec<Finder<'static>>> {
+    fn values(&self) -> Arc<Vec<Form>> {
         Arc::clone(&self.values.read().unwrap_or_else(PoisonError::into_inner))
     }
+}
+
+/// Like [`Redactor::find`], for registered secrets, and leaves `spans` in no order.
+fn find_forms<'a>(
+    forms: impl Iterator<Item = &'a Form>,
+    text: &[u8],
+    from: usize,
+    more: bool,
+    spans: &mut Vec<Range<usize>>,
+) -> usize {
+    let mut undecided = text.len();
+    for Form { finder, .. } in forms {
+        let secret = finder.needle();
+        let mut next = from;
+        // Occurrences may overlap, so the search resumes inside each.
+        while let Some(offset) = finder.find(&text[next..]) {
+            spans.push(next + offset..next + offset + secret.len());
+            next += offset + 1;
+        }
+        if more {
+            let near_end = from.max(text.len().saturating_sub(secret.len() - 1));
+            let mut starts =
+                memchr::memchr_iter(secret[0], &text[near_end..]).map(|at| near_end + at);
+            undecided = undecided.min(
+                starts
+                    .find(|&at| secret.starts_with(&text[at..]))
+                    .unwrap_or(undecided),
+            );
+        }
+    }
+    undecided
+}
+
+fn looks_random(line: &str) -> bool {
+    let mut words = line.split(|c: char| !c.is_ascii_alphanumeric());
+    words.any(|word| word.len() >= SHORTEST_SECRET_LINE)
 }
 
 /// Sorts `spans`, and joins those that overlap.
@@ -209,6 +232,12 @@ fn mask_strings(value: &mut Value, mask: impl Fn(&str) -> Cow<'_, str>) -> bool 
             Value::String(text) => {
                 if let Cow::Owned(masked) = mask(text) {
                     *text = masked;
+                    is_changed = true;
+                }
+            }
+            Value::Number(number) => {
+                if let Cow::Owned(masked) = mask(&number.to_string()) {
+                    *value = masked.into();
                     is_changed = true;
                 }
             }

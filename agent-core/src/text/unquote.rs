@@ -4,10 +4,11 @@ use super::MASK;
 
 /// No vendor's key is this short, and a misspelt name is worth showing.
 const LONGEST_HARMLESS_WORD: usize = 12;
+const LONGEST_NAME: usize = 30;
 
 /// A parser's message without the values that it quotes, any of which may be a key pasted into the wrong field.
 ///
-/// It keeps the place, the cause, and words that are short or in snake case.
+/// It keeps the place, the cause, short words and the names of fields.
 ///
 /// ```
 /// let error = serde_json::from_str::<u32>(r#""correct-horse-battery""#).unwrap_err();
@@ -21,21 +22,28 @@ pub fn without_values(message: &str) -> String {
         .map(without_strings)
         .collect();
     let is_separator = |c: char| c.is_whitespace() || "`'\"()[]{},.:".contains(c);
-    let mask = |piece: &str| {
+    let mut kept = String::new();
+    for piece in lines.join("\n").split_inclusive(is_separator) {
         let word = piece.trim_end_matches(is_separator);
-        let is_name = word
-            .bytes()
-            .all(|byte| byte.is_ascii_lowercase() || byte == b'_');
-        match word.len() <= LONGEST_HARMLESS_WORD || is_name {
-            true => piece.to_owned(),
-            false => format!("{MASK}{}", &piece[word.len()..]),
+        match is_harmless(word, &kept) {
+            true => kept += piece,
+            false => kept.extend([MASK, &piece[word.len()..]]),
         }
-    };
-    lines
-        .join("\n")
-        .split_inclusive(is_separator)
-        .map(mask)
-        .collect()
+    }
+    kept
+}
+
+fn is_harmless(word: &str, before: &str) -> bool {
+    let is_made_of =
+        |allowed: fn(u8) -> bool| word.len() <= LONGEST_NAME && word.bytes().all(allowed);
+    match word.len() {
+        ..=LONGEST_HARMLESS_WORD => true,
+        _ if before.ends_with("unknown field `") => {
+            is_made_of(|byte| byte.is_ascii_alphabetic() || b"-_".contains(&byte))
+        }
+        _ if before.ends_with("unknown variant `") => false,
+        _ => is_made_of(|byte| byte.is_ascii_lowercase() || byte == b'_'),
+    }
 }
 
 /// Parsers show the faulty line as a compiler does, after its number and a bar.

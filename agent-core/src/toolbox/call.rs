@@ -24,6 +24,8 @@ pub(crate) struct Passage {
     pub preparation: Option<Arc<Preparation>>,
     /// Whether the tool was asked for effects and a preview.
     pub is_previewed: bool,
+    /// Whether a policy changed the arguments.
+    pub is_rewritten: bool,
     pub decided_by: Option<Decider>,
     /// When a person's approval lapses.
     pub expires_at: Option<SystemTime>,
@@ -53,6 +55,7 @@ impl Passage {
             state: Arc::default(),
             preparation: None,
             is_previewed: false,
+            is_rewritten: false,
             decided_by: None,
             expires_at: None,
         }
@@ -92,13 +95,6 @@ impl PendingCall {
         Self {
             pending: Passage::new(call, Gate::Unreviewed),
         }
-    }
-
-    /// Sets the session that the tool and the audit log are told of.
-    #[must_use]
-    pub fn with_session_id(mut self, id: impl Into<String>) -> Self {
-        self.pending.origin.session_id = Some(id.into());
-        self
     }
 
     /// The call.

@@ -71,6 +71,7 @@ pub struct Toolbox {
     approval_expiry: Option<Duration>,
     scope: Option<Scope>,
     user: Option<String>,
+    session_id: Option<String>,
     values: HostValues,
     redactor: Redactor,
     spills: Spills,
@@ -99,6 +100,7 @@ impl Toolbox {
             approval_expiry: None,
             scope: None,
             user: None,
+            session_id: None,
             values: HostValues::default(),
             redactor: Redactor::new(),
             spills: Spills::default(),
@@ -184,6 +186,13 @@ impl Toolbox {
         self
     }
 
+    /// Names the session of the calls that are made outside a run, as through the JSON protocol.
+    #[must_use]
+    pub fn with_session_id(mut self, id: impl Into<String>) -> Self {
+        self.session_id = Some(id.into());
+        self
+    }
+
     /// Gives tools and policies a value, which they get by its type from
     /// [`ToolContext::value`](crate::tool::ToolContext::value). It is never stored.
     #[must_use]
@@ -210,7 +219,7 @@ impl Toolbox {
     #[must_use]
     pub fn with_approval(mut self, policy: impl ApprovalPolicy + 'static) -> Self {
         self.approval = Some(Arc::new(policy));
-        self
+        self.with_new_identity()
     }
 
     /// Sets the redactor, to share one that already knows the host's secrets.

@@ -4,6 +4,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Toolbox;
 use super::call::{Answer, Gate, PendingCall, Review, ReviewedCall};
+use super::record::UnfinishedReview;
 use super::review::needs_approval;
 use crate::audit::Decider;
 use crate::message::{CallId, ToolCall, ToolResult};
@@ -27,7 +28,10 @@ impl Toolbox {
 
     /// Takes a call along the whole path: [`admit`](Self::admit), and then [`perform`](Self::perform).
     pub async fn answer(&self, pending: PendingCall, cancel: &CancellationToken) -> Answer {
-        match self.admit(pending, cancel).await {
+        let unfinished = UnfinishedReview::of(self, &pending.pending);
+        let review = self.admit(pending, cancel).await;
+        unfinished.dismiss();
+        match review {
             Review::Decided(call) => self.perform(call, cancel, |_, _| {}).await,
             Review::Suspended(request) => Answer::Suspended(request),
             Review::Deferred(id) => Answer::Deferred(id),

@@ -30,7 +30,7 @@ pub trait Policy: Send + Sync {
     /// Judges a call. If this panics or overruns the toolbox's deadline, the call is denied.
     ///
     /// It may be asked about one call several times: ahead of its turn, after a later policy has changed it, and once
-    /// a person has approved it. So it should only decide, and make the same change each time.
+    /// a person has approved it. So it should only decide, and leave alone what it has changed before.
     async fn review(&self, call: &Proposal<'_>) -> Verdict {
         let _ = call;
         Verdict::Pass
@@ -75,9 +75,9 @@ pub enum Verdict {
     Deny(String),
     /// Use these arguments instead.
     ///
-    /// The tool prepares them afresh, and the other policies judge the result. Those that come earlier may deny it or
-    /// ask, but not change it again.
+    /// The tool prepares them afresh, and the other policies judge the result. If one that comes earlier would change it
+    /// again, the call is denied.
     Rewrite(JsonObject),
-    /// Leave it to a person, and show them this reason.
+    /// Leave it to a person, and show them this reason, with that of any other policy that asks.
     Ask(String),
 }

@@ -28,17 +28,19 @@ impl Toolbox {
         cancel: &CancellationToken,
     ) -> PreparedCall {
         let mut call = call.pending;
-        call.is_previewed = wants_preview;
         if let Some(left) = call.time_left.take() {
             call.origin.deadline = SystemTime::now().checked_add(left);
         }
+        if call.origin.session_id.is_none() {
+            call.origin.session_id = self.session_id.clone();
+        }
+        // Even a call that is refused already is prepared, so that its audit record reads like any other.
         let is_refused = matches!(call.gate, Gate::Refused(_));
+        call.is_previewed = wants_preview && !is_refused;
+        let arguments = call.call.arguments.clone();
         let outcome = match self.check_scope(&mut call) {
-            Ok(()) if !is_refused => {
-                let arguments = call.call.arguments.clone();
-                self.prepare_with(&mut call, arguments, cancel).await
-            }
-            other => other,
+            Ok(()) => self.prepare_with(&mut call, arguments, cancel).await,
+            wrong_scope => wrong_scope,
         };
         if let Err(error) = outcome
             && !is_refused

@@ -10,9 +10,9 @@ use tokio::time::{Instant, timeout};
 use tracing::instrument::{Instrument, WithSubscriber};
 
 use super::Toolbox;
-use super::call::Passage;
+use super::call::{Gate, Passage};
 use crate::audit::{AuditRecord, AuditSink};
-use crate::message::ErrorCode;
+use crate::message::{ErrorCode, ToolCall};
 use crate::panic::caught;
 use crate::text::{Keep, Limit, Redactor, truncate};
 use crate::tool::{ToolError, ToolOutput};
@@ -34,7 +34,11 @@ impl<'a> OpenRecord<'a> {
         let record = (!toolbox.sinks.is_empty()).then(|| {
             let preparation = call.preparation.as_deref();
             let mut record = AuditRecord::interrupted(&call.call, preparation, &toolbox.redactor);
-            record.session = call.origin.session_id.clone();
+            record.session = call
+                .origin
+                .session_id
+                .clone()
+                .or_else(|| toolbox.session_id.clone());
             record.run = call.origin.run_id.clone();
             record.tenant = toolbox
                 .scope
@@ -113,6 +117,31 @@ impl Drop for OpenRecord<'_> {
     fn drop(&mut self) {
         if let Some(record) = self.take() {
             self.deliver(record);
+        }
+    }
+}
+
+/// Records a call as cancelled if it is dropped during review. One that belongs to a run will come again instead.
+pub(super) struct UnfinishedReview<'a>(&'a Toolbox, Option<ToolCall>);
+
+impl<'a> UnfinishedReview<'a> {
+    pub(super) fn of(toolbox: &'a Toolbox, call: &Passage) -> Self {
+        let is_owed = !toolbox.sinks.is_empty() && call.origin.run_id.is_none();
+        Self(toolbox, is_owed.then(|| call.call.clone()))
+    }
+
+    pub(super) fn dismiss(mut self) {
+        self.1 = None;
+    }
+}
+
+impl Drop for UnfinishedReview<'_> {
+    fn drop(&mut self) {
+        if let Some(call) = self.1.take() {
+            drop(OpenRecord::new(
+                self.0,
+                &Passage::new(call, Gate::Unreviewed),
+            ));
         }
     }
 }

@@ -13,7 +13,7 @@ use super::call::{Gate, Passage, PreparedCall, Review, ReviewedCall};
 use super::policy::{Proposal, Verdict};
 use super::prepare::{MAX_PREVIEW_BYTES, crashed, unless_cancelled};
 use crate::audit::Decider;
-use crate::message::{Arguments, ErrorCode, ToolCall};
+use crate::message::{Arguments, ErrorCode, JsonObject, ToolCall};
 use crate::panic::caught;
 use crate::tool::ToolError;
 
@@ -24,7 +24,8 @@ const APPROVAL_POLICY: &str = "approval";
 #[derive(Clone, Copy, PartialEq)]
 enum Rewrites {
     Taken,
-    Ignored,
+    /// Others have judged the call as it is, so a change is a denial.
+    Refused,
 }
 
 impl Toolbox {
@@ -37,8 +38,15 @@ impl Toolbox {
             call.gate = match self.judge(&mut call, cancel).await {
                 Ok(Some(request)) => return Review::Suspended(request),
                 _ if call.is_ahead() => return Review::Deferred(call.call.id),
-                Ok(None) => Gate::Cleared,
-                Err(error) => Gate::Refused(error),
+                Ok(None) => {
+                    call.decided_by.get_or_insert(Decider::Default);
+                    Gate::Cleared
+                }
+                Err(error) => {
+                    call.decided_by
+                        .take_if(|_| error.code == ErrorCode::NOT_RUN);
+                    Gate::Refused(error)
+                }
             };
         }
         Review::Decided(ReviewedCall {
@@ -54,13 +62,15 @@ impl Toolbox {
         cancel: &CancellationToken,
     ) -> Result<Option<ApprovalRequest>, ToolError> {
         self.check_scope(call)?;
-        call.decided_by = Some(Decider::Default);
         let question = self.ask_policies(call, Rewrites::Taken, cancel).await?;
-        if let Gate::Approved(granted) = &call.gate {
-            let granted = granted.clone();
-            if self.honour(&granted, call, cancel).await? {
-                return Ok(None);
-            }
+        let granted = match &call.gate {
+            Gate::Approved(granted) => Some(granted.clone()),
+            _ => None,
+        };
+        if let Some(granted) = granted
+            && self.honour(&granted, call)?
+        {
+            return self.after_approval(&granted, call, cancel).await;
         }
         if let Some(reason) = question {
             return self.request(call, reason, Asker::Policy).map(Some);
@@ -77,6 +87,23 @@ impl Toolbox {
         self.request(call, reason, Asker::ApprovalPolicy).map(Some)
     }
 
+    /// The approval policy still has the last word on a call that a person approved for the policies.
+    async fn after_approval(
+        &self,
+        granted: &Granted,
+        call: &mut Passage,
+        cancel: &CancellationToken,
+    ) -> Result<Option<ApprovalRequest>, ToolError> {
+        let person = call.decided_by.clone();
+        if granted.request.terms.asked_by == Asker::Policy
+            && let Some(reason) = self.ask_approval_policy(call, cancel).await?
+        {
+            return self.request(call, reason, Asker::ApprovalPolicy).map(Some);
+        }
+        call.decided_by = person;
+        Ok(None)
+    }
+
     /// Checks a call that another toolbox cleared, as time has passed and this one's rules may differ.
     pub(super) async fn confirm(
         &self,
@@ -90,11 +117,15 @@ impl Toolbox {
         if was_previewed && !judged.agrees_with(&*call.prepared()?) {
             return Err(stale());
         }
-        let is_approved = matches!(call.decided_by, Some(Decider::Person { .. }));
-        match self.ask_policies(call, Rewrites::Ignored, cancel).await? {
-            Some(reason) if !is_approved => Err(needs_approval(&reason)),
-            _ => Ok(()),
-        }
+        let question = self.ask_policies(call, Rewrites::Refused, cancel).await?;
+        let question = match &call.decided_by {
+            Some(Decider::Person { .. }) => None,
+            // An approval policy is asked only once.
+            Some(Decider::Policy { name }) if name == APPROVAL_POLICY => question,
+            _ if question.is_some() => question,
+            _ => self.ask_approval_policy(call, cancel).await?,
+        };
+        question.map_or(Ok(()), |reason| Err(needs_approval(&reason)))
     }
 
     async fn preview(
@@ -107,14 +138,14 @@ impl Toolbox {
         self.prepare_with(call, arguments, cancel).await
     }
 
-    /// Returns the first reason to ask a person, if there is one.
+    /// Returns the reasons to ask a person, one to a line, if there are any.
     async fn ask_policies(
         &self,
         call: &mut Passage,
         mut rewrites: Rewrites,
         cancel: &CancellationToken,
     ) -> Result<Option<String>, ToolError> {
-        let mut question = None;
+        let mut reasons = Vec::new();
         let mut policies = 0..self.policies.len();
         loop {
             let mut last_rewriter = 0;
@@ -132,22 +163,42 @@ impl Toolbox {
                         self.prepare_with(call, Value::Object(arguments).into(), cancel)
                             .await?;
                         last_rewriter = index;
-                        question = None;
+                        call.is_rewritten = true;
+                        reasons.clear();
                     }
-                    Verdict::Ask(reason) => question = question.or(Some(reason)),
-                    Verdict::Allow if call.decided_by == Some(Decider::Default) => {
-                        call.decided_by = decider
+                    Verdict::Rewrite(arguments) => {
+                        if self.would_change(call, arguments, cancel).await {
+                            call.decided_by = decider;
+                            return Err(disputed(&self.policies[index].name));
+                        }
                     }
-                    Verdict::Allow | Verdict::Pass | Verdict::Rewrite(_) => {}
+                    Verdict::Ask(reason) if !reasons.contains(&reason) => reasons.push(reason),
+                    Verdict::Allow if call.decided_by.is_none() => call.decided_by = decider,
+                    Verdict::Allow | Verdict::Pass | Verdict::Ask(_) => {}
                 }
             }
             if last_rewriter == 0 {
-                return Ok(question);
+                return Ok((!reasons.is_empty()).then(|| reasons.join("\n")));
             }
             // Those before the last change have not seen what would run.
             policies = 0..last_rewriter;
-            rewrites = Rewrites::Ignored;
+            rewrites = Rewrites::Refused;
         }
+    }
+
+    async fn would_change(
+        &self,
+        call: &mut Passage,
+        arguments: JsonObject,
+        cancel: &CancellationToken,
+    ) -> bool {
+        let before = call.preparation.take();
+        // If this fails there is no preparation, which differs too.
+        let _ = self
+            .prepare_with(call, Value::Object(arguments).into(), cancel)
+            .await;
+        let after = std::mem::replace(&mut call.preparation, before);
+        after.as_ref().map(|it| &it.arguments) != call.preparation.as_ref().map(|it| &it.arguments)
     }
 
     async fn ask_policy(
@@ -221,11 +272,10 @@ impl Toolbox {
     }
 
     /// Holds `call` to what was approved. Returns `false` if it is now another question, to be put afresh.
-    async fn honour(
+    fn honour(
         &self,
         Granted { request, person }: &Granted,
         call: &mut Passage,
-        cancel: &CancellationToken,
     ) -> Result<bool, ToolError> {
         let decider = Some(Decider::Person {
             name: person.clone(),
@@ -240,16 +290,13 @@ impl Toolbox {
             .as_ref()
             .is_some_and(|it| it.as_str().len() < MAX_PREVIEW_BYTES / 2);
         let stands = match request.terms.asked_by {
+            Asker::Unknown if call.is_rewritten => return Ok(false),
             Asker::Unknown => true,
             _ if then.agrees_with(&now) => true,
             _ if !request.terms.is_overtaken => false,
             _ if is_whole && then.makes_same_change(&now) => true,
             _ => return Ok(false),
         };
-        if stands && request.terms.asked_by == Asker::Policy {
-            // It may still refuse. If it wants a person, it has had one.
-            self.ask_approval_policy(call, cancel).await?;
-        }
         call.decided_by = decider;
         call.expires_at = request.expires_at;
         check_expiry(call)?;
@@ -308,6 +355,13 @@ pub(super) fn needs_approval(reason: &str) -> ToolError {
         ErrorCode::DENIED,
         format!("This call needs approval: {reason}"),
     )
+}
+
+fn disputed(policy: &str) -> ToolError {
+    let text = format!(
+        "The policy {policy:?} would change this call after others have judged it, so it did not run."
+    );
+    ToolError::new(ErrorCode::DENIED, text)
 }
 
 fn stale() -> ToolError {

@@ -137,6 +137,35 @@ proptest! {
 }
 
 #[tokio::test]
+async fn no_call_id_comes_twice_though_summaries_forget_the_earlier_ones() {
+    let mut run = Run::new("Go.").with_limits(Limits::default().with_context_window(1000));
+    let (toolbox, mut ids, mut summaries) = (Effects::default().toolbox(), Vec::new(), 0);
+    while ids.len() < 20 {
+        match run.step(&[], Duration::ZERO) {
+            Step::Ask(request) => {
+                summaries += usize::from(request.purpose == agent_core::provider::Purpose::Summary);
+                let call = work("read", &format!("{:300}", ids.len()), 0).with_id("call_0");
+                run.replied(Ok(Reply::new(
+                    "m",
+                    AssistantMessage::new("So.", vec![call]),
+                )));
+            }
+            Step::Call(mut calls) => {
+                assert!(!ids.contains(&calls[0].call().id));
+                ids.push(calls[0].call().id.clone());
+                run.answered(
+                    toolbox
+                        .answer(calls.remove(0), &CancellationToken::new())
+                        .await,
+                );
+            }
+            Step::Done => panic!("{:?}", run.into_outcome().status),
+        }
+    }
+    assert!(summaries > 1);
+}
+
+#[tokio::test]
 async fn runs_with_other_ids_make_up_other_call_ids() {
     let made_up = async |id| {
         let (states, _) = states(id, vec![Ok(vec![("", "read", "a")])], Between::Nothing).await;

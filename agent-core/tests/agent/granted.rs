@@ -209,6 +209,19 @@ async fn a_call_that_was_reviewed_elsewhere_runs_only_if_this_toolbox_would_allo
             Some("denied"),
         ),
         (
+            scoped("acme").with_policy(
+                "renames",
+                always(Verdict::Rewrite(
+                    serde_json::from_str(r#"{"id": "b"}"#).unwrap(),
+                )),
+            ),
+            Some("denied"),
+        ),
+        (
+            scoped("acme").with_approval(|_: &ToolCall, _: &ToolSpec| Approval::Deny("No.".into())),
+            Some("denied"),
+        ),
+        (
             Toolbox::new().with_scope(Scope::new("acme", "site")),
             Some("unknown_tool"),
         ),
@@ -314,4 +327,63 @@ async fn a_crash_during_approval_leaves_a_call_that_can_still_run() {
         );
     }
     assert_eq!(effects.all().join(" "), "+a -a +c +b -b");
+}
+
+#[tokio::test]
+async fn a_person_is_shown_every_question_before_the_call_runs() {
+    let effects = Effects::default();
+    let toolbox = asking(&effects)
+        .with_policy("cost", always(Verdict::Ask("It costs.".into())))
+        .with_approval(|_: &ToolCall, _: &ToolSpec| {
+            Approval::Suspend("Security must sign.".into())
+        });
+    let mut run = suspended(toolbox.clone(), [work("write", "a", 0).with_id("c1")]).await;
+    assert_eq!(run.waiting()[0].reason, "It writes.\nIt costs.");
+    run.approve(&"c1".into()).unwrap();
+
+    let mut run = *resume(toolbox.clone(), run).await.suspended.unwrap();
+    assert_eq!(
+        (run.waiting()[0].reason.as_str(), effects.all().len()),
+        ("Security must sign.", 0)
+    );
+    run.approve(&"c1".into()).unwrap();
+    assert_eq!(codes(&resume(toolbox, run).await.history), ["ok"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_crash_the_log_says_what_really_ran_and_who_approved_it() {
+    let (audit, store) = (MemorySink::new(), Arc::new(MemoryStore::new()));
+    let load = async || {
+        Journal::load(store.clone(), LogId::new("", "task"))
+            .await
+            .unwrap()
+    };
+    let slower = serde_json::json!({"id": "b", "seconds": 600});
+    let rewrite = always(Verdict::Rewrite(slower.as_object().unwrap().clone()));
+    let toolbox = asking(&Effects::default()).with_policy("slower", rewrite);
+    let mut run = suspended(toolbox.clone(), [work("write", "a", 0).with_id("c1")]).await;
+    run.approve_as(&"c1".into(), "owner").unwrap();
+    let agent = Agent::new(ScriptedProvider::new().say("Done."));
+    let dying = agent
+        .clone()
+        .with_toolbox(toolbox.clone())
+        .drive(run)
+        .with_journal(load().await.0);
+    tokio::time::timeout(Duration::from_secs(60), dying)
+        .await
+        .unwrap_err();
+
+    let outcome = resume(toolbox.with_audit(audit.clone()), load().await.1.unwrap()).await;
+
+    let record = audit.records().remove(0);
+    assert_eq!(
+        (codes(&outcome.history), record.arguments),
+        (vec!["unknown_outcome"], slower)
+    );
+    assert_eq!(
+        record.decided_by,
+        Some(Decider::Person {
+            name: Some("owner".into())
+        })
+    );
 }

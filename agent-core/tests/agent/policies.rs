@@ -140,6 +140,50 @@ async fn no_order_of_policies_lets_changed_arguments_past_a_denial() {
 }
 
 #[tokio::test]
+async fn a_later_policy_cannot_undo_an_earlier_ones_change() {
+    let rename = |id| always(Verdict::Rewrite(object(json!({ "id": id }))));
+    let (text, effects, decider) = outcome(|it| {
+        it.with_policy("clamp", rename("b"))
+            .with_policy("undo", rename("a"))
+    })
+    .await;
+    assert_eq!(
+        (
+            text.contains("would change this call"),
+            &*effects,
+            &*decider
+        ),
+        (true, "", "clamp")
+    );
+    assert_eq!(
+        outcome(|it| it
+            .with_policy("one", rename("b"))
+            .with_policy("two", rename("b")))
+        .await
+        .1,
+        "+b -b"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_is_dropped_during_review_is_recorded() {
+    let audit = MemorySink::new();
+    let toolbox = Effects::default()
+        .toolbox()
+        .with_policy("slow", InReview(Fault::Hangs));
+    let toolbox = toolbox.with_audit(audit.clone()).with_session_id("s1");
+    tokio::time::timeout(Duration::from_secs(1), toolbox.call(&work("write", "a", 0)))
+        .await
+        .unwrap_err();
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    let record = json!(audit.records()[0]);
+    assert_eq!(
+        json!([record["error"], record["session"], record["decided_by"]]),
+        json!(["cancelled", "s1", null])
+    );
+}
+
+#[tokio::test]
 async fn a_policy_sees_one_spelling_of_the_arguments() {
     let toolbox = Effects::default()
         .toolbox()

@@ -152,6 +152,39 @@ async fn what_only_looks_like_a_key_is_left_as_the_user_and_the_model_wrote_it()
     assert_eq!(effects.all()[0], format!("+{sample}"));
 }
 
+#[tokio::test]
+async fn a_number_can_be_a_secret_and_a_commonplace_line_of_one_is_not() {
+    let (effects, random) = (Effects::default(), "c2VjcmV0c2VjcmV0c2VjcmV0");
+    let toolbox = effects.toolbox();
+    toolbox.redactor().register("483920174655");
+    toolbox
+        .redactor()
+        .register(&format!("type: service account\n{random}\n"));
+    let calls = [
+        work("write", "type: service account", 0),
+        work("write", random, 0),
+        work("write", "a", 483_920_174_655),
+    ];
+    let outcome = Agent::new(ScriptedProvider::new().turn(turn(calls)).say("Done."))
+        .with_toolbox(toolbox)
+        .run("Go.")
+        .await;
+    assert_eq!(codes(&outcome.history), ["ok", "denied", "denied"]);
+    assert!(!format!("{outcome:?}").contains("483920174655"));
+}
+
+#[test]
+fn a_parsers_error_still_names_a_misspelt_field() {
+    for name in ["timeout-seconds", "maxOutputTokens"] {
+        let message = format!("unknown field `{name}`, expected `connect_timeout_seconds`");
+        assert_eq!(without_values(&message), message);
+    }
+    assert_eq!(
+        without_values("unknown variant `correcthorsebattery`"),
+        "unknown variant `[REDACTED]`"
+    );
+}
+
 proptest! {
     #![proptest_config(seeded(256))]
 

@@ -135,7 +135,7 @@ async fn a_chain_goes_on_through_rotations_and_restarts() {
                 .to_string()
                 .contains("exists already")
         );
-        sink.rotate(&second).await.unwrap();
+        fs::rename(&current, &second).unwrap();
         drop(sink);
         record(&open(current.clone()).unwrap(), "c").await;
 

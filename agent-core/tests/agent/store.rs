@@ -1,18 +1,20 @@
 //! The stores, their conformance check, and journals on them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use agent_core::run::{Journal, Run};
 use agent_core::store::{
     BlobId, FileStore, LogId, LogInfo, LogState, MemoryStore, Query, StoreError,
 };
 use agent_core::testing::{ScriptedProvider, StoreFault, check_store};
-use agent_core::{Agent, Scope, Store, async_trait};
+use agent_core::toolbox::{Policy, Proposal, Verdict};
+use agent_core::{Agent, Limits, Scope, Store, async_trait};
 use proptest::prelude::*;
 use tempfile::TempDir;
 
 use crate::approvals::ask_before_writing;
-use crate::support::{Effects, resaved, seeded, turn, work};
+use crate::support::{Effects, codes, resaved, seeded, turn, work};
 
 const RELEASED: &str = include_str!("samples/journal-1.jsonl");
 
@@ -38,6 +40,7 @@ enum Flaw {
     IgnoresState,
     NeverDeletes,
     SharesBlobs,
+    Slow,
 }
 
 struct Flawed(Flaw, MemoryStore);
@@ -72,6 +75,7 @@ impl Store for Flawed {
         match self.0 {
             Flaw::IgnoresPositions => position = self.load(log, 0).await?.len() as u64,
             Flaw::RewritesJson => entry = entry.parse::<serde_json::Value>().unwrap().to_string(),
+            Flaw::Slow => tokio::time::sleep(Duration::from_secs(60)).await,
             _ => {}
         }
         self.1.append(&self.log(log), position, state, &entry).await
@@ -171,6 +175,40 @@ async fn of_two_hosts_that_load_one_run_only_one_makes_its_call() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_slow_store_holds_up_no_policy_and_no_deadline() {
+    struct Quick;
+
+    #[async_trait]
+    impl Policy for Quick {
+        async fn review(&self, _: &Proposal<'_>) -> Verdict {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            Verdict::Allow
+        }
+    }
+
+    let toolbox = Effects::default()
+        .toolbox()
+        .with_policy("quick", Quick)
+        .with_policy_timeout(Duration::from_secs(2));
+    for (seconds, status, results) in [(3600, "ok", vec!["ok"]), (5, "journal_error", vec![])] {
+        let store = Arc::new(Flawed(Flaw::Slow, MemoryStore::new()));
+        let (journal, _) = Journal::load(store, LogId::new("", "task")).await.unwrap();
+        let agent = Agent::new(
+            ScriptedProvider::new()
+                .turn(turn([work("write", "a", 0)]))
+                .say("Done."),
+        )
+        .with_toolbox(toolbox.clone())
+        .with_limits(Limits::default().with_timeout(Duration::from_secs(seconds)));
+        let outcome = agent.run("Go.").with_journal(journal).await;
+        assert_eq!(
+            (outcome.status.name(), codes(&outcome.history)),
+            (status, results)
+        );
+    }
+}
+
 #[tokio::test]
 async fn a_tenants_log_takes_no_other_tenants_run() {
     let store = Arc::new(MemoryStore::new());
@@ -267,6 +305,10 @@ async fn a_newer_file_is_neither_read_nor_written() {
         );
     }
     assert_eq!(std::fs::read_to_string(&path).unwrap(), newer);
+    assert_eq!(
+        store.list(&Query::default()).await.unwrap(),
+        [LogInfo::new(log, LogState::Unreadable)]
+    );
 }
 
 #[tokio::test]

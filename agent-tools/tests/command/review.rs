@@ -99,3 +99,23 @@ async fn no_padding_keeps_a_command_out_of_the_audit_log() {
         );
     }
 }
+
+#[tokio::test]
+async fn no_mask_keeps_a_command_out_of_the_audit_log() {
+    let (project, audit) = (Project::unconfined(), MemorySink::new());
+    let shell = project.shell(patient()).with_audit(audit.clone());
+    for command in [
+        "echo a://b;touch${IFS}canary;@c",
+        "true token: ; touch canary",
+        "TOKEN=\"$(touch canary)\"",
+        "# it's a password='\ntouch canary\n# '",
+        "echo 'Cookie: a=pw1; b=pw2' token=pw3|touch${IFS}canary",
+    ] {
+        bash(&shell, json!({ "command": command })).await;
+        let record = json!(audit.records().pop()).to_string();
+        assert!(
+            record.contains("canary") && !record.contains("pw"),
+            "{record}"
+        );
+    }
+}
