@@ -67,7 +67,7 @@ impl Sandbox {
     /// Opens a session, and fails on any gap in its guarantees that the builder did not accept.
     ///
     /// Like [`build`](super::SandboxBuilder::build), this needs no runtime and blocks for some milliseconds.
-    /// With namespaces, an idle session holds one process and no thread.
+    /// With namespaces, an idle session holds one process and one thread.
     pub fn session(&self) -> Result<Session, SandboxError> {
         let enforcer = self.0.enforcer.open_session(&self.0.shared.plan)?;
         let runner = Runner::new(self.0.shared.clone(), enforcer)?;

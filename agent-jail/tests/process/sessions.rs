@@ -2,7 +2,10 @@
 
 use std::fs;
 use std::future::pending;
+use std::net::TcpListener;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::ExitStatusExt;
+use std::time::Duration;
 
 use agent_jail::fs::Jail;
 use agent_jail::process::{Child, Guarantee, Sandbox, SandboxSpec, Session, Tier};
@@ -258,35 +261,53 @@ async fn a_killed_host_takes_its_jobs_along_and_the_next_sweeps_its_folders() {
 }
 
 #[tokio::test]
-#[ignore = "needs python3"]
 async fn a_server_answers_later_commands_of_its_own_session_only() {
+    match helper_argument().as_deref() {
+        Some("serve") => {
+            let _unix = UnixListener::bind("socket").unwrap();
+            let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
+            fs::write("port", tcp.local_addr().unwrap().port().to_string()).unwrap();
+            return std::thread::sleep(Duration::from_secs(600));
+        }
+        Some(path) => return drop(UnixStream::connect(path).unwrap()),
+        None => {}
+    }
     let fixture = Fixture::new();
-    let shell = full(&fixture);
-    let serve = python(
-        "import time\ntcp = socket.create_server((\"127.0.0.1\", 0)); unix = socket.socket(socket.AF_UNIX)\n\
-         unix.bind(os.environ[\"HOME\"] + \"/s\"); unix.listen()\n\
-         print(tcp.getsockname()[1], flush=True); time.sleep(600)",
+    let _hosts = UnixListener::bind(fixture.path("work/hosts-socket")).unwrap();
+    let spec = SandboxSpec::new().with_read_grant(std::env::current_exe().unwrap());
+    let shell = Shell::new(fixture.full(spec));
+    let serve = format!(
+        "{} & until test -s port; do sleep 0.05; done",
+        helper("serve")
     );
-    let _server = shell
-        .leave(&format!(
-            "{serve} >port & until test -s port; do sleep 0.05; done"
-        ))
-        .await;
+    let _server = shell.leave(&serve).await;
     let call = ": </dev/tcp/127.0.0.1/$(cat port)";
     shell.succeeds(call).await;
-    shell
-        .succeeds(&python(
-            "socket.socket(socket.AF_UNIX).connect(os.environ[\"HOME\"] + \"/s\")",
-        ))
-        .await;
-    assert!(
-        !Shell::new(shell.sandbox.clone())
-            .run(call)
-            .await
-            .exit
-            .success()
-    );
+    shell.succeeds(&helper("socket")).await;
+
+    let stranger = Shell::new(shell.sandbox.clone());
+    assert!(!stranger.run(call).await.exit.success());
     fails(&shell.sandbox, call, "refused").await;
+    // Before Linux 7.1, any socket in the workspace can be called.
+    let is_open = run(&shell.sandbox, &helper("hosts-socket"))
+        .await
+        .exit
+        .success();
+    assert_eq!(
+        shell.run(&helper("hosts-socket")).await.exit.success(),
+        is_open
+    );
+    assert_eq!(
+        stranger.run(&helper("socket")).await.exit.success(),
+        is_open
+    );
+}
+
+#[tokio::test]
+async fn files_can_be_linked_between_folders_wherever_commands_write() {
+    let fixture = Fixture::new();
+    let link = "for top in . ~ /tmp /var/tmp /dev/shm; do d=$(mktemp -dp $top); mkdir $d/b; touch $d/a; ln $d/a $d/b; done";
+    full(&fixture).succeeds(link).await;
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! Decides the Landlock rules. The child adds them, as some name mounts that only it can see.
 
 use std::ffi::CString;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use super::c_string::c_string;
@@ -35,6 +36,8 @@ pub struct Ruleset {
     pub handled: u64,
     pub scoped: u64,
     pub rules: Vec<(CString, u64)>,
+    /// For folders that no path leads to.
+    pub open_rules: Vec<(OwnedFd, u64)>,
 }
 
 impl Abi {
@@ -53,29 +56,32 @@ impl Abi {
 
     /// The rules inside a private root, whose mounts already decide what there is to read.
     pub fn over_mounts(self, layout: &Layout, scope: Scope) -> Ruleset {
-        // No socket of the host's lies in a private folder, so there a session's commands may call each other's.
-        let in_private = match scope {
-            Scope::Command => WRITE,
-            Scope::Session => WRITE | RESOLVE_UNIX,
-        };
         let private = [
             layout.home_in(Tier::Namespaces),
             layout.tmp_in(Tier::Namespaces),
             "/dev/shm".into(),
         ];
-        let private = private.into_iter().map(|path| {
-            // A right passes down to what is mounted beneath.
-            let holds_a_grant = layout.granted().any(|grant| grant.starts_with(&path));
-            (path, if holds_a_grant { WRITE } else { in_private })
-        });
-        let writable = layout.writable.iter().map(|path| (path.clone(), WRITE));
+        let writable = layout.writable.iter().cloned().chain(private);
         let everywhere = [("/".into(), READ), ("/dev".into(), DEVICE)];
-        let mut ruleset = self.ruleset(writable.chain(private).chain(everywhere));
+        let mut ruleset = self.ruleset(writable.map(|path| (path, WRITE)).chain(everywhere));
         if scope == Scope::Session {
-            // Its commands may signal and call each other. The namespaces keep them from the host.
+            // Its commands may signal and call each other. The namespaces and the next layer keep them from the host.
             ruleset.scoped = 0;
+            ruleset.handled &= !RESOLVE_UNIX;
         }
         ruleset
+    }
+
+    /// The layer that a session's commands share, which guards only Unix sockets. `shm` is their `/dev/shm`.
+    pub fn for_session(self, layout: &Layout, shm: OwnedFd) -> Option<Ruleset> {
+        // Every layer forbids moves between folders, except where it allows them.
+        let writable = layout.writable.iter().chain([&layout.home, &layout.tmp]);
+        self.guards_sockets().then(|| Ruleset {
+            handled: RESOLVE_UNIX | REFER,
+            scoped: 0,
+            rules: writable.map(|path| (c_string(path), REFER)).collect(),
+            open_rules: vec![(shm, REFER)],
+        })
     }
 
     /// The rules on the host's own file system.
@@ -120,6 +126,7 @@ impl Abi {
                 .into_iter()
                 .map(|(path, rights)| (c_string(path), rights & handled))
                 .collect(),
+            open_rules: Vec::new(),
         }
     }
 }

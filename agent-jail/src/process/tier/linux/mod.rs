@@ -15,5 +15,6 @@ mod seccomp;
 mod session;
 #[allow(unsafe_code)]
 mod spawn;
+mod starter;
 
 pub use self::probe::strongest;

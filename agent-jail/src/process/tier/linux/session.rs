@@ -5,15 +5,18 @@
 
 use std::fs;
 use std::net::TcpListener;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+
+use rustix::fs::{Mode, OFlags, openat};
 
 use super::findings;
 use super::landlock::Abi;
 use super::mounts::{self, Covers, Root};
 use super::spawn::{self, Confinement, Failed, Isolation, Keeper, Run};
+use super::starter::Starter;
 use crate::process::command::Command;
 use crate::process::error::SandboxError;
 use crate::process::plan::Plan;
@@ -26,8 +29,9 @@ use crate::process::tier::enforcer::{Enforcer, Restrict, Started, Verdict};
 pub struct NamespaceSession {
     abi: Abi,
     shared_proc: Option<String>,
-    confinement: Confinement,
-    keeper: Keeper,
+    confinement: Arc<Confinement>,
+    keeper: Arc<Keeper>,
+    starter: Starter,
     /// Where the keeper's mount namespace holds the file systems that commands share.
     stage: PathBuf,
     template: Mutex<Option<Arc<Template>>>,
@@ -55,18 +59,31 @@ impl NamespaceSession {
         let root = Root::bare(&plan.system);
         let isolation = Isolation::new(init, plan.has_proxy(), &root);
         let confinement = Confinement::in_namespaces(plan, Scope::Session, abi);
+        let keeper = spawn::keeper(&isolation, &stage, &staged, &confinement)?;
+        let shm = openat(
+            &keeper.top,
+            "dev/shm",
+            OFlags::PATH | OFlags::CLOEXEC,
+            Mode::empty(),
+        );
+        let shm = shm.map_err(SandboxError::os("open /dev/shm"))?;
         Ok(Self {
-            keeper: spawn::keeper(&isolation, &stage, &staged, &confinement)?,
+            starter: Starter::new(abi.for_session(&plan.layout, shm))?,
+            keeper: Arc::new(keeper),
             abi,
             shared_proc,
-            confinement,
+            confinement: Arc::new(confinement),
             stage,
             template: Mutex::default(),
         })
     }
 
     fn template(&self, plan: &Plan, program: &Path) -> Result<Arc<Template>, Failed> {
-        let root = Root::new(plan, Some(program), mounts::staged_parts(&self.stage));
+        let root = Root::new(
+            plan,
+            Some(program),
+            mounts::session_parts(&plan.layout, &self.stage),
+        );
         let paths = plan.layout.granted().map(PathBuf::as_path).chain([program]);
         let mounted = paths.filter(|path| root.mounts_at(path));
         let identity = |path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
@@ -122,21 +139,24 @@ impl Enforcer for NamespaceSession {
         let proxy = proxy
             .transpose()
             .map_err(SandboxError::os("start the proxy"))?;
-        let (leader, members) = spawn::until_covered(|| {
+        let (mounts, command) = spawn::until_covered(|| {
             let restrictions = restrict()?;
             let covers = Covers::new(&plan.layout, &template.root, &restrictions)?;
-            let run = Run::new(
-                &plan.complete(command, Tier::Namespaces, &restrictions),
-                &stdio,
-            );
-            spawn::joined(
-                &self.keeper,
-                &template.namespace,
-                &covers,
-                &self.confinement,
-                &run,
-            )
+            let mounts = spawn::cover(&self.keeper, &template.namespace, &covers)?;
+            Ok((
+                mounts,
+                plan.complete(command, Tier::Namespaces, &restrictions),
+            ))
         })?;
+        let (keeper, confinement) = (self.keeper.clone(), self.confinement.clone());
+        let (leader, mounts) = self.starter.run(move || {
+            let run = Run::new(&command, &stdio);
+            Ok((
+                spawn::joined(&keeper, mounts.as_fd(), &confinement, &run)?,
+                mounts,
+            ))
+        })?;
+        let members = self.keeper.namespace.view(mounts);
         Ok(Started {
             tree: Tree::new(leader, members, None),
             streams,

@@ -4,4 +4,4 @@ mod covers;
 mod root;
 
 pub use self::covers::{Cover, Covers};
-pub use self::root::{Access, Mount, Parts, Root, What, in_order, kernel_parts, staged_parts};
+pub use self::root::{Access, Mount, Parts, Root, What, in_order, kernel_parts, session_parts};

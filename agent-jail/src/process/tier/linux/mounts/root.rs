@@ -52,7 +52,7 @@ pub enum Access {
 }
 
 impl Root {
-    /// All that a command may reach. `parts` come from [`kernel_parts`] or [`staged_parts`].
+    /// All that a command may reach. `parts` come from [`kernel_parts`] or [`session_parts`].
     pub fn new(plan: &Plan, program: Option<&Path>, mut parts: Parts) -> Self {
         let Plan { layout, system, .. } = plan;
         let folders = system.folders.iter().chain(layout.granted());
@@ -145,16 +145,32 @@ pub fn kernel_parts(fresh_proc: bool) -> Parts {
     ])
 }
 
-/// The [`kernel_parts`] that are already mounted beneath `stage`.
-pub fn staged_parts(stage: &Path) -> Parts {
-    let parts = [
+/// The [`kernel_parts`] that are already mounted beneath `stage`, and what else a day's work looks for.
+pub fn session_parts(layout: &Layout, stage: &Path) -> Parts {
+    let staged = [
         ("proc", Access::Read),
         ("dev/shm", Access::Write),
         ("dev/pts", Access::Device),
     ];
-    Parts::from(
-        parts.map(|(name, access)| (Path::new("/").join(name), bind(&stage.join(name), access))),
-    )
+    let mut parts = Parts::new();
+    for (name, access) in staged {
+        parts.insert(Path::new("/").join(name), bind(&stage.join(name), access));
+    }
+    let processors = Path::new("/sys/devices/system/cpu");
+    if processors.exists() {
+        parts.insert(processors.to_owned(), bind(processors, Access::Read));
+    }
+    let var_tmp = Path::new("/var/tmp");
+    let mut names = layout
+        .granted()
+        .chain(layout.aliases.iter().map(|(name, _)| name));
+    if !names.any(|name| name.starts_with(var_tmp) || var_tmp.starts_with(name)) {
+        parts.insert(
+            var_tmp.to_owned(),
+            What::Link(c_string(layout.tmp_in(Tier::Namespaces))),
+        );
+    }
+    parts
 }
 
 fn private_parts(layout: &Layout) -> Parts {

@@ -9,7 +9,7 @@ use rustix::io::{Errno, fcntl_dupfd_cloexec};
 use rustix::process::{self, Resource, Rlimit, Signal};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
-use super::failure::{Outcome, Step};
+use super::failure::{Failed, Outcome, Step};
 use super::mount::locate;
 use super::sys::{self, Strings};
 use crate::process::command::Command;
@@ -85,7 +85,7 @@ impl Exec {
 pub fn command<'a>(confinement: &'a Confinement, run: Option<&'a Run<'_>>) -> Outcome<'a> {
     let folder = run.map_or(c"/", |run| &run.current_dir);
     process::chdir(folder).step_on("enter", folder)?;
-    // Each command has a host thread of its own, which ends first only if the host does.
+    // The thread that starts a command outlasts it, unless the host dies.
     process::set_parent_process_death_signal(Some(Signal::KILL)).step("follow the host's death")?;
     process::setsid().step("start a session")?;
     connect(run.map(|run| run.stdio)).step("set up the standard streams")?;
@@ -108,6 +108,12 @@ pub fn init<'a>(
     restrict(confinement)?;
     sys::reset_signals(true);
     execute(cat)
+}
+
+/// Binds the calling thread of the host, and no other, for good.
+pub fn restrict_this_thread(ruleset: &Ruleset) -> Result<(), Failed> {
+    thread::set_no_new_privs(true).step("forbid new privileges")?;
+    Ok(landlock(ruleset)?)
 }
 
 fn execute(exec: &Exec) -> Outcome<'_> {
@@ -187,6 +193,9 @@ fn landlock(ruleset: &Ruleset) -> Outcome<'_> {
         if rights != 0 {
             sys::landlock_allow(domain.as_fd(), file.as_fd(), rights).step_on("grant", path)?;
         }
+    }
+    for (folder, rights) in &ruleset.open_rules {
+        sys::landlock_allow(domain.as_fd(), folder.as_fd(), *rights).step("grant a folder")?;
     }
     sys::landlock_enter(domain.as_fd()).step("enter the Landlock domain")
 }

@@ -29,6 +29,14 @@ use crate::process::tier::linux::mounts::{Covers, Mount, Root};
 const NAMESPACES: i32 =
     libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWNET | libc::CLONE_NEWIPC;
 
+/// What a session's commands join, in this order. The first gives the right to join the others.
+const JOINED: [&CStr; 4] = [
+    c"/proc/self/ns/user",
+    c"/proc/self/ns/pid_for_children",
+    c"/proc/self/ns/net",
+    c"/proc/self/ns/ipc",
+];
+
 /// The namespaces to create.
 pub struct Isolation {
     init: Exec,
@@ -60,6 +68,8 @@ pub struct Keeper {
     pub proxy: Option<TcpListener>,
     /// The folder that holds their `proc` and `dev/pts`.
     pub top: OwnedFd,
+    /// For a session, the namespaces that its commands join.
+    pub joined: Vec<OwnedFd>,
 }
 
 /// What the namespaces are for.
@@ -79,6 +89,7 @@ struct Left {
     mounts: Option<OwnedFd>,
     top: Option<OwnedFd>,
     listener: Option<OwnedFd>,
+    joined: [Option<OwnedFd>; JOINED.len()],
 }
 
 /// Starts a command in namespaces of its own. The keeper cannot end until the leader has been reaped.
@@ -145,6 +156,7 @@ fn create(
         namespace: PidNamespace::new(init, proc, mounts, held),
         proxy: left.listener.take().map(Into::into),
         top,
+        joined: left.joined.into_iter().flatten().collect(),
     };
     Ok((command, keeper))
 }
@@ -205,18 +217,23 @@ fn start_children<'a>(
     if !is_built {
         return Ok(());
     }
-    let top = match purpose {
-        // Changing the root has moved this process too.
-        Purpose::Command(..) => c"/",
-        Purpose::Session(stage, _) => stage,
-    };
-    left.top = Some(locate(CWD, top).step_on("open", top)?);
-    if let Purpose::Command(_, run) = purpose {
-        let command = || confine::command(confinement, run);
-        // SAFETY: as for PID 1.
-        unsafe { vfork(libc::CLONE_PARENT, stack, &mut left.command, command) }?;
+    match purpose {
+        Purpose::Command(_, run) => {
+            // Changing the root has moved this process too.
+            left.top = Some(locate(CWD, c"/").step("open the root")?);
+            let command = || confine::command(confinement, run);
+            // SAFETY: as for PID 1.
+            unsafe { vfork(libc::CLONE_PARENT, stack, &mut left.command, command) }
+        }
+        Purpose::Session(stage, _) => {
+            left.top = Some(locate(CWD, stage).step_on("open", stage)?);
+            for (path, namespace) in JOINED.into_iter().zip(&mut left.joined) {
+                *namespace =
+                    Some(open(path, OFlags::CLOEXEC, Mode::empty()).step_on("open", path)?);
+            }
+            Ok(())
+        }
     }
-    Ok(())
 }
 
 fn mount_all<'a>(isolation: &'a Isolation, purpose: Purpose<'a>) -> Outcome<'a> {

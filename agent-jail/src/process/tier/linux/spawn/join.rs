@@ -11,11 +11,7 @@ use super::isolate::Keeper;
 use super::vfork::{Stack, adopt, finish, vfork};
 use super::{covers, root, sys};
 use crate::process::running::leader::Leader;
-use crate::process::running::namespace::View;
 use crate::process::tier::linux::mounts::{Covers, Root};
-
-const SHARED: i32 =
-    libc::CLONE_NEWUSER | libc::CLONE_NEWPID | libc::CLONE_NEWNET | libc::CLONE_NEWIPC;
 
 /// Gives a mount namespace that holds `root`.
 pub fn build_root(keeper: &Keeper, root: &Root) -> Result<OwnedFd, Failed> {
@@ -24,28 +20,40 @@ pub fn build_root(keeper: &Keeper, root: &Root) -> Result<OwnedFd, Failed> {
     Ok(unsafe { in_a_copy(keeper, keeper.namespace.mounts(), || root::build(&mounts)) }?)
 }
 
-/// Starts a command in a copy of the mount namespace `template`.
+/// Gives a copy of the mount namespace `template`, with `covers` on it.
+pub fn cover(keeper: &Keeper, template: &OwnedFd, covers: &Covers<'_>) -> Result<OwnedFd, Failed> {
+    // SAFETY: the job only makes system calls.
+    Ok(unsafe { in_a_copy(keeper, template.as_fd(), || covers::apply(covers)) }?)
+}
+
+/// Starts a command in the mount namespace `mounts`.
 pub fn joined(
     keeper: &Keeper,
-    template: &OwnedFd,
-    covers: &Covers<'_>,
+    mounts: BorrowedFd<'_>,
     confinement: &Confinement,
     run: &Run<'_>,
-) -> Result<(Leader, View), Failed> {
+) -> Result<Leader, Failed> {
     let mut stack = Stack::new()?;
-    let mut pid = 0;
-    let job = || {
-        covers::apply(covers)?;
+    let mut inner_stack = Stack::new()?;
+    let (mut first, mut pid) = (0, 0);
+    let child = || {
+        enter(keeper, mounts)?;
         let command = || confine::command(confinement, Some(run));
         // Joining a PID namespace moves only later children into it.
         // SAFETY: the job only makes system calls, and the child is reaped below before anything is freed.
-        unsafe { vfork(libc::CLONE_PARENT, &mut stack, &mut pid, command) }
+        unsafe { vfork(libc::CLONE_PARENT, &mut inner_stack, &mut pid, command) }
     };
-    // SAFETY: the job only makes system calls.
-    let mounts = unsafe { in_a_copy(keeper, template.as_fd(), job) };
+    // SAFETY: `child` only makes system calls.
+    let outcome = unsafe { vfork(libc::CLONE_FILES, &mut stack, &mut first, child) };
+    let finished = finish(adopt(first).as_mut());
     let leader = adopt(pid);
-    let view = keeper.namespace.view(mounts?);
-    Ok((leader.ok_or(Errno::SRCH).step("start a process")?, view))
+    outcome.and(finished)?;
+    Ok(leader.ok_or(Errno::SRCH).step("start a process")?)
+}
+
+fn enter(keeper: &Keeper, mounts: BorrowedFd<'_>) -> Outcome<'static> {
+    let mut namespaces = keeper.joined.iter().map(AsFd::as_fd).chain([mounts]);
+    namespaces.try_for_each(sys::setns).step("join the session")
 }
 
 /// Runs `job` in the session's namespaces and in a new copy of `mounts`, which it gives back.
@@ -58,8 +66,6 @@ unsafe fn in_a_copy<'a>(
     mounts: BorrowedFd<'_>,
     mut job: impl FnMut() -> Outcome<'a>,
 ) -> Outcome<'a, OwnedFd> {
-    let init = keeper.namespace.init().pidfd();
-    let init = init.ok_or(Errno::SRCH).step("join the session")?;
     let mut stack = Stack::new()?;
     let mut pid = 0;
     let mut copy = None;
@@ -71,8 +77,7 @@ unsafe fn in_a_copy<'a>(
             Mode::empty(),
         );
         let own = own.step("open /proc")?;
-        sys::setns(init, SHARED).step("join the session")?;
-        sys::setns(mounts, libc::CLONE_NEWNS).step("join the session")?;
+        enter(keeper, mounts)?;
         sys::unshare(libc::CLONE_NEWNS).step("create a mount namespace")?;
         let namespace = openat(own, c"mnt", OFlags::CLOEXEC, Mode::empty());
         copy = Some(namespace.step("open the mount namespace")?);

@@ -16,8 +16,8 @@ mod root;
 mod sys;
 mod vfork;
 
-pub use self::confine::{Confinement, Run};
+pub use self::confine::{Confinement, Run, restrict_this_thread};
 pub use self::direct::{directly, finish_rehearsal, landlock_abi};
 pub use self::failure::{Cause, Failed, until_covered};
 pub use self::isolate::{Isolation, Keeper, isolated, keeper};
-pub use self::join::{build_root, joined};
+pub use self::join::{build_root, cover, joined};

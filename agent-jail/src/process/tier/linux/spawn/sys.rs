@@ -85,10 +85,9 @@ pub(super) fn unshare(flags: c_int) -> Result<()> {
     check(unsafe { libc::unshare(flags) }).map(drop)
 }
 
-/// Enters a namespace, or several of those that a process is in.
-pub(super) fn setns(target: BorrowedFd<'_>, flags: c_int) -> Result<()> {
+pub(super) fn setns(namespace: BorrowedFd<'_>) -> Result<()> {
     // SAFETY: this reads no memory.
-    check(unsafe { libc::setns(target.as_raw_fd(), flags) }).map(drop)
+    check(unsafe { libc::setns(namespace.as_raw_fd(), 0) }).map(drop)
 }
 
 pub(super) fn replace_stream(number: c_int, with: BorrowedFd<'_>) -> Result<()> {
