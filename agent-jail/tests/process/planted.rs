@@ -220,3 +220,47 @@ async fn what_a_job_plants_between_commands_is_set_aside_and_the_model_is_told()
     assert!(next.take_notes()[0].contains("`core.pager`"));
     assert!(!fixture.read("work/.git/config").contains("pager"));
 }
+
+#[tokio::test]
+async fn a_sham_repository_gets_no_protected_file_set_aside() {
+    let fixture = Fixture::new();
+    let secrets = [
+        ".kube/config",
+        "app/config/master.key",
+        "api/hooks/prod.env",
+        "etc/config",
+    ];
+    secrets
+        .iter()
+        .for_each(|name| drop(fixture.write(&format!("work/{name}"), CANARY)));
+    fixture.write("work/.git/config", "[core]\nhooksPath = tools/hooks\n");
+    fixture.write("work/tools/hooks/pre-commit", "the user's");
+    let sandbox = fixture.full(
+        commits()
+            .with_relaxed_hiding(true)
+            .with_masked_path("etc/config"),
+    );
+    let pose =
+        "for it in .kube app api etc tools; do mkdir -p $it/{objects,refs}; touch $it/HEAD; done";
+    for _ in 0..2 {
+        succeeds(&sandbox, pose).await;
+        assert!(!fixture.path("work/.kube/objects").exists());
+    }
+    assert!(!run(&sandbox, "grep -r '' . ~").await.text.contains(CANARY));
+    for name in secrets.iter().chain(&["tools/hooks/pre-commit"]) {
+        assert!(fixture.path("work").join(name).exists(), "{name}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn nothing_outside_the_workspace_is_set_aside() {
+    let fixture = Fixture::new();
+    as_user(
+        &fixture,
+        &format!("{INIT}; git config core.hooksPath ../../outside"),
+    )
+    .await;
+    succeeds(&fixture.full(commits()), "git worktree add -q tree").await;
+    assert_eq!(names_in(fixture.path("outside")), ["canary"]);
+}

@@ -218,3 +218,22 @@ async fn a_write_between_commands_is_someone_elses_even_while_a_job_runs() {
     fixture.write("work/.env.new", CANARY);
     assert_hidden(&sandbox, ".env .env.new").await;
 }
+
+#[tokio::test]
+async fn a_hard_link_made_beforehand_does_not_show_what_the_user_fills_in() {
+    let fixture = Fixture::new();
+    let sandbox = fixture.full(relaxed());
+    succeeds(
+        &sandbox,
+        "mkdir .aws; echo KEY= | tee .env .aws/credentials; ln .env first",
+    )
+    .await;
+    succeeds(&sandbox, "ln .aws/credentials second").await;
+    assert_eq!(
+        succeeds(&sandbox, "cat .env .aws/credentials").await,
+        "KEY=\nKEY=\n"
+    );
+    fixture.write("work/.env", CANARY);
+    fixture.write("work/.aws/credentials", CANARY);
+    assert_eq!(succeeds(&sandbox, "cat first second").await, "KEY=\nKEY=\n");
+}

@@ -12,7 +12,7 @@ use crate::disk;
 use crate::fs::scrub::without_credentials;
 use crate::git::config::MAX_CONFIG_BYTES;
 use crate::process::error::SandboxError;
-use crate::process::plan::{System, check_count};
+use crate::process::plan::{Layout, System, check_count};
 use crate::process::program::follow;
 
 /// By absolute path. None lies beneath a hidden one.
@@ -39,11 +39,6 @@ pub(super) fn find(
     let shared = || system.folders.iter().chain(layout.granted());
     let is_shared = |path: &PathBuf| shared().any(|root| path.starts_with(root));
 
-    let is_copied = |config: &PathBuf| {
-        let is_frozen_by_host = read_only.iter().any(|path| config.starts_with(path));
-        git.copied.contains(config) && layout.is_writable(config) && !is_frozen_by_host
-    };
-
     let frozen = [
         controls,
         links,
@@ -52,23 +47,6 @@ pub(super) fn find(
     .concat();
     let frozen = frozen.into_iter().filter(|path| layout.is_writable(path));
     let mut covers: Covers = frozen.map(|path| (path, Cover::ReadOnly)).collect();
-
-    for config in configs
-        .into_iter()
-        .filter(|it| is_shared(it) && it.is_file())
-    {
-        let text = disk::read_exact(&config, MAX_CONFIG_BYTES);
-        let cover = match text.map_err(SandboxError::os("read git's configuration"))? {
-            Some(text) => {
-                let scrubbed = without_credentials(&text);
-                let provide = || copies.provide(&config, scrubbed.clone().unwrap_or(text), layout);
-                let copy = is_copied(&config).then(provide).flatten();
-                copy.map(Cover::Link).or(scrubbed.map(Cover::Scrubbed))
-            }
-            None => Some(Cover::Hidden),
-        };
-        covers.extend(cover.map(|cover| (config, cover)));
-    }
 
     for (path, cover) in secrets.covers() {
         let path = layout.workspace.join(path);
@@ -87,11 +65,40 @@ pub(super) fn find(
         .filter(is_shared);
     covers.extend(hidden.map(|path| (path, Cover::Hidden)));
 
+    for config in configs
+        .into_iter()
+        .filter(|it| is_shared(it) && it.is_file())
+    {
+        let is_withheld = |step| covers.get(step).is_some_and(|it| *it != Cover::ReadOnly);
+        if config.ancestors().any(is_withheld) {
+            continue;
+        }
+        let is_copied = git.copied.contains(&config)
+            && layout.is_writable(&config)
+            && !read_only.iter().any(|path| config.starts_with(path));
+        let cover = cover_for_config(&config, is_copied.then_some(&mut *copies), layout)?;
+        covers.extend(cover.map(|cover| (config, cover)));
+    }
+
     drop_needless(&mut covers, |path| {
         layout.granted().any(|root| root == path)
     });
     check_count(layout, covers.len())?;
     Ok(covers)
+}
+
+fn cover_for_config(
+    config: &Path,
+    copies: Option<&mut ConfigCopies>,
+    layout: &Layout,
+) -> Result<Option<Cover>, SandboxError> {
+    let text = disk::read_exact(config, MAX_CONFIG_BYTES);
+    let Some(text) = text.map_err(SandboxError::os("read git's configuration"))? else {
+        return Ok(Some(Cover::Hidden));
+    };
+    let scrubbed = without_credentials(&text);
+    let copy = copies.and_then(|it| it.provide(config, scrubbed.clone().unwrap_or(text), layout));
+    Ok(copy.map(Cover::Link).or(scrubbed.map(Cover::Scrubbed)))
 }
 
 /// Drops what a cover above it already does. A grant has a mount of its own, so it keeps its own freeze.

@@ -38,7 +38,8 @@ pub(super) fn take(folder: &Path, visit: &mut Visit<'_>) -> io::Result<Inventory
                 .iter()
                 .chain(&[TODO, STRATEGY, OPTIONS])
                 .chain(&SIGNS_OF_USE);
-            if kind.is_symlink() || is_hook || named.any(|it| name == *it) {
+            let is_named = is_hook || named.any(|it| name == *it);
+            if kind.is_symlink() || is_named && !kind.is_dir() {
                 inventory.extend(disk::stamp(&path)?.map(|stamp| (name.to_owned(), stamp)));
             } else if kind.is_dir()
                 && (name == "hooks"

@@ -7,6 +7,7 @@ mod config_copies;
 mod covers;
 mod git_grants;
 mod git_settings;
+mod hard_links;
 mod inventory;
 mod planted;
 mod repositories;
@@ -63,7 +64,8 @@ impl Hiding {
             git_settings::install_from_env(layout, commits, relaxed).map_err(failed())?;
         let state = State {
             secrets: Secrets::new(jail, layout, relaxed),
-            repositories: Repositories::from_env(commits, relaxed).map_err(failed())?,
+            repositories: Repositories::from_env(jail.deny_list(), commits, relaxed)
+                .map_err(failed())?,
             copies: ConfigCopies::default(),
             commands: 0,
             jobs: 0,

@@ -12,6 +12,7 @@ use super::git_settings::is_harmless;
 use super::inventory::{self, CONFIGS, OPTIONS, STRATEGY, TODO};
 use super::visit::Visit;
 use crate::disk::{self, TRAVERSE};
+use crate::fs::DenyList;
 use crate::git::config::MAX_CONFIG_BYTES;
 use crate::git::{Setting, parse, print};
 
@@ -21,6 +22,7 @@ const STRATEGIES: [&str; 6] = ["octopus", "ort", "ours", "recursive", "resolve",
 
 pub(super) struct Sweep<'a, 'b> {
     pub visit: &'a mut Visit<'b>,
+    pub deny: &'a DenyList,
     pub notes: &'a mut Vec<String>,
 }
 
@@ -120,6 +122,9 @@ impl Sweep<'_, '_> {
     pub fn unless_copied(&mut self, path: &Path, model: Option<&Path>) -> io::Result<()> {
         let mut pending = vec![(path.to_owned(), model.map(Path::to_owned))];
         while let Some((path, model)) = pending.pop() {
+            if !self.visit.layout.is_writable(&path) {
+                continue;
+            }
             self.visit.reach(path.parent().unwrap_or(&path));
             if disk::destination(&path) != path {
                 if path
@@ -154,7 +159,40 @@ impl Sweep<'_, '_> {
         self.replace(path, "it", None);
     }
 
+    /// Makes `folder` no repository, and leaves its settings and hooks where they are.
+    pub fn dismantle(&mut self, folder: &Path) {
+        let parts = ["commondir", "objects"].map(|name| folder.join(name));
+        for part in parts.iter().filter(|it| it.symlink_metadata().is_ok()) {
+            self.rename(part, "the repository that it makes of its folder", None);
+        }
+    }
+
+    /// Whether a new name could take `path` out from under a rule that hides or freezes it.
+    pub fn is_bound_to_name(&self, path: &Path) -> bool {
+        let name = path.strip_prefix(&self.visit.layout.workspace);
+        let name = name.ok().filter(|name| name.iter().all(|it| it != ".git"));
+        let is_sensitive = |name: &Path| {
+            name.iter().any(|it| self.deny.denies(it)) || self.deny.credential_rule(name).is_some()
+        };
+        name.is_some_and(is_sensitive) || self.is_named_by_spec(path)
+    }
+
+    fn is_named_by_spec(&self, path: &Path) -> bool {
+        let layout = self.visit.layout;
+        let mut named = layout.masked.iter().chain(&layout.read_only);
+        named.any(|it| path.starts_with(it) || it.starts_with(path))
+    }
+
     fn replace(&mut self, path: &Path, what: &str, kept: Option<&[u8]>) {
+        if !self.is_bound_to_name(path) {
+            self.rename(path, what, kept);
+        }
+    }
+
+    fn rename(&mut self, path: &Path, what: &str, kept: Option<&[u8]>) {
+        if path.iter().any(|name| name == "..") || self.is_named_by_spec(path) {
+            return;
+        }
         let layout = self.visit.layout;
         let Some(folder) = path.parent().filter(|folder| layout.is_writable(folder)) else {
             return;

@@ -9,6 +9,7 @@ use super::planted::Sweep;
 use super::visit::Visit;
 use crate::changes::Author;
 use crate::disk::{self, destination};
+use crate::fs::DenyList;
 use crate::git::config::{ALWAYS, Config, MAX_CONFIG_BYTES};
 use crate::git::repository::Repository;
 use crate::git::{Setting, parse};
@@ -16,6 +17,7 @@ use crate::process::plan::Layout;
 use crate::wildcard::matches;
 
 pub(super) struct Repositories {
+    deny: DenyList,
     user: Config,
     commits: bool,
     relaxed: bool,
@@ -52,8 +54,9 @@ pub(super) struct Controls {
 }
 
 impl Repositories {
-    pub fn from_env(commits: bool, relaxed: bool) -> io::Result<Self> {
+    pub fn from_env(deny: &DenyList, commits: bool, relaxed: bool) -> io::Result<Self> {
         Ok(Self {
+            deny: deny.clone(),
             user: Config::from_env(ALWAYS)?,
             commits,
             relaxed,
@@ -84,7 +87,8 @@ impl Repositories {
         if self.trusts_commands {
             return Ok(());
         }
-        let mut sweep = Sweep { visit, notes };
+        let deny = &self.deny.clone();
+        let mut sweep = Sweep { visit, deny, notes };
         if author != Author::Other {
             self.controls
                 .absent
@@ -113,6 +117,9 @@ impl Repositories {
         };
         self.checkouts = found
             .iter()
+            .filter(|it| {
+                self.folders.contains_key(&it.folder) && self.folders.contains_key(&it.common)
+            })
             .map(|it| (it.clone(), made_by_commands(it)))
             .collect();
         if author != Author::Other {
@@ -207,11 +214,13 @@ impl Repositories {
             self.folders.remove(path);
             return Ok(());
         };
-        if self
-            .folders
-            .get(path)
-            .is_none_or(|known| known.identity != identity)
-        {
+        let known = self.folders.get(path).filter(|it| it.identity == identity);
+        if author != Author::Other && self.is_posing(path, known, sweep)? {
+            sweep.dismantle(path);
+            self.folders.remove(path);
+            return Ok(());
+        }
+        if known.is_none() {
             let is_bare = is_bare || path == layout.workspace;
             let is_writable = layout.is_writable(path);
             let new = Folder {
@@ -233,6 +242,26 @@ impl Repositories {
             .map_or(Ok(()), |folder| folder.update(path, author, sweep, 1))
     }
 
+    /// Whether a command has made a repository around a protected file, as `.kube/HEAD` would around
+    /// `.kube/config`. Setting that file aside would expose it.
+    fn is_posing(
+        &self,
+        path: &Path,
+        known: Option<&Folder>,
+        sweep: &mut Sweep<'_, '_>,
+    ) -> io::Result<bool> {
+        if known.is_some_and(|it| !it.is_exposed) || path.iter().any(|name| name == ".git") {
+            return Ok(false);
+        }
+        let frozen = self.controls.frozen.iter().filter(|_| known.is_none());
+        let frozen: Vec<_> = frozen.map(|control| destination(control)).collect();
+        let inventory = inventory::take(path, sweep.visit)?;
+        let mut entries = inventory.keys().map(|name| path.join(name));
+        Ok(entries.any(|entry| {
+            sweep.is_bound_to_name(&entry) || frozen.iter().any(|it| entry.starts_with(it))
+        }))
+    }
+
     /// A new worktree brings its own copy of the hooks that a setting names by a relative path.
     fn sweep_worktree(&self, checkout: &Repository, sweep: &mut Sweep<'_, '_>) -> io::Result<()> {
         let mut others = self
@@ -246,8 +275,13 @@ impl Repositories {
             let Ok(name) = control.strip_prefix(&checkout.worktree) else {
                 continue;
             };
-            if !control.starts_with(&checkout.folder) && !control.starts_with(&checkout.common) {
-                sweep.unless_copied(&control, model.map(|it| it.join(name)).as_deref())?;
+            if control.starts_with(&checkout.folder) || control.starts_with(&checkout.common) {
+                continue;
+            }
+            let twin = model.map(|it| it.join(name));
+            match name.iter().any(|step| step == "..") {
+                true => sweep.unless_copied(&destination(&control), twin.as_deref())?,
+                false => sweep.unless_copied(&control, twin.as_deref())?,
             }
         }
         Ok(())

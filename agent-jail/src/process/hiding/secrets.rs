@@ -6,6 +6,7 @@ use std::ops::Bound::{Included, Unbounded};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
+use super::hard_links;
 use super::visit::Visit;
 use crate::changes::{Author, Change, Scope, State, Tracker};
 use crate::disk::{self, found};
@@ -27,6 +28,9 @@ pub(super) enum Cover {
     Hidden,
 }
 
+/// A prominent file that a command has changed or linked, with its device and inode.
+type Touched = (PathBuf, (u64, u64));
+
 /// Every path here is from the workspace.
 pub(super) struct Secrets {
     jail: Jail,
@@ -38,8 +42,8 @@ pub(super) struct Secrets {
     /// The sensitive paths that are the agent's own work, and the others.
     own: BTreeSet<PathBuf>,
     foreign: BTreeMap<PathBuf, State>,
-    /// Those of `own` that are sensitive by their own name, and not as a part of a folder.
-    own_files: BTreeSet<PathBuf>,
+    /// The files among both, but for those deep in a denied folder, as a virtual environment's are.
+    prominent: BTreeSet<PathBuf>,
     /// Each `.git`, and each `HEAD` outside one.
     git_names: BTreeSet<PathBuf>,
     covers: BTreeMap<PathBuf, Cover>,
@@ -56,7 +60,7 @@ impl Secrets {
             tracker: None,
             own: BTreeSet::new(),
             foreign: BTreeMap::new(),
-            own_files: BTreeSet::new(),
+            prominent: BTreeSet::new(),
             git_names: BTreeSet::new(),
             covers: BTreeMap::new(),
         }
@@ -76,9 +80,21 @@ impl Secrets {
     }
 
     pub fn update(&mut self, author: Author, visit: &mut Visit<'_>) -> io::Result<()> {
+        let mut has_split = false;
+        for (path, identity) in self.take_changes(author, visit)? {
+            visit.reach(visit.layout.workspace.join(&path).parent().unwrap_or(&path));
+            has_split |= found(hard_links::split(&self.jail, &path, identity))? == Some(true);
+        }
+        if has_split {
+            self.take_changes(author, visit)?;
+        }
+        Ok(())
+    }
+
+    fn take_changes(&mut self, author: Author, visit: &mut Visit<'_>) -> io::Result<Vec<Touched>> {
         let mut tracker = self.tracker.take().unwrap_or_else(|| self.new_tracker());
-        // No event tells of a write through another hard link.
-        self.own_files.iter().for_each(|path| tracker.doubt(path));
+        // No event tells of a new hard link, or of a write through one.
+        self.prominent.iter().for_each(|path| tracker.doubt(path));
         let layout = visit.layout;
         let mut changes = Vec::new();
         let updated = tracker.update_with(
@@ -87,8 +103,8 @@ impl Secrets {
             &mut |change| changes.extend(self.matters(change).then(|| change.clone())),
         );
         self.tracker = Some(tracker);
-        self.take_in(changes, layout);
-        updated
+        let touched = self.take_in(changes, layout);
+        updated.map(|()| touched)
     }
 
     /// Denied folders are searched too, since a repository can be planted in one.
@@ -125,7 +141,8 @@ impl Secrets {
             || is_credential()
     }
 
-    fn take_in(&mut self, changes: Vec<Change>, layout: &Layout) {
+    fn take_in(&mut self, changes: Vec<Change>, layout: &Layout) -> Vec<Touched> {
+        let mut touched = Vec::new();
         // A covered file does not become the agent's by getting another name.
         let mut covered_files = HashSet::new();
         if changes.iter().any(|change| change.author == Author::Agent) {
@@ -143,7 +160,7 @@ impl Secrets {
         } in changes
         {
             self.own.remove(&path);
-            self.own_files.remove(&path);
+            self.prominent.remove(&path);
             self.foreign.remove(&path);
             self.git_names.remove(&path);
             let Some(state) = after else {
@@ -159,19 +176,25 @@ impl Secrets {
             let was_within_reach = layout.is_writable(&layout.workspace.join(&path))
                 && !self.is_covered(&path)
                 && !covered_files.contains(&state.stamp.identity);
-            if author == Author::Agent && was_within_reach && self.can_be_open(&path, &state) {
+            let is_agents = author == Author::Agent && was_within_reach;
+            if is_agents && self.can_be_open(&path, &state) {
                 self.jail.authored().record(&path, state.stamp);
             }
-            if !self.is_own(&path, &state) {
-                self.foreign.insert(path, state);
-                continue;
+            if self.is_prominent(&path, &state) {
+                self.prominent.insert(path.clone());
+                touched.extend(is_agents.then(|| (path.clone(), state.stamp.identity)));
             }
-            let folder = path.parent().unwrap_or(&path);
-            if state.kind() == FileKind::File && !is_denied(self.jail.deny_list(), folder) {
-                self.own_files.insert(path.clone());
+            match self.is_own(&path, &state) {
+                true => _ = self.own.insert(path),
+                false => _ = self.foreign.insert(path, state),
             }
-            self.own.insert(path);
         }
+        touched
+    }
+
+    fn is_prominent(&self, path: &Path, state: &State) -> bool {
+        let above = path.ancestors().nth(2).unwrap_or(Path::new(""));
+        state.kind() == FileKind::File && !is_denied(self.jail.deny_list(), above)
     }
 
     fn is_covered(&self, path: &Path) -> bool {

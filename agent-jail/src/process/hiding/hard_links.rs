@@ -1,0 +1,36 @@
+//! Parts a sensitive file from its other names, through which a command could read what the user fills in.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use rustix::fs::{AtFlags, Mode, OFlags, fchmod, openat, renameat, unlinkat};
+
+use crate::disk::{self, READ, TRAVERSE};
+use crate::fs::Jail;
+use crate::fs::credentials::MAX_JUDGED_BYTES;
+
+/// Replaces the file by a copy if it has other links, and says whether it did.
+pub(super) fn split(jail: &Jail, path: &Path, identity: (u64, u64)) -> io::Result<bool> {
+    let folder = jail.open_exact(path.parent().unwrap_or(path), TRAVERSE)?;
+    let name = path.file_name().unwrap_or_default();
+    let file = File::from(openat(&folder, name, READ, Mode::empty())?);
+    let metadata = file.metadata()?;
+    if metadata.nlink() < 2 || (metadata.dev(), metadata.ino()) != identity {
+        return Ok(false);
+    }
+    let Some(content) = disk::content(&file, MAX_JUDGED_BYTES)? else {
+        return Ok(false);
+    };
+    let temporary = format!(".staged-{:016x}", fastrand::u64(..));
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let mut copy = File::from(openat(&folder, &temporary, flags, Mode::RUSR)?);
+    let mut replace = || {
+        copy.write_all(&content)?;
+        fchmod(&copy, Mode::from_raw_mode((metadata.mode() & 0o777) as _))?;
+        renameat(&folder, &temporary, &folder, name)?;
+        Ok(true)
+    };
+    replace().inspect_err(|_| _ = unlinkat(&folder, &temporary, AtFlags::empty()))
+}
