@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::config_copies::ConfigCopies;
-use super::repositories::Controls;
+use super::controls::Controls;
 use super::secrets::{Cover, Secrets};
 use super::visit::Visit;
 use crate::disk;

@@ -4,7 +4,9 @@
 //! changes while only a job runs could be anyone's, and any other change is someone else's.
 
 mod config_copies;
+mod controls;
 mod covers;
+mod git_folder;
 mod git_grants;
 mod git_settings;
 mod hard_links;

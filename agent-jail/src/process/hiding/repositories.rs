@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::inventory::{self, CONFIGS, Inventory, is_repository};
+use super::controls::Controls;
+use super::git_folder::GitFolder;
+use super::inventory::{self, is_repository};
 use super::planted::Sweep;
 use super::visit::Visit;
 use crate::changes::Author;
 use crate::disk::{self, destination};
 use crate::fs::DenyList;
-use crate::git::config::{ALWAYS, Config, MAX_CONFIG_BYTES};
+use crate::git::config::{ALWAYS, Config};
 use crate::git::repository::Repository;
-use crate::git::{Setting, parse};
 use crate::process::plan::Layout;
-use crate::wildcard::matches;
 
 pub(super) struct Repositories {
     deny: DenyList,
@@ -24,33 +24,8 @@ pub(super) struct Repositories {
     trusts_commands: bool,
     /// Each way in which git can open a folder, and whether commands made that one.
     checkouts: BTreeMap<Repository, bool>,
-    folders: BTreeMap<PathBuf, Folder>,
+    folders: BTreeMap<PathBuf, GitFolder>,
     controls: Controls,
-}
-
-/// What the last look found in a repository's own folder.
-struct Folder {
-    identity: (u64, u64),
-    /// It has no worktree, like a local remote, and so takes pushes without the right to commit.
-    is_bare: bool,
-    /// Commands made it, nobody else has used it, and so it stays theirs to change.
-    is_own: bool,
-    /// A process may be alive that can write all of it.
-    is_exposed: bool,
-    inventory: Inventory,
-    settings: Vec<Setting>,
-}
-
-#[derive(Default)]
-pub(super) struct Controls {
-    /// To be read-only. They may pass through links.
-    pub frozen: BTreeSet<PathBuf>,
-    /// Those that hold settings, and so perhaps a credential.
-    pub configs: BTreeSet<PathBuf>,
-    /// Those of which commands get a writable copy.
-    pub copied: BTreeSet<PathBuf>,
-    /// Nothing can be mounted on these, so one that appears is set aside.
-    absent: BTreeSet<PathBuf>,
 }
 
 impl Repositories {
@@ -223,23 +198,18 @@ impl Repositories {
         if known.is_none() {
             let is_bare = is_bare || path == layout.workspace;
             let is_writable = layout.is_writable(path);
-            let new = Folder {
-                identity,
-                is_bare,
-                is_own: author == Author::Agent && is_writable && (self.relaxed || is_bare),
-                is_exposed: author != Author::Other && is_writable,
-                inventory: Inventory::new(),
-                settings: Vec::new(),
-            };
+            let is_own = author == Author::Agent && is_writable && (self.relaxed || is_bare);
+            let is_exposed = author != Author::Other && is_writable;
+            let new = GitFolder::new(identity, is_bare, is_own, is_exposed);
             self.folders.insert(path.to_owned(), new);
         }
         let folder = self.folders.get_mut(path);
-        let is_open = |it: &&mut Folder| {
+        let is_open = |it: &&mut GitFolder| {
             layout.is_writable(path) && (self.commits || it.is_bare || it.is_exposed)
         };
         folder
             .filter(is_open)
-            .map_or(Ok(()), |folder| folder.update(path, author, sweep, 1))
+            .map_or(Ok(()), |folder| folder.update(path, author, sweep))
     }
 
     /// Whether a command has made a repository around a protected file, as `.kube/HEAD` would around
@@ -247,7 +217,7 @@ impl Repositories {
     fn is_posing(
         &self,
         path: &Path,
-        known: Option<&Folder>,
+        known: Option<&GitFolder>,
         sweep: &mut Sweep<'_, '_>,
     ) -> io::Result<bool> {
         if known.is_some_and(|it| !it.is_exposed) || path.iter().any(|name| name == ".git") {
@@ -319,90 +289,12 @@ impl Repositories {
             } else if self.relaxed {
                 controls.copied.insert(path.join("config"));
             }
-            let files = inventory::list(path, visit)?
-                .into_iter()
-                .map(|(file, _)| file);
-            controls
-                .configs
-                .extend(files.filter(|file| may_hold_credentials(file)));
+            controls.add_configs_in(path, visit)?;
         }
-        controls.absent.retain(|path| {
-            !path
-                .ancestors()
-                .skip(1)
-                .any(|step| step.exists() && controls.frozen.contains(step))
-        });
+        controls.prune();
         self.controls = controls;
         Ok(())
     }
-}
-
-impl Folder {
-    fn update(
-        &mut self,
-        path: &Path,
-        author: Author,
-        sweep: &mut Sweep<'_, '_>,
-        attempts_left: u8,
-    ) -> io::Result<()> {
-        let inventory = inventory::take(path, sweep.visit)?;
-        if author == Author::Other {
-            self.is_exposed = self.is_own && inventory == self.inventory;
-        }
-        if inventory == self.inventory {
-            return Ok(());
-        }
-        self.is_own &= author == Author::Agent;
-        if author != Author::Other {
-            let notes = sweep.notes.len();
-            // Hooks that were read-only all along have been changed by the user.
-            let is_suspect = |name: &Path| self.is_exposed || !name.starts_with("hooks");
-            for (name, stamp) in &inventory {
-                if self.inventory.get(name) != Some(stamp) && is_suspect(name) {
-                    sweep.entry(path, name, &self.settings)?;
-                }
-            }
-            if sweep.notes.len() > notes && attempts_left > 0 {
-                // The sweep's own changes must not pass for the user's at the next look.
-                return self.update(path, author, sweep, attempts_left - 1);
-            }
-        }
-        self.inventory = inventory;
-        if author == Author::Other {
-            self.settings = settings_in(path)?;
-        }
-        Ok(())
-    }
-}
-
-impl Controls {
-    fn add(&mut self, path: PathBuf, visit: &mut Visit<'_>) {
-        let layout = visit.layout;
-        if layout.is_writable(&path) {
-            visit.reach(path.parent().unwrap_or(&path));
-        }
-        if !path.exists() {
-            self.absent
-                .extend(Some(destination(&path)).filter(|it| layout.is_writable(it)));
-        }
-        // A link on the way to an absent path is frozen too.
-        self.frozen.insert(path);
-    }
-}
-
-/// Such as `config.bak`, or the store of a credential helper.
-fn may_hold_credentials(file: &Path) -> bool {
-    let name = file.file_name().unwrap_or_default().as_encoded_bytes();
-    matches(b"config*", name) || matches(b"*credentials*", name)
-}
-
-fn settings_in(folder: &Path) -> io::Result<Vec<Setting>> {
-    let mut settings = Vec::new();
-    for name in CONFIGS {
-        let text = disk::read(&folder.join(name), MAX_CONFIG_BYTES)?;
-        settings.extend(parse(&text.unwrap_or_default()).unwrap_or_default());
-    }
-    Ok(settings)
 }
 
 fn is_granted(path: &Path, layout: &Layout) -> bool {

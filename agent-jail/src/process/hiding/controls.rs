@@ -1,0 +1,60 @@
+//! The paths that decide what the user's git runs, as one command must leave them.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::inventory;
+use super::visit::Visit;
+use crate::disk::destination;
+use crate::wildcard::matches;
+
+#[derive(Default)]
+pub(super) struct Controls {
+    /// To be read-only. They may pass through links.
+    pub frozen: BTreeSet<PathBuf>,
+    /// Those that hold settings, and so perhaps a credential.
+    pub configs: BTreeSet<PathBuf>,
+    /// Those of which commands get a writable copy.
+    pub copied: BTreeSet<PathBuf>,
+    /// Nothing can be mounted on these, so one that appears is set aside.
+    pub absent: BTreeSet<PathBuf>,
+}
+
+impl Controls {
+    pub fn add(&mut self, path: PathBuf, visit: &mut Visit<'_>) {
+        let layout = visit.layout;
+        if layout.is_writable(&path) {
+            visit.reach(path.parent().unwrap_or(&path));
+        }
+        if !path.exists() {
+            self.absent
+                .extend(Some(destination(&path)).filter(|it| layout.is_writable(it)));
+        }
+        // A link on the way to an absent path is frozen too.
+        self.frozen.insert(path);
+    }
+
+    /// Adds the files in a repository's own folder that may hold a credential.
+    pub fn add_configs_in(&mut self, folder: &Path, visit: &mut Visit<'_>) -> io::Result<()> {
+        let files = inventory::list(folder, visit)?
+            .into_iter()
+            .map(|(file, _)| file);
+        self.configs
+            .extend(files.filter(|file| may_hold_credentials(file)));
+        Ok(())
+    }
+
+    /// Forgets the absent paths that no command can make, as their folder is frozen.
+    pub fn prune(&mut self) {
+        let is_frozen = |folder: &Path| self.frozen.contains(folder) && folder.exists();
+        self.absent
+            .retain(|path| !path.ancestors().skip(1).any(is_frozen));
+    }
+}
+
+/// Such as `config.bak`, or the store of a credential helper.
+fn may_hold_credentials(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().as_encoded_bytes();
+    matches(b"config*", name) || matches(b"*credentials*", name)
+}
