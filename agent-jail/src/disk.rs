@@ -115,6 +115,31 @@ pub fn content(file: &File, limit: u64) -> io::Result<Option<Vec<u8>>> {
     Ok(read.filter(|read| *read as u64 <= limit).map(|_| content))
 }
 
+/// Whether an absolute path exists, if one call can tell that it passes through no link and no `..`.
+#[cfg(target_os = "linux")]
+pub fn exists_plainly(path: &Path) -> Option<bool> {
+    if path.components().any(|step| step == Component::ParentDir) {
+        return None;
+    }
+    let no_links = rustix::fs::ResolveFlags::NO_SYMLINKS;
+    match rustix::fs::openat2(
+        CWD,
+        path,
+        OFlags::PATH | OFlags::CLOEXEC,
+        Mode::empty(),
+        no_links,
+    ) {
+        Ok(_) => Some(true),
+        Err(Errno::NOENT) => Some(false),
+        Err(_) => None,
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn exists_plainly(_: &Path) -> Option<bool> {
+    None
+}
+
 /// Where an absolute path leads, or would if its missing parts were created.
 pub fn destination(path: &Path) -> PathBuf {
     fn walk(mut at: PathBuf, path: &Path, links_left: &mut usize) -> PathBuf {
@@ -135,6 +160,9 @@ pub fn destination(path: &Path) -> PathBuf {
             }
         }
         at
+    }
+    if exists_plainly(path).is_some() {
+        return path.components().collect();
     }
     let mut links_left = MAX_LINKS;
     walk(PathBuf::new(), path, &mut links_left)

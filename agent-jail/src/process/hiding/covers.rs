@@ -133,6 +133,9 @@ impl Tracer<'_, '_> {
 
     /// Where a protected path leads, if it exists.
     fn trace(&mut self, path: &Path) -> Option<PathBuf> {
+        if let Some(exists) = disk::exists_plainly(path) {
+            return exists.then(|| path.components().collect());
+        }
         let (layout, mut route) = (self.visit.layout, Vec::new());
         let real = loop {
             route.clear();
