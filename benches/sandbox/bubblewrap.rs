@@ -66,6 +66,8 @@ pub fn bubblewrapped(workspace: &Path, scratch: &Path, command: &[&str]) -> impl
             })
             .arg(path);
     }
+    // These two change what bash loads as it starts.
+    bwrap.args("--setenv LANG C.UTF-8 --setenv SHELL /bin/bash".split(' '));
     bwrap.args(command);
     move || assert!(bwrap.output().expect("install bubblewrap").status.success())
 }

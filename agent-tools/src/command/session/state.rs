@@ -13,7 +13,7 @@ use agent_jail::process::{Command, Program};
 
 /// The kernel takes 128 KiB in one variable.
 const MAX_CHANGES: usize = 120 * 1024;
-/// Room for three lists of the largest state that is kept.
+/// Room for both lists of the largest state that is kept.
 pub(super) const MAX_LISTING: usize = 1 << 20;
 
 // These come in variables, so `pgrep -f` finds none of it. They make one line, so errors give the command's own.
@@ -28,7 +28,7 @@ const RESTORE: &str = concat!(
 const RUN: &str = r#"eval "$__shell_command""#;
 /// The trap is for `exit` and `set -e`, and the last call for a command that sets a trap of its own.
 const RUN_AND_LIST: &str = concat!(
-    r"__shell_list() { builtin printf '\0'; ",
+    r"__shell_list() { [[ ${__shell_listed-} ]] && return 0; __shell_listed=1; builtin printf '\0'; ",
     r"if [[ ${PWD-} -ef . ]]; then builtin pwd; else builtin pwd -P || :; fi; ",
     r"builtin printf '\0'; builtin declare -px; builtin printf '\0'; } >&254; ",
     r"trap '{ __shell_list; } 2>/dev/null' EXIT; ",
@@ -62,6 +62,7 @@ impl State {
     fn command(&self, bash: &Program, script: &str, steps: &[&str]) -> Command {
         Command::new(bash)
             .args(["-c", r#"eval "$__shell_script""#, "bash"])
+            .env("SHELL", bash.path())
             .env("__shell_script", steps.concat())
             .env("__shell_command", script)
             .env("__shell_folder", self.folder().unwrap_or("".as_ref()))
@@ -80,10 +81,7 @@ impl State {
             return vec![too_large()];
         }
         let parts: Vec<_> = listing.split(|byte| *byte == 0).collect();
-        let [_warnings, first, ends @ ..] = &parts[..] else {
-            return Vec::new();
-        };
-        let Some([folder, last, _]) = ends.as_chunks().0.last() else {
+        let [_warnings, first, folder, last, _, ..] = parts[..] else {
             return Vec::new();
         };
         let mut notes = Vec::new();

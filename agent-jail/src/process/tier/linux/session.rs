@@ -37,12 +37,15 @@ pub struct NamespaceSession {
     template: Mutex<Option<Arc<Template>>>,
 }
 
+/// A device and an inode.
+type Identity = (u64, u64);
+
 /// A mount namespace that holds a root with no covers. No command ever runs in it.
 #[derive(Debug)]
 struct Template {
     root: Root,
     /// A mount keeps to its file, so one whose path has been given to another is out of date.
-    grants: Vec<Option<(u64, u64)>>,
+    grants: Vec<(PathBuf, Option<Identity>)>,
     namespace: OwnedFd,
 }
 
@@ -79,23 +82,22 @@ impl NamespaceSession {
     }
 
     fn template(&self, plan: &Plan, program: &Path) -> Result<Arc<Template>, Failed> {
-        let root = Root::new(
-            plan,
-            Some(program),
-            mounts::session_parts(&plan.layout, &self.stage),
-        );
-        let paths = plan.layout.granted().map(PathBuf::as_path).chain([program]);
-        let mounted = paths.filter(|path| root.mounts_at(path));
+        let program = Some(program).filter(|program| !plan.is_readable(program));
         let identity = |path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
-        let grants: Vec<_> = mounted.map(identity).collect();
+        let paths = plan.layout.granted().map(PathBuf::as_path).chain(program);
+        let grants: Vec<_> = paths
+            .map(|path| (path.to_owned(), identity(path)))
+            .collect();
 
         let mut kept = self.template.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(template) = kept
-            .as_ref()
-            .filter(|it| it.root == root && it.grants == grants)
-        {
+        if let Some(template) = kept.as_ref().filter(|it| it.grants == grants) {
             return Ok(template.clone());
         }
+        let root = Root::new(
+            plan,
+            program,
+            mounts::session_parts(&plan.layout, &self.stage),
+        );
         let template = Template {
             namespace: spawn::build_root(&self.keeper, &root)?,
             root,

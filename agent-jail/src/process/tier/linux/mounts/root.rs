@@ -19,7 +19,7 @@ const DEVICE_LINKS: [(&str, &CStr); 5] = [
 /// Sorted by path, so each part follows those that it lies in.
 pub type Parts = BTreeMap<PathBuf, What>;
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub struct Root(pub(super) Parts);
 
 /// One step in building a root.
@@ -28,7 +28,7 @@ pub struct Mount {
     pub what: What,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub enum What {
     /// A file or folder of the host.
     Bind(CString, Access),
@@ -43,7 +43,7 @@ pub enum What {
     Fixed,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy)]
 pub enum Access {
     Read,
     Write,
@@ -57,7 +57,7 @@ impl Root {
         let Plan { layout, system, .. } = plan;
         let folders = system.folders.iter().chain(layout.granted());
         let mut shared: Vec<&Path> = folders.map(PathBuf::as_path).collect();
-        shared.extend(program.filter(|program| !is_under(program, &shared)));
+        shared.extend(program.filter(|program| !plan.is_readable(program)));
 
         parts.extend(private_parts(layout));
         for (name, real) in system.links.iter().chain(&layout.aliases) {
@@ -109,10 +109,6 @@ impl Root {
             parts.insert(name.clone(), What::Link(c_string(real)));
         }
         Self(parts)
-    }
-
-    pub fn mounts_at(&self, path: &Path) -> bool {
-        self.0.contains_key(path)
     }
 
     pub fn mounts(&self) -> Vec<Mount> {
