@@ -122,6 +122,13 @@ impl Capture {
         taken.finish()
     }
 
+    /// Ends the output and removes its spill, for an output that nobody may read.
+    pub fn discard(self) {
+        if let Some(spill) = self.kept.spill {
+            spill.discard();
+        }
+    }
+
     /// Ends the output.
     pub fn finish(mut self) -> Captured {
         let last_line = self.terminal.finish();

@@ -110,6 +110,10 @@ impl Spills {
         Ok(fitting.len() == text.len())
     }
 
+    fn remove(&self, path: &str) {
+        self.store().files.retain(|stored| stored.path != path);
+    }
+
     fn store(&self) -> MutexGuard<'_, Store> {
         self.store.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -163,11 +167,18 @@ impl Spill {
     }
 
     fn write(spills: &Spills, path: String, text: &str) -> io::Result<State> {
-        Ok(if spills.append(&path, text)? {
+        let is_whole = spills.append(&path, text);
+        Ok(if is_whole.inspect_err(|_| spills.remove(&path))? {
             State::Writing(path)
         } else {
             State::Full(path)
         })
+    }
+
+    pub(super) fn discard(self) {
+        if let State::Writing(path) | State::Full(path) = &self.state {
+            self.spills.remove(path);
+        }
     }
 
     /// The file's path if there is one, and what to tell the reader about it.

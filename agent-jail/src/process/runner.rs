@@ -1,5 +1,6 @@
 //! The life of a command: what is hidden from it, its start in a tier, and its end.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::io::{self, PipeReader};
 use std::mem;
@@ -12,11 +13,12 @@ use tokio::sync::oneshot;
 
 use super::command::Command;
 use super::error::SandboxError;
-use super::hiding::Hiding;
+use super::hiding::{Exposure, Hiding};
 use super::plan::{self, Plan};
 use super::report::{Guarantee, Report, Tier};
 use super::running::child::{Child, Ended};
 use super::running::egress::{Egress, Route};
+use super::running::exit::Exit;
 use super::running::streams::Streams;
 use super::scratch::Scratch;
 use super::tier::{self, Enforcer, Started};
@@ -69,6 +71,14 @@ impl Shared {
 
     fn job_ended(&self) -> Vec<String> {
         self.hiding.job_ended(&self.plan.layout)
+    }
+
+    fn flag_exposure(&self, exit: Exit, exposure: Option<&Exposure>) -> Exit {
+        let has_exposed = |exposure| self.hiding.has_exposed(&self.plan.layout, exposure);
+        Exit {
+            secret_exposed: exposure.is_some_and(has_exposed),
+            ..exit
+        }
     }
 }
 
@@ -125,13 +135,24 @@ impl Runner {
         Ok(Child::new(streams, stopper, exit, last_exit, refusals))
     }
 
-    fn start(&self, command: Command) -> Result<Started, SandboxError> {
+    /// Also gives what is hidden from the command, if only mounts hide it.
+    fn start(&self, command: Command) -> Result<(Started, Option<Exposure>), SandboxError> {
         let Shared { plan, hiding, .. } = &*self.shared;
         self.check_workspace()?;
         hiding.command_starts(&plan.layout)?;
-        let restrictions = || hiding.restrictions(&plan.layout, &plan.system);
+        let exposure = Cell::new(None);
+        let restrictions = || {
+            let (restrictions, latest) = hiding.restrictions(&plan.layout, &plan.system)?;
+            exposure.set(Some(latest));
+            Ok(restrictions)
+        };
         let started = self.enforcer.start(plan, &command, &restrictions);
-        started.inspect_err(|_| drop(self.shared.command_ended(false)))
+        let started = started.inspect_err(|_| drop(self.shared.command_ended(false)))?;
+        Ok((started, exposure.take().filter(|_| self.has_only_mounts())))
+    }
+
+    fn has_only_mounts(&self) -> bool {
+        self.report.tier() == Tier::Namespaces
     }
 
     /// Commands get the workspace by its path, which must still lead to the jail's folder.
@@ -157,7 +178,7 @@ impl Watcher {
         tell_last_exit: oneshot::Sender<Ended>,
     ) {
         let in_background = command.in_background;
-        let started = match self.runner.start(command) {
+        let (started, exposure) = match self.runner.start(command) {
             Ok(started) => started,
             Err(error) => return drop(tell_start.send(Err(error))),
         };
@@ -173,16 +194,19 @@ impl Watcher {
         if !in_background {
             notes = self.runner.shared.command_ended(left_running);
         }
+        let flag = |exit| self.runner.shared.flag_exposure(exit, exposure.as_ref());
         let mut tell = tell_exit;
         if left_running {
             let notes = mem::take(&mut notes);
-            drop(tell.send(Ended { exit, notes }));
+            let first = exit.map(flag);
+            drop(tell.send(Ended { exit: first, notes }));
             tell = tell_last_exit;
             exit = tree.wait_for_the_rest(&self.stops());
         }
         if in_background || left_running {
             notes.extend(self.runner.shared.job_ended());
         }
+        let exit = exit.map(flag);
         // First, so that whoever hears of the end and drops the sandbox removes its folders.
         drop(self.runner);
         drop(tell.send(Ended { exit, notes }));

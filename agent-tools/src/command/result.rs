@@ -7,6 +7,9 @@ use agent_core::text::Captured;
 use agent_core::tool::{ToolError, ToolOutput};
 use agent_jail::process::Exit;
 
+pub(super) const WITHHELD: &str = "The output is withheld: someone saved a hidden file while the command ran, so \
+    it may hold a secret. The command did run. If it is safe to repeat, run it again to see its output.";
+
 /// Why the host ended a command.
 #[derive(Clone, Copy)]
 pub(super) enum Stop {
@@ -38,7 +41,9 @@ impl Finished {
             Some(stderr) => join([section("stdout", self.stdout), section("stderr", stderr)]),
             None => self.stdout.text,
         };
-        lines.push(if output.is_empty() {
+        lines.push(if self.exit.secret_exposed {
+            format!("[{WITHHELD}]")
+        } else if output.is_empty() {
             "[no output]".into()
         } else {
             output

@@ -6,7 +6,7 @@ use std::{io, thread};
 
 use agent_core::text::{Capture, Captured};
 use agent_core::tool::ToolContext;
-use agent_jail::process::{Child, Command, Sandbox, Stream};
+use agent_jail::process::{Child, Command, Exit, Sandbox, Stream};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
@@ -51,7 +51,12 @@ impl Streams {
             .push(bytes);
     }
 
-    fn finish(self) -> (Captured, Option<Captured>) {
+    fn finish(self, exit: &io::Result<Exit>) -> (Captured, Option<Captured>) {
+        if !may_be_shown(exit) {
+            self.stdout.discard();
+            self.stderr.into_iter().for_each(Capture::discard);
+            return (Capture::new(0).finish(), None);
+        }
         (self.stdout.finish(), self.stderr.map(Capture::finish))
     }
 }
@@ -116,6 +121,11 @@ pub(super) async fn within<T>(
         .ok_or(Stop::Cancelled)
 }
 
+/// Whether the output is known to hold no secret that was saved while the command ran.
+pub(super) fn may_be_shown(exit: &io::Result<Exit>) -> bool {
+    exit.as_ref().is_ok_and(|exit| !exit.secret_exposed)
+}
+
 /// What the sandbox has to tell of a command: what its proxy refused, and what it set aside.
 pub(super) fn sandbox_notes(child: &mut Child) -> Vec<String> {
     let refusals = child.refusals().into_iter();
@@ -133,7 +143,8 @@ async fn watch(
     let exit = child
         .communicate(stop, |stream, bytes| streams.push(stream, bytes))
         .await;
-    let (exit, (stdout, stderr)) = (exit.map_err(Failure::Lost)?, streams.finish());
+    let (stdout, stderr) = streams.finish(&exit);
+    let exit = exit.map_err(Failure::Lost)?;
     let lines = stderr
         .iter()
         .chain([&stdout])

@@ -9,6 +9,7 @@ mod review;
 mod session;
 mod shell;
 mod stopping;
+mod withheld;
 mod work;
 
 use std::fs;

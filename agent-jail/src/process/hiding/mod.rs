@@ -6,6 +6,7 @@
 mod config_copies;
 mod controls;
 mod covers;
+mod exposure;
 mod git_folder;
 mod git_grants;
 mod git_settings;
@@ -22,6 +23,7 @@ use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use self::config_copies::ConfigCopies;
+pub(super) use self::exposure::Exposure;
 use self::git_settings::UserRules;
 use self::repositories::Repositories;
 use self::secrets::Secrets;
@@ -101,7 +103,7 @@ impl Hiding {
         &self,
         layout: &Layout,
         system: &System,
-    ) -> Result<Restrictions, SandboxError> {
+    ) -> Result<(Restrictions, Exposure), SandboxError> {
         let mut state = self.state();
         let mut visit = Visit::begin(layout)?;
         if !std::mem::take(&mut state.is_fresh) {
@@ -114,10 +116,18 @@ impl Hiding {
             ..
         } = &mut *state;
         let covers = covers::find(secrets, repositories.controls(), copies, system, &mut visit)?;
+        let exposure = Exposure::at_start(&covers, secrets, &mut visit);
         let restrictions = stand_ins::arrange(covers, &self.jail, layout, &self.user_rules)
             .map_err(SandboxError::os("read git's index"))?;
         check_count(layout, restrictions.files.len())?;
-        Ok(restrictions)
+        Ok((restrictions, exposure))
+    }
+
+    /// Whether a command that has only mounts could have read a secret. Called after its end was told.
+    pub fn has_exposed(&self, layout: &Layout, exposure: &Exposure) -> bool {
+        let state = self.state();
+        let visit = Visit::begin(layout).ok();
+        visit.is_none_or(|mut visit| exposure.has_happened(&state.secrets, &mut visit))
     }
 
     /// Called once for each `command_starts` that succeeded. Gives notes for the model.

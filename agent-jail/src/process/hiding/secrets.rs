@@ -47,6 +47,7 @@ pub(super) struct Secrets {
     /// Each `.git`, and each `HEAD` outside one.
     git_names: BTreeSet<PathBuf>,
     covers: BTreeMap<PathBuf, Cover>,
+    arrivals: u64,
 }
 
 impl Secrets {
@@ -63,6 +64,7 @@ impl Secrets {
             prominent: BTreeSet::new(),
             git_names: BTreeSet::new(),
             covers: BTreeMap::new(),
+            arrivals: 0,
         }
     }
 
@@ -73,6 +75,11 @@ impl Secrets {
     /// As of the last [`judge`](Self::judge).
     pub fn covers(&self) -> &BTreeMap<PathBuf, Cover> {
         &self.covers
+    }
+
+    /// How often a sensitive file with no cover was saved where no command can write.
+    pub fn arrivals(&self) -> u64 {
+        self.arrivals
     }
 
     pub fn take_tracker(&mut self) -> Option<Tracker> {
@@ -173,7 +180,9 @@ impl Secrets {
             if !self.is_sensitive(&path, &state) {
                 continue;
             }
-            let was_within_reach = layout.is_writable(&layout.workspace.join(&path))
+            let is_writable = layout.is_writable(&layout.workspace.join(&path));
+            self.arrivals += u64::from(!is_writable && self.is_in_plain_view(&path, &state));
+            let was_within_reach = is_writable
                 && !self.is_covered(&path)
                 && !covered_files.contains(&state.stamp.identity);
             let is_agents = author == Author::Agent && was_within_reach;
@@ -195,6 +204,10 @@ impl Secrets {
     fn is_prominent(&self, path: &Path, state: &State) -> bool {
         let above = path.ancestors().nth(2).unwrap_or(Path::new(""));
         state.kind() == FileKind::File && !is_denied(self.jail.deny_list(), above)
+    }
+
+    fn is_in_plain_view(&self, path: &Path, state: &State) -> bool {
+        !path.ends_with(".git") && !self.is_covered(path) && !self.is_own(path, state)
     }
 
     fn is_covered(&self, path: &Path) -> bool {

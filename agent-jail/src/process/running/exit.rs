@@ -16,6 +16,11 @@ pub struct Exit {
     pub killed_leftovers: bool,
     /// Whether it exited by itself and left processes that still run, as only a session's command can.
     pub left_running: bool,
+    /// Whether someone else saved a secret while it ran, which its mounts then no longer hid.
+    ///
+    /// Its output may hold that secret, so keep it from the model. A broker hides such a file, and a command that has
+    /// one never gets this flag.
+    pub secret_exposed: bool,
     /// The time from its start until its last process was gone, or was left running.
     pub duration: Duration,
 }

@@ -102,6 +102,7 @@ impl Tree {
             stopped: false,
             killed_leftovers: false,
             left_running: false,
+            secret_exposed: false,
             duration: self.started.elapsed(),
         })
     }

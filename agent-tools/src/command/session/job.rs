@@ -11,7 +11,8 @@ use tokio::time::timeout;
 
 use super::state::MAX_LISTING;
 use crate::command::failure::Failure;
-use crate::command::run::{on_own_thread, sandbox_notes};
+use crate::command::result::WITHHELD;
+use crate::command::run::{may_be_shown, on_own_thread, sandbox_notes};
 
 /// After this long without more output, a program is taken to be waiting.
 const QUIET: Duration = Duration::from_millis(500);
@@ -80,6 +81,9 @@ impl Job {
             };
             let exit = child.communicate(shared.stop.notified(), on_output).await;
             let left_running = exit.as_ref().is_ok_and(|exit| exit.left_running);
+            if !may_be_shown(&exit) {
+                shared.withhold();
+            }
             // Read here, since that may write a spill file.
             let mut news = shared.read(!left_running);
             news.notes = sandbox_notes(&mut child);
@@ -171,11 +175,23 @@ impl Shared {
             }
         };
         let exit = child.follow(self.stop.notified(), on_output).await;
+        let is_exposed = exit.as_ref().is_ok_and(|exit| exit.secret_exposed);
+        if is_exposed {
+            self.withhold();
+        }
         let end = exit.map_or_else(|error| End::Lost(error.to_string()), end);
         let mut unread = self.unread();
         unread.notes = sandbox_notes(&mut child);
+        unread.notes.extend(is_exposed.then(|| WITHHELD.into()));
         unread.terminal = None;
         self.status.send_modify(|status| status.end = Some(end));
+    }
+
+    /// Drops the unread output, and all that follows.
+    fn withhold(&self) {
+        if let Some(capture) = self.unread().capture.take() {
+            capture.discard();
+        }
     }
 
     fn push(&self, bytes: &[u8]) {
