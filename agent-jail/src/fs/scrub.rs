@@ -10,6 +10,9 @@ const PLAIN_NAMES: &str = "signingkey askpass bypass compat";
 /// Bundler names a login after its host, as in `BUNDLE_GEMS__EXAMPLE__ORG`. These are its other groups.
 const BUNDLER_GROUPS: [&str; 4] = ["build__", "gem__", "local__", "mirror__"];
 
+/// A line with more `=` and `:` is dropped unjudged.
+const MAX_SEPARATORS: usize = 200;
+
 /// `None` if there is no credential in `text`.
 pub fn without_credentials(text: &[u8]) -> Option<Vec<u8>> {
     // The lines of UTF-16 cannot be judged, so none is kept.
@@ -41,7 +44,10 @@ fn is_secret(line: &str) -> bool {
     // `.yarnrc` and `.curlrc` put only a blank between a name and its value.
     let first_word = line.split_once([' ', '\t']);
     let first_word = first_word.filter(|(_, rest)| !rest.trim_start().starts_with(['=', ':']));
-    let separators = line.match_indices(['=', ':']).take(64);
+    let separators = line.match_indices(['=', ':']);
+    if separators.clone().count() > MAX_SEPARATORS {
+        return true;
+    }
     let pairs = separators.map(|(at, _)| (&line[..at], &line[at + 1..]));
     let mut pairs = pairs.chain(first_word.filter(|(name, _)| !name.ends_with([':', '='])));
     pairs.any(|(name, value)| is_secret_setting(unquoted(name), unquoted(value)))
@@ -223,12 +229,17 @@ mod tests {
     }
 
     #[test]
-    fn a_byte_order_mark_or_utf_16_hides_no_credential() {
+    fn no_encoding_or_line_ending_hides_a_credential() {
         let utf_16 = "_auth=x"
             .encode_utf16()
             .flat_map(u16::to_le_bytes)
             .collect();
-        for text in ["\u{FEFF}BUNDLE_A__ORG: x".into(), utf_16] as [Vec<u8>; 2] {
+        let one_line = "a=b\r".repeat(500) + "_auth=x";
+        for text in [
+            "\u{FEFF}BUNDLE_A__ORG: x".into(),
+            utf_16,
+            one_line.into_bytes(),
+        ] {
             assert_eq!(without_credentials(&text), Some(Vec::new()));
         }
     }
