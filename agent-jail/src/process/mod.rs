@@ -29,7 +29,11 @@
         target_os = "linux",
         any(target_arch = "x86_64", target_arch = "aarch64")
     )),
-    allow(dead_code, reason = "much of the set-up serves only the Linux kernel")
+    allow(
+        dead_code,
+        unused_imports,
+        reason = "much of the set-up serves only the Linux kernel"
+    )
 )]
 
 mod builder;
