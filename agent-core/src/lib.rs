@@ -51,6 +51,7 @@ pub mod message;
 mod panic;
 pub mod provider;
 pub mod run;
+mod schema;
 mod scope;
 mod spans;
 pub mod store;

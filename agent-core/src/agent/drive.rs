@@ -48,6 +48,7 @@ impl Driver<'_> {
 
     async fn run_to_deadline(&mut self, judge: impl FnMut(&mut Run)) {
         let model = self.provider.info(self.run.settings());
+        self.run.reopen();
         self.run.check_model(&model);
         let span = self.reporter.started(&self.run, &model);
 

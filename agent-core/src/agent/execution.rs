@@ -57,7 +57,7 @@ impl<'a> Execution<'a> {
 
     /// Runs, asking for an answer of type `T`. There is one exactly when the outcome is `ok`.
     ///
-    /// An answer that does not deserialize goes back to the model with the fault, up to
+    /// An answer that does not deserialize, or breaks a rule of the type's schema, goes back to the model with the fault, up to
     /// [`max_output_retries`](crate::run::Limits::max_output_retries) times.
     pub async fn output<T: DeserializeOwned + JsonSchema + Send>(mut self) -> (Option<T>, Outcome) {
         self.0.run = self.0.run.with_output::<T>();
@@ -90,7 +90,7 @@ impl<'a> IntoFuture for Execution<'a> {
     type IntoFuture = Pin<Box<dyn Future<Output = Outcome> + Send + 'a>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(self.0.drive(|_| {}))
+        Box::pin(self.0.drive(Run::check_output_schema))
     }
 }
 

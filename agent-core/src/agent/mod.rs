@@ -95,6 +95,8 @@ impl Agent {
     }
 
     /// Takes a new, suspended or stored run on from where it stands, under that run's own settings and limits.
+    ///
+    /// One that an outage or a limit [stopped](crate::Status::is_resumable) goes on too.
     pub fn drive<'a>(&self, run: Run) -> Execution<'a> {
         Execution::new(self.provider.clone(), self.toolbox.clone(), run)
     }

@@ -10,10 +10,10 @@ use tracing::{Instrument, Span};
 use super::Update;
 use super::draft::Draft;
 use crate::event::{Event, Phase};
-use crate::message::{CallId, ToolResult};
+use crate::message::{AssistantMessage, CallId, ToolResult};
 use crate::panic::caught;
 use crate::provider::{
-    Delta, ErrorKind, ModelInfo, Provider, ProviderError, Purpose, Reply, Request,
+    Delta, ErrorKind, Finish, ModelInfo, Provider, ProviderError, Purpose, Reply, Request,
 };
 use crate::run::{Outcome, Run, Status};
 use crate::spans;
@@ -66,7 +66,7 @@ impl<'a> Reporter<'a> {
 
     /// Sends `request`, and reports the reply as it comes. A panic in the provider becomes its error.
     ///
-    /// Returns `None` if `cancel` fires first.
+    /// If `cancel` fires first, the reply is [`Finish::Interrupted`] with the text so far, or `None` if there was none.
     pub async fn ask(
         &self,
         provider: &dyn Provider,
@@ -83,7 +83,13 @@ impl<'a> Reporter<'a> {
         }
         let is_shown = is_for_the_user && self.has_listeners();
         let mut draft = Draft::new(&self.redactor, |update| self.send(|| update));
+        let mut text = String::new();
         let mut on_delta = |delta: Delta<'_>| {
+            match delta {
+                Delta::Text(more) => text.push_str(more),
+                Delta::Discard => text.clear(),
+                _ => {}
+            }
             if is_shown {
                 draft.add(delta);
             }
@@ -92,7 +98,10 @@ impl<'a> Reporter<'a> {
         let answer = cancel
             .run_until_cancelled(asking.instrument(span.clone()))
             .await;
-        let answer = answer.map(|answer| self.masked(answer));
+        let answer = match answer {
+            Some(answer) => Some(self.masked(answer)),
+            None => self.interrupted(text).map(Ok),
+        };
         match &answer {
             Some(Ok(reply)) => spans::record_reply(&span, reply),
             Some(Err(error)) => spans::record_error(&span, Some(&error.kind.to_string())),
@@ -106,6 +115,12 @@ impl<'a> Reporter<'a> {
             _ => draft.discard(),
         }
         answer
+    }
+
+    fn interrupted(&self, text: String) -> Option<Reply> {
+        let model = self.run.get().map_or("", |(model, _)| &model.model);
+        let message = (!text.trim().is_empty()).then(|| AssistantMessage::new(text, Vec::new()))?;
+        Some(Reply::new(model, message).with_finish(Finish::Interrupted))
     }
 
     fn masked(

@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 const MAX_NESTING: usize = 64;
+/// How much is shown on each side of a fault.
+const QUOTED_BYTES: usize = 12;
 
 /// A JSON object.
 pub type JsonObject = serde_json::Map<String, Value>;
@@ -86,13 +88,47 @@ pub enum Arguments {
 
 impl Arguments {
     /// Reads arguments sent as a string of JSON. Nothing at all, and `null`, mean no arguments.
+    ///
+    /// An object that was encoded twice, and so is a JSON string, is read as that object.
     pub fn parse(json: &str) -> Self {
         if json.trim().is_empty() {
             return Self::Object(JsonObject::new());
         }
         match serde_json::from_str::<Option<JsonObject>>(json) {
             Ok(object) => Self::shallow(object.unwrap_or_default()),
-            Err(_) => Self::Malformed(json.to_owned()),
+            Err(_) => serde_json::from_str::<String>(json)
+                .and_then(|inner| serde_json::from_str(&inner))
+                .map_or_else(|_| Self::Malformed(json.to_owned()), Self::shallow),
+        }
+    }
+
+    /// What is wrong with the text of [malformed](Self::Malformed) arguments, and where.
+    pub(crate) fn fault_in(json: &str) -> String {
+        let too_deep = format!("They nest deeper than the limit of {MAX_NESTING} levels.");
+        match serde_json::from_str::<Value>(json) {
+            Ok(Value::Object(_)) => too_deep,
+            Ok(_) => "They are JSON, but not an object.".into(),
+            Err(error) if error.is_eof() => {
+                "They were cut off before their end. If they were long, send them in smaller parts."
+                    .into()
+            }
+            Err(error) if error.to_string().starts_with("recursion limit") => too_deep,
+            Err(error) => {
+                let line = json
+                    .split('\n')
+                    .nth(error.line().saturating_sub(1))
+                    .unwrap_or_default();
+                let start = line.floor_char_boundary(error.column().saturating_sub(QUOTED_BYTES));
+                let end = line.ceil_char_boundary(error.column() + QUOTED_BYTES);
+                let hint = match error.to_string().starts_with("invalid escape") {
+                    true => " In a JSON string, write a backslash as `\\\\`.",
+                    false => "",
+                };
+                format!(
+                    "They are not valid JSON: {error}, near `{}`.{hint}",
+                    &line[start..end]
+                )
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! A conversation, in a form that belongs to no vendor.
 
 mod call;
+mod pairing;
 mod result;
 
 use base64::Engine;
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use call::fits;
 pub use call::{Arguments, CallId, JsonObject, ToolCall};
+pub use pairing::paired;
 pub(crate) use result::Aftermath;
 pub use result::{ErrorCode, ToolResult};
 
@@ -29,6 +31,13 @@ impl Message {
     pub fn user(text: impl Into<String>) -> Self {
         Self::User(UserMessage::new(text))
     }
+
+    pub(crate) fn note(text: impl Into<String>) -> Self {
+        Self::User(UserMessage {
+            is_note: true,
+            ..UserMessage::new(text)
+        })
+    }
 }
 
 /// Text and images for the model to read.
@@ -40,6 +49,9 @@ pub struct UserMessage {
     /// Images shown with them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
+    /// The loop wrote it, and not the user: it is a summary, or advice to the model.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_note: bool,
 }
 
 impl UserMessage {
@@ -47,7 +59,7 @@ impl UserMessage {
     pub fn new(text: impl Into<String>) -> Self {
         Self {
             text: text.into(),
-            images: Vec::new(),
+            ..Self::default()
         }
     }
 

@@ -3,6 +3,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Waste;
+
 /// Why a provider gave no reply. Whoever makes one bounds its text and keeps keys out of it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -17,6 +19,9 @@ pub struct ProviderError {
     pub request_id: Option<String>,
     /// How long the server asked callers to wait.
     pub retry_after: Option<Duration>,
+    /// What the request was billed for, if the model had begun on it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waste: Option<Box<Waste>>,
 }
 
 impl ProviderError {
@@ -28,6 +33,7 @@ impl ProviderError {
             status: None,
             request_id: None,
             retry_after: None,
+            waste: None,
         }
     }
 

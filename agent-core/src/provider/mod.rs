@@ -1,5 +1,6 @@
 //! The model's side of the loop: one trait, and wrappers that fit around any implementation of it.
 
+mod cost;
 mod error;
 mod reply;
 mod request;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+pub use cost::{Rate, Waste};
 pub use error::{ErrorKind, ProviderError};
 pub use reply::{Delta, Finish, OnDelta, Reply, Usage};
 pub use request::{Purpose, Request, Settings};
@@ -69,6 +71,10 @@ pub struct ModelInfo {
     pub model: String,
     /// How many tokens a request and its answer may hold together.
     pub context_window: Option<u64>,
+    /// The most tokens that a reply would have.
+    pub max_output_tokens: Option<u32>,
+    /// What a request can cost at most. The highest rate that applies counts. With none, no hard budget can be kept.
+    pub rates: Vec<Rate>,
     /// The price is known to be missing, so no dollar budget can be kept.
     pub unpriced: bool,
     /// The answers come from a script or a recording.

@@ -2,6 +2,7 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
+use super::Waste;
 use crate::message::AssistantMessage;
 
 /// A model's whole answer to one request.
@@ -18,6 +19,9 @@ pub struct Reply {
     pub model: String,
     /// The cost in US dollars, if known.
     pub cost_usd: Option<f64>,
+    /// What failed attempts before this one were billed for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waste: Option<Box<Waste>>,
 }
 
 impl Reply {
@@ -29,6 +33,7 @@ impl Reply {
             usage: None,
             model: model.into(),
             cost_usd: None,
+            waste: None,
         }
     }
 
@@ -67,8 +72,14 @@ pub enum Finish {
     Refused,
     /// It wants its turn sent back so that it can go on.
     Paused,
-    /// A reason that the adapter does not know, which a run treats as [`Complete`](Self::Complete).
+    /// A reason of the server's own, which a run treats as [`Complete`](Self::Complete).
     Other(String),
+    /// It stopped with neither text nor a call. A run asks again.
+    Empty,
+    /// It stopped for this reason, which does not show that its text is whole. None of its calls may run.
+    Unfinished(String),
+    /// The host stopped waiting for it. The message holds the text that had come.
+    Interrupted,
 }
 
 /// Counts of tokens, which mean the same for every vendor.

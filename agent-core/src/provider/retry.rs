@@ -6,9 +6,12 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 
 use super::{
-    Delta, ErrorKind, ModelInfo, OnDelta, Provider, ProviderError, Reply, Request, Settings,
+    Delta, ErrorKind, ModelInfo, OnDelta, Provider, ProviderError, Reply, Request, Settings, Waste,
 };
 use crate::text::Redactor;
+
+/// Most rate limits count by the minute.
+const RATE_LIMIT_PERIOD: Duration = Duration::from_secs(61);
 
 /// Repeats a request that failed in a way that may pass. To the run, all attempts are one turn.
 ///
@@ -21,10 +24,13 @@ pub struct Retry<P> {
     first_delay: Duration,
     max_delay: Duration,
     max_retry_after: Duration,
+    outlasts_rate_limits: bool,
 }
 
 impl<P: Provider> Retry<P> {
     /// Retries twice, backing off from 0.5 s up to 8 s, and heeds a `Retry-After` of up to 120 s.
+    ///
+    /// After a rate limit that names no wait, the waits grow so that together they outlast a minute.
     pub fn new(inner: P) -> Self {
         Self {
             inner,
@@ -32,6 +38,7 @@ impl<P: Provider> Retry<P> {
             first_delay: Duration::from_millis(500),
             max_delay: Duration::from_secs(8),
             max_retry_after: Duration::from_secs(120),
+            outlasts_rate_limits: true,
         }
     }
 
@@ -43,9 +50,12 @@ impl<P: Provider> Retry<P> {
     }
 
     /// Sets the first delay, which doubles each time up to `max`. Jitter takes up to half off each.
+    ///
+    /// These delays then apply to rate limits too.
     #[must_use]
     pub fn with_backoff(mut self, first: Duration, max: Duration) -> Self {
         (self.first_delay, self.max_delay) = (first, max);
+        self.outlasts_rate_limits = false;
         self
     }
 
@@ -62,6 +72,9 @@ impl<P: Provider> Retry<P> {
         }
         match error.retry_after {
             Some(wait) => (wait <= self.max_retry_after).then_some(wait),
+            None if error.kind == ErrorKind::RateLimited && self.outlasts_rate_limits => {
+                Some(rate_limit_delay(retried, self.retries))
+            }
             None => {
                 let half = self
                     .first_delay
@@ -72,6 +85,13 @@ impl<P: Provider> Retry<P> {
             }
         }
     }
+}
+
+/// Each wait is four times the one before, and the first four, or all if there are fewer, fill the period.
+fn rate_limit_delay(retried: u32, retries: u32) -> Duration {
+    let shares: u32 = (0..retries.min(4)).map(|step| 4u32.pow(step)).sum();
+    let delay = RATE_LIMIT_PERIOD / shares * 4u32.pow(retried.min(3));
+    delay.mul_f64(1.0 + fastrand::f64() / 10.0)
 }
 
 #[async_trait]
@@ -164,7 +184,17 @@ impl<A: Provider, B: Provider> Provider for Fallback<A, B> {
             self.first.info(settings),
             self.second.info(&without_model(settings)),
         );
+        let both_have_rates = !first.rates.is_empty() && !second.rates.is_empty();
         ModelInfo {
+            max_output_tokens: first
+                .max_output_tokens
+                .into_iter()
+                .chain(second.max_output_tokens)
+                .min(),
+            rates: match both_have_rates {
+                true => [&first.rates[..], &second.rates].concat(),
+                false => Vec::new(),
+            },
             context_window: first
                 .context_window
                 .into_iter()
@@ -182,12 +212,13 @@ impl<A: Provider, B: Provider> Provider for Fallback<A, B> {
     }
 }
 
-/// Successive attempts at one request, which share its deadline and take back each other's deltas.
+/// Successive attempts at one request, which share its deadline and its bill, and take back each other's deltas.
 struct Attempts<'a> {
     request: Request<'a>,
     on_delta: &'a mut (dyn FnMut(Delta<'_>) + Send),
     started: Instant,
     shown: bool,
+    waste: Option<Box<Waste>>,
 }
 
 impl<'a> Attempts<'a> {
@@ -197,6 +228,7 @@ impl<'a> Attempts<'a> {
             on_delta,
             started: Instant::now(),
             shown: false,
+            waste: None,
         }
     }
 
@@ -223,6 +255,13 @@ impl<'a> Attempts<'a> {
             self.shown = true;
             (self.on_delta)(delta);
         };
-        provider.complete(request, &mut forward).await
+        let mut answer = provider.complete(request, &mut forward).await;
+        let waste = match &mut answer {
+            Ok(reply) => &mut reply.waste,
+            Err(error) => &mut error.waste,
+        };
+        Waste::add(&mut self.waste, waste.as_deref());
+        waste.clone_from(&self.waste);
+        answer
     }
 }

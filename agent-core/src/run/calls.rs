@@ -28,6 +28,8 @@ pub(super) enum CallState {
     Deferred,
     /// A registered secret in it was masked.
     HeldSecret,
+    /// Its turn hit the limit on output.
+    CutOff,
 }
 
 /// What the audit log will need, should the call never end.
@@ -44,7 +46,11 @@ impl CallState {
         match self {
             Self::Waiting(request) => Some(request),
             Self::Approved(granted) => Some(&mut granted.request),
-            Self::Started(_) | Self::Denied { .. } | Self::Deferred | Self::HeldSecret => None,
+            Self::Started(_)
+            | Self::Denied { .. }
+            | Self::Deferred
+            | Self::HeldSecret
+            | Self::CutOff => None,
         }
     }
 }
@@ -181,6 +187,11 @@ impl Run {
             (Some(CallState::HeldSecret), _) => ToolError::new(
                 ErrorCode::DENIED,
                 "This call held one of the host's secrets, so it did not run. Do without that value.",
+            ),
+            (Some(CallState::CutOff), _) => ToolError::new(
+                ErrorCode::NOT_RUN,
+                "Your reply was cut off by the limit on output, so none of its calls ran. Send them again in smaller \
+                 parts: fewer calls at a time, and a long text in several calls.",
             ),
             (_, Some(status)) => ToolError::new(
                 ErrorCode::NOT_RUN,

@@ -1,11 +1,10 @@
-//! The list of messages, and the rule that every call has exactly one result right after its turn.
+//! The list of messages, which keeps track of what has changed in it.
 
-use std::collections::HashMap;
 use std::ops::{Deref, Range};
 
 use serde::{Deserialize, Serialize};
 
-use crate::message::{AssistantMessage, ErrorCode, Message, ToolResult};
+use crate::message::{AssistantMessage, Message, ToolResult};
 
 /// Messages that know how many of them a journal already holds.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -120,28 +119,4 @@ pub(super) fn results(messages: &[Message]) -> impl Iterator<Item = &ToolResult>
         Message::Tool(result) => Some(result),
         _ => None,
     })
-}
-
-/// `messages` with each turn followed by one result for each of its calls, in order, and with no other results.
-pub(super) fn paired(messages: Vec<Message>) -> Vec<Message> {
-    let mut unclaimed = HashMap::new();
-    let mut reversed = Vec::with_capacity(messages.len());
-    for message in messages.into_iter().rev() {
-        match &message {
-            Message::Tool(result) => {
-                unclaimed.insert(result.call_id().clone(), result.clone());
-                continue;
-            }
-            Message::Assistant(turn) => reversed.extend(turn.calls.iter().rev().map(|call| {
-                let lost = || {
-                    ToolResult::failure(call, ErrorCode::UNKNOWN_OUTCOME, "No result was recorded.")
-                };
-                Message::Tool(unclaimed.remove(&call.id).unwrap_or_else(lost))
-            })),
-            Message::User(_) => {}
-        }
-        reversed.push(message);
-    }
-    reversed.reverse();
-    reversed
 }

@@ -2,13 +2,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Run, Status};
-use crate::provider::{ErrorKind, ModelInfo, ProviderError};
+use super::{Run, Status, is_default};
+use crate::provider::ModelInfo;
 use crate::tool::Budget;
 
 /// When a run must stop. In a configuration file every key is optional, and `timeout` is `timeout_seconds`.
 ///
-/// Budgets are checked before each request, so a run can pass one by the cost of its last turn.
+/// `max_tokens` and `max_cost_usd` are checked before each request, so a run can pass them by its last turn.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -24,6 +24,17 @@ pub struct Limits {
     /// The most US dollars. With a model of unknown price this is an error.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_cost_usd: Option<f64>,
+    /// US dollars that no request may risk passing: a reply is capped at what is left, and a request whose worst case
+    /// cannot be paid for is not sent. With a model of unknown price this is an error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hard_cost_usd: Option<f64>,
+    /// How often in a row the model is told to send its calls again, in parts, after a token limit cut them off. The
+    /// default is 0, so the first such reply ends the run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_cut_off_retries: u32,
+    /// Whether the last turn that `max_turns` allows offers no tools and asks for the answer. Off by default.
+    #[serde(skip_serializing_if = "is_default")]
+    pub answer_on_last_turn: bool,
     /// How often a turn may make the same calls and get the same results, with nothing new in between. The
     /// model is warned twice first. The default is 5, and 0 turns the check off.
     pub max_repeats: u32,
@@ -42,6 +53,9 @@ impl Default for Limits {
             timeout: Duration::from_secs(30 * 60),
             max_tokens: None,
             max_cost_usd: None,
+            hard_cost_usd: None,
+            max_cut_off_retries: 0,
+            answer_on_last_turn: false,
             max_repeats: 5,
             max_output_retries: 2,
             context_window: None,
@@ -50,6 +64,14 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// The lower of the two dollar budgets.
+    fn dollars(&self) -> Option<f64> {
+        self.max_cost_usd
+            .into_iter()
+            .chain(self.hard_cost_usd)
+            .reduce(f64::min)
+    }
+
     /// Sets [`max_turns`](Self::max_turns).
     #[must_use]
     pub fn with_max_turns(self, max_turns: u32) -> Self {
@@ -76,6 +98,33 @@ impl Limits {
     pub fn with_max_cost_usd(self, dollars: f64) -> Self {
         Self {
             max_cost_usd: Some(dollars),
+            ..self
+        }
+    }
+
+    /// Sets [`hard_cost_usd`](Self::hard_cost_usd).
+    #[must_use]
+    pub fn with_hard_cost_usd(self, dollars: f64) -> Self {
+        Self {
+            hard_cost_usd: Some(dollars),
+            ..self
+        }
+    }
+
+    /// Sets [`max_cut_off_retries`](Self::max_cut_off_retries).
+    #[must_use]
+    pub fn with_max_cut_off_retries(self, max_cut_off_retries: u32) -> Self {
+        Self {
+            max_cut_off_retries,
+            ..self
+        }
+    }
+
+    /// Sets [`answer_on_last_turn`](Self::answer_on_last_turn).
+    #[must_use]
+    pub fn with_answer_on_last_turn(self, answer_on_last_turn: bool) -> Self {
+        Self {
+            answer_on_last_turn,
             ..self
         }
     }
@@ -109,10 +158,14 @@ impl Limits {
 }
 
 impl Run {
-    /// Takes the window from what the provider knows, and ends the run before any request if it has a dollar
+    /// Takes the window and rates from what the provider knows, and ends the run before any request if it has a dollar
     /// budget that the model has no price for. [`Agent`](crate::Agent) calls this itself.
     pub fn check_model(&mut self, model: &ModelInfo) {
         self.progress.context.model_window = model.context_window;
+        if self.setup.limits.hard_cost_usd.is_some() {
+            let ceiling = self.progress.ceiling.get_or_insert_default();
+            (ceiling.rates, ceiling.reply_tokens) = (model.rates.clone(), model.max_output_tokens);
+        }
         if model.unpriced && self.setup.limits.max_cost_usd.is_some() {
             self.stop(unpriced(&self.secrets.masked(model.model.clone())));
         }
@@ -126,7 +179,7 @@ impl Run {
             tokens: limits
                 .max_tokens
                 .map(|most| most.saturating_sub(progress.usage.total_tokens())),
-            cost_usd: limits.max_cost_usd.map(|most| (most - spent).max(0.0)),
+            cost_usd: limits.dollars().map(|most| (most - spent).max(0.0)),
         }
     }
 
@@ -134,10 +187,10 @@ impl Run {
     pub(super) fn spent_limit(&self) -> Option<Status> {
         let (limits, progress) = (&self.setup.limits, &self.progress);
         let spent = progress.cost_usd.unwrap_or(0.0);
-        if limits.max_cost_usd.is_some() && progress.unpriced {
+        if limits.dollars().is_some() && progress.unpriced {
             Some(unpriced(&progress.models.join(", ")))
         } else if limits.max_tokens.is_some() && progress.unmetered {
-            Some(unsupported(
+            Some(Status::unsupported(
                 "the server reports no usage, so `max_tokens` cannot be kept; use `max_turns`"
                     .into(),
             ))
@@ -158,14 +211,10 @@ impl Run {
 }
 
 fn unpriced(model: &str) -> Status {
-    unsupported(format!(
+    Status::unsupported(format!(
         "the cost of {model:?} is unknown, so `max_cost_usd` cannot be kept; give the provider its price, or use \
          `max_tokens`"
     ))
-}
-
-fn unsupported(message: String) -> Status {
-    Status::ProviderError(ProviderError::new(ErrorKind::Unsupported, message))
 }
 
 mod seconds {

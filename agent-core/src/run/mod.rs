@@ -34,9 +34,12 @@
 
 mod answers;
 mod approvals;
+mod budget;
 mod calls;
+mod compaction;
 mod context;
 mod entry;
+mod gauge;
 mod history;
 mod journal;
 mod limits;
@@ -44,6 +47,7 @@ mod outcome;
 mod output;
 mod repeats;
 mod secrets;
+mod size;
 mod stored;
 mod tracked;
 mod turn;
@@ -60,7 +64,7 @@ pub use outcome::{AuditFailure, Outcome, Status};
 use secrets::Secrets;
 use tracked::Tracked;
 
-use crate::message::{CallId, Message, UserMessage};
+use crate::message::{CallId, Message, UserMessage, paired};
 use crate::provider::{Request, Settings, Usage};
 use crate::scope::{self, Scope, WrongScope};
 use crate::store::LogState;
@@ -84,7 +88,7 @@ pub struct Run {
     calls: Tracked<CallId, CallState>,
     tool_state: Tracked<String, serde_json::Value>,
     #[serde(skip)]
-    summary_prompt: Option<Message>,
+    outgoing: turn::Outgoing,
     #[serde(skip)]
     secrets: Secrets,
 }
@@ -118,15 +122,27 @@ struct Progress {
     cost_usd: Option<f64>,
     /// A reply came without a cost, so `cost_usd` is too low.
     unpriced: bool,
+    /// A request gave no reply and may have been billed for, so `cost_usd` may be too low.
+    #[serde(skip_serializing_if = "is_default")]
+    is_cost_incomplete: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ceiling: Option<budget::Ceiling>,
     models: Vec<String>,
     /// Where the task stands in the history.
     task: usize,
-    asked: Option<context::Question>,
+    asked: Option<gauge::Question>,
     #[serde(rename = "calls", skip_serializing)]
     calls_in_version_1: stored::CallsInVersion1,
-    context: context::Gauge,
+    context: gauge::Gauge,
     repeats: repeats::Repeats,
     invalid_calls_in_a_row: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    empty_replies_in_a_row: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    cut_offs_in_a_row: u32,
+    /// The last request for a summary gave none.
+    #[serde(skip_serializing_if = "is_default")]
+    lacks_summary: bool,
     output_mismatches: u32,
     /// The server has sent one call id twice.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -139,6 +155,10 @@ struct Progress {
     staged_state: StateMap,
     #[serde(skip_serializing_if = "Option::is_none")]
     audit_failure: Option<AuditFailure>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// What a run wants done next. No kind will be added, since a host can skip none.
@@ -169,7 +189,7 @@ impl Run {
             progress: Progress::default(),
             calls: Tracked::default(),
             tool_state: Tracked::default(),
-            summary_prompt: None,
+            outgoing: turn::Outgoing::default(),
             secrets: Secrets::default(),
         }
     }
@@ -191,7 +211,7 @@ impl Run {
     /// refuse both.
     #[must_use]
     pub fn with_history(mut self, earlier: Vec<Message>) -> Self {
-        let earlier = history::paired(earlier);
+        let earlier = paired(earlier);
         self.progress.task += earlier.len();
         self.history.splice(0..0, earlier);
         self.masked_afresh()
@@ -278,7 +298,7 @@ impl Run {
         self.progress.elapsed
     }
 
-    /// Whether the run has ended for good, which a suspended one has not.
+    /// Whether the run has ended, which a suspended one has not. Some ends can be [taken back](Self::reopen).
     pub fn has_ended(&self) -> bool {
         self.progress.status.is_some()
     }
@@ -306,7 +326,7 @@ impl Run {
         self.apply_staged_state();
         self.mask_secrets();
         self.progress.elapsed = self.progress.elapsed.max(elapsed);
-        self.progress.asked = None;
+        self.forget_question();
         if self.time_left().is_zero() {
             self.stop(Status::Timeout);
         }
@@ -325,6 +345,12 @@ impl Run {
     /// Ends the run as cancelled, unless it has ended already. Go on stepping, to answer its open calls.
     pub fn cancel(&mut self) {
         self.stop(Status::Cancelled);
+    }
+
+    /// Lets a run go on that an outage or a limit [stopped](Status::is_resumable). Raise the limit first, or it stops
+    /// again at its next step. [`Agent`](crate::Agent) calls this itself.
+    pub fn reopen(&mut self) {
+        self.progress.status.take_if(|status| status.is_resumable());
     }
 
     /// The first reason to stop is the one that counts.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Run, history};
 use crate::message::Message;
-use crate::provider::{ProviderError, Usage};
+use crate::provider::{ErrorKind, ProviderError, Usage};
 use crate::scope::WrongScope;
 use crate::store::LogState;
 
@@ -28,13 +28,18 @@ pub struct Outcome {
     pub usage: Usage,
     /// The models billed, each once, in order of first use.
     pub models: Vec<String>,
-    /// The cost in US dollars, or `None` if no reply came or any had no price.
+    /// The cost in US dollars, or `None` if no reply came, any had no price, or one was broken off before its usage.
     pub cost_usd: Option<f64>,
+    /// The part of the cost that is known, which is all of it if `cost_usd` is set.
+    pub known_cost_usd: f64,
     /// The conversation, in which every call has exactly one result. [`Run::with_history`] continues it.
     pub history: Vec<Message>,
     /// For [`Status::Suspended`], the run itself: answer its [`waiting`](Run::waiting) calls and drive it again.
     /// For [`Status::WrongScope`], the run as it was.
     pub suspended: Option<Box<Run>>,
+    /// For a status that [is resumable](Status::is_resumable), the run itself: drive it again once the outage is over
+    /// or its limits are raised.
+    pub stopped: Option<Box<Run>>,
     /// Present if the audit log lacks any of this run's records, whatever the status.
     pub audit_failure: Option<AuditFailure>,
 }
@@ -72,8 +77,10 @@ impl Outcome {
             usage: Usage::default(),
             models: Vec::new(),
             cost_usd: None,
+            known_cost_usd: 0.0,
             history: Vec::new(),
             suspended: Some(Box::new(run)),
+            stopped: None,
             audit_failure: None,
         }
     }
@@ -114,6 +121,8 @@ pub enum Status {
     AuditError(String),
     /// The run is bound to another [`Scope`](crate::Scope) than the toolbox's, so nothing was done.
     WrongScope,
+    /// Nothing shows that the model finished an answer, for this cause.
+    Unfinished(String),
 }
 
 impl Status {
@@ -135,12 +144,29 @@ impl Status {
             Self::JournalError(_) => "journal_error",
             Self::AuditError(_) => "audit_error",
             Self::WrongScope => "wrong_scope",
+            Self::Unfinished(_) => "unfinished",
         }
     }
 
     /// Whether the model finished its answer.
     pub fn is_ok(&self) -> bool {
         matches!(self, Self::Ok)
+    }
+
+    /// Whether the run can go on: a limit stopped it, or a failure of the provider that time, credit or a new key mends.
+    pub fn is_resumable(&self) -> bool {
+        match self {
+            Self::MaxTurns | Self::Timeout | Self::MaxTokens | Self::MaxCost => true,
+            Self::ProviderError(error) => {
+                error.is_retryable()
+                    || matches!(error.kind, ErrorKind::Quota | ErrorKind::Authentication)
+            }
+            _ => false,
+        }
+    }
+
+    pub(super) fn unsupported(message: String) -> Self {
+        Self::ProviderError(ProviderError::new(ErrorKind::Unsupported, message))
     }
 }
 
@@ -167,6 +193,9 @@ impl fmt::Display for Status {
             Self::AuditError(cause) => {
                 return write!(f, "a required audit record could not be written: {cause}");
             }
+            Self::Unfinished(cause) => {
+                return write!(f, "the model did not finish an answer: {cause}");
+            }
             Self::WrongScope => return WrongScope.fmt(f),
         })
     }
@@ -176,8 +205,16 @@ impl Run {
     /// The outcome. A run that is given up before [`Step::Done`](super::Step::Done) counts as cancelled.
     pub fn into_outcome(mut self) -> Outcome {
         self.mask_secrets();
+        self.forget_question();
+        self.refuse_misfit();
         let is_suspended = self.log_state() == LogState::Waiting;
         let suspended = is_suspended.then(|| Box::new(self.clone()));
+        let is_resumable = self
+            .progress
+            .status
+            .as_ref()
+            .is_some_and(Status::is_resumable);
+        let stopped = is_resumable.then(|| Box::new(self.clone()));
         self.stop(if is_suspended {
             Status::Suspended
         } else {
@@ -186,6 +223,7 @@ impl Run {
         self.refuse_open_calls();
         let text =
             history::last_turn(&self.history).filter(|(index, _)| *index > self.progress.task);
+        let is_cost_whole = !self.progress.unpriced && !self.progress.is_cost_incomplete;
         Outcome {
             text: text.map(|(_, turn)| turn.text.clone()).unwrap_or_default(),
             status: self.progress.status.unwrap_or(Status::Cancelled),
@@ -194,9 +232,11 @@ impl Run {
             turns: self.progress.turns,
             usage: self.progress.usage,
             models: self.progress.models,
-            cost_usd: self.progress.cost_usd.filter(|_| !self.progress.unpriced),
+            cost_usd: self.progress.cost_usd.filter(|_| is_cost_whole),
+            known_cost_usd: self.progress.cost_usd.unwrap_or(0.0),
             history: self.history.into_messages(),
             suspended,
+            stopped,
             audit_failure: self.progress.audit_failure,
         }
     }

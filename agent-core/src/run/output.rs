@@ -1,10 +1,12 @@
 //! An answer of a type that the host names.
 
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
 
 use super::{Run, Status, history};
 use crate::message::Message;
+use crate::schema;
 use crate::text::{Keep, Limit, truncate};
 use crate::tool::schema_for;
 
@@ -26,41 +28,105 @@ impl Run {
         self.masked_afresh()
     }
 
-    /// After [`Step::Done`](super::Step::Done): the answer, if the model finished and it deserializes as `T`.
+    /// After [`Step::Done`](super::Step::Done): the answer, if the model finished, and it deserializes as `T` and fits
+    /// the whole schema that the run was given.
     ///
     /// On a mismatch the run reopens with the fault put to the model, so step again; past
     /// [`max_output_retries`](super::Limits::max_output_retries) it ends as [`Status::InvalidOutput`].
     pub fn check_output<T: DeserializeOwned>(&mut self) -> Option<T> {
-        let (_, turn) = history::last_turn(&self.history)
-            .filter(|_| self.progress.status == Some(Status::Ok))?;
-        let fault = match serde_json::from_str(unfenced(&turn.text)) {
+        let fault = match self.output()? {
             Ok(output) => return Some(output),
-            Err(fault) => truncate(
-                &fault.to_string(),
-                Limit::Chars(MAX_FAULT_CHARS),
-                Keep::Middle,
-            )
-            .text
-            .into_owned(),
+            Err(fault) => fault,
         };
         if self.progress.output_mismatches >= self.setup.limits.max_output_retries {
             self.progress.status = Some(Status::InvalidOutput(fault));
         } else {
             self.progress.output_mismatches += 1;
             self.progress.status = None;
-            self.history.push(Message::user(format!(
+            self.advise(format!(
                 "That does not fit the schema: {fault}. Send the JSON alone."
-            )));
+            ));
         }
         None
     }
+
+    /// [`check_output`](Self::check_output) for a driver that does not know the type. A run that was not asked for
+    /// one is left as it is.
+    pub fn check_output_schema(&mut self) {
+        if self.setup.output_schema.is_some() {
+            self.check_output::<IgnoredAny>();
+        }
+    }
+
+    /// So that no driver gets `ok` for an answer that does not fit.
+    pub(super) fn refuse_misfit(&mut self) {
+        if self.setup.output_schema.is_some()
+            && let Some(Err(fault)) = self.output::<IgnoredAny>()
+        {
+            self.progress.status = Some(Status::InvalidOutput(fault));
+        }
+    }
+
+    /// The finished answer, or its fault.
+    fn output<T: DeserializeOwned>(&self) -> Option<Result<T, String>> {
+        let (_, turn) = history::last_turn(&self.history)
+            .filter(|_| self.progress.status == Some(Status::Ok))?;
+        let json = json_in(&turn.text);
+        let read = || {
+            let output = serde_json::from_str(json).map_err(|fault| fault.to_string())?;
+            if let Some(schema) = &self.setup.output_schema {
+                let value: Value = serde_json::from_str(json).map_err(|fault| fault.to_string())?;
+                schema::check(schema, &value)?;
+            }
+            Ok(output)
+        };
+        let short = |fault: String| {
+            truncate(&fault, Limit::Chars(MAX_FAULT_CHARS), Keep::Middle)
+                .text
+                .into_owned()
+        };
+        Some(read().map_err(short))
+    }
 }
 
-/// Models often wrap JSON in a Markdown code fence, however they are asked.
-fn unfenced(text: &str) -> &str {
-    let fenced = text
-        .trim()
-        .strip_prefix("```")
-        .and_then(|rest| rest.strip_suffix("```"));
-    fenced.map_or(text, |code| code.strip_prefix("json").unwrap_or(code))
+/// The JSON in an answer. However they are asked, models wrap it in a code fence or put a sentence around it.
+fn json_in(text: &str) -> &str {
+    let text = text.trim();
+    let fenced = fenced_blocks(text);
+    let likeliest_first = || {
+        let blocks = fenced.iter().rev().copied();
+        blocks.chain(
+            [('{', '}'), ('[', ']')]
+                .into_iter()
+                .filter_map(|ends| set_apart(text, ends)),
+        )
+    };
+    let is_json = |part: &&str| serde_json::from_str::<IgnoredAny>(part).is_ok();
+    // Failing that, the fault should be the one in the JSON, and not that prose is none.
+    std::iter::once(text)
+        .chain(likeliest_first())
+        .find(is_json)
+        .or(likeliest_first().next())
+        .unwrap_or(text)
+}
+
+/// What stands between code fences, without the name of the language.
+fn fenced_blocks(text: &str) -> Vec<&str> {
+    let blocks = text.split("```").skip(1).step_by(2);
+    blocks
+        .map(|block| match block.split_at_checked("json".len()) {
+            Some((language, code)) if language.eq_ignore_ascii_case("json") => code,
+            _ => block,
+        })
+        .collect()
+}
+
+/// All from the first `open` to the last `close`, if that starts a line or ends the text. Brackets in the middle of a
+/// sentence are prose.
+fn set_apart(text: &str, (open, close): (char, char)) -> Option<&str> {
+    let (start, end) = (text.find(['{', '['])?, text.rfind(close)? + 1);
+    let starts_line = text[..start].trim_end_matches(' ').rsplit('\n').next() == Some("");
+    let is_apart = starts_line || end == text.len();
+    text.get(start..end)
+        .filter(|part| is_apart && part.starts_with(open))
 }

@@ -72,20 +72,38 @@ impl Run {
     }
 }
 
-/// Test runners and compilers print how long they took, which would make each of their results new.
+/// Commands print how long they took, and a failure often has the time, a process id or an address in it. Either
+/// would make each result new.
 fn without_timings(result: &ToolResult) -> Cow<'_, str> {
-    if result.exit_code().is_none() {
+    let has_failed = result.error().is_some() || result.exit_code().is_some_and(|code| code != 0);
+    if result.exit_code().is_none() && !has_failed {
         return result.text().into();
     }
-    let is_timing = |word: &str| {
-        let unit = word.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
-        unit.len() < word.len() && matches!(unit, "s" | "ms")
-    };
+    let is_incidental = |word: &str| is_duration(word) || (has_failed && is_stamp(word));
     let words = result
         .text()
-        .split(|c: char| c.is_whitespace() || "()[],".contains(c));
+        .split(|c: char| c.is_whitespace() || "()[],=\"".contains(c));
     words
-        .filter(|word| !is_timing(word))
+        .filter(|word| !is_incidental(word))
         .flat_map(|word| [word, " "])
         .collect()
+}
+
+/// Such as `12ms` or `0m1.5s`.
+fn is_duration(word: &str) -> bool {
+    let word = word.trim_end_matches('.');
+    let mut units = word.split(|c: char| c.is_ascii_digit() || c == '.');
+    word.starts_with(|c: char| c.is_ascii_digit())
+        && word.ends_with('s')
+        && units.all(|unit| matches!(unit, "" | "h" | "m" | "s" | "ms" | "us" | "µs" | "ns"))
+}
+
+/// A time of day, a measurement, an address or a long number, but not a small count, which may show progress.
+fn is_stamp(word: &str) -> bool {
+    let bytes = word.as_bytes();
+    let joins_digits = |part: &[u8]| matches!(part, [b'0'..=b'9', b':' | b'.', b'0'..=b'9']);
+    let is_long_number = |part: &[u8]| part.iter().all(u8::is_ascii_digit);
+    (bytes.windows(3).any(joins_digits) && !word.ends_with('%'))
+        || bytes.windows(4).any(is_long_number)
+        || word.starts_with("0x")
 }

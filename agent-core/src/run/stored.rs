@@ -57,7 +57,7 @@ impl From<Stored> for Run {
             progress,
             calls,
             tool_state,
-            summary_prompt: None,
+            outgoing: Default::default(),
             secrets: Default::default(),
         };
         run.upgrade_from_version_1();

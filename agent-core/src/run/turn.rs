@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use super::context::Question;
+use super::calls::CallState;
+use super::gauge::Question;
 use super::{Run, Status, Step, history};
 use crate::message::{AssistantMessage, CallId, Message};
-use crate::provider::{ErrorKind, Finish, ProviderError, Purpose, Reply, Request};
+use crate::provider::{ErrorKind, Finish, ProviderError, Purpose, Reply, Request, Settings};
 use crate::stored::sha256_of_parts;
 use crate::tool::ToolSpec;
 
@@ -14,32 +15,49 @@ const MAX_CALLS_IN_A_TURN: usize = 512;
 /// A stored run that nested much deeper could not be read again.
 const MAX_NESTING: usize = 100;
 const MAX_INVALID_CALLS_IN_A_ROW: u32 = 2;
+const MAX_EMPTY_REPLIES_IN_A_ROW: u32 = 2;
+const AFTER_EMPTY_REPLY: &str =
+    "Your last reply was empty. Go on with the task, or give your answer if it is done.";
+const BEFORE_LAST_TURN: &str = "This is your last turn, and you can call no more tools. Give your answer now, and say \
+    what is left undone.";
+
+/// What the open request has in place of the run's own.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Outgoing {
+    pub messages: Option<Vec<Message>>,
+    pub settings: Option<Settings>,
+}
 
 impl Run {
-    pub(super) fn ask<'a>(&'a mut self, tools: &'a [ToolSpec]) -> Step<'a> {
-        let question = match self.fit_context(tools) {
+    pub(super) fn ask<'a>(&'a mut self, mut tools: &'a [ToolSpec]) -> Step<'a> {
+        if self.is_turn_for_the_answer() && !std::mem::take(&mut tools).is_empty() {
+            self.advise(BEFORE_LAST_TURN.into());
+        }
+        let question = match self.fit(tools) {
             Ok(question) => question,
-            Err(overflow) => {
-                self.stop(Status::ProviderError(overflow));
+            Err(status) => {
+                self.stop(status);
                 return Step::Done;
             }
         };
         self.progress.asked = Some(question);
         self.progress.turns += 1;
         let common = Request {
-            settings: &self.setup.settings,
+            settings: self
+                .outgoing
+                .settings
+                .as_ref()
+                .unwrap_or(&self.setup.settings),
             time_left: Some(self.time_left()),
-            ..Request::new(&[])
+            ..Request::new(self.outgoing.messages.as_deref().unwrap_or(&self.history))
         };
         Step::Ask(match question.summarises {
             Some(_) => Request {
-                messages: self.summary_prompt.as_slice(),
                 purpose: Purpose::Summary,
                 ..common
             },
             None => Request {
                 system: self.setup.system.as_deref(),
-                messages: &self.history,
                 tools: self.secrets.masked_tools(tools),
                 output_schema: self.setup.output_schema.as_ref(),
                 ..common
@@ -47,19 +65,42 @@ impl Run {
         })
     }
 
+    fn fit(&mut self, tools: &[ToolSpec]) -> Result<Question, Status> {
+        let question = self.fit_context(tools).map_err(Status::ProviderError)?;
+        self.fit_budget(question)?;
+        Ok(question)
+    }
+
+    pub(super) fn is_turn_for_the_answer(&self) -> bool {
+        let limits = &self.setup.limits;
+        limits.answer_on_last_turn && limits.max_turns.saturating_sub(self.progress.turns) == 1
+    }
+
     /// Takes what the provider made of the last [`Step::Ask`]. With no request open, this does nothing.
     pub fn replied(&mut self, reply: Result<Reply, ProviderError>) {
         let Some(question) = self.progress.asked.take() else {
             return;
         };
-        self.summary_prompt = None;
+        self.outgoing = Outgoing::default();
         let mut reply = match reply {
             Ok(reply) => reply,
             Err(error) => return self.failed(question, error),
         };
+        self.bill_waste(reply.waste.take());
+        if reply.finish == Finish::Interrupted {
+            self.bill_unknown();
+            if question.summarises.is_none() {
+                self.take_turn(
+                    AssistantMessage::new(reply.message.text, Vec::new()),
+                    &reply.finish,
+                );
+            }
+            return;
+        }
         self.secrets.redactor.mask_registered(&mut reply.model);
         self.bill(&reply);
         self.progress.invalid_calls_in_a_row = 0;
+        self.keep_trial();
         self.progress.context.accepted(question, reply.usage);
         match question.summarises {
             Some(end) => self.take_summary(question, end, reply),
@@ -67,22 +108,11 @@ impl Run {
         }
     }
 
-    fn bill(&mut self, reply: &Reply) {
-        let progress = &mut self.progress;
-        match reply.usage {
-            Some(usage) => progress.usage += usage,
-            None => progress.unmetered = true,
-        }
-        // A server may name its own cost, and a negative one must not refill the budget.
-        match reply
-            .cost_usd
-            .filter(|cost| (0.0..=f64::from(u32::MAX)).contains(cost))
-        {
-            Some(cost) => *progress.cost_usd.get_or_insert(0.0) += cost,
-            None => progress.unpriced = true,
-        }
-        if !progress.models.contains(&reply.model) {
-            progress.models.push(reply.model.clone());
+    /// Gives up on a request that is still open, which the server may bill for all the same.
+    pub(super) fn forget_question(&mut self) {
+        self.outgoing = Outgoing::default();
+        if self.progress.asked.take().is_some() {
+            self.bill_unknown();
         }
     }
 
@@ -93,17 +123,60 @@ impl Run {
                 message,
             )));
         }
+        let progress = &mut self.progress;
+        count_in_a_row(
+            &mut progress.empty_replies_in_a_row,
+            *finish == Finish::Empty,
+        );
+        count_in_a_row(&mut progress.cut_offs_in_a_row, *finish == Finish::CutOff);
         self.make_ids_unique(&mut turn);
         let mut masked_calls = Vec::new();
         self.secrets.mask_turn(&mut turn, &mut masked_calls);
         match finish {
-            Finish::CutOff => self.stop(Status::CutOff),
+            Finish::Empty => return self.after_empty_reply(),
+            Finish::CutOff => self.after_cut_off(&turn),
             Finish::Refused => self.stop(Status::Refused),
+            Finish::Unfinished(reason) => {
+                let cause = format!("the server stopped it with the reason `{reason}`");
+                self.stop(Status::Unfinished(self.secrets.masked(cause)));
+            }
             Finish::Complete | Finish::Other(_) if turn.calls.is_empty() => self.stop(Status::Ok),
-            Finish::Complete | Finish::Other(_) | Finish::Paused => {}
+            Finish::Complete | Finish::Other(_) | Finish::Paused | Finish::Interrupted => {}
         }
         self.history.push(Message::Assistant(turn));
         self.refuse_masked(masked_calls);
+    }
+
+    fn after_empty_reply(&mut self) {
+        match self.progress.empty_replies_in_a_row {
+            ..=MAX_EMPTY_REPLIES_IN_A_ROW => self.advise(AFTER_EMPTY_REPLY.into()),
+            count => self.stop(Status::Unfinished(format!(
+                "{count} replies in a row were empty"
+            ))),
+        }
+    }
+
+    fn after_cut_off(&mut self, turn: &AssistantMessage) {
+        if self
+            .progress
+            .ceiling
+            .as_ref()
+            .is_some_and(|ceiling| ceiling.is_binding)
+        {
+            self.stop(Status::MaxCost);
+        } else if turn.calls.is_empty()
+            || self.progress.cut_offs_in_a_row > self.setup.limits.max_cut_off_retries
+        {
+            self.stop(Status::CutOff);
+        } else {
+            for call in &turn.calls {
+                self.calls.set(call.id.clone(), Some(CallState::CutOff));
+            }
+        }
+    }
+
+    pub(super) fn advise(&mut self, advice: String) {
+        self.history.push(Message::note(advice));
     }
 
     /// Local servers reuse ids, within a turn and from one turn to the next.
@@ -140,21 +213,38 @@ impl Run {
 
     fn failed(&mut self, question: Question, mut error: ProviderError) {
         self.secrets.mask_error(&mut error);
-        match error.kind {
-            ErrorKind::ContextOverflow => self.progress.context.refused(question, error),
-            ErrorKind::InvalidToolCall
+        self.bill_waste(error.waste.take());
+        let gauge = &mut self.progress.context;
+        let trial = gauge.trial.take();
+        match (error.kind, trial) {
+            (ErrorKind::Permanent | ErrorKind::ContextOverflow, Some(trial)) => {
+                self.stop(Status::ProviderError(trial.error));
+            }
+            (ErrorKind::ContextOverflow, None) => gauge.refused(question, error),
+            (ErrorKind::InvalidToolCall, _)
                 if self.progress.invalid_calls_in_a_row < MAX_INVALID_CALLS_IN_A_ROW =>
             {
                 self.progress.invalid_calls_in_a_row += 1;
-                let advice = format!(
-                    "Your last tool call was invalid and did not run. Try again. ({})",
-                    error.message
-                );
-                self.history.push(Message::user(advice));
+                match question.summarises {
+                    Some(_) => self.progress.lacks_summary = true,
+                    None => self.advise(format!(
+                        "Your last tool call was invalid and did not run. Try again. ({})",
+                        error.message
+                    )),
+                }
             }
-            _ => self.stop(Status::ProviderError(error)),
+            _ => {
+                let has_turn_left = self.progress.turns < self.setup.limits.max_turns;
+                if !(has_turn_left && gauge.suspect(question, &error)) {
+                    self.stop(Status::ProviderError(error));
+                }
+            }
         }
     }
+}
+
+fn count_in_a_row(count: &mut u32, happened: bool) {
+    *count = if happened { count.saturating_add(1) } else { 0 };
 }
 
 /// The limit that a turn is over, if any.

@@ -150,10 +150,10 @@ pub(super) fn crashed(panic: String) -> ToolError {
 fn well_formed(arguments: Arguments) -> Result<JsonObject, ToolError> {
     match arguments {
         Arguments::Object(arguments) => Ok(arguments),
-        Arguments::Malformed(_) => Err(ToolError::invalid_arguments(
-            "The arguments were cut off or are not one valid JSON object, so nothing was run. Send the whole call \
-             again, in smaller parts if it was long.",
-        )),
+        Arguments::Malformed(json) => Err(ToolError::invalid_arguments(format!(
+            "The arguments are not one valid JSON object, so nothing was run. {} Send the whole call again.",
+            Arguments::fault_in(&json)
+        ))),
     }
 }
 

@@ -15,6 +15,7 @@ mod outcomes;
 mod output;
 mod own_loop;
 mod policies;
+mod recovery;
 mod secrets;
 mod shared_log;
 mod store;

@@ -1,0 +1,52 @@
+//! What requests cost besides a reply's own price: at worst, and when they fail.
+
+use serde::{Deserialize, Serialize};
+
+use super::Usage;
+
+/// What requests that gave no reply were billed for.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Waste {
+    /// The tokens that the server reported.
+    pub usage: Usage,
+    /// What those cost in US dollars, as far as is known.
+    pub cost_usd: f64,
+    /// The bill may be higher, as when a stream broke before its usage came.
+    pub is_incomplete: bool,
+}
+
+impl Waste {
+    /// Adds `more` to `total`.
+    pub(super) fn add(total: &mut Option<Box<Self>>, more: Option<&Self>) {
+        if let Some(more) = more {
+            let total = total.get_or_insert_default();
+            total.usage += more.usage;
+            total.cost_usd += more.cost_usd;
+            total.is_incomplete |= more.is_incomplete;
+        }
+    }
+}
+
+/// The most that a model charges, in US dollars for a million tokens, once its input has a certain size.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Rate {
+    /// The fewest input tokens at which it applies.
+    pub from_tokens: u64,
+    /// For input, whatever a cache does with it.
+    pub input: f64,
+    /// For output.
+    pub output: f64,
+}
+
+impl Rate {
+    /// The rate for requests of at least `from_tokens` of input.
+    pub fn new(from_tokens: u64, input: f64, output: f64) -> Self {
+        Self {
+            from_tokens,
+            input,
+            output,
+        }
+    }
+}

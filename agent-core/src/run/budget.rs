@@ -1,0 +1,118 @@
+//! What a run has cost, and the hard budget that no request may risk passing.
+
+use serde::{Deserialize, Serialize};
+
+use super::gauge::Question;
+use super::{Run, Status};
+use crate::provider::{Rate, Reply, Waste};
+
+/// Servers add words of their own to a request, such as how to call tools.
+const ADDED_TOKENS: u64 = 1000;
+/// A reply with less room than this would only be cut off.
+const FEWEST_REPLY_TOKENS: u32 = 256;
+/// The cap under a hard budget for a model whose own is unknown.
+const USUAL_REPLY_TOKENS: u32 = 16_384;
+
+/// What a hard budget is reckoned with.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Ceiling {
+    pub rates: Vec<Rate>,
+    pub reply_tokens: Option<u32>,
+    /// The most that the last request could cost.
+    worst_case: f64,
+    /// The budget, and not the model, set the cap of its reply.
+    pub is_binding: bool,
+    /// The worst cases of the requests whose cost is unknown.
+    reserved: f64,
+}
+
+impl Run {
+    pub(super) fn bill(&mut self, reply: &Reply) {
+        match reply.usage {
+            Some(usage) => self.progress.usage += usage,
+            None => self.progress.unmetered = true,
+        }
+        if !self.add_cost(reply.cost_usd) {
+            self.progress.unpriced = true;
+        }
+        if !self.progress.models.contains(&reply.model) {
+            self.progress.models.push(reply.model.clone());
+        }
+    }
+
+    pub(super) fn bill_waste(&mut self, waste: Option<Box<Waste>>) {
+        if let Some(waste) = waste {
+            self.progress.usage += waste.usage;
+            if !self.add_cost(Some(waste.cost_usd)) || waste.is_incomplete {
+                self.bill_unknown();
+            }
+        }
+    }
+
+    /// Notes a request that may be billed for, by nobody knows how much.
+    pub(super) fn bill_unknown(&mut self) {
+        self.progress.is_cost_incomplete = true;
+        if let Some(ceiling) = &mut self.progress.ceiling {
+            ceiling.reserved += ceiling.worst_case;
+        }
+    }
+
+    /// A server may name its own cost, and a negative one must not refill the budget.
+    fn add_cost(&mut self, cost: Option<f64>) -> bool {
+        let cost = cost.filter(|cost| (0.0..=f64::from(u32::MAX)).contains(cost));
+        if let Some(cost) = cost {
+            *self.progress.cost_usd.get_or_insert(0.0) += cost;
+        }
+        cost.is_some()
+    }
+
+    /// Caps the reply at what a hard budget can still pay for, or fails if that is too little to be of use.
+    pub(super) fn fit_budget(&mut self, question: Question) -> Result<(), Status> {
+        let Some(budget) = self.setup.limits.hard_cost_usd else {
+            return Ok(());
+        };
+        let Some(ceiling) = self
+            .progress
+            .ceiling
+            .as_mut()
+            .filter(|ceiling| !ceiling.rates.is_empty())
+        else {
+            return Err(Status::unsupported(
+                "the model's price is unknown, so `hard_cost_usd` cannot be kept; give the provider its price".into(),
+            ));
+        };
+        // No tokenizer makes more than one token of a byte.
+        let input_tokens = question.bytes() as u64 + ADDED_TOKENS;
+        let rates = || {
+            ceiling
+                .rates
+                .iter()
+                .filter(|rate| rate.from_tokens <= input_tokens)
+        };
+        let highest = |part: fn(&Rate) -> f64| rates().map(part).fold(0.0, f64::max) / 1e6;
+        let (for_input, per_token) = (
+            input_tokens as f64 * highest(|rate| rate.input),
+            highest(|rate| rate.output),
+        );
+        let left = budget - self.progress.cost_usd.unwrap_or(0.0) - ceiling.reserved - for_input;
+        let affordable = match per_token > 0.0 {
+            true => (left / per_token) as u32,
+            false => u32::MAX,
+        };
+        let wanted = self
+            .setup
+            .settings
+            .max_output_tokens
+            .or(ceiling.reply_tokens)
+            .unwrap_or(USUAL_REPLY_TOKENS);
+        if left.is_nan() || left < 0.0 || affordable < wanted.min(FEWEST_REPLY_TOKENS) {
+            return Err(Status::MaxCost);
+        }
+        let cap = wanted.min(affordable);
+        ceiling.is_binding = cap < wanted;
+        ceiling.worst_case = for_input + f64::from(cap) * per_token;
+        self.outgoing.settings = Some(self.setup.settings.clone().with_max_output_tokens(cap));
+        Ok(())
+    }
+}
