@@ -9,7 +9,7 @@ use agent_core::text::without_values;
 use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::model::{Effort, Feature, OutputCap, Preset, Price, Protocol};
+use crate::model::{Effort, Feature, ModelLimits, OutputCap, Preset, Price, Protocol};
 
 /// Named engines. `T` is the type of each one's `tools` table, such as `agent_tools::config::ToolsConfig`.
 ///
@@ -83,6 +83,8 @@ pub struct EngineConfig<T: Default = NoTools> {
     #[serde(alias = "base_url")]
     pub url: Option<String>,
     /// The environment variable that holds the key, in place of the usual one. It must be set.
+    ///
+    /// Without it, a bare `protocol` gets no key, unless the `url` is that of the protocol's own vendor.
     #[serde(alias = "api_key_env")]
     pub key_env: Option<String>,
     /// The server needs no key, so none is sent.
@@ -99,7 +101,7 @@ pub struct EngineConfig<T: Default = NoTools> {
     pub stream: Option<bool>,
     /// How hard the model reasons.
     pub reasoning_effort: Option<Effort>,
-    /// Whether to ask Anthropic to cache the prompt.
+    /// Whether to ask the server to cache the prompt.
     pub prompt_cache: Option<bool>,
     /// Whether text before `</think>` counts as reasoning.
     pub split_think_tags: Option<bool>,
@@ -111,6 +113,8 @@ pub struct EngineConfig<T: Default = NoTools> {
     pub lacks: Vec<Feature>,
     /// Prices by model name, over the built-in ones.
     pub prices: BTreeMap<String, Price>,
+    /// Limits by model name, over the built-in ones.
+    pub model_limits: BTreeMap<String, ModelLimits>,
     /// How long connecting may take.
     pub connect_timeout_seconds: Option<f64>,
     /// How long the server may stay silent.
@@ -159,6 +163,7 @@ impl<T: Default> EngineConfig<T> {
                 + self.body.len()
                 + self.lacks.len()
                 + self.prices.len()
+                + self.model_limits.len()
                 > 0
     }
 }

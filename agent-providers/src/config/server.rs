@@ -62,7 +62,28 @@ impl<T: Default> EngineConfig<T> {
                 look_up("`headers_env`", variable, variables)?.ok_or_else(unset)?,
             );
         }
-        if self.keyless { model.keyless() } else { model }.build_with(clients)
+        model = self
+            .model_limits
+            .iter()
+            .fold(model, |model, (name, limits)| {
+                model.model_limits(name, *limits)
+            });
+        if self.keyless {
+            model = model.keyless();
+        } else if self.key_env.is_none() && self.is_a_stranger(&preset) {
+            model = model.withholding_key(format!(
+                "no key was sent, as an engine with a bare `protocol` gets one only through `key_env`: if this server \
+                 should have your usual key, add `key_env = \"{}\"` to the engine",
+                preset.key_variable()
+            ));
+        }
+        model.build_with(clients)
+    }
+
+    /// Whether the server only speaks a vendor's protocol, and so has no claim to that vendor's key.
+    fn is_a_stranger(&self, preset: &Preset) -> bool {
+        let is_bare = self.preset.is_none() || !Preset::ALL.contains(preset);
+        is_bare && self.url.as_ref().is_some_and(|url| !preset.is_key_for(url))
     }
 
     fn server(&self) -> Result<Preset, BuildError> {
@@ -102,6 +123,7 @@ impl<T: Default> EngineConfig<T> {
                 })
             }
             (None, true) => Ok(None),
+            (None, false) if self.is_a_stranger(preset) => Ok(None),
             (None, false) => Ok(variables(preset.key_variable())),
         }
     }

@@ -1,16 +1,15 @@
 //! Choosing and checking everything about a [`Model`] before its first request.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
 use agent_core::text::Secret;
 use serde_json::Value;
 
+use super::catalog::{Additions, Catalog};
 use super::http::{Clients, Endpoint, HttpSettings};
 use super::options::Options;
-use super::price::PriceList;
-use super::{Effort, Feature, Model, OutputCap, Preset, Price, wire};
+use super::{Effort, Feature, Model, ModelLimits, OutputCap, Preset, Price, wire};
 
 /// Why a [`Model`] could not be built. No variant holds a key.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -62,7 +61,7 @@ pub struct ModelBuilder {
     preset: Preset,
     http: HttpSettings,
     options: Options,
-    prices: BTreeMap<String, Price>,
+    additions: Additions,
 }
 
 impl ModelBuilder {
@@ -71,7 +70,7 @@ impl ModelBuilder {
             preset,
             http: HttpSettings::default(),
             options: Options::default(),
-            prices: BTreeMap::new(),
+            additions: Additions::default(),
         }
     }
 
@@ -107,6 +106,12 @@ impl ModelBuilder {
         self
     }
 
+    /// Sends no key, and gives this advice if the server then asks for one.
+    pub(crate) fn withholding_key(mut self, advice: String) -> Self {
+        self.http.key_advice = Some(advice);
+        self.keyless()
+    }
+
     /// Sends this header, in place of a built-in one such as `anthropic-version`.
     ///
     /// If its name speaks of a key, token, secret, cookie or authorization, the value is guarded as a key is.
@@ -140,7 +145,8 @@ impl ModelBuilder {
         self
     }
 
-    /// The most tokens of one reply when a run sets no cap. Anthropic needs one, and gets 16,384 by default.
+    /// The most tokens of one reply when a run sets no cap. Anthropic needs one, and by default gets the model's own
+    /// limit, or 16,384 if that is unknown.
     pub fn max_output_tokens(mut self, tokens: u32) -> Self {
         self.options.settings.max_output_tokens = Some(tokens);
         self
@@ -152,7 +158,7 @@ impl ModelBuilder {
         self
     }
 
-    /// The model's window in tokens, which lets a run shrink its history in time.
+    /// The model's window in tokens, which lets a run shrink its history in time. By default it is the table's.
     ///
     /// For Ollama this also sets the window, as `num_ctx`, and is 32,768 by default.
     pub fn context_window(mut self, tokens: u64) -> Self {
@@ -160,7 +166,7 @@ impl ModelBuilder {
         self
     }
 
-    /// Whether to ask Anthropic to cache the prompt. On by default.
+    /// Whether to ask a server that does not do so unasked to cache the prompt. On by default.
     pub fn prompt_cache(mut self, cache: bool) -> Self {
         self.options.prompt_cache = cache;
         self
@@ -192,7 +198,13 @@ impl ModelBuilder {
 
     /// Prices `model` and its dated snapshots, in place of the built-in table.
     pub fn price(mut self, model: impl Into<String>, price: Price) -> Self {
-        self.prices.insert(model.into(), price);
+        self.additions.prices.insert(model.into(), price);
+        self
+    }
+
+    /// Gives the limits of `model` and its dated snapshots, in place of the built-in table.
+    pub fn model_limits(mut self, model: impl Into<String>, limits: ModelLimits) -> Self {
+        self.additions.limits.insert(model.into(), limits);
         self
     }
 
@@ -223,12 +235,6 @@ impl ModelBuilder {
     }
 
     pub(crate) fn build_with(mut self, clients: &mut Clients) -> Result<Model, BuildError> {
-        if let Some((model, _)) = self.prices.iter().find(|(_, price)| !price.is_valid()) {
-            return Err(BuildError::invalid(
-                format!("price of `{model}`"),
-                "every rate must be 0 or more",
-            ));
-        }
         if self.options.context_window == Some(0) {
             return Err(BuildError::invalid(
                 "context_window",
@@ -237,8 +243,8 @@ impl ModelBuilder {
         }
         wire::settle_options(self.preset.protocol(), &mut self.options)?;
         let endpoint = Endpoint::new(&self.preset, self.http, clients)?;
-        let prices = PriceList::new(self.prices, endpoint.dialect.billing);
-        Ok(Model::assemble(endpoint, self.options, prices))
+        let catalog = Catalog::new(self.additions, endpoint.dialect.billing)?;
+        Ok(Model::assemble(endpoint, self.options, catalog))
     }
 }
 

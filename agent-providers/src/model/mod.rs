@@ -13,19 +13,19 @@
 //! ```
 
 mod builder;
+mod catalog;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod http;
+mod name;
 mod options;
 mod preset;
-mod price;
-mod price_table;
 mod provider;
 mod wire;
 
 pub use builder::{BuildError, ModelBuilder};
+pub use catalog::{ModelLimits, Price};
 pub(crate) use http::Clients;
 pub use options::{Effort, Feature, OutputCap};
 pub use preset::{Preset, Protocol};
-pub use price::Price;
 pub use provider::Model;

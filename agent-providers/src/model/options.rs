@@ -25,6 +25,20 @@ pub enum Effort {
     Max,
 }
 
+impl Effort {
+    /// About the same effort, for a model that takes a number of tokens.
+    pub(super) fn thinking_tokens(self) -> u32 {
+        match self {
+            Self::None => 0,
+            Self::Minimal => 1024,
+            Self::Low => 2048,
+            Self::Medium => 8192,
+            Self::High => 16_384,
+            Self::XHigh | Self::Max => 24_576,
+        }
+    }
+}
+
 /// Something that not every model can do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -60,7 +60,9 @@ pub(super) struct Dialect {
     pub call_ids: CallIds,
     /// Its gpt-5.4 and later take no tools while they reason over Chat Completions.
     pub serves_gpt: bool,
-    /// It checks thought signatures, and leaves thinking out of `completion_tokens`.
+    /// It takes at most 128 tools over Chat Completions.
+    pub limits_tools: bool,
+    /// It is Google's, and checks thought signatures.
     pub signs_calls: bool,
     /// It refuses the ids of Responses items that it has not stored.
     pub refuses_item_ids: bool,
@@ -112,6 +114,7 @@ const PLAIN: Dialect = Dialect {
     schemas: Schemas::WithoutTools,
     call_ids: CallIds::Any,
     serves_gpt: false,
+    limits_tools: false,
     signs_calls: false,
     refuses_item_ids: false,
 };
@@ -121,8 +124,16 @@ const GPT: Dialect = Dialect {
     schemas: Schemas::Always,
     call_ids: CallIds::Plain(40),
     serves_gpt: true,
+    limits_tools: true,
     ..PLAIN
 };
+
+/// Where else a vendor takes the key of its variable.
+const OTHER_ADDRESSES: &[(&str, &str)] = &[
+    ("OPENAI_API_KEY", "https://eu.api.openai.com"),
+    ("OPENAI_API_KEY", "https://us.api.openai.com"),
+    ("OLLAMA_TOKEN", "https://ollama.com"),
+];
 
 impl Preset {
     /// OpenAI over Chat Completions.
@@ -206,6 +217,7 @@ impl Preset {
         Dialect {
             vendor: "groq",
             echo: Echo::Never,
+            limits_tools: true,
             ..PLAIN
         },
     );
@@ -217,6 +229,7 @@ impl Preset {
         Dialect {
             vendor: "deepseek",
             echo: Echo::Always,
+            limits_tools: true,
             schemas: Schemas::Never,
             ..PLAIN
         },
@@ -317,6 +330,21 @@ impl Preset {
     /// The environment variable that usually holds its key.
     pub fn key_variable(&self) -> &'static str {
         self.key_variable
+    }
+
+    /// Whether `url` is an address of the vendor that this preset's key variable belongs to.
+    pub(crate) fn is_key_for(&self, url: &str) -> bool {
+        let origin = |url: &str| Url::parse(url).ok().map(|url| url.origin());
+        let presets = Self::ALL
+            .iter()
+            .filter(|preset| preset.key_variable == self.key_variable);
+        let others = OTHER_ADDRESSES
+            .iter()
+            .filter(|(variable, _)| *variable == self.key_variable);
+        let mut addresses = presets
+            .filter_map(|preset| preset.base_url)
+            .chain(others.map(|(_, address)| *address));
+        addresses.any(|address| origin(address) == origin(url))
     }
 
     /// The dialect to use at `url`: a known vendor's own, however the host came to name its address.

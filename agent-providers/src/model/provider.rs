@@ -3,15 +3,17 @@
 use std::fmt;
 use std::sync::Arc;
 
-use agent_core::provider::{ModelInfo, OnDelta, Provider, ProviderError, Reply, Request, Settings};
+use agent_core::provider::{
+    Delta, Finish, ModelInfo, OnDelta, Provider, ProviderError, Reply, Request, Settings, Waste,
+};
 use agent_core::text::{Redactor, Secret};
 use async_trait::async_trait;
 
+use super::catalog::Catalog;
 use super::http::Endpoint;
 use super::options::Options;
-use super::price::PriceList;
 use super::wire::{Call, Turn};
-use super::{BuildError, ModelBuilder, Preset, Price, Protocol};
+use super::{BuildError, ModelBuilder, Preset, Protocol};
 
 /// A language model behind an HTTP server. Clones are cheap, and share their connections.
 ///
@@ -22,7 +24,7 @@ pub struct Model(Arc<Parts>);
 struct Parts {
     endpoint: Endpoint,
     options: Options,
-    prices: PriceList,
+    catalog: Catalog,
 }
 
 impl Model {
@@ -55,11 +57,11 @@ impl Model {
         &self.0.endpoint.shown_url
     }
 
-    pub(super) fn assemble(endpoint: Endpoint, options: Options, prices: PriceList) -> Self {
+    pub(super) fn assemble(endpoint: Endpoint, options: Options, catalog: Catalog) -> Self {
         Self(Arc::new(Parts {
             endpoint,
             options,
-            prices,
+            catalog,
         }))
     }
 }
@@ -70,36 +72,67 @@ impl Parts {
         request: Request<'_>,
         on_delta: OnDelta<'_>,
     ) -> Result<Reply, ProviderError> {
-        let call = Call::new(request, &self.endpoint, &self.options)?;
+        let call = Call::new(request, &self.endpoint, &self.options, &self.catalog)?;
         let mut response = self
             .endpoint
             .post(call.encode()?, self.options.stream)
             .await?;
-        let mut turn = Turn::new(on_delta);
-        call.decode(&mut response, &mut turn)
-            .await
-            .map_err(|error| response.annotate(error))?;
+        let mut on_delta = |delta: Delta<'_>| on_delta(delta);
+        let mut turn = Turn::new(request.tools, &mut on_delta);
+        let decoded = call.decode(&mut response, &mut turn).await;
+        let has_ended = decoded.is_ok();
+        let finish = decoded
+            .and_then(|()| turn.judge(&call))
+            .map_err(|mut error| {
+                if has_ended || turn.has_begun || !response.has_stated_error() {
+                    error.waste = Some(self.waste(&turn, call.model, has_ended).into());
+                }
+                response.annotate(error)
+            })?;
         response.release().await;
         let cost = self.cost(&turn, call.model);
-        let mut reply = turn.into_reply(&call);
+        let mut reply = turn.into_reply(finish, &call);
         reply.cost_usd = cost;
+        if let Finish::Other(reason) | Finish::Unfinished(reason) = &mut reply.finish {
+            *reason = self.endpoint.secrets.excerpt(reason);
+        }
         Ok(reply)
     }
 
-    fn cost(&self, turn: &Turn<'_>, requested: &str) -> Option<f64> {
-        if turn.stated_cost.is_some() {
-            return turn.stated_cost;
+    /// The cost, unless the figure could be too low.
+    fn cost(&self, Turn { bill, model, .. }: &Turn<'_>, requested: &str) -> Option<f64> {
+        if bill.stated_cost.is_some() {
+            return bill.stated_cost;
         }
-        let named = turn.model.as_deref();
-        let Some(price) = self.prices.find(named, requested) else {
-            self.prices
-                .warn_once(self.endpoint.secrets.excerpt(named.unwrap_or(requested)));
+        let Some(tariff) = self.catalog.tariff(model.as_deref(), requested) else {
+            self.catalog.warn_once(
+                self.endpoint
+                    .secrets
+                    .excerpt(model.as_deref().unwrap_or(requested)),
+            );
             return None;
         };
-        match turn.usage {
-            Some(usage) => Some(price.cost_with(&usage, turn.hour_cache_writes)),
-            None => (price == Price::new(0.0, 0.0)).then_some(0.0),
+        if tariff.is_free() {
+            return Some(0.0);
         }
+        let is_too_low = bill.is_partial || (bill.has_surcharge && tariff.is_standard);
+        bill.usage
+            .filter(|_| !is_too_low)
+            .map(|usage| tariff.cost(&usage, bill.hour_cache_writes))
+    }
+
+    /// What a reply that failed is billed for. Only one that `has_ended` has told all its usage.
+    fn waste(&self, turn: &Turn<'_>, requested: &str, has_ended: bool) -> Waste {
+        let is_free = self
+            .catalog
+            .tariff(None, requested)
+            .is_some_and(|tariff| tariff.is_free());
+        let cost = self.cost(turn, requested);
+        let mut waste = Waste::default();
+        waste.usage = turn.bill.usage.unwrap_or_default();
+        waste.cost_usd = cost.unwrap_or(0.0);
+        waste.is_incomplete = !is_free && (!has_ended || cost.is_none());
+        waste
     }
 }
 
@@ -124,8 +157,22 @@ impl Provider for Model {
     fn info(&self, settings: &Settings) -> ModelInfo {
         let model = self.0.options.model(settings).unwrap_or_default();
         let mut info = ModelInfo::new(self.0.endpoint.dialect.vendor, model);
-        info.context_window = self.0.options.context_window;
-        info.unpriced = self.0.prices.is_known_missing(model);
+        let Parts {
+            options, catalog, ..
+        } = &*self.0;
+        let limits = catalog.limits(model);
+        info.context_window = options
+            .context_window
+            .or(limits.map(|limits| limits.context_window()));
+        info.max_output_tokens = options
+            .settings
+            .max_output_tokens
+            .or(limits.map(|limits| limits.max_output_tokens()));
+        info.rates = catalog
+            .tariff(None, model)
+            .map(|tariff| tariff.highest_rates())
+            .unwrap_or_default();
+        info.unpriced = catalog.is_known_unpriced(model);
         info
     }
 

@@ -21,14 +21,14 @@ async fn each_engine_sends_the_key_of_its_own_variable() {
         .zip(["one", "two", "three", "four"])
         .collect::<Vec<_>>();
     let cases = [
-        ("protocol = 'chat'", "authorization", Some("Bearer one")),
-        (
-            "protocol = 'responses'",
-            "authorization",
-            Some("Bearer one"),
-        ),
-        ("protocol = 'ollama'", "authorization", Some("Bearer two")),
-        ("protocol = 'anthropic'", "x-api-key", Some("three")),
+        ("preset = 'openai'", "authorization", Some("Bearer one")),
+        ("preset = 'ollama'", "authorization", Some("Bearer two")),
+        ("preset = 'anthropic'", "x-api-key", Some("three")),
+        ("protocol = 'chat'", "authorization", None),
+        ("preset = 'chat'", "authorization", None),
+        ("protocol = 'responses'", "authorization", None),
+        ("protocol = 'ollama'", "authorization", None),
+        ("protocol = 'anthropic'", "x-api-key", None),
         (
             "protocol = 'chat'\nkey_env = '_OWN_2'",
             "authorization",
@@ -56,6 +56,42 @@ async fn each_engine_sends_the_key_of_its_own_variable() {
             .run("Go.")
             .await;
         assert_eq!(server.requests()[0].header(header), wanted, "{keys}");
+    }
+}
+
+#[tokio::test]
+async fn a_stranger_that_asks_for_a_key_is_answered_with_the_way_to_give_one() {
+    let server = Server::queue([Response::json(&json!({"error": "Who are you?"})).status(401)]);
+    let engines = build(
+        &(engine("a", &server) + "model = 'm'"),
+        &[("OPENAI_API_KEY", KEY)],
+    )
+    .unwrap();
+    let outcome = engines
+        .get("a")
+        .unwrap()
+        .agent(Toolbox::new())
+        .run("Go.")
+        .await;
+    assert_says(outcome.status, r#"key_env = "OPENAI_API_KEY""#);
+}
+
+/// It only builds, so nothing is sent to these addresses.
+#[test]
+fn a_bare_protocol_reads_its_vendors_key_only_for_that_vendors_address() {
+    for (url, is_read) in [
+        ("https://api.openai.com/v1", true),
+        ("http://api.openai.com/v1", false),
+        ("https://api.openai.com.example/v1", false),
+        ("https://api.groq.com/openai/v1", false),
+    ] {
+        let was_read = std::cell::Cell::new(false);
+        let built =
+            builder(&format!("[engines.a]\nprotocol = 'chat'\nurl = '{url}'")).build(|_| {
+                was_read.set(true);
+                Some(KEY.into())
+            });
+        assert_eq!((built.is_ok(), was_read.get()), (true, is_read), "{url}");
     }
 }
 

@@ -133,8 +133,9 @@ async fn a_frame_of_the_wrong_shape_is_an_error() {
 
 #[tokio::test]
 async fn missing_and_reused_ids_are_replaced() {
-    let calls =
-        ["", "twice", "twice", "earlier"].map(|id| json!({"id": id, "function": {"name": "list"}}));
+    let calls = [("", "a"), ("twice", "b"), ("twice", "c"), ("earlier", "d")].map(
+        |(id, dir)| json!({"id": id, "function": {"name": "list", "arguments": {"dir": dir}}}),
+    );
     let link = Link::new(
         model(Chat),
         [chat(json!({"tool_calls": calls}), "tool_calls")],

@@ -1,13 +1,16 @@
 //! The four adapters, against loopback servers.
 #![cfg(feature = "models")]
 
+mod assembly;
 mod calls;
 #[cfg(feature = "conformance")]
 mod conformance;
+mod costs;
 mod errors;
 mod history;
 mod keys;
 mod live;
+mod overflow;
 mod presets;
 mod prices;
 mod reasoning;
@@ -16,6 +19,8 @@ mod replies;
 mod reports;
 mod requests;
 mod schemas;
+mod strict;
 mod support;
 mod transport;
+mod vendors;
 mod wire;

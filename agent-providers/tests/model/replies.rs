@@ -129,7 +129,7 @@ async fn finish_reasons_mean_the_same_everywhere() {
         (
             Chat,
             chat(json!({}), "novel"),
-            Ok(Finish::Other("novel".into())),
+            Ok(Finish::Unfinished("novel".into())),
         ),
         (Chat, chat(json!({}), "error"), Err(ErrorKind::Retryable)),
         (
@@ -137,11 +137,11 @@ async fn finish_reasons_mean_the_same_everywhere() {
             chat(json!({}), "insufficient_system_resource"),
             Err(ErrorKind::Retryable),
         ),
-        (Anthropic, anthropic("end_turn"), Ok(Finish::Complete)),
+        (Anthropic, anthropic("end_turn"), Ok(Finish::Empty)),
         (
             Anthropic,
             anthropic("model_context_window_exceeded"),
-            Ok(Finish::CutOff),
+            Err(ErrorKind::ContextOverflow),
         ),
         (Anthropic, anthropic("refusal"), Ok(Finish::Refused)),
         (Anthropic, anthropic("pause_turn"), Ok(Finish::Paused)),

@@ -24,6 +24,8 @@ pub(in crate::model) struct HttpSettings {
     pub base_url: Option<String>,
     pub key: Option<Secret>,
     pub keyless: bool,
+    /// What to tell the host if the server asks for a key.
+    pub key_advice: Option<String>,
     pub headers: Vec<(String, Secret)>,
     /// Credentials other than the key.
     pub secrets: Vec<Secret>,
@@ -38,6 +40,7 @@ impl Default for HttpSettings {
             base_url: None,
             key: None,
             keyless: false,
+            key_advice: None,
             headers: Vec::new(),
             secrets: Vec::new(),
             connect_timeout: Duration::from_secs(10),
@@ -53,6 +56,7 @@ pub(in crate::model) struct Endpoint {
     /// The URL without its query, which may hold a key.
     pub shown_url: String,
     pub secrets: Secrets,
+    pub key_advice: Option<String>,
     pub url: Url,
     pub headers: HeaderMap,
     pub idle_timeout: Duration,
@@ -137,6 +141,7 @@ impl Endpoint {
             shown_url: secrets.excerpt(&url[..url::Position::AfterPath]),
             client: clients.get(&url, settings.connect_timeout)?,
             secrets,
+            key_advice: settings.key_advice.filter(|_| !has_key),
             url,
             headers,
             idle_timeout: settings.idle_timeout,

@@ -6,59 +6,7 @@ use std::time::Duration;
 use agent_core::provider::{ErrorKind, ProviderError};
 use serde_json::Value;
 
-use super::delay;
-
-/// Codes and phrases that tell more than a status does, in lower case. The first match wins.
-const MARKERS: &[(ErrorKind, &[&str])] = &[
-    (
-        ErrorKind::ContextOverflow,
-        &[
-            "context_length_exceeded",
-            "exceed_context_size_error",
-            "request_too_large",
-            "maximum context length",
-            "exceeds the context window",
-            "prompt is too long",
-            "exceeds the available context size",
-            "exceeds the maximum number of tokens",
-            "reduce the length of the messages",
-            "greater than the context length",
-            "longer than the context length",
-            "exceeds the context length",
-            "exceeded max context length",
-        ],
-    ),
-    (
-        ErrorKind::InvalidToolCall,
-        &["tool_use_failed", "error parsing tool call"],
-    ),
-    (ErrorKind::Quota, &["credit balance is too low"]),
-    (ErrorKind::Authentication, &["api key not valid"]),
-    (ErrorKind::Permanent, &["requires --jinja"]),
-];
-
-/// Codes that mean money, even under status 429.
-const QUOTA_CODES: &[&str] = &[
-    "insufficient_quota",
-    "enforced_spend_limit_reached",
-    "billing_error",
-];
-
-/// The status that each code stands for when it arrives under a 200.
-const CODE_STATUSES: &[(&str, u64)] = &[
-    ("authentication_error", 401),
-    ("invalid_api_key", 401),
-    ("permission_error", 403),
-    ("conflict_error", 409),
-    ("rate_limit_error", 429),
-    ("rate_limit_exceeded", 429),
-    ("api_error", 500),
-    ("server_error", 500),
-    ("server_is_overloaded", 503),
-    ("service_unavailable_error", 503),
-    ("timeout_error", 504),
-    ("overloaded_error", 529),
-];
+use super::{delay, wording};
 
 /// How an error reached us.
 #[derive(Clone, Copy)]
@@ -100,21 +48,22 @@ pub(super) fn classify(error: &Value, arrival: Arrival) -> ProviderError {
         Arrival::Status(status) => Some(status.into()),
         Arrival::Body | Arrival::Stream => implied_status(error, &codes),
     };
-    let marked = |text: String| {
-        MARKERS
-            .iter()
-            .find(|(_, marks)| marks.iter().any(|mark| text.contains(mark)))
-    };
-    let marker = marked(codes.join(" ")).or_else(|| marked(message.to_lowercase()));
-    let kind = match (status, marker) {
-        _ if codes.iter().any(|code| QUOTA_CODES.contains(code)) => ErrorKind::Quota,
-        (Some(429), _) => ErrorKind::RateLimited,
-        (Some(402), _) => ErrorKind::Quota,
-        (_, Some(&(kind, _))) => kind,
-        (Some(401 | 403), _) => ErrorKind::Authentication,
-        (Some(408 | 409 | 500..), _) => ErrorKind::Retryable,
-        // The server had accepted the request, so the fault is its own.
-        (None, _) if codes.is_empty() && matches!(arrival, Arrival::Stream) => ErrorKind::Retryable,
+    let words = format!("{} {message}", codes.join(" ")).to_lowercase();
+    // A server that has begun to answer, or that blames itself, found no fault in the request.
+    let was_accepted = matches!(status, None | Some(424 | 500..));
+    let kind = match status {
+        _ if wording::is_about_money(&words) => ErrorKind::Quota,
+        Some(402) => ErrorKind::Quota,
+        Some(413) => ErrorKind::ContextOverflow,
+        Some(429) if wording::exceeds_a_rate_alone(&words) => ErrorKind::ContextOverflow,
+        Some(429) => ErrorKind::RateLimited,
+        _ if wording::is_about_size(&words) => ErrorKind::ContextOverflow,
+        _ if wording::blames_the_model(&words, was_accepted) => ErrorKind::InvalidToolCall,
+        _ if wording::is_about_the_key(&words) => ErrorKind::Authentication,
+        _ if wording::is_about_set_up(&words) => ErrorKind::Permanent,
+        Some(401 | 403) => ErrorKind::Authentication,
+        Some(408 | 409 | 424 | 500..) => ErrorKind::Retryable,
+        None if matches!(arrival, Arrival::Stream) => ErrorKind::Retryable,
         _ => ErrorKind::Permanent,
     };
     let mut details = error["details"].as_array().into_iter().flatten();
@@ -124,15 +73,13 @@ pub(super) fn classify(error: &Value, arrival: Arrival) -> ProviderError {
     failure
 }
 
+/// The status that an error stands for when it arrives under a 200.
 fn implied_status(error: &Value, codes: &[&str]) -> Option<u64> {
     let number = |value: &Value| value.as_u64().or_else(|| value.as_str()?.parse().ok());
     let stated = ["code", "status_code", "status"]
         .into_iter()
         .filter_map(|field| number(&error[field]));
-    let named = CODE_STATUSES
-        .iter()
-        .filter(|(code, _)| codes.contains(code))
-        .map(|&(_, status)| status);
+    let named = wording::status_of(&codes.join(" "));
     stated
         .filter(|status| (400..600).contains(status))
         .chain(named)

@@ -4,8 +4,10 @@ mod delay;
 mod endpoint;
 mod failure;
 mod frames;
+mod nesting;
 mod response;
 mod secrets;
+mod wording;
 
 pub(crate) use endpoint::Clients;
 pub(super) use endpoint::{Endpoint, HttpSettings};

@@ -7,13 +7,15 @@ use agent_core::provider::{ErrorKind, ProviderError};
 use reqwest::StatusCode;
 use serde_json::Value;
 
-use super::Endpoint;
 use super::delay::{self, header};
 use super::failure::{self, Arrival};
 use super::frames::{Frame, Frames, Framing};
+use super::{Endpoint, nesting};
 use crate::model::Protocol;
 
 const ERROR_BODY_BYTES: usize = 64 << 10;
+/// The status has told the most already, so its body is not waited for long.
+const ERROR_BODY_WAIT: Duration = Duration::from_secs(5);
 /// How long to wait for a body to close after its end marker, so that the connection can be used again.
 const CLOSE_WAIT: Duration = Duration::from_millis(100);
 
@@ -26,6 +28,7 @@ pub(in crate::model) struct Response<'a> {
     closed: bool,
     /// Why the body stopped short. It matters only if the reply had not ended by then.
     broken: Option<ProviderError>,
+    has_stated_error: bool,
     /// The stream sent `[DONE]`.
     pub done: bool,
 }
@@ -53,6 +56,7 @@ impl<'a> Response<'a> {
             received: 0,
             closed: false,
             broken: None,
+            has_stated_error: false,
             done: false,
         };
         match response.http.status() {
@@ -88,6 +92,11 @@ impl<'a> Response<'a> {
                 "the response ended before the reply was complete",
             )
         })
+    }
+
+    /// Whether the body held an error, as opposed to breaking off or making no sense.
+    pub fn has_stated_error(&self) -> bool {
+        self.has_stated_error
     }
 
     /// Whether the body was one JSON document that arrived intact.
@@ -165,13 +174,14 @@ impl<'a> Response<'a> {
             Arrival::Stream
         };
         let text = || String::from_utf8_lossy(&frame.data);
-        for value in serde_json::Deserializer::from_slice(&frame.data).into_iter::<Value>() {
+        for value in values_in(&frame.data) {
             match value {
+                Ok(Value::Null) => {}
                 Ok(value) => match failure::find(&value).or(frame.is_error.then_some(&value)) {
-                    Some(error) => return Err(failure::classify(error, arrival)),
+                    Some(error) => return Err(self.stated(error, arrival)),
                     None => self.values.push_back(value),
                 },
-                Err(_) if frame.is_error => return Err(failure::classify(&text().into(), arrival)),
+                Err(_) if frame.is_error => return Err(self.stated(&text().into(), arrival)),
                 Err(error) if self.closed && (error.is_eof() || self.broken.is_some()) => {
                     return Err(self.cut_short());
                 }
@@ -186,6 +196,11 @@ impl<'a> Response<'a> {
         Ok(())
     }
 
+    fn stated(&mut self, error: &Value, arrival: Arrival) -> ProviderError {
+        self.has_stated_error = true;
+        failure::classify(error, arrival)
+    }
+
     async fn refusal(&mut self, status: StatusCode) -> ProviderError {
         if status.is_redirection() {
             let target =
@@ -198,11 +213,14 @@ impl<'a> Response<'a> {
             return ProviderError::new(ErrorKind::Permanent, message);
         }
         let mut bytes = Vec::new();
-        while bytes.len() < ERROR_BODY_BYTES
-            && let Some(more) = self.read().await
-        {
-            bytes.extend_from_slice(&more);
-        }
+        let reading = async {
+            while bytes.len() < ERROR_BODY_BYTES
+                && let Some(more) = self.read().await
+            {
+                bytes.extend_from_slice(&more);
+            }
+        };
+        let _ = tokio::time::timeout(ERROR_BODY_WAIT, reading).await;
         let text = String::from_utf8_lossy(&bytes);
         let body: Value = serde_json::from_str(&text).unwrap_or_else(|_| text.trim().into());
         let mut error = failure::classify(
@@ -210,6 +228,9 @@ impl<'a> Response<'a> {
             Arrival::Status(status.as_u16()),
         );
         error.request_id = body["request_id"].as_str().map(str::to_owned);
+        if let (ErrorKind::Authentication, Some(advice)) = (error.kind, &self.endpoint.key_advice) {
+            error.message = format!("{advice}. The server said: {}", error.message);
+        }
         if status == StatusCode::NOT_FOUND {
             error.message += &format!(
                 " (check the model's name, and the address {})",
@@ -218,4 +239,19 @@ impl<'a> Response<'a> {
         }
         error
     }
+}
+
+/// The JSON values in a frame, up to and with its first fault.
+fn values_in(frame: &[u8]) -> Vec<serde_json::Result<Value>> {
+    let read = |json: &[u8]| -> Vec<_> {
+        serde_json::Deserializer::from_slice(json)
+            .into_iter()
+            .collect()
+    };
+    let values = read(frame);
+    let is_too_deep = matches!(values.last(), Some(Err(error)) if error.to_string().starts_with("recursion limit"));
+    let shallow = is_too_deep.then(|| read(&nesting::pruned(frame)));
+    shallow
+        .filter(|values| values.iter().all(Result::is_ok))
+        .unwrap_or(values)
 }

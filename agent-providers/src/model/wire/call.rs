@@ -9,27 +9,27 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::unsupported;
-use crate::model::Feature;
+use super::history::{self, Order};
+use super::tools::ToolRules;
+use super::{layout, unsupported};
+use crate::model::catalog::Catalog;
 use crate::model::http::Endpoint;
+use crate::model::name::Name;
 use crate::model::options::Options;
 use crate::model::preset::CallIds;
+use crate::model::{Feature, Protocol};
 
-/// The chat templates of these models take only Mistral's form of call id, whoever serves them.
-const MISTRAL_FAMILIES: &[&str] = &[
-    "mistral",
-    "mixtral",
-    "ministral",
-    "magistral",
-    "codestral",
-    "devstral",
-];
+const MOST_CHAT_TOOLS: usize = 128;
 
 pub(in crate::model) struct Call<'a> {
     pub request: Request<'a>,
     pub endpoint: &'a Endpoint,
     pub options: &'a Options,
+    pub protocol: Protocol,
     pub model: &'a str,
+    pub name: Name,
+    /// The most tokens that the model can write, if that is known.
+    pub output_limit: Option<u32>,
     pub temperature: Option<f64>,
     pub max_output_tokens: Option<u32>,
     pub output_schema: Option<&'a Value>,
@@ -44,6 +44,7 @@ impl<'a> Call<'a> {
         request: Request<'a>,
         endpoint: &'a Endpoint,
         options: &'a Options,
+        catalog: &Catalog,
     ) -> Result<Self, ProviderError> {
         let model = options.model(request.settings).ok_or_else(|| {
             unsupported("no model is named: set `model` on the provider or engine, or in the run's settings")
@@ -68,9 +69,12 @@ impl<'a> Call<'a> {
         if temperature.is_some_and(|temperature| !temperature.is_finite() || temperature < 0.0) {
             return Err(unsupported("the temperature must be a number of 0 or more"));
         }
-        let name = model.to_ascii_lowercase();
-        let is_mistral = MISTRAL_FAMILIES.iter().any(|family| name.contains(family));
-        Ok(Self {
+        let (name, protocol) = (Name::new(model), endpoint.protocol);
+        let call = Self {
+            protocol,
+            output_limit: catalog
+                .limits(model)
+                .map(|limits| limits.max_output_tokens()),
             request,
             endpoint,
             options,
@@ -83,17 +87,48 @@ impl<'a> Call<'a> {
             output_schema: request
                 .output_schema
                 .filter(|_| !lacks(Feature::JsonSchema)),
-            maker: format!(
-                "{} {} {model}",
-                endpoint.protocol.path(),
-                endpoint.url.authority()
-            ),
-            call_ids: if is_mistral {
+            maker: format!("{} {} {model}", protocol.path(), endpoint.url.authority()),
+            call_ids: if name.is_mistral() {
                 CallIds::NineAlphanumerics
             } else {
                 endpoint.dialect.call_ids
             },
-        })
+            name,
+        };
+        match call.tool_rules().objection(request.tools) {
+            Some(objection) => Err(unsupported(objection)),
+            None => Ok(call),
+        }
+    }
+
+    fn tool_rules(&self) -> ToolRules {
+        let is_gpt = self.name.version("gpt").is_some();
+        let is_limited =
+            self.protocol == Protocol::Chat && (is_gpt || self.endpoint.dialect.limits_tools);
+        ToolRules {
+            most: is_limited.then_some(MOST_CHAT_TOOLS),
+            needs_plain_properties: self.protocol == Protocol::Anthropic || self.name.is_claude(),
+            needs_letter_first: self.endpoint.dialect.signs_calls,
+        }
+    }
+
+    /// The history in an order that the server takes.
+    pub(super) fn history(&self) -> Cow<'a, [Message]> {
+        // Anthropic pauses a turn in which it runs tools of its own.
+        let is_paused = |turn: &AssistantMessage| {
+            let blocks = self
+                .own_data(turn)
+                .filter(|_| self.protocol == Protocol::Anthropic);
+            let parts = blocks.map(|own| layout::parts(turn, Some(&own["blocks"])));
+            parts.into_iter().flatten().any(
+                |part| matches!(part, layout::Part::Other(block) if !layout::is_thinking(block)),
+            )
+        };
+        let order = Order {
+            user_may_follow_result: self.call_ids != CallIds::NineAlphanumerics,
+            is_paused: &is_paused,
+        };
+        history::acceptable(self.request.messages, &order)
     }
 
     pub(super) fn system(&self) -> Option<&'a str> {
@@ -103,12 +138,12 @@ impl<'a> Call<'a> {
     }
 
     /// The opaque data of a turn that this very server and model made.
-    pub(super) fn own_data(&self, turn: &'a AssistantMessage) -> Option<&'a Value> {
+    pub(super) fn own_data<'t>(&self, turn: &'t AssistantMessage) -> Option<&'t Value> {
         turn.opaque.as_ref()?.data_for(&self.maker)
     }
 
     /// `id`, or a stand-in that is the same each time if the server would refuse it.
-    pub(super) fn id(&self, id: &'a CallId) -> Cow<'a, str> {
+    pub(super) fn id<'t>(&self, id: &'t CallId) -> Cow<'t, str> {
         const DIGITS: &[u8; 62] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
         let id = id.as_str();
         let fits = match self.call_ids {
@@ -217,11 +252,6 @@ pub(super) fn tool_name(name: &str) -> &str {
     } else {
         "invalid_tool_name"
     }
-}
-
-/// Whether a turn holds nothing. Servers refuse to be sent one.
-pub(super) fn is_blank(turn: &AssistantMessage) -> bool {
-    turn.calls.is_empty() && turn.text.trim().is_empty()
 }
 
 /// A call's arguments as an object. Malformed ones become `{}`, since some servers parse them again.

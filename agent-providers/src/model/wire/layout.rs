@@ -54,6 +54,10 @@ fn laid_out<'a>(turn: &'a AssistantMessage, layout: &'a Value) -> Option<Vec<Par
     (text.is_empty() && calls.next().is_none()).then_some(parts)
 }
 
+pub(super) fn is_thinking(block: &JsonObject) -> bool {
+    string(block, "type").ends_with("thinking")
+}
+
 /// The string under `name`, or nothing.
 pub(super) fn string<'a>(fields: &'a JsonObject, name: &str) -> &'a str {
     fields.get(name).and_then(Value::as_str).unwrap_or_default()

@@ -1,18 +1,25 @@
 //! The four protocols. Each encodes a [`Call`] into a body, and decodes frames into a [`Turn`].
 
 mod anthropic;
+mod assembly;
+mod bill;
 mod call;
 mod chat;
+mod claude;
+mod ending;
+mod history;
 mod layout;
 mod ollama;
 mod responses;
 mod schema;
+mod tools;
 mod turn;
 
 use agent_core::provider::{ErrorKind, ProviderError};
 use serde::Deserialize;
 use serde_json::Value;
 
+pub(super) use bill::Bill;
 pub(super) use call::Call;
 pub(super) use turn::Turn;
 
@@ -37,7 +44,7 @@ trait Decoder: Send {
 
     /// Completes the turn once nothing more will come, and says whether the reply had ended.
     /// `done` is set if the stream closed with `[DONE]`.
-    fn finish(&mut self, done: bool, turn: &mut Turn<'_>) -> Result<bool, ProviderError>;
+    fn finish(&mut self, done: bool, turn: &mut Turn<'_>) -> bool;
 }
 
 #[derive(PartialEq)]
@@ -65,11 +72,12 @@ pub(super) fn settle_options(protocol: Protocol, options: &mut Options) -> Resul
 
 impl Call<'_> {
     pub fn encode(&self) -> Result<Vec<u8>, ProviderError> {
-        match self.endpoint.protocol {
-            Protocol::Chat => chat::encode(self),
-            Protocol::Responses => responses::encode(self),
-            Protocol::Anthropic => anthropic::encode(self),
-            Protocol::Ollama => ollama::encode(self),
+        let history = self.history();
+        match self.protocol {
+            Protocol::Chat => chat::encode(self, &history),
+            Protocol::Responses => responses::encode(self, &history),
+            Protocol::Anthropic => anthropic::encode(self, &history),
+            Protocol::Ollama => ollama::encode(self, &history),
         }
     }
 
@@ -78,7 +86,7 @@ impl Call<'_> {
         response: &mut Response<'_>,
         turn: &mut Turn<'_>,
     ) -> Result<(), ProviderError> {
-        let mut decoder: Box<dyn Decoder> = match self.endpoint.protocol {
+        let mut decoder: Box<dyn Decoder> = match self.protocol {
             Protocol::Chat => Box::new(chat::Reader::new(self)),
             Protocol::Responses => Box::new(responses::Reader::default()),
             Protocol::Anthropic => Box::new(anthropic::Reader::new(self)),
@@ -91,7 +99,7 @@ impl Call<'_> {
                 break;
             }
         }
-        match decoder.finish(seen && response.done, turn)? {
+        match decoder.finish(seen && response.done, turn) {
             true => Ok(()),
             false if seen && response.was_whole() => Err(unreadable("it holds no finished answer")),
             false => Err(response.cut_short()),

@@ -3,14 +3,16 @@
 use std::borrow::Cow;
 
 use agent_core::message::Message;
-use agent_core::provider::{ErrorKind, Finish, ProviderError};
+use agent_core::provider::{ErrorKind, ProviderError};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::call::{ArgumentObject, Fields, is_blank};
-use super::schema::{self, Function, Wrapped};
-use super::{Call, Decoder, Progress, Turn, read, turn};
+use super::assembly::{Piece, json_text};
+use super::bill::count;
+use super::call::{ArgumentObject, Fields};
+use super::tools::{Function, Wrapped};
+use super::{Call, Decoder, Progress, Turn, read, schema};
 use crate::model::Effort;
 use crate::model::options::Options;
 
@@ -74,39 +76,35 @@ pub(super) fn window(options: &Options) -> u64 {
         .unwrap_or(DEFAULT_WINDOW)
 }
 
-pub(super) fn encode(call: &Call<'_>) -> Result<Vec<u8>, ProviderError> {
+pub(super) fn encode(call: &Call<'_>, history: &[Message]) -> Result<Vec<u8>, ProviderError> {
     check_window(call)?;
-    let history = call
-        .request
-        .messages
-        .iter()
-        .filter_map(|message| match message {
-            Message::User(user) => Some(Entry::User {
-                content: &user.text,
-                images: user.images.iter().map(|image| image.base64()).collect(),
-            }),
-            Message::Assistant(turn) if !is_blank(turn) => {
-                let calls = turn.calls.iter().map(|sent| SentCall {
-                    id: sent.id.as_str(),
-                    function: SentInvocation {
-                        name: &sent.name,
-                        arguments: ArgumentObject(sent),
-                    },
-                });
-                let thinking = call.own_data(turn).map(|_| turn.reasoning.as_str());
-                Some(Entry::Assistant {
-                    content: &turn.text,
-                    thinking,
-                    tool_calls: calls.collect(),
-                })
-            }
-            Message::Tool(result) => Some(Entry::Tool {
-                content: result.model_json(),
-                tool_name: result.name(),
-                tool_call_id: result.call_id().as_str(),
-            }),
-            _ => None,
-        });
+    let history = history.iter().filter_map(|message| match message {
+        Message::User(user) => Some(Entry::User {
+            content: &user.text,
+            images: user.images.iter().map(|image| image.base64()).collect(),
+        }),
+        Message::Assistant(turn) => {
+            let calls = turn.calls.iter().map(|sent| SentCall {
+                id: sent.id.as_str(),
+                function: SentInvocation {
+                    name: &sent.name,
+                    arguments: ArgumentObject(sent),
+                },
+            });
+            let thinking = call.own_data(turn).map(|_| turn.reasoning.as_str());
+            Some(Entry::Assistant {
+                content: &turn.text,
+                thinking,
+                tool_calls: calls.collect(),
+            })
+        }
+        Message::Tool(result) => Some(Entry::Tool {
+            content: result.model_json(),
+            tool_name: result.name(),
+            tool_call_id: result.call_id().as_str(),
+        }),
+        _ => None,
+    });
     let tools = call
         .request
         .tools
@@ -183,8 +181,6 @@ struct Line<'a> {
     message: Option<Said<'a>>,
     done: Option<bool>,
     done_reason: Option<&'a str>,
-    prompt_eval_count: Option<u64>,
-    eval_count: Option<u64>,
 }
 
 #[derive(Default, Deserialize)]
@@ -220,24 +216,27 @@ impl Decoder for Reader {
         turn.add_reasoning(said.thinking.unwrap_or_default());
         turn.add_text(said.content.unwrap_or_default());
         for call in said.tool_calls.into_iter().flatten() {
-            let position = turn.open_call(call.id, call.function.name);
-            turn.add_arguments(position, &call.function.arguments);
+            turn.add_call(Piece {
+                id: call.id.unwrap_or_default(),
+                name: call.function.name.unwrap_or_default(),
+                arguments: &json_text(&call.function.arguments),
+                ..Piece::default()
+            });
         }
         self.ended = line.done == Some(true);
         if !self.ended {
             return Ok(Progress::More);
         }
-        turn.usage = turn::usage(line.prompt_eval_count, line.eval_count);
+        turn.bill.count(
+            count(&frame["prompt_eval_count"]),
+            count(&frame["eval_count"]),
+        );
         turn.opaque = (!turn.reasoning.is_empty()).then(|| json!({}));
-        turn.finish = match line.done_reason {
-            None | Some("stop" | "") => Finish::Complete,
-            Some("length") => Finish::CutOff,
-            Some(other) => Finish::Other(other.into()),
-        };
+        turn.ending.hear(line.done_reason.unwrap_or_default());
         Ok(Progress::End)
     }
 
-    fn finish(&mut self, _: bool, _: &mut Turn<'_>) -> Result<bool, ProviderError> {
-        Ok(self.ended)
+    fn finish(&mut self, _: bool, _: &mut Turn<'_>) -> bool {
+        self.ended
     }
 }

@@ -1,10 +1,6 @@
 //! JSON Schemas in the forms that servers take.
 
-use std::borrow::Cow;
-
 use agent_core::message::JsonObject;
-use agent_core::tool::ToolSpec;
-use serde::Serialize;
 use serde_json::{Value, json};
 
 /// Keywords that Ollama drops and constrained decoders refuse. They are told in the description instead.
@@ -26,39 +22,6 @@ const HINTS: &[&str] = &[
 /// References can multiply, so only this many are inlined in one schema, and only this deep.
 const MOST_REFERENCES: usize = 256;
 const DEEPEST_REFERENCE: usize = 32;
-
-/// A tool as both OpenAI protocols and Ollama describe it.
-#[derive(Serialize)]
-pub(super) struct Function<'a> {
-    pub name: &'a str,
-    pub description: &'a str,
-    pub parameters: Cow<'a, Value>,
-}
-
-impl<'a> Function<'a> {
-    /// Its schema has a `type` and `properties`, without which some servers refuse it.
-    pub fn new(tool: &'a ToolSpec) -> Self {
-        let mut parameters = Cow::Borrowed(&tool.parameters);
-        if parameters.get("type").is_none() || parameters.get("properties").is_none() {
-            let mut schema = parameters.as_object().cloned().unwrap_or_default();
-            schema.entry("type").or_insert("object".into());
-            schema.entry("properties").or_insert(json!({}));
-            parameters = Cow::Owned(schema.into());
-        }
-        Self {
-            name: &tool.name,
-            description: &tool.description,
-            parameters,
-        }
-    }
-}
-
-/// Wraps a [`Function`], or a call of one, as Chat Completions and Ollama do.
-#[derive(Serialize)]
-#[serde(tag = "type", rename = "function")]
-pub(super) struct Wrapped<T> {
-    pub function: T,
-}
 
 /// `schema` with references inlined and bounds put into words.
 pub(super) fn simplified(schema: &Value) -> Value {
@@ -156,7 +119,11 @@ pub(super) fn openai_format(schema: &Value) -> Option<Value> {
 }
 
 /// Visits every subschema, parents first.
-fn walk(schema: &mut Value, depth: usize, visit: &mut impl FnMut(&mut JsonObject, usize)) {
+pub(super) fn walk(
+    schema: &mut Value,
+    depth: usize,
+    visit: &mut impl FnMut(&mut JsonObject, usize),
+) {
     if schema == true {
         *schema = json!({});
     }
@@ -169,7 +136,7 @@ fn walk(schema: &mut Value, depth: usize, visit: &mut impl FnMut(&mut JsonObject
             ("properties", Value::Object(fields)) => {
                 fields.values_mut().for_each(|f| walk(f, depth + 1, visit))
             }
-            ("anyOf" | "allOf", Value::Array(choices)) => {
+            ("anyOf" | "oneOf" | "allOf", Value::Array(choices)) => {
                 choices.iter_mut().for_each(|c| walk(c, depth + 1, visit))
             }
             ("items", items) => walk(items, depth + 1, visit),

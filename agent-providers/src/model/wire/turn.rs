@@ -1,49 +1,41 @@
 //! A reply while it arrives.
 
-use std::collections::HashSet;
-
-use agent_core::message::{Arguments, AssistantMessage, CallId, Message, Opaque, ToolCall};
-use agent_core::provider::{Delta, Finish, OnDelta, Reply, Usage};
-use serde::Deserialize;
+use agent_core::message::{AssistantMessage, Opaque};
+use agent_core::provider::{Delta, Finish, OnDelta, ProviderError, Reply};
+use agent_core::tool::ToolSpec;
 use serde_json::Value;
 
-use super::Call;
+use super::assembly::{Assembly, Piece};
+use super::ending::Ending;
+use super::{Bill, Call};
 
+/// What a protocol's frames are mapped onto.
 pub(in crate::model) struct Turn<'a> {
     on_delta: OnDelta<'a>,
     pub(super) text: String,
     pub(super) reasoning: String,
-    pub(super) calls: Vec<DraftCall>,
-    pub(super) finish: Finish,
+    pub(super) calls: Assembly<'a>,
+    pub(super) ending: Ending,
     /// What the server must see again.
     pub(super) opaque: Option<Value>,
     pub model: Option<String>,
-    pub usage: Option<Usage>,
-    pub hour_cache_writes: u64,
-    pub stated_cost: Option<f64>,
-}
-
-#[derive(Default)]
-pub(super) struct DraftCall {
-    pub id: String,
-    pub name: String,
-    /// JSON text, parsed once it is whole.
-    pub arguments: String,
+    pub bill: Bill,
+    /// The model has written something.
+    pub has_begun: bool,
 }
 
 impl<'a> Turn<'a> {
-    pub fn new(on_delta: OnDelta<'a>) -> Self {
+    pub fn new(tools: &'a [ToolSpec], on_delta: OnDelta<'a>) -> Self {
         Self {
             on_delta,
             text: String::new(),
             reasoning: String::new(),
-            calls: Vec::new(),
-            finish: Finish::Complete,
+            calls: Assembly::new(tools),
+            ending: Ending::default(),
             opaque: None,
             model: None,
-            usage: None,
-            hour_cache_writes: 0,
-            stated_cost: None,
+            bill: Bill::default(),
+            has_begun: false,
         }
     }
 
@@ -53,6 +45,7 @@ impl<'a> Turn<'a> {
             delta,
             Delta::Text("") | Delta::Reasoning("") | Delta::Arguments("")
         ) {
+            self.has_begun = true;
             (self.on_delta)(delta);
         }
     }
@@ -67,25 +60,10 @@ impl<'a> Turn<'a> {
         self.show(Delta::Reasoning(more));
     }
 
-    /// Starts a call, and returns its position.
-    pub(super) fn open_call(&mut self, id: Option<&str>, name: Option<&str>) -> usize {
-        let (id, name) = (
-            id.unwrap_or_default().into(),
-            name.unwrap_or_default().into(),
-        );
-        self.calls.push(DraftCall {
-            id,
-            name,
-            arguments: String::new(),
-        });
-        self.calls.len() - 1
-    }
-
-    /// Adds a piece of JSON text, or a whole value, to the call at `position`.
-    pub(super) fn add_arguments(&mut self, position: usize, more: &Value) {
-        let more = json_text(more);
-        self.calls[position].arguments.push_str(&more);
-        self.show(Delta::Arguments(&more));
+    /// Adds and reports a call that came whole. See [`Assembly::add_whole`].
+    pub(super) fn add_call(&mut self, call: Piece<'_>) -> Option<usize> {
+        self.show(Delta::Arguments(call.arguments));
+        self.calls.add_whole(call)
     }
 
     /// Makes these the turn's whole text and reasoning, and reports whatever the deltas so far got wrong.
@@ -107,82 +85,27 @@ impl<'a> Turn<'a> {
         }
     }
 
-    pub fn into_reply(mut self, call: &Call<'_>) -> Reply {
+    /// How the reply ended, once all of it has come.
+    pub fn judge(&mut self, call: &Call<'_>) -> Result<Finish, ProviderError> {
         if call.options.split_think_tags
             && let Some((thought, answer)) = self.text.clone().split_once("</think>")
         {
             let thought = thought.trim().trim_start_matches("<think>").trim_start();
             self.settle(&format!("{}{thought}", self.reasoning), answer.trim_start());
         }
-        let calls = finish_calls(
-            self.calls,
-            self.finish == Finish::CutOff,
-            call.request.messages,
-        );
+        self.ending
+            .judge(!self.text.trim().is_empty(), self.calls.len() > 0)
+    }
+
+    pub fn into_reply(self, finish: Finish, call: &Call<'_>) -> Reply {
+        let calls = self
+            .calls
+            .finish(self.ending.may_be_cut(), call.request.messages);
         let mut message = AssistantMessage::new(self.text, calls);
         message.reasoning = self.reasoning;
         message.opaque = self.opaque.map(|data| Opaque::new(&call.maker, data));
         let mut reply = Reply::new(self.model.unwrap_or_else(|| call.model.into()), message);
-        (reply.finish, reply.usage) = (self.finish, self.usage);
+        (reply.finish, reply.usage) = (finish, self.bill.usage);
         reply
     }
-}
-
-/// Arguments come as a string of JSON or as the value itself.
-pub(super) fn json_text(arguments: &Value) -> std::borrow::Cow<'_, str> {
-    match arguments {
-        Value::Null => "".into(),
-        Value::String(text) => text.into(),
-        value => value.to_string().into(),
-    }
-}
-
-/// Parses the arguments, and gives every call an id that no other has.
-fn finish_calls(drafts: Vec<DraftCall>, cut_off: bool, history: &[Message]) -> Vec<ToolCall> {
-    let earlier = history.iter().filter_map(|message| match message {
-        Message::Assistant(turn) => Some(&turn.calls),
-        _ => None,
-    });
-    let mut taken: HashSet<&str> = earlier.flatten().map(|call| call.id.as_str()).collect();
-    let calls = drafts.iter().enumerate().map(|(position, draft)| {
-        let never_began =
-            cut_off && position + 1 == drafts.len() && draft.arguments.trim().is_empty();
-        let arguments = if never_began {
-            Arguments::Malformed(String::new())
-        } else {
-            Arguments::parse(&draft.arguments)
-        };
-        let id = if taken.insert(&draft.id) {
-            draft.id.as_str().into()
-        } else {
-            CallId::random()
-        };
-        ToolCall::new(&draft.name, arguments).with_id(id)
-    });
-    calls.collect()
-}
-
-/// With neither count, usage is unknown rather than zero.
-pub(super) fn usage(input: Option<u64>, output: Option<u64>) -> Option<Usage> {
-    input
-        .or(output)
-        .map(|_| Usage::new(input.unwrap_or(0), output.unwrap_or(0)))
-}
-
-/// The breakdown of input or output in both OpenAI protocols.
-#[derive(Default, Deserialize)]
-pub(super) struct Details {
-    cached_tokens: Option<u64>,
-    cache_write_tokens: Option<u64>,
-    reasoning_tokens: Option<u64>,
-}
-
-pub(super) fn detailed(mut usage: Usage, input: Option<Details>, output: Option<Details>) -> Usage {
-    let input = input.unwrap_or_default();
-    usage.cached_input_tokens = input.cached_tokens.unwrap_or(0);
-    usage.cache_write_tokens = input.cache_write_tokens.unwrap_or(0);
-    usage.reasoning_tokens = output
-        .and_then(|output| output.reasoning_tokens)
-        .unwrap_or(0);
-    usage
 }

@@ -3,6 +3,8 @@
 use bytes::{Buf, Bytes, BytesMut};
 
 const BOM: &[u8] = b"\xEF\xBB\xBF";
+/// The kind of a body shows within this many bytes.
+const MAX_HEAD_BYTES: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Framing {
@@ -27,6 +29,8 @@ pub(super) struct Frames {
     unread: BytesMut,
     /// How much of `unread` is known to hold no line ending, so that a long line is scanned once.
     scanned: usize,
+    /// The start of the body has shown whether it is framed as labelled.
+    is_known: bool,
     started: bool,
     after_cr: bool,
     data: BytesMut,
@@ -40,6 +44,7 @@ impl Frames {
             framing,
             unread,
             scanned: 0,
+            is_known: framing == Framing::Lines,
             started: false,
             after_cr: false,
             data,
@@ -49,6 +54,24 @@ impl Frames {
 
     pub fn push(&mut self, bytes: &[u8]) {
         self.unread.extend_from_slice(bytes);
+        if !self.is_known {
+            self.correct_label();
+        }
+    }
+
+    /// Gateways label events as JSON, and a whole reply as events.
+    fn correct_label(&mut self) {
+        let head = &self.unread[..self.unread.len().min(MAX_HEAD_BYTES)];
+        let start = head.strip_prefix(BOM).unwrap_or(head).trim_ascii_start();
+        let begins = |marks: &[&str]| marks.iter().any(|mark| start.starts_with(mark.as_bytes()));
+        if begins(&["data:", "event:", "id:", "retry:", ":"]) {
+            self.framing = Framing::Events;
+        } else if self.framing == Framing::Events && begins(&["{\n", "{\r", "[{", "[\n", "[\r"]) {
+            self.framing = Framing::Whole;
+        } else if start.len() < "event:".len() && head.len() < MAX_HEAD_BYTES {
+            return;
+        }
+        self.is_known = true;
     }
 
     /// The next frame that is known to be whole.
@@ -63,13 +86,17 @@ impl Frames {
 
     /// The frame that the end of the body left open, once [`next`](Self::next) has no more.
     pub fn rest(&mut self) -> Option<Frame> {
+        self.is_known = true;
+        if let Some(frame) = self.next() {
+            return Some(frame);
+        }
         let line = self.unread.split().freeze();
         self.scanned = 0;
         self.read_line(line).or_else(|| self.dispatch())
     }
 
     fn line(&mut self) -> Option<Bytes> {
-        if self.framing == Framing::Whole || self.unread.is_empty() {
+        if self.framing == Framing::Whole || !self.is_known || self.unread.is_empty() {
             return None;
         }
         if std::mem::take(&mut self.after_cr) && self.unread[0] == b'\n' {

@@ -1,19 +1,22 @@
 use std::collections::BTreeMap;
 
 use agent_core::message::JsonObject;
-use agent_core::provider::{ErrorKind, Finish, ProviderError};
+use agent_core::provider::{Delta, ProviderError};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::usage::Counts;
+use crate::model::wire::assembly::{self, json_text};
 use crate::model::wire::layout::{self, append, string};
-use crate::model::wire::{Call, Decoder, Progress, Turn, read, turn, unreadable};
+use crate::model::wire::{Call, Decoder, Progress, Turn, claude, read, unreadable};
 
 #[derive(Deserialize)]
 struct Whole<'a> {
     model: Option<&'a str>,
     content: Option<Vec<JsonObject>>,
     stop_reason: Option<&'a str>,
-    usage: Option<Counts>,
+    #[serde(default)]
+    usage: Value,
 }
 
 #[derive(Deserialize)]
@@ -37,26 +40,6 @@ struct Piece<'a> {
     partial_json: Option<&'a str>,
 }
 
-#[derive(Default, Deserialize)]
-struct Counts {
-    input_tokens: Option<u64>,
-    output_tokens: Option<u64>,
-    cache_read_input_tokens: Option<u64>,
-    cache_creation_input_tokens: Option<u64>,
-    cache_creation: Option<Lifetimes>,
-    output_tokens_details: Option<OutputDetails>,
-}
-
-#[derive(Deserialize)]
-struct Lifetimes {
-    ephemeral_1h_input_tokens: Option<u64>,
-}
-
-#[derive(Deserialize)]
-struct OutputDetails {
-    thinking_tokens: Option<u64>,
-}
-
 /// A content block so far.
 #[derive(Default)]
 struct Block {
@@ -70,14 +53,13 @@ pub(in crate::model::wire) struct Reader {
     prompt_digest: String,
     blocks: BTreeMap<u64, Block>,
     counts: Counts,
-    stop_reason: Option<String>,
     ended: bool,
 }
 
 impl Reader {
     pub fn new(call: &Call<'_>) -> Self {
         Self {
-            prompt_digest: super::prompt_digest(call),
+            prompt_digest: claude::prompt_digest(call),
             ..Self::default()
         }
     }
@@ -87,8 +69,8 @@ impl Reader {
         (0..)
             .zip(message.content.into_iter().flatten())
             .for_each(|(index, block)| self.start(index, block, turn));
-        self.stop_reason = message.stop_reason.map(str::to_owned);
-        self.count(message.usage);
+        turn.ending.hear(message.stop_reason.unwrap_or_default());
+        self.counts.update(&message.usage);
     }
 
     fn start(&mut self, index: u64, fields: JsonObject, turn: &mut Turn<'_>) {
@@ -121,7 +103,7 @@ impl Reader {
         }
         if let Some(json) = delta.partial_json {
             block.body.push_str(json);
-            turn.show(agent_core::provider::Delta::Arguments(json));
+            turn.show(Delta::Arguments(json));
         }
         block.fields.extend(
             delta
@@ -129,43 +111,6 @@ impl Reader {
                 .map(|signature| ("signature".into(), signature.into())),
         );
         Ok(())
-    }
-
-    /// Each event gives running totals, so a count replaces the one before it.
-    fn count(&mut self, new: Option<Counts>) {
-        let (new, old) = (new.unwrap_or_default(), std::mem::take(&mut self.counts));
-        self.counts = Counts {
-            input_tokens: new.input_tokens.or(old.input_tokens),
-            output_tokens: new.output_tokens.or(old.output_tokens),
-            cache_read_input_tokens: new.cache_read_input_tokens.or(old.cache_read_input_tokens),
-            cache_creation_input_tokens: new
-                .cache_creation_input_tokens
-                .or(old.cache_creation_input_tokens),
-            cache_creation: new.cache_creation.or(old.cache_creation),
-            output_tokens_details: new.output_tokens_details.or(old.output_tokens_details),
-        };
-    }
-
-    fn settle_usage(&mut self, turn: &mut Turn<'_>) {
-        let counts = std::mem::take(&mut self.counts);
-        turn.hour_cache_writes = counts
-            .cache_creation
-            .and_then(|c| c.ephemeral_1h_input_tokens)
-            .unwrap_or(0);
-        turn.usage = turn::usage(counts.input_tokens, counts.output_tokens).map(|mut usage| {
-            usage.cached_input_tokens = counts.cache_read_input_tokens.unwrap_or(0);
-            usage.cache_write_tokens = counts.cache_creation_input_tokens.unwrap_or(0);
-            usage.reasoning_tokens = counts
-                .output_tokens_details
-                .and_then(|d| d.thinking_tokens)
-                .unwrap_or(0);
-            // Here alone the input count leaves out what the cache read or wrote.
-            let cache = usage
-                .cached_input_tokens
-                .saturating_add(usage.cache_write_tokens);
-            usage.input_tokens = usage.input_tokens.saturating_add(cache);
-            usage
-        });
     }
 
     fn settle_blocks(&mut self, turn: &mut Turn<'_>) {
@@ -178,19 +123,22 @@ impl Reader {
                     text.push_str(&body);
                 }
                 "tool_use" => {
-                    let position =
-                        turn.open_call(Some(string(&fields, "id")), Some(string(&fields, "name")));
-                    match fields.get("input") {
-                        Some(input) if body.is_empty() && *input != json!({}) => {
-                            turn.add_arguments(position, input)
-                        }
-                        _ => turn.calls[position].arguments = body,
-                    }
+                    let input = fields
+                        .get("input")
+                        .filter(|&input| body.is_empty() && *input != json!({}));
+                    let input = input.map(json_text);
+                    turn.show(Delta::Arguments(input.as_deref().unwrap_or_default()));
+                    let position = turn.calls.add_whole(assembly::Piece {
+                        id: string(&fields, "id"),
+                        name: string(&fields, "name"),
+                        arguments: input.as_deref().unwrap_or(&body),
+                        ..Default::default()
+                    });
                     fields.retain(|name, _| {
                         !matches!(name.as_str(), "type" | "id" | "name" | "input")
                     });
                     is_plain &= fields.is_empty();
-                    parts.push(layout::call(position, fields));
+                    parts.extend(position.map(|position| layout::call(position, fields)));
                 }
                 _ => {
                     fields.extend(
@@ -225,9 +173,9 @@ impl Decoder for Reader {
             }
             Some("content_block_delta") => self.extend(read(&frame)?, turn)?,
             Some("message_delta") => {
-                self.stop_reason =
-                    read::<Option<_>>(&frame["delta"]["stop_reason"])?.or(self.stop_reason.take());
-                self.count(read(&frame["usage"])?);
+                turn.ending
+                    .hear(read::<Option<_>>(&frame["delta"]["stop_reason"])?.unwrap_or_default());
+                self.counts.update(&frame["usage"]);
             }
             Some("message_stop") => self.ended = true,
             _ => {}
@@ -239,21 +187,9 @@ impl Decoder for Reader {
         })
     }
 
-    fn finish(&mut self, _: bool, turn: &mut Turn<'_>) -> Result<bool, ProviderError> {
-        turn.finish = match self.stop_reason.as_deref() {
-            None | Some("end_turn" | "stop_sequence" | "tool_use") => Finish::Complete,
-            Some("max_tokens" | "model_context_window_exceeded") => Finish::CutOff,
-            Some("refusal") => Finish::Refused,
-            Some("pause_turn") => Finish::Paused,
-            Some("schema_enforcement_failed") => {
-                let message =
-                    "the server could not hold the reply to its schema (schema_enforcement_failed)";
-                return Err(ProviderError::new(ErrorKind::InvalidToolCall, message));
-            }
-            Some(other) => Finish::Other(other.into()),
-        };
-        self.settle_usage(turn);
+    fn finish(&mut self, _: bool, turn: &mut Turn<'_>) -> bool {
+        std::mem::take(&mut self.counts).settle(turn.model.as_deref(), &mut turn.bill);
         self.settle_blocks(turn);
-        Ok(self.ended)
+        self.ended
     }
 }

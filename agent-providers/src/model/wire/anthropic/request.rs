@@ -6,16 +6,14 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::model::Effort;
 use crate::model::wire::call::{ArgumentObject, Fields, tool_name};
 use crate::model::wire::layout::{self, Part};
-use crate::model::wire::schema::{self, Function};
-use crate::model::wire::{Call, unsupported};
+use crate::model::wire::tools::Function;
+use crate::model::wire::{Call, claude, unsupported};
 
+/// The protocol needs a cap, even for a model whose own limit is unknown.
 const DEFAULT_MAX_TOKENS: u32 = 16_384;
 const FIRST_VERSION_WITHOUT_SAMPLING: &str = "2026-10-21";
-const MOST_OPTIONAL_FIELDS: usize = 24;
-const MOST_UNIONS: usize = 16;
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -74,10 +72,13 @@ struct Source<'a> {
     data: &'a str,
 }
 
-pub(in crate::model::wire) fn encode(call: &Call<'_>) -> Result<Vec<u8>, ProviderError> {
-    let digest = super::prompt_digest(call);
+pub(in crate::model::wire) fn encode(
+    call: &Call<'_>,
+    history: &[Message],
+) -> Result<Vec<u8>, ProviderError> {
+    let digest = claude::prompt_digest(call);
     let mut messages: Vec<Entry> = Vec::new();
-    for message in call.request.messages {
+    for message in history {
         let (role, content) = match message {
             Message::User(user) => ("user", user_blocks(user)),
             Message::Assistant(turn) => ("assistant", assistant_blocks(call, turn, &digest)),
@@ -130,27 +131,24 @@ fn fields(call: &Call<'_>) -> Result<Fields, ProviderError> {
             ));
         }
     }
-    let mut fields = call.fields(json!({
-        "max_tokens": DEFAULT_MAX_TOKENS,
-        // At the top level this marks the last block, so each turn reads what the one before it wrote.
-        "cache_control": call.options.prompt_cache.then(|| json!({"type": "ephemeral"})),
-        "thinking": call.options.effort.map(|e| json!({"type": if e == Effort::None { "disabled" } else { "adaptive" }})),
-    }));
+    let max_tokens = call
+        .max_output_tokens
+        .or(call.output_limit)
+        .unwrap_or(DEFAULT_MAX_TOKENS);
+    let mut defaults = claude::thinking(call, max_tokens)?;
+    defaults["max_tokens"] = max_tokens.into();
+    // At the top level this marks the last block, so each turn reads what the one before it wrote.
+    defaults["cache_control"] = json!(
+        call.options
+            .prompt_cache
+            .then(|| json!({"type": "ephemeral"}))
+    );
+    let mut fields = call.fields(defaults);
     fields.set(&["max_tokens"], call.max_output_tokens);
     fields.set(&["temperature"], call.temperature);
-    let effort = call.options.effort.filter(|&effort| effort != Effort::None);
-    fields.set(
-        &["output_config", "effort"],
-        effort.map(|e| if e == Effort::Minimal { Effort::Low } else { e }),
-    );
-    let closed = call.output_schema.and_then(schema::closed);
-    let closed = closed.filter(|closed| {
-        closed.optional_fields <= MOST_OPTIONAL_FIELDS && closed.unions <= MOST_UNIONS
-    });
-    fields.set(
-        &["output_config", "format"],
-        closed.map(|c| json!({"type": "json_schema", "schema": c.schema})),
-    );
+    let format =
+        claude::output_schema(call).map(|schema| json!({"type": "json_schema", "schema": schema}));
+    fields.set(&["output_config", "format"], format);
     Ok(fields)
 }
 
@@ -176,11 +174,7 @@ fn assistant_blocks<'a>(
     digest: &str,
 ) -> Vec<Block<'a>> {
     let own = call.own_data(turn);
-    let is_bound = own.is_some_and(|own| own["prompt"] == digest)
-        && turn
-            .opaque
-            .as_ref()
-            .is_some_and(|opaque| !opaque.prefix_changed());
+    let is_bound = claude::is_still_signed(call, turn, digest);
     let blocks = layout::parts(turn, own.map(|own| &own["blocks"]))
         .into_iter()
         .filter_map(|part| match part {
@@ -193,7 +187,7 @@ fn assistant_blocks<'a>(
             }),
             Part::Other(block) => Some(Block::Kept(block)),
         });
-    let is_thinking = |block: &Block| matches!(block, Block::Kept(b) if layout::string(b, "type").ends_with("thinking"));
+    let is_thinking = |block: &Block| matches!(block, Block::Kept(b) if layout::is_thinking(b));
     let mut blocks: Vec<_> = blocks
         .filter(|block| is_bound || !is_thinking(block))
         .collect();

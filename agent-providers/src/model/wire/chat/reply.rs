@@ -1,26 +1,16 @@
-use std::collections::HashMap;
-
 use agent_core::message::JsonObject;
-use agent_core::provider::{ErrorKind, Finish, ProviderError};
+use agent_core::provider::{Delta, ProviderError};
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use crate::model::wire::assembly::{Piece, json_text};
 use crate::model::wire::layout::{append, string};
-use crate::model::wire::turn::{self, DraftCall, json_text};
 use crate::model::wire::{Call, Decoder, Progress, Turn, read};
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
     model: Option<&'a str>,
     choices: Option<Vec<Choice<'a>>>,
-    usage: Option<Counts>,
-    x_groq: Option<Groq>,
-}
-
-#[derive(Deserialize)]
-struct Groq {
-    usage: Option<Counts>,
 }
 
 #[derive(Deserialize)]
@@ -40,7 +30,7 @@ struct Said<'a> {
     reasoning: Option<&'a str>,
     reasoning_details: Option<Vec<JsonObject>>,
     extra_content: Option<Value>,
-    tool_calls: Option<Vec<Piece<'a>>>,
+    tool_calls: Option<Vec<MadeCall<'a>>>,
     function_call: Option<Invocation<'a>>,
 }
 
@@ -55,11 +45,12 @@ enum Content<'a> {
 struct Part<'a> {
     text: Option<&'a str>,
     thinking: Option<Content<'a>>,
+    signature: Option<&'a str>,
 }
 
 /// A call, or in a stream a piece of one.
 #[derive(Default, Deserialize)]
-struct Piece<'a> {
+struct MadeCall<'a> {
     index: Option<i64>,
     id: Option<&'a str>,
     function: Option<Invocation<'a>>,
@@ -73,39 +64,42 @@ struct Invocation<'a> {
     arguments: Value,
 }
 
-#[derive(Deserialize)]
-struct Counts {
-    prompt_tokens: Option<u64>,
-    completion_tokens: Option<u64>,
-    total_tokens: Option<u64>,
-    prompt_cache_hit_tokens: Option<u64>,
-    prompt_tokens_details: Option<turn::Details>,
-    completion_tokens_details: Option<turn::Details>,
-    cost: Option<Value>,
-}
-
 #[derive(Default)]
 pub(in crate::model::wire) struct Reader {
-    thinking_uncounted: bool,
-    by_index: HashMap<i64, usize>,
-    by_id: HashMap<String, usize>,
-    finish_reason: Option<String>,
-    cut_upstream: bool,
-    refused: bool,
+    /// The reply came as a `message`, and not as deltas.
     whole: bool,
+    has_deltas: bool,
+    is_gemini: bool,
     details: Vec<JsonObject>,
-    call_extras: Vec<Value>,
     kept: JsonObject,
 }
 
 impl Reader {
     pub fn new(call: &Call<'_>) -> Self {
-        let thinking_uncounted =
-            call.endpoint.dialect.signs_calls || call.model.starts_with("gemini-");
         Self {
-            thinking_uncounted,
+            is_gemini: call.endpoint.dialect.signs_calls || call.name.has("gemini-"),
             ..Self::default()
         }
+    }
+
+    /// Takes from a stream's `message`, which holds the reply so far, whatever its deltas left out.
+    fn catch_up(&mut self, mut said: Said<'_>, is_last: bool, turn: &mut Turn<'_>) {
+        said.content = match said.content {
+            Some(Content::Text(text)) => text.strip_prefix(&turn.text).map(Content::Text),
+            parts => parts.filter(|_| turn.text.is_empty()),
+        };
+        if !turn.reasoning.is_empty() {
+            (
+                said.reasoning,
+                said.reasoning_content,
+                said.reasoning_details,
+            ) = (None, None, None);
+        }
+        if turn.calls.len() > 0 || !is_last {
+            (said.tool_calls, said.function_call) = (None, None);
+        }
+        self.whole |= is_last;
+        self.hear(said, turn);
     }
 
     fn hear(&mut self, said: Said<'_>, turn: &mut Turn<'_>) {
@@ -124,7 +118,7 @@ impl Reader {
             self.content(content, false, turn);
         }
         if let Some(refusal) = filled(said.refusal) {
-            self.refused = true;
+            turn.ending.refuse();
             turn.add_text(refusal);
         }
         said.reasoning_details
@@ -136,15 +130,15 @@ impl Reader {
                 .map(|extra| ("extra_content".into(), extra)),
         );
         let legacy = said.function_call.filter(|_| said.tool_calls.is_none());
-        let legacy = legacy.map(|function| Piece {
+        let legacy = legacy.map(|function| MadeCall {
             function: Some(function),
-            ..Piece::default()
+            ..MadeCall::default()
         });
         said.tool_calls
             .into_iter()
             .flatten()
             .chain(legacy)
-            .for_each(|piece| self.piece(piece, turn));
+            .for_each(|call| self.call(call, turn));
     }
 
     fn think(&mut self, field: &str, text: &str, turn: &mut Turn<'_>) {
@@ -160,6 +154,9 @@ impl Reader {
             Content::Text(text) => turn.add_text(text),
             Content::Parts(parts) => {
                 for part in parts {
+                    if let Some(signature) = filled(part.signature) {
+                        self.kept.insert("signature".into(), signature.into());
+                    }
                     part.thinking
                         .into_iter()
                         .for_each(|thinking| self.content(thinking, true, turn));
@@ -197,67 +194,21 @@ impl Reader {
         }
     }
 
-    fn piece(&mut self, piece: Piece<'_>, turn: &mut Turn<'_>) {
-        let function = piece.function.unwrap_or_default();
-        let (id, name) = (filled(piece.id), filled(function.name));
-        let held = match (piece.index, id) {
-            _ if self.whole => None,
-            (Some(index), _) => self.by_index.get(&index).copied(),
-            (None, Some(id)) => self.by_id.get(id).copied(),
-            (None, None) => turn.calls.len().checked_sub(1).filter(|_| name.is_none()),
+    fn call(&self, call: MadeCall<'_>, turn: &mut Turn<'_>) {
+        let function = call.function.unwrap_or_default();
+        let piece = Piece {
+            index: call.index,
+            id: call.id.unwrap_or_default(),
+            name: function.name.unwrap_or_default(),
+            arguments: &json_text(&function.arguments),
+            extra: call.extra_content,
         };
-        let held = held.filter(|&position| {
-            let held = &turn.calls[position];
-            let other_id = id.is_some_and(|id| !held.id.is_empty() && held.id != id);
-            !(other_id || (name.is_some() && starts_anew(held, &function.arguments)))
-        });
-        let is_empty = id.is_none() && name.is_none() && json_text(&function.arguments).is_empty();
-        if held.is_none() && is_empty && piece.extra_content.is_none() {
-            return;
+        turn.show(Delta::Arguments(piece.arguments));
+        if !self.whole {
+            turn.calls.add_piece(piece);
+        } else if [piece.id, piece.name, piece.arguments] != [""; 3] {
+            turn.calls.add_whole(piece);
         }
-        let position = held.unwrap_or_else(|| turn.open_call(None, None));
-        self.by_index
-            .extend(piece.index.map(|index| (index, position)));
-        if let Some(id) = id {
-            turn.calls[position].id = id.into();
-            self.by_id.insert(id.into(), position);
-        }
-        if let Some(name) = name {
-            turn.calls[position].name = name.into();
-        }
-        turn.add_arguments(position, &function.arguments);
-        if let Some(extra) = piece.extra_content {
-            self.call_extras.resize(turn.calls.len(), Value::Null);
-            self.call_extras[position] = extra;
-        }
-    }
-
-    fn count(&self, counts: Counts, turn: &mut Turn<'_>) {
-        turn.stated_cost = counts
-            .cost
-            .and_then(|cost| cost.as_f64())
-            .filter(|&cost| cost >= 0.0)
-            .or(turn.stated_cost);
-        let Some(usage) = turn::usage(counts.prompt_tokens, counts.completion_tokens) else {
-            return;
-        };
-        let mut usage = turn::detailed(
-            usage,
-            counts.prompt_tokens_details,
-            counts.completion_tokens_details,
-        );
-        usage.cached_input_tokens = usage
-            .cached_input_tokens
-            .max(counts.prompt_cache_hit_tokens.unwrap_or(0));
-        if self.thinking_uncounted {
-            let thinking = counts
-                .total_tokens
-                .unwrap_or(0)
-                .saturating_sub(usage.total_tokens());
-            usage.output_tokens += thinking;
-            usage.reasoning_tokens = usage.reasoning_tokens.max(thinking);
-        }
-        turn.usage = Some(usage);
     }
 }
 
@@ -271,64 +222,45 @@ impl Decoder for Reader {
             .flatten()
             .filter(|choice| choice.index.unwrap_or(0) == 0)
         {
-            self.whole |= choice.delta.is_none() && choice.message.is_some();
-            choice
-                .delta
-                .or(choice.message)
-                .into_iter()
-                .for_each(|said| self.hear(said, turn));
-            self.finish_reason = filled(choice.finish_reason)
-                .map(str::to_owned)
-                .or(self.finish_reason.take());
-            self.cut_upstream |= choice.native_finish_reason.is_some_and(is_cut_off);
+            let reason = filled(choice.finish_reason);
+            if let Some(delta) = choice.delta {
+                self.has_deltas = true;
+                self.hear(delta, turn);
+            }
+            match choice.message {
+                Some(message) if !self.has_deltas => {
+                    self.whole = true;
+                    self.hear(message, turn);
+                }
+                Some(message) => self.catch_up(message, reason.is_some(), turn),
+                None => {}
+            }
+            // A gateway calls any reason that it does not know `stop`, and passes the model's own on beside it.
+            for reason in reason.into_iter().chain(choice.native_finish_reason) {
+                turn.ending.hear(reason);
+            }
         }
-        if let Some(counts) = chunk.usage.or(chunk.x_groq.and_then(|groq| groq.usage)) {
-            self.count(counts, turn);
-        }
+        turn.bill.read_openai(&frame, self.is_gemini);
         // Usage, or an error, can still follow the finish reason.
         Ok(Progress::More)
     }
 
-    fn finish(&mut self, done: bool, turn: &mut Turn<'_>) -> Result<bool, ProviderError> {
-        turn.finish = match self.finish_reason.as_deref() {
-            Some(reason @ ("error" | "insufficient_system_resource")) => {
-                let message =
-                    format!("the server gave up on the reply, with the reason `{reason}`");
-                return Err(ProviderError::new(ErrorKind::Retryable, message));
-            }
-            reason if self.refused || reason.is_some_and(|r| r.starts_with("content_filter")) => {
-                Finish::Refused
-            }
-            reason if self.cut_upstream || reason.is_some_and(is_cut_off) => Finish::CutOff,
-            None | Some("stop" | "tool_calls" | "function_call") => Finish::Complete,
-            Some(other) => Finish::Other(other.into()),
-        };
+    fn finish(&mut self, done: bool, turn: &mut Turn<'_>) -> bool {
         let details = self.details.drain(..).map(Value::Object).collect();
         let lists = [
             ("reasoning_details", details),
-            ("calls", std::mem::take(&mut self.call_extras)),
+            ("calls", turn.calls.end_pieces()),
         ];
-        let lists = lists.into_iter().filter(|(_, list)| !list.is_empty());
+        let lists = lists
+            .into_iter()
+            .filter(|(_, list)| !list.iter().all(Value::is_null));
         self.kept
             .extend(lists.map(|(name, list)| (name.into(), list.into())));
         turn.opaque = (!self.kept.is_empty()).then(|| std::mem::take(&mut self.kept).into());
-        Ok(done || self.whole || self.finish_reason.is_some())
+        done || self.whole || turn.ending.is_stated()
     }
 }
 
 fn filled(text: Option<&str>) -> Option<&str> {
     text.filter(|text| !text.is_empty())
-}
-
-fn is_cut_off(reason: &str) -> bool {
-    ["length", "model_length", "max_tokens", "max_output_tokens"]
-        .iter()
-        .any(|cut| reason.eq_ignore_ascii_case(cut))
-}
-
-/// Tells apart calls that share an index and have no ids of their own: an object begins after a whole one.
-fn starts_anew(held: &DraftCall, arguments: &Value) -> bool {
-    json_text(arguments).starts_with('{')
-        && held.arguments.ends_with('}')
-        && serde_json::from_str::<IgnoredAny>(&held.arguments).is_ok()
 }

@@ -7,10 +7,11 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::model::OutputCap;
+use crate::model::name::Name;
 use crate::model::preset::{Echo, Schemas};
-use crate::model::wire::call::{ArgumentString, DataUrl, Fields, is_blank, tool_name};
-use crate::model::wire::schema::{self, Function, Wrapped};
-use crate::model::wire::{Call, unsupported};
+use crate::model::wire::call::{ArgumentString, DataUrl, Fields, tool_name};
+use crate::model::wire::tools::{Function, Wrapped};
+use crate::model::wire::{Call, schema, unsupported};
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -47,6 +48,8 @@ enum Entry<'a> {
         tool_call_id: Cow<'a, str>,
         content: &'a RawValue,
     },
+    #[serde(untagged)]
+    Marked(Value),
 }
 
 #[derive(Serialize)]
@@ -59,9 +62,17 @@ enum Content<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Part<'a> {
-    Text { text: &'a str },
-    ImageUrl { image_url: ImageUrl<'a> },
-    Thinking { thinking: Vec<Part<'a>> },
+    Text {
+        text: &'a str,
+    },
+    ImageUrl {
+        image_url: ImageUrl<'a>,
+    },
+    Thinking {
+        thinking: Vec<Part<'a>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        signature: Option<&'a Value>,
+    },
 }
 
 #[derive(Serialize)]
@@ -84,30 +95,36 @@ struct Invocation<'a> {
     arguments: ArgumentString<'a>,
 }
 
-pub(in crate::model::wire) fn encode(call: &Call<'_>) -> Result<Vec<u8>, ProviderError> {
-    let history = call
-        .request
-        .messages
-        .iter()
-        .filter_map(|message| match message {
-            Message::User(user) => Some(Entry::User {
-                content: user_content(user),
-            }),
-            Message::Assistant(turn) if !is_blank(turn) => Some(assistant(call, turn)),
-            Message::Tool(result) => Some(Entry::Tool {
-                tool_call_id: call.id(result.call_id()),
-                content: result.model_json(),
-            }),
-            _ => None,
-        });
+pub(in crate::model::wire) fn encode(
+    call: &Call<'_>,
+    history: &[Message],
+) -> Result<Vec<u8>, ProviderError> {
+    let history = history.iter().filter_map(|message| match message {
+        Message::User(user) => Some(Entry::User {
+            content: user_content(user),
+        }),
+        Message::Assistant(turn) => Some(assistant(call, turn)),
+        Message::Tool(result) => Some(Entry::Tool {
+            tool_call_id: call.id(result.call_id()),
+            content: result.model_json(),
+        }),
+        _ => None,
+    });
+    let system = call.system().map(|content| Entry::System { content });
+    let mut messages: Vec<_> = system.into_iter().chain(history).collect();
+    let is_gateway =
+        call.endpoint.dialect.vendor == "openrouter" || call.model.starts_with("anthropic/");
+    if call.options.prompt_cache && call.name.is_claude() && is_gateway {
+        // Claude caches only up to a mark. That of the last message lets each turn read what the one before it wrote.
+        let (first, rest) = messages.split_at_mut(usize::from(call.system().is_some()));
+        first
+            .iter_mut()
+            .chain(rest.last_mut())
+            .for_each(mark_for_cache);
+    }
     call.write(&Body {
         fields: fields(call)?,
-        messages: call
-            .system()
-            .map(|content| Entry::System { content })
-            .into_iter()
-            .chain(history)
-            .collect(),
+        messages,
         tools: call
             .request
             .tools
@@ -117,6 +134,18 @@ pub(in crate::model::wire) fn encode(call: &Call<'_>) -> Result<Vec<u8>, Provide
             })
             .collect(),
     })
+}
+
+fn mark_for_cache(entry: &mut Entry<'_>) {
+    let mut marked = json!(entry);
+    let content = &mut marked["content"];
+    if content.is_string() && content != "" {
+        *content = json!([{"type": "text", "text": content}]);
+    }
+    if let Some(part) = content.as_array_mut().and_then(|parts| parts.last_mut()) {
+        part["cache_control"] = json!({"type": "ephemeral"});
+    }
+    *entry = Entry::Marked(marked);
 }
 
 fn fields(call: &Call<'_>) -> Result<Fields, ProviderError> {
@@ -142,28 +171,27 @@ fn fields(call: &Call<'_>) -> Result<Fields, ProviderError> {
     }
     if dialect.serves_gpt
         && has_tools
-        && reasons_without_tools(call.model, fields.0["reasoning_effort"].as_str())
+        && reasons_without_tools(&call.name, fields.0["reasoning_effort"].as_str())
     {
         return Err(unsupported(format!(
             "{} cannot use tools while it reasons over Chat Completions: use the Responses protocol, or set the \
-             reasoning effort to `none`",
+             reasoning effort to `none` if the model takes that",
             call.model
         )));
     }
     Ok(fields)
 }
 
-/// From gpt-5.4 on, reasoning rules out tools here, and gpt-5.6 reasons unless it is told not to.
-fn reasons_without_tools(model: &str, effort: Option<&str>) -> bool {
-    let version = || -> Option<(u32, u32)> {
-        let number = model.strip_prefix("gpt-")?.split('-').next()?;
-        let (major, minor) = number.split_once('.').unwrap_or((number, "0"));
-        Some((major.parse().ok()?, minor.parse().ok()?))
-    };
+/// From gpt-5.4 on, reasoning rules out tools here. From gpt-5.6 on, models reason unless told not to, and some always.
+fn reasons_without_tools(name: &Name, effort: Option<&str>) -> bool {
+    let version = name.version("gpt");
     match effort {
-        Some("none") => false,
-        Some(_) => version() >= Some((5, 4)),
-        None => version() == Some((5, 6)),
+        Some("none") => {
+            version >= Some((6, 0))
+                && (name.has("astra") || (name.has("sol") && version >= Some((6, 1))))
+        }
+        Some(_) => version >= Some((5, 4)),
+        None => version >= Some((5, 6)),
     }
 }
 
@@ -198,6 +226,7 @@ fn assistant<'a>(call: &Call<'a>, turn: &'a AssistantMessage) -> Entry<'a> {
         Some(text) => {
             let thinking = Part::Thinking {
                 thinking: vec![Part::Text { text }],
+                signature: own.get("signature"),
             };
             Some(Content::Parts(
                 [thinking]

@@ -1,10 +1,12 @@
+use std::collections::HashMap;
+
 use agent_core::message::JsonObject;
-use agent_core::provider::{Delta, ErrorKind, Finish, ProviderError};
+use agent_core::provider::{Delta, ErrorKind, ProviderError};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::model::wire::assembly::{Piece, json_text};
 use crate::model::wire::layout::{self, string};
-use crate::model::wire::turn::{self, json_text};
 use crate::model::wire::{Decoder, Progress, Turn, read};
 
 #[derive(Default, Deserialize)]
@@ -13,7 +15,6 @@ struct Whole<'a> {
     status: Option<&'a str>,
     incomplete_details: Option<Incomplete<'a>>,
     output: Option<Vec<JsonObject>>,
-    usage: Option<Counts>,
 }
 
 #[derive(Deserialize)]
@@ -21,43 +22,92 @@ struct Incomplete<'a> {
     reason: Option<&'a str>,
 }
 
-#[derive(Deserialize)]
-struct Counts {
-    input_tokens: Option<u64>,
-    output_tokens: Option<u64>,
-    input_tokens_details: Option<turn::Details>,
-    output_tokens_details: Option<turn::Details>,
-    cost: Option<Value>,
-}
-
-/// Deltas are for display. The finished items are the record.
+/// The finished items are the record. Events only fill in what those lack.
 #[derive(Default)]
 pub(in crate::model::wire) struct Reader {
     items: Vec<JsonObject>,
-    calls_begun: usize,
-    refused: bool,
+    calls: Vec<Begun>,
+    /// Each call's place in `calls`, under every name that an event may give it.
+    places: HashMap<String, usize>,
     ended: bool,
 }
 
+/// A call as its events tell it.
+struct Begun {
+    item: JsonObject,
+    arguments: String,
+    is_done: bool,
+}
+
 impl Reader {
+    fn begin(&mut self, frame: &Value) -> Result<(), ProviderError> {
+        let names = [
+            &frame["item"]["id"],
+            &frame["item"]["call_id"],
+            &frame["output_index"],
+        ];
+        let names = names.into_iter().filter(|name| !name.is_null());
+        self.places
+            .extend(names.map(|name| (name.to_string(), self.calls.len())));
+        self.calls.push(Begun {
+            item: read(&frame["item"])?,
+            arguments: String::new(),
+            is_done: false,
+        });
+        Ok(())
+    }
+
+    /// The call that an event about arguments is for.
+    fn begun(&mut self, frame: &Value) -> Option<&mut Begun> {
+        let named = ["item_id", "output_index"]
+            .iter()
+            .find_map(|name| self.places.get(&frame[name].to_string()));
+        let place = named.copied().or(self.calls.len().checked_sub(1))?;
+        self.calls.get_mut(place)
+    }
+
+    /// Gives the calls among the items the arguments that only their events had, and adds those that have no item.
+    fn complete_calls(&mut self) {
+        let mut begun: Vec<_> = self.calls.drain(..).map(Some).collect();
+        let recorded = self
+            .items
+            .iter_mut()
+            .filter(|item| string(item, "type") == "function_call");
+        for (position, item) in recorded.enumerate() {
+            let place = ["id", "call_id"]
+                .iter()
+                .find_map(|&name| self.places.get(&item.get(name)?.to_string()));
+            let call = begun
+                .get_mut(place.copied().unwrap_or(position))
+                .and_then(Option::take);
+            let lacks_arguments = matches!(
+                &*item.get("arguments").map(json_text).unwrap_or_default(),
+                "" | "{}"
+            );
+            if let Some(call) = call.filter(|call| lacks_arguments && !call.arguments.is_empty()) {
+                item.insert("arguments".into(), call.arguments.into());
+            }
+        }
+        for mut call in begun.into_iter().flatten() {
+            if call.is_done {
+                call.item.insert("arguments".into(), call.arguments.into());
+                self.items.push(call.item);
+            } else {
+                self.calls.push(call);
+            }
+        }
+    }
+
     fn end(
         &mut self,
-        response: Whole<'_>,
+        frame: &Value,
         marker: &str,
         turn: &mut Turn<'_>,
     ) -> Result<(), ProviderError> {
+        let response = read::<Option<Whole>>(frame)?.unwrap_or_default();
         self.ended = true;
         turn.name_model(response.model);
-        if let Some(counts) = response.usage {
-            turn.stated_cost = counts
-                .cost
-                .and_then(|cost| cost.as_f64())
-                .filter(|&cost| cost >= 0.0);
-            let usage = turn::usage(counts.input_tokens, counts.output_tokens);
-            turn.usage = usage.map(|u| {
-                turn::detailed(u, counts.input_tokens_details, counts.output_tokens_details)
-            });
-        }
+        turn.bill.read_openai(frame, false);
         // Some gateways leave `output` empty, and others send no item events.
         if let Some(output) = response
             .output
@@ -65,28 +115,22 @@ impl Reader {
         {
             self.items = output;
         }
+        self.complete_calls();
         self.record(turn);
-        let reason = response
-            .incomplete_details
-            .and_then(|details| details.reason);
-        turn.finish = match response.status.unwrap_or(marker) {
-            status @ ("failed" | "cancelled" | "queued" | "in_progress") => {
-                return Err(ProviderError::new(
-                    ErrorKind::Retryable,
-                    format!("the response ended as `{status}`"),
-                ));
-            }
-            _ if self.refused || reason == Some("content_filter") => Finish::Refused,
-            "incomplete" => Finish::CutOff,
-            _ if turn.calls.len() < self.calls_begun => {
-                return Err(ProviderError::new(
-                    ErrorKind::Retryable,
-                    "the stream began a call and never finished it",
-                ));
-            }
-            "completed" => turn.finish.clone(),
-            other => Finish::Other(other.into()),
-        };
+        let status = response.status.unwrap_or(marker);
+        turn.ending.hear(status);
+        turn.ending.hear(
+            response
+                .incomplete_details
+                .and_then(|details| details.reason)
+                .unwrap_or_default(),
+        );
+        if status != "incomplete" && !self.calls.is_empty() {
+            return Err(ProviderError::new(
+                ErrorKind::Retryable,
+                "the stream began a call and never finished it",
+            ));
+        }
         Ok(())
     }
 
@@ -98,7 +142,7 @@ impl Reader {
                     let start = text.len();
                     text.extend(strings(&item, "content", "text"));
                     for refusal in strings(&item, "content", "refusal") {
-                        self.refused = true;
+                        turn.ending.refuse();
                         text.push_str(refusal);
                     }
                     item.retain(|name, value| {
@@ -109,20 +153,20 @@ impl Reader {
                     );
                 }
                 "function_call" => {
-                    let position =
-                        turn.open_call(Some(string(&item, "call_id")), Some(string(&item, "name")));
-                    turn.calls[position].arguments = item
-                        .get("arguments")
-                        .map(json_text)
-                        .unwrap_or_default()
-                        .into();
+                    let position = turn.calls.add_whole(Piece {
+                        id: string(&item, "call_id"),
+                        name: string(&item, "name"),
+                        arguments: &item.get("arguments").map(json_text).unwrap_or_default(),
+                        ..Piece::default()
+                    });
                     if string(&item, "status") == "incomplete" {
-                        turn.finish = Finish::CutOff;
+                        turn.ending.cut_off();
                     }
                     item.retain(|name, value| !value.is_null() && name == "id");
-                    parts.push(layout::call(position, item));
+                    parts.extend(position.map(|position| layout::call(position, item)));
                 }
                 kind => {
+                    turn.bill.has_surcharge |= kind.ends_with("_call");
                     if kind == "reasoning" {
                         reasoning.extend(
                             strings(&item, "summary", "text")
@@ -169,28 +213,37 @@ impl Decoder for Reader {
             .as_str()
             .and_then(|kind| kind.strip_prefix("response."))
         {
-            None if frame.get("output").is_some() => self.end(read(&frame)?, "completed", turn)?,
+            None if frame.get("output").is_some() => self.end(&frame, "completed", turn)?,
             Some(marker @ ("completed" | "incomplete" | "failed")) => {
-                self.end(
-                    read::<Option<_>>(&frame["response"])?.unwrap_or_default(),
-                    marker,
-                    turn,
-                )?;
+                self.end(&frame["response"], marker, turn)?;
             }
             Some("created") => turn.name_model(frame["response"]["model"].as_str()),
-            Some("output_item.added") => {
-                self.calls_begun += usize::from(frame["item"]["type"] == "function_call")
+            Some("output_item.added") if frame["item"]["type"] == "function_call" => {
+                self.begin(&frame)?
             }
             Some("output_item.done") => self.items.push(read(&frame["item"])?),
             Some("output_text.delta") => turn.add_text(delta()?),
             Some("refusal.delta") => {
-                self.refused = true;
+                turn.ending.refuse();
                 turn.add_text(delta()?);
             }
             Some("reasoning_summary_text.delta" | "reasoning_text.delta") => {
                 turn.add_reasoning(delta()?)
             }
-            Some("function_call_arguments.delta") => turn.show(Delta::Arguments(delta()?)),
+            Some("function_call_arguments.delta") => {
+                turn.show(Delta::Arguments(delta()?));
+                if let Some(call) = self.begun(&frame) {
+                    call.arguments.push_str(delta()?);
+                }
+            }
+            Some("function_call_arguments.done") => {
+                if let Some(call) = self.begun(&frame).filter(|_| !frame["arguments"].is_null()) {
+                    (call.arguments, call.is_done) = (json_text(&frame["arguments"]).into(), true);
+                }
+            }
+            Some("output_text.done") if turn.text.is_empty() => {
+                turn.add_text(frame["text"].as_str().unwrap_or_default())
+            }
             _ => {}
         }
         Ok(if self.ended {
@@ -200,7 +253,7 @@ impl Decoder for Reader {
         })
     }
 
-    fn finish(&mut self, _: bool, _: &mut Turn<'_>) -> Result<bool, ProviderError> {
-        Ok(self.ended)
+    fn finish(&mut self, _: bool, _: &mut Turn<'_>) -> bool {
+        self.ended
     }
 }

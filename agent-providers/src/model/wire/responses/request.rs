@@ -9,7 +9,8 @@ use serde_json::value::RawValue;
 use crate::model::wire::Call;
 use crate::model::wire::call::{ArgumentString, DataUrl, Fields, tool_name};
 use crate::model::wire::layout::{self, Part, string};
-use crate::model::wire::schema::{self, Function};
+use crate::model::wire::schema;
+use crate::model::wire::tools::Function;
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -89,9 +90,12 @@ impl Serialize for Kept<'_> {
     }
 }
 
-pub(in crate::model::wire) fn encode(call: &Call<'_>) -> Result<Vec<u8>, ProviderError> {
+pub(in crate::model::wire) fn encode(
+    call: &Call<'_>,
+    history: &[Message],
+) -> Result<Vec<u8>, ProviderError> {
     let mut input = Vec::new();
-    for message in call.request.messages {
+    for message in history {
         match message {
             Message::User(user) => input.push(user_item(user)),
             Message::Assistant(turn) => input.extend(assistant_items(call, turn)),

@@ -1,13 +1,9 @@
 //! What tokens cost.
 
-use std::collections::{BTreeMap, HashSet};
-use std::sync::{Mutex, PoisonError};
-
-use agent_core::provider::Usage;
+use agent_core::provider::{Rate, Usage};
 use serde::{Deserialize, Serialize};
 
-use super::preset::Billing;
-use super::price_table::PRICES;
+use super::table;
 
 /// A model's rates, in US dollars for a million tokens.
 ///
@@ -54,8 +50,14 @@ impl Price {
 
     /// The built-in price of exactly this model, or of the one that it is a dated snapshot of.
     pub fn of(model: &str) -> Option<Self> {
-        let &(_, [input, cached, write, output], long_prompt) =
-            names(model).find_map(|name| PRICES.iter().find(|row| row.0 == name))?;
+        Self::marked_up(model, 1.0)
+    }
+
+    /// The built-in price, times `factor`.
+    pub(super) fn marked_up(model: &str, factor: f64) -> Option<Self> {
+        let &(name, .., rates, long_prompt) = table::row(model)?;
+        let [input, cached, write, output] =
+            rates.map(|rate| rate * factor * table::discount(name));
         Some(Self {
             input,
             output,
@@ -121,6 +123,26 @@ impl Price {
         }
     }
 
+    /// The most that it charges for a token, for each size of input.
+    pub(super) fn highest_rates(&self) -> Vec<Rate> {
+        let input = self
+            .cached_input
+            .into_iter()
+            .chain(self.cache_write)
+            .fold(self.input, f64::max);
+        let long = self.long_prompt.map(|long| {
+            Rate::new(
+                long.above.saturating_add(1),
+                input * long.input_factor,
+                self.output * long.output_factor,
+            )
+        });
+        [Rate::new(0, input, self.output)]
+            .into_iter()
+            .chain(long)
+            .collect()
+    }
+
     /// A negative or NaN rate would let a run slip past its budget.
     pub(super) fn is_valid(&self) -> bool {
         let factors = self
@@ -134,65 +156,5 @@ impl Price {
         rates
             .chain(factors)
             .all(|rate| rate.is_finite() && rate >= 0.0)
-    }
-}
-
-/// The name, then the name without its date. Never a mere prefix: `o3-pro` costs ten times `o3`.
-fn names(model: &str) -> impl Iterator<Item = &str> {
-    let undated = ["-0000-00-00", "-00000000"].into_iter().find_map(|shape| {
-        let (name, date) = model.split_at_checked(model.len().checked_sub(shape.len())?)?;
-        let masked = date
-            .bytes()
-            .map(|byte| if byte.is_ascii_digit() { b'0' } else { byte });
-        masked.eq(shape.bytes()).then_some(name)
-    });
-    std::iter::once(model).chain(undated)
-}
-
-/// A host's prices over the built-in ones.
-pub(super) struct PriceList {
-    own: BTreeMap<String, Price>,
-    billing: Billing,
-    warned: Mutex<HashSet<String>>,
-}
-
-impl PriceList {
-    /// A server could name a new model in every reply.
-    const MOST_WARNINGS: usize = 100;
-
-    pub fn new(own: BTreeMap<String, Price>, billing: Billing) -> Self {
-        Self {
-            own,
-            billing,
-            warned: Mutex::default(),
-        }
-    }
-
-    /// The price of a reply that names the model `named`, to a request for `requested`.
-    pub fn find(&self, named: Option<&str>, requested: &str) -> Option<Price> {
-        let own = named
-            .into_iter()
-            .chain([requested])
-            .flat_map(names)
-            .find_map(|name| self.own.get(name));
-        own.copied().or_else(|| match self.billing {
-            Billing::ByTable => Price::of(named.unwrap_or(requested)),
-            Billing::ByReply => Price::of(named?),
-            Billing::Free => Some(Price::new(0.0, 0.0)),
-        })
-    }
-
-    pub fn is_known_missing(&self, requested: &str) -> bool {
-        self.billing != Billing::ByReply && self.find(None, requested).is_none()
-    }
-
-    pub fn warn_once(&self, model: String) {
-        let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
-        if warned.len() < Self::MOST_WARNINGS && warned.insert(model.clone()) {
-            tracing::warn!(
-                model,
-                "this model has no price, so its cost is unknown; give the provider one"
-            );
-        }
     }
 }

@@ -1,0 +1,117 @@
+//! What is known of models before any request: their prices and limits.
+
+mod limits;
+mod price;
+mod table;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Mutex, PoisonError};
+
+use agent_core::provider::{Rate, Usage};
+
+pub use limits::ModelLimits;
+pub use price::Price;
+
+use super::BuildError;
+use super::preset::Billing;
+use table::names;
+
+/// A server could name a new model in every reply.
+const MOST_WARNINGS: usize = 100;
+
+/// What a host adds to the built-in table, by model name.
+#[derive(Clone, Default)]
+pub(super) struct Additions {
+    pub prices: BTreeMap<String, Price>,
+    pub limits: BTreeMap<String, ModelLimits>,
+}
+
+pub(super) struct Catalog {
+    own: Additions,
+    billing: Billing,
+    warned: Mutex<HashSet<String>>,
+}
+
+/// What one request is charged by.
+pub(super) struct Tariff {
+    price: Price,
+    /// It is the table's, which holds only standard rates.
+    pub is_standard: bool,
+}
+
+impl Tariff {
+    pub fn cost(&self, usage: &Usage, hour_cache_writes: u64) -> f64 {
+        self.price.cost_with(usage, hour_cache_writes)
+    }
+
+    pub fn is_free(&self) -> bool {
+        self.price == Price::new(0.0, 0.0)
+    }
+
+    pub fn highest_rates(&self) -> Vec<Rate> {
+        self.price.highest_rates()
+    }
+}
+
+impl Catalog {
+    pub fn new(own: Additions, billing: Billing) -> Result<Self, BuildError> {
+        if let Some((model, _)) = own.prices.iter().find(|(_, price)| !price.is_valid()) {
+            return Err(BuildError::invalid(
+                format!("price of `{model}`"),
+                "every rate must be 0 or more",
+            ));
+        }
+        let has_zero =
+            |limits: &ModelLimits| limits.context_window() == 0 || limits.max_output_tokens() == 0;
+        if let Some((model, _)) = own.limits.iter().find(|(_, limits)| has_zero(limits)) {
+            return Err(BuildError::invalid(
+                format!("limits of `{model}`"),
+                "each must be more than 0",
+            ));
+        }
+        Ok(Self {
+            own,
+            billing,
+            warned: Mutex::default(),
+        })
+    }
+
+    pub fn limits(&self, model: &str) -> Option<ModelLimits> {
+        let own = names(model).find_map(|name| self.own.limits.get(name));
+        own.copied().or_else(|| ModelLimits::of(model))
+    }
+
+    /// The tariff of a reply that names the model `named`, to a request for `requested`.
+    pub fn tariff(&self, named: Option<&str>, requested: &str) -> Option<Tariff> {
+        let mut candidates = named.into_iter().chain([requested]).flat_map(names);
+        if let Some(&price) = candidates.find_map(|name| self.own.prices.get(name)) {
+            return Some(Tariff {
+                price,
+                is_standard: false,
+            });
+        }
+        let price = match self.billing {
+            Billing::ByTable => Price::of(named.unwrap_or(requested))?,
+            Billing::ByReply => Price::of(named?)?,
+            Billing::Free => Price::new(0.0, 0.0),
+        };
+        Some(Tariff {
+            price,
+            is_standard: true,
+        })
+    }
+
+    pub fn is_known_unpriced(&self, requested: &str) -> bool {
+        self.billing != Billing::ByReply && self.tariff(None, requested).is_none()
+    }
+
+    pub fn warn_once(&self, model: String) {
+        let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
+        if warned.len() < MOST_WARNINGS && warned.insert(model.clone()) {
+            tracing::warn!(
+                model,
+                "this model has no price, so its cost is unknown; give the provider one"
+            );
+        }
+    }
+}
