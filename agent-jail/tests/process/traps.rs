@@ -24,7 +24,7 @@ async fn locking_a_folder_does_not_lift_the_rules_beneath_it() {
     succeeds(&sandbox, "chmod 0 .git ../cache/deep ../cache").await;
     let ran = run(
         &sandbox,
-        "chmod 700 .git ../cache ../cache/deep; cat ../cache/deep/key; : >.git/hooks/new",
+        "exec 2>&1; chmod 700 .git ../cache ../cache/deep; cat ../cache/deep/key; : >.git/hooks/new",
     )
     .await;
     assert!(
