@@ -1,10 +1,11 @@
 //! Careful looks at files that an agent may have made: none waits on a FIFO or reads without bound.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::{Component, Path, PathBuf};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, Mode, OFlags, Stat, openat};
 use rustix::io::Errno;
@@ -118,7 +119,7 @@ pub fn content(file: &File, limit: u64) -> io::Result<Option<Vec<u8>>> {
 /// Whether an absolute path exists, if one call can tell that it passes through no link and no `..`.
 #[cfg(target_os = "linux")]
 pub fn exists_plainly(path: &Path) -> Option<bool> {
-    if path.components().any(|step| step == Component::ParentDir) {
+    if path.iter().any(|step| step == "..") {
         return None;
     }
     let no_links = rustix::fs::ResolveFlags::NO_SYMLINKS;
@@ -142,28 +143,73 @@ pub fn exists_plainly(_: &Path) -> Option<bool> {
 
 /// Where an absolute path leads, or would if its missing parts were created.
 pub fn destination(path: &Path) -> PathBuf {
-    fn walk(mut at: PathBuf, path: &Path, links_left: &mut usize) -> PathBuf {
-        for component in path.components() {
-            match component {
-                Component::CurDir => {}
-                Component::ParentDir => _ = at.pop(),
-                name => {
-                    at.push(name);
-                    if *links_left > 0
-                        && let Ok(target) = at.read_link()
-                    {
-                        *links_left -= 1;
-                        at.pop();
-                        at = walk(at, &target, links_left);
-                    }
-                }
-            }
-        }
-        at
-    }
-    if exists_plainly(path).is_some() {
-        return path.components().collect();
-    }
     let mut links_left = MAX_LINKS;
-    walk(PathBuf::new(), path, &mut links_left)
+    let read = |name: &Path, _| {
+        let target = name.read_link().ok().filter(|_| links_left > 0);
+        links_left -= usize::from(target.is_some());
+        Ok::<_, Errno>(target)
+    };
+    walk(PathBuf::new(), path, read).unwrap_or_else(|_| path.to_owned())
+}
+
+/// Where a name stands in its path.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    /// More names follow.
+    Passing,
+    /// Only slashes and single dots follow, so it must be a folder.
+    Folder,
+    Last,
+}
+
+/// The name of `path` from `start`, without links or dots. `link_at` gives the target of each name that is a link.
+///
+/// It opens nothing, so whoever opens the result must follow no link.
+pub fn walk<E: From<Errno>>(
+    start: PathBuf,
+    path: &Path,
+    mut link_at: impl FnMut(&Path, Step) -> Result<Option<PathBuf>, E>,
+) -> Result<PathBuf, E> {
+    let mut name = start;
+    let mut pending = Vec::new();
+    let mut target = Some(path.to_owned());
+    let mut links = 0;
+    loop {
+        if let Some(target) = target.take() {
+            if target.is_absolute() {
+                name = "/".into();
+            }
+            let parts = target.as_os_str().as_bytes().rsplit(|byte| *byte == b'/');
+            pending.extend(parts.map(|part| OsStr::from_bytes(part).to_owned()));
+        }
+        let Some(part) = pending.pop() else {
+            return Ok(name);
+        };
+        let is_empty = |part: &OsString| part.is_empty() || part == ".";
+        if part == ".." {
+            name.pop();
+        } else if !is_empty(&part) {
+            name.push(part);
+            let step = match pending.iter().rev().all(is_empty) {
+                true if pending.is_empty() => Step::Last,
+                true => Step::Folder,
+                false => Step::Passing,
+            };
+            target = link_at(&name, step)?;
+        }
+        if target.is_some() {
+            name.pop();
+            links += 1;
+        }
+        if links > MAX_LINKS {
+            return Err(Errno::LOOP.into());
+        }
+    }
+}
+
+/// The target of a link. With an empty `name`, `folder` is the link itself.
+#[cfg(feature = "process")]
+pub fn read_link(folder: impl AsFd, name: impl rustix::path::Arg) -> Result<PathBuf, Errno> {
+    use std::os::unix::ffi::OsStringExt;
+    Ok(OsString::from_vec(rustix::fs::readlinkat(folder, name, Vec::new())?.into_bytes()).into())
 }

@@ -106,6 +106,17 @@ pub(super) fn rule_for(path: &Path) -> Option<Rule> {
     find(SECRETS, Holds::Secrets).or_else(|| find(SETTINGS, Holds::Settings))
 }
 
+/// Whether any pattern has a folder called `name`.
+#[cfg(feature = "process")]
+pub(crate) fn names_a_folder(name: &std::ffi::OsStr) -> bool {
+    let name = fold(name.as_bytes());
+    let mut folders = SECRETS
+        .iter()
+        .chain(SETTINGS)
+        .flat_map(|pattern| pattern.rsplit('/').skip(1));
+    folders.any(|folder| folder != "*" && matches(folder.as_bytes(), &name))
+}
+
 /// A quick test that is never wrongly false.
 #[inline]
 pub(super) fn could_end_in_credential(path: &Path) -> bool {

@@ -37,6 +37,7 @@ impl Sandbox {
             accepted: BTreeSet::new(),
             ceiling: Ceiling {
                 namespaces: true,
+                broker: true,
                 landlock_abi: u32::MAX,
             },
             toolchains_from_env: false,
@@ -68,12 +69,21 @@ impl SandboxBuilder {
         self
     }
 
-    /// Accepts the gaps that are usual without namespaces, as under Docker's and Ubuntu's defaults.
+    /// Accepts the two gaps of [`Tier::Broker`](super::Tier::Broker), which is what Docker's and Ubuntu's defaults allow.
+    ///
+    /// Under [`Metadata`](Guarantee::Metadata), commands can `stat` other files but not change them. Under
+    /// [`HostProcesses`](Guarantee::HostProcesses), they can tell which processes exist.
+    pub fn accept_container(self) -> Self {
+        self.accept(Guarantee::Metadata)
+            .accept(Guarantee::HostProcesses)
+    }
+
+    /// Accepts the gaps that are usual with neither namespaces nor a broker, which include a container's.
     ///
     /// They are [`DeniedPaths`](Guarantee::DeniedPaths), [`ReadOnlyPaths`](Guarantee::ReadOnlyPaths),
     /// [`Metadata`](Guarantee::Metadata), [`HostProcesses`](Guarantee::HostProcesses),
     /// [`Signals`](Guarantee::Signals), [`Cleanup`](Guarantee::Cleanup) and, for sessions,
-    /// [`SessionCleanup`](Guarantee::SessionCleanup).
+    /// [`SessionCleanup`](Guarantee::SessionCleanup) and [`NewSecrets`](Guarantee::NewSecrets).
     pub fn accept_baseline(self) -> Self {
         use Guarantee::*;
         [
@@ -84,14 +94,26 @@ impl SandboxBuilder {
             Signals,
             Cleanup,
             SessionCleanup,
+            NewSecrets,
         ]
         .into_iter()
         .fold(self, Self::accept)
     }
 
-    /// Uses no namespaces even where they work, which gives [`Tier::Baseline`](super::Tier::Baseline).
-    pub fn without_namespaces(mut self) -> Self {
+    /// Uses no namespaces and no broker even where they work, which gives [`Tier::Baseline`](super::Tier::Baseline).
+    pub fn without_namespaces(self) -> Self {
+        self.broker_only().without_broker()
+    }
+
+    /// Uses no namespaces even where they work, which gives [`Tier::Broker`](super::Tier::Broker) as in a container.
+    pub fn broker_only(mut self) -> Self {
         self.ceiling.namespaces = false;
+        self
+    }
+
+    /// Uses no broker. Sessions then open files faster, and lack [`NewSecrets`](Guarantee::NewSecrets).
+    pub fn without_broker(mut self) -> Self {
+        self.ceiling.broker = false;
         self
     }
 
@@ -124,7 +146,7 @@ impl SandboxBuilder {
     pub fn build(self) -> Result<Sandbox, SandboxError> {
         let ceiling = self.ceiling;
         let shared = self.prepare()?;
-        let enforcer = tier::strongest(&shared.plan, ceiling)?;
+        let enforcer = tier::strongest(&shared.plan, ceiling, &shared.hiding.guard)?;
         Runner::new(Arc::new(shared), enforcer).map(Sandbox)
     }
 

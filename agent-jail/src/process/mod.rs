@@ -22,8 +22,9 @@
 //! # Ok(()) }
 //! ```
 
-// Imports run one way. `plan` says what commands may reach, `hiding` what is withheld from the next one, and
-// `running` watches those that have started. `tier` enforces a plan, and `runner` joins the four.
+// Imports run one way. `plan` says what commands may reach, `hiding` what is withheld from the next one,
+// `guard` what from one that runs, and `running` watches those that have started. `tier` enforces a plan, and
+// `runner` joins them all.
 #![cfg_attr(
     not(all(
         target_os = "linux",
@@ -39,6 +40,7 @@
 mod builder;
 mod command;
 mod error;
+mod guard;
 mod hiding;
 mod offload;
 mod plan;

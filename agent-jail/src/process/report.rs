@@ -17,6 +17,9 @@ pub enum Tier {
     Baseline,
     /// Landlock, seccomp, and user, mount, PID, IPC and network namespaces.
     Namespaces,
+    /// Landlock, seccomp, and a thread of the host that opens files and sockets for each command. It is chosen where
+    /// namespaces are refused, as in a container.
+    Broker,
 }
 
 /// One thing that a sandbox promises about its commands.
@@ -59,6 +62,8 @@ pub enum Guarantee {
     SessionCleanup,
     /// A session's commands cannot trace each other, or reach each other's memory, descriptors or files.
     CommandIsolation,
+    /// A session's commands cannot read a secret that is saved while they run.
+    NewSecrets,
 }
 
 /// How long a command's processes may live, and so what it shares with the next.
@@ -88,7 +93,7 @@ impl Guarantee {
         ];
         let lifetime: &[Self] = match scope {
             Scope::Command => &[Cleanup],
-            Scope::Session => &[SessionCleanup, CommandIsolation],
+            Scope::Session => &[SessionCleanup, CommandIsolation, NewSecrets],
         };
         let always = files.into_iter().chain(host);
         always.chain(lifetime.iter().copied()).chain(limits)

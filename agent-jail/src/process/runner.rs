@@ -139,7 +139,7 @@ impl Runner {
     fn start(&self, command: Command) -> Result<(Started, Option<Exposure>), SandboxError> {
         let Shared { plan, hiding, .. } = &*self.shared;
         self.check_workspace()?;
-        hiding.command_starts(&plan.layout)?;
+        hiding.command_starts(&plan.layout, self.enforcer.has_broker())?;
         let exposure = Cell::new(None);
         let restrictions = || {
             let (restrictions, latest) = hiding.restrictions(&plan.layout, &plan.system)?;
@@ -152,7 +152,7 @@ impl Runner {
     }
 
     fn has_only_mounts(&self) -> bool {
-        self.report.tier() == Tier::Namespaces
+        self.report.tier() == Tier::Namespaces && !self.report.enforces(Guarantee::NewSecrets)
     }
 
     /// Commands get the workspace by its path, which must still lead to the jail's folder.

@@ -1,7 +1,7 @@
 //! Decides which paths are hidden from a command or read-only to it, and disarms what it leaves for git to run.
 //!
-//! The kernel names no writer, so authorship goes by time: what changes during a command is the agent's, what
-//! changes while only a job runs could be anyone's, and any other change is someone else's.
+//! A broker's ledger says who wrote a file. Without one, authorship goes by time: what changes during a command is
+//! the agent's, what changes while only a job runs could be anyone's, and any other change is someone else's.
 
 mod config_copies;
 mod controls;
@@ -20,7 +20,7 @@ mod stand_ins;
 mod visit;
 
 use std::fmt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use self::config_copies::ConfigCopies;
 pub(super) use self::exposure::Exposure;
@@ -29,6 +29,7 @@ use self::repositories::Repositories;
 use self::secrets::Secrets;
 use self::visit::Visit;
 use super::error::SandboxError;
+use super::guard::Guard;
 use super::offload::drop_blocking;
 use super::plan::{Layout, Restrictions, System, check_count};
 use super::spec::{SandboxSpec, WorkspaceMode};
@@ -40,6 +41,7 @@ const MAX_NOTES: usize = 10;
 
 pub(super) struct Hiding {
     jail: Jail,
+    pub guard: Arc<Guard>,
     user_rules: UserRules,
     state: Mutex<State>,
 }
@@ -66,8 +68,9 @@ impl Hiding {
         git_grants::grant(layout, commits).map_err(failed())?;
         let user_rules =
             git_settings::install_from_env(layout, commits, relaxed).map_err(failed())?;
+        let guard = Arc::new(Guard::new(jail, &layout.workspace, relaxed));
         let state = State {
-            secrets: Secrets::new(jail, layout, relaxed),
+            secrets: Secrets::new(jail, layout, relaxed, guard.clone()),
             repositories: Repositories::from_env(jail.deny_list(), commits, relaxed)
                 .map_err(failed())?,
             copies: ConfigCopies::default(),
@@ -79,6 +82,7 @@ impl Hiding {
         };
         Ok(Self {
             jail: jail.clone(),
+            guard,
             user_rules,
             state: Mutex::new(state),
         })
@@ -90,9 +94,11 @@ impl Hiding {
     }
 
     /// Called once before each command, in every tier.
-    pub fn command_starts(&self, layout: &Layout) -> Result<(), SandboxError> {
+    pub fn command_starts(&self, layout: &Layout, has_broker: bool) -> Result<(), SandboxError> {
         let mut state = self.state();
         state.prepare(layout, &mut Visit::begin(layout)?)?;
+        let is_alone = state.commands + state.jobs == 0;
+        state.secrets.trusts_ledger = has_broker && (is_alone || state.secrets.trusts_ledger);
         state.commands += 1;
         state.is_fresh = true;
         Ok(())

@@ -5,15 +5,19 @@ use std::io;
 use std::ops::Bound::{Included, Unbounded};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::fs::{AtFlags, statat};
 
 use super::hard_links;
 use super::visit::Visit;
 use crate::changes::{Author, Change, Scope, State, Tracker};
-use crate::disk::{self, found};
+use crate::disk::{self, Stamp, found};
 use crate::fs::credentials::{Holds, MAX_JUDGED_BYTES};
 use crate::fs::scrub::without_credentials;
 use crate::fs::{DenyList, FileKind, Jail};
 use crate::git::repository::Repository;
+use crate::process::guard::Guard;
 use crate::process::plan::Layout;
 
 /// What a command gets in place of a path.
@@ -35,6 +39,9 @@ type Touched = (PathBuf, (u64, u64));
 pub(super) struct Secrets {
     jail: Jail,
     relaxed: bool,
+    guard: Arc<Guard>,
+    /// Whether every command that may have written since the last look had a broker.
+    pub trusts_ledger: bool,
     /// Folders that are not searched, as the spec hides them whole.
     masked: BTreeSet<PathBuf>,
     /// Made for the first command.
@@ -51,12 +58,14 @@ pub(super) struct Secrets {
 }
 
 impl Secrets {
-    pub fn new(jail: &Jail, layout: &Layout, relaxed: bool) -> Self {
+    pub fn new(jail: &Jail, layout: &Layout, relaxed: bool, guard: Arc<Guard>) -> Self {
         let masked = layout.masked.iter().filter(|path| path.is_dir());
         let masked = masked.filter_map(|path| path.strip_prefix(&layout.workspace).ok());
         Self {
             jail: jail.clone(),
             relaxed,
+            guard,
+            trusts_ledger: false,
             masked: masked.map(Path::to_owned).collect(),
             tracker: None,
             own: BTreeSet::new(),
@@ -152,7 +161,7 @@ impl Secrets {
         let mut touched = Vec::new();
         // A covered file does not become the agent's by getting another name.
         let mut covered_files = HashSet::new();
-        if changes.iter().any(|change| change.author == Author::Agent) {
+        if changes.iter().any(|change| change.author != Author::Other) {
             let covered = self
                 .foreign
                 .iter()
@@ -185,7 +194,7 @@ impl Secrets {
             let was_within_reach = is_writable
                 && !self.is_covered(&path)
                 && !covered_files.contains(&state.stamp.identity);
-            let is_agents = author == Author::Agent && was_within_reach;
+            let is_agents = was_within_reach && self.wrote(&path, &state, author);
             if is_agents && self.can_be_open(&path, &state) {
                 self.jail.authored().record(&path, state.stamp);
             }
@@ -199,6 +208,17 @@ impl Secrets {
             }
         }
         touched
+    }
+
+    /// Whether the agent did. `author` is whom the time of the change points to.
+    fn wrote(&self, path: &Path, state: &State, author: Author) -> bool {
+        if !self.trusts_ledger || state.kind() != FileKind::File || path.ends_with(".git") {
+            return author == Author::Agent;
+        }
+        let now = statat(&self.jail, path, AtFlags::SYMLINK_NOFOLLOW);
+        now.is_ok_and(|now| {
+            Stamp::from(now).identity == state.stamp.identity && self.guard.ledger.owns(&now)
+        })
     }
 
     fn is_prominent(&self, path: &Path, state: &State) -> bool {

@@ -23,7 +23,10 @@ use crate::process::plan::{Layout, NOTICE, PrivateFile, Restriction, Restriction
 use crate::wildcard::matches;
 
 const STAND_INS: &str = "/.sandbox/stand-ins";
-const FILTER: &str = r#"[ "$(stat -c %d -- "$1")" = "$(stat -c %d /.sandbox)" ] || exec cat
+const FILTER: &str = r#"case $(stat -c %d:%a -- "$1") in
+    "$(stat -c %d /.sandbox)":[45]00) ;;
+    *) exec cat ;;
+esac
 for original in /.sandbox/stand-ins/*.original; do
     [ "./$1" -ef "${original%.original}" ] && exec cat "$original"
 done

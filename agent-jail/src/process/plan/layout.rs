@@ -148,6 +148,11 @@ impl Layout {
         self.writable.iter().chain(always).map(PathBuf::as_path)
     }
 
+    /// What a broker gives for `/dev/shm`.
+    pub fn shm(&self) -> PathBuf {
+        self.tmp.with_file_name("shm")
+    }
+
     /// The home folder, as commands see it.
     pub fn home_in(&self, tier: Tier) -> PathBuf {
         if tier == Tier::Namespaces {
@@ -165,7 +170,7 @@ impl Layout {
                 Path::new(PRIVATE).join("tmp")
             }
             Tier::Namespaces => usual.to_owned(),
-            Tier::Baseline | Tier::Unconfined => self.tmp.clone(),
+            Tier::Broker | Tier::Baseline | Tier::Unconfined => self.tmp.clone(),
         }
     }
 }

@@ -13,8 +13,10 @@ use std::path::{Path, PathBuf};
 pub(super) use self::checks::{check_command, check_spec};
 pub(super) use self::environment::PROXY_PORT;
 pub(super) use self::layout::{Layout, PRIVATE};
-pub(super) use self::restrictions::{NOTICE, PrivateFile, Restriction, Restrictions, check_count};
-pub(super) use self::system::{DEVICES, System};
+pub(super) use self::restrictions::{
+    HIDDEN_FILE, HIDDEN_FOLDER, NOTICE, PrivateFile, Restriction, Restrictions, check_count,
+};
+pub(super) use self::system::{DEVICES, PROCESSORS, System};
 pub(super) use self::toolchains::Toolchains;
 use super::command::Command;
 use super::error::SandboxError;

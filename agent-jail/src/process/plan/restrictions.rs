@@ -14,6 +14,10 @@ const MAX_RESTRICTED: usize = 20_000;
 pub(in crate::process) const NOTICE: &[u8] =
     b"# The sandbox hides this file: its path is denied to commands.\n";
 
+/// What stand in for a hidden file and a hidden folder.
+pub(in crate::process) const HIDDEN_FILE: &str = "/.sandbox/hidden-file";
+pub(in crate::process) const HIDDEN_FOLDER: &str = "/.sandbox/hidden-folder";
+
 /// Decided afresh for each command.
 #[derive(Debug, Default)]
 pub(in crate::process) struct Restrictions {

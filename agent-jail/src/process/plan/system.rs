@@ -18,6 +18,8 @@ const FOLDERS: [&str; 9] = [
     "/nix/store",
 ];
 const CATS: [&str; 3] = ["/usr/bin/cat", "/bin/cat", "/run/current-system/sw/bin/cat"];
+/// Where programs count the processors.
+pub(in crate::process) const PROCESSORS: &str = "/sys/devices/system/cpu";
 pub(in crate::process) const DEVICES: [&str; 6] = [
     "/dev/null",
     "/dev/zero",

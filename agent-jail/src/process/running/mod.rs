@@ -8,6 +8,7 @@ pub mod members;
 #[cfg(target_os = "linux")]
 pub mod namespace;
 mod output;
+pub mod processes;
 #[cfg(target_os = "linux")]
 pub mod procfs;
 pub mod streams;

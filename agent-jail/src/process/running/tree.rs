@@ -3,7 +3,7 @@
 //! This blocks, on a thread that each command has to itself, so it finishes even if the runtime does not.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -11,8 +11,7 @@ use rustix::io::retry_on_intr;
 use rustix::process::Signal;
 
 use super::exit::Exit;
-use super::leader::Leader;
-use super::members::Members;
+use super::processes::Processes;
 use crate::process::report::Scope;
 
 /// The time between SIGTERM and SIGKILL.
@@ -25,30 +24,16 @@ const TICK: Duration = Duration::from_millis(5);
 /// How often processes that were left running are looked for.
 const SLOW_TICK: Duration = Duration::from_millis(100);
 
-/// Performs system calls on a command's behalf. Its descriptor is readable while one is waiting.
-pub trait Broker: AsFd + Send {
-    fn answer(&self);
-}
-
 /// A started command and its descendants.
 pub struct Tree {
-    /// First, since a PID namespace cannot end until this has been reaped.
-    leader: Leader,
-    members: Box<dyn Members>,
-    broker: Option<Box<dyn Broker>>,
+    processes: Box<dyn Processes>,
     started: Instant,
 }
 
 impl Tree {
-    pub fn new(
-        leader: Leader,
-        members: impl Members + 'static,
-        broker: Option<Box<dyn Broker>>,
-    ) -> Self {
+    pub fn new(processes: impl Processes + 'static) -> Self {
         Self {
-            leader,
-            members: Box::new(members),
-            broker,
+            processes: Box::new(processes),
             started: Instant::now(),
         }
     }
@@ -59,7 +44,7 @@ impl Tree {
     pub fn wait(&mut self, stops: &[BorrowedFd<'_>], scope: Scope) -> io::Result<Exit> {
         let mut stopped = false;
         while !self.has_exited() && !stopped {
-            let tick = self.leader.pidfd().is_none().then_some(TICK);
+            let tick = self.processes.exit_signal().is_none().then_some(TICK);
             stopped = self.pause(tick, stops, true) && !self.has_exited();
         }
         if stopped {
@@ -93,8 +78,8 @@ impl Tree {
         })
     }
 
-    fn exit(&self) -> io::Result<Exit> {
-        let status = self.leader.status()?;
+    fn exit(&mut self) -> io::Result<Exit> {
+        let status = self.processes.status()?;
         let status = status.ok_or_else(|| io::Error::other("it has not yet died of SIGKILL"))?;
         Ok(Exit {
             code: status.code,
@@ -108,14 +93,13 @@ impl Tree {
     }
 
     fn stop(&mut self) {
-        self.members.signal(&self.leader, Signal::TERM);
+        self.processes.signal(Signal::TERM);
         if !self.ends_within(GRACE, None) {
             self.kill();
         }
     }
 
     fn kill(&mut self) {
-        self.leader.kill();
         self.ends_within(DYING, Some(Signal::KILL));
     }
 
@@ -124,7 +108,7 @@ impl Tree {
         let deadline = Instant::now() + limit;
         loop {
             if let Some(signal) = signal {
-                self.members.signal(&self.leader, signal);
+                self.processes.signal(signal);
             }
             if !self.is_alive() {
                 return true;
@@ -137,43 +121,27 @@ impl Tree {
     }
 
     fn is_alive(&mut self) -> bool {
-        !self.has_exited() || self.members.any(&self.leader)
+        !self.has_exited() || self.processes.any_left()
     }
 
     fn has_exited(&mut self) -> bool {
-        let has_exited = !matches!(self.leader.status(), Ok(None));
-        if has_exited && !self.members.need_the_leader() {
-            // `exit` reports the error, if this fails.
-            let _ = self.leader.reap();
-        }
-        has_exited
+        // `exit` reports the error, if there is one.
+        !matches!(self.processes.status(), Ok(None))
     }
 
-    /// Sleeps until there may be news, answers the broker, and says whether a stop was asked for.
-    fn pause(
-        &mut self,
-        limit: Option<Duration>,
-        stops: &[BorrowedFd<'_>],
-        until_exit: bool,
-    ) -> bool {
-        let broker = self.broker.as_ref().map(|broker| broker.as_fd());
-        let leader = self.leader.pidfd().filter(|_| until_exit);
-        let watched = stops.iter().copied().chain(broker).chain(leader);
+    /// Sleeps until there may be news, and says whether a stop was asked for.
+    fn pause(&self, limit: Option<Duration>, stops: &[BorrowedFd<'_>], until_exit: bool) -> bool {
+        let exit = self.processes.exit_signal().filter(|_| until_exit);
+        let watched = stops.iter().copied().chain(exit);
         let mut events: Vec<_> = watched
             .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
             .collect();
         let limit = limit.and_then(|limit| Timespec::try_from(limit).ok());
         // A command that cannot be watched is stopped.
         let is_blind = retry_on_intr(|| poll(&mut events, limit.as_ref())).is_err();
-        let events: Vec<_> = events.iter().map(PollFd::revents).collect();
-        let (stops, others) = events.split_at(stops.len());
-        if let Some((broker, news)) = self.broker.as_ref().zip(others.first()) {
-            if news.contains(PollFlags::IN) {
-                broker.answer();
-            } else if !news.is_empty() {
-                self.broker = None;
-            }
-        }
-        is_blind || stops.iter().any(|stop| !stop.is_empty())
+        is_blind
+            || events[..stops.len()]
+                .iter()
+                .any(|stop| !stop.revents().is_empty())
     }
 }

@@ -28,6 +28,11 @@ pub trait Enforcer: Debug + Send + Sync {
     /// Why commands cannot be held to an allowlist, if they cannot.
     fn why_no_proxy(&self) -> Option<&str>;
 
+    /// Whether a broker tells the ledger what each command writes.
+    fn has_broker(&self) -> bool {
+        false
+    }
+
     /// The same tier, for the commands of one new session.
     fn open_session(&self, plan: &Plan) -> Result<Arc<dyn Enforcer>, SandboxError>;
 
@@ -54,6 +59,7 @@ pub struct Started {
 #[derive(Debug, Clone, Copy)]
 pub struct Ceiling {
     pub namespaces: bool,
+    pub broker: bool,
     pub landlock_abi: u32,
 }
 

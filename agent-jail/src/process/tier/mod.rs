@@ -23,6 +23,7 @@ pub(super) use self::unconfined::Unconfined;
 pub(super) fn strongest(
     _: &super::plan::Plan,
     _: Ceiling,
+    _: &std::sync::Arc<super::guard::Guard>,
 ) -> Result<std::sync::Arc<dyn Enforcer>, super::error::SandboxError> {
     use std::env::consts::{ARCH, OS};
     let system = format!("this is {OS} on {ARCH}");

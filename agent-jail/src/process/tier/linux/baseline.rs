@@ -13,6 +13,7 @@ use crate::process::error::SandboxError;
 use crate::process::plan::{Plan, Restrictions};
 use crate::process::report::{Guarantee, Scope, Tier};
 use crate::process::running::members::Group;
+use crate::process::running::processes::Led;
 use crate::process::running::streams;
 use crate::process::running::tree::Tree;
 use crate::process::tier::enforcer::{Enforcer, Restrict, Started, Verdict};
@@ -40,7 +41,7 @@ impl Baseline {
     fn confinement(&self, plan: &Plan, program: Option<&Path>) -> Confinement {
         Confinement {
             ruleset: self.abi.alone(&plan.layout, &plan.system, program),
-            filter: seccomp::filter(Tier::Baseline, self.scope, self.abi),
+            filter: seccomp::filter(Tier::Baseline, self.scope, self.abi, false),
             limits: limits::rlimits(&plan.spec, Tier::Baseline),
         }
     }
@@ -82,7 +83,10 @@ impl Enforcer for Baseline {
         let (streams, stdio) = streams::connect(command.input, CWD, "/dev/ptmx")?;
         let leader = spawn::directly(&confinement, Some(&Run::new(&command, &stdio)))?;
         Ok(Started {
-            tree: Tree::new(leader, Group, None),
+            tree: Tree::new(Led {
+                leader,
+                members: Group,
+            }),
             streams,
             proxy: None,
         })

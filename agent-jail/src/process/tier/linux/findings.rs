@@ -32,11 +32,32 @@ pub fn of_baseline(plan: &Plan, abi: Abi, guarantee: Guarantee) -> Verdict {
         Signals => gap("before Linux 6.12, commands can signal the user's processes"),
         Cleanup => gap("a process that leaves its process group can live on"),
         SessionCleanup => gap("a process can live on if it calls setsid, or if the host is killed"),
+        NewSecrets => gap("a running command can read a secret that is saved meanwhile"),
         CommandIsolation => Ok("a Landlock domain for each command"),
         MemoryLimit => Ok("RLIMIT_DATA, for each process"),
         CpuLimit => Ok("RLIMIT_CPU, for each process"),
         FileSizeLimit => Ok("RLIMIT_FSIZE"),
         ProcessLimit => gap("a command's processes cannot be counted"),
+    }
+}
+
+/// What a broker and a reaper add to the baseline. A gap comes without its cause.
+pub fn of_broker(plan: &Plan, abi: Abi, guarantee: Guarantee) -> Verdict {
+    let gap = |gap: &str| Err(gap.into());
+    let beneath = of_baseline(plan, abi, guarantee);
+    match guarantee {
+        Writes | Reads => Ok("the broker, behind Landlock"),
+        DeniedPaths | NewSecrets => Ok("the broker judges each open"),
+        ReadOnlyPaths => Ok("the broker judges each change"),
+        Metadata => gap("commands can stat the user's other files, though not change them"),
+        Network | HostSockets => Ok("the broker connects only to the sandbox's own sockets"),
+        HostEnvironment => Ok("an empty start, and the broker opens nothing of other processes'"),
+        HostProcesses => {
+            gap("commands can tell which processes exist, though not read or change them")
+        }
+        Signals => beneath.or(Ok("the broker judges each signal")),
+        Cleanup | SessionCleanup => Ok("a subreaper that outlives the host"),
+        CommandIsolation | MemoryLimit | CpuLimit | FileSizeLimit | ProcessLimit => beneath,
     }
 }
 
@@ -69,7 +90,7 @@ pub fn of_namespaces(
             "the kernel exempts root from RLIMIT_NPROC; run the host as an ordinary user".into(),
         ),
         ProcessLimit => Ok("RLIMIT_NPROC in a user namespace"),
-        Reads | HostSockets | HostEnvironment | CommandIsolation => beneath,
+        Reads | HostSockets | HostEnvironment | CommandIsolation | NewSecrets => beneath,
         MemoryLimit | CpuLimit | FileSizeLimit => beneath,
     }
 }

@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use super::c_string::c_string;
-use crate::process::plan::{DEVICES, Layout, System};
+use crate::process::plan::{DEVICES, Layout, PROCESSORS, System};
 use crate::process::report::{Scope, Tier};
 
 // The rights of `linux/landlock.h`.
@@ -14,6 +14,7 @@ const WRITE_FILE: u64 = 1 << 1;
 const READ_FILE: u64 = 1 << 2;
 const READ_DIR: u64 = 1 << 3;
 const MAKE_DEVICES: u64 = 1 << 6 | 1 << 11;
+const MAKE_LINK: u64 = 1 << 12;
 const REFER: u64 = 1 << 13;
 const TRUNCATE: u64 = 1 << 14;
 const IOCTL_DEV: u64 = 1 << 15;
@@ -105,6 +106,46 @@ impl Abi {
         rules.extend(writable.map(|path| (path.clone(), WRITE)));
         rules.extend(DEVICES.map(|device| (device.into(), DEVICE)));
         self.ruleset(rules)
+    }
+
+    /// The broker's rules, which are the command's rights and a little more, and the rules of the command itself.
+    ///
+    /// The broker opens and changes every file for the command, which therefore needs only to execute programs.
+    pub fn for_broker(
+        self,
+        layout: &Layout,
+        system: &System,
+        program: Option<&Path>,
+        own: &Path,
+    ) -> (Ruleset, Ruleset) {
+        let mut command = self.alone(layout, system, program);
+        let more = [
+            (&*layout.shm(), WRITE),
+            (own, READ),
+            (PROCESSORS.as_ref(), READ),
+            ("/dev/ptmx".as_ref(), DEVICE),
+            ("/dev/pts".as_ref(), DEVICE),
+            // To write a call's result to its caller's memory.
+            ("/proc".as_ref(), WRITE_FILE),
+            ("/tmp".as_ref(), MAKE_LINK),
+        ]
+        .map(|(path, rights)| (path.to_owned(), rights));
+        let mut wall = self.ruleset(more);
+        wall.rules.extend(command.rules.iter().cloned());
+        // A session's commands signal and call each other, each through a broker of its own.
+        wall.scoped = 0;
+        for (_, rights) in wall
+            .rules
+            .iter_mut()
+            .filter(|(_, rights)| rights & REFER != 0)
+        {
+            *rights |= RESOLVE_UNIX & wall.handled;
+        }
+        command
+            .rules
+            .iter_mut()
+            .for_each(|(_, rights)| *rights &= EXECUTE | READ_FILE);
+        (wall, command)
     }
 
     fn ruleset(self, rules: impl IntoIterator<Item = (PathBuf, u64)>) -> Ruleset {

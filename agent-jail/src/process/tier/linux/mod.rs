@@ -1,9 +1,13 @@
-//! Confinement by the Linux kernel: Landlock and seccomp always, and namespaces where they work.
+//! Confinement by the Linux kernel: Landlock and seccomp always, and namespaces or a broker where they work.
 //!
 //! `landlock`, `seccomp`, `mounts` and `limits` turn a plan into what the kernel is to be told, which is still
-//! plain data, and `spawn` tells it. `baseline` and `namespaces` are the tiers, and `probe` chooses one.
+//! plain data, and `spawn` tells it. `broker` makes calls on a command's behalf. `baseline`, `brokered`,
+//! `namespaces` and `session` are the tiers, and `probe` chooses one.
 
 mod baseline;
+mod bpf;
+mod broker;
+mod brokered;
 mod c_string;
 mod findings;
 mod landlock;
@@ -11,6 +15,7 @@ mod limits;
 mod mounts;
 mod namespaces;
 mod probe;
+mod reaped;
 mod seccomp;
 mod session;
 #[allow(unsafe_code)]

@@ -12,8 +12,10 @@ use super::spawn::{self, Confinement, Failed, Isolation, Run};
 use super::{findings, mounts};
 use crate::process::command::Command;
 use crate::process::error::SandboxError;
+use crate::process::guard::Guard;
 use crate::process::plan::Plan;
 use crate::process::report::{Guarantee, Scope, Tier};
+use crate::process::running::processes::Led;
 use crate::process::running::streams;
 use crate::process::running::tree::Tree;
 use crate::process::tier::enforcer::{Enforcer, Restrict, Started, Verdict};
@@ -25,6 +27,8 @@ pub struct Namespaces {
     pub init: PathBuf,
     /// Why commands get the host's `/proc`, if they do.
     pub shared_proc: Option<String>,
+    /// For the brokers of sessions, unless the host turned those off.
+    pub guard: Option<Arc<Guard>>,
 }
 
 impl Namespaces {
@@ -32,7 +36,7 @@ impl Namespaces {
     pub fn rehearse(&self, plan: &Plan) -> Result<(), Failed> {
         let root = Root::new(plan, None, self.kernel_parts());
         let isolation = Isolation::new(&self.init, plan.has_proxy(), &root);
-        let confinement = Confinement::in_namespaces(plan, Scope::Command, self.abi);
+        let confinement = Confinement::in_namespaces(plan, Scope::Command, self.abi, false);
         let (leader, _keeper) =
             spawn::isolated(&isolation, &Covers::default(), &confinement, None)?;
         spawn::finish_rehearsal(leader)
@@ -62,7 +66,13 @@ impl Enforcer for Namespaces {
     }
 
     fn open_session(&self, plan: &Plan) -> Result<Arc<dyn Enforcer>, SandboxError> {
-        let session = NamespaceSession::open(plan, self.abi, &self.init, self.shared_proc.clone());
+        let session = NamespaceSession::open(
+            plan,
+            self.abi,
+            &self.init,
+            self.shared_proc.clone(),
+            self.guard.clone(),
+        );
         Ok(Arc::new(session?))
     }
 
@@ -74,7 +84,7 @@ impl Enforcer for Namespaces {
     ) -> Result<Started, SandboxError> {
         let root = Root::new(plan, Some(command.program.real_path()), self.kernel_parts());
         let isolation = Isolation::new(&self.init, plan.has_proxy(), &root);
-        let confinement = Confinement::in_namespaces(plan, Scope::Command, self.abi);
+        let confinement = Confinement::in_namespaces(plan, Scope::Command, self.abi, false);
         let (streams, stdio) = streams::connect(command.input, CWD, "/dev/ptmx")?;
         let (leader, mut keeper) = spawn::until_covered(|| {
             let restrictions = restrict()?;
@@ -87,7 +97,10 @@ impl Enforcer for Namespaces {
         })?;
         let proxy = keeper.proxy.take();
         Ok(Started {
-            tree: Tree::new(leader, keeper.namespace, None),
+            tree: Tree::new(Led {
+                leader,
+                members: keeper.namespace,
+            }),
             streams,
             proxy,
         })

@@ -6,22 +6,36 @@
 use std::sync::Arc;
 
 use super::baseline::Baseline;
+use super::brokered::Brokered;
 use super::landlock::Abi;
 use super::namespaces::Namespaces;
 use super::spawn::{self, Cause, Failed};
 use crate::process::error::SandboxError;
+use crate::process::guard::Guard;
 use crate::process::plan::Plan;
 use crate::process::tier::enforcer::{Ceiling, Enforcer};
 
 /// A tier that works, or how the kernel refused it.
 type Trial<T> = Result<Result<T, String>, SandboxError>;
 
-pub fn strongest(plan: &Plan, ceiling: Ceiling) -> Result<Arc<dyn Enforcer>, SandboxError> {
+pub fn strongest(
+    plan: &Plan,
+    ceiling: Ceiling,
+    guard: &Arc<Guard>,
+) -> Result<Arc<dyn Enforcer>, SandboxError> {
     let abi = landlock_abi(ceiling.landlock_abi)?;
-    let why = match try_namespaces(plan, ceiling, abi)? {
+    let guard = ceiling.broker.then(|| guard.clone());
+    let mut why = match try_namespaces(plan, ceiling, abi, guard.clone())? {
         Ok(namespaces) => return Ok(Arc::new(namespaces)),
         Err(why) => why,
     };
+    if let Some(guard) = guard {
+        let brokered = Brokered::new(abi, why.clone(), guard);
+        match judge(brokered.rehearse(plan))? {
+            Ok(()) => return Ok(Arc::new(brokered)),
+            Err(refusal) => why = format!("no broker can be had ({refusal}) and {why}"),
+        }
+    }
     let baseline = Baseline::new(abi, why);
     judge(baseline.rehearse(plan))?.map_err(SandboxError::Unsupported)?;
     Ok(Arc::new(baseline))
@@ -38,7 +52,12 @@ fn landlock_abi(at_most: u32) -> Result<Abi, SandboxError> {
     }
 }
 
-fn try_namespaces(plan: &Plan, ceiling: Ceiling, abi: Abi) -> Trial<Namespaces> {
+fn try_namespaces(
+    plan: &Plan,
+    ceiling: Ceiling,
+    abi: Abi,
+    guard: Option<Arc<Guard>>,
+) -> Trial<Namespaces> {
     if !ceiling.namespaces {
         return Ok(Err("the host turned namespaces off".into()));
     }
@@ -49,6 +68,7 @@ fn try_namespaces(plan: &Plan, ceiling: Ceiling, abi: Abi) -> Trial<Namespaces> 
         abi,
         init: cat.clone(),
         shared_proc: None,
+        guard,
     };
     let Err(why) = judge(namespaces.rehearse(plan))? else {
         return Ok(Ok(namespaces));

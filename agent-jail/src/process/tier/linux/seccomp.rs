@@ -1,31 +1,13 @@
-//! The system call filter, as one classic BPF program.
-//!
-//! It is assembled here because it needs several answers (`EPERM`, `ENOSYS`) and an x32 check, and each
-//! further program loaded would add to the start of every command.
-
-use std::fmt;
+//! The system calls that a command may not make.
 
 use libc::*;
 use rustix::process::{getegid, geteuid};
 
+use super::bpf::{ABSENT, ALLOW, DENY, Filter, PRETEND, Rules, argument, by_flags, by_value, jump};
 use super::landlock::Abi;
 use crate::process::report::{Scope, Tier};
 
-#[cfg(target_arch = "x86_64")]
-const AUDIT_ARCH: u32 = 0xC000_003E;
-#[cfg(target_arch = "aarch64")]
-const AUDIT_ARCH: u32 = 0xC000_00B7;
 const X32_SYSCALL_BIT: u32 = 0x4000_0000;
-
-// Offsets in `struct seccomp_data`.
-const NUMBER: u32 = 0;
-const ARCH: u32 = 4;
-const ARGS: u32 = 16;
-
-const ALLOW: sock_filter = answer(SECCOMP_RET_ALLOW);
-const DENY: sock_filter = answer(SECCOMP_RET_ERRNO | EPERM as u32);
-const ABSENT: sock_filter = answer(SECCOMP_RET_ERRNO | ENOSYS as u32);
-const PRETEND: sock_filter = answer(SECCOMP_RET_ERRNO);
 
 /// The same on both architectures, and newer than some versions of `libc`.
 const FCHMODAT2: c_long = 452;
@@ -63,20 +45,10 @@ const NEW_NAMESPACES: c_int = CLONE_NEWUSER
     | CLONE_NEWUTS
     | CLONE_NEWCGROUP;
 
-pub struct Filter(pub Vec<sock_filter>);
-
-impl fmt::Debug for Filter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Filter").finish_non_exhaustive()
-    }
-}
-
-pub fn filter(tier: Tier, scope: Scope, abi: Abi) -> Filter {
-    let (mut entries, mut bodies) = (Vec::new(), Vec::new());
-    let mut on = |calls: &[c_long], body: &[sock_filter]| {
-        entries.extend(calls.iter().map(|call| (*call as u32, bodies.len())));
-        bodies.extend(body);
-    };
+/// With `has_broker`, the broker's own filter lies over this one.
+pub fn filter(tier: Tier, scope: Scope, abi: Abi, has_broker: bool) -> Filter {
+    let mut rules = Rules::default();
+    let mut on = |calls: &[c_long], body: &[sock_filter]| rules.on(calls, body);
     on(
         &[SYS_ioctl],
         &by_value(1, &[TIOCSTI as c_int, TIOCLINUX as c_int], DENY, ALLOW),
@@ -87,13 +59,19 @@ pub fn filter(tier: Tier, scope: Scope, abi: Abi) -> Filter {
         on(TRACING, &[DENY]);
     }
     // A setuid file would run with the user's rights for whoever can reach it. `mkdir` drops these bits itself.
-    on(&[SYS_fchmod], &without_set_id(1));
-    on(&[SYS_fchmodat, FCHMODAT2, SYS_mknodat], &without_set_id(2));
+    on(&[SYS_mknodat], &without_set_id(2));
     on(&[SYS_openat], &creates_without_set_id(2));
     #[cfg(target_arch = "x86_64")]
     {
-        on(&[SYS_chmod, SYS_creat, SYS_mknod], &without_set_id(1));
+        on(&[SYS_creat, SYS_mknod], &without_set_id(1));
         on(&[SYS_open], &creates_without_set_id(1));
+    }
+    // A broker can tell a folder, on which the bits are harmless.
+    if !has_broker {
+        on(&[SYS_fchmod], &without_set_id(1));
+        on(&[SYS_fchmodat, FCHMODAT2], &without_set_id(2));
+        #[cfg(target_arch = "x86_64")]
+        on(&[SYS_chmod], &without_set_id(1));
     }
     if scope == Scope::Session && geteuid().is_root() {
         on(&[SYS_fchown], &gives_nothing_away(1));
@@ -103,10 +81,7 @@ pub fn filter(tier: Tier, scope: Scope, abi: Abi) -> Filter {
     }
     // `CLONE_PARENT` would give the host a child that it does not know to reap.
     let flags = (NEW_NAMESPACES | CLONE_PARENT) as u32;
-    on(
-        &[SYS_clone, SYS_unshare],
-        &[argument(0), jump(BPF_JSET, flags, 0, 1), DENY, ALLOW],
-    );
+    on(&[SYS_clone, SYS_unshare], &by_flags(0, flags, DENY, ALLOW));
     if tier == Tier::Namespaces {
         // Some families, such as vsock, ignore network namespaces.
         on(
@@ -116,7 +91,9 @@ pub fn filter(tier: Tier, scope: Scope, abi: Abi) -> Filter {
     } else {
         on(SHARED_IPC, &[DENY]);
         on(&[SYS_prlimit64], &by_value(0, &[0], ALLOW, DENY));
-        if abi.guards_sockets() {
+        if tier == Tier::Broker {
+            on(&[SYS_socketpair], &connected_pairs_only());
+        } else if abi.guards_sockets() {
             on(
                 &[SYS_socket, SYS_socketpair],
                 &by_value(0, &[AF_UNIX], ALLOW, DENY),
@@ -126,17 +103,11 @@ pub fn filter(tier: Tier, scope: Scope, abi: Abi) -> Filter {
             on(&[SYS_socketpair], &connected_pairs_only());
         }
     }
-    let native = [
-        load(ARCH),
-        jump(BPF_JEQ, AUDIT_ARCH, 1, 0),
-        answer(SECCOMP_RET_KILL_PROCESS),
-    ];
-    let not_x32 = [load(NUMBER), jump(BPF_JGE, X32_SYSCALL_BIT, 0, 1), ABSENT];
-    Filter([&native[..], &not_x32, &dispatch(entries), &bodies].concat())
+    rules.up_to(X32_SYSCALL_BIT - 1)
 }
 
 fn without_set_id(mode: u32) -> Vec<sock_filter> {
-    vec![argument(mode), jump(BPF_JSET, SET_ID, 0, 1), DENY, ALLOW]
+    by_flags(mode, SET_ID, DENY, ALLOW)
 }
 
 /// The mode follows the flags, and means nothing unless they create a file.
@@ -159,25 +130,6 @@ fn gives_nothing_away(owner: u32) -> Vec<sock_filter> {
     [same_owner, by_value(owner + 1, &groups, ALLOW, PRETEND)].concat()
 }
 
-/// Allows a call, unless an entry gives the offset of its body in the code that follows.
-///
-/// The kernel runs a new filter once for every call number, so the search skips ahead by groups.
-fn dispatch(mut entries: Vec<(u32, usize)>) -> Vec<sock_filter> {
-    const GROUP: usize = 6;
-    entries.sort_unstable();
-    let end = entries.len() + 2 * entries.len().div_ceil(GROUP) + 1;
-    let mut code = Vec::with_capacity(end);
-    for group in entries.chunks(GROUP) {
-        code.push(jump(BPF_JGT, group[group.len() - 1].0, group.len() + 1, 0));
-        for (call, body) in group {
-            code.push(jump(BPF_JEQ, *call, end + body - code.len() - 1, 0));
-        }
-        code.push(ALLOW);
-    }
-    code.push(ALLOW);
-    code
-}
-
 /// One of a datagram pair could still send to any path.
 fn connected_pairs_only() -> Vec<sock_filter> {
     let flags = [0, SOCK_CLOEXEC, SOCK_NONBLOCK, SOCK_CLOEXEC | SOCK_NONBLOCK];
@@ -190,56 +142,6 @@ fn connected_pairs_only() -> Vec<sock_filter> {
     .concat()
 }
 
-/// Answers `listed` if the argument is one of `values`, and `other` if not.
-fn by_value(
-    index: u32,
-    values: &[c_int],
-    listed: sock_filter,
-    other: sock_filter,
-) -> Vec<sock_filter> {
-    let tests = values
-        .iter()
-        .zip((1..=values.len()).rev())
-        .map(|(value, rest)| jump(BPF_JEQ, *value as u32, rest, 0));
-    [argument(index)]
-        .into_iter()
-        .chain(tests)
-        .chain([other, listed])
-        .collect()
-}
-
-/// Loads the low half of an argument, which is all that the kernel reads of those filtered here.
-fn argument(index: u32) -> sock_filter {
-    load(ARGS + 8 * index)
-}
-
-fn load(offset: u32) -> sock_filter {
-    sock_filter {
-        code: (BPF_LD | BPF_W | BPF_ABS) as u16,
-        jt: 0,
-        jf: 0,
-        k: offset,
-    }
-}
-
-fn jump(test: u32, k: u32, if_true: usize, if_false: usize) -> sock_filter {
-    sock_filter {
-        code: (BPF_JMP | test | BPF_K) as u16,
-        jt: if_true as u8,
-        jf: if_false as u8,
-        k,
-    }
-}
-
-const fn answer(k: u32) -> sock_filter {
-    sock_filter {
-        code: (BPF_RET | BPF_K) as u16,
-        jt: 0,
-        jf: 0,
-        k,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -247,10 +149,11 @@ mod tests {
     /// What each call is answered is tested by making it, in `tests/process/calls.rs`.
     #[test]
     fn every_jump_fits_its_one_byte() {
-        for tier in [Tier::Baseline, Tier::Namespaces] {
+        for tier in [Tier::Baseline, Tier::Broker, Tier::Namespaces] {
             for scope in [Scope::Command, Scope::Session] {
                 for abi in [Abi(2), Abi(9)] {
-                    assert!(filter(tier, scope, abi).0.len() < 256);
+                    assert!(filter(tier, scope, abi, false).0.len() < 256);
+                    assert!(super::super::broker::filter(tier, abi).0.len() < 256);
                 }
             }
         }

@@ -1,27 +1,33 @@
 //! The tier of namespaces, for a session.
 //!
 //! A keeper holds the user, PID, IPC and network namespaces, with their `/proc`, `/dev/shm` and terminals. Each
-//! command joins them, copies a root that was built once, and covers in its copy what is to be hidden now.
+//! command joins them, copies a root that was built once, and covers in its copy what is to be hidden now. Saving a file
+//! by renaming removes its cover, so a broker lies on top wherever one can be had.
 
 use std::fs;
 use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 
 use rustix::fs::{Mode, OFlags, openat};
+use rustix::io::Errno;
 
+use super::broker::{self, View};
 use super::findings;
 use super::landlock::Abi;
 use super::mounts::{self, Covers, Root};
-use super::spawn::{self, Confinement, Failed, Isolation, Keeper, Run};
+use super::spawn::{self, Cause, Confinement, Failed, Handover, Isolation, Keeper, Run};
 use super::starter::Starter;
 use crate::process::command::Command;
 use crate::process::error::SandboxError;
-use crate::process::plan::Plan;
+use crate::process::guard::Guard;
+use crate::process::plan::{Plan, Restrictions};
 use crate::process::report::{Guarantee, Scope, Tier};
-use crate::process::running::streams;
+use crate::process::running::leader::Leader;
+use crate::process::running::processes::Led;
+use crate::process::running::streams::{self, Stdio};
 use crate::process::running::tree::Tree;
 use crate::process::tier::enforcer::{Enforcer, Restrict, Started, Verdict};
 
@@ -30,6 +36,8 @@ pub struct NamespaceSession {
     abi: Abi,
     shared_proc: Option<String>,
     confinement: Arc<Confinement>,
+    /// For each command's broker, or else why there is none.
+    guard: Result<Arc<Guard>, String>,
     keeper: Arc<Keeper>,
     starter: Starter,
     /// Where the keeper's mount namespace holds the file systems that commands share.
@@ -55,13 +63,14 @@ impl NamespaceSession {
         abi: Abi,
         init: &Path,
         shared_proc: Option<String>,
+        guard: Option<Arc<Guard>>,
     ) -> Result<Self, SandboxError> {
         let stage = plan.layout.home.with_file_name("stage");
         fs::create_dir_all(&stage).map_err(SandboxError::os("create the session's folder"))?;
         let staged = mounts::in_order(mounts::kernel_parts(shared_proc.is_none()));
         let root = Root::bare(&plan.system);
         let isolation = Isolation::new(init, plan.has_proxy(), &root);
-        let confinement = Confinement::in_namespaces(plan, Scope::Session, abi);
+        let confinement = Confinement::in_namespaces(plan, Scope::Session, abi, guard.is_some());
         let keeper = spawn::keeper(&isolation, &stage, &staged, &confinement)?;
         let shm = openat(
             &keeper.top,
@@ -70,7 +79,8 @@ impl NamespaceSession {
             Mode::empty(),
         );
         let shm = shm.map_err(SandboxError::os("open /dev/shm"))?;
-        Ok(Self {
+        let mut session = Self {
+            guard: guard.ok_or("the host turned the broker off".into()),
             starter: Starter::new(abi.for_session(&plan.layout, shm))?,
             keeper: Arc::new(keeper),
             abi,
@@ -78,7 +88,96 @@ impl NamespaceSession {
             confinement: Arc::new(confinement),
             stage,
             template: Mutex::default(),
-        })
+        };
+        match session.rehearse(plan, init) {
+            Ok(()) => {}
+            Err(failed) if failed.cause == Cause::Refused && session.guard.is_ok() => {
+                session.guard = Err(format!("no broker can be had ({})", failed.error));
+                session.confinement =
+                    Arc::new(Confinement::in_namespaces(plan, Scope::Session, abi, false));
+            }
+            Err(failed) => return Err(failed.error),
+        }
+        Ok(session)
+    }
+
+    /// Nothing is covered, or an agent could make this fail and so do away with the broker.
+    fn rehearse(&self, plan: &Plan, program: &Path) -> Result<(), Failed> {
+        let mounts = self.template(plan, program)?.namespace.try_clone();
+        let mounts = mounts.map_err(SandboxError::os("open the mount namespace"))?;
+        spawn::finish_rehearsal(self.launch(plan, &Restrictions::default(), mounts, None)?.0)
+    }
+
+    /// Starts a command in the mount namespace `mounts`, which it gives back.
+    fn launch(
+        &self,
+        plan: &Plan,
+        restrictions: &Restrictions,
+        mounts: OwnedFd,
+        command: Option<(Command, Stdio)>,
+    ) -> Result<(Leader, OwnedFd), Failed> {
+        let folder = command
+            .as_ref()
+            .map_or(Path::new("/"), |(command, _)| &command.current_dir);
+        let broker = match &self.guard {
+            Ok(guard) => Some(self.start_broker(
+                View::over_mounts(plan, restrictions).starting_in(folder),
+                guard.clone(),
+            )?),
+            Err(_) => None,
+        };
+        let (handover, failure) = broker.unzip();
+        let (keeper, confinement) = (self.keeper.clone(), self.confinement.clone());
+        let started = self.starter.run(move || {
+            let run = command
+                .as_ref()
+                .map(|(command, stdio)| Run::new(command, stdio));
+            let leader = spawn::joined(
+                &keeper,
+                mounts.as_fd(),
+                &confinement,
+                run.as_ref(),
+                handover.as_deref(),
+            );
+            handover.iter().for_each(|handover| handover.close());
+            Ok((leader?, mounts))
+        });
+        // This comes first, as the command takes a broker that is gone for a kernel that has none.
+        match failure.and_then(|failure| failure.recv().ok()) {
+            Some(errno) if errno != Errno::SRCH => {
+                Err(SandboxError::os("start the broker")(errno).into())
+            }
+            _ => started,
+        }
+    }
+
+    /// The receiver hears why the broker could not start, or else nothing.
+    fn start_broker(
+        &self,
+        view: View,
+        guard: Arc<Guard>,
+    ) -> Result<(Arc<Handover>, mpsc::Receiver<Errno>), Failed> {
+        let handover = Arc::new(Handover::new(broker::filter(Tier::Namespaces, self.abi))?);
+        let (tell, failure) = mpsc::channel();
+        let receiver = handover.clone();
+        let serve = move || {
+            let broker =
+                broker::receive_listener(receiver.receiver(), None).and_then(|[listener, root]| {
+                    broker::give_up_capabilities()?;
+                    broker::Broker::new(
+                        listener,
+                        broker::Files::new(view, root, guard, broker::Family::MountNamespace)?,
+                        None,
+                    )
+                });
+            let broker = broker.inspect_err(|errno| _ = tell.send(*errno));
+            drop((tell, receiver));
+            if let Ok(mut broker) = broker {
+                broker.serve(None);
+            }
+        };
+        broker::spawn_thread(serve).map_err(SandboxError::os("start a thread"))?;
+        Ok((handover, failure))
     }
 
     fn template(&self, plan: &Plan, program: &Path) -> Result<Arc<Template>, Failed> {
@@ -118,11 +217,21 @@ impl Enforcer for NamespaceSession {
 
     fn judge(&self, plan: &Plan, guarantee: Guarantee) -> Verdict {
         let shared_proc = self.shared_proc.as_deref();
-        findings::of_namespaces(plan, self.abi, Scope::Session, shared_proc, guarantee)
+        let verdict =
+            findings::of_namespaces(plan, self.abi, Scope::Session, shared_proc, guarantee);
+        match (guarantee, &self.guard) {
+            (Guarantee::NewSecrets, Ok(_)) => findings::of_broker(plan, self.abi, guarantee),
+            (Guarantee::NewSecrets, Err(why)) => verdict.map_err(|gap| format!("{gap}, as {why}")),
+            _ => verdict,
+        }
     }
 
     fn why_no_proxy(&self) -> Option<&str> {
         None
+    }
+
+    fn has_broker(&self) -> bool {
+        self.guard.is_ok()
     }
 
     fn open_session(&self, _: &Plan) -> Result<Arc<dyn Enforcer>, SandboxError> {
@@ -141,26 +250,19 @@ impl Enforcer for NamespaceSession {
         let proxy = proxy
             .transpose()
             .map_err(SandboxError::os("start the proxy"))?;
-        let (mounts, command) = spawn::until_covered(|| {
+        let (mounts, restrictions) = spawn::until_covered(|| {
             let restrictions = restrict()?;
             let covers = Covers::new(&plan.layout, &template.root, &restrictions)?;
-            let mounts = spawn::cover(&self.keeper, &template.namespace, &covers)?;
             Ok((
-                mounts,
-                plan.complete(command, Tier::Namespaces, &restrictions),
+                spawn::cover(&self.keeper, &template.namespace, &covers)?,
+                restrictions,
             ))
         })?;
-        let (keeper, confinement) = (self.keeper.clone(), self.confinement.clone());
-        let (leader, mounts) = self.starter.run(move || {
-            let run = Run::new(&command, &stdio);
-            Ok((
-                spawn::joined(&keeper, mounts.as_fd(), &confinement, &run)?,
-                mounts,
-            ))
-        })?;
+        let command = plan.complete(command, Tier::Namespaces, &restrictions);
+        let (leader, mounts) = self.launch(plan, &restrictions, mounts, Some((command, stdio)))?;
         let members = self.keeper.namespace.view(mounts);
         Ok(Started {
-            tree: Tree::new(leader, members, None),
+            tree: Tree::new(Led { leader, members }),
             streams,
             proxy,
         })

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 use std::path::{Path, PathBuf};
 
-use crate::process::plan::{DEVICES, Layout, Plan, System};
+use crate::process::plan::{DEVICES, Layout, PROCESSORS, Plan, System};
 use crate::process::report::Tier;
 use crate::process::tier::linux::c_string::c_string;
 
@@ -152,7 +152,7 @@ pub fn session_parts(layout: &Layout, stage: &Path) -> Parts {
     for (name, access) in staged {
         parts.insert(Path::new("/").join(name), bind(&stage.join(name), access));
     }
-    let processors = Path::new("/sys/devices/system/cpu");
+    let processors = Path::new(PROCESSORS);
     if processors.exists() {
         parts.insert(processors.to_owned(), bind(processors, Access::Read));
     }

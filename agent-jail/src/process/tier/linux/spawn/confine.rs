@@ -10,16 +10,18 @@ use rustix::process::{self, Resource, Rlimit, Signal};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use super::failure::{Failed, Outcome, Step};
+use super::handover::Handover;
 use super::mount::locate;
 use super::sys::{self, Strings};
 use crate::process::command::Command;
 use crate::process::plan::Plan;
 use crate::process::report::{Scope, Tier};
 use crate::process::running::streams::Stdio;
+use crate::process::tier::linux::bpf::Filter;
 use crate::process::tier::linux::c_string::c_string;
 use crate::process::tier::linux::landlock::{Abi, FILE_RIGHTS, Ruleset};
 use crate::process::tier::linux::limits;
-use crate::process::tier::linux::seccomp::{self, Filter};
+use crate::process::tier::linux::seccomp;
 
 /// What a process gives up.
 #[derive(Debug)]
@@ -30,10 +32,10 @@ pub struct Confinement {
 }
 
 impl Confinement {
-    pub fn in_namespaces(plan: &Plan, scope: Scope, abi: Abi) -> Self {
+    pub fn in_namespaces(plan: &Plan, scope: Scope, abi: Abi, has_broker: bool) -> Self {
         Self {
             ruleset: abi.over_mounts(&plan.layout, scope),
-            filter: seccomp::filter(Tier::Namespaces, scope, abi),
+            filter: seccomp::filter(Tier::Namespaces, scope, abi, has_broker),
             limits: limits::rlimits(&plan.spec, Tier::Namespaces),
         }
     }
@@ -82,7 +84,11 @@ impl Exec {
 }
 
 /// With nothing to `run`, the child exits once it is confined.
-pub fn command<'a>(confinement: &'a Confinement, run: Option<&'a Run<'_>>) -> Outcome<'a> {
+pub fn command<'a>(
+    confinement: &'a Confinement,
+    run: Option<&'a Run<'_>>,
+    handover: Option<&Handover>,
+) -> Outcome<'a> {
     let folder = run.map_or(c"/", |run| &run.current_dir);
     process::chdir(folder).step_on("enter", folder)?;
     // The thread that starts a command outlasts it, unless the host dies.
@@ -94,6 +100,9 @@ pub fn command<'a>(confinement: &'a Confinement, run: Option<&'a Run<'_>>) -> Ou
     }
     restrict(confinement)?;
     sys::reset_signals(false);
+    if let Some(handover) = handover {
+        handover.submit(run.is_none())?;
+    }
     run.map_or(Ok(()), |run| execute(&run.exec))
 }
 

@@ -5,8 +5,8 @@ use rustix::io::Errno;
 use super::confine::{self, Confinement, Run};
 use super::failure::{Failed, Step};
 use super::sys;
-use super::vfork::{Stack, adopt, finish, vfork};
-use crate::process::running::leader::Leader;
+use super::vfork::{Stack, adopt, finish, judge, vfork};
+use crate::process::running::leader::{Leader, Status};
 
 pub fn directly(confinement: &Confinement, run: Option<&Run<'_>>) -> Result<Leader, Failed> {
     let mut stack = Stack::new()?;
@@ -14,7 +14,7 @@ pub fn directly(confinement: &Confinement, run: Option<&Run<'_>>) -> Result<Lead
     // SAFETY: the job only makes system calls.
     let outcome = unsafe {
         vfork(0, &mut stack, &mut pid, || {
-            confine::command(confinement, run)
+            confine::command(confinement, run, None)
         })
     };
     let leader = adopt(pid);
@@ -25,6 +25,11 @@ pub fn directly(confinement: &Confinement, run: Option<&Run<'_>>) -> Result<Lead
 /// Waits for a child that was given nothing to run.
 pub fn finish_rehearsal(mut leader: Leader) -> Result<(), Failed> {
     Ok(finish(Some(&mut leader))?)
+}
+
+/// Like [`finish_rehearsal`], for a child of the reaper's.
+pub fn judge_rehearsal(status: Option<Status>) -> Result<(), Failed> {
+    Ok(judge(status)?)
 }
 
 pub fn landlock_abi() -> Result<u32, Failed> {

@@ -221,7 +221,7 @@ fn start_children<'a>(
         Purpose::Command(_, run) => {
             // Changing the root has moved this process too.
             left.top = Some(locate(CWD, c"/").step("open the root")?);
-            let command = || confine::command(confinement, run);
+            let command = || confine::command(confinement, run, None);
             // SAFETY: as for PID 1.
             unsafe { vfork(libc::CLONE_PARENT, stack, &mut left.command, command) }
         }

@@ -7,6 +7,7 @@ use rustix::io::Errno;
 
 use super::confine::{self, Confinement, Run};
 use super::failure::{Failed, Outcome, Step};
+use super::handover::Handover;
 use super::isolate::Keeper;
 use super::vfork::{Stack, adopt, finish, vfork};
 use super::{covers, root, sys};
@@ -31,14 +32,15 @@ pub fn joined(
     keeper: &Keeper,
     mounts: BorrowedFd<'_>,
     confinement: &Confinement,
-    run: &Run<'_>,
+    run: Option<&Run<'_>>,
+    handover: Option<&Handover>,
 ) -> Result<Leader, Failed> {
     let mut stack = Stack::new()?;
     let mut inner_stack = Stack::new()?;
     let (mut first, mut pid) = (0, 0);
     let child = || {
         enter(keeper, mounts)?;
-        let command = || confine::command(confinement, Some(run));
+        let command = || confine::command(confinement, run, handover);
         // Joining a PID namespace moves only later children into it.
         // SAFETY: the job only makes system calls, and the child is reaped below before anything is freed.
         unsafe { vfork(libc::CLONE_PARENT, &mut inner_stack, &mut pid, command) }

@@ -147,6 +147,22 @@ pub(super) fn restrict_mount(
 }
 
 pub(super) fn seccomp(filter: &[libc::sock_filter]) -> Result<()> {
+    load_filter(filter, 0).map(drop)
+}
+
+/// Gives the descriptor on which the filter's stopped calls arrive.
+pub(super) fn seccomp_with_listener(filter: &[libc::sock_filter]) -> Result<OwnedFd> {
+    // Otherwise a signal could make the caller repeat a call that the broker has already made.
+    const WAIT_KILLABLE: libc::c_ulong = 1 << 5;
+    let listener = load_filter(
+        filter,
+        libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | WAIT_KILLABLE,
+    )?;
+    // SAFETY: with that flag the result is a descriptor that nothing else owns.
+    Ok(unsafe { OwnedFd::from_raw_fd(listener as c_int) })
+}
+
+fn load_filter(filter: &[libc::sock_filter], flags: libc::c_ulong) -> Result<c_long> {
     let program = libc::sock_fprog {
         len: filter.len() as u16,
         filter: filter.as_ptr().cast_mut(),
@@ -156,11 +172,48 @@ pub(super) fn seccomp(filter: &[libc::sock_filter]) -> Result<()> {
         libc::syscall(
             libc::SYS_seccomp,
             libc::SECCOMP_SET_MODE_FILTER,
-            0,
+            flags,
             &program,
         )
     })
-    .map(drop)
+}
+
+/// A descriptor that is readable once a child has ended. `SIGCHLD` must be blocked.
+pub(super) fn child_exits() -> Result<OwnedFd> {
+    // SAFETY: zeroed sets and actions are valid, a child has its own table of actions, and the result is a
+    // descriptor that nothing else owns.
+    unsafe {
+        // If the host ignores the signal, the kernel would reap children unheard.
+        check(libc::sigaction(libc::SIGCHLD, &zeroed(), null_mut()))?;
+        let mut signals = zeroed();
+        libc::sigaddset(&mut signals, libc::SIGCHLD);
+        let descriptor = check(libc::signalfd(
+            -1,
+            &signals,
+            libc::SFD_CLOEXEC | libc::SFD_NONBLOCK,
+        ))?;
+        Ok(OwnedFd::from_raw_fd(descriptor as c_int))
+    }
+}
+
+/// For a child with descriptors of its own, whose copy stays open whatever the host does with the original.
+pub(super) fn forget_lifetime(descriptor: BorrowedFd<'_>) -> BorrowedFd<'static> {
+    // SAFETY: the child never closes it.
+    unsafe { BorrowedFd::borrow_raw(descriptor.as_raw_fd()) }
+}
+
+/// For a child with descriptors of its own, which will use no other again.
+pub(super) fn close_all_but(kept: [Option<BorrowedFd<'_>>; 2]) {
+    let mut kept = kept.map(|descriptor| descriptor.map(|it| it.as_raw_fd() as u32));
+    kept.sort_unstable();
+    let mut first = 0;
+    for next in kept.into_iter().flatten().chain([u32::MAX]) {
+        if first < next {
+            // SAFETY: the caller vouches that nothing uses these. With valid bounds it does not fail.
+            unsafe { libc::syscall(libc::SYS_close_range, first, next - 1, 0) };
+        }
+        first = next.saturating_add(1);
+    }
 }
 
 pub(super) fn landlock_abi() -> Result<u32> {

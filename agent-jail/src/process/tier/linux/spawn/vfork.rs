@@ -10,7 +10,7 @@ use rustix::process::{Pid, RawPid};
 
 use super::failure::{Outcome, Step};
 use super::sys::check;
-use crate::process::running::leader::Leader;
+use crate::process::running::leader::{Leader, Status};
 
 /// The children do not recurse, and use a few kilobytes even when unoptimized.
 const USABLE: usize = 128 * 1024;
@@ -93,6 +93,38 @@ pub(super) unsafe fn vfork<'a>(
     child.step(step).and(outcome)
 }
 
+/// Like [`vfork`], but the caller goes on, and `job` can run for as long as it likes.
+///
+/// # Safety
+///
+/// `job` must not allocate, lock or panic, and must leave thread-local storage alone unless the caller is waiting.
+/// The caller must have blocked every signal, must keep `stack` until it has reaped the child, and must not touch
+/// `data` until it knows that `job` is done with it.
+pub(super) unsafe fn alongside<T>(
+    stack: &mut Stack,
+    job: fn(*mut T),
+    data: *mut T,
+) -> Outcome<'static, RawPid> {
+    extern "C" fn run<T>(entry: *mut c_void) -> c_int {
+        // SAFETY: this is the pair that was put at the top of the stack.
+        let (job, data) = unsafe { entry.cast::<(fn(*mut T), *mut T)>().read() };
+        job(data);
+        0
+    }
+    let entry = stack.top().cast::<(fn(*mut T), *mut T)>().wrapping_sub(1);
+    // SAFETY: the pair takes the top 16 bytes of the stack, which leaves the rest aligned.
+    let child = unsafe {
+        entry.write((job, data));
+        check(libc::clone(
+            run::<T>,
+            entry.cast(),
+            libc::CLONE_VM | libc::SIGCHLD,
+            entry.cast(),
+        ))
+    };
+    Ok(child.step("start a process")? as RawPid)
+}
+
 /// Takes charge of the child that [`vfork`] put in `pid`, if it started one.
 pub(super) fn adopt(pid: RawPid) -> Option<Leader> {
     Pid::from_raw(pid).map(Leader::adopt)
@@ -100,7 +132,10 @@ pub(super) fn adopt(pid: RawPid) -> Option<Leader> {
 
 /// Reaps a child that was to exit by itself. One that was killed reports no failure, so this does.
 pub(super) fn finish(child: Option<&mut Leader>) -> Outcome<'static> {
-    let status = child.and_then(|child| child.reap().ok());
+    judge(child.and_then(|child| child.reap().ok()))
+}
+
+pub(super) fn judge(status: Option<Status>) -> Outcome<'static> {
     let outcome = match status.map(|status| status.signal) {
         Some(None) => Ok(()),
         // This is how some seccomp profiles refuse a call.

@@ -1,0 +1,257 @@
+//! Knows exactly which sensitive files hold nothing but the agent's own writing.
+//!
+//! A broker sees each open and no write. So a file is watched while the agent has it open for writing, and a write
+//! counts as the agent's only if nobody else has the file open. After that, its version stands for its content.
+
+use std::collections::HashMap;
+use std::os::fd::OwnedFd;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rustix::fs::{Stat, fstat};
+use rustix::io::{Errno, Result};
+
+use super::watch::{Event, Watches};
+use crate::disk::Stamp;
+
+/// Each takes a descriptor. One more ends the watch on another, whose next write then counts as someone else's.
+const MAX_WATCHED: usize = 64;
+
+type Identity = (u64, u64);
+
+/// Changes with a file's content, and not with its name or mode.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(in crate::process) struct Version {
+    identity: Identity,
+    size: u64,
+    modified: (i64, i64),
+}
+
+impl From<&Stat> for Version {
+    #[allow(
+        clippy::unnecessary_cast,
+        reason = "the fields' types differ between platforms"
+    )]
+    fn from(stat: &Stat) -> Self {
+        let Stamp { identity, size, .. } = Stamp::from(*stat);
+        Self {
+            identity,
+            size,
+            modified: (stat.st_mtime as i64, stat.st_mtime_nsec as i64),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(in crate::process) struct Ledger(Mutex<Books>);
+
+#[derive(Default)]
+struct Books {
+    finished: HashMap<Identity, Version>,
+    /// By watch.
+    open: HashMap<i32, Writing>,
+    watches: Watches,
+}
+
+struct Writing {
+    file: OwnedFd,
+    identity: Identity,
+    writers: u32,
+    /// Opens that the broker did not make, and that are not known to be closed.
+    visitors: u32,
+    is_tainted: bool,
+}
+
+impl Ledger {
+    pub fn owns(&self, stat: &Stat) -> bool {
+        self.current().owns(stat.into())
+    }
+
+    /// Whether the agent has the file open for writing.
+    pub fn is_being_written(&self, stat: &Stat) -> bool {
+        let identity = Version::from(stat).identity;
+        self.current()
+            .open
+            .values()
+            .any(|it| it.identity == identity)
+    }
+
+    /// Takes in the latest events, and says whether any file is still being written.
+    pub fn catch_up(&self) -> bool {
+        !self.current().open.is_empty()
+    }
+
+    /// Notes a file whose content is known to be the agent's.
+    pub fn adopt(&self, stat: &Stat) {
+        let version = Version::from(stat);
+        self.books().finished.insert(version.identity, version);
+    }
+
+    pub fn forget(&self, identity: Identity) {
+        self.books().finished.remove(&identity);
+    }
+
+    /// Lets `open` open `file` for the agent to write, unless the file has changed since it was `judged`.
+    pub fn write_to(
+        &self,
+        file: OwnedFd,
+        judged: &Stat,
+        open: impl FnOnce(&OwnedFd) -> Result<OwnedFd>,
+    ) -> Result<OwnedFd> {
+        let mut books = self.current();
+        let (watch, writing) = books.watch(file, judged)?;
+        let opened = open(&writing.file)?;
+        writing.writers += 1;
+        books.take_events(Some(watch));
+        Ok(opened)
+    }
+
+    /// Notes that the agent has just created `file`, and has it open for writing.
+    pub fn created(&self, file: OwnedFd, empty: &Stat) -> Result<()> {
+        self.current().watch(file, empty)?.1.writers += 1;
+        Ok(())
+    }
+
+    /// Like [`write_to`](Self::write_to), for a change that is over when `change` returns.
+    pub fn change<T>(
+        &self,
+        file: OwnedFd,
+        judged: &Stat,
+        change: impl FnOnce(&OwnedFd) -> Result<T>,
+    ) -> Result<T> {
+        let mut books = self.current();
+        let (watch, writing) = books.watch(file, judged)?;
+        let writers = writing.writers;
+        writing.writers += 1;
+        let outcome = change(&writing.file);
+        books.take_events(Some(watch));
+        books
+            .open
+            .entry(watch)
+            .and_modify(|writing| writing.writers = writing.writers.min(writers));
+        books.finish_closed();
+        outcome
+    }
+
+    /// Runs `read`, which opens a file once, so that this does not count as somebody else's visit.
+    pub fn reading<T>(&self, stat: &Stat, read: impl FnOnce() -> Result<T>) -> Result<T> {
+        let mut books = self.current();
+        let identity = Version::from(stat).identity;
+        let Some((&watch, _)) = books.open.iter().find(|(_, it)| it.identity == identity) else {
+            drop(books);
+            return read();
+        };
+        let outcome = read()?;
+        books.take_events(Some(watch));
+        Ok(outcome)
+    }
+
+    fn current(&self) -> MutexGuard<'_, Books> {
+        let mut books = self.books();
+        if !books.open.is_empty() {
+            books.take_events(None);
+            books.finish_closed();
+        }
+        books
+    }
+
+    fn books(&self) -> MutexGuard<'_, Books> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Books {
+    /// `file` only names it.
+    fn watch(&mut self, file: OwnedFd, judged: &Stat) -> Result<(i32, &mut Writing)> {
+        let watch = self.watches.add(&file)?;
+        if !self.open.contains_key(&watch) {
+            let now = Version::from(&fstat(&file)?);
+            if now != Version::from(judged) && !self.owns(now) {
+                self.watches.remove(watch);
+                return Err(Errno::ACCESS);
+            }
+            self.make_room();
+            let writing = Writing {
+                file,
+                identity: now.identity,
+                writers: 0,
+                visitors: 0,
+                is_tainted: false,
+            };
+            self.open.insert(watch, writing);
+        }
+        let writing = self
+            .open
+            .get_mut(&watch)
+            .filter(|writing| !writing.is_tainted);
+        Ok((watch, writing.ok_or(Errno::ACCESS)?))
+    }
+
+    fn owns(&self, version: Version) -> bool {
+        match self
+            .open
+            .values()
+            .find(|it| it.identity == version.identity)
+        {
+            Some(writing) => !writing.is_tainted,
+            None => self.finished.get(&version.identity) == Some(&version),
+        }
+    }
+
+    /// `expected` is the watch on a file that the broker has opened since the last events were taken.
+    fn take_events(&mut self, mut expected: Option<i32>) {
+        let Some(events) = self.watches.drain() else {
+            self.open
+                .values_mut()
+                .for_each(|writing| writing.is_tainted = true);
+            return;
+        };
+        for (watch, event) in events {
+            let Some(writing) = self.open.get_mut(&watch) else {
+                continue;
+            };
+            match event {
+                Event::Opened if expected == Some(watch) => expected = None,
+                Event::Opened => writing.visitors += 1,
+                Event::ClosedByReader => writing.visitors = writing.visitors.saturating_sub(1),
+                Event::Written | Event::ClosedByWriter => {
+                    writing.is_tainted |= writing.visitors > 0 || writing.writers == 0;
+                    if event == Event::ClosedByWriter {
+                        writing.writers = writing.writers.saturating_sub(1);
+                    }
+                }
+            }
+        }
+    }
+
+    fn finish_closed(&mut self) {
+        let closed = self.open.iter().filter(|(_, writing)| writing.writers == 0);
+        for watch in closed.map(|(watch, _)| *watch).collect::<Vec<_>>() {
+            self.finish(watch);
+        }
+    }
+
+    fn make_room(&mut self) {
+        if self.open.len() >= MAX_WATCHED
+            && let Some(&oldest) = self.open.keys().min()
+        {
+            self.finish(oldest);
+        }
+    }
+
+    fn finish(&mut self, watch: i32) {
+        let stat = self
+            .open
+            .get(&watch)
+            .and_then(|writing| fstat(&writing.file).ok());
+        // After the version is read, so that it cannot be that of a write which nobody has heard of.
+        self.take_events(None);
+        self.watches.remove(watch);
+        let Some(writing) = self.open.remove(&watch) else {
+            return;
+        };
+        match stat.filter(|stat| !writing.is_tainted && stat.st_nlink > 0) {
+            Some(stat) => self.finished.insert(writing.identity, Version::from(&stat)),
+            None => self.finished.remove(&writing.identity),
+        };
+    }
+}

@@ -1,0 +1,88 @@
+//! Hears who opens, writes and closes single files.
+
+use std::os::fd::OwnedFd;
+
+use rustix::io::Result;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Event {
+    Opened,
+    Written,
+    ClosedByReader,
+    ClosedByWriter,
+}
+
+/// It takes an inotify instance only once there is a file to watch.
+#[derive(Default)]
+pub(super) struct Watches(Option<OwnedFd>);
+
+#[cfg(target_os = "linux")]
+impl Watches {
+    /// Gives the watch on `file`, which is the same each time.
+    pub fn add(&mut self, file: &OwnedFd) -> Result<i32> {
+        use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+        use std::os::fd::AsRawFd;
+
+        let inotify = match self.0.take() {
+            Some(inotify) => inotify,
+            None => inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?,
+        };
+        let events = WatchFlags::OPEN | WatchFlags::MODIFY | WatchFlags::CLOSE;
+        inotify::add_watch(
+            self.0.insert(inotify),
+            format!("/proc/self/fd/{}", file.as_raw_fd()),
+            events,
+        )
+    }
+
+    pub fn remove(&self, watch: i32) {
+        if let Some(inotify) = &self.0 {
+            // It is gone already if its file is.
+            let _ = rustix::fs::inotify::remove_watch(inotify, watch);
+        }
+    }
+
+    /// The events since the last call, in order, or `None` if some were lost.
+    pub fn drain(&self) -> Option<Vec<(i32, Event)>> {
+        use rustix::fs::inotify::{ReadFlags, Reader};
+
+        const MEANINGS: [(ReadFlags, Event); 4] = [
+            (ReadFlags::OPEN, Event::Opened),
+            (ReadFlags::MODIFY, Event::Written),
+            (ReadFlags::CLOSE_NOWRITE, Event::ClosedByReader),
+            (ReadFlags::CLOSE_WRITE, Event::ClosedByWriter),
+        ];
+        // A writer could add events as fast as they are read.
+        const MAX_EVENTS: usize = 1 << 16;
+        let mut buffer = [std::mem::MaybeUninit::uninit(); 4096];
+        let mut reader = Reader::new(self.0.as_ref()?, &mut buffer);
+        let mut events = Vec::new();
+        while events.len() < MAX_EVENTS {
+            let event = match reader.next() {
+                Err(rustix::io::Errno::AGAIN) => return Some(events),
+                event => event
+                    .ok()
+                    .filter(|it| !it.events().contains(ReadFlags::QUEUE_OVERFLOW))?,
+            };
+            let meanings = MEANINGS
+                .iter()
+                .filter(|(flag, _)| event.events().contains(*flag));
+            events.extend(meanings.map(|(_, meaning)| (event.wd(), *meaning)));
+        }
+        None
+    }
+}
+
+/// No broker runs here, so nothing is ever watched.
+#[cfg(not(target_os = "linux"))]
+impl Watches {
+    pub fn add(&mut self, _: &OwnedFd) -> Result<i32> {
+        Err(rustix::io::Errno::NOSYS)
+    }
+
+    pub fn remove(&self, _: i32) {}
+
+    pub fn drain(&self) -> Option<Vec<(i32, Event)>> {
+        None
+    }
+}

@@ -1,0 +1,86 @@
+//! The thread whose call is stopped.
+
+use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use rustix::fs::{Mode, OFlags, openat};
+use rustix::io::{Errno, Result};
+use rustix::process::Pid;
+
+use super::request::Memory;
+use super::sys::{self, Listener, Stop};
+use crate::disk::read_link;
+use crate::process::running::procfs::{Process, Procfs};
+
+/// It is known by an id, which another thread could take if this one were killed. So each look at it is followed by
+/// a check that its call still waits.
+pub struct Caller<'a> {
+    pub stop: Stop,
+    pub listener: &'a Listener,
+    /// The host's.
+    pub proc: &'a Procfs,
+}
+
+impl Caller<'_> {
+    pub fn check(&self) -> Result<()> {
+        self.listener.check(self.stop.id)
+    }
+
+    pub fn process(&self) -> Result<Process> {
+        let process = self
+            .proc
+            .open(Pid::from_raw(self.stop.thread).ok_or(Errno::SRCH)?)?;
+        self.check()?;
+        Ok(process)
+    }
+
+    /// The name in `/proc` of one of its descriptors, or of its working directory.
+    pub fn link_to(&self, descriptor: i32) -> String {
+        match descriptor {
+            libc::AT_FDCWD => format!("{}/cwd", self.stop.thread),
+            number => format!("{}/fd/{number}", self.stop.thread),
+        }
+    }
+
+    /// What the kernel calls that file.
+    pub fn name_of(&self, descriptor: i32) -> Result<PathBuf> {
+        let name = read_link(self.proc, self.link_to(descriptor));
+        self.check()?;
+        name.map_err(|errno| {
+            if errno == Errno::NOENT {
+                Errno::BADF
+            } else {
+                errno
+            }
+        })
+    }
+
+    pub fn umask(&self) -> Result<Mode> {
+        self.process()?.umask()
+    }
+
+    /// Goes through a descriptor, which stays with this process whatever becomes of its id.
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        let memory = openat(
+            self.process()?.as_fd(),
+            "mem",
+            OFlags::WRONLY | OFlags::CLOEXEC,
+            Mode::empty(),
+        )?;
+        File::from(memory)
+            .write_all_at(bytes, address)
+            .or(Err(Errno::FAULT))
+    }
+
+    pub fn lend(&self, file: BorrowedFd<'_>, number: u32) -> Result<()> {
+        self.listener.lend(self.stop.id, file, number)
+    }
+}
+
+impl Memory for Caller<'_> {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
+        sys::read_memory(self.stop.thread, address, buffer)
+    }
+}

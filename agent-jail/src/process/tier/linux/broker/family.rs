@@ -1,0 +1,58 @@
+//! Which processes are a command's own, which are its session's, and which are none of its business.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustix::io::Result;
+use rustix::process::Pid;
+
+use super::caller::Caller;
+use crate::process::running::procfs::Process;
+
+/// The reapers of a session's running commands.
+#[derive(Debug, Clone, Default)]
+pub struct Reapers(Arc<Mutex<HashSet<Pid>>>);
+
+impl Reapers {
+    pub fn all(&self) -> MutexGuard<'_, HashSet<Pid>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// How a tier tells a command's processes.
+#[derive(Clone)]
+pub enum Family {
+    /// They descend from this reaper.
+    Descendants { reaper: Pid, session: Reapers },
+    /// They share a mount namespace, and see only their session's.
+    MountNamespace,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kin {
+    Own,
+    Session,
+    Stranger,
+}
+
+impl Family {
+    pub fn kinship(&self, caller: &Caller<'_>, process: &Process) -> Result<Kin> {
+        match self {
+            Self::MountNamespace => {
+                let is_own =
+                    process.mount_namespace().ok() == Some(caller.process()?.mount_namespace()?);
+                Ok(if is_own { Kin::Own } else { Kin::Session })
+            }
+            Self::Descendants { reaper, session } => {
+                let found = caller.proc.find_ancestor(process, |pid| {
+                    pid == *reaper || session.all().contains(&pid)
+                })?;
+                Ok(match found {
+                    Some(pid) if pid == *reaper => Kin::Own,
+                    Some(_) => Kin::Session,
+                    None => Kin::Stranger,
+                })
+            }
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! Creating, removing, renaming and linking names.
+
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{self, AtFlags, CWD, FileType, Mode, RenameFlags, Stat, fstat};
+use rustix::io::{Errno, Result};
+
+use super::name::{Entry, Found};
+use super::open::kind;
+use super::view::Reach;
+use super::{Files, add_to_mode, path_to};
+use crate::disk::Stamp;
+use crate::process::tier::linux::broker::caller::Caller;
+use crate::process::tier::linux::broker::reply::Reply;
+use crate::process::tier::linux::broker::request::{At, Node};
+
+impl Files {
+    pub fn create(&self, caller: &Caller<'_>, at: &At, node: &Node) -> Result<Reply> {
+        let Entry { path, folder, last } = self.vacancy(caller, at)?;
+        let asked = match *node {
+            Node::Folder(mode) | Node::Special(mode) => mode,
+            Node::Link(ref target) => {
+                self.note_if_entangling(target);
+                return fs::symlinkat(target, folder, last).map(|()| Reply::DONE);
+            }
+        };
+        let (mode, lacking) = self.creation_mode(caller, Mode::from_raw_mode(asked))?;
+        match (node, FileType::from_raw_mode(asked)) {
+            (Node::Folder(_), _) => fs::mkdirat(&folder, &last, mode)?,
+            (_, FileType::CharacterDevice | FileType::BlockDevice) => return Err(Errno::PERM),
+            (_, FileType::Unknown) if asked & libc::S_IFMT == 0 => {
+                fs::mknodat(&folder, &last, FileType::RegularFile, mode, 0)?
+            }
+            (_, kind) => fs::mknodat(&folder, &last, kind, mode, 0)?,
+        }
+        if !lacking.is_empty() {
+            add_to_mode(self.locate(&path)?, lacking)?;
+        }
+        Ok(Reply::DONE)
+    }
+
+    pub fn remove(&self, caller: &Caller<'_>, at: &At, flags: i32) -> Result<Reply> {
+        let entry = self.entry(caller, at)?;
+        let removed = self.check_removable(&entry)?;
+        fs::unlinkat(
+            &entry.folder,
+            &entry.last,
+            AtFlags::from_bits_retain(flags as u32),
+        )?;
+        self.forget(removed);
+        Ok(Reply::DONE)
+    }
+
+    /// Where a rename could change how a file is judged, it fails as between two file systems. `mv` and its like then
+    /// copy, and each of their opens is judged.
+    pub fn rename(&self, caller: &Caller<'_>, from: &At, to: &At, flags: u32) -> Result<Reply> {
+        let flags = RenameFlags::from_bits_retain(flags);
+        let (from, to) = (self.entry(caller, from)?, self.entry(caller, to)?);
+        if from.is_dots() || to.is_dots() {
+            return Err(Errno::BUSY);
+        }
+        if flags.contains(RenameFlags::WHITEOUT) {
+            return Err(Errno::PERM);
+        }
+        let moved = self.check_removable(&from)?;
+        let replaced = match self.check_removable(&to) {
+            Err(Errno::NOENT) => Err(self.refusal_to_change(&to.path)),
+            replaced => replaced,
+        }?;
+        if self.view.writable_root(&from.path) != self.view.writable_root(&to.path) {
+            return Err(Errno::XDEV);
+        }
+        let mut arrivals = vec![self.check_move(&from.path, &to.path)?];
+        if flags.contains(RenameFlags::EXCHANGE) {
+            arrivals.push(self.check_move(&to.path, &from.path)?);
+        }
+        // Whatever has the old name may not be what was judged, so only the judged files become the agent's.
+        arrivals
+            .iter()
+            .flatten()
+            .for_each(|stat| self.guard.ledger.adopt(stat));
+        fs::renameat_with(&from.folder, &from.last, &to.folder, &to.last, flags)?;
+        if !flags.contains(RenameFlags::EXCHANGE) {
+            self.forget(
+                replaced.filter(|stat| moved.is_none_or(|moved| moved.st_ino != stat.st_ino)),
+            );
+        }
+        Ok(Reply::DONE)
+    }
+
+    pub fn link(&self, caller: &Caller<'_>, from: &At, to: &At) -> Result<Reply> {
+        let source = self.find(caller, from)?;
+        let (file, name) = match source {
+            Found::Named(name) => (self.locate(&self.view.real(&name.path))?, Some(name.path)),
+            Found::Unnamed(it) if it.may_write => (it.file, None),
+            Found::Unnamed(_) => return Err(Errno::NOENT),
+        };
+        let to = self.vacancy(caller, to)?;
+        let is_plain = |name: &Path| {
+            self.view.reach(name) == Reach::Write && self.guard.sensitivity(name).is_none()
+        };
+        let is_beside = |name: &PathBuf| {
+            is_plain(name) && self.view.writable_root(name) == self.view.writable_root(&to.path)
+        };
+        let is_hidden = self
+            .view
+            .is_hidden_link(Stamp::from(fstat(&file)?).identity);
+        if is_hidden || !is_plain(&to.path) || !name.as_ref().is_none_or(is_beside) {
+            return Err(Errno::XDEV);
+        }
+        fs::linkat(
+            CWD,
+            path_to(&file),
+            &to.folder,
+            &to.last,
+            AtFlags::SYMLINK_FOLLOW,
+        )?;
+        Ok(Reply::DONE)
+    }
+
+    /// A name and its folder, if the command may create a socket there.
+    pub fn place_for_socket(
+        &self,
+        caller: &Caller<'_>,
+        path: PathBuf,
+    ) -> Result<(PathBuf, OwnedFd)> {
+        let entry = self.vacancy(
+            caller,
+            &At {
+                folder: libc::AT_FDCWD,
+                path,
+                follows: false,
+            },
+        )?;
+        Ok((entry.path, entry.folder))
+    }
+
+    /// A descriptor that names whatever `path` leads to.
+    pub fn find_socket(&self, caller: &Caller<'_>, path: PathBuf) -> Result<OwnedFd> {
+        match self.find(
+            caller,
+            &At {
+                folder: libc::AT_FDCWD,
+                path,
+                follows: true,
+            },
+        )? {
+            Found::Named(name) => self.locate(&self.view.real(&name.path)),
+            Found::Unnamed(_) => Err(Errno::CONNREFUSED),
+        }
+    }
+
+    /// An entry that the command may create.
+    fn vacancy(&self, caller: &Caller<'_>, at: &At) -> Result<Entry> {
+        let entry = self.entry(caller, at)?;
+        if self.view.reach(&entry.path) == Reach::Write && !self.view.is_kept(&entry.path) {
+            return Ok(entry);
+        }
+        let exists =
+            entry.is_dots() || self.find(caller, at).is_ok_and(|found| self.exists(&found));
+        Err(if exists {
+            Errno::EXIST
+        } else {
+            self.refusal_to_change(&entry.path)
+        })
+    }
+
+    fn exists(&self, found: &Found) -> bool {
+        match found {
+            Found::Named(name) => self.locate(&self.view.real(&name.path)).is_ok(),
+            Found::Unnamed(_) => true,
+        }
+    }
+
+    /// Gives the state of the file, if it is a sensitive one.
+    fn check_removable(&self, entry: &Entry) -> Result<Option<Stat>> {
+        if entry.is_dots() {
+            return Ok(None);
+        }
+        let name = &entry.path;
+        let is_folder_writable = name
+            .parent()
+            .is_some_and(|folder| self.view.reach(folder) == Reach::Write);
+        if is_folder_writable && self.view.is_pinned(name) {
+            return Err(Errno::BUSY);
+        }
+        if !is_folder_writable || self.view.reach(name) != Reach::Write {
+            return self
+                .locate(&self.view.real(name))
+                .and(Err(self.refusal_to_change(name)));
+        }
+        match self
+            .guard
+            .sensitivity(name)
+            .map(|why| self.clear(name, why))
+        {
+            None | Some(Ok(None) | Err(Errno::NOENT)) => Ok(None),
+            Some(Ok(Some(cleared))) => Ok(Some(cleared.stat)),
+            Some(Err(Errno::ACCESS)) => Err(Errno::BUSY),
+            Some(Err(errno)) => Err(errno),
+        }
+    }
+
+    /// Gives the state of a file that holds no secret and is about to get a sensitive name.
+    fn check_move(&self, from: &Path, to: &Path) -> Result<Option<Stat>> {
+        let stat = fstat(self.locate(from)?)?;
+        if self.view.is_hidden_link(Stamp::from(stat).identity) {
+            return Err(Errno::BUSY);
+        }
+        let [old, new] = [from, to].map(|name| self.guard.sensitivity(name));
+        if self.guard.renaming_matters(from, to, kind(&stat).is_dir()) {
+            return Err(Errno::XDEV);
+        }
+        match old {
+            Some(why) => Ok(self.clear(from, why)?.map(|cleared| cleared.stat)),
+            None => Ok((new.is_some() && kind(&stat).is_file()).then_some(stat)),
+        }
+    }
+
+    fn forget(&self, removed: Option<Stat>) {
+        if let Some(stat) = removed {
+            self.guard.ledger.forget(Stamp::from(stat).identity);
+        }
+    }
+
+    pub(super) fn refusal_to_change(&self, name: &Path) -> Errno {
+        if self.view.reach(name) == Reach::None {
+            Errno::ACCESS
+        } else {
+            Errno::ROFS
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Calls on files.
+//!
+//! A path is first given its one name: absolute, and free of links and dots. That name is judged, and then opened in
+//! a way that follows no link. So whatever a command changes meanwhile, it gets the file that has the judged name, or
+//! an error.
+
+mod attributes;
+mod entries;
+mod look;
+mod lookouts;
+mod name;
+mod open;
+mod own_folder;
+mod proc;
+mod sensitive;
+mod terminals;
+mod view;
+
+use std::cell::{Cell, RefCell};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::Path;
+use std::sync::Arc;
+
+use rustix::fs::{Mode, OFlags, ResolveFlags, openat, openat2};
+use rustix::io::Result;
+
+pub use self::lookouts::Lookouts;
+pub use self::own_folder::OwnFolder;
+pub use self::view::View;
+use super::caller::Caller;
+use super::family::Family;
+use crate::process::guard::Guard;
+use crate::process::running::procfs::Procfs;
+
+/// One command's files.
+pub struct Files {
+    view: View,
+    /// The command's root folder.
+    root: OwnedFd,
+    /// The host's.
+    proc: Procfs,
+    guard: Arc<Guard>,
+    family: Family,
+    /// The kernel applies it to whatever the broker creates.
+    host_umask: Mode,
+    snapshots: RefCell<sensitive::Snapshots>,
+    terminals: RefCell<terminals::Terminals>,
+    /// The text of a path no longer tells whether it leads to something that the broker stands in for.
+    is_entangled: Cell<bool>,
+    has_chores: Cell<bool>,
+}
+
+impl Files {
+    pub fn new(view: View, root: OwnedFd, guard: Arc<Guard>, family: Family) -> Result<Self> {
+        let proc = Procfs::of_host()?;
+        Ok(Self {
+            host_umask: proc.open(rustix::process::getpid())?.umask()?,
+            is_entangled: Cell::new(view.starts_entangled),
+            view,
+            root,
+            proc,
+            guard,
+            family,
+            snapshots: RefCell::default(),
+            terminals: RefCell::default(),
+            has_chores: Cell::new(false),
+        })
+    }
+
+    pub fn family(&self) -> &Family {
+        &self.family
+    }
+
+    /// Whether the command has begun to write a sensitive file since this was last asked.
+    pub fn take_has_chores(&self) -> bool {
+        self.has_chores.take()
+    }
+
+    /// Notes which of those it has finished, and says whether any is left.
+    pub fn catch_up(&self) -> bool {
+        self.guard.ledger.catch_up()
+    }
+
+    /// The only way in which the broker opens a name.
+    fn open_exact(&self, name: &Path, flags: OFlags, mode: Mode) -> Result<OwnedFd> {
+        let beneath = name
+            .strip_prefix("/")
+            .ok()
+            .filter(|it| !it.as_os_str().is_empty());
+        let flags = flags | OFlags::CLOEXEC;
+        openat2(
+            &self.root,
+            beneath.unwrap_or(".".as_ref()),
+            flags,
+            mode,
+            ResolveFlags::NO_SYMLINKS | ResolveFlags::BENEATH,
+        )
+    }
+
+    /// A descriptor that only names the file, be it a link.
+    fn locate(&self, name: &Path) -> Result<OwnedFd> {
+        self.open_exact(name, OFlags::PATH | OFlags::NOFOLLOW, Mode::empty())
+    }
+
+    fn reopen(&self, file: impl AsFd, flags: OFlags) -> Result<OwnedFd> {
+        let link = format!("self/fd/{}", file.as_fd().as_raw_fd());
+        let flags = flags - (OFlags::NOFOLLOW | OFlags::CREATE | OFlags::EXCL);
+        openat(&self.proc, link, flags | OFlags::CLOEXEC, Mode::empty())
+    }
+
+    /// The mode to create with, and the bits to add afterwards because the host's umask takes them.
+    fn creation_mode(&self, caller: &Caller<'_>, asked: Mode) -> Result<(Mode, Mode)> {
+        let umask = caller.umask()?;
+        // The kernel knows better, as a folder's default ACL takes the umask's place.
+        if umask == self.host_umask {
+            return Ok((asked, Mode::empty()));
+        }
+        Ok((asked - umask, (asked - umask) & self.host_umask))
+    }
+}
+
+/// A path that leads to an open file, for the calls that take no descriptor which only names one.
+fn path_to(file: impl AsFd) -> String {
+    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd())
+}
+
+/// Gives a new file the bits that [`Files::creation_mode`] said it would lack.
+fn add_to_mode(file: impl AsFd, lacking: Mode) -> Result<()> {
+    if lacking.is_empty() {
+        return Ok(());
+    }
+    let mode = Mode::from_raw_mode(rustix::fs::fstat(&file)?.st_mode);
+    rustix::fs::chmod(path_to(&file), mode | lacking)
+}

@@ -1,0 +1,214 @@
+//! Files of a sensitive name that no cover hides: each is judged as it is opened.
+//!
+//! A reader gets a copy of what was judged. Through the file itself it would also read what the user saves later.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use rustix::fs::{
+    MemfdFlags, Mode, OFlags, Stat, Timespec, Timestamps, fchmod, fstat, futimens, memfd_create,
+};
+use rustix::io::{Errno, Result, fcntl_dupfd_cloexec};
+
+use super::Files;
+use super::open::{How, kind};
+use crate::disk::{self, Stamp};
+use crate::fs::credentials::MAX_JUDGED_BYTES;
+use crate::process::guard::Sensitivity;
+use crate::process::tier::linux::broker::caller::Caller;
+use crate::process::tier::linux::broker::reply::Reply;
+
+const MAX_SNAPSHOTS: usize = 8;
+
+/// The latest copies, so that `stat` and `open` agree on a file's inode, as `cp` demands.
+#[derive(Default)]
+pub struct Snapshots(HashMap<(u64, u64), (Stamp, OwnedFd)>);
+
+/// A regular file that holds no secret.
+pub struct Cleared {
+    /// It only names the file.
+    pub file: OwnedFd,
+    pub stat: Stat,
+    pub is_own: bool,
+    /// What was judged, unless that is the agent's own.
+    content: Option<Vec<u8>>,
+}
+
+impl Files {
+    /// Fails with `EACCES` if `name` may hold a secret, and gives `None` if it is no regular file.
+    pub(super) fn clear(&self, name: &Path, sensitivity: Sensitivity) -> Result<Option<Cleared>> {
+        let file = self.locate(name)?;
+        let stat = fstat(&file)?;
+        if !kind(&stat).is_file() {
+            return Ok(None);
+        }
+        if self.guard.is_own(name, &stat) {
+            return Ok(Some(Cleared {
+                file,
+                stat,
+                is_own: true,
+                content: None,
+            }));
+        }
+        let content = self
+            .content(&file, &stat)?
+            .filter(|it| self.guard.is_harmless(name, sensitivity, it));
+        Ok(Some(Cleared {
+            file,
+            stat,
+            is_own: false,
+            content: Some(content.ok_or(Errno::ACCESS)?),
+        }))
+    }
+
+    pub(super) fn open_sensitive(
+        &self,
+        caller: &Caller<'_>,
+        name: &Path,
+        why: Sensitivity,
+        how: How,
+    ) -> Result<Reply> {
+        let cleared = match self.clear(name, why) {
+            Err(Errno::NOENT) if how.flags.contains(OFlags::CREATE) => {
+                return self.create_sensitive(caller, name, how);
+            }
+            Ok(_) | Err(Errno::ACCESS) if how.is_exclusive() => return Err(Errno::EXIST),
+            cleared => cleared?,
+        };
+        let Some(cleared) = cleared else {
+            return self.open_sensitive_other(caller, name, how);
+        };
+        let flags = how.brokers_flags();
+        if how.writes() {
+            self.has_chores.set(true);
+            let open = |file: &OwnedFd| self.reopen(file, flags);
+            return how.hand_over(
+                self.guard
+                    .ledger
+                    .write_to(cleared.file, &cleared.stat, open)?,
+            );
+        }
+        let stat = cleared.stat;
+        let source = self.to_read(name, why, cleared)?;
+        how.hand_over(
+            self.guard
+                .ledger
+                .reading(&stat, || self.reopen(&source, flags))?,
+        )
+    }
+
+    /// A folder, a FIFO or a link has no content to judge. A file may have taken its place since it was looked at.
+    fn open_sensitive_other(
+        &self,
+        caller: &Caller<'_>,
+        name: &Path,
+        mut how: How,
+    ) -> Result<Reply> {
+        self.is_entangled.set(true);
+        let is_temporary = how.flags.contains(OFlags::TMPFILE);
+        how.flags -= OFlags::TRUNC;
+        match self.open_allowed(caller, name, how)? {
+            Reply::Descriptor { file, .. } if !is_temporary && kind(&fstat(&file)?).is_file() => {
+                Err(Errno::ACCESS)
+            }
+            reply => Ok(reply),
+        }
+    }
+
+    fn create_sensitive(&self, caller: &Caller<'_>, name: &Path, how: How) -> Result<Reply> {
+        let exclusive = How {
+            flags: how.flags | OFlags::EXCL,
+            ..how
+        };
+        let file = match self.open_or_create(caller, name, exclusive) {
+            // Somebody else was first.
+            Err(Errno::EXIST) if !how.is_exclusive() => Err(Errno::ACCESS),
+            file => file,
+        }?;
+        let stat = fstat(&file)?;
+        if stat.st_size > 0 {
+            return Err(Errno::ACCESS);
+        }
+        if how.writes() {
+            self.has_chores.set(true);
+            self.guard
+                .ledger
+                .created(self.reopen(&file, OFlags::PATH)?, &stat)?;
+            return how.hand_over(file);
+        }
+        self.guard.ledger.adopt(&stat);
+        how.hand_over(self.reopen(snapshot(&stat, &[])?, how.brokers_flags())?)
+    }
+
+    /// The file that a reader gets for `name`.
+    pub(super) fn to_read(
+        &self,
+        name: &Path,
+        why: Sensitivity,
+        cleared: Cleared,
+    ) -> Result<OwnedFd> {
+        let Cleared {
+            file,
+            stat,
+            is_own,
+            content,
+        } = cleared;
+        // Such a folder is an environment of thousands of files, in which nobody types a secret.
+        if is_own && why == Sensitivity::InDeniedFolder {
+            return Ok(file);
+        }
+        let stamp = Stamp::from(stat);
+        let snapshots = &mut self.snapshots.borrow_mut().0;
+        let is_settled = !self.guard.ledger.is_being_written(&stat);
+        if let Some((_, copy)) = snapshots
+            .get(&stamp.identity)
+            .filter(|(then, _)| is_settled && *then == stamp)
+        {
+            return fcntl_dupfd_cloexec(copy, 0);
+        }
+        let content = match content {
+            Some(judged) => judged,
+            None => match self.content(&file, &stat)? {
+                Some(content) if self.guard.is_own(name, &fstat(&file)?) => content,
+                Some(_) => return Err(Errno::ACCESS),
+                None => return Ok(file),
+            },
+        };
+        let copy = snapshot(&stat, &content)?;
+        if snapshots.len() >= MAX_SNAPSHOTS {
+            snapshots.clear();
+        }
+        snapshots.insert(stamp.identity, (stamp, fcntl_dupfd_cloexec(&copy, 0)?));
+        Ok(copy)
+    }
+
+    /// `None` if it is too large to judge.
+    fn content(&self, file: &OwnedFd, stat: &Stat) -> Result<Option<Vec<u8>>> {
+        self.guard.ledger.reading(stat, || {
+            let opened = File::from(self.reopen(file, OFlags::NONBLOCK)?);
+            disk::content(&opened, MAX_JUDGED_BYTES).or(Err(Errno::IO))
+        })
+    }
+}
+
+/// A file in memory that has `content`, and the mode and times of `original`.
+fn snapshot(original: &Stat, content: &[u8]) -> Result<OwnedFd> {
+    let mut copy = File::from(memfd_create("snapshot", MemfdFlags::CLOEXEC)?);
+    copy.write_all(content).or(Err(Errno::NOMEM))?;
+    fchmod(&copy, Mode::from_raw_mode(original.st_mode & 0o777))?;
+    let modified = Timespec {
+        tv_sec: original.st_mtime,
+        tv_nsec: original.st_mtime_nsec as _,
+    };
+    futimens(
+        &copy,
+        &Timestamps {
+            last_access: modified,
+            last_modification: modified,
+        },
+    )?;
+    Ok(copy.into())
+}

@@ -1,0 +1,242 @@
+//! The broker's thread: takes each stopped call, and answers it.
+
+use std::io::IoSliceMut;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::{Errno, Result, retry_on_intr};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
+
+use super::caller::Caller;
+use super::files::Files;
+use super::network::Network;
+use super::reply::{Attempt, Reply};
+use super::request::{Request, decode};
+use super::signals;
+use super::sys::{self, Listener, Stop};
+use crate::process::running::procfs::Procfs;
+
+/// Each holds a descriptor. One more fails with `EAGAIN`.
+const MAX_WAITING: usize = 64;
+/// How often the calls that would block are tried again.
+const RETRY: Duration = Duration::from_millis(2);
+/// How often the broker looks for what the command has closed.
+const TIDY: Duration = Duration::from_millis(25);
+
+pub struct Broker {
+    listener: Listener,
+    proc: Procfs,
+    files: Files,
+    /// Absent where a network namespace does its work.
+    network: Option<Network>,
+    waiting: Vec<(Stop, Attempt)>,
+    next_chores: Option<Instant>,
+}
+
+pub fn spawn_thread(job: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
+    thread::Builder::new()
+        .name("sandbox-broker".into())
+        .spawn(|| {
+            sys::block_signals();
+            job();
+        })
+}
+
+/// For good, and for the calling thread alone. The broker then has no right that the command lacks.
+pub fn give_up_capabilities() -> Result<()> {
+    let none = CapabilitySet::empty();
+    set_capabilities(
+        None,
+        CapabilitySets {
+            effective: none,
+            permitted: none,
+            inheritable: none,
+        },
+    )
+}
+
+/// The listener and the root folder that a confined child sends. It fails with `SRCH` if none has come by the time
+/// that the socket ends or `until` is readable.
+pub fn receive_listener(
+    socket: BorrowedFd<'_>,
+    until: Option<BorrowedFd<'_>>,
+) -> Result<[OwnedFd; 2]> {
+    let mut events =
+        [socket, until.unwrap_or(socket)].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+    retry_on_intr(|| poll(&mut events, None))?;
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let flags = RecvFlags::CMSG_CLOEXEC | RecvFlags::DONTWAIT;
+    if !recvmsg(
+        socket,
+        &mut [IoSliceMut::new(&mut [0])],
+        &mut control,
+        flags,
+    )
+    .is_ok_and(|message| message.bytes > 0)
+    {
+        return Err(Errno::SRCH);
+    }
+    // The kernel leaves out those that the host has no room for.
+    let Some(RecvAncillaryMessage::ScmRights(mut files)) = control.drain().next() else {
+        return Err(Errno::MFILE);
+    };
+    files
+        .next()
+        .zip(files.next())
+        .map(Into::into)
+        .ok_or(Errno::MFILE)
+}
+
+impl Broker {
+    pub fn new(listener: OwnedFd, files: Files, network: Option<Network>) -> Result<Self> {
+        Ok(Self {
+            listener: Listener::new(listener),
+            proc: Procfs::of_host()?,
+            files,
+            network,
+            waiting: Vec::new(),
+            next_chores: None,
+        })
+    }
+
+    /// Answers calls until the command's last process is gone, or until `until` is readable.
+    pub fn serve(&mut self, until: Option<BorrowedFd<'_>>) {
+        loop {
+            let listener = PollFd::new(&self.listener, PollFlags::IN);
+            let mut events = [
+                listener.clone(),
+                until.map_or(listener, |it| PollFd::from_borrowed_fd(it, PollFlags::IN)),
+            ];
+            let watched = &mut events[..1 + usize::from(until.is_some())];
+            let pause = self
+                .next_chores
+                .map(|time| time.saturating_duration_since(Instant::now()));
+            let pause = pause.and_then(|pause| Timespec::try_from(pause).ok());
+            if retry_on_intr(|| poll(watched, pause.as_ref())).is_err() {
+                return;
+            }
+            let [calls, other] = events.map(|event| event.revents());
+            if calls.contains(PollFlags::IN) {
+                self.take_call();
+            } else if !calls.is_empty() || !other.is_empty() {
+                return;
+            }
+            if self.next_chores.is_some_and(|time| time <= Instant::now()) {
+                self.do_chores();
+            }
+        }
+    }
+
+    fn take_call(&mut self) {
+        let Ok(stop) = self.listener.receive() else {
+            return;
+        };
+        let caller = Caller {
+            stop,
+            listener: &self.listener,
+            proc: &self.proc,
+        };
+        let reply = decode(stop.number, stop.args, &caller).and_then(|request| {
+            caller.check()?;
+            perform(request, &caller, &self.files, self.network.as_mut())
+        });
+        self.send(stop, reply);
+        if self.files.take_has_chores() || self.network.as_ref().is_some_and(Network::has_copies) {
+            self.plan_chores(TIDY);
+        }
+    }
+
+    fn send(&mut self, stop: Stop, reply: Result<Reply>) {
+        let outcome = match reply {
+            Ok(Reply::Value(value)) => Ok(value),
+            Ok(Reply::Native) => return self.listener.resume(stop.id),
+            Ok(Reply::Descriptor {
+                file,
+                closes_on_exec,
+            }) => {
+                match self
+                    .listener
+                    .answer_with(stop.id, file.as_fd(), closes_on_exec)
+                {
+                    Ok(()) => return,
+                    Err(errno) => Err(errno),
+                }
+            }
+            Ok(Reply::Later(attempt)) if self.waiting.len() < MAX_WAITING => {
+                self.waiting.push((stop, attempt));
+                return self.plan_chores(RETRY);
+            }
+            Ok(Reply::Later(_)) => Err(Errno::AGAIN),
+            Err(errno) => Err(errno),
+        };
+        self.listener.answer(stop.id, outcome);
+    }
+
+    fn plan_chores(&mut self, within: Duration) {
+        let latest = Instant::now() + within;
+        self.next_chores = Some(
+            self.next_chores
+                .map_or(latest, |planned| planned.min(latest)),
+        );
+    }
+
+    fn do_chores(&mut self) {
+        self.next_chores = None;
+        for (stop, mut attempt) in std::mem::take(&mut self.waiting) {
+            let caller = Caller {
+                stop,
+                listener: &self.listener,
+                proc: &self.proc,
+            };
+            let reply = caller.process().and_then(|process| match attempt()? {
+                Some(reply) => Ok(reply),
+                // Once it is received, only a fatal signal would wake the call.
+                None if process.has_signal_to_handle()? => Err(sys::RESTART),
+                None => Ok(Reply::Later(attempt)),
+            });
+            self.send(stop, reply);
+        }
+        let has_copies = self
+            .network
+            .as_mut()
+            .is_some_and(|network| network.drop_closed(&self.proc));
+        if self.files.catch_up() || has_copies {
+            self.plan_chores(TIDY);
+        }
+    }
+}
+
+fn perform(
+    request: Request,
+    caller: &Caller<'_>,
+    files: &Files,
+    network: Option<&mut Network>,
+) -> Result<Reply> {
+    let network = network.ok_or(Errno::NOSYS);
+    match request {
+        Request::Open { at, flags, mode } => files.open(caller, &at, flags, mode),
+        Request::Look { at, look } => files.look(caller, &at, &look),
+        Request::Create { at, node } => files.create(caller, &at, &node),
+        Request::Remove { at, flags } => files.remove(caller, &at, flags),
+        Request::Rename { from, to, flags } => files.rename(caller, &from, &to, flags),
+        Request::Link { from, to } => files.link(caller, &from, &to),
+        Request::Set { at, attribute } => files.set(caller, &at, &attribute),
+        Request::Socket {
+            family,
+            kind,
+            protocol,
+        } => network?.socket(family, kind, protocol),
+        Request::Bind { socket, address } => network?.bind(caller, files, socket, address),
+        Request::Listen { socket, backlog } => network?.listen(caller, socket, backlog),
+        Request::Connect { socket, address } => network?.connect(caller, files, socket, address),
+        Request::Kill { target, signal } => signals::kill(files.family(), caller, target, signal),
+        Request::Aim(target) => signals::aim(files.family(), caller, target),
+        Request::OnChildExit(action) => signals::restart_after_child_exit(caller, action),
+        Request::Senseless => Ok(Reply::Native),
+    }
+}

@@ -1,0 +1,116 @@
+//! Keeps signals and scheduling to a session's own processes, where no PID namespace does.
+//!
+//! These calls name their target in a register, which no other thread can change.
+
+use std::ops::ControlFlow;
+
+use rustix::io::{Errno, Result};
+use rustix::process::{Pid, RawPid, Signal};
+
+use super::caller::Caller;
+use super::family::{Family, Kin};
+use super::reply::Reply;
+use super::request::Memory;
+use crate::process::running::procfs::{Process, group_and_session};
+
+/// Allows a call on one of the command's own threads.
+pub fn aim(family: &Family, caller: &Caller<'_>, target: RawPid) -> Result<Reply> {
+    if target <= 0 {
+        return if target == 0 {
+            Ok(Reply::Native)
+        } else {
+            Err(Errno::INVAL)
+        };
+    }
+    match family.kinship(caller, &open(caller, target)?)? {
+        Kin::Own => Ok(Reply::Native),
+        Kin::Session | Kin::Stranger => Err(Errno::PERM),
+    }
+}
+
+/// Landlock keeps each command's signals to itself, so the broker carries those for the session's other commands.
+pub fn kill(family: &Family, caller: &Caller<'_>, target: RawPid, signal: i32) -> Result<Reply> {
+    // Its own group lies in the terminal session that its command began.
+    if target == 0 {
+        return Ok(Reply::Native);
+    }
+    let members = match target {
+        1.. => {
+            let process = open(caller, target)?;
+            vec![(family.kinship(caller, &process)?, process)]
+        }
+        _ => group(family, caller, target)?,
+    };
+    let is_all = |kin| members.iter().all(|(it, _)| *it == kin);
+    if is_all(Kin::Stranger) {
+        return Err(if members.is_empty() {
+            Errno::SRCH
+        } else {
+            Errno::PERM
+        });
+    }
+    if target != -1 && is_all(Kin::Own) {
+        return Ok(Reply::Native);
+    }
+    if signal != 0 {
+        let signal = Signal::from_named_raw(signal).ok_or(Errno::INVAL)?;
+        members
+            .iter()
+            .for_each(|(_, process)| process.signal(signal));
+    }
+    Ok(Reply::DONE)
+}
+
+/// The session's processes in the group `-target`, or for -1 all but the caller.
+fn group(family: &Family, caller: &Caller<'_>, target: RawPid) -> Result<Vec<(Kin, Process)>> {
+    // Each takes a descriptor.
+    const MAX_MEMBERS: usize = 256;
+    let own = caller.process()?.ids(false)?[0];
+    let mut members = Vec::new();
+    caller.proc.search(|pid| {
+        let is_meant = match target {
+            -1 => pid != own,
+            _ => group_and_session(pid)?[0] == target.wrapping_neg(),
+        };
+        if is_meant {
+            let process = caller.proc.open(pid)?;
+            let kin = family.kinship(caller, &process)?;
+            members.extend((kin != Kin::Stranger).then_some((kin, process)));
+        }
+        Ok(if members.len() < MAX_MEMBERS {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        })
+    })?;
+    Ok(members)
+}
+
+fn open(caller: &Caller<'_>, pid: RawPid) -> Result<Process> {
+    let process = caller.proc.open(Pid::from_raw(pid).ok_or(Errno::SRCH)?);
+    process.map_err(|errno| {
+        if errno == Errno::NOENT {
+            Errno::SRCH
+        } else {
+            errno
+        }
+    })
+}
+
+/// Makes a handler of `SIGCHLD` restart the calls that it interrupts.
+///
+/// A signal can interrupt a call that waits for the broker. Programs such as `dash` expect no `EINTR` from `stat`, and
+/// would report a command as missing whenever a child exits at that moment.
+pub fn restart_after_child_exit(caller: &Caller<'_>, action: u64) -> Result<Reply> {
+    // The kernel's `struct sigaction` begins with the handler and the flags.
+    let mut words = [0; 16];
+    if action != 0 && caller.read(action, &mut words).is_ok() {
+        let [handler, flags] = [0, 1].map(|index| u64::from_ne_bytes(words.as_chunks().0[index]));
+        let restarting = flags | libc::SA_RESTART as u64;
+        if handler > libc::SIG_IGN as u64 && flags != restarting {
+            // The call is harmless without this.
+            let _ = caller.write(action.wrapping_add(8), &restarting.to_ne_bytes());
+        }
+    }
+    Ok(Reply::Native)
+}

@@ -1,0 +1,179 @@
+//! The tier in which a broker does the work of namespaces, as it must in a container.
+
+use std::fs;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rustix::fs::CWD;
+
+use super::broker::{self, Lookouts, Loopback, OwnFolder, Reapers, View};
+use super::landlock::Abi;
+use super::reaped::{Launch, Reaped};
+use super::spawn::{Confinement, Failed, Handover};
+use super::{findings, limits, seccomp};
+use crate::process::command::Command;
+use crate::process::error::SandboxError;
+use crate::process::guard::Guard;
+use crate::process::plan::{Plan, Restrictions};
+use crate::process::report::{Guarantee, Scope, Tier};
+use crate::process::running::streams::{self, Stdio};
+use crate::process::running::tree::Tree;
+use crate::process::tier::enforcer::{Enforcer, Restrict, Started, Verdict};
+
+#[derive(Debug)]
+pub struct Brokered {
+    abi: Abi,
+    why_no_namespaces: String,
+    guard: Arc<Guard>,
+    /// What a session's commands share. A single command has its own.
+    session: Option<Shared>,
+    /// The last command's, as the next one's is mostly the same.
+    own_folder: Mutex<Option<Arc<OwnFolder>>>,
+}
+
+#[derive(Debug, Clone)]
+struct Shared {
+    loopback: Arc<Loopback>,
+    reapers: Reapers,
+}
+
+impl Shared {
+    fn new(plan: &Plan) -> Result<Self, SandboxError> {
+        let loopback =
+            Loopback::new(plan.has_proxy()).map_err(SandboxError::os("listen for the proxy"))?;
+        Ok(Self {
+            loopback: Arc::new(loopback),
+            reapers: Reapers::default(),
+        })
+    }
+}
+
+impl Brokered {
+    pub fn new(abi: Abi, why_no_namespaces: String, guard: Arc<Guard>) -> Self {
+        Self {
+            abi,
+            why_no_namespaces,
+            guard,
+            session: None,
+            own_folder: Mutex::default(),
+        }
+    }
+
+    /// Nothing is covered, or an agent could make this fail and so get a weaker tier.
+    pub fn rehearse(&self, plan: &Plan) -> Result<(), Failed> {
+        fs::create_dir_all(plan.layout.shm())
+            .map_err(SandboxError::os("create the sandbox's private folders"))?;
+        self.launch(plan, &Restrictions::default(), &Shared::new(plan)?, None)?
+            .finish_rehearsal()
+    }
+
+    fn launch(
+        &self,
+        plan: &Plan,
+        restrictions: &Restrictions,
+        shared: &Shared,
+        command: Option<(Command, Stdio)>,
+    ) -> Result<Reaped, Failed> {
+        let own = self.own_folder(plan, restrictions)?;
+        let lookouts = Lookouts::new(&plan.layout.tmp);
+        let program = command
+            .as_ref()
+            .map(|(command, _)| command.program.real_path());
+        let folder = command
+            .as_ref()
+            .map_or(Path::new("/"), |(command, _)| &command.current_dir);
+        let (wall, ruleset) = self
+            .abi
+            .for_broker(&plan.layout, &plan.system, program, own.path());
+        let launch = Launch {
+            wall,
+            confinement: Confinement {
+                ruleset,
+                filter: seccomp::filter(Tier::Broker, self.scope(), self.abi, true),
+                limits: limits::rlimits(&plan.spec, Tier::Broker),
+            },
+            handover: Handover::new(broker::filter(Tier::Broker, self.abi))?,
+            view: View::alone(plan, restrictions, program, own.path(), lookouts.clone())
+                .starting_in(folder),
+            command,
+            guard: self.guard.clone(),
+            loopback: shared.loopback.clone(),
+            session: shared.reapers.clone(),
+        };
+        Reaped::start(launch, lookouts, own)
+    }
+
+    fn own_folder(
+        &self,
+        plan: &Plan,
+        restrictions: &Restrictions,
+    ) -> Result<Arc<OwnFolder>, SandboxError> {
+        let mut kept = self
+            .own_folder
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if let Some(own) = kept.as_ref().filter(|own| own.holds(&restrictions.files)) {
+            return Ok(own.clone());
+        }
+        let own = OwnFolder::create(&plan.layout, &restrictions.files)
+            .map_err(SandboxError::os("create the masks"))?;
+        Ok(kept.insert(Arc::new(own)).clone())
+    }
+}
+
+impl Enforcer for Brokered {
+    fn tier(&self) -> Tier {
+        Tier::Broker
+    }
+
+    fn scope(&self) -> Scope {
+        if self.session.is_some() {
+            Scope::Session
+        } else {
+            Scope::Command
+        }
+    }
+
+    fn judge(&self, plan: &Plan, guarantee: Guarantee) -> Verdict {
+        let verdict = findings::of_broker(plan, self.abi, guarantee);
+        verdict.map_err(|gap| format!("{gap}, as {}", self.why_no_namespaces))
+    }
+
+    fn why_no_proxy(&self) -> Option<&str> {
+        None
+    }
+
+    fn has_broker(&self) -> bool {
+        true
+    }
+
+    fn open_session(&self, plan: &Plan) -> Result<Arc<dyn Enforcer>, SandboxError> {
+        let alike = Self::new(self.abi, self.why_no_namespaces.clone(), self.guard.clone());
+        Ok(Arc::new(Self {
+            session: Some(Shared::new(plan)?),
+            ..alike
+        }))
+    }
+
+    fn start(
+        &self,
+        plan: &Plan,
+        command: &Command,
+        restrict: Restrict<'_>,
+    ) -> Result<Started, SandboxError> {
+        let shared = self.session.clone().map_or_else(|| Shared::new(plan), Ok)?;
+        let proxy = shared
+            .loopback
+            .proxy()
+            .map_err(SandboxError::os("start the proxy"))?;
+        let restrictions = restrict()?;
+        let command = plan.complete(command, Tier::Broker, &restrictions);
+        let (streams, stdio) = streams::connect(command.input, CWD, "/dev/ptmx")?;
+        let processes = self.launch(plan, &restrictions, &shared, Some((command, stdio)))?;
+        Ok(Started {
+            tree: Tree::new(processes),
+            streams,
+            proxy,
+        })
+    }
+}

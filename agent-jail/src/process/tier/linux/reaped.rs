@@ -1,0 +1,204 @@
+//! A command under a reaper and a broker, from its start to its end.
+
+use std::io;
+use std::ops::ControlFlow;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, mpsc};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::net::{Shutdown, shutdown};
+use rustix::process::{Pid, Signal};
+
+use super::broker::{
+    self, Broker, Family, Files, Lookouts, Loopback, Network, OwnFolder, Reapers, View,
+};
+use super::landlock::Ruleset;
+use super::spawn::{self, Confinement, Exited, Failed, Handover, Reaper, Run};
+use crate::process::command::Command;
+use crate::process::error::SandboxError;
+use crate::process::guard::Guard;
+use crate::process::running::leader::Status;
+use crate::process::running::processes::Processes;
+use crate::process::running::procfs::Procfs;
+use crate::process::running::streams::Stdio;
+
+/// All that the broker's thread needs.
+pub struct Launch {
+    /// The broker's own Landlock domain, inside which the command's lies.
+    pub wall: Ruleset,
+    pub confinement: Confinement,
+    pub handover: Handover,
+    /// Absent in a rehearsal.
+    pub command: Option<(Command, Stdio)>,
+    pub view: View,
+    pub guard: Arc<Guard>,
+    pub loopback: Arc<Loopback>,
+    pub session: Reapers,
+}
+
+/// The host's side of a reaper.
+pub struct Reaped {
+    reaper: Pid,
+    socket: OwnedFd,
+    exited: Option<Exited>,
+    is_over: bool,
+    lookouts: Lookouts,
+    _own_folder: Arc<OwnFolder>,
+}
+
+impl Reaped {
+    pub fn start(
+        launch: Launch,
+        lookouts: Lookouts,
+        own_folder: Arc<OwnFolder>,
+    ) -> Result<Self, Failed> {
+        let (tell, told) = mpsc::channel();
+        broker::spawn_thread(move || launch.run(&tell))
+            .map_err(SandboxError::os("start a thread"))?;
+        let started = told
+            .recv()
+            .map_err(io::Error::other)
+            .map_err(SandboxError::os("start the broker"));
+        let (reaper, socket) = started?.inspect_err(|_| lookouts.remove())?;
+        Ok(Self {
+            reaper,
+            socket,
+            exited: None,
+            is_over: false,
+            lookouts,
+            _own_folder: own_folder,
+        })
+    }
+
+    /// Waits for a command that was given nothing to run.
+    pub fn finish_rehearsal(mut self) -> Result<(), Failed> {
+        let _ = retry_on_intr(|| poll(&mut [PollFd::new(&self.socket, PollFlags::IN)], None));
+        spawn::judge_rehearsal(self.status().ok().flatten())
+    }
+
+    fn listen(&mut self) {
+        while !self.is_over {
+            match Exited::receive(self.socket.as_fd()) {
+                Err(Errno::AGAIN) => return,
+                Ok(Some(exited)) => {
+                    self.exited = Some(exited);
+                    self.is_over = !exited.left_any;
+                }
+                Ok(None) | Err(_) => self.is_over = true,
+            }
+        }
+        self.lookouts.remove();
+    }
+}
+
+impl Processes for Reaped {
+    fn exit_signal(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.socket.as_fd())
+    }
+
+    fn status(&mut self) -> io::Result<Option<Status>> {
+        self.listen();
+        match self.exited {
+            None if self.is_over => Err(io::Error::other("the process that watched it was killed")),
+            exited => Ok(exited.map(|exited| exited.status)),
+        }
+    }
+
+    fn any_left(&mut self) -> bool {
+        self.listen();
+        !self.is_over
+    }
+
+    fn signal(&mut self, signal: Signal) {
+        if signal == Signal::KILL {
+            let _ = shutdown(&self.socket, Shutdown::Write);
+            return;
+        }
+        let reaper = self.reaper;
+        let _ = Procfs::of_host().and_then(|proc| {
+            proc.search_descendants(reaper, |process| {
+                // Once the reaper has ended, its id may be anyone's.
+                if !self.any_left() {
+                    return Ok(ControlFlow::Break(()));
+                }
+                process.signal(signal);
+                Ok(ControlFlow::Continue(()))
+            })
+        });
+    }
+}
+
+impl Drop for Reaped {
+    fn drop(&mut self) {
+        self.signal(Signal::KILL);
+        self.lookouts.remove();
+    }
+}
+
+type Started = Result<(Pid, OwnedFd), Failed>;
+
+impl Launch {
+    /// Walls the calling thread in, starts the command from it, and is then that command's broker.
+    fn run(self, tell: &mpsc::Sender<Started>) {
+        let session = self.session.clone();
+        let (reaper, mut broker) = match self.start() {
+            Ok(started) => started,
+            Err(failed) => return drop(tell.send(Err(failed))),
+        };
+        session.all().insert(reaper.pid());
+        let socket = reaper
+            .socket()
+            .try_clone_to_owned()
+            .map_err(SandboxError::os("copy a socket"));
+        let is_told = socket.is_ok();
+        drop(
+            tell.send(
+                socket
+                    .map(|socket| (reaper.pid(), socket))
+                    .map_err(Failed::from),
+            ),
+        );
+        if is_told {
+            broker.serve(None);
+        }
+        session.all().remove(&reaper.pid());
+    }
+
+    fn start(self) -> Result<(Reaper, Broker), Failed> {
+        let Self {
+            wall,
+            confinement,
+            handover,
+            command,
+            view,
+            guard,
+            loopback,
+            session,
+        } = self;
+        spawn::restrict_this_thread(&wall)?;
+        broker::give_up_capabilities().map_err(SandboxError::os("drop capabilities"))?;
+        let run = command
+            .as_ref()
+            .map(|(command, stdio)| Run::new(command, stdio));
+        let mut broker = Err(Errno::SRCH);
+        let started = Reaper::start(&confinement, run.as_ref(), &handover, |reaper, until| {
+            broker = broker::receive_listener(handover.receiver(), Some(until)).and_then(
+                |[listener, root]| {
+                    let files =
+                        Files::new(view, root, guard, Family::Descendants { reaper, session })?;
+                    Broker::new(listener, files, Some(Network::new(loopback, reaper)))
+                },
+            );
+            if let Ok(broker) = &mut broker {
+                broker.serve(Some(until));
+            }
+        });
+        match (started, broker) {
+            (Ok(reaper), Ok(broker)) => Ok((reaper, broker)),
+            (Err(failed), Ok(_) | Err(Errno::SRCH)) => Err(failed),
+            // This comes first, as the command takes a broker that is gone for a kernel that has none.
+            (_, Err(errno)) => Err(SandboxError::os("start the broker")(errno).into()),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Puts a child under a broker.
+
+use std::io::IoSlice;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rustix::fs::{CWD, Mode, OFlags, open};
+use rustix::io::{Errno, fcntl_dupfd_cloexec};
+use rustix::net::{
+    self, AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags,
+    SocketType,
+};
+
+use super::failure::{Failed, Outcome, Step};
+use super::mount::locate;
+use super::sys;
+use crate::process::tier::linux::bpf::Filter;
+
+/// The filter that stops a child's calls, and the way for its listener to the host.
+pub struct Handover {
+    filter: Filter,
+    sender: OwnedFd,
+    receiver: OwnedFd,
+}
+
+impl Handover {
+    pub fn new(filter: Filter) -> Result<Self, Failed> {
+        let pair = net::socketpair(
+            AddressFamily::UNIX,
+            SocketType::SEQPACKET,
+            SocketFlags::CLOEXEC,
+            None,
+        );
+        let (sender, receiver) = pair.step("create a socket")?;
+        // Moved up, as the child replaces the first three numbers.
+        let sender = fcntl_dupfd_cloexec(sender, 3).step("create a socket")?;
+        Ok(Self {
+            filter,
+            sender,
+            receiver,
+        })
+    }
+
+    /// Gets the listener, and the child's root folder.
+    pub fn receiver(&self) -> BorrowedFd<'_> {
+        self.receiver.as_fd()
+    }
+
+    /// Tells whoever still waits for the listener that none will come.
+    pub fn close(&self) {
+        let _ = net::shutdown(&self.sender, net::Shutdown::Write);
+    }
+
+    /// The child's part. In a rehearsal it also makes one call, to show that the broker can answer.
+    pub(super) fn submit(&self, is_rehearsal: bool) -> Outcome<'static> {
+        let root = locate(CWD, c"/").step("open the root")?;
+        // A process can have one listener only, and a container's runtime may hold that.
+        let listener = sys::seccomp_with_listener(&self.filter.0);
+        let listener = listener.map_err(|errno| {
+            if errno == Errno::BUSY {
+                Errno::NOSYS
+            } else {
+                errno
+            }
+        });
+        let listener = listener.step("listen to its system calls")?;
+        let files = [listener.as_fd(), root.as_fd()];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        control.push(SendAncillaryMessage::ScmRights(&files));
+        net::sendmsg(
+            &self.sender,
+            &[IoSlice::new(&[0])],
+            &mut control,
+            SendFlags::NOSIGNAL,
+        )
+        .step("reach the broker")?;
+        drop(listener);
+        if is_rehearsal {
+            open(c"/dev/null", OFlags::CLOEXEC, Mode::empty())
+                .step("open a file through the broker")?;
+        }
+        Ok(())
+    }
+}
