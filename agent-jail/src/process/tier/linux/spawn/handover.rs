@@ -4,7 +4,7 @@ use std::io::IoSlice;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use rustix::fs::{CWD, Mode, OFlags, open};
+use rustix::fs::{Mode, OFlags, open};
 use rustix::io::{Errno, fcntl_dupfd_cloexec};
 use rustix::net::{
     self, AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags,
@@ -12,7 +12,6 @@ use rustix::net::{
 };
 
 use super::failure::{Failed, Outcome, Step};
-use super::mount::locate;
 use super::sys;
 use crate::process::tier::linux::bpf::Filter;
 
@@ -53,7 +52,7 @@ impl Handover {
 
     /// The child's part. In a rehearsal it also makes one call, to show that the broker can answer.
     pub(super) fn submit(&self, is_rehearsal: bool) -> Outcome<'static> {
-        let root = locate(CWD, c"/").step("open the root")?;
+        let root = open(c"/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).step("open the root")?;
         // A process can have one listener only, and a container's runtime may hold that.
         let listener = sys::seccomp_with_listener(&self.filter.0);
         let listener = listener.map_err(|errno| {

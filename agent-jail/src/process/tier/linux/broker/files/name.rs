@@ -145,6 +145,10 @@ impl Files {
                 through.get_or_insert_with(|| name.to_owned());
                 return Ok(Some(real));
             }
+            // An alias is a folder, whatever the machine has by that name.
+            if self.view.alias(name, true).is_some() {
+                return Ok(None);
+            }
             self.link_at(caller, name, step, follows)
         });
         match walked {
