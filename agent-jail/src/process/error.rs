@@ -19,11 +19,12 @@ pub enum SandboxError {
     /// Guarantees are missing that the host did not accept.
     #[error(
         "the sandbox lacks guarantees on this machine. Remove the cause, or accept each gap with \
-         `SandboxBuilder::accept` (`accept_baseline` takes the usual ones of a machine without namespaces):{}",
+         `SandboxBuilder::accept` (`accept_container` takes the two of a container, and `accept_baseline` those \
+         of a machine with neither namespaces nor a broker):{}",
         .0.iter().map(|gap| format!("\n- {gap}")).collect::<String>()
     )]
     Unenforced(Vec<Finding>),
-    /// The spec has an allowlist and there is no network namespace to enforce it. This cannot be accepted.
+    /// The spec has an allowlist and there is neither a network namespace nor a broker to enforce it. This cannot be accepted.
     #[error(
         "a network allowlist cannot be enforced: {0}. Remove the cause, or set the network to none"
     )]

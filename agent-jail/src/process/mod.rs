@@ -11,7 +11,7 @@
 //! use std::time::Duration;
 //!
 //! # async fn demo() -> Result<(), Box<dyn std::error::Error>> {
-//! let sandbox = Sandbox::builder(&Jail::open("project")?).accept_baseline().build()?;
+//! let sandbox = Sandbox::builder(&Jail::open("project")?).accept_container().build()?;
 //! sandbox.report().gaps().for_each(|gap| eprintln!("{gap}"));
 //!
 //! let git = sandbox.program("git", Trust::System)?;

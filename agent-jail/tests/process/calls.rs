@@ -209,23 +209,30 @@ async fn no_call_takes_a_setuid_or_setgid_mode() {
     if make_calls_if_asked() {
         return;
     }
-    let with_mode = |mode: i64| {
+    let creating = |mode: i64| {
         let (create, unnamed) = (O_CREAT.into(), (O_TMPFILE | O_RDWR).into());
-        let mut calls = vec![(SYS_fchmod, vec![BAD, mode])];
-        calls.extend([SYS_fchmodat, 452, SYS_mknodat].map(|call| (call, vec![BAD, BAD, mode])));
+        let mut calls = vec![(SYS_mknodat, vec![BAD, BAD, mode])];
         calls.extend([create, unnamed].map(|flags| (SYS_openat, vec![BAD, BAD, flags, mode])));
         #[cfg(target_arch = "x86_64")]
         {
-            calls.extend([SYS_chmod, SYS_creat, SYS_mknod].map(|call| (call, vec![BAD, mode])));
+            calls.extend([SYS_creat, SYS_mknod].map(|call| (call, vec![BAD, mode])));
             calls.push((SYS_open, vec![BAD, create, mode]));
         }
         calls
     };
-    assert_answered(EPERM, &[0o4755, 0o2755].map(with_mode).concat(), |_, _| {
-        true
-    })
-    .await;
-    let mut harmless = with_mode(0o1777);
+    let changing = |mode: i64| {
+        let mut calls = vec![(SYS_fchmod, vec![BAD, mode])];
+        calls.extend([SYS_fchmodat, 452].map(|call| (call, vec![BAD, BAD, mode])));
+        #[cfg(target_arch = "x86_64")]
+        calls.push((SYS_chmod, vec![BAD, mode]));
+        calls
+    };
+    let modes = [0o4755, 0o2755];
+    assert_answered(EPERM, &modes.map(creating).concat(), |_, _| true).await;
+    // A broker looks at the file first, since a folder may be setgid.
+    let has_no_broker = |tier, in_session: bool| tier == Tier::Baseline || !in_session;
+    assert_answered(EPERM, &modes.map(changing).concat(), has_no_broker).await;
+    let mut harmless = [creating(0o1777), changing(0o1777)].concat();
     harmless.push((SYS_openat, vec![BAD, BAD, O_RDONLY.into(), 0o6755]));
     assert_answered(EPERM, &harmless, |_, _| false).await;
 }

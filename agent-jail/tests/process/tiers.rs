@@ -28,11 +28,24 @@ fn break_call(call: libc::c_long, argument: Option<(u8, SeccompCmpOp, u64)>, err
     seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
 }
 
-async fn assert_falls_back_to_the_baseline(failed_step: &str) {
+/// The broker is next, and the baseline once a listener is refused too.
+async fn assert_falls_back(failed_step: &str) {
     let fixture = Fixture::new();
+    fixture.write("work/.env", CANARY);
     let refusal = fixture.builder().build().unwrap_err().to_string();
-    for part in [failed_step, "DeniedPaths", "AppArmor", "accept_baseline"] {
+    for part in [failed_step, "Metadata", "AppArmor", "accept_container"] {
         assert!(refusal.contains(part), "{refusal}");
+    }
+    let sandbox = fixture.builder().accept_container().build().unwrap();
+    assert_eq!(sandbox.report().tier(), Tier::Broker);
+    assert!(!run(&sandbox, "cat .env").await.text.contains(CANARY));
+
+    let flag = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    let with_listener = Some((1, SeccompCmpOp::MaskedEq(flag), flag));
+    break_call(libc::SYS_seccomp, with_listener, libc::EBUSY);
+    let refusal = fixture.builder().accept_container().build().unwrap_err();
+    for part in [failed_step, "DeniedPaths", "no broker", "accept_baseline"] {
+        assert!(refusal.to_string().contains(part), "{refusal}");
     }
     let sandbox = fixture.builder().accept_baseline().build().unwrap();
     assert_eq!(sandbox.report().tier(), Tier::Baseline);
@@ -79,7 +92,7 @@ async fn namespaces_refused_outright_as_under_docker() {
         Some((0, SeccompCmpOp::MaskedEq(flag), flag)),
         libc::EPERM,
     );
-    assert_falls_back_to_the_baseline("create namespaces").await;
+    assert_falls_back("create namespaces").await;
 }
 
 #[tokio::test]
@@ -89,7 +102,7 @@ async fn a_later_step_refused_as_under_apparmor() {
         Some((1, SeccompCmpOp::Eq, libc::SIOCSIFFLAGS)),
         libc::EPERM,
     );
-    assert_falls_back_to_the_baseline("private loopback").await;
+    assert_falls_back("private loopback").await;
 }
 
 #[tokio::test]
@@ -153,7 +166,7 @@ fn only_a_definite_refusal_lowers_the_tier() {
             assert!(is_told, "call {call}, error {errno}: {built:?}");
         }
         for errno in [libc::EPERM, libc::EACCES, libc::ENOSYS] {
-            assert_eq!(build_with_broken_call(call, errno).unwrap(), Tier::Baseline);
+            assert_eq!(build_with_broken_call(call, errno).unwrap(), Tier::Broker);
         }
     }
 }

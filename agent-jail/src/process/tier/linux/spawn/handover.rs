@@ -52,7 +52,8 @@ impl Handover {
 
     /// The child's part. In a rehearsal it also makes one call, to show that the broker can answer.
     pub(super) fn submit(&self, is_rehearsal: bool) -> Outcome<'static> {
-        let root = open(c"/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).step("open the root")?;
+        let root =
+            open(c"/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).step("open the root")?;
         // A process can have one listener only, and a container's runtime may hold that.
         let listener = sys::seccomp_with_listener(&self.filter.0);
         let listener = listener.map_err(|errno| {
