@@ -87,7 +87,15 @@ fn true_in(sandbox: &Sandbox) -> Command {
     Command::new(&sandbox.program("/bin/true", Trust::System).expect("true"))
 }
 
-async fn finish(mut child: Child) {
-    let exit = child.communicate(pending(), |_, _| ()).await;
-    assert!(exit.expect("an exit").success());
+/// Waits for a command that must succeed.
+pub async fn finish(mut child: Child) {
+    let mut said = Vec::new();
+    let exit = child
+        .communicate(pending(), |_, bytes| said.extend(bytes))
+        .await;
+    assert!(
+        exit.expect("an exit").success(),
+        "{}",
+        String::from_utf8_lossy(&said)
+    );
 }

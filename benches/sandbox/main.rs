@@ -1,7 +1,9 @@
-//! What a sandboxed command costs: its start, beside bubblewrap and from a large host, and its output.
+//! What a sandboxed command costs: its start, beside bubblewrap and from a large host, its output, and its broker.
 //!
-//! Name `leaks`, `bubblewrap`, `workspace`, `host` or `output` to run only those.
+//! Name `leaks`, `bubblewrap`, `workspace`, `host` or `output` to run only those, and for the broker `cargo`, `grep`,
+//! `git`, `npm` or `sessions`.
 
+mod broker;
 mod bubblewrap;
 mod jobs;
 mod leaks;
@@ -53,6 +55,11 @@ fn main() {
     );
     run("host", &[205, 2048], beside_a_small_host);
     run("output", &scaled(1000), memory_for_output);
+    run("cargo", &scaled(2), broker::cargo_build);
+    run("grep", &scaled(10_000), broker::grep);
+    run("git", &scaled(1000), broker::git_status);
+    run("npm", &scaled(3), broker::npm_test);
+    run("sessions", &[64], broker::sessions_at_once);
 }
 
 fn this_program(variable: &str, value: usize) -> process::Command {

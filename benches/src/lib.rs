@@ -13,13 +13,17 @@ pub enum Target {
     AtMost(f64),
     /// Higher is better.
     AtLeast(f64),
+    /// The figure is only reported.
+    None,
 }
 
 /// Prints one row: what was measured, at which size, the figure with its unit, and its raw readings.
 pub fn report(what: &str, size: &str, figure: f64, unit: &str, target: Target, readings: &str) {
-    let (sign, bound, met) = match target {
-        Target::AtMost(bound) => ('≤', bound, figure <= bound),
-        Target::AtLeast(bound) => ('≥', bound, figure >= bound),
+    let verdict = |met| if met { "met" } else { "**missed**" };
+    let (target, verdict) = match target {
+        Target::AtMost(bound) => (format!("≤ {bound}{unit}"), verdict(figure <= bound)),
+        Target::AtLeast(bound) => (format!("≥ {bound}{unit}"), verdict(figure >= bound)),
+        Target::None => ("none".into(), "reported"),
     };
     static HEADER: Once = Once::new();
     HEADER.call_once(|| {
@@ -27,10 +31,7 @@ pub fn report(what: &str, size: &str, figure: f64, unit: &str, target: Target, r
             "\n| measure | size | figure | target | verdict | readings |\n|---|---|---|---|---|---|"
         )
     });
-    let verdict = if met { "met" } else { "**missed**" };
-    println!(
-        "| {what} | {size} | {figure:.2}{unit} | {sign} {bound}{unit} | {verdict} | {readings} |"
-    );
+    println!("| {what} | {size} | {figure:.2}{unit} | {target} | {verdict} | {readings} |");
 }
 
 /// The median wall times of two jobs, run in alternation so that drift in the machine hits both alike.
