@@ -23,6 +23,7 @@ pages! {
     audit: "docs/audit.md",
     calls: "docs/calls.md",
     commands: "docs/commands.md",
+    containers: "docs/containers.md",
     events: "docs/events.md",
     the_loop: "docs/loop.md",
     mcp: "docs/mcp.md",

@@ -130,11 +130,9 @@ impl Files {
         let reach = self.view.reach(name);
         if reach != Reach::Write {
             let is_device = self.view.is_device(name);
-            if reach == Reach::None && !is_device
-                || how.writes() && !is_device
-                || how.is_exclusive()
-            {
-                return Err(self.refusal_to_open(&real, reach, how));
+                        let is_beyond_reach = reach == Reach::None || how.writes();
+            if is_beyond_reach && !is_device || how.is_exclusive() {
+return Err(self.refusal_to_open(&real, reach, how));
             }
             how.flags -= OFlags::CREATE;
         }
