@@ -47,6 +47,8 @@ pub struct Captured {
     pub original_bytes: u64,
     /// Whether bytes that are not UTF-8 were replaced with U+FFFD.
     pub lossy: bool,
+    /// Whether a secret has been masked, as opposed to a text that only spells out the mask.
+    pub masked: bool,
     /// The path of the spill file, for [`Spills::open`].
     pub spill: Option<String>,
 }
@@ -107,19 +109,26 @@ impl Capture {
 
     /// Gives the output since the last `take`, with its unfinished line, and goes on capturing.
     ///
-    /// An ending that could still turn out to be a secret is held for the next. What follows is not spilled or
-    /// reported.
+    /// An ending that could still turn out to be a secret is held for the next. What follows is not reported, and
+    /// has a spill file of its own.
     pub fn take(&mut self) -> Captured {
         let mut line = self.terminal.take_line();
         if let Some(stream) = &mut self.redaction {
             stream.push(&mem::take(&mut line), &mut line);
         }
         let mut taken = Self::new(self.kept.ends.cap);
+        taken.kept.spill = self.kept.spill.as_ref().map(Spill::next);
         mem::swap(&mut taken.kept, &mut self.kept);
         mem::swap(&mut taken.original_bytes, &mut self.original_bytes);
         mem::swap(&mut taken.terminal.lossy, &mut self.terminal.lossy);
         taken.kept.push(&line);
-        taken.finish()
+        Captured {
+            masked: self
+                .redaction
+                .as_ref()
+                .is_some_and(RedactStream::has_masked),
+            ..taken.finish()
+        }
     }
 
     /// Ends the output and removes its spill, for an output that nobody may read.
@@ -132,10 +141,10 @@ impl Capture {
     /// Ends the output.
     pub fn finish(mut self) -> Captured {
         let last_line = self.terminal.finish();
-        match self.redaction {
-            Some(mut stream) => {
+        match &mut self.redaction {
+            Some(stream) => {
                 stream.push(last_line, &mut self.redacted);
-                stream.finish(&mut self.redacted);
+                stream.flush(&mut self.redacted);
                 self.kept.push(&self.redacted);
             }
             None => self.kept.push(last_line),
@@ -169,6 +178,7 @@ impl Capture {
             truncated,
             original_bytes,
             lossy,
+            masked: self.redaction.is_some_and(|stream| stream.has_masked()),
             spill,
         }
     }

@@ -14,6 +14,7 @@
 
 mod capture;
 mod collapse;
+mod frames;
 mod markers;
 mod progress;
 mod redact;

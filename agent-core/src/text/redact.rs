@@ -81,9 +81,14 @@ impl Redactor {
 
     /// `text` with its secrets masked; borrowed if it has none.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        masked(text, &self.secrets_in(text))
+    }
+
+    /// The bytes of `text` that [`redact`](Self::redact) would mask, in order.
+    pub fn secrets_in(&self, text: &str) -> Vec<Range<usize>> {
         let mut spans = Vec::new();
         self.find(text, 0, false, &mut spans);
-        masked(text, &spans)
+        spans
     }
 
     /// Masks the secrets in every string of `value`, object keys included.
@@ -147,6 +152,7 @@ impl Redactor {
             held: String::new(),
             written: 0,
             spans: Vec::new(),
+            has_masked: false,
         }
     }
 
@@ -283,6 +289,7 @@ pub struct RedactStream {
     written: usize,
     /// The secrets in `held` that reach past `written`.
     spans: Vec<Range<usize>>,
+    has_masked: bool,
 }
 
 impl RedactStream {
@@ -303,7 +310,17 @@ impl RedactStream {
 
     /// Ends the text, and appends the rest to `out`.
     pub fn finish(mut self, out: &mut String) {
+        self.flush(out);
+    }
+
+    /// Like [`finish`](Self::finish), but keeps the stream to ask [`has_masked`](Self::has_masked).
+    pub fn flush(&mut self, out: &mut String) {
         self.write(false, out);
+    }
+
+    /// Whether a secret has been found, as opposed to a text that only spells out the mask.
+    pub fn has_masked(&self) -> bool {
+        self.has_masked
     }
 
     fn write(&mut self, more: bool, out: &mut String) {
@@ -311,6 +328,7 @@ impl RedactStream {
             .redactor
             .find(&self.held, self.written, more, &mut self.spans);
         write_masked(&self.held, self.written..decided, &self.spans, out);
+        self.has_masked |= !self.spans.is_empty();
         self.written = decided;
     }
 }

@@ -1,9 +1,10 @@
 use std::collections::VecDeque;
-use std::fs::{File, Metadata};
+use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::{TempDir, TempPath};
 
 const MIB: u64 = 1024 * 1024;
 
@@ -23,15 +24,44 @@ struct Store {
     /// Oldest first.
     files: VecDeque<Stored>,
     made: u64,
+    bytes: u64,
     folder: Option<TempDir>,
 }
 
 #[derive(Debug)]
 struct Stored {
-    path: String,
-    /// Kept open so that no other file can take over its identity.
-    file: NamedTempFile,
+    path: TempPath,
+    identity: Identity,
     size: u64,
+}
+
+/// Tells a file from a link or another file that has taken its name.
+#[derive(Debug, PartialEq)]
+struct Identity(u64, u64);
+
+impl Identity {
+    #[cfg(unix)]
+    fn of(metadata: &Metadata) -> Self {
+        use std::os::unix::fs::MetadataExt;
+        Self(metadata.dev(), metadata.ino())
+    }
+
+    #[cfg(not(unix))]
+    fn of(_: &Metadata) -> Self {
+        Self(0, 0)
+    }
+}
+
+impl Store {
+    fn position(&self, path: &str) -> Option<usize> {
+        self.files
+            .iter()
+            .rposition(|stored| stored.path.as_os_str() == path)
+    }
+
+    fn evict(&mut self, index: usize) {
+        self.bytes -= self.files.remove(index).map_or(0, |stored| stored.size);
+    }
 }
 
 impl Default for Spills {
@@ -41,15 +71,15 @@ impl Default for Spills {
 }
 
 impl Spills {
-    /// How many files are kept at most, since each holds a descriptor.
-    const MOST_FILES: usize = 32;
+    /// Several times what one turn can make.
+    const MOST_FILES: usize = 4096;
 
     /// Spills of up to 32 MiB a file and 256 MiB in all.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Spills with other limits. A file stops growing at `file_bytes`; past `total_bytes`, or 32 files,
+    /// Spills with other limits. A file stops growing at `file_bytes`; past `total_bytes`, or 4,096 files,
     /// the oldest are removed.
     pub fn with_limits(file_bytes: u64, total_bytes: u64) -> Self {
         Self {
@@ -62,16 +92,23 @@ impl Spills {
     /// Opens `path` for reading if it is exactly the path of a file made here and still kept. Blocks.
     pub fn open(&self, path: &str) -> Option<File> {
         let store = self.store();
-        let stored = store.files.iter().find(|stored| stored.path == path)?;
-        // `reopen` refuses a file that was swapped for another, but would wait for ever on a FIFO.
-        std::fs::symlink_metadata(path)
-            .ok()
-            .filter(Metadata::is_file)?;
-        stored.file.reopen().ok()
+        let stored = &store.files[store.position(path)?];
+        // Opening a FIFO would wait for ever.
+        fs::symlink_metadata(path).ok().filter(Metadata::is_file)?;
+        let file = File::open(path).ok()?;
+        let found = file.metadata().ok()?;
+        (Identity::of(&found) == stored.identity && found.len() <= stored.size).then_some(file)
     }
 
-    /// Makes an empty file and returns its path.
-    fn create(&self) -> io::Result<String> {
+    /// Whether `path` lies in the folder of these spills, be it kept or not.
+    pub fn is_own(&self, path: &str) -> bool {
+        let store = self.store();
+        let folder = store.folder.as_ref().map(TempDir::path);
+        folder.is_some() && Path::new(path).parent() == folder
+    }
+
+    /// Makes an empty file.
+    fn create(&self) -> io::Result<(String, File)> {
         let store = &mut *self.store();
         let folder = match &mut store.folder {
             Some(folder) => folder,
@@ -79,39 +116,45 @@ impl Spills {
         };
         store.made += 1;
         let name = format!("output-{}.txt", store.made);
-        let file = tempfile::Builder::new()
+        let (file, path) = tempfile::Builder::new()
             .prefix(&name)
             .rand_bytes(0)
-            .tempfile_in(folder)?;
-        let path = file.path().to_string_lossy().into_owned();
+            .tempfile_in(folder)?
+            .into_parts();
+        let shown = path.to_string_lossy().into_owned();
         if store.files.len() == Self::MOST_FILES {
-            store.files.pop_front();
+            store.evict(0);
         }
         store.files.push_back(Stored {
-            path: path.clone(),
-            file,
+            path,
+            identity: Identity::of(&file.metadata()?),
             size: 0,
         });
-        Ok(path)
+        Ok((shown, file))
     }
 
     /// Appends as much of `text` as the file has room for, and says whether that was all of it.
-    fn append(&self, path: &str, text: &str) -> io::Result<bool> {
-        let files = &mut self.store().files;
-        let stored = files.iter_mut().find(|stored| stored.path == path);
-        let stored = stored.ok_or_else(|| io::Error::other("newer output took its space"))?;
+    fn append(&self, path: &str, mut file: &File, text: &str) -> io::Result<bool> {
+        let store = &mut *self.store();
+        let index = store.position(path);
+        let index = index.ok_or_else(|| io::Error::other("newer output took its space"))?;
+        let stored = &mut store.files[index];
         let room = usize::try_from(self.file_cap - stored.size).unwrap_or(usize::MAX);
         let fitting = &text[..text.floor_char_boundary(room)];
         stored.size += fitting.len() as u64;
-        stored.file.as_file().write_all(fitting.as_bytes())?;
-        while files.iter().map(|stored| stored.size).sum::<u64>() > self.total_cap {
-            files.remove(usize::from(files[0].path == path));
+        store.bytes += fitting.len() as u64;
+        file.write_all(fitting.as_bytes())?;
+        while store.bytes > self.total_cap {
+            store.evict(usize::from(store.files[0].path.as_os_str() == path));
         }
         Ok(fitting.len() == text.len())
     }
 
     fn remove(&self, path: &str) {
-        self.store().files.retain(|stored| stored.path != path);
+        let mut store = self.store();
+        if let Some(index) = store.position(path) {
+            store.evict(index);
+        }
     }
 
     fn store(&self) -> MutexGuard<'_, Store> {
@@ -135,7 +178,7 @@ pub(super) struct Spill {
 
 enum State {
     Buffering(String),
-    Writing(String),
+    Writing(String, File),
     Full(String),
     Failed(io::Error),
 }
@@ -149,34 +192,37 @@ impl Spill {
         }
     }
 
+    /// A spill with the same settings, for the output that follows.
+    pub(super) fn next(&self) -> Self {
+        Self::new(self.spills.clone(), self.threshold)
+    }
+
     pub(super) fn push(&mut self, text: &str) {
-        let next = match &mut self.state {
+        let next = match std::mem::replace(&mut self.state, State::Buffering(String::new())) {
             State::Buffering(buffer) if buffer.len() + text.len() <= self.threshold => {
-                return buffer.push_str(text);
+                Ok(State::Buffering(buffer + text))
             }
-            State::Buffering(buffer) => {
-                buffer.push_str(text);
-                self.spills
-                    .create()
-                    .and_then(|path| Self::write(&self.spills, path, buffer))
-            }
-            State::Writing(path) => Self::write(&self.spills, std::mem::take(path), text),
-            State::Full(_) | State::Failed(_) => return,
+            State::Buffering(buffer) => self
+                .spills
+                .create()
+                .and_then(|(path, file)| self.write(path, file, &(buffer + text))),
+            State::Writing(path, file) => self.write(path, file, text),
+            ended => Ok(ended),
         };
         self.state = next.unwrap_or_else(State::Failed);
     }
 
-    fn write(spills: &Spills, path: String, text: &str) -> io::Result<State> {
-        let is_whole = spills.append(&path, text);
-        Ok(if is_whole.inspect_err(|_| spills.remove(&path))? {
-            State::Writing(path)
+    fn write(&self, path: String, file: File, text: &str) -> io::Result<State> {
+        let is_whole = self.spills.append(&path, &file, text);
+        Ok(if is_whole.inspect_err(|_| self.spills.remove(&path))? {
+            State::Writing(path, file)
         } else {
             State::Full(path)
         })
     }
 
     pub(super) fn discard(self) {
-        if let State::Writing(path) | State::Full(path) = &self.state {
+        if let State::Writing(path, _) | State::Full(path) = &self.state {
             self.spills.remove(path);
         }
     }
@@ -185,7 +231,7 @@ impl Spill {
     pub(super) fn finish(self) -> (Option<String>, Option<String>) {
         let (note, path) = match self.state {
             State::Buffering(_) => return (None, None),
-            State::Writing(path) => (
+            State::Writing(path, _) => (
                 format!("read_file can page all of it at {path}"),
                 Some(path),
             ),

@@ -1,5 +1,7 @@
 //! Turns what a program wrote to a terminal into the text that a person would have seen there.
 
+use super::frames::Frames;
+
 const ESCAPE: u8 = 0x1b;
 const BACKSPACE: u8 = 0x08;
 const BELL: u8 = 0x07;
@@ -35,8 +37,9 @@ pub(super) struct Terminal {
     /// How much of `screen` is accounted for in `line_start` and `line_too_long`.
     measured: usize,
     line_too_long: bool,
-    /// The cursor went back to the margin, so the next text replaces the line.
+    /// The cursor went back to the margin, so the next text begins another frame of the line.
     returned: bool,
+    frames: Frames,
 }
 
 impl Terminal {
@@ -50,6 +53,9 @@ impl Terminal {
         }
         self.decode(bytes);
         self.measure();
+        if self.line_too_long {
+            self.end_frame();
+        }
         let settled = if self.line_too_long {
             self.screen.len()
         } else {
@@ -62,7 +68,8 @@ impl Terminal {
 
     /// Gives up the unfinished line, which can then no longer be overwritten.
     pub(super) fn take_line(&mut self) -> String {
-        self.measured = 0;
+        self.end_frame();
+        (self.line_start, self.measured) = (0, 0);
         std::mem::take(&mut self.screen)
     }
 
@@ -71,6 +78,7 @@ impl Terminal {
         if !self.split_character.is_empty() {
             self.undecodable();
         }
+        self.end_frame();
         &self.screen
     }
 
@@ -136,6 +144,12 @@ impl Terminal {
                 // "Go to column", which spinners use in place of a carriage return.
                 (State::Control, b'G') => {
                     self.returned |= self.column <= 1;
+                    self.frames.is_redrawn |= self.column <= 1;
+                    State::Text
+                }
+                // "Erase in line".
+                (State::Control, b'K') => {
+                    self.frames.is_redrawn = true;
                     State::Text
                 }
                 (_, b'0'..=b'~') => State::Text,
@@ -154,20 +168,46 @@ impl Terminal {
     }
 
     #[inline]
-    fn print(&mut self, text: &str) {
+    fn print(&mut self, mut text: &str) {
         if !text.is_empty() && std::mem::take(&mut self.returned) && !text.starts_with('\n') {
-            self.erase_line();
+            self.begin_frame();
+        }
+        if !self.frames.is_plain()
+            && let Some(line_end) = text.find('\n')
+        {
+            self.screen.push_str(&text[..line_end]);
+            self.end_frame();
+            (self.frames, text) = (Frames::default(), &text[line_end..]);
         }
         self.screen.push_str(text);
     }
 
-    fn erase_line(&mut self) {
+    fn begin_frame(&mut self) {
+        self.end_frame();
         self.measure();
         if self.line_too_long {
             self.screen.push('\n');
         } else {
-            self.screen.truncate(self.line_start);
+            self.frames.earlier = Some(self.screen.split_off(self.line_start));
             self.measured = self.line_start;
+        }
+    }
+
+    /// Puts the earlier frame back, on a line of its own, unless it was only progress.
+    fn end_frame(&mut self) {
+        if self.frames.earlier.is_none() {
+            return;
+        }
+        self.measure();
+        let earlier = match self.line_too_long {
+            true => self.frames.earlier.take().filter(|it| !it.is_empty()),
+            false => self.frames.settle(&self.screen[self.line_start..]),
+        };
+        if let Some(earlier) = earlier {
+            self.screen
+                .insert_str(self.line_start, &format!("{earlier}\n"));
+            self.line_start += earlier.len() + 1;
+            self.measured = self.screen.len();
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
@@ -50,13 +50,15 @@ pub struct Budget {
     pub cost_usd: Option<f64>,
 }
 
-/// The host's values, of which the latest of each type counts. Tools can only read them.
+type Values = Vec<Arc<dyn Any + Send + Sync>>;
+
+/// The host's values, of which the latest of each type counts, and those that the tools share.
 #[derive(Debug, Default)]
-pub(crate) struct HostValues(pub AssertUnwindSafe<Vec<Arc<dyn Any + Send + Sync>>>);
+pub(crate) struct HostValues(pub AssertUnwindSafe<Values>, Arc<Mutex<Values>>);
 
 impl Clone for HostValues {
     fn clone(&self) -> Self {
-        Self(AssertUnwindSafe(self.0.0.clone()))
+        Self(AssertUnwindSafe(self.0.0.clone()), self.1.clone())
     }
 }
 
@@ -113,6 +115,17 @@ impl ToolContext {
             .iter()
             .rev()
             .find_map(|value| value.downcast_ref())
+    }
+
+    /// The one `T` that all tools of this toolbox and its clones share. It is made on first use, and never stored.
+    pub fn shared<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
+        let mut values = self.values.1.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = values.iter().find_map(|it| it.clone().downcast().ok());
+        known.unwrap_or_else(|| {
+            let value = Arc::new(T::default());
+            values.push(value.clone());
+            value
+        })
     }
 
     /// Where to report what the call is doing, as it goes.

@@ -16,6 +16,9 @@ type Work<T> = BoxFuture<'static, Result<T, ToolError>>;
 /// Reads the arguments, and starts to work on them.
 type Stage<T> = Box<dyn Fn(JsonObject, ToolContext) -> serde_json::Result<Work<T>> + Send + Sync>;
 
+/// Rewrites the arguments before they are read.
+type Normalizer = fn(&mut JsonObject, &ToolSpec) -> Result<(), ToolError>;
+
 /// A tool made from an async function and a struct of arguments, whose field docs describe them to the model.
 ///
 /// Models are loose with types, so numbers, booleans and lists may arrive as strings, and `null` counts as
@@ -38,6 +41,7 @@ type Stage<T> = Box<dyn Fn(JsonObject, ToolContext) -> serde_json::Result<Work<T
 pub struct FnTool {
     spec: ToolSpec,
     grace: Duration,
+    normalize: Normalizer,
     validate: fn(JsonObject) -> serde_json::Result<()>,
     prepare: Option<Stage<Preparation>>,
     execute: Stage<ToolOutput>,
@@ -63,6 +67,7 @@ impl FnTool {
         Self {
             spec: ToolSpec::new(name, description, parameters_for::<A>()),
             grace: Duration::ZERO,
+            normalize: |_, _| Ok(()),
             validate: |arguments| read::<A>(arguments).map(drop),
             prepare: None,
             execute: Box::new(execute),
@@ -82,6 +87,18 @@ impl FnTool {
     {
         let prepare = move |arguments, cx| Ok(Box::pin(function(read(arguments)?, cx)) as Work<_>);
         self.prepare = Some(Box::new(prepare));
+        self
+    }
+
+    /// Has `normalize` rewrite the arguments before they are read, to accept other spellings of a call.
+    ///
+    /// It runs in [`ToolExecutor::prepare`], so policies see its result, and again on what is executed.
+    #[must_use]
+    pub fn with_normalizer(
+        mut self,
+        normalize: fn(&mut JsonObject, &ToolSpec) -> Result<(), ToolError>,
+    ) -> Self {
+        self.normalize = normalize;
         self
     }
 
@@ -122,6 +139,7 @@ impl ToolExecutor for FnTool {
         mut arguments: JsonObject,
         cx: ToolContext,
     ) -> Result<Preparation, ToolError> {
+        (self.normalize)(&mut arguments, &self.spec)?;
         if let Some(prepare) = &self.prepare {
             return prepare(arguments, cx)
                 .map_err(|error| self.misfit(error))?
@@ -134,9 +152,10 @@ impl ToolExecutor for FnTool {
 
     async fn execute(
         &self,
-        arguments: JsonObject,
+        mut arguments: JsonObject,
         cx: ToolContext,
     ) -> Result<ToolOutput, ToolError> {
+        (self.normalize)(&mut arguments, &self.spec)?;
         (self.execute)(arguments, cx)
             .map_err(|error| self.misfit(error))?
             .await

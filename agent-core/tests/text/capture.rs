@@ -27,6 +27,12 @@ fn output_reads_as_it_would_on_a_terminal() {
         ("a\r\nb\r\r\nc\r\x1b[0m\n", "a\nb\nc\n"),
         ("get\n 10%\r 50%\r\x1b[K100%\ndone\r", "get\n100%\ndone"),
         ("| 1\x1b[2K\x1b[1G/ 2\x1b[Gok\x1b[40G!\n", "ok!\n"),
+        ("Paris\r Ada\n5%\r Bo\n", "Paris\n Ada\n5%\n Bo\n"),
+        ("line 1\rline 2\rline 3\r", "line 1\nline 2\nline 3"),
+        ("a,10%\rb,20%\n", "a,10%\nb,20%\n"),
+        ("\rstep 1\rstep 2\nx\ry", "step 2\nx\ny"),
+        ("got 1/3\rgot 2/3\rdone\n", "done\n"),
+        ("wait |\rwait /\rwait -\n", "wait -\n"),
         ("a\n\x08N\x08Né\x08o\n", "a\nNo\n"),
     ] {
         assert_eq!(capture(written, 1000).text, seen, "{written:?}");
@@ -145,4 +151,14 @@ proptest! {
         let tail = result.text.rsplit_once(&format!(" of {} bytes]\n", log.len())).unwrap().1;
         prop_assert!(capture(&log, usize::MAX).text.ends_with(tail) && tail.len() + 40 > cap / 2);
     }
+}
+
+#[test]
+fn a_bare_counter_collapses_once_it_has_shown_itself() {
+    let frames = String::from_iter((1..=1000).map(|n| format!("copied {n} files\r")));
+    let text = capture(frames, 1000).text;
+    assert!(
+        text.ends_with("copied 8 files\ncopied 1000 files"),
+        "{text}"
+    );
 }

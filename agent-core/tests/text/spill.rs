@@ -102,3 +102,19 @@ fn a_spill_that_was_lost_midway_is_reported() {
     assert_eq!(result.spill, None);
     assert!(result.text.contains("could not be saved") && result.text.ends_with("the end\n"));
 }
+
+#[test]
+fn a_turn_of_long_outputs_is_kept_whole_and_each_take_has_its_own_file() {
+    let spills = Spills::new();
+    let mut capture = Capture::new(300).spill_after(&spills, 10);
+    let take = |number| {
+        capture.push(format!("the output number {number}\n").as_bytes());
+        capture.take()
+    };
+    for (number, result) in Vec::from_iter((0..1024).map(take)).iter().enumerate() {
+        assert_eq!(
+            read(&spills, result),
+            Some(format!("the output number {number}\n"))
+        );
+    }
+}
