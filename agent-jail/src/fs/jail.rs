@@ -14,6 +14,7 @@ use super::error::JailError;
 use super::resolve::Leaf;
 use super::root::Root;
 use super::slot::{Slot, Written};
+use super::worktree::Worktree;
 use crate::disk::{self, READ};
 
 /// The authority to use one directory tree. Clones share the handle.
@@ -134,6 +135,12 @@ impl Jail {
             .parent()
             .and_then(|dir| unlinkat(dir, place.name(), AtFlags::REMOVEDIR));
         removed.map_err(|cause| JailError::io(path, cause))
+    }
+
+    /// The innermost git worktree that holds `folder`, to learn what git tracks and ignores there.
+    pub fn worktree(&self, folder: &Entry) -> Result<Option<Worktree>, JailError> {
+        let path = folder.path();
+        Worktree::around(&self.0, path).map_err(|cause| JailError::io(path, cause))
     }
 
     /// Opens a path from the root that has no link at any step, whatever the deny list says.

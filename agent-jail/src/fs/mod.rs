@@ -39,6 +39,7 @@
 //! gives it further names, as FAT and NTFS do with `GIT~1`. A handle follows its folder if a process with
 //! wider rights moves that folder away. Other processes are not confined by a `Jail` alone.
 
+mod attributes;
 mod authored;
 pub(crate) mod credentials;
 mod deny;
@@ -51,10 +52,13 @@ mod resolve;
 mod root;
 pub(crate) mod scrub;
 mod slot;
+mod worktree;
 
+pub use attributes::Attributes;
 pub use deny::{DenyList, PatternError};
 pub use entry::{Entry, Listing, Metadata};
 pub use error::JailError;
 pub use jail::Jail;
 pub use kind::FileKind;
 pub use slot::{Slot, Staged, Written};
+pub use worktree::Worktree;

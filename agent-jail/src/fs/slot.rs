@@ -9,17 +9,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::fs::{
-    Access, AtFlags, Gid, Mode, OFlags, Stat, Uid, accessat, fchmod, fchown, fstat, mkdirat,
-    openat, renameat, unlinkat,
+    Access, AtFlags, Mode, OFlags, RenameFlags, Stat, accessat, fstat, linkat, mkdirat, openat,
+    renameat, renameat_with, unlinkat,
 };
 use rustix::io::Errno;
 
+use super::attributes::Attributes;
 use super::entry::{open_file, stat};
 use super::error::JailError;
 use super::kind::FileKind;
 use super::resolve::{Leaf, Place};
 use super::root::Root;
-use crate::disk::enter;
+use crate::disk::{READ, enter};
 
 /// The place of a regular file inside a jail, held by a handle on its folder. It may be vacant.
 #[derive(Debug)]
@@ -102,11 +103,59 @@ impl Slot {
     /// Creates missing parents and syncs `content` to a temporary file, which a commit puts in place.
     ///
     /// All the disk space is claimed here, so a batch can stage every file before it changes any.
-    /// The new file keeps the old one's permission bits and, where the process may set them, its owner
-    /// and group. Set-ID bits and extended attributes are dropped. A file that the process may not write,
-    /// or that has no write bit at all, is refused.
+    /// The new file keeps the old one's permission bits and extended attributes, Linux's ACLs among them, and,
+    /// where the process may set them, its owner and group. Set-ID bits and capabilities are dropped. A file that
+    /// the process may not write, or that has no write bit at all, is refused.
     pub fn stage(&self, content: &[u8]) -> Result<Staged, JailError> {
-        let mut staged = Staged {
+        self.stage_as(content, None)
+    }
+
+    /// Like [`stage`](Self::stage), with the attributes of another file, such as one that was removed.
+    pub fn stage_with(&self, content: &[u8], attributes: &Attributes) -> Result<Staged, JailError> {
+        self.stage_as(content, Some(attributes.clone()))
+    }
+
+    /// What the file that is there now has besides its content.
+    pub fn attributes(&self) -> Result<Attributes, JailError> {
+        Attributes::of(&self.open_file()?).map_err(|cause| JailError::io(&self.requested, cause))
+    }
+
+    /// Like [`std::fs::rename`], but it never replaces a file, and missing parents are created.
+    pub fn move_to(&self, destination: &Slot) -> Result<Written, JailError> {
+        let file = self.open_file()?;
+        let mut target = destination.unstaged();
+        let failed = |cause| JailError::io(&destination.requested, cause);
+        target.make_folders().map_err(failed)?;
+        let (from, old_name) = (&self.place.dir, self.place.name());
+        let (to, new_name) = (&target.place.dir, target.place.name());
+        let moved = match renameat_with(from, old_name, to, new_name, RenameFlags::NOREPLACE) {
+            // Network file systems lack the flag.
+            Err(Errno::INVAL | Errno::NOTSUP) => {
+                linkat(from, old_name, to, new_name, AtFlags::empty())
+                    .and_then(|()| unlinkat(from, old_name, AtFlags::empty()))
+            }
+            moved => moved,
+        };
+        moved.map_err(failed)?;
+        self.root.authored.forget(self.path());
+        target.note_author(file);
+        Ok(target.finish())
+    }
+
+    fn stage_as(
+        &self,
+        content: &[u8],
+        attributes: Option<Attributes>,
+    ) -> Result<Staged, JailError> {
+        let mut staged = self.unstaged();
+        staged
+            .prepare(content, attributes)
+            .map_err(|cause| JailError::io(&self.requested, cause))?;
+        Ok(staged)
+    }
+
+    fn unstaged(&self) -> Staged {
+        Staged {
             root: self.root.clone(),
             place: self.place.clone(),
             requested: self.requested.clone(),
@@ -114,11 +163,7 @@ impl Slot {
             file: None,
             new_dirs: Vec::new(),
             other_links: 0,
-        };
-        staged
-            .prepare(content)
-            .map_err(|cause| JailError::io(&self.requested, cause))?;
-        Ok(staged)
+        }
     }
 }
 
@@ -152,24 +197,38 @@ impl Staged {
             .map_err(|cause| JailError::io(&self.requested, cause))?;
         }
         self.temporary = None;
+        Ok(self.finish())
+    }
+
+    fn note_author(&mut self, file: File) {
+        let rule = self.root.deny.credential_rule(&self.place.path);
+        self.file = rule.map(|_| file);
+    }
+
+    fn finish(mut self) -> Written {
         if let Some(Ok(stat)) = self.file.as_ref().map(fstat) {
             self.root.authored.record(&self.place.path, stat.into());
         }
-        Ok(Written {
+        Written {
             new_dirs: std::mem::take(&mut self.new_dirs).len(),
             other_links: self.other_links,
-        })
+        }
     }
 
-    fn prepare(&mut self, content: &[u8]) -> io::Result<()> {
+    fn make_folders(&mut self) -> Result<(), Errno> {
         for name in std::mem::take(&mut self.place.missing) {
             match mkdirat(&self.place.dir, &name, Mode::from_raw_mode(0o777)) {
                 Ok(()) => self.new_dirs.push((self.place.dir.clone(), name.clone())),
                 Err(Errno::EXIST) => {}
-                Err(cause) => return Err(cause.into()),
+                Err(cause) => return Err(cause),
             }
             self.place.dir = Arc::new(enter(&self.place.dir, &name)?);
         }
+        Ok(())
+    }
+
+    fn prepare(&mut self, content: &[u8], attributes: Option<Attributes>) -> io::Result<()> {
+        self.make_folders()?;
         let old = match stat(&self.place) {
             Ok(old) => Some(old).filter(|old| FileKind::of(old) == FileKind::File),
             Err(Errno::NOENT) => None,
@@ -181,21 +240,19 @@ impl Staged {
                 "the file is read-only; make it writable first",
             ));
         }
+        let inherited = old.map(|old| self.inherit(&old)).transpose()?;
+        let attributes = attributes.or(inherited);
         let name = format!(".staged-{:016x}", fastrand::u64(..));
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mode = Mode::from_raw_mode(if old.is_some() { 0o600 } else { 0o666 });
+        let mode = Mode::from_raw_mode(if attributes.is_some() { 0o600 } else { 0o666 });
         let mut file = File::from(openat(&self.place.dir, &name, flags, mode)?);
         self.temporary = Some(name);
-        if let Some(old) = old {
-            self.inherit(&file, &old)?;
+        if let Some(attributes) = attributes {
+            attributes.apply(&file)?;
         }
         file.write_all(content)?;
         file.sync_all()?;
-        self.file = self
-            .root
-            .deny
-            .credential_rule(&self.place.path)
-            .map(|_| file);
+        self.note_author(file);
         Ok(())
     }
 
@@ -216,15 +273,13 @@ impl Staged {
         clippy::unnecessary_cast,
         reason = "the fields' types differ between platforms"
     )]
-    fn inherit(&mut self, file: &File, old: &Stat) -> Result<(), Errno> {
+    fn inherit(&mut self, old: &Stat) -> io::Result<Attributes> {
         self.other_links = (old.st_nlink as u64).saturating_sub(1);
-        // Only a privileged process can give a file away, but any member of the group can keep that.
-        let (owner, group) = (
-            Some(Uid::from_raw(old.st_uid)),
-            Some(Gid::from_raw(old.st_gid)),
-        );
-        _ = fchown(file, owner, group).or_else(|_| fchown(file, None, group));
-        fchmod(file, Mode::from_raw_mode(old.st_mode & 0o777))
+        match openat(&self.place.dir, self.place.name(), READ, Mode::empty()) {
+            Ok(file) => Attributes::of(&file.into()),
+            Err(Errno::ACCESS | Errno::NOENT | Errno::LOOP) => Ok(Attributes::basic(old)),
+            Err(cause) => Err(cause.into()),
+        }
     }
 }
 

@@ -90,7 +90,6 @@ impl Index {
             .filter(|it| *it.path == *path)
     }
 
-    #[cfg(feature = "process")]
     pub fn beneath(&self, folder: &Path) -> &[Tracked] {
         if folder.as_os_str().is_empty() {
             return &self.0;

@@ -10,7 +10,7 @@ use super::runner::Runner;
 use super::running::child::Child;
 use super::running::egress::Route;
 use super::spec::SandboxSpec;
-use crate::fs::Jail;
+use crate::fs::{Jail, JailError};
 
 /// The authority to run commands in one workspace. Clones share it, and may run commands at the same time.
 ///
@@ -33,6 +33,13 @@ impl Sandbox {
     /// The workspace.
     pub fn jail(&self) -> &Jail {
         &self.0.shared.jail
+    }
+
+    /// The path that commands have as `TMPDIR`, and a jail on that folder with the workspace's deny list.
+    pub fn temporary_folder(&self) -> Result<(PathBuf, Jail), JailError> {
+        let layout = &self.0.shared.plan.layout;
+        let jail = Jail::open(&layout.tmp)?.with_deny_list(self.jail().deny_list().clone());
+        Ok((layout.tmp_in(self.report().tier()), jail))
     }
 
     /// Resolves a program, by an absolute path or by a name in the toolchain and system folders.

@@ -20,7 +20,7 @@ const SYSTEM_PATH: [&str; 6] = [
     "/sbin",
 ];
 /// Nobody is there to answer a prompt, close an editor or page on.
-const UNATTENDED: [(&str, &str); 8] = [
+const UNATTENDED: [(&str, &str); 9] = [
     ("LANG", "C.UTF-8"),
     ("TERM", "dumb"),
     ("NO_COLOR", "1"),
@@ -29,6 +29,8 @@ const UNATTENDED: [(&str, &str); 8] = [
     ("GIT_EDITOR", "false"),
     ("GIT_PAGER", "cat"),
     ("GIT_TERMINAL_PROMPT", "0"),
+    // What Python still holds in its buffer is lost if it is stopped.
+    ("PYTHONUNBUFFERED", "1"),
 ];
 
 /// Where programs are looked for. The host's own `PATH` plays no part.
