@@ -150,7 +150,7 @@ fn search(files: usize) {
             &size,
             ours.div_duration_f64(theirs),
             "×",
-            Target::AtMost(1.2),
+            Target::AtMost(1.0),
             &readings,
         );
     }

@@ -2,7 +2,7 @@
 //!
 //! | module | feature | gives |
 //! |---|---|---|
-//! | `files` | `files`, the default | Seven tools that read, search and change files, with undo. |
+//! | `files` | `files`, the default | Tools that read, search, change, move and delete files, with undo. |
 //! | `command` | `command` | `run_command` and `run_shell`, in a kernel sandbox. |
 //! | `fetch` | `fetch` | `web_fetch`, under a network policy. |
 //! | `mcp` | `mcp` | The tools of a sandboxed MCP server. |
@@ -39,6 +39,10 @@
 //! - A file, a page or a command's output can hold text that steers the model, and a fetched URL can carry data out.
 #![forbid(unsafe_code)]
 
+#[cfg(any(feature = "command", feature = "files"))]
+mod activity;
+#[cfg(any(feature = "command", feature = "fetch", feature = "files"))]
+mod arguments;
 #[cfg(feature = "command")]
 pub mod command;
 pub mod config;
@@ -51,3 +55,5 @@ pub mod mcp;
 #[cfg(any(feature = "command", feature = "files"))]
 mod place;
 pub mod protocol;
+#[cfg(any(feature = "command", feature = "files"))]
+mod stand_ins;

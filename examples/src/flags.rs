@@ -63,11 +63,13 @@ impl ToolFlags {
             if !self.programs.is_empty() {
                 let settings = CommandSettings::default()
                     .allow(self.programs)
+                    .with_saved_output(true)
                     .with_trust(Trust::UserRuntime);
                 toolbox = toolbox.with_tool(run_command(&sandbox, settings)?)?;
             }
             if self.shell {
-                let session = ShellSession::open(&sandbox, ShellSettings::default())?;
+                let session =
+                    ShellSession::open(&sandbox, ShellSettings::default().with_saved_output(true))?;
                 toolbox = toolbox.with_tools(session.tools())?;
             }
         }

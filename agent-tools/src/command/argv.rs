@@ -1,5 +1,6 @@
 //! `run_command`.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,8 +11,10 @@ use serde::{Deserialize, Serialize};
 
 use super::allowlist::Allowlist;
 use super::failure::Failure;
+use super::observer::Observer;
 use super::run::{GRACE, Streams, run};
-use super::{CommandSettings, CommandSetupError, preview, python};
+use super::{CommandSettings, CommandSetupError, preview, python, workdir};
+use crate::arguments::normalize;
 
 const METACHARACTERS: &str = ";|&`$<>*?~(){}[]!\\\n\r\t";
 
@@ -22,6 +25,8 @@ struct Arguments {
     /// One argument each, unquoted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     args: Vec<String>,
+    /// A folder to run in, for this call only.
+    workdir: Option<String>,
 }
 
 /// Makes the `run_command` tool, which runs the programs that `settings` allows, with no shell.
@@ -39,6 +44,7 @@ pub fn run_command(
     );
     let runner = Arc::new(Runner {
         sandbox: sandbox.clone(),
+        observer: Observer::new(sandbox)?,
         allowlist,
         settings,
     });
@@ -46,12 +52,14 @@ pub fn run_command(
     let prepare = move |arguments, cx| preparer.clone().prepare(arguments, cx);
     let call = move |arguments, cx| runner.clone().call(arguments, cx);
     Ok(FnTool::new("run_command", description, call)
+        .with_normalizer(normalize)
         .with_prepare(prepare)
         .with_grace(GRACE))
 }
 
 struct Runner {
     sandbox: Sandbox,
+    observer: Observer,
     allowlist: Allowlist,
     settings: CommandSettings,
 }
@@ -81,7 +89,7 @@ impl Runner {
         Ok(preview::running(
             Preparation::of(&arguments)?,
             program,
-            line,
+            workdir::line_in(arguments.workdir.as_deref(), &line),
             &self.sandbox,
             &cx,
         ))
@@ -92,29 +100,28 @@ impl Runner {
         arguments: Arguments,
         cx: ToolContext,
     ) -> Result<ToolOutput, ToolError> {
-        let CommandSettings {
-            timeout_ms,
-            stdout_bytes,
-            stderr_bytes,
-            spill_after_bytes,
-            ..
-        } = self.settings;
-        let sandbox = self.sandbox.clone();
-        let admitted = tokio::task::spawn_blocking(move || self.admit(&arguments)).await;
+        let folder = workdir::resolve(&self.sandbox, arguments.workdir.as_deref()).await?;
+        let (runner, text) = (self.clone(), arguments.args.join(" "));
+        let admit = move || runner.admit(&arguments, folder.unwrap_or_default());
+        let admitted = tokio::task::spawn_blocking(admit).await;
         let command = admitted.map_err(|error| Failure::Start(error.into()))??;
-        let streams = Streams::new(&cx, stdout_bytes, Some(stderr_bytes), spill_after_bytes);
-        run(
-            &sandbox,
-            command,
-            streams,
-            Duration::from_millis(timeout_ms),
-            &cx,
-        )
-        .await?
-        .into_result(&[])
+        let settings = &self.settings;
+        let [stdout, stderr] =
+            [settings.stdout_bytes, settings.stderr_bytes].map(|it| settings.bounds(it));
+        let streams = Streams::new(&cx, stdout, Some(stderr));
+        let limit = Duration::from_millis(settings.timeout_ms);
+        let call = async {
+            let finished = run(&self.sandbox, command, streams, limit, &cx).await?;
+            finished.into_result(&cx, &[])
+        };
+        self.observer.watch(&cx, &text, call).await
     }
 
-    fn admit(&self, Arguments { command, args }: &Arguments) -> Result<Command, Failure> {
+    fn admit(
+        &self,
+        Arguments { command, args, .. }: &Arguments,
+        folder: PathBuf,
+    ) -> Result<Command, Failure> {
         let program = self.allowlist.find(command)?;
         // Before the characters, since their advice would send the model after a `-c` that can never work.
         let script = python::is_python(program)
@@ -138,9 +145,9 @@ impl Runner {
         if let Some(script) = script {
             self.sandbox
                 .jail()
-                .open_file(script)
+                .open_file(folder.join(script))
                 .map_err(Failure::Script)?;
         }
-        Ok(Command::new(program).args(args))
+        Ok(Command::new(program).args(args).current_dir(folder))
     }
 }

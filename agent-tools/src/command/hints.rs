@@ -93,7 +93,11 @@ pub(super) fn explain<'a>(
             .chain(signal)
             .map(|line| (line, line.to_ascii_lowercase()))
             .collect();
-        let evidence = Evidence { sandbox, lines };
+        let evidence = Evidence {
+            sandbox,
+            lines,
+            could_not_execute: exit.code == Some(126),
+        };
         hints.extend(evidence.git().or_else(|| evidence.files()));
         hints.extend(evidence.network().filter(|_| !was_refused));
         hints.extend(evidence.limits());
@@ -115,6 +119,8 @@ struct Evidence<'a> {
     sandbox: &'a Sandbox,
     /// As printed, and in lower case.
     lines: Vec<(&'a str, String)>,
+    /// The shell's status for a program that it found and could not start.
+    could_not_execute: bool,
 }
 
 impl Evidence<'_> {
@@ -160,12 +166,26 @@ impl Evidence<'_> {
             }
             _ => "",
         };
-        (is_hidden || self.saying(DENIED).next().is_some()).then(|| {
+        let is_denied = self
+            .saying(DENIED)
+            .any(|line| !self.is_plain_permission(line));
+        (is_hidden || is_denied).then(|| {
             format!(
                 "This may be a denial. Commands can {access}, and read the system's folders. Protected files and \
                  other paths are out of reach unless the user grants them.{sockets}"
             )
         })
+    }
+
+    /// Whether the line is about running a file of the workspace, which only its own mode can prevent.
+    fn is_plain_permission(&self, line: &str) -> bool {
+        let root = self.sandbox.jail().root();
+        let is_inside = |path: &Path| path.is_relative() || path.starts_with(root);
+        let reporter = line.split([':', '[']).next().unwrap_or_default();
+        let runs_a_script =
+            (reporter.ends_with("sh") || reporter == "make") && line.contains(": ./");
+        let could_not_run = self.could_not_execute && paths(line).skip(1).all(is_inside);
+        line.ends_with("Permission denied") && (runs_a_script || could_not_run)
     }
 
     fn is_out_of_sight(&self, path: &Path) -> bool {

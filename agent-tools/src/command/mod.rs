@@ -20,6 +20,7 @@ mod allowlist;
 mod argv;
 mod failure;
 mod hints;
+mod observer;
 mod preview;
 mod python;
 mod result;
@@ -27,6 +28,7 @@ mod run;
 mod session;
 mod settings;
 mod shell;
+mod workdir;
 
 pub use argv::run_command;
 pub use session::ShellSession;

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use agent_core::message::ErrorCode;
 use agent_core::text::Captured;
-use agent_core::tool::{ToolError, ToolOutput};
+use agent_core::tool::{ToolContext, ToolError, ToolOutput};
 use agent_jail::process::Exit;
+
+use super::observer::record_output;
 
 pub(super) const WITHHELD: &str = "The output is withheld: someone saved a hidden file while the command ran, so \
     it may hold a secret. The command did run. If it is safe to repeat, run it again to see its output.";
@@ -28,10 +30,17 @@ pub(super) struct Finished {
 
 impl Finished {
     /// A command that ran to its end is a result, whatever its exit code. One that was stopped is a failure.
-    pub(super) fn into_result(self, notes: &[String]) -> Result<ToolOutput, ToolError> {
+    pub(super) fn into_result(
+        self,
+        cx: &ToolContext,
+        notes: &[String],
+    ) -> Result<ToolOutput, ToolError> {
+        for output in self.stderr.iter().chain([&self.stdout]) {
+            record_output(cx, output);
+        }
         let mut lines = vec![self.status()];
         lines.extend(notes.iter().map(|note| format!("[{note}]")));
-        if self.exit.killed_leftovers {
+        if self.exit.killed_leftovers && self.stop.is_none() {
             lines.push("[Processes that it left running were killed.]".into());
         }
         lines.extend(self.hints.iter().map(|hint| format!("[sandbox: {hint}]")));
@@ -58,23 +67,23 @@ impl Finished {
     }
 
     fn status(&self) -> String {
-        let code = shell_code(&self.exit);
         let signal = self
             .exit
             .signal
             .map(|signal| format!(" [signal: {signal}]"))
             .unwrap_or_default();
-        let stop = match self.stop {
-            None => String::new(),
-            Some(Stop::TimedOut(limit)) => format!(" [timed out after {limit:?}]"),
-            Some(Stop::Cancelled) => " [cancelled]".into(),
+        // The code of a command that was stopped would suggest that it had finished.
+        let end = match self.stop {
+            None => format!("[exit: {}]{signal}", shell_code(&self.exit)),
+            Some(Stop::TimedOut(limit)) => format!("[timed out after {limit:?}, and was stopped]"),
+            Some(Stop::Cancelled) => "[cancelled, and was stopped]".into(),
         };
         // Any finer, and no two results would be equal, which is how a run notices that it is going in circles.
         let duration = match self.exit.duration.as_secs() {
             0 => "under 1s".into(),
             seconds => format!("{seconds}s"),
         };
-        format!("[exit: {code}]{signal}{stop} [duration: {duration}]")
+        format!("{end} [duration: {duration}]")
     }
 }
 

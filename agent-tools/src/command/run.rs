@@ -14,6 +14,7 @@ use tokio::time::timeout;
 use super::failure::Failure;
 use super::hints;
 use super::result::{Finished, Stop};
+use super::settings::Bounds;
 
 /// Covers the 3 s between SIGTERM and SIGKILL, so that a cancelled call can still hand back its output.
 pub(super) const GRACE: Duration = Duration::from_secs(5);
@@ -25,21 +26,10 @@ pub(super) struct Streams {
 }
 
 impl Streams {
-    pub(super) fn new(
-        cx: &ToolContext,
-        stdout: usize,
-        stderr: Option<usize>,
-        spill_after: usize,
-    ) -> Self {
-        let capture = |cap| {
-            Capture::new(cap)
-                .redact(cx.redactor())
-                .report_to(cx.progress())
-                .spill_after(cx.spills(), spill_after)
-        };
+    pub(super) fn new(cx: &ToolContext, stdout: Bounds, stderr: Option<Bounds>) -> Self {
         Self {
-            stdout: capture(stdout),
-            stderr: stderr.map(capture),
+            stdout: capture(cx, stdout),
+            stderr: stderr.map(|bounds| capture(cx, bounds)),
         }
     }
 
@@ -59,6 +49,13 @@ impl Streams {
         }
         (self.stdout.finish(), self.stderr.map(Capture::finish))
     }
+}
+
+pub(super) fn capture(cx: &ToolContext, bounds: Bounds) -> Capture {
+    Capture::new(bounds.shown)
+        .redact(cx.redactor())
+        .report_to(cx.progress())
+        .spill_after(cx.spills(), bounds.saved_after)
 }
 
 pub(super) async fn run(

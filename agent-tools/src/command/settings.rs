@@ -10,10 +10,27 @@ const MAX_TIMEOUT_MS: u64 = 24 * 60 * 60 * 1000;
 const MIN_OUTPUT_BYTES: usize = 256;
 const SPILL_AFTER_BYTES: usize = 1_000_000;
 
+/// How much of one stream is shown, and past what size it is saved.
+#[derive(Clone, Copy)]
+pub(super) struct Bounds {
+    pub shown: usize,
+    pub saved_after: usize,
+}
+
+impl Bounds {
+    fn new(shown: usize, spill_after: usize, saves_all: bool) -> Self {
+        let saved_after = match saves_all {
+            true => spill_after.min(shown),
+            false => spill_after,
+        };
+        Self { shown, saved_after }
+    }
+}
+
 /// The allowlist and limits of [`run_command`](super::run_command).
 ///
 /// The stored keys, all optional, are `allowed`, `trust`, `refuse_metacharacters`, `timeout_ms`,
-/// `stdout_bytes`, `stderr_bytes` and `spill_after_bytes`.
+/// `stdout_bytes`, `stderr_bytes`, `spill_after_bytes` and `save_output`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct CommandSettings {
@@ -23,7 +40,8 @@ pub struct CommandSettings {
     pub(super) timeout_ms: u64,
     pub(super) stdout_bytes: usize,
     pub(super) stderr_bytes: usize,
-    pub(super) spill_after_bytes: usize,
+    spill_after_bytes: usize,
+    save_output: bool,
 }
 
 impl Default for CommandSettings {
@@ -36,6 +54,7 @@ impl Default for CommandSettings {
             stdout_bytes: 32 << 10,
             stderr_bytes: 16 << 10,
             spill_after_bytes: SPILL_AFTER_BYTES,
+            save_output: false,
         }
     }
 }
@@ -99,6 +118,19 @@ impl CommandSettings {
         }
     }
 
+    /// Whether all output that is too long to show is saved, however far under that size. Off by default.
+    #[must_use]
+    pub fn with_saved_output(self, save_output: bool) -> Self {
+        Self {
+            save_output,
+            ..self
+        }
+    }
+
+    pub(super) fn bounds(&self, shown: usize) -> Bounds {
+        Bounds::new(shown, self.spill_after_bytes, self.save_output)
+    }
+
     pub(super) fn validate(&self) -> Result<(), CommandSetupError> {
         check_timeout("timeout_ms", self.timeout_ms)?;
         check_output("stdout_bytes", self.stdout_bytes)?;
@@ -109,7 +141,7 @@ impl CommandSettings {
 /// The limits of [`run_shell`](super::run_shell) and of a [`ShellSession`](super::ShellSession).
 ///
 /// The stored keys, all optional, are `bash`, `trust`, `timeout_ms`, `max_timeout_ms`, `output_bytes`,
-/// `spill_after_bytes` and `max_jobs`.
+/// `spill_after_bytes`, `save_output` and `max_jobs`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ShellSettings {
@@ -118,7 +150,8 @@ pub struct ShellSettings {
     pub(super) timeout_ms: u64,
     pub(super) max_timeout_ms: u64,
     pub(super) output_bytes: usize,
-    pub(super) spill_after_bytes: usize,
+    spill_after_bytes: usize,
+    save_output: bool,
     pub(super) max_jobs: usize,
 }
 
@@ -131,6 +164,7 @@ impl Default for ShellSettings {
             max_timeout_ms: 300_000,
             output_bytes: 32 << 10,
             spill_after_bytes: SPILL_AFTER_BYTES,
+            save_output: false,
             max_jobs: 16,
         }
     }
@@ -181,6 +215,19 @@ impl ShellSettings {
             spill_after_bytes,
             ..self
         }
+    }
+
+    /// Whether all output that is too long to show is saved, however far under that size. Off by default.
+    #[must_use]
+    pub fn with_saved_output(self, save_output: bool) -> Self {
+        Self {
+            save_output,
+            ..self
+        }
+    }
+
+    pub(super) fn bounds(&self, shown: usize) -> Bounds {
+        Bounds::new(shown, self.spill_after_bytes, self.save_output)
     }
 
     /// How many jobs of a session may run at once: 16 by default. With 0, nothing outlives its call.

@@ -9,12 +9,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::failure::Failure;
+use super::observer::Observer;
 use super::run::{GRACE, Streams, run};
-use super::{CommandSetupError, ShellSettings, preview};
+use super::settings::Bounds;
+use super::{CommandSetupError, ShellSettings, preview, workdir};
+use crate::arguments::normalize;
 
-/// Becomes a second bash whose two outputs are one pipe, which keeps them in order. The model's text is only
-/// ever an argument.
+/// Becomes a second bash whose two outputs are one pipe, which keeps them in order.
 const MERGE_OUTPUTS: &str = r#"exec -a bash "$0" "$@" 2>&1"#;
+/// The model's text comes in a variable, so that `pgrep -f` does not find the shell that runs it.
+const RUN_VARIABLE: &str = r#"export -n __shell_command; eval -- "$__shell_command""#;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 struct Arguments {
@@ -23,6 +27,8 @@ struct Arguments {
     timeout: Option<f64>,
     /// Only check the syntax.
     dry_run: Option<bool>,
+    /// A folder to run in, for this call only.
+    workdir: Option<String>,
 }
 
 /// Makes the `run_shell` tool, which runs whatever the model writes, through bash, inside `sandbox`.
@@ -39,12 +45,14 @@ pub fn run_shell(sandbox: &Sandbox, settings: ShellSettings) -> Result<FnTool, C
     let prepare = move |arguments, cx| std::future::ready(preparer.prepare(&arguments, &cx));
     let call = move |arguments, cx| shell.clone().call(arguments, cx);
     Ok(FnTool::new("run_shell", description, call)
+        .with_normalizer(normalize)
         .with_prepare(prepare)
         .with_grace(GRACE))
 }
 
 pub(super) struct Shell {
     pub sandbox: Sandbox,
+    pub observer: Observer,
     pub bash: Program,
     pub usual: Duration,
     pub longest: Duration,
@@ -57,6 +65,7 @@ impl Shell {
         let longest = Duration::from_millis(settings.max_timeout_ms);
         Ok(Self {
             sandbox: sandbox.clone(),
+            observer: Observer::new(sandbox)?,
             bash: sandbox.program(&settings.bash, settings.trust)?,
             usual: Duration::from_millis(settings.timeout_ms).min(longest),
             longest,
@@ -87,7 +96,7 @@ impl Shell {
     }
 
     fn prepare(&self, arguments: &Arguments, cx: &ToolContext) -> Result<Preparation, ToolError> {
-        let line = arguments.command.clone();
+        let line = workdir::line_in(arguments.workdir.as_deref(), &arguments.command);
         Ok(preview::running(
             Preparation::of(arguments)?,
             Some(&self.bash),
@@ -102,43 +111,60 @@ impl Shell {
         arguments: Arguments,
         cx: ToolContext,
     ) -> Result<ToolOutput, ToolError> {
-        let dry_run = arguments.dry_run.unwrap_or(false);
-        self.run(&arguments.command, arguments.timeout, dry_run, &cx)
-            .await
+        let Arguments {
+            command, timeout, ..
+        } = &arguments;
+        if arguments.dry_run == Some(true) {
+            return self.check_syntax(command, *timeout, &cx).await;
+        }
+        check_script(command)?;
+        let (limit, notes) = self.limit(*timeout, self.usual)?;
+        let folder = workdir::resolve(&self.sandbox, arguments.workdir.as_deref()).await?;
+        let bash = self
+            .bash_with(["-c", RUN_VARIABLE])
+            .env("__shell_command", command)
+            .current_dir(folder.unwrap_or_default());
+        let call = self.run(bash, limit, &notes, &cx);
+        self.observer.watch(&cx, command, call).await
     }
 
-    /// Runs `script` by itself, outside any session.
-    pub async fn run(
+    pub async fn check_syntax(
         &self,
         script: &str,
         timeout: Option<f64>,
-        dry_run: bool,
         cx: &ToolContext,
     ) -> Result<ToolOutput, ToolError> {
         check_script(script)?;
         let (limit, mut notes) = self.limit(timeout, self.usual)?;
-        if dry_run {
-            notes.push("Dry run: the syntax was checked, and nothing was run.".into());
-        }
-        let command = Command::new(&self.bash)
+        notes.push("Dry run: the syntax was checked, and nothing was run.".into());
+        let output = self
+            .run(self.bash_with(["-nc", "--", script]), limit, &notes, cx)
+            .await?;
+        // No record should suggest that the command itself succeeded.
+        Ok(output.with_exit_code(None))
+    }
+
+    pub fn bounds(&self) -> Bounds {
+        self.settings.bounds(self.settings.output_bytes)
+    }
+
+    fn bash_with<const N: usize>(&self, args: [&str; N]) -> Command {
+        Command::new(&self.bash)
             .args(["-c", MERGE_OUTPUTS])
             .arg(self.bash.real_path())
-            .args([if dry_run { "-nc" } else { "-c" }, "--", script]);
-        let streams = Streams::new(
-            cx,
-            self.settings.output_bytes,
-            None,
-            self.settings.spill_after_bytes,
-        );
-        let output = run(&self.sandbox, command, streams, limit, cx)
-            .await?
-            .into_result(&notes)?;
-        // No record should suggest that the command itself succeeded.
-        Ok(if dry_run {
-            output.with_exit_code(None)
-        } else {
-            output
-        })
+            .args(args)
+    }
+
+    async fn run(
+        &self,
+        command: Command,
+        limit: Duration,
+        notes: &[String],
+        cx: &ToolContext,
+    ) -> Result<ToolOutput, ToolError> {
+        let streams = Streams::new(cx, self.bounds(), None);
+        let finished = run(&self.sandbox, command, streams, limit, cx).await?;
+        finished.into_result(cx, notes)
     }
 }
 

@@ -8,7 +8,7 @@ use reqwest::header::CONTENT_TYPE;
 use reqwest::{Response, StatusCode};
 
 use super::body::Body;
-use super::client::shown;
+use super::client::{parse, shown};
 use super::failure::Failure;
 use super::html;
 use super::media::Media;
@@ -16,13 +16,21 @@ use super::media::Media;
 /// An error page seldom says anything after its first lines.
 const ERROR_PAGE_CHARS: usize = 2_000;
 
-/// Which part of a page to show, and how.
-pub(super) struct View {
-    pub(super) offset: usize,
-    pub(super) max_chars: usize,
-    pub(super) raw: bool,
-    pub(super) redactor: Redactor,
-    pub(super) deadline: Instant,
+/// What to make of HTML.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Form {
+    Article,
+    Full,
+    Raw,
+}
+
+/// All of a page's text, without secrets, and a few lines about it.
+pub(super) struct Page {
+    pub(super) status: StatusCode,
+    head: Vec<String>,
+    /// `None` if the response has no text.
+    text: Option<String>,
+    is_capped: bool,
 }
 
 pub(super) struct Download {
@@ -57,16 +65,19 @@ impl Download {
         })
     }
 
-    /// A few lines about the page and all that was left out, a blank line, and the page.
-    ///
     /// This blocks, and gives `None` if the deadline passes.
-    pub(super) fn render(self, view: &View) -> Option<ToolOutput> {
+    pub(super) fn render(self, form: Form, redactor: &Redactor, deadline: Instant) -> Option<Page> {
         let mut head = vec![
             format!("URL: {}", self.url),
             format!("Status: {}", self.status.as_u16()),
         ];
         let Some((media, body)) = self.content else {
-            return Some(head.join("\n").into());
+            return Some(Page {
+                status: self.status,
+                head,
+                text: None,
+                is_capped: false,
+            });
         };
         head.push(format!("Content-Type: {}", media.name));
 
@@ -78,26 +89,53 @@ impl Download {
             ));
         }
         // Before conversion, which may add markup after half a secret at the cut.
-        let mut text = redact(&source, body.capped, &view.redactor);
+        let mut text = redact(&source, body.capped, redactor);
         if body.capped {
             head.push(format!(
                 "[The download stopped at its size limit, after {} bytes.]",
                 body.bytes.len()
             ));
         }
-        if media.is_html() && !view.raw && !text.is_empty() {
-            let (converted, remark) = html::readable(&text, view.deadline)?;
-            head.extend(remark.map(|remark| format!("[{remark} Set raw to true for the HTML.]")));
+        if media.is_html() && form != Form::Raw && !text.is_empty() {
+            let readable = html::readable(&text, form == Form::Full, deadline)?;
+            head.extend(readable.remark.map(|remark| format!("[{remark}]")));
+            let base = parse(&self.url, None).ok();
+            let target = readable
+                .forwards_to
+                .and_then(|it| parse(&it, base.as_ref()).ok());
+            head.extend(
+                target.map(|url| format!("[The page forwards to {}; fetch that.]", shown(&url))),
+            );
             // And after it, because tags and character references can disguise one too.
-            text = view.redactor.redact(&converted).into_owned();
+            text = redactor.redact(&readable.text).into_owned();
         }
+        Some(Page {
+            status: self.status,
+            head,
+            text: Some(text),
+            is_capped: body.capped,
+        })
+    }
+}
 
-        let max_chars = if self.status.is_success() {
-            view.max_chars
-        } else {
-            view.max_chars.min(ERROR_PAGE_CHARS)
+impl Page {
+    pub(super) fn is_longer_than(&self, chars: usize) -> bool {
+        let text = self.text.as_deref().unwrap_or_default();
+        text.chars().nth(chars).is_some()
+    }
+
+    /// A few lines about the page and all that was left out, a blank line, and the text from `start` on.
+    pub(super) fn part(&self, start: usize, max_chars: usize) -> ToolOutput {
+        let mut head = self.head.clone();
+        let Some(text) = &self.text else {
+            return head.join("\n").into();
         };
-        let (start, total) = (view.offset, text.chars().count());
+        let max_chars = if self.status.is_success() {
+            max_chars
+        } else {
+            max_chars.min(ERROR_PAGE_CHARS)
+        };
+        let total = text.chars().count();
         let end = start.saturating_add(max_chars).min(total);
         head.extend(match start {
             _ if total == 0 => Some("[The page is empty.]".into()),
@@ -112,7 +150,7 @@ impl Download {
         });
         let window: String = text.chars().skip(start).take(max_chars).collect();
         let output = ToolOutput::new(format!("{}\n\n{window}", head.join("\n")));
-        Some(output.with_truncated(body.capped || end < total))
+        output.with_truncated(self.is_capped || end < total)
     }
 }
 

@@ -1,6 +1,7 @@
 //! One running call of a file tool, and the errors that all of them share.
 
 use std::borrow::Cow;
+use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, Weak};
@@ -10,6 +11,7 @@ use agent_core::text::{Keep, Limit, truncate_with};
 use agent_core::tool::{ToolContext, ToolError};
 use agent_jail::fs::JailError;
 
+use super::survey::Survey;
 use super::workspace::Workspace;
 
 pub(super) type Result<T, E = ToolError> = std::result::Result<T, E>;
@@ -34,15 +36,31 @@ impl Call {
         Ok(())
     }
 
+    /// `None` for a binary file.
+    pub fn survey(&self, file: &File, path: impl AsRef<Path>) -> Result<Option<Arc<Survey>>> {
+        let Workspace {
+            surveys, limits, ..
+        } = &*self.workspace;
+        let changeable_bytes = limits.file_bytes.max(limits.edit_bytes);
+        let survey = surveys.of(file, changeable_bytes, || self.still_wanted().is_ok());
+        self.still_wanted()?;
+        survey.map_err(unreadable(path))
+    }
+
+    /// Like [`clip`](Self::clip), but keeps the part around the byte `at`.
+    pub fn clip_around(&self, line: &str, at: usize) -> String {
+        let clipped = self.clip(line);
+        let lead = self.workspace.limits.line_chars / 4;
+        match line.floor_char_boundary(at.saturating_sub(lead)) {
+            start if start == 0 || clipped == line => clipped.into_owned(),
+            start => format!("…{}", self.clip(&line[start..])),
+        }
+    }
+
     /// Shortens a line that is already redacted.
     pub fn clip<'a>(&self, line: &'a str) -> Cow<'a, str> {
-        truncate_with(
-            line,
-            Limit::Chars(self.workspace.limits.line_chars),
-            Keep::Head,
-            "…",
-        )
-        .text
+        let limit = Limit::Chars(self.workspace.limits.line_chars);
+        truncate_with(line, limit, Keep::Head, "…").text
     }
 }
 

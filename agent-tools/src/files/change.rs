@@ -1,27 +1,35 @@
 //! Changes to files: judged first, and then made all together or not at all.
 
-use std::fs::{File, TryLockError};
 use std::io::Read;
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use agent_core::tool::ToolError;
 use agent_jail::fs::{JailError, Slot, Staged, Written};
 
 use super::call::{Call, Result, count, refused, too_large};
 use super::encoding::lossy_text;
+use super::fingerprint::{changed_at, fingerprint};
+use super::lock::Locks;
 use super::reviewed::{self, Source};
-use super::workspace::{fingerprint, lock};
+use super::seen::{Parts, Seen};
+use super::sync::lock;
+use crate::activity::command_ran_at;
 
-/// Whoever holds a file's lock longer than this is not a tool in mid-rename.
-const LOCK_PATIENCE: Duration = Duration::from_secs(1);
-
-/// New content for one file.
+/// What becomes of one file.
 pub(super) struct Change {
     pub slot: Slot,
-    /// What the new content was made from. `None` if there was no file.
+    /// What the change was made from. `None` if there was no file.
     pub before: Option<Vec<u8>>,
-    pub after: Vec<u8>,
+    /// `None` if there will be no file.
+    pub after: Option<Vec<u8>>,
+}
+
+/// How much of a file's content a change gives up.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Extent {
+    Whole,
+    /// Only text that the model has spelled out.
+    Matched,
 }
 
 impl Change {
@@ -44,58 +52,94 @@ pub(super) fn content_of(slot: &Slot, limit: usize) -> Result<Option<Vec<u8>>, J
     Ok(Some(content))
 }
 
-/// Loads a file that is about to change, unless the model's picture of it is out of date.
-pub(super) fn load(call: &Call, slot: &Slot, limit: usize) -> Result<Option<Vec<u8>>> {
+pub(super) fn content_within(slot: &Slot, limit: usize) -> Result<Option<Vec<u8>>> {
     match content_of(slot, limit).map_err(refused)? {
         Some(content) if content.len() > limit => Err(too_large(slot.path(), limit)),
-        Some(content) if call.workspace.is_stale(slot.path(), &content) => Err(stale(slot.path())),
         content => Ok(content),
     }
 }
 
-/// Makes the changes, and returns for each the lines that its result should end with.
-pub(super) fn apply(call: &Call, changes: &[Change]) -> Result<Vec<String>> {
-    let workspace = &call.workspace;
-    reviewed::check_sources(call, changes.iter().map(Change::source))?;
-    refuse_stand_ins(call, changes)?;
-    lock(&workspace.history).check_room(changes, workspace.limits.undo_bytes)?;
-    let mut staging = Staging::new(changes)?;
-    call.still_wanted()?;
-    let (kept, failure) = staging.commit(changes);
-    for (change, written) in &kept {
-        let (path, after) = (change.slot.path(), Some(fingerprint(&change.after)));
-        workspace.remember(path, after);
-        lock(&workspace.history).record(path, change.before.as_deref(), after, written.new_dirs);
+/// Loads a file that is about to change, unless that could undo work which the model has not seen.
+pub(super) fn load(
+    call: &Call,
+    slot: &Slot,
+    limit: usize,
+    extent: Extent,
+) -> Result<Option<Vec<u8>>> {
+    let Some(content) = content_within(slot, limit)? else {
+        return Ok(None);
+    };
+    let is_fresh = |seen: Seen| match extent {
+        Extent::Whole => seen.is_of(&fingerprint(&content)) && !seen.is_outdated,
+        Extent::Matched => seen.is_of(&fingerprint(&content)) || changed_by_command(call, slot),
+    };
+    let seen = call.workspace.seen.recall(&call.cx, slot.path());
+    match seen.is_none_or(is_fresh) {
+        true => Ok(Some(content)),
+        false => Err(stale(slot.path())),
     }
-    failure.map_or_else(
-        || {
-            Ok(kept
-                .iter()
-                .map(|(_, written)| split_link_note(written))
-                .collect())
-        },
-        Err,
-    )
 }
 
-/// A mask or a marker that the model was shown must not replace what it stood for.
-pub(super) fn refuse_stand_ins(call: &Call, changes: &[Change]) -> Result<()> {
+fn changed_by_command(call: &Call, slot: &Slot) -> bool {
+    let metadata = slot.open_file().ok().and_then(|file| file.metadata().ok());
+    metadata.is_some_and(|it| command_ran_at(&call.cx, &call.workspace.jail, changed_at(&it)))
+}
+
+/// Refuses changes that are not what was reviewed, or that could not be undone.
+pub(super) fn admit(call: &Call, changes: &[Change]) -> Result<()> {
+    let (workspace, sources) = (&call.workspace, changes.iter().map(Change::source));
+    reviewed::check_sources(call, sources.clone())?;
+    lock(&workspace.history).check_room(sources, workspace.limits.undo_bytes)
+}
+
+/// The last look before the first rename. It is for programs that take no lock.
+pub(super) fn confirm(changes: &[Change], locks: &Locks) -> Result<()> {
     for change in changes {
-        let old = lossy_text(change.before.as_deref().unwrap_or_default());
-        let new = lossy_text(&change.after);
-        if let Some(marker) = call.cx.redactor().introduced_marker(&old, &new) {
-            return Err(stand_in_error(change.slot.path(), marker));
+        if !locks.cover(&change.slot) || !holds(&change.slot, change.before.as_deref()) {
+            return Err(stale(change.slot.path()));
         }
     }
     Ok(())
 }
 
-pub(super) fn stand_in_error(path: &Path, marker: &str) -> ToolError {
-    let text = format!(
-        "`{marker}` stands for text that you were not shown, and is not what {path:?} holds. Nothing was \
-         changed. Use edit_file to edit around it."
-    );
-    ToolError::new("placeholder_text", text)
+fn holds(slot: &Slot, content: Option<&[u8]>) -> bool {
+    content_of(slot, content.map_or(0, <[u8]>::len)).is_ok_and(|now| now.as_deref() == content)
+}
+
+/// Writes the new contents, and returns for each the lines that its result should end with.
+pub(super) fn apply(
+    call: &Call,
+    changes: &[Change],
+    extent: Extent,
+    locks: &Locks,
+) -> Result<Vec<String>> {
+    admit(call, changes)?;
+    let mut staging = Staging::new(changes)?;
+    call.still_wanted()?;
+    confirm(changes, locks)?;
+    let (kept, failure) = staging.commit(changes);
+    for (change, written) in &kept {
+        record(call, change, extent, written);
+    }
+    let notes = kept.iter().map(|(_, written)| split_link_note(written));
+    failure.map_or_else(|| Ok(notes.collect()), Err)
+}
+
+fn record(call: &Call, change: &Change, extent: Extent, written: &Written) {
+    let (memory, (path, before)) = (&call.workspace.seen, change.source());
+    let [old, new] = [before, change.after.as_deref()].map(Option::unwrap_or_default);
+    let content = fingerprint(new);
+    let mut seen = Seen::new(&content, Parts::default());
+    match memory.recall(&call.cx, path) {
+        _ if extent == Extent::Whole => seen.parts = Parts::whole(),
+        Some(earlier) if earlier.is_outdated || !earlier.is_of(&fingerprint(old)) => {
+            seen.is_outdated = true;
+        }
+        Some(earlier) => seen.parts = earlier.parts.after_edit(&lossy_text(old), &lossy_text(new)),
+        None => {}
+    }
+    memory.remember(&call.cx, path, seen);
+    lock(&call.workspace.history).record(path, before, Some(content), written.new_dirs);
 }
 
 fn stale(path: &Path) -> ToolError {
@@ -121,9 +165,11 @@ struct Staging(Vec<Staged>);
 
 impl Staging {
     fn new(changes: &[Change]) -> Result<Self> {
-        let staged = changes
-            .iter()
-            .map(|change| change.slot.stage(&change.after));
+        let staged = changes.iter().map(|change| {
+            change
+                .slot
+                .stage(change.after.as_deref().unwrap_or_default())
+        });
         staged
             .collect::<Result<_, _>>()
             .map(Self)
@@ -135,44 +181,32 @@ impl Staging {
         &mut self,
         changes: &'a [Change],
     ) -> (Vec<(&'a Change, Written)>, Option<ToolError>) {
-        let (mut done, deadline) = (Vec::new(), Instant::now() + LOCK_PATIENCE);
+        let mut done = Vec::new();
         let failure = changes
             .iter()
             .zip(self.0.drain(..))
             .try_for_each(|(change, staged)| {
-                done.push((change, commit_if_unchanged(change, staged, deadline)?));
+                done.push((change, staged.commit().map_err(refused)?));
                 Ok::<_, ToolError>(())
             });
         let Err(mut error) = failure else {
             return (done, None);
         };
-        done.retain(|(change, _)| restore(&change.slot, change.before.as_deref()).is_err());
+        // The new files are not locked, so another process may have edited one already.
+        let take_back = |Change {
+                             slot,
+                             before,
+                             after,
+                         }: &Change| {
+            holds(slot, after.as_deref()) && restore(slot, before.as_deref()).is_ok()
+        };
+        done.retain(|(change, _)| !take_back(change));
         let stuck: Vec<_> = done.iter().map(|(change, _)| change.slot.path()).collect();
         error.output.text += &match stuck.as_slice() {
             [] => "\nNothing was changed.".into(),
             _ => format!("\nThese files were changed and could not be restored: {stuck:?}"),
         };
         (done, Some(error))
-    }
-}
-
-/// Looks once more, under the file's lock, so that another agent or process loses no change either.
-fn commit_if_unchanged(change: &Change, staged: Staged, deadline: Instant) -> Result<Written> {
-    let _held = change
-        .slot
-        .open_file()
-        .ok()
-        .inspect(|file| lock_until(file, deadline));
-    let length = change.before.as_ref().map_or(0, Vec::len);
-    if content_of(&change.slot, length).map_err(refused)? != change.before {
-        return Err(stale(change.slot.path()));
-    }
-    staged.commit().map_err(refused)
-}
-
-fn lock_until(file: &File, deadline: Instant) {
-    while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && Instant::now() < deadline {
-        std::thread::sleep(Duration::from_millis(5));
     }
 }
 
@@ -195,27 +229,44 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn a_file_changed_after_staging_is_kept_and_the_rest_are_restored() {
-        let dir = tempfile::tempdir().unwrap();
-        let jail = Jail::open(dir.path()).unwrap();
-        let changes = ["a", "b", "c"].map(|name| {
+    fn changes(jail: &Jail) -> [Change; 3] {
+        ["a", "b", "c"].map(|name| {
             jail.write(name, "old").unwrap();
             Change {
                 slot: jail.slot(name).unwrap(),
                 before: Some("old".into()),
-                after: "new".into(),
+                after: Some("new".into()),
             }
-        });
-        let mut staging = Staging::new(&changes).unwrap();
+        })
+    }
+
+    #[test]
+    fn a_file_changed_after_it_was_locked_is_noticed() {
+        let dir = tempfile::tempdir().unwrap();
+        let jail = Jail::open(dir.path()).unwrap();
+        let changes = changes(&jail);
+        let paths = changes.iter().map(|it| it.slot.path().into()).collect();
+        let locks = Locks::take(&jail, paths, || true).unwrap();
+        assert!(confirm(&changes, &locks).is_ok());
+
         fs::write(dir.path().join("b"), "the user's").unwrap();
+        assert!(confirm(&changes, &locks).is_err());
+        jail.write("b", "old").unwrap();
+        assert!(confirm(&changes, &locks).is_err(), "it is no longer locked");
+    }
+
+    #[test]
+    fn when_a_rename_fails_the_earlier_files_are_restored() {
+        let dir = tempfile::tempdir().unwrap();
+        let changes = changes(&Jail::open(dir.path()).unwrap());
+        let mut staging = Staging::new(&changes).unwrap();
+        fs::remove_file(dir.path().join("b")).unwrap();
+        fs::create_dir(dir.path().join("b")).unwrap();
 
         let (kept, failure) = staging.commit(&changes);
-        assert!(kept.is_empty());
-        assert_eq!(failure.unwrap().code.as_str(), "stale_file");
-        let contents =
-            ["a", "b", "c"].map(|name| fs::read_to_string(dir.path().join(name)).unwrap());
-        assert_eq!(contents, ["old", "the user's", "old"]);
+        assert!(kept.is_empty() && failure.is_some());
+        let contents = ["a", "c"].map(|name| fs::read_to_string(dir.path().join(name)).unwrap());
+        assert_eq!(contents, ["old", "old"]);
         assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 3);
     }
 }

@@ -1,17 +1,23 @@
 //! Between a file's bytes and its text.
 
 use std::borrow::Cow;
-use std::io::{self, Read};
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use agent_core::text::{RedactStream, Redactor};
 use agent_core::tool::ToolError;
-use encoding_rs::{CoderResult, Encoding, UTF_8, UTF_16LE};
+use encoding_rs::{Decoder, Encoding, UTF_8, UTF_16LE};
 
 use super::call::Result;
 
+pub(super) const BOM: char = '\u{FEFF}';
 /// How much of a file decides whether it is text.
 const SAMPLE_BYTES: usize = 8 * 1024;
-const CHUNK_BYTES: u64 = 64 * 1024;
+/// It is more than a redactor looks back, so one chunk is context enough.
+pub(super) const CHUNK_BYTES: u64 = 64 * 1024;
 
 /// Whether the file that begins with `head` has a NUL character early on.
 pub(super) fn is_binary(head: &[u8]) -> bool {
@@ -19,46 +25,122 @@ pub(super) fn is_binary(head: &[u8]) -> bool {
     memchr::memchr(0, head).is_some() && UTF_8.decode(head).0.contains('\0')
 }
 
-/// What [`stream`] found a file to be.
-#[derive(PartialEq)]
-pub(super) enum Content {
-    Text,
-    /// Text in which undecodable bytes became U+FFFD.
-    LossyText,
-    Binary,
+/// The line of the first NUL, in a binary file that is otherwise text.
+pub(super) fn stray_nul(head: &[u8]) -> Option<usize> {
+    let before = &head[..memchr::memchr(0, head)?];
+    let is_text = str::from_utf8(before).is_ok();
+    is_text.then(|| memchr::memchr_iter(b'\n', before).count() + 1)
 }
 
-/// Hands over a file piece by piece, as bytes and as text, in constant memory. A binary file yields none.
-pub(super) fn stream(
-    mut file: impl Read,
-    mut take: impl FnMut(&[u8], &str),
-) -> io::Result<Content> {
-    let (mut bytes, mut text) = (
-        Vec::new(),
-        String::with_capacity(3 * CHUNK_BYTES as usize + 16),
-    );
-    let (mut decoder, mut content) = (UTF_8.new_decoder(), Content::Text);
-    file.by_ref().take(CHUNK_BYTES).read_to_end(&mut bytes)?;
-    if is_binary(&bytes) {
-        return Ok(Content::Binary);
+pub(super) fn encoding_of(head: &[u8]) -> &'static Encoding {
+    Encoding::for_bom(head).map_or(UTF_8, |(encoding, _)| encoding)
+}
+
+/// Fills `chunk` from `offset`. It is short only at `end`, or at the end of the file.
+pub(super) fn read_chunk(
+    file: &File,
+    offset: u64,
+    end: u64,
+    chunk: &mut Vec<u8>,
+) -> io::Result<()> {
+    chunk.resize(end.saturating_sub(offset).min(CHUNK_BYTES) as usize, 0);
+    let mut filled = 0;
+    while filled < chunk.len() {
+        match file.read_at(&mut chunk[filled..], offset + filled as u64)? {
+            0 => chunk.truncate(filled),
+            read => filled += read,
+        }
     }
-    loop {
-        let (result, _, lossy) = decoder.decode_to_string(&bytes, &mut text, bytes.is_empty());
-        debug_assert_eq!(
-            result,
-            CoderResult::InputEmpty,
-            "a byte decodes to three at most"
-        );
-        if lossy {
-            content = Content::LossyText;
+    Ok(())
+}
+
+/// Some of a file's bytes as text without secrets, piece by piece and in constant memory.
+pub(super) struct RedactedText<'a> {
+    file: &'a File,
+    unread: Range<u64>,
+    chunk: Vec<u8>,
+    decoder: Decoder,
+    /// `None` after the last piece.
+    redaction: Option<RedactStream>,
+    /// A final CR waits to see whether an LF follows.
+    holds_cr: bool,
+    is_lossy: bool,
+    has_masked: bool,
+}
+
+impl<'a> RedactedText<'a> {
+    pub fn new(
+        file: &'a File,
+        bytes: Range<u64>,
+        encoding: &'static Encoding,
+        redactor: &Redactor,
+    ) -> Self {
+        Self {
+            file,
+            decoder: match bytes.start {
+                0 => encoding.new_decoder_with_bom_removal(),
+                _ => encoding.new_decoder_without_bom_handling(),
+            },
+            unread: bytes,
+            chunk: Vec::new(),
+            redaction: Some(redactor.stream()),
+            holds_cr: false,
+            is_lossy: false,
+            has_masked: false,
         }
-        take(&bytes, &text);
-        if bytes.is_empty() {
-            return Ok(content);
+    }
+
+    /// The next byte to be read.
+    pub fn offset(&self) -> u64 {
+        self.unread.start
+    }
+
+    /// Makes the next piece the last, with only what was held back.
+    pub fn stop(&mut self) {
+        self.unread.end = self.unread.start;
+    }
+
+    /// Whether undecodable bytes became U+FFFD.
+    pub fn is_lossy(&self) -> bool {
+        self.is_lossy
+    }
+
+    pub fn has_masked(&self) -> bool {
+        self.has_masked
+    }
+
+    pub fn next_piece(&mut self) -> io::Result<Option<String>> {
+        let Some(mut redaction) = self.redaction.take() else {
+            return Ok(None);
+        };
+        read_chunk(
+            self.file,
+            self.unread.start,
+            self.unread.end,
+            &mut self.chunk,
+        )?;
+        self.unread.start += self.chunk.len() as u64;
+        let is_last = self.chunk.is_empty();
+        // A byte decodes to three at most.
+        let mut text = String::with_capacity(3 * self.chunk.len() + 16);
+        let (_, _, is_lossy) = self
+            .decoder
+            .decode_to_string(&self.chunk, &mut text, is_last);
+        self.is_lossy |= is_lossy;
+
+        let mut piece = String::from(if self.holds_cr { "\r" } else { "" });
+        redaction.push(&text, &mut piece);
+        if is_last {
+            redaction.flush(&mut piece);
         }
-        bytes.clear();
-        text.clear();
-        file.by_ref().take(CHUNK_BYTES).read_to_end(&mut bytes)?;
+        self.has_masked = redaction.has_masked();
+        if is_last {
+            return Ok(Some(piece));
+        }
+        self.holds_cr = piece.ends_with('\r');
+        piece.truncate(piece.len() - usize::from(self.holds_cr));
+        self.redaction = Some(redaction);
+        Ok(Some(piece))
     }
 }
 
@@ -78,10 +160,12 @@ pub(super) struct Document {
 impl Document {
     pub fn open(path: &Path, bytes: &[u8]) -> Result<Self> {
         if is_binary(bytes) {
-            return Err(ToolError::new(
-                "binary_file",
-                format!("{path:?} is binary, so it has no text to edit."),
-            ));
+            let cause = stray_nul(bytes).map(|line| format!(" (line {line} has a NUL byte)"));
+            let text = format!(
+                "{path:?} is binary{}, so it has no text to edit. Use a command, or write the whole file.",
+                cause.unwrap_or_default()
+            );
+            return Err(ToolError::new("binary_file", text));
         }
         let (encoding, bom_length) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
         let (bom, body) = bytes.split_at(bom_length);
@@ -101,6 +185,10 @@ impl Document {
             encoding,
             body,
         })
+    }
+
+    pub fn has_bom(&self) -> bool {
+        !self.bom.is_empty()
     }
 
     pub fn is_utf16(&self) -> bool {

@@ -1,95 +1,118 @@
-//! Globs from a model or an ignore file.
+//! A glob from a model.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use agent_core::tool::ToolError;
-use agent_jail::fs::{Entry, Jail};
+use agent_jail::fs::{Entry, FileKind, Jail};
 use globset::{GlobBuilder, GlobSet};
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::call::Result;
-use super::encoding::lossy_text;
 
 const GLOB_BYTES: usize = 4096;
-const IGNORE_FILE_BYTES: usize = 1 << 20;
-
-/// The rules of an ignore file, unless it is unreadable or beyond the limits. Like git, it passes over a bad line.
-pub(super) fn ignore_rules(file: &Entry) -> Option<Gitignore> {
-    let (mut bytes, mut builder) = (Vec::new(), GitignoreBuilder::new("."));
-    file.open_file()
-        .ok()?
-        .take(IGNORE_FILE_BYTES as u64 + 1)
-        .read_to_end(&mut bytes)
-        .ok()?;
-    if bytes.len() > IGNORE_FILE_BYTES {
-        return None;
-    }
-    lossy_text(&bytes)
-        .lines()
-        .for_each(|line| _ = builder.add_line(None, line));
-    builder.build().ok()
-}
 
 /// An `include` argument.
 pub(super) struct Include {
     glob: Option<(GlobSet, Subject)>,
     negated: bool,
+    /// Where to walk from: the folder that the glob begins by naming, if there is one.
+    pub start: Entry,
+    /// A part of it begins with a dot.
+    pub names_hidden: bool,
 }
 
 /// What a glob is held against.
 enum Subject {
     Name,
-    /// The path from the root, or from this folder where the walk starts.
-    RelativePath(PathBuf),
-    /// The path with this root before it.
-    AbsolutePath(PathBuf),
+    /// The path from any of these folders.
+    Path(Vec<PathBuf>),
 }
 
 impl Include {
     pub fn new(jail: &Jail, start: &Entry, glob: Option<&str>) -> Result<Self> {
         let text = glob.unwrap_or_default();
+        if text.len() > GLOB_BYTES {
+            let cause = format!("a glob can have {GLOB_BYTES} bytes at most. Use a wider one.");
+            return Err(invalid(&cause));
+        }
         let pattern = text.strip_prefix('!').unwrap_or(text);
         let negated = pattern != text;
-        let pattern = pattern.trim_start_matches("./");
-        let subject = match pattern.find('/') {
-            None => Subject::Name,
-            Some(0) => Subject::AbsolutePath(jail.root().into()),
-            Some(_) => Subject::RelativePath(start.path().into()),
+        let mut pattern = pattern.trim_start_matches("./");
+        let mut bases = vec![start.path().to_owned(), PathBuf::new()];
+        let has_folders = pattern.contains('/');
+        if let Ok(inside) = Path::new(pattern).strip_prefix(jail.root()) {
+            pattern = inside.to_str().unwrap_or(pattern);
+            bases.remove(0);
+        }
+        let mut include = Self {
+            glob: None,
+            negated,
+            start: start.clone(),
+            names_hidden: !negated && pattern.split(['/', '{', ',']).any(|it| it.starts_with('.')),
         };
-        let glob = if pattern.is_empty() {
-            None
-        } else {
-            Some((compile(pattern)?, subject))
-        };
-        Ok(Self { glob, negated })
+        let mut named = bases
+            .iter()
+            .filter_map(|it| named_folder(jail, it, pattern));
+        if let Some((folder, rest)) = named.find(|(it, _)| it.path().starts_with(start.path()))
+            && !negated
+            && start.kind() == FileKind::Directory
+        {
+            pattern = if rest.is_empty() { "**" } else { rest };
+            bases = vec![folder.path().into()];
+            include.start = folder;
+        }
+        if !pattern.is_empty() {
+            let subject = match has_folders {
+                true => Subject::Path(bases),
+                false => Subject::Name,
+            };
+            include.glob = Some((compile(pattern)?, subject));
+        }
+        Ok(include)
     }
 
     pub fn admits(&self, entry: &Entry) -> bool {
         let Some((glob, subject)) = &self.glob else {
             return true;
         };
-        let (path, matches) = (entry.path(), |path: &Path| glob.is_match(path));
+        let matches_from = |base| {
+            entry
+                .path()
+                .strip_prefix(base)
+                .is_ok_and(|it| glob.is_match(it))
+        };
         let matched = match subject {
-            Subject::Name => matches(entry.name().as_ref()),
-            Subject::RelativePath(start) => {
-                matches(path) || path.strip_prefix(start).is_ok_and(matches)
-            }
-            Subject::AbsolutePath(root) => matches(&root.join(path)),
+            Subject::Name => glob.is_match(entry.name()),
+            Subject::Path(bases) => bases.iter().any(matches_from),
         };
         matched != self.negated
     }
 }
 
-/// A set of one, because a lone matcher panics on a glob that is too complex.
+/// The deepest folder under `base` that the start of `pattern` spells out, and the rest of the pattern.
+fn named_folder<'a>(jail: &Jail, base: &Path, pattern: &'a str) -> Option<(Entry, &'a str)> {
+    let folders = pattern.match_indices('/').map_while(|(at, _)| {
+        let path = base.join(&pattern[..at]);
+        let entry = jail.entry(&path).ok()?;
+        let is_plain_folder = entry.kind() == FileKind::Directory && entry.path() == path;
+        is_plain_folder.then(|| (entry, &pattern[at + 1..]))
+    });
+    folders.last()
+}
+
+/// Brackets may be a class of characters or part of a name such as `[id].tsx`, so both readings match.
 fn compile(pattern: &str) -> Result<GlobSet> {
-    let invalid = |cause: &str| ToolError::new("invalid_pattern", format!("include: {cause}"));
-    if pattern.len() > GLOB_BYTES {
-        return Err(invalid(&format!(
-            "a glob can have {GLOB_BYTES} bytes at most. Use a wider one."
-        )));
-    }
-    let glob = GlobBuilder::new(pattern).literal_separator(true).build();
-    GlobSet::new([glob.map_err(|error| invalid(&error.to_string()))?])
-        .map_err(|_| invalid("the glob is too complex. Use a simpler one."))
+    let build = |text: &str| GlobBuilder::new(text).literal_separator(true).build();
+    let as_name = pattern
+        .contains(']')
+        .then(|| build(&pattern.replace('[', r"\[").replace(']', r"\]")).ok());
+    let globs = match (build(pattern), as_name.flatten()) {
+        (Err(error), None) => return Err(invalid(&error.to_string())),
+        (as_class, as_name) => as_class.into_iter().chain(as_name),
+    };
+    // A lone matcher would panic on a glob that is too complex.
+    GlobSet::new(globs).map_err(|_| invalid("the glob is too complex. Use a simpler one."))
+}
+
+fn invalid(cause: &str) -> ToolError {
+    ToolError::new("invalid_pattern", format!("include: {cause}"))
 }

@@ -6,19 +6,22 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 
 use agent_core::tool::ToolError;
+use agent_jail::fs::Attributes;
 
-use super::change::Change;
-use super::workspace::{Fingerprint, fingerprint, lock};
+use super::fingerprint::{Fingerprint, fingerprint};
+use super::sync::lock;
 
 pub(super) type Touched = BTreeMap<PathBuf, TouchedFile>;
 
 #[derive(Clone)]
 pub(super) struct TouchedFile {
     pub original: Arc<Original>,
-    /// What the tools last left there. `None` if a rollback removed the file.
+    /// What the tools last left there. `None` if they removed the file.
     pub latest: Option<Fingerprint>,
     /// Something else changed the file between two changes by the tools.
     pub shared: bool,
+    /// Those of the first file that was removed from there, since no later one inherits them.
+    pub attributes: Option<Attributes>,
 }
 
 /// A file as it was before a change, shared by all the checkpoints that need it.
@@ -48,8 +51,12 @@ impl History {
         self.checkpoints.iter().filter_map(Weak::upgrade)
     }
 
-    /// Refuses changes that a checkpoint could not undo.
-    pub fn check_room(&mut self, changes: &[Change], limit: usize) -> Result<(), ToolError> {
+    /// Refuses to change files, each given with its content, that a checkpoint could not restore.
+    pub fn check_room<'a>(
+        &mut self,
+        files: impl Iterator<Item = (&'a Path, Option<&'a [u8]>)>,
+        limit: usize,
+    ) -> Result<(), ToolError> {
         let size = |content: &Option<Vec<u8>>| content.as_ref().map_or(0, Vec::len);
         self.originals
             .retain(|original| original.strong_count() > 0);
@@ -59,14 +66,10 @@ impl History {
             .filter_map(Weak::upgrade)
             .map(|it| size(&it.content))
             .sum();
-        let is_first = |change: &&Change| {
-            self.live()
-                .any(|it| !lock(&it).contains_key(change.slot.path()))
-        };
-        let needed: usize = changes
-            .iter()
-            .filter(is_first)
-            .map(|change| size(&change.before))
+        let is_first = |path: &Path| self.live().any(|it| !lock(&it).contains_key(path));
+        let needed: usize = files
+            .filter(|(path, _)| is_first(path))
+            .map(|(_, content)| content.map_or(0, <[u8]>::len))
             .sum();
         if needed > 0 && held + needed > limit {
             let text = format!(
@@ -76,6 +79,16 @@ impl History {
             return Err(ToolError::new("undo_full", text));
         }
         Ok(())
+    }
+
+    /// Notes that a file was deleted or moved away.
+    pub fn record_removal(&mut self, path: &Path, before: Option<&[u8]>, attributes: &Attributes) {
+        self.record(path, before, None, 0);
+        for touched in self.live() {
+            if let Some(file) = lock(&touched).get_mut(path) {
+                file.attributes.get_or_insert_with(|| attributes.clone());
+            }
+        }
     }
 
     /// Notes a change from `before` to `after`, which created `new_dirs` folders.
@@ -107,6 +120,7 @@ impl History {
                         original: original.clone(),
                         latest: after,
                         shared: false,
+                        attributes: None,
                     },
                 );
             }

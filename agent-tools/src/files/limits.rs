@@ -16,8 +16,8 @@ const MIB: usize = 1 << 20;
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct FileLimits {
-    /// The largest file that is read, written, or searched on request, and all the files of one
-    /// `multi_edit` together. 50 MiB.
+    /// The largest file that is written, moved, deleted or found by a search with `all`, the longest line
+    /// that is searched, and all the files of one `multi_edit` together. 50 MiB.
     pub file_bytes: usize,
     /// The lines in one page of `read_file`. 2,000.
     pub read_lines: usize,

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::call::{Call, Result, count};
 use super::globs::Include;
-use super::names::{Spelled, shown};
+use super::locate::Located;
 use super::tool::{Reads, reading};
-use super::walk::{Skip, Visit, Walk};
+use super::walk::{Coverage, Skip, Visit, Walk};
 use super::workspace::Workspace;
 
 const DEFAULT_DEPTH: usize = 2;
@@ -25,12 +25,10 @@ pub(super) fn tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
 #[derive(Serialize, Deserialize, JsonSchema)]
 struct Arguments {
     /// Default: the working directory.
-    #[serde(alias = "file_path")]
     path: Option<String>,
     /// Default: 2, or unlimited with include.
     depth: Option<usize>,
     /// A glob, such as *.rs
-    #[serde(alias = "glob")]
     include: Option<String>,
     /// Also hidden entries and ignored folders.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -48,19 +46,19 @@ impl Reads for Arguments {
 }
 
 fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
-    let Workspace { jail, limits, .. } = &*call.workspace;
-    let spelled = Spelled::new(jail, arguments.path.as_deref().unwrap_or("."))?;
-    let start = spelled.entry(call)?;
+    let limits = &call.workspace.limits;
+    let path = arguments.path.as_deref().unwrap_or(".");
+    let located = Located::new(call, path)?;
+    let (jail, start) = (&located.jail, &located.entry);
     if start.kind() != FileKind::Directory {
         let text = format!(
-            "{:?} is a {}, not a directory. Use stat_file or read_file.",
-            spelled.path,
+            "{path:?} is a {}, not a directory. Use stat_file or read_file.",
             start.kind()
         );
         return Err(ToolError::new("not_a_directory", text));
     }
     let glob = arguments.include.as_deref().filter(|glob| !glob.is_empty());
-    let include = Include::new(jail, &start, glob)?;
+    let include = Include::new(jail, start, glob)?;
     let max_depth = arguments
         .depth
         .unwrap_or(if glob.is_some() {
@@ -69,7 +67,14 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
             DEFAULT_DEPTH
         })
         .max(1);
-    let mut walk = Walk::new(jail, &start, arguments.all, max_depth)?;
+    let coverage = match (arguments.all, include.names_hidden) {
+        (true, _) => Coverage::All,
+        (false, true) => Coverage::Git,
+        (false, false) => Coverage::Visible,
+    };
+    let named_levels = include.start.path().iter().count() - start.path().iter().count();
+    let levels = max_depth.saturating_sub(named_levels).max(1);
+    let mut walk = Walk::new(jail, &include.start, coverage, levels)?;
 
     // The deepest entries make way first, so that one big folder cannot crowd out its neighbours.
     let (mut kept, mut total, mut unopened) = (BinaryHeap::new(), 0, 0);
@@ -77,12 +82,12 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
         call.still_wanted()?;
         match visit.entry.kind() {
             FileKind::Directory if visit.ignored => walk.skipped.add(Skip::Ignored),
-            FileKind::Directory if visit.depth == max_depth => unopened += 1,
+            FileKind::Directory if visit.depth == levels => unopened += 1,
             _ => {}
         }
         if include.admits(&visit.entry) {
             total += 1;
-            kept.push((visit.depth, total, describe(&visit)));
+            kept.push((visit.depth, total, describe(&located, &visit)));
             if kept.len() > limits.list_entries {
                 kept.pop();
             }
@@ -109,12 +114,12 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
             count(unopened, "folder")
         );
     }
-    Ok(ToolOutput::new(text + &walk.skipped.note() + &spelled.note)
+    Ok(ToolOutput::new(text + &walk.skipped.note() + &located.note)
         .with_truncated(total > lines.len()))
 }
 
-fn describe(Visit { entry, ignored, .. }: &Visit) -> String {
-    let path = shown(entry.path());
+fn describe(located: &Located, Visit { entry, ignored, .. }: &Visit) -> String {
+    let path = located.name_of(entry);
     match entry.kind() {
         FileKind::File => path,
         FileKind::Directory if *ignored => path + "/ (ignored)",

@@ -24,19 +24,30 @@
 
 mod call;
 mod change;
+mod delete;
 mod diff;
+mod echo;
 mod edit;
 mod encoding;
+mod fingerprint;
 mod globs;
 mod history;
+mod ignores;
 mod limits;
 mod list;
+mod locate;
+mod lock;
 mod names;
+mod patch;
 mod preview;
 mod read;
+mod rename;
 mod reviewed;
 mod search;
+mod seen;
 mod stat;
+mod survey;
+mod sync;
 mod tool;
 mod undo;
 mod walk;
@@ -79,6 +90,16 @@ impl FileTools {
             edit::batch_tool(&self.0),
         ]);
         tools
+    }
+
+    /// `delete_file`, for an agent that has no shell. It is not among [`all`](Self::all).
+    pub fn delete_file(&self) -> Arc<dyn ToolExecutor> {
+        delete::tool(&self.0)
+    }
+
+    /// `move_file`, for an agent that has no shell. It is not among [`all`](Self::all).
+    pub fn move_file(&self) -> Arc<dyn ToolExecutor> {
+        rename::tool(&self.0)
     }
 
     /// `read_file`, `search_files`, `list_dir` and `stat_file`.

@@ -1,5 +1,6 @@
 //! File names as a model types them and as it is shown them.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
@@ -7,8 +8,12 @@ use agent_core::tool::ToolError;
 use agent_jail::fs::{Entry, Jail};
 use unicode_normalization::UnicodeNormalization;
 
-use super::call::{Call, Result, refused};
-use super::reviewed;
+use super::call::Result;
+
+/// The size that a file system gives a folder of about a thousand names.
+const SMALL_FOLDER_BYTES: u64 = 32 << 10;
+/// The spaces that keyboards and operating systems put in names.
+const SPACES: [&str; 4] = [" ", "\u{A0}", "\u{202F}", "\u{3000}"];
 
 /// A path from a model, spelled as on disk.
 pub(super) struct Spelled {
@@ -23,6 +28,18 @@ impl Spelled {
         let missing = |path: &Path| jail.entry(path).is_err_and(|error| error.is_not_found());
         let mut path = PathBuf::new();
         if missing(typed.as_ref()) {
+            if needs_a_shell(typed)
+                && Path::new(typed)
+                    .iter()
+                    .take(1)
+                    .any(|it| missing(it.as_ref()))
+            {
+                let text = format!(
+                    "{typed:?} is not expanded as a shell would, and is outside the working directory. Use a \
+                     relative path, and put ./ before it if you mean that very name."
+                );
+                return Err(ToolError::new("lexical_escape", text));
+            }
             for name in Path::new(typed) {
                 let twin = if missing(&path.join(name)) {
                     look_alike(jail, &path, name)?
@@ -43,24 +60,42 @@ impl Spelled {
             path,
         })
     }
+}
 
-    pub fn entry(&self, call: &Call) -> Result<Entry> {
-        let entry = call.workspace.jail.entry(&self.path).map_err(refused)?;
-        reviewed::check_read(call, entry.path())?;
-        Ok(entry)
+/// Whether the path starts with a home, a variable, a drive or a scheme. `$id.tsx` and `~$draft.docx` are names.
+pub(super) fn needs_a_shell(path: &str) -> bool {
+    let (first, rest) = path.split_once(['/', '\\']).unzip();
+    let is_variable = |name: &str| {
+        name.starts_with(|c: char| c.is_ascii_uppercase())
+            && name.chars().all(|c| c.is_ascii_uppercase() || c == '_')
+    };
+    match first.unwrap_or(path).split_at_checked(1) {
+        Some(("~", user)) => user.is_empty() || rest.is_some(),
+        Some(("$", name)) => is_variable(name) || name.starts_with(['{', '(']),
+        Some(("%", name)) => name.strip_suffix('%').is_some_and(is_variable),
+        Some((_, ":")) => rest.is_some(),
+        _ => {
+            first.is_some_and(|it| it.ends_with(':')) && rest.is_some_and(|it| it.starts_with('/'))
+        }
     }
 }
 
 fn look_alike(jail: &Jail, dir: &Path, name: &OsStr) -> Result<Option<Entry>> {
-    let Ok(listing) = jail.entry(dir).and_then(|dir| dir.read_dir()) else {
+    let wanted = appearance(name);
+    if name.is_ascii() && !wanted.contains(' ') {
+        return Ok(None);
+    }
+    let Ok(folder) = jail.entry(dir) else {
         return Ok(None);
     };
-    let wanted = appearance(name);
-    let mut twins: Vec<_> = listing
-        .entries
-        .into_iter()
-        .filter(|it| appearance(it.name()) == wanted)
-        .collect();
+    // Listing a large folder for each new file would cost the square of its size.
+    let mut twins = match folder.metadata() {
+        Ok(metadata) if metadata.size > SMALL_FOLDER_BYTES => usual_spellings(&wanted)
+            .filter_map(|name| jail.entry(dir.join(name)).ok())
+            .collect(),
+        _ => folder.read_dir().map_or(Vec::new(), |it| it.entries),
+    };
+    twins.retain(|twin| appearance(twin.name()) == wanted);
     if twins.len() > 1 {
         let names: Vec<_> = twins
             .iter()
@@ -73,6 +108,19 @@ fn look_alike(jail: &Jail, dir: &Path, name: &OsStr) -> Result<Option<Entry>> {
         return Err(ToolError::new("ambiguous_path", text));
     }
     Ok(twins.pop())
+}
+
+/// Both normal forms of `name`, each with one of its spaces, or all of them, of another kind.
+fn usual_spellings(name: &str) -> impl Iterator<Item = String> {
+    let mut spellings = BTreeSet::new();
+    for form in [name.to_owned(), name.nfd().collect()] {
+        for space in SPACES {
+            spellings.insert(form.replace(' ', space));
+            let places = form.match_indices(' ').map(|(at, _)| at);
+            spellings.extend(places.map(|at| [&form[..at], space, &form[at + 1..]].concat()));
+        }
+    }
+    spellings.into_iter()
 }
 
 fn appearance(name: &OsStr) -> String {

@@ -7,9 +7,9 @@ use std::time::Instant;
 use agent_core::tool::{Effect, Preparation, Preview};
 
 use super::call::{Call, Result};
-use super::change::{Change, refuse_stand_ins};
+use super::change::Change;
 use super::encoding::{is_binary, lossy_text};
-use super::names::Spelled;
+use super::names::{Spelled, needs_a_shell};
 use super::{diff, reviewed};
 
 /// Gives `path` its canonical spelling, and returns what reading it touches.
@@ -49,7 +49,7 @@ fn resolve(call: &Call, typed: &mut String, find: impl Fn(&Path) -> Option<PathB
     };
     let name = reviewed::name_of(&found);
     // A look-alike stays too, so that the result can say which name was used.
-    if spelled.note.is_empty() && found.to_str().is_some() {
+    if spelled.note.is_empty() && found.to_str().is_some() && !needs_a_shell(&name) {
         *typed = name.clone();
     }
     name
@@ -66,15 +66,13 @@ pub(super) fn of_changes(
     call: &Call,
     preparation: Preparation,
     plan: Result<Vec<Change>>,
+    describe: fn(&Call, &[Change]) -> String,
 ) -> Preparation {
-    let checked = |changes: Vec<Change>| refuse_stand_ins(call, &changes).map(|()| changes);
-    match plan.and_then(checked) {
+    match plan {
         Ok(changes) => {
-            let deadline = Instant::now() + diff::PATIENCE;
-            let diffs = changes.iter().map(|change| diff_of(call, change, deadline));
             let basis = reviewed::basis(call, changes.iter().map(Change::source));
             preparation
-                .with_preview(Preview::Diff(diffs.collect()))
+                .with_preview(Preview::Diff(describe(call, &changes)))
                 .with_basis(basis)
         }
         Err(error) => {
@@ -84,6 +82,12 @@ pub(super) fn of_changes(
                 .with_basis(reviewed::basis(call, []))
         }
     }
+}
+
+pub(super) fn diffs(call: &Call, changes: &[Change]) -> String {
+    let deadline = Instant::now() + diff::PATIENCE;
+    let diffs = changes.iter().map(|change| diff_of(call, change, deadline));
+    diffs.collect()
 }
 
 /// Whole files are redacted, since a secret that crosses a hunk's edge is only seen from outside it.
@@ -99,7 +103,7 @@ fn diff_of(call: &Call, change: &Change, deadline: Instant) -> String {
     diff::of_file(
         change.slot.path(),
         old.as_deref(),
-        Some(&redacted(&change.after)),
+        change.after.as_deref().map(redacted).as_deref(),
         deadline,
     )
 }

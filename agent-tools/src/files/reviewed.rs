@@ -7,7 +7,7 @@ use agent_core::tool::{Effect, Preparation, ToolError};
 use sha2::{Digest, Sha256};
 
 use super::call::{Call, Result};
-use super::workspace::fingerprint;
+use super::fingerprint::{fingerprint, hex};
 use crate::place::place;
 
 /// Tells our own preparations from those of a host's tool that wraps ours.
@@ -25,12 +25,7 @@ pub(super) fn basis<'a>(call: &Call, sources: impl IntoIterator<Item = Source<'a
         hash.update(fingerprint(path.as_os_str().as_encoded_bytes()));
         hash.update(content.map(fingerprint).unwrap_or_default());
     }
-    let digits: String = hash
-        .finalize()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect();
-    format!("{OURS}{digits}")
+    format!("{OURS}{}", hex(&hash.finalize()))
 }
 
 /// A path from the root, as an [`Effect`] holds it.

@@ -1,16 +1,14 @@
 //! `stat_file`.
 
-use std::io::Read;
 use std::sync::Arc;
 
 use agent_core::tool::{ToolExecutor, ToolOutput};
-use agent_jail::fs::{Entry, FileKind};
+use agent_jail::fs::FileKind;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::call::{Call, Result, refused, unreadable};
-use super::encoding::{self, Content};
-use super::names::{Spelled, shown};
+use super::call::{Call, Result, refused};
+use super::locate::Located;
 use super::tool::{Reads, reading};
 use super::workspace::Workspace;
 
@@ -22,7 +20,6 @@ pub(super) fn tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 struct Arguments {
-    #[serde(alias = "file_path")]
     path: String,
 }
 
@@ -37,20 +34,19 @@ impl Reads for Arguments {
 }
 
 fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
-    let Workspace { jail, limits, .. } = &*call.workspace;
-    let spelled = Spelled::new(jail, &arguments.path)?;
-    let entry = spelled.entry(call)?;
+    let located = Located::new(call, &arguments.path)?;
+    let entry = &located.entry;
     let metadata = entry.metadata().map_err(refused)?;
     let mut facts = vec![
-        format!("path: {}", shown(entry.path())),
+        format!("path: {}", located.name_of(entry)),
         format!("type: {}", entry.kind()),
     ];
     if entry.kind() == FileKind::File {
-        let lines = if metadata.size > limits.file_bytes as u64 {
-            "not counted (too large)".into()
-        } else {
-            lines(&entry, metadata.size)
-                .unwrap_or_else(|error| format!("not counted ({})", error.code))
+        let file = entry.open_file().map_err(refused);
+        let lines = match file.and_then(|file| call.survey(&file, entry.path())) {
+            Ok(Some(survey)) => survey.lines.to_string(),
+            Ok(None) => "not counted (binary)".into(),
+            Err(error) => format!("not counted ({})", error.code),
         };
         facts.extend([
             format!("size: {} bytes", metadata.size),
@@ -60,20 +56,5 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
     facts.extend(
         jiff::Timestamp::try_from(metadata.modified).map(|time| format!("modified: {time}")),
     );
-    Ok((facts.join("\n") + &spelled.note).into())
-}
-
-fn lines(entry: &Entry, size: u64) -> Result<String> {
-    let (mut breaks, mut unended) = (0, false);
-    let content = encoding::stream(entry.open_file().map_err(refused)?.take(size), |_, text| {
-        breaks += memchr::memchr_iter(b'\n', text.as_bytes()).count();
-        unended = text
-            .bytes()
-            .next_back()
-            .map_or(unended, |last| last != b'\n');
-    });
-    Ok(match content.map_err(unreadable(entry.path()))? {
-        Content::Binary => "not counted (binary)".into(),
-        _ => (breaks + usize::from(unended)).to_string(),
-    })
+    Ok((facts.join("\n") + &located.note).into())
 }

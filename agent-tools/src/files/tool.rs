@@ -3,15 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use agent_core::tool::{FnTool, Preparation, ToolContext, ToolExecutor, ToolOutput};
+use agent_core::tool::{FnTool, Preparation, ToolContext, ToolError, ToolExecutor, ToolOutput};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::call::{Call, Result, blocking};
 use super::change::Change;
+use super::lock::{self, Locks};
+use super::names::Spelled;
 use super::preview;
 use super::workspace::Workspace;
+use crate::arguments;
 
 /// A change that has begun to rename is awaited, so that the model learns what became of it.
 const TIME_TO_FINISH_A_CHANGE: Duration = Duration::from_secs(5);
@@ -32,7 +35,12 @@ pub(super) trait Changes:
     /// What [`run`](Self::run) would change, as things stand.
     fn plan(self, call: &Call) -> Result<Vec<Change>>;
 
-    fn run(self, call: &Call) -> Result<ToolOutput>;
+    /// The plan as a diff.
+    fn describe(call: &Call, plan: &[Change]) -> String {
+        preview::diffs(call, plan)
+    }
+
+    fn run(self, call: &Call, locks: &Locks) -> Result<ToolOutput>;
 }
 
 pub(super) fn reading<A: Reads>(
@@ -56,11 +64,35 @@ pub(super) fn changing<A: Changes>(
         let _turn = call.workspace.reading();
         let effects = preview::resolve_writes(call, arguments.paths_mut())?;
         let preparation = Preparation::of(&arguments)?.with_effects(effects);
-        Ok(preview::of_changes(call, preparation, arguments.plan(call)))
+        let plan = arguments.plan(call);
+        Ok(preview::of_changes(call, preparation, plan, A::describe))
     };
-    Arc::new(
-        tool(workspace, name, description, prepare, A::run).with_grace(TIME_TO_FINISH_A_CHANGE),
-    )
+    let run = |mut arguments: A, call: &Call| {
+        let _turn = call.workspace.changing();
+        let locks = lock_all(call, &arguments.paths_mut())?;
+        arguments.run(call, &locks)
+    };
+    Arc::new(tool(workspace, name, description, prepare, run).with_grace(TIME_TO_FINISH_A_CHANGE))
+}
+
+/// A path that leads nowhere is passed over, and the call will fail on it.
+fn lock_all(call: &Call, typed: &[&mut String]) -> Result<Locks> {
+    let Workspace { jail, limits, .. } = &*call.workspace;
+    let find = |typed: &&mut String| {
+        let entry = jail.entry(Spelled::new(jail, typed).ok()?.path).ok()?;
+        Some(entry.path().to_owned())
+    };
+    let most = limits.batch_edits.max(2);
+    let paths = typed.iter().take(most).filter_map(find).collect();
+    let locks = Locks::take(jail, paths, || call.still_wanted().is_ok());
+    call.still_wanted()?;
+    locks.map_err(|path| {
+        let text = format!(
+            "Another program has held a lock on {path:?} for {:?}, so nothing was changed. Try again when it is done.",
+            lock::PATIENCE
+        );
+        ToolError::new("file_busy", text)
+    })
 }
 
 fn tool<A: Serialize + DeserializeOwned + JsonSchema + Send + 'static>(
@@ -72,7 +104,8 @@ fn tool<A: Serialize + DeserializeOwned + JsonSchema + Send + 'static>(
 ) -> FnTool {
     let (to_prepare, to_run) = (workspace.clone(), workspace.clone());
     let run = move |arguments, cx| off_the_runtime(to_run.clone(), cx, arguments, run);
-    FnTool::new(name, description, run).with_prepare(move |arguments: A, cx| {
+    let tool = FnTool::new(name, description, run).with_normalizer(arguments::normalize);
+    tool.with_prepare(move |arguments: A, cx| {
         let workspace = to_prepare.clone();
         async move {
             match cx.wants_preview() {

@@ -2,18 +2,22 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
 use agent_jail::fs::JailError;
 
+use super::FileTools;
 use super::call::blocking;
 use super::change::{content_of, restore};
+use super::fingerprint::fingerprint;
 use super::history::{Touched, TouchedFile};
+use super::lock::Locks;
 use super::names::shown;
-use super::workspace::{Workspace, fingerprint, lock};
-use super::{FileTools, diff};
+use super::patch::{self, Side};
+use super::sync::lock;
+use super::workspace::Workspace;
 
 /// A moment to compare with or return to, from [`FileTools::checkpoint`].
 ///
@@ -53,18 +57,16 @@ impl FileTools {
         Checkpoint(lock(&self.0.history).begin_checkpoint())
     }
 
-    /// A unified diff, from then to now, of each file that the tools have changed. It is not redacted.
+    /// A patch for `git apply`, from then to now, of each file that the tools have changed. It is not redacted.
     pub async fn diff(&self, since: &Checkpoint) -> Result<String, UndoError> {
         let (workspace, checkpoint) = (self.0.clone(), since.clone());
         blocking(move || {
             let _turn = workspace.reading();
-            let patch_of = |(path, file): (PathBuf, TouchedFile)| match current(&workspace, &path) {
-                Ok(now) => patch(&path, file.original.content.as_deref(), now.as_deref()),
-                Err(error) => format!(
-                    "File {} cannot be compared: {}\n",
-                    shown(&path),
-                    error.code()
-                ),
+            let patch_of = |(path, file): (PathBuf, TouchedFile)| {
+                patch_of(&workspace, &path, &file).unwrap_or_else(|error| {
+                    let (path, code) = (shown(&path), error.code());
+                    format!("File {path} cannot be compared: {code}\n")
+                })
             };
             Ok(checkpoint
                 .touched(&workspace)?
@@ -119,18 +121,26 @@ impl Checkpoint {
         if conflicts == Conflicts::Refuse {
             refuse_conflicts(workspace, &touched)?;
         }
-        let (mut restored, mut new_dirs, mut failure) = (Vec::new(), BTreeSet::new(), None);
-        for (path, TouchedFile { original, .. }) in &touched {
-            match put_back(workspace, path, original.content.as_deref()) {
-                Ok(changed) => restored.extend(changed.then(|| path.clone())),
-                Err(error) => _ = failure.get_or_insert(error),
+        // What was made goes first, as it may stand where something else has to return.
+        let (made, changed): (Vec<_>, Vec<_>) = touched
+            .iter()
+            .partition(|(_, file)| file.original.content.is_none());
+        let (mut restored, mut failure) = (Vec::new(), None);
+        for files in [made, changed] {
+            let mut new_dirs = BTreeSet::new();
+            for (path, file) in files {
+                match put_back(workspace, path, file) {
+                    Ok(changed) => restored.extend(changed.then(|| path.clone())),
+                    Err(error) => _ = failure.get_or_insert(error),
+                }
+                new_dirs.extend(path.ancestors().skip(1).take(file.original.new_dirs));
             }
-            new_dirs.extend(path.ancestors().skip(1).take(original.new_dirs));
+            for dir in new_dirs.into_iter().rev() {
+                // A folder that someone else has put a file in stays.
+                _ = workspace.jail.remove_dir(dir);
+            }
         }
-        for dir in new_dirs.into_iter().rev() {
-            // A folder that someone else has put a file in stays.
-            _ = workspace.jail.remove_dir(dir);
-        }
+        restored.sort();
         failure.map_or(Ok(()), Err)?;
         lock(&self.0).clear();
         Ok(restored)
@@ -138,19 +148,34 @@ impl Checkpoint {
 }
 
 /// Returns whether the file had to change.
-fn put_back(workspace: &Workspace, path: &Path, then: Option<&[u8]>) -> Result<bool, JailError> {
-    let now = current(workspace, path)?;
-    let differs = now.as_deref() != then;
-    if differs {
-        let new_dirs = restore(&workspace.jail.slot(path)?, then)?;
-        lock(&workspace.history).record(path, now.as_deref(), then.map(fingerprint), new_dirs);
+fn put_back(workspace: &Workspace, path: &Path, file: &TouchedFile) -> Result<bool, JailError> {
+    let _locks = Locks::take(&workspace.jail, vec![path.into()], || true)
+        .map_err(|path| JailError::io(path, ErrorKind::ResourceBusy))?;
+    let (then, now) = (
+        file.original.content.as_deref(),
+        current(workspace, path, file)?,
+    );
+    let removed = then.zip(file.attributes.as_ref());
+    if now.as_deref() == then && removed.is_none() {
+        return Ok(false);
     }
-    Ok(differs)
+    let slot = workspace.jail.slot(path)?;
+    let discarded = slot.attributes().ok().filter(|_| then.is_none());
+    let new_dirs = match removed {
+        Some((content, attributes)) => slot.stage_with(content, attributes)?.commit()?.new_dirs,
+        None => restore(&slot, then)?,
+    };
+    let mut history = lock(&workspace.history);
+    match discarded {
+        Some(attributes) => history.record_removal(path, now.as_deref(), &attributes),
+        None => history.record(path, now.as_deref(), then.map(fingerprint), new_dirs),
+    }
+    Ok(true)
 }
 
 fn refuse_conflicts(workspace: &Workspace, touched: &Touched) -> Result<(), UndoError> {
     let loses_nothing = |path: &Path, file: &TouchedFile| {
-        current(workspace, path).is_ok_and(|now| {
+        current(workspace, path, file).is_ok_and(|now| {
             now == file.original.content
                 || !file.shared && now.as_deref().map(fingerprint) == file.latest
         })
@@ -166,7 +191,11 @@ fn refuse_conflicts(workspace: &Workspace, touched: &Touched) -> Result<(), Undo
     }
 }
 
-fn current(workspace: &Workspace, path: &Path) -> Result<Option<Vec<u8>>, JailError> {
+fn current(
+    workspace: &Workspace,
+    path: &Path,
+    file: &TouchedFile,
+) -> Result<Option<Vec<u8>>, JailError> {
     // Saving as UTF-16 can double what a tool was allowed to write.
     let limit = workspace
         .limits
@@ -174,32 +203,29 @@ fn current(workspace: &Workspace, path: &Path) -> Result<Option<Vec<u8>>, JailEr
         .max(workspace.limits.edit_bytes)
         .saturating_add(1)
         .saturating_mul(2);
-    match content_of(&workspace.jail.slot(path)?, limit)? {
-        Some(content) if content.len() > limit => {
-            Err(JailError::io(path, std::io::ErrorKind::FileTooLarge))
-        }
+    let slot = match workspace.jail.slot(path) {
+        // A file that the tools removed may have given its name to a folder.
+        Err(JailError::NotRegularFile { .. }) if file.latest.is_none() => return Ok(None),
+        slot => slot?,
+    };
+    match content_of(&slot, limit)? {
+        Some(content) if content.len() > limit => Err(JailError::io(path, ErrorKind::FileTooLarge)),
         content => Ok(content),
     }
 }
 
-fn patch(path: &Path, old: Option<&[u8]>, new: Option<&[u8]>) -> String {
-    if old == new {
-        return String::new();
-    }
-    let texts = [old, new].map(|content| content.map(text_of));
-    if texts.contains(&Some(None)) {
-        let (from, to) = (
-            diff::label("a", path, old.is_some()),
-            diff::label("b", path, new.is_some()),
-        );
-        return format!("Binary files {from} and {to} differ\n");
-    }
-    let [old, new] = texts.map(Option::flatten);
-    diff::of_file(path, old, new, Instant::now() + diff::PATIENCE)
-}
-
-fn text_of(content: &[u8]) -> Option<&str> {
-    str::from_utf8(content)
-        .ok()
-        .filter(|text| !text.contains('\0'))
+fn patch_of(workspace: &Workspace, path: &Path, file: &TouchedFile) -> Result<String, JailError> {
+    let now = current(workspace, path, file)?;
+    let attributes = workspace.jail.slot(path).and_then(|slot| slot.attributes());
+    let is_executable = attributes.is_ok_and(|it| it.is_executable());
+    let was_executable = file.attributes.as_ref().map(|it| it.is_executable());
+    let old = file.original.content.as_deref().map(|content| Side {
+        content,
+        is_executable: was_executable.unwrap_or(is_executable),
+    });
+    let new = now.as_deref().map(|content| Side {
+        content,
+        is_executable,
+    });
+    Ok(patch::of_file(path, old, new))
 }

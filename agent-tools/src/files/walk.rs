@@ -2,19 +2,13 @@
 //!
 //! The `ignore` crate's own walker opens paths by name, which a swapped link could lead outside.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::vec;
 
 use agent_jail::fs::{Entry, FileKind, Jail, JailError};
-use ignore::gitignore::Gitignore;
 
 use super::call::{Result, refused};
-use super::globs::ignore_rules;
+use super::ignores::{Ignores, Verdict};
 
-/// A later file overrides an earlier one.
-const IGNORE_FILES: [&str; 2] = [".gitignore", ".ignore"];
 /// Each level holds a descriptor.
 const MAX_DEPTH: usize = 128;
 
@@ -31,6 +25,7 @@ pub(super) enum Skip {
     Unreadable,
     Deep,
     IgnoreFile,
+    LongLine,
 }
 
 /// How many entries were left out, for each reason. A folder counts as one.
@@ -38,7 +33,7 @@ pub(super) enum Skip {
 pub(super) struct Skipped([usize; Self::LABELS.len()]);
 
 impl Skipped {
-    const LABELS: [&str; 10] = [
+    const LABELS: [&str; 11] = [
         "ignored",
         "hidden",
         "too large",
@@ -49,6 +44,7 @@ impl Skipped {
         "unreadable",
         "too deep",
         "unusable ignore file",
+        "with too long a line",
     ];
 
     pub fn add(&mut self, why: Skip) {
@@ -97,90 +93,63 @@ pub(super) struct Visit {
     pub ignored: bool,
 }
 
+/// What a walk visits.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Coverage {
+    /// No name that starts with a dot.
+    Visible,
+    /// Hidden names too, as git has them.
+    Git,
+    /// Nothing counts as hidden or ignored.
+    All,
+}
+
 pub(super) struct Walk {
-    /// What is left of each open folder, and how many `rules` applied above it.
-    levels: Vec<(vec::IntoIter<Entry>, usize)>,
-    /// Each ignore file in force, after the number of bytes that its folder takes up in the paths below it.
-    rules: Vec<(usize, Gitignore)>,
-    all: bool,
+    jail: Jail,
+    /// What is left of each open folder, and the rules there.
+    levels: Vec<(vec::IntoIter<Entry>, Ignores)>,
+    coverage: Coverage,
     max_depth: usize,
     pub skipped: Skipped,
 }
 
 impl Walk {
-    /// Starts below the folder `start`. With `all`, nothing counts as hidden or ignored.
-    pub fn new(jail: &Jail, start: &Entry, all: bool, max_depth: usize) -> Result<Self> {
+    /// Starts below the folder `start`.
+    pub fn new(jail: &Jail, start: &Entry, coverage: Coverage, max_depth: usize) -> Result<Self> {
         let mut walk = Self {
+            jail: jail.clone(),
             levels: Vec::new(),
-            rules: Vec::new(),
-            all,
+            coverage,
             max_depth,
             skipped: Skipped::default(),
         };
-        if !all {
-            walk.inherit_rules(jail, start.path());
-        }
-        walk.enter(start).map_err(refused)?;
+        let unusable = &mut walk.skipped.0[Skip::IgnoreFile as usize];
+        let ignores = match coverage {
+            Coverage::All => Ignores::default(),
+            _ => Ignores::above(jail, start, unusable),
+        };
+        walk.enter(start, ignores).map_err(refused)?;
         Ok(walk)
     }
 
-    /// Rules from above apply, unless they would hide the very folder that was asked for.
-    fn inherit_rules(&mut self, jail: &Jail, start: &Path) {
-        for dir in start
-            .ancestors()
-            .skip(1)
-            .collect::<Vec<_>>()
-            .into_iter()
-            .rev()
-        {
-            let files: Vec<_> = IGNORE_FILES
-                .iter()
-                .filter_map(|name| jail.entry(dir.join(name)).ok())
-                .collect();
-            self.add_rules(dir, files.iter());
-        }
-        let any_child = start.join("\u{1}");
-        if any_child
-            .ancestors()
-            .any(|path| path.file_name().is_some() && self.is_ignored(path, true))
-        {
-            self.rules.clear();
-        }
-    }
-
-    fn enter(&mut self, dir: &Entry) -> Result<(), JailError> {
+    fn enter(&mut self, dir: &Entry, mut ignores: Ignores) -> Result<(), JailError> {
         let listing = dir.read_dir()?;
         self.skipped.0[Skip::Denied as usize] += listing.denied;
-        let inherited = self.rules.len();
-        if !self.all {
-            let is_ignore_file =
-                |entry: &&Entry| IGNORE_FILES.iter().any(|name| entry.name() == *name);
-            self.add_rules(dir.path(), listing.entries.iter().filter(is_ignore_file));
+        if self.coverage != Coverage::All {
+            let unusable = &mut self.skipped.0[Skip::IgnoreFile as usize];
+            let may_hold_git = listing.denied > 0 || listing.entries.iter().any(is_git);
+            if may_hold_git && !self.levels.is_empty() {
+                ignores.enter_repository(&self.jail, dir, unusable);
+            }
+            ignores.enter(dir.path(), &listing.entries, unusable);
         }
-        self.levels.push((listing.entries.into_iter(), inherited));
+        self.levels.push((listing.entries.into_iter(), ignores));
         Ok(())
     }
+}
 
-    fn add_rules<'a>(&mut self, dir: &Path, files: impl Iterator<Item = &'a Entry>) {
-        for file in files {
-            match ignore_rules(file) {
-                Some(rules) => self.rules.push((dir.join("").as_os_str().len(), rules)),
-                None => self.skipped.add(Skip::IgnoreFile),
-            }
-        }
-    }
-
-    fn is_ignored(&self, path: &Path, is_dir: bool) -> bool {
-        let mut verdicts = self.rules.iter().rev().filter_map(|(folder_bytes, rules)| {
-            Some(rules.matched(
-                OsStr::from_bytes(path.as_os_str().as_bytes().get(*folder_bytes..)?),
-                is_dir,
-            ))
-        });
-        verdicts
-            .find(|verdict| !verdict.is_none())
-            .is_some_and(|verdict| verdict.is_ignore())
-    }
+fn is_git(entry: &Entry) -> bool {
+    entry.name() == ".git"
 }
 
 impl Iterator for Walk {
@@ -189,22 +158,31 @@ impl Iterator for Walk {
     fn next(&mut self) -> Option<Visit> {
         loop {
             let depth = self.levels.len();
-            let (entries, inherited) = self.levels.last_mut()?;
+            let (entries, ignores) = self.levels.last_mut()?;
             let Some(entry) = entries.next() else {
-                self.rules.truncate(*inherited);
                 self.levels.pop();
                 continue;
             };
-            if !self.all && entry.name().as_encoded_bytes().starts_with(b".") {
+            let is_hidden = match self.coverage {
+                Coverage::Visible => entry.name().as_encoded_bytes().starts_with(b"."),
+                Coverage::Git => is_git(&entry),
+                Coverage::All => false,
+            };
+            if is_hidden {
                 self.skipped.add(Skip::Hidden);
                 continue;
             }
             let is_dir = entry.kind() == FileKind::Directory;
-            let ignored = self.is_ignored(entry.path(), is_dir);
+            let verdict = ignores.judge(entry.path(), is_dir);
+            let ignored = matches!(verdict, Verdict::Ignored);
             if is_dir && !ignored && depth < self.max_depth {
+                let ignores = match verdict {
+                    Verdict::Tracked => ignores.clone().only_tracked(),
+                    _ => ignores.clone(),
+                };
                 if depth == MAX_DEPTH {
                     self.skipped.add(Skip::Deep);
-                } else if self.enter(&entry).is_err() {
+                } else if self.enter(&entry, ignores).is_err() {
                     self.skipped.add(Skip::Unreadable);
                 }
             }

@@ -8,13 +8,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::call::{Call, Result, count, refused, too_large};
-use super::change::{self, Change};
-use super::encoding::{Document, is_binary};
+use super::change::{self, Change, Extent};
+use super::echo;
+use super::encoding::{BOM, Document, is_binary};
+use super::lock::Locks;
 use super::names::{Spelled, shown};
 use super::tool::{Changes, changing};
 use super::workspace::Workspace;
-
-const BOM: char = '\u{FEFF}';
 
 pub(super) fn tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
     let description = "Create a file, or replace all of its content. Creates missing folders.";
@@ -23,9 +23,12 @@ pub(super) fn tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 struct Arguments {
-    #[serde(alias = "file_path")]
     path: String,
     content: String,
+    /// Only a refusal tells of this, or a model would always set it.
+    #[schemars(skip)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    verbatim: bool,
 }
 
 impl Changes for Arguments {
@@ -37,38 +40,43 @@ impl Changes for Arguments {
         Ok(vec![draft(call, self)?.0])
     }
 
-    fn run(self, call: &Call) -> Result<ToolOutput> {
-        let _turn = call.workspace.changing();
+    fn run(self, call: &Call, locks: &Locks) -> Result<ToolOutput> {
         let (change, summary) = draft(call, self)?;
-        let notes = change::apply(call, &[change])?;
+        let notes = change::apply(call, &[change], Extent::Whole, locks)?;
         Ok((summary + &notes.concat()).into())
     }
 }
 
 /// The change, and what to say of it once it is made.
-fn draft(call: &Call, Arguments { path, content }: Arguments) -> Result<(Change, String)> {
+fn draft(call: &Call, arguments: Arguments) -> Result<(Change, String)> {
+    let Arguments {
+        path,
+        content,
+        verbatim,
+    } = arguments;
     let Workspace { jail, limits, .. } = &*call.workspace;
     if content.len() > limits.file_bytes {
         return Err(too_large(path, limits.file_bytes));
     }
     let spelled = Spelled::new(jail, &path)?;
     let slot = jail.slot(&spelled.path).map_err(refused)?;
-    let before = change::load(call, &slot, limits.file_bytes)?;
+    let before = change::load(call, &slot, limits.file_bytes, Extent::Whole)?;
     let size = count(content.len(), "byte");
     let (after, form_note) = encode(slot.path(), before.as_deref().unwrap_or_default(), content)?;
+    let after = Some(after);
+    let change = Change {
+        slot,
+        before,
+        after,
+    };
+    echo::refuse_stand_ins(call, &change, verbatim)?;
+    let unseen_note = echo::account_for_unseen(call, &change, verbatim)?;
+    let name = shown(change.slot.path());
     let summary = format!(
-        "Wrote {size} to {}{form_note}{}",
-        shown(slot.path()),
+        "Wrote {size} to {name}{unseen_note}{form_note}{}",
         spelled.note
     );
-    Ok((
-        Change {
-            slot,
-            before,
-            after,
-        },
-        summary,
-    ))
+    Ok((change, summary))
 }
 
 /// The bytes to save, and a note on whatever of the old file's form `read_file` does not show.

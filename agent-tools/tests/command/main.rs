@@ -2,6 +2,8 @@
 #![cfg(feature = "command")]
 
 mod argv;
+#[cfg(feature = "files")]
+mod files;
 mod hints;
 mod output;
 mod python;

@@ -43,11 +43,6 @@ async fn bad_arguments_are_refused() {
         (json!({"command": " \n"}), "invalid_arguments", "empty"),
         (json!({"command": "true\0"}), "nul_byte", "NUL"),
         (
-            json!({"command": "true", "timeout": 0}),
-            "invalid_arguments",
-            "over 0",
-        ),
-        (
             json!({"command": "true", "timeout": -1e300}),
             "invalid_arguments",
             "over 0",

@@ -40,11 +40,7 @@ async fn a_timeout_keeps_the_output_and_ends_the_whole_tree() {
         json!({"command": TICKER, "timeout": "3"}),
     )
     .await;
-    assert_fails(
-        &result,
-        "timeout",
-        "[exit: 143] [signal: 15] [timed out after 3s]",
-    );
+    assert_fails(&result, "timeout", "[timed out after 3s, and was stopped]");
     assert!(
         body(&result).starts_with("up\n") && result.exit_code().is_none(),
         "{result:?}"
@@ -92,8 +88,7 @@ async fn a_cancelled_call_hands_back_its_output_even_if_it_must_be_killed() {
     );
     let error = outcome.unwrap_err().to_string();
     assert!(
-        error.starts_with("cancelled: [exit: 137] [signal: 9] [cancelled]")
-            && error.ends_with("up\n"),
+        error.starts_with("cancelled: [cancelled, and was stopped]") && error.ends_with("up\n"),
         "{error}"
     );
 }

@@ -267,3 +267,32 @@ fn a_page_that_parses_in_quadratic_time_is_given_up() {
         "1s",
     );
 }
+
+#[tokio::test]
+async fn the_meaning_of_markup_survives() {
+    let katex = r"<span><span><math><semantics><mi>x</mi><annotation encoding='application/x-tex'>\alpha_1</annotation></semantics></math></span><span aria-hidden=true>α1</span></span>";
+    for (html, markdown) in [
+        ("Limit: <del>10</del><ins>50</ins>", "Limit: ~~10~~50"),
+        (
+            "<math><mfrac><msup><mi>x</mi><mn>10</mn></msup><msqrt><mn>2</mn></msqrt></mfrac></math>",
+            r"$\frac{x^{10}}{\sqrt{2}}$",
+        ),
+        (katex, r"$\alpha_1$"),
+        (
+            "<p>So <script type='math/tex'>a_b</script> is",
+            "So $a_b$ is",
+        ),
+        ("<code>a</code><code>b</code>", "`a` `b`"),
+        ("<pre><code>a</code><code>b</code></pre>", "```\na\nb\n```"),
+        ("<pre>a</pre><pre>b</pre>", "```\na\n```\n\n```\nb\n```"),
+        ("<div><code>a\n b</code></div>", "```\na\n b\n```"),
+    ] {
+        assert_eq!(page(&read(html).await), markdown);
+    }
+    let forward = read("<meta http-equiv=Refresh content=\"0; URL='/new?a=b'\">").await;
+    assert!(
+        head(&forward).contains("/new?a=b; fetch that."),
+        "{}",
+        forward.text
+    );
+}

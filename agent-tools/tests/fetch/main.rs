@@ -1,6 +1,7 @@
 //! `web_fetch` against servers on loopback: 127.0.0.2 plays the public internet, 127.0.0.1 the private network.
 #![cfg(feature = "fetch")]
 
+mod article;
 mod bodies;
 mod guard;
 mod html;

@@ -104,3 +104,14 @@ async fn no_cut_or_markup_lets_part_of_a_secret_through() {
         "{text}"
     );
 }
+
+#[tokio::test]
+async fn later_parts_are_of_the_version_that_was_fetched() {
+    let tool = tool(patient().with_max_chars(3));
+    let server = public().queue(["oldOLD", "newNEW"].map(Response::text));
+    let mut parts = Vec::new();
+    for offset in [0, 3, 0, 3] {
+        parts.push(page(&from(&tool, &server, offset).await).to_owned());
+    }
+    assert_eq!(parts, ["old", "OLD", "new", "NEW"]);
+}

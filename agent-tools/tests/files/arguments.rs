@@ -123,3 +123,54 @@ fn stored_limits_open_and_a_misspelt_key_is_refused() {
         "read_lines",
     );
 }
+
+#[tokio::test]
+async fn what_is_ambiguous_or_could_lose_data_is_refused() {
+    let project = Project::new();
+    project.put("a", "kept");
+    for extra in [
+        json!({"append": true}),
+        json!({"overwrite": false}),
+        json!({"file_path": "b"}),
+        json!({"encoding": "base64"}),
+        json!({"dry_run": true}),
+    ] {
+        let mut arguments = json!({"path": "a", "content": "lost"});
+        arguments
+            .as_object_mut()
+            .unwrap()
+            .extend(extra.as_object().cloned().unwrap());
+        project
+            .fails("write_file", arguments, "invalid_arguments")
+            .await;
+    }
+    assert_eq!(project.text("a"), "kept");
+}
+
+#[tokio::test]
+async fn a_path_that_needs_a_shell_makes_no_folder() {
+    let project = Project::new();
+    for path in [
+        "~/notes.txt",
+        "~",
+        "~ada/a",
+        "$HOME/a",
+        "${PWD}/a",
+        "%APPDATA%/a",
+        r"C:\a.txt",
+        "file:///a",
+    ] {
+        project
+            .fails(
+                "write_file",
+                json!({"path": path, "content": ""}),
+                "lexical_escape",
+            )
+            .await;
+    }
+    assert!(project.names().is_empty());
+    for path in ["$id.tsx", "$lang/a", "~$draft.docx", "./~/a", "~/b"] {
+        project.write(path, "").await;
+    }
+    assert_eq!(project.names(), ["$id.tsx", "$lang", "~", "~$draft.docx"]);
+}

@@ -192,3 +192,19 @@ async fn a_full_disk_loses_nothing() {
         None
     );
 }
+
+#[tokio::test]
+async fn diffs_give_way_so_that_every_file_is_named() {
+    let project = Project::new();
+    let [old, new] = ["old", "new"].map(|word| format!("{}\n", word.repeat(20)).repeat(50));
+    let names = Vec::from_iter((0..200).map(|number| format!("file{number}")));
+    names.iter().for_each(|name| _ = project.put(name, &old));
+    let edits = Vec::from_iter(names.iter().map(|name| edit(name, &old, &new)));
+    let text = project.ok("multi_edit", json!({"edits": edits})).await;
+    assert!(
+        names
+            .iter()
+            .all(|name| text.contains(&format!("Edited {name}:")))
+    );
+    assert!(text.len() < 40_000 && text.contains("no room for the diff"));
+}

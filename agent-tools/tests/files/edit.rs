@@ -198,3 +198,52 @@ async fn an_edit_never_splits_a_character_of_a_legacy_encoding() {
     edits(b"\x95\\ = 1\n", " = 1", " = 2", b"\x95\\ = 2\n").await;
     edits("表\\", "\\", "/", "表/").await;
 }
+
+#[tokio::test]
+async fn what_the_model_cannot_see_does_not_stop_an_edit() {
+    let project = Project::new();
+    for (index, (before, old, new, after)) in [
+        ("\u{FEFF}a\n", "\u{FEFF}a", "\u{FEFF}b", "\u{FEFF}b\n"),
+        ("\u{FEFF}a\n", "a", "\u{FEFF}b", "\u{FEFF}b\n"),
+        ("a\r\r\nb\r\r\n", "a\nb", "x\ny", "x\r\r\ny\r\r\n"),
+        ("cafe\u{301} 1\n", "café 1", "café 2", "cafe\u{301} 2\n"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let path = index.to_string();
+        project.put(&path, before);
+        project.ok("edit_file", edit(&path, old, new)).await;
+        assert_eq!(project.text(&path), after);
+    }
+    for (content, code, cause) in [
+        ("a\nsep = '\0'\n", "binary_file", "line 2 has a NUL"),
+        ("sep =\u{200B} 1\n", "no_match", r"sep =\u{200b} 1"),
+    ] {
+        project.put("a", content);
+        assert_has(
+            &project
+                .fails("edit_file", edit("a", "sep = 1", "x"), code)
+                .await,
+            cause,
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_diff_and_a_hint_show_the_place_that_matters() {
+    let project = Project::new();
+    project.put("long", format!("{0}middle{0}", "x".repeat(500_000)));
+    let diff = project
+        .ok("edit_file", edit("long", "middle", "centre"))
+        .await;
+    assert!(diff.contains("xmiddlex") && diff.contains("xcentrex") && diff.len() < 1200);
+
+    project.put("a", "let value = \"v70000\";\nlet value = \"v7000\";\n");
+    for old in ["let value = \"v7000\" ;", "let valeu = \"v7000\";"] {
+        let hint = project
+            .fails("edit_file", edit("a", old, "x"), "no_match")
+            .await;
+        assert_has(&hint, "\n2\tlet value = \"v7000\";");
+    }
+}

@@ -4,8 +4,12 @@
 mod arguments;
 mod batch;
 mod bounds;
+mod echo;
 mod edit;
+mod git;
 mod list;
+mod moving;
+mod processes;
 mod properties;
 mod read;
 mod review;
@@ -45,7 +49,7 @@ impl Project {
         adjust(&mut limits);
         let files = FileTools::with_limits(Jail::open(&root).unwrap(), limits);
         Self {
-            toolbox: Toolbox::new().with_tools(files.all()).unwrap(),
+            toolbox: toolbox_of(&files),
             dir,
             root,
             files,
@@ -114,6 +118,12 @@ impl Project {
         self.ok("write_file", json!({"path": path, "content": content}))
             .await
     }
+}
+
+fn toolbox_of(files: &FileTools) -> Toolbox {
+    let more = [files.delete_file(), files.move_file()];
+    let tools = files.all().into_iter().chain(more);
+    Toolbox::new().with_tools(tools).unwrap()
 }
 
 fn edit(path: &str, old: &str, new: &str) -> Value {

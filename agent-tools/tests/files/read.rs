@@ -119,26 +119,74 @@ async fn a_cursor_reaches_the_end_of_a_giant_line() {
 }
 
 #[tokio::test]
-async fn a_file_over_the_limit_is_refused_unread() {
+async fn any_part_of_a_file_over_the_limit_is_read_and_searched() {
+    let project =
+        Project::with_limits(|limits| (limits.file_bytes, limits.edit_bytes) = (1000, 1000));
+    let text = String::from_iter((1..=60_000).map(|n| format!("é {n}\r\n")));
+    let utf16 = [0xFEFF].into_iter().chain(text.encode_utf16());
+    for content in [
+        text.clone().into_bytes(),
+        utf16.flat_map(u16::to_be_bytes).collect(),
+    ] {
+        project.put("log", content);
+        for line in (1..60_000).step_by(3_271) {
+            let window = json!({"path": "log", "start_line": line, "end_line": line});
+            assert_eq!(
+                project.ok("read_file", window).await,
+                format!("{line}\té {line}")
+            );
+        }
+        for tail in [
+            json!({"path": "log", "start_line": -2}),
+            json!({"path": "log", "tail": 2}),
+        ] {
+            assert_eq!(
+                project.ok("read_file", tail).await,
+                "59999\té 59999\n60000\té 60000"
+            );
+        }
+        let chars = text.replace('\r', "").chars().count();
+        assert_has(
+            &project.read("log").await,
+            &format!(" of {chars} characters]"),
+        );
+        assert_has(
+            &project.ok("stat_file", json!({"path": "log"})).await,
+            "lines: 60000\n",
+        );
+        let search = json!({"path": "log", "pattern": " 59999$"});
+        assert_eq!(
+            project.ok("search_files", search).await,
+            "log:59999:é 59999"
+        );
+    }
+}
+
+#[tokio::test]
+async fn pages_of_a_settled_file_add_up_and_a_change_is_noticed() {
+    let project = Project::with_limits(|limits| limits.read_chars = 50_001);
+    project.toolbox.redactor().register("a-registered-secret");
+    let line = String::from_iter((0..20_000).map(|n| format!("語{n} a-registered-secret,")));
+    let text = format!("first\n{line}\nlast");
+    project.put("a", &text);
+    // Only a file that is older than the clock's tick has its survey kept.
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    assert!(page_through(&project, "a").await == text.replace("a-registered-secret", "[REDACTED]"));
+    project.put("a", text.replace("first", "a\nb\nc"));
+    let last = project
+        .ok("read_file", json!({"path": "a", "start_line": -1}))
+        .await;
+    assert_eq!(last, "5\tlast");
+}
+
+#[tokio::test]
+async fn a_look_alike_is_found_in_a_folder_too_large_to_list() {
     let project = Project::new();
-    std::fs::File::create(project.root.join("huge"))
-        .unwrap()
-        .set_len(51 << 20)
-        .unwrap();
-    project
-        .fails("read_file", json!({"path": "huge"}), "too_large")
-        .await;
-    project
-        .fails(
-            "search_files",
-            json!({"pattern": "x", "path": "huge"}),
-            "too_large",
-        )
-        .await;
-    assert_has(
-        &project.ok("stat_file", json!({"path": "huge"})).await,
-        "lines: not counted (too large)",
-    );
+    for number in 0..2_000 {
+        project.put(&format!("d/{number:040}"), "");
+    }
+    project.put("d/shot 9.41\u{202F}AM e\u{301}.txt", "found");
+    assert_has(&project.read("d/shot 9.41 AM é.txt").await, "1\tfound");
 }
 
 #[tokio::test]

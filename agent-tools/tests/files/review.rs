@@ -328,3 +328,123 @@ async fn an_approved_write_lands_in_no_other_workspace_unless_the_host_says_that
         (vec!["ok"], "ours\n".into())
     );
 }
+
+#[tokio::test]
+async fn what_was_read_is_known_to_the_process_that_resumes() {
+    let partly = json!({"path": "a", "end_line": 1});
+    for (read, persons_edit, code) in [
+        (json!({"path": "a"}), "one\nTWO\n", "stale_file"),
+        (partly, "one\ntwo\n", "unseen_lines"),
+        (json!({"path": "a"}), "one\ntwo\n", "ok"),
+    ] {
+        let project = Project::new();
+        project.put("a", "one\ntwo\n");
+        let calls = [("read_file", read), write("other", "")];
+        let mut run = suspended(project.asking(), &calls).await;
+        project.put("a", persons_edit);
+
+        run.approve(&run.waiting()[0].call.id.clone()).unwrap();
+        let run = serde_json::from_value(json!(run)).unwrap();
+        let tools = toolbox_of(&FileTools::new(Jail::open(&project.root).unwrap()));
+        let (tool, arguments) = write("a", "one\n");
+        let model = ScriptedProvider::new().call(tool, arguments).say("Done.");
+        let outcome = Agent::new(model).with_toolbox(tools).drive(run).await;
+        assert_eq!(codes(&outcome), ["ok", "ok", code]);
+        assert_eq!(project.text("a") == persons_edit, code != "ok");
+    }
+}
+
+#[tokio::test]
+async fn pages_that_are_read_together_all_count_as_seen() {
+    let project = Project::new();
+    project.put("a", "one\ntwo\nthree\n");
+    let page = |line| {
+        ToolCall::new(
+            "read_file",
+            json!({"path": "a", "start_line": line, "end_line": line}),
+        )
+    };
+    let model = ScriptedProvider::new()
+        .turn(AssistantMessage::new("", [1, 2, 3].map(page).into()))
+        .call("write_file", write("a", "two\nthree\n").1)
+        .say("Done.");
+    let outcome = Agent::new(model)
+        .with_toolbox(project.toolbox.clone())
+        .run("Go.")
+        .await;
+    assert_eq!(codes(&outcome), ["ok"; 4]);
+}
+
+#[tokio::test]
+async fn policies_see_one_spelling_of_a_call() {
+    let project = Project::new();
+    project.put("a", "one");
+    for (tool, typed, canonical) in [
+        (
+            "read_file",
+            json!({"filePath": "./a", "offset": "3", "limit": 2, "explanation": "why"}),
+            json!({"path": "a", "start_line": 3, "end_line": 4}),
+        ),
+        (
+            "read_file",
+            json!({"path": "a", "start_line": 0, "end_line": "", "start_column": 0, "limit": 0}),
+            json!({"path": "a"}),
+        ),
+        (
+            "read_file",
+            json!({"path": "a", "view_range": [2, -1]}),
+            json!({"path": "a", "start_line": 2, "end_line": -1}),
+        ),
+        (
+            "list_dir",
+            json!({"path": "", "depth": 0, "pattern": "*.rs"}),
+            json!({"path": ".", "include": "*.rs"}),
+        ),
+        (
+            "search_files",
+            json!({"query": "a.b", "literal": true, "-i": true, "-A": 1, "-B": 2, "glob": "", "head_limit": 5}),
+            json!({"pattern": "a\\.b", "path": ".", "context_lines": 2, "case_insensitive": true}),
+        ),
+        (
+            "write_file",
+            json!({"path": "a", "file_path": "a", "file_text": "", "append": false}),
+            json!({"path": "a", "content": ""}),
+        ),
+        (
+            "multi_edit",
+            json!({"file_path": "a", "edits": [{"oldText": "one", "new_str": ""}]}),
+            json!({"edits": [edit("a", "one", "")]}),
+        ),
+        (
+            "move_file",
+            json!({"from": "a", "new_path": "b"}),
+            json!({"source": "a", "destination": "b"}),
+        ),
+    ] {
+        assert_eq!(
+            json!(project.prepare(tool, typed).await.arguments),
+            canonical
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_removal_and_a_move_have_effects_and_a_preview() {
+    let project = Project::new();
+    project.put("a", "one\n");
+    let removal = project.prepare("delete_file", json!({"path": "a"})).await;
+    let diff = "--- a/a\n+++ /dev/null\n@@ -1 +0,0 @@\n-one\n";
+    assert_eq!(removal.preview, Some(Preview::Diff(diff.into())));
+    let moving = project
+        .prepare("move_file", json!({"source": "a", "destination": "d/b"}))
+        .await;
+    assert_eq!(
+        moving.effects,
+        ["a", "d/b"].map(|path| Effect::Write(path.into()))
+    );
+    assert_eq!(
+        moving.preview.unwrap().as_str(),
+        "rename from a\nrename to d/b\n"
+    );
+    assert_eq!(project.names(), ["a"]);
+}

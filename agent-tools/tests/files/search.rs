@@ -82,7 +82,7 @@ async fn ignored_code_is_counted_and_found_when_named() {
     let text = project.ok("search_files", json!({"pattern": "tok"})).await;
     assert_has(
         &text,
-        "No matches in 0 files.\n[skipped entries: 1 ignored, 1 hidden; name their path or set all=true",
+        "No matches in 1 file.\n[skipped entries: 1 ignored; name their path or set all=true",
     );
     for arguments in [
         json!({"path": "gen"}),
@@ -146,7 +146,7 @@ async fn what_cannot_be_searched_is_counted_and_never_shown() {
     let text = project.ok("search_files", json!({"pattern": "tok"})).await;
     assert_has(
         &text,
-        "2 hidden, 1 too large, 1 binary, 3 symlinked, 1 special, 2 protected",
+        ".hidden:1:tok\n[skipped entries: 1 too large, 1 binary, 3 symlinked, 2 special, 2 protected",
     );
     assert_eq!(
         found(&project, json!({"all": true})).await,
@@ -262,4 +262,40 @@ async fn line_numbers_and_anchors_hold_throughout_a_large_file() {
             .await,
         expected
     );
+}
+
+#[tokio::test]
+async fn a_glob_finds_the_folder_that_it_names() {
+    let project = Project::new();
+    project.put(".gitignore", "vendor/\n");
+    for path in [
+        "app/[id]/a.tsx",
+        "app/i/b.tsx",
+        "app/[user-id].ts",
+        ".config/c.toml",
+        "vendor/d.js",
+    ] {
+        project.put(path, "tok");
+    }
+    for (glob, path) in [
+        ("app/[id]/*.tsx", "app/[id]/a.tsx"),
+        ("**/[id]/a.*", "app/[id]/a.tsx"),
+        ("**/[id]/b.*", "app/i/b.tsx"),
+        ("[user-id].ts", "app/[user-id].ts"),
+        (".config/*.toml", ".config/c.toml"),
+        ("**/.config/*", ".config/c.toml"),
+        ("vendor/*.js", "vendor/d.js"),
+    ] {
+        assert_eq!(found(&project, json!({"include": glob})).await, [path]);
+        let listing = project.ok("list_dir", json!({"include": glob})).await;
+        assert_eq!(listing.lines().next(), Some(path));
+    }
+}
+
+#[tokio::test]
+async fn a_line_of_megabytes_is_searched() {
+    let project = Project::new();
+    project.put("a", format!("{} tok\ntok", "x".repeat(2 << 20)));
+    let text = project.ok("search_files", json!({"pattern": "tok"})).await;
+    assert_has(&text, "xx tok\na:2:tok");
 }

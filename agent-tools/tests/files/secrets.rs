@@ -57,7 +57,7 @@ async fn a_window_or_a_match_inside_a_private_key_is_masked() {
             json!({"path": "a", "start_line": 5, "end_line": 5}),
         )
         .await;
-    assert_eq!(window, "5\t[REDACTED]");
+    assert!(window.starts_with("5\t[REDACTED]\n[a secret is masked"));
     let matches = project.ok("search_files", json!({"pattern": "QJZX"})).await;
     assert_has(&matches, "a:5:[REDACTED]");
     assert_no_piece(&matches);
@@ -67,7 +67,10 @@ async fn a_window_or_a_match_inside_a_private_key_is_masked() {
 async fn a_mask_written_back_is_refused_and_editing_around_it_works() {
     let project = guarded(Project::new());
     project.put("config", format!("key={SECRET}\nport=1\n"));
-    assert_eq!(project.read("config").await, "1\tkey=[REDACTED]\n2\tport=1");
+    assert_has(
+        &project.read("config").await,
+        "1\tkey=[REDACTED]\n2\tport=1\n[a secret is masked as [REDACTED], which is not in the file",
+    );
     let shown_back = json!({"path": "config", "content": "key=[REDACTED]\nport=2\n"});
     assert_has(
         &project

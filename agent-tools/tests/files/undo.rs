@@ -23,11 +23,17 @@ async fn a_diff_shows_the_net_change_and_a_rollback_takes_it_back() {
     project.write("new/c", "").await;
     project.write("earlier", "stays").await;
 
-    let expected = "--- a/a\n+++ b/a\n@@ -1,2 +1,2 @@\n-one\r\n+uno\r\n two\r\n\
-        Binary files a/latin1 and b/latin1 differ\n\
-        --- /dev/null\n+++ b/new/c\n\
-        --- /dev/null\n+++ b/new/deep/b\n@@ -0,0 +1 @@\n+made\n\\ No newline at end of file\n";
-    assert_eq!(project.files.diff(&checkpoint).await.unwrap(), expected);
+    let diff = project.files.diff(&checkpoint).await.unwrap();
+    let text = "diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -1,2 +1,2 @@\n-one\r\n+uno\r\n two\r\n";
+    assert!(
+        diff.starts_with(text) && !diff.contains("earlier"),
+        "{diff}"
+    );
+    crate::assert_has(&diff, "GIT binary patch\nliteral 6\n");
+    crate::assert_has(
+        &diff,
+        "diff --git a/new/c b/new/c\nnew file mode 100644\ndiff",
+    );
 
     let restored = project.files.rollback(&checkpoint).await.unwrap();
     assert_eq!(
@@ -142,7 +148,7 @@ async fn a_file_turned_into_a_link_neither_leads_out_nor_holds_up_the_rest() {
 
     let diff = project.files.diff(&checkpoint).await.unwrap();
     assert!(
-        diff.starts_with("File a cannot be compared: symlink_leaf\n--- a/b\n"),
+        diff.starts_with("File a cannot be compared: symlink_leaf\ndiff --git a/b"),
         "{diff}"
     );
     let refusal = project.files.rollback(&checkpoint).await.unwrap_err();

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::jobs::describe;
 use super::run_shell::{FIRST_WORDS, SessionShell};
+use crate::arguments::normalize;
 use crate::command::failure::Failure;
 use crate::command::preview;
 use crate::command::result::Stop;
@@ -75,6 +76,7 @@ where
     FnTool::new(name, description, move |arguments, cx| {
         call(shell.clone(), arguments, cx)
     })
+    .with_normalizer(normalize)
 }
 
 async fn list(shell: Shell, _: Nothing, _: ToolContext) -> Answer {
@@ -83,7 +85,6 @@ async fn list(shell: Shell, _: Nothing, _: ToolContext) -> Answer {
 
 async fn read(shell: Shell, Wait { id, timeout }: Wait, cx: ToolContext) -> Answer {
     let job = shell.jobs.get(id)?;
-    let timeout = timeout.filter(|seconds| *seconds != 0.0);
     let (limit, notes) = shell.shell.limit(timeout, Duration::ZERO)?;
     pause(limit, &cx, job.settled()).await?;
     Ok(describe(id, job.read(), &notes))
@@ -92,8 +93,11 @@ async fn read(shell: Shell, Wait { id, timeout }: Wait, cx: ToolContext) -> Answ
 async fn wait(shell: Shell, Wait { id, timeout }: Wait, cx: ToolContext) -> Answer {
     let job = shell.jobs.get(id)?;
     let (limit, notes) = shell.shell.limit(timeout, shell.shell.usual)?;
-    pause(limit, &cx, job.ended()).await?;
-    Ok(describe(id, job.read(), &notes))
+    let call = async {
+        pause(limit, &cx, job.ended()).await?;
+        Ok(describe(id, job.read(), &notes))
+    };
+    shell.shell.observer.watch(&cx, "", call).await
 }
 
 /// What is typed into a shell or an interpreter runs, so it is reviewed as a command is.
@@ -120,11 +124,14 @@ async fn write(shell: Shell, Write { id, input, timeout }: Write, cx: ToolContex
         return Err(Failure::LineTooLong(MAX_LINE).into());
     }
     let terminal = job.terminal().ok_or(Failure::NoTerminal(id))?;
-    match within(limit, &cx, terminal.write(input.as_bytes())).await {
-        Ok(Ok(())) => pause(limit, &cx, job.settled()).await?,
-        _ => notes.push("The job did not take all of the input.".into()),
-    }
-    Ok(describe(id, job.read(), &notes))
+    let call = async {
+        match within(limit, &cx, terminal.write(input.as_bytes())).await {
+            Ok(Ok(())) => pause(limit, &cx, job.settled()).await?,
+            _ => notes.push("The job did not take all of the input.".into()),
+        }
+        Ok(describe(id, job.read(), &notes))
+    };
+    shell.shell.observer.watch(&cx, &input, call).await
 }
 
 async fn stop(shell: Shell, Which { id }: Which, _: ToolContext) -> Answer {

@@ -1,10 +1,10 @@
 //! A session's `run_shell`.
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use agent_core::text::Capture;
 use agent_core::tool::{FnTool, Preparation, ToolContext, ToolError, ToolOutput};
 use agent_jail::process::{Child, Exit, Sandbox, SandboxError, Session};
 use schemars::JsonSchema;
@@ -13,11 +13,12 @@ use serde::{Deserialize, Serialize};
 use super::job::{End, Job, News, Returned};
 use super::jobs::{Jobs, describe};
 use super::state::State;
+use crate::arguments::normalize;
 use crate::command::failure::Failure;
 use crate::command::result::{Finished, Stop};
-use crate::command::run::{GRACE, within};
+use crate::command::run::{GRACE, capture, within};
 use crate::command::shell::{Shell, check_script};
-use crate::command::{CommandSetupError, ShellSettings, hints, preview};
+use crate::command::{CommandSetupError, ShellSettings, hints, preview, workdir};
 use crate::place::place;
 
 /// How long a call waits for a job's first output, or for its answer to input.
@@ -32,6 +33,8 @@ struct Arguments {
     timeout: Option<f64>,
     /// Only check the syntax.
     dry_run: Option<bool>,
+    /// A folder to run in, for this call only.
+    workdir: Option<String>,
     /// Run it as a job, with no time limit.
     background: Option<bool>,
     /// Run it as a job in a terminal, to answer with write_job.
@@ -58,6 +61,7 @@ pub(super) fn tool(shell: &Arc<SessionShell>) -> FnTool {
     let shell = shell.clone();
     let call = move |arguments, cx| shell.clone().call(arguments, cx);
     FnTool::new("run_shell", description, call)
+        .with_normalizer(normalize)
         .with_prepare(prepare)
         .with_grace(GRACE)
 }
@@ -77,18 +81,11 @@ impl SessionShell {
     fn prepare(&self, arguments: &Arguments, cx: &ToolContext) -> Result<Preparation, ToolError> {
         let Shell { sandbox, bash, .. } = &self.shell;
         let state = self.state();
-        // Whoever approves `rm -r *` needs to know where.
-        let line = match state
-            .folder()
-            .filter(|folder| *folder != sandbox.jail().root())
-        {
-            Some(folder) => {
-                let folder = folder.strip_prefix(sandbox.jail().root()).unwrap_or(folder);
-                let change = preview::quoted(["cd", &folder.to_string_lossy()]);
-                format!("{change}\n{}", arguments.command)
-            }
-            None => arguments.command.clone(),
-        };
+        let root = sandbox.jail().root();
+        let current = state.folder().filter(|folder| *folder != root);
+        let current = current.map(|it| it.strip_prefix(root).unwrap_or(it).to_string_lossy());
+        let folder = arguments.workdir.as_deref().or(current.as_deref());
+        let line = workdir::line_in(folder, &arguments.command);
         let basis = format!("{}\n{line}", place(cx, sandbox.jail()));
         let preparation =
             preview::running(Preparation::of(arguments)?, Some(bash), line, sandbox, cx);
@@ -103,29 +100,39 @@ impl SessionShell {
         if arguments.dry_run == Some(true) {
             return self
                 .shell
-                .run(&arguments.command, arguments.timeout, true, &cx)
+                .check_syntax(&arguments.command, arguments.timeout, &cx)
                 .await;
         }
         check_script(&arguments.command)?;
         if cx.cancellation().is_cancelled() {
             return Err(Failure::Cancelled.into());
         }
-        if arguments.background == Some(true) || arguments.terminal == Some(true) {
-            self.start_job(&arguments, &cx).await
-        } else {
-            self.run(&arguments, &cx).await
-        }
+        let folder = workdir::resolve(&self.shell.sandbox, arguments.workdir.as_deref()).await?;
+        let call = async {
+            if arguments.background == Some(true) || arguments.terminal == Some(true) {
+                self.start_job(&arguments, folder, &cx).await
+            } else {
+                self.run(&arguments, folder, &cx).await
+            }
+        };
+        self.shell
+            .observer
+            .watch(&cx, &arguments.command, call)
+            .await
     }
 
-    async fn run(&self, arguments: &Arguments, cx: &ToolContext) -> Result<ToolOutput, ToolError> {
+    async fn run(
+        &self,
+        arguments: &Arguments,
+        folder: Option<PathBuf>,
+        cx: &ToolContext,
+    ) -> Result<ToolOutput, ToolError> {
         let (limit, mut notes) = self.shell.limit(arguments.timeout, self.shell.usual)?;
         let command = self
-            .state()
+            .state_in(folder)
             .foreground(&self.shell.bash, &arguments.command);
         let child = started(self.session.spawn(command)).await?;
-        let spill_after = self.shell.settings.spill_after_bytes;
-        let capture = self.capture(cx).spill_after(cx.spills(), spill_after);
-        let (job, mut told) = Job::foreground(child, capture)?;
+        let (job, mut told) = Job::foreground(child, capture(cx, self.shell.bounds()))?;
 
         let (returned, stop) = match within(limit, cx, &mut told).await {
             Ok(returned) => (returned, None),
@@ -140,7 +147,7 @@ impl SessionShell {
             news,
             listing,
         } = returned.map_err(Failure::Lost)?;
-        notes.extend(self.state().update(&listing));
+        notes.extend(self.update(&listing, arguments.workdir.is_some()));
         if exit.left_running {
             let job = Arc::new(job);
             match self.jobs.add(&job, &arguments.command, cx.redactor()) {
@@ -152,25 +159,26 @@ impl SessionShell {
                 }
             }
         }
-        self.finished(exit, stop, news).into_result(&notes)
+        self.finished(exit, stop, news).into_result(cx, &notes)
     }
 
     async fn start_job(
         &self,
         arguments: &Arguments,
+        folder: Option<PathBuf>,
         cx: &ToolContext,
     ) -> Result<ToolOutput, ToolError> {
         let (limit, notes) = self.shell.limit(arguments.timeout, FIRST_WORDS)?;
         self.jobs.check_room()?;
         let command = self
-            .state()
+            .state_in(folder)
             .background(&self.shell.bash, &arguments.command);
         let child = if arguments.terminal == Some(true) {
             started(self.session.spawn_in_terminal(command)).await?
         } else {
             started(self.session.spawn_in_background(command)).await?
         };
-        let job = Arc::new(Job::background(child, self.capture(cx))?);
+        let job = Arc::new(Job::background(child, capture(cx, self.shell.bounds()))?);
 
         let stop = within(limit, cx, job.settled()).await.err();
         let stop = stop.filter(|stop| matches!(stop, Stop::Cancelled));
@@ -179,7 +187,9 @@ impl SessionShell {
             job.ended().await;
         }
         match job.end() {
-            Some(End::Exited(exit)) => self.finished(exit, stop, job.read()).into_result(&notes),
+            Some(End::Exited(exit)) => self
+                .finished(exit, stop, job.read())
+                .into_result(cx, &notes),
             Some(End::Lost(why)) => Err(Failure::Lost(io::Error::other(why)).into()),
             _ => {
                 let id = self.jobs.add(&job, &arguments.command, cx.redactor())?;
@@ -188,10 +198,20 @@ impl SessionShell {
         }
     }
 
-    fn capture(&self, cx: &ToolContext) -> Capture {
-        Capture::new(self.shell.settings.output_bytes)
-            .redact(cx.redactor())
-            .report_to(cx.progress())
+    fn state_in(&self, folder: Option<PathBuf>) -> State {
+        let state = self.state();
+        state.in_folder(folder.or_else(|| state.folder().map(Into::into)))
+    }
+
+    /// A call that had a folder of its own leaves the session's as it is.
+    fn update(&self, listing: &[u8], keeps_folder: bool) -> Vec<String> {
+        let mut state = self.state();
+        let folder = state.folder().map(PathBuf::from);
+        let notes = state.update(listing);
+        if keeps_folder {
+            *state = state.in_folder(folder);
+        }
+        notes
     }
 
     fn finished(&self, exit: Exit, stop: Option<Stop>, news: News) -> Finished {

@@ -25,14 +25,14 @@ const RESTORE: &str = concat!(
     r#"cd -- "$(mktemp -d)" && rmdir -- "$PWD" || exit; fi; "#,
     r#"eval "$__shell_changes" 2>/dev/null; "#,
 );
-const RUN: &str = r#"eval "$__shell_command""#;
+const RUN: &str = r#"eval -- "$__shell_command""#;
 /// The trap is for `exit` and `set -e`, and the last call for a command that sets a trap of its own.
 const RUN_AND_LIST: &str = concat!(
     r"__shell_list() { [[ ${__shell_listed-} ]] && return 0; __shell_listed=1; builtin printf '\0'; ",
     r"if [[ ${PWD-} -ef . ]]; then builtin pwd; else builtin pwd -P || :; fi; ",
     r"builtin printf '\0'; builtin declare -px; builtin printf '\0'; } >&254; ",
     r"trap '{ __shell_list; } 2>/dev/null' EXIT; ",
-    r#"eval "$__shell_command"; "#,
+    r#"eval -- "$__shell_command"; "#,
     r#"{ __shell_status=$?; builtin set +x; __shell_list; } 2>/dev/null; builtin exit "$__shell_status""#,
 );
 
@@ -47,6 +47,14 @@ pub(super) struct State {
 impl State {
     pub fn folder(&self) -> Option<&Path> {
         self.folder.as_deref()
+    }
+
+    /// The same variables, in another folder.
+    pub fn in_folder(&self, folder: Option<PathBuf>) -> Self {
+        Self {
+            folder,
+            changes: self.changes.clone(),
+        }
     }
 
     /// Runs `script` in this state, and writes the listing for [`update`](Self::update) to the standard error.

@@ -21,20 +21,46 @@ pub(super) fn code(_: &dyn Handlers, element: &Element) -> Option<HandlerResult>
         .map(str::len)
         .max()
         .unwrap_or(0);
-    let markdown = if element
-        .node
-        .find(|node| matches!(node.tag_name(), Some("pre" | "br")))
-        .is_some()
-    {
+    let has_lines = |node: &Node<'_>| matches!(node.tag_name(), Some("pre" | "br" | "div"));
+    let stands_alone = || !is_in_prose(element.node) && text.trim().contains('\n');
+    let markdown = if element.node.find(has_lines).is_some() || stands_alone() {
         let (fence, text) = ("`".repeat(ticks.max(3)), text.trim_matches('\n'));
         let inner = children(element.node, &["code"]).find_map(|code| language(&code));
         let language = inner.or_else(|| language(element.node)).unwrap_or_default();
         format!("\n\n{fence}{language}\n{text}\n{fence}\n\n")
     } else {
         let (quote, gap) = ("`".repeat(ticks), if ticks > 1 { " " } else { "" });
-        format!("{quote}{gap}{}{gap}{quote}", text.trim().replace('\n', " "))
+        let space = if code_before(element.node).is_some() {
+            " "
+        } else {
+            ""
+        };
+        format!(
+            "{space}{quote}{gap}{}{gap}{quote}",
+            text.trim().replace('\n', " ")
+        )
     };
     Some(literal(&markdown).into())
+}
+
+/// The `<code>` that this one touches. The comment between them is ours.
+fn code_before<'a>(node: &Node<'a>) -> Option<Node<'a>> {
+    let is_code = |node: &Node<'_>| node.tag_name() == Some("code");
+    let gap = node
+        .prev_sibling()
+        .filter(|it| is_code(node) && it.comment().is_some())?;
+    gap.prev_sibling().filter(is_code)
+}
+
+/// Some highlighters give each token a `<code>`, with a class for its kind.
+fn is_second_block(node: &Node<'_>) -> bool {
+    code_before(node).is_some() && (node.attr("class").is_none() || language(node).is_some())
+}
+
+fn is_in_prose(node: &Node<'_>) -> bool {
+    let has_words = |node: Node<'_>| node.text().is_some_and(|text| !text.trim().is_empty());
+    let mut neighbours = node.prev_sibling().into_iter().chain(node.next_sibling());
+    neighbours.any(has_words)
 }
 
 fn push_text(node: &Node<'_>, out: &mut String) {
@@ -43,7 +69,8 @@ fn push_text(node: &Node<'_>, out: &mut String) {
     if tag == "button" || UNREAD.contains(&tag) {
         return;
     }
-    if tag == "br" || LINES.contains(&tag) && !is_at_line_start(out) {
+    let starts_line = LINES.contains(&tag) || is_second_block(node);
+    if tag == "br" || starts_line && !is_at_line_start(out) {
         out.push('\n');
     }
     out.push_str(node.text().as_deref().unwrap_or_default());
@@ -52,6 +79,10 @@ fn push_text(node: &Node<'_>, out: &mut String) {
         .for_each(|child| push_text(&child, out));
     if LINES.contains(&tag) && !is_at_line_start(out) {
         out.push('\n');
+    }
+    if tag == "del" && out.len() > start && !is_at_line_start(&out[..start]) {
+        out.insert_str(start, "~~");
+        out.push_str("~~");
     }
     // A line number, which must not run into its line.
     if tag == "a" && is_at_line_start(&out[..start]) && out[start..].parse::<u32>().is_ok() {

@@ -6,7 +6,7 @@ use htmd::options::{BulletListMarker, Options};
 use htmd::{Element, HtmlToMarkdown};
 
 use super::markup::{UNREAD, literal, one_line, unescaped};
-use super::{MAX_DEPTH, code, table};
+use super::{MAX_DEPTH, code, math, table};
 
 /// `None` if the page nests too deeply.
 pub(super) fn convert(html: &str) -> Option<String> {
@@ -24,10 +24,16 @@ pub(super) fn convert(html: &str) -> Option<String> {
         .add_handler(vec!["a"], link)
         .add_handler(vec!["span"], span)
         .add_handler(vec!["sup"], superscript)
+        .add_handler(vec!["del", "s", "strike"], struck)
+        .add_handler(vec!["math"], math::math)
+        .add_handler(vec!["script"], math::script)
+        .add_handler(vec!["mjx-math"], math::drawing)
         .add_handler(vec!["code", "pre"], code::code)
         .add_handler(vec!["table"], table::table)
         .build();
-    let tree = converter.html_to_tree(html).ok()?;
+    // The converter would join two pieces of code that touch.
+    let html = html.replace("</code><code", "</code><!----><code");
+    let tree = converter.html_to_tree(&html).ok()?;
     is_shallow(tree.root(), html.len())
         .then(|| converter.convert(&tree).ok().as_deref().map(unescaped))?
 }
@@ -64,6 +70,9 @@ fn target(element: &Element, attribute: &str) -> Option<String> {
 }
 
 fn image(_: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
+    if math::is_drawing(element.node) {
+        return None;
+    }
     let alt = literal(&one_line(
         element.node.attr("alt").as_deref().unwrap_or_default(),
         " ",
@@ -106,7 +115,17 @@ fn superscript(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResu
     Some(markdown.into())
 }
 
+/// Or else an old value runs into the new one.
+fn struck(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
+    let content = handlers.walk_children_content(element.node, element.context);
+    let markdown = match content.trim() {
+        "" => content,
+        text => content.replacen(text, &format!("~~{text}~~"), 1),
+    };
+    Some(markdown.into())
+}
+
 /// The converter would write the backslashes of a formula unescaped.
 fn span(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
-    Some(handlers.walk_children(element.node, element.context))
+    math::drawing(handlers, element)
 }

@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 
+use unicode_normalization::UnicodeNormalization;
+
 use crate::files::call::Call;
+use crate::files::diff::common_start;
 
 const MOST_LINES_SHOWN: usize = 6;
 /// Below this share of common letter pairs, a line is not worth showing.
@@ -29,7 +32,8 @@ pub(super) fn nearest(call: &Call, text: &str, wanted: &str) -> String {
         .skip(differs.saturating_sub(1))
         .take(MOST_LINES_SHOWN)
     {
-        hint += &format!("\n{}\t{}", start + index + 1, visible(&call.clip(line)));
+        let shown = call.clip_around(line, common_start(line, wanted[index]));
+        hint += &format!("\n{}\t{}", start + index + 1, visible(&shown));
     }
     let indent = |lines: &[&str], with| lines.iter().any(|line| line.starts_with(with));
     if indent(block, '\t') && !indent(&wanted, '\t') && indent(&wanted, ' ') {
@@ -41,8 +45,33 @@ pub(super) fn nearest(call: &Call, text: &str, wanted: &str) -> String {
             .is_some_and(|it| it.0.trim().parse::<u32>().is_ok())
     }) {
         hint += "\nLeave the line numbers out of old_text.";
+    } else if let Some((line, wanted)) = block.iter().zip(&wanted).nth(differs) {
+        hint += unseen_difference(line, wanted);
     }
     hint
+}
+
+/// Names what sets two lines apart, if the eye cannot.
+fn unseen_difference(line: &str, wanted: &str) -> &'static str {
+    let hidden = |text: &str| String::from_iter(text.chars().filter(|c| is_invisible(*c)));
+    let composed = |text: &str| text.nfc().collect::<String>();
+    if hidden(line) != hidden(wanted) {
+        "\nThey differ in invisible characters, such as a NUL or a CR, which are shown as \\u{…}."
+    } else if !line.contains(wanted) && composed(line).contains(&composed(wanted)) {
+        "\nThe file has decomposed accents (another Unicode normal form). Edit one word at a time."
+    } else {
+        ""
+    }
+}
+
+fn is_invisible(c: char) -> bool {
+    let is_format = matches!(c, '\u{AD}' | '\u{200B}'..='\u{200F}' | '\u{202A}'..='\u{202E}' | '\u{2060}'..='\u{2069}' | '\u{FEFF}');
+    is_format || c.is_control() && c != '\t'
+}
+
+fn without_blanks(line: &str) -> String {
+    let is_seen = |c: &char| !c.is_whitespace() && !is_invisible(*c);
+    line.chars().filter(is_seen).collect()
 }
 
 /// Each line of the file that equals a wanted one, blanks aside, votes for where the block begins.
@@ -51,13 +80,13 @@ fn by_equal_lines(lines: &[&str], wanted: &[&str]) -> Option<usize> {
         .iter()
         .enumerate()
         .rev()
-        .map(|(at, line)| (line.trim(), at))
+        .map(|(at, line)| (without_blanks(line), at))
         .collect();
     let mut votes = vec![0; lines.len()];
-    for (at, line) in lines.iter().map(|line| line.trim()).enumerate() {
+    for (at, line) in lines.iter().map(|line| without_blanks(line)).enumerate() {
         // A lone bracket says nothing about the place.
         if let Some(offset) = offsets
-            .get(line)
+            .get(&line)
             .filter(|_| line.contains(char::is_alphanumeric))
         {
             votes[at.saturating_sub(*offset)] += line.len();
@@ -78,14 +107,17 @@ fn by_likeness(lines: &[&str], wanted: &[&str]) -> Option<usize> {
         .iter()
         .enumerate()
         .max_by_key(|(_, line)| line.trim().len())?;
-    let mut known = vec![false; 1 << 16];
-    pairs(longest).for_each(|pair| known[pair] = true);
+    let mut unmatched = vec![0_i32; 1 << 16];
+    pairs(longest).for_each(|pair| unmatched[pair] += 1);
     let wanted_pairs = pairs(longest).len();
-    let likeness = |line: &str| {
-        let common = pairs(line)
-            .filter(|&pair| known[pair])
-            .count()
-            .min(wanted_pairs);
+    let mut likeness = |line: &str| {
+        // Each wanted pair counts once, or `v70000` would be as near to `v7000` as that is itself.
+        let mut common = 0;
+        for pair in pairs(line) {
+            common += usize::from(unmatched[pair] > 0);
+            unmatched[pair] -= 1;
+        }
+        pairs(line).for_each(|pair| unmatched[pair] += 1);
         2.0 * common as f32 / (wanted_pairs + pairs(line).len()).max(1) as f32
     };
     let scores = lines.iter().map(|line| likeness(line)).enumerate().rev();
@@ -101,6 +133,11 @@ fn pairs(line: &str) -> impl ExactSizeIterator<Item = usize> {
 }
 
 fn visible(line: &str) -> String {
+    let spell = |c: char| match is_invisible(c) {
+        true => c.escape_unicode().to_string(),
+        false => c.to_string(),
+    };
+    let line = String::from_iter(line.chars().map(spell));
     let (indent, rest) = line.split_at(line.len() - line.trim_start().len());
     let (middle, trailing) = rest.split_at(rest.trim_end().len());
     [

@@ -2,23 +2,26 @@
 
 mod hint;
 mod replace;
+mod report;
+mod respell;
 mod view;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Instant;
 
-use agent_core::text::{Keep, Limit, MASK, truncate};
+use agent_core::text::MASK;
 use agent_core::tool::{ToolError, ToolExecutor, ToolOutput};
 use agent_jail::fs::Slot;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::replace::{Miss, replace};
+use self::replace::{Miss, Replaced, replace};
+use self::respell::respelled;
 use super::call::{Call, Result, count, refused, too_large};
-use super::change::{self, Change};
-use super::diff;
-use super::encoding::{Document, lossy_text};
+use super::change::{self, Change, Extent};
+use super::echo;
+use super::encoding::{BOM, Document};
+use super::lock::Locks;
 use super::names::{Spelled, shown};
 use super::tool::{Changes, changing};
 use super::workspace::Workspace;
@@ -37,15 +40,16 @@ pub(super) fn batch_tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 struct Edit {
-    #[serde(alias = "file_path")]
     path: String,
     /// As in the file, without line numbers.
-    #[serde(alias = "old_string")]
     old_text: String,
-    #[serde(alias = "new_string")]
     new_text: String,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     replace_all: bool,
+    /// Only a refusal tells of this, or a model would always set it.
+    #[schemars(skip)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    verbatim: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -62,8 +66,8 @@ impl Changes for Edit {
         Ok(draft_all(call, &[self])?.0)
     }
 
-    fn run(self, call: &Call) -> Result<ToolOutput> {
-        run(call, &[self])
+    fn run(self, call: &Call, locks: &Locks) -> Result<ToolOutput> {
+        run(call, &[self], locks)
     }
 }
 
@@ -76,8 +80,8 @@ impl Changes for Batch {
         Ok(draft_all(call, &self.edits)?.0)
     }
 
-    fn run(self, call: &Call) -> Result<ToolOutput> {
-        run(call, &self.edits)
+    fn run(self, call: &Call, locks: &Locks) -> Result<ToolOutput> {
+        run(call, &self.edits, locks)
     }
 }
 
@@ -117,30 +121,22 @@ fn draft_all(call: &Call, edits: &[Edit]) -> Result<(Vec<Change>, Vec<String>)> 
             })?;
         check_total_size(&drafts, call.workspace.limits.file_bytes)?;
     }
-    Ok(drafts.into_iter().map(Draft::finish).unzip())
+    let (changes, summaries): (Vec<_>, _) = drafts.into_iter().map(Draft::finish).unzip();
+    let verbatim = edits.iter().any(|edit| edit.verbatim);
+    for change in &changes {
+        echo::refuse_stand_ins(call, change, verbatim)?;
+    }
+    Ok((changes, summaries))
 }
 
-fn run(call: &Call, edits: &[Edit]) -> Result<ToolOutput> {
-    let _turn = call.workspace.changing();
+fn run(call: &Call, edits: &[Edit], locks: &Locks) -> Result<ToolOutput> {
     let (changes, summaries) = draft_all(call, edits)?;
     // The slow part comes first, while a cancellation still changes nothing.
-    let deadline = Instant::now() + diff::PATIENCE;
-    let diffs = changes.iter().map(|change| {
-        call.still_wanted()
-            .map(|()| short_diff(call, change, deadline))
-    });
-    let diffs: Vec<_> = diffs.collect::<Result<_>>()?;
-    let notes = change::apply(call, &changes)?;
-    let (mut reports, mut truncated) = (Vec::new(), false);
-    for ((diff, summary), note) in diffs.into_iter().zip(summaries).zip(notes) {
-        truncated |= diff.truncated;
-        reports.push(
-            format!("{summary}{note}\n{}", diff.text)
-                .trim_end_matches('\n')
-                .to_owned(),
-        );
-    }
-    Ok(ToolOutput::new(reports.join("\n\n")).with_truncated(truncated))
+    let diffs = report::diffs(call, &changes)?;
+    let notes = change::apply(call, &changes, Extent::Matched, locks)?;
+    let summaries = summaries.into_iter().zip(notes);
+    let summaries = summaries.map(|(summary, note)| summary + &note).collect();
+    Ok(report::join(summaries, &diffs))
 }
 
 /// A batch is held in memory whole.
@@ -174,7 +170,8 @@ fn draft_for<'a>(call: &Call, path: &str, drafts: &'a mut Vec<Draft>) -> Result<
                 format!("{path:?} does not exist. write_file creates files."),
             )
         };
-        let before = change::load(call, &slot, limits.edit_bytes)?.ok_or_else(missing)?;
+        let before =
+            change::load(call, &slot, limits.edit_bytes, Extent::Matched)?.ok_or_else(missing)?;
         let document = Document::open(slot.path(), &before)?;
         drafts.push(Draft {
             slot,
@@ -201,11 +198,21 @@ impl Draft {
         if !edit.new_text.is_ascii() && str::from_utf8(body).is_err() {
             return Err(not_utf8(path, "only ASCII can be put in it"));
         }
-        let replaced = replace(body, edit, call.workspace.limits.edit_bytes);
-        let replaced = replaced.map_err(|miss| explain(call, path, body, edit, miss))?;
-        if replaced.body == *body {
-            return Err(no_change());
+        let (mut replaced, note) = replace_somehow(call, body, edit)
+            .map_err(|miss| explain(call, path, body, edit, miss))?;
+        if self.document.has_bom() && edit.new_text.starts_with(BOM) {
+            // The file keeps its own mark, and must not get a second.
+            let unmarked = replaced.body.strip_prefix(BOM.to_string().as_bytes());
+            replaced.body = unmarked.map(Vec::from).unwrap_or(replaced.body);
         }
+        if replaced.body == *body {
+            let mut error = no_change();
+            if edit.old_text.starts_with(BOM) {
+                error.output.text += " An edit keeps the byte order mark, and write_file drops it.";
+            }
+            return Err(error);
+        }
+        self.notes += note;
         if let Some(line) = replaced.fuzzy_line {
             self.notes += &format!(
                 "\n[fuzzy match at line {line}: quotes, dashes or blanks differed from old_text]"
@@ -233,10 +240,30 @@ impl Draft {
             Change {
                 slot,
                 before: Some(before),
-                after: document.into_bytes(),
+                after: Some(document.into_bytes()),
             },
             summary,
         )
+    }
+}
+
+/// Tries the edit as it was given, and then as the file spells it. The text is a line for the result.
+fn replace_somehow(
+    call: &Call,
+    body: &[u8],
+    edit: &Edit,
+) -> Result<(Replaced, &'static str), Miss> {
+    let (old, new) = (&edit.old_text, &edit.new_text);
+    let limit = call.workspace.limits.edit_bytes;
+    let attempt = |old: &str, new: &str| replace(body, old, new, edit.replace_all, limit);
+    match attempt(old, new) {
+        Err(Miss::Absent) => {
+            let text = String::from_utf8_lossy(body);
+            let (texts, note) =
+                respelled(call.cx.redactor(), &text, old, new).ok_or(Miss::Absent)?;
+            Ok((attempt(&texts.old, &texts.new)?, note))
+        }
+        outcome => Ok((outcome?, "")),
     }
 }
 
@@ -255,9 +282,15 @@ fn not_utf8(path: &Path, so: &str) -> ToolError {
 }
 
 fn explain(call: &Call, path: &Path, body: &[u8], edit: &Edit, miss: Miss) -> ToolError {
+    let (redactor, text) = (call.cx.redactor(), String::from_utf8_lossy(body));
+    let holds_a_secret = || !redactor.secrets_in(&text).is_empty();
     match miss {
         Miss::TooLarge => too_large(path, call.workspace.limits.edit_bytes),
-        Miss::Absent if edit.old_text.contains(MASK) => change::stand_in_error(path, MASK),
+        Miss::Absent if edit.old_text.contains(MASK) && holds_a_secret() => {
+            let advice =
+                "An edit that spans masks must match once, and keep each of them in its place.";
+            echo::stand_in_error(path, MASK, advice)
+        }
         Miss::InsideCharacter => not_utf8(path, "the match may begin inside a character"),
         Miss::Absent
             if edit.old_text.contains(char::REPLACEMENT_CHARACTER)
@@ -266,8 +299,7 @@ fn explain(call: &Call, path: &Path, body: &[u8], edit: &Edit, miss: Miss) -> To
             not_utf8(path, "\u{FFFD} only stands for its other bytes")
         }
         Miss::Absent => {
-            let text = String::from_utf8_lossy(body);
-            let hint = hint::nearest(call, &call.cx.redactor().redact(&text), &edit.old_text);
+            let hint = hint::nearest(call, &redactor.redact(&text), &edit.old_text);
             ToolError::new(
                 "no_match",
                 format!("old_text was not found in {path:?}. {hint}"),
@@ -298,21 +330,4 @@ fn explain(call: &Call, path: &Path, body: &[u8], edit: &Edit, miss: Miss) -> To
             ToolError::new("ambiguous_match", text)
         }
     }
-}
-
-fn short_diff(call: &Call, change: &Change, deadline: Instant) -> ToolOutput {
-    let [old, new] = [change.before.as_deref().unwrap_or_default(), &change.after].map(lossy_text);
-    let hunks = diff::hunks(
-        &call.cx.redactor().redact(&old),
-        &call.cx.redactor().redact(&new),
-        2,
-        deadline,
-    );
-    let hunks = truncate(
-        &hunks,
-        Limit::Lines(call.workspace.limits.diff_lines),
-        Keep::Head,
-    );
-    let lines: Vec<_> = hunks.text.lines().map(|line| call.clip(line)).collect();
-    ToolOutput::new(lines.join("\n")).with_truncated(hunks.truncated)
 }

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr_iter, memmem};
 
-use super::Edit;
 use super::view::{Blanks, Tolerance, View, trim_blanks};
 
 const MOST_LINES_LISTED: usize = 20;
@@ -38,17 +37,22 @@ struct Found<'a> {
     appends: bool,
 }
 
-pub(super) fn replace(body: &[u8], edit: &Edit, max_bytes: usize) -> Result<Replaced, Miss> {
-    let (old, new) = (edit.old_text.as_bytes(), edit.new_text.as_bytes());
-    let exact = verbatim(body, old, new, edit.replace_all)
-        .or_else(|| exact(body, old, new, edit.replace_all));
+pub(super) fn replace(
+    body: &[u8],
+    old: &str,
+    new: &str,
+    all: bool,
+    max_bytes: usize,
+) -> Result<Replaced, Miss> {
+    let (old, new) = (old.as_bytes(), new.as_bytes());
+    let exact = verbatim(body, old, new, all).or_else(|| exact(body, old, new, all));
     let fuzzy = exact.is_none();
     let found = exact
         .or_else(|| loosely(body, old, new))
         .ok_or(Miss::Absent)?;
     let line_of = |span: &Range<usize>| memchr_iter(b'\n', &body[..span.start]).count() + 1;
     let count = found.spans.len();
-    if count > 1 && (fuzzy || !edit.replace_all) {
+    if count > 1 && (fuzzy || !all) {
         return Err(Miss::Several {
             count,
             lines: found
@@ -206,11 +210,10 @@ fn occurrences(text: &[u8], needle: &[u8], all: bool) -> Option<Vec<Range<usize>
 }
 
 fn splice(body: &[u8], found: &Found, max_bytes: usize) -> Result<Vec<u8>, Miss> {
-    let with_crlf = if found.verbatim {
-        found.new.to_vec()
-    } else {
-        with_crlf(found.new)
-    };
+    let [with_crlf, with_two_crs] = [&b"\r\n"[..], b"\r\r\n"].map(|ending| match found.verbatim {
+        true => found.new.to_vec(),
+        false => with_ending(found.new, ending),
+    });
     let mut breaks = memchr_iter(b'\n', body).peekable();
     let (mut out, mut copied, mut passed_break) = (Vec::with_capacity(body.len()), 0, None);
     for span in &found.spans {
@@ -218,13 +221,13 @@ fn splice(body: &[u8], found: &Found, max_bytes: usize) -> Result<Vec<u8>, Miss>
             passed_break = Some(at);
         }
         // New lines end as the line of the match does or, if that has no ending, as the one before it.
-        let crlf = breaks
-            .peek()
-            .copied()
-            .or(passed_break)
-            .is_some_and(|at| body[..at].ends_with(b"\r"));
+        let line_end = breaks.peek().copied().or(passed_break).unwrap_or(0);
         out.extend(&body[copied..span.start]);
-        out.extend(if crlf { &with_crlf } else { found.new });
+        out.extend(match body[..line_end] {
+            [.., b'\r', b'\r'] => &with_two_crs,
+            [.., b'\r'] => &with_crlf,
+            _ => found.new,
+        });
         copied = span.end;
         if out.len() > max_bytes {
             return Err(Miss::TooLarge);
@@ -238,9 +241,9 @@ fn splice(body: &[u8], found: &Found, max_bytes: usize) -> Result<Vec<u8>, Miss>
     }
 }
 
-fn with_crlf(text: &[u8]) -> Vec<u8> {
+fn with_ending(text: &[u8], ending: &[u8]) -> Vec<u8> {
     let text = View::new(text, Tolerance::LineEndings).text;
     text.split(|&byte| byte == b'\n')
         .collect::<Vec<_>>()
-        .join(&b"\r\n"[..])
+        .join(ending)
 }

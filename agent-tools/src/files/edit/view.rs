@@ -4,7 +4,7 @@ use std::ops::Range;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Tolerance {
-    /// CRLF reads as LF, as `read_file` shows it.
+    /// CRLF reads as LF, and so does the CR CR LF of a file that was converted twice.
     LineEndings,
     /// Also: typographic quotes, dashes and spaces read as ASCII, and blanks before a line break vanish.
     Fuzzy,
@@ -38,7 +38,8 @@ impl View {
         let mut end = 0;
         for line in original.split_inclusive(|&byte| byte == b'\n') {
             let content = line
-                .strip_suffix(b"\r\n")
+                .strip_suffix(b"\r\r\n")
+                .or(line.strip_suffix(b"\r\n"))
                 .or(line.strip_suffix(b"\n"))
                 .unwrap_or(line);
             let (start, ending) = (end, line.len() - content.len());
@@ -58,7 +59,7 @@ impl View {
                 }
             }
             view.text.extend((ending > 0).then_some(b'\n'));
-            if ending == 2 {
+            if ending > 1 {
                 view.anchor(end, false);
             }
         }

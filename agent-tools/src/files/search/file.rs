@@ -1,21 +1,25 @@
-//! Searches one file, and shows its matching lines without their secrets.
+//! Searches one file in bounded memory, and shows its matching lines without their secrets.
 
 use std::fmt::Write;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 
 use agent_jail::fs::{Entry, JailError};
 use grep_matcher::Matcher;
 use grep_regex::RegexMatcher;
-use grep_searcher::{Searcher, SearcherBuilder, sinks};
+use grep_searcher::{Searcher, SearcherBuilder, Sink, sinks};
 
+use super::lines::Lines;
 use crate::files::call::Call;
-use crate::files::encoding::{is_binary, lossy_text};
-use crate::files::names::shown;
+use crate::files::encoding::{RedactedText, encoding_of, is_binary};
+use crate::files::sync::lock;
 use crate::files::walk::Skip;
+use crate::stand_ins::note_masks;
 
 /// Most source files fit in one read of this size, and binary ones are known after it.
 const FIRST_READ: usize = 128 * 1024;
+/// A line must be in memory to be matched. Files with longer ones take turns.
+const USUAL_LINE_BYTES: usize = 1 << 20;
 
 /// A matching line with the context that belongs to it, each line ended by a break.
 pub(super) struct Hit {
@@ -23,6 +27,15 @@ pub(super) struct Hit {
     /// It does not follow straight on from the hit before.
     pub starts_group: bool,
     pub clipped: bool,
+    /// The line that the result needs if a secret was masked, or nothing.
+    pub mask_note: String,
+}
+
+/// Which files are searched.
+#[derive(Clone, Copy)]
+pub(super) struct Reach {
+    pub max_bytes: usize,
+    pub binary: bool,
 }
 
 /// One thread's means to search.
@@ -31,163 +44,163 @@ pub(super) struct FileSearcher<'a> {
     matcher: RegexMatcher,
     searcher: Searcher,
     context: usize,
-    /// Large and binary files are wanted too.
-    thorough: bool,
-    buffer: Vec<u8>,
+    reach: Reach,
+    head: Vec<u8>,
 }
 
 impl<'a> FileSearcher<'a> {
-    pub fn new(call: &'a Call, matcher: &RegexMatcher, context: usize, thorough: bool) -> Self {
-        let searcher = SearcherBuilder::new().line_number(true).build();
+    pub fn new(call: &'a Call, matcher: &RegexMatcher, context: usize, reach: Reach) -> Self {
         Self {
             call,
             matcher: matcher.clone(),
-            searcher,
+            searcher: searcher(USUAL_LINE_BYTES),
             context,
-            thorough,
-            buffer: vec![0; FIRST_READ],
+            reach,
+            head: vec![0; FIRST_READ],
         }
     }
 
     /// Adds the file's hits, up to one more than can be shown.
-    pub fn search(&mut self, entry: &Entry, hits: &mut Vec<Hit>) -> Result<(), Skip> {
-        let file = entry.open_file().map_err(|error| match error {
-            JailError::Credential { .. } => Skip::Denied,
-            _ => Skip::Unreadable,
-        })?;
-        let length = self.load(file)?;
-        let room = self
-            .call
-            .workspace
-            .limits
-            .search_matches
-            .saturating_sub(hits.len());
-        let mut matches = Vec::new();
-        let sink = sinks::Bytes(|number, _| {
-            matches.push(number as usize);
-            Ok(matches.len() <= room)
-        });
-        let bytes = &self.buffer[..length];
-        let searched = if length < FIRST_READ {
-            self.searcher.search_slice(&self.matcher, bytes, sink)
-        } else {
-            self.searcher
-                .search_reader(&self.matcher, WhileWanted(self.call, bytes), sink)
+    pub fn search(
+        &mut self,
+        file: &File,
+        name: impl FnOnce() -> String,
+        hits: &mut Vec<Hit>,
+    ) -> Result<(), Skip> {
+        let (workspace, unreadable) = (&self.call.workspace, |_: io::Error| Skip::Unreadable);
+        let length = self.read_head(file).map_err(unreadable)?;
+        let head = &self.head[..length];
+        if !self.reach.binary && is_binary(head) {
+            return Err(Skip::Binary);
+        }
+        let size = match length {
+            FIRST_READ => file.metadata().map_err(unreadable)?.len(),
+            _ => length as u64,
         };
-        searched.map_err(|_| Skip::Unreadable)?;
+        if size > self.reach.max_bytes as u64 {
+            return Err(Skip::Large);
+        }
+
+        let room = workspace.limits.search_matches.saturating_sub(hits.len());
+        let (mut matches, mut _turn) = (Vec::new(), None);
+        let stream = |searcher: &mut Searcher, matches: &mut Vec<usize>| {
+            let mut file = file;
+            file.rewind()?;
+            matches.clear();
+            let reader = WhileWanted(self.call, file.take(size));
+            searcher.search_reader(&self.matcher, reader, collect(matches, room))
+        };
+        if length < FIRST_READ {
+            let sink = collect(&mut matches, room);
+            let searched = self.searcher.search_slice(&self.matcher, head, sink);
+            searched.map_err(unreadable)?;
+        } else if stream(&mut self.searcher, &mut matches).is_err() {
+            _turn = Some(lock(&workspace.long_line));
+            let mut searcher = searcher(workspace.limits.file_bytes.saturating_add(FIRST_READ));
+            stream(&mut searcher, &mut matches).map_err(|_| Skip::LongLine)?;
+        }
+
         if matches.is_empty() {
             return Ok(());
         }
-        let path = shown(entry.path());
-        if is_binary(bytes) {
-            hits.push(Hit {
-                lines: path + ": binary file matches\n",
-                starts_group: true,
-                clipped: false,
-            });
-        } else {
-            // The whole file is redacted, as a line alone may not show that it is part of a secret.
-            self.show(
-                &path,
-                &self.call.cx.redactor().redact(&lossy_text(bytes)),
-                &matches,
-                hits,
-            );
+        if is_binary(head) {
+            hits.push(Hit::new(name() + ": binary file matches\n", true));
+            return Ok(());
         }
-        Ok(())
+        // The file is redacted from its start, as a line alone may not show that it is part of a secret.
+        let text = RedactedText::new(file, 0..size, encoding_of(head), self.call.cx.redactor());
+        self.show(&name(), Lines::new(text), &matches, hits)
+            .map_err(unreadable)
     }
 
-    /// Reads the file into the buffer, and returns its length.
-    fn load(&mut self, mut file: File) -> Result<usize, Skip> {
-        let limits = &self.call.workspace.limits;
-        let max_bytes = if self.thorough {
-            limits.file_bytes
-        } else {
-            limits.search_file_bytes
-        };
-        let unreadable = |_: io::Error| Skip::Unreadable;
+    fn read_head(&mut self, mut file: &File) -> io::Result<usize> {
         let mut length = 0;
         while length < FIRST_READ {
-            match file
-                .read(&mut self.buffer[length..FIRST_READ])
-                .map_err(unreadable)?
-            {
+            match file.read(&mut self.head[length..])? {
                 0 => break,
                 read => length += read,
             }
         }
-        if !self.thorough && is_binary(&self.buffer[..length]) {
-            return Err(Skip::Binary);
-        }
-        if length == FIRST_READ {
-            if file.metadata().map_err(unreadable)?.len() > max_bytes as u64 {
-                return Err(Skip::Large);
-            }
-            self.buffer.truncate(FIRST_READ);
-            length += file
-                .take(max_bytes as u64)
-                .read_to_end(&mut self.buffer)
-                .map_err(unreadable)?;
-        }
-        if length > max_bytes {
-            Err(Skip::Large)
-        } else {
-            Ok(length)
-        }
+        Ok(length)
     }
 
-    fn show(&self, path: &str, text: &str, matches: &[usize], hits: &mut Vec<Hit>) {
-        let mut lines = (1..).zip(text.lines()).peekable();
-        let mut last_shown = None;
+    fn show(
+        &self,
+        path: &str,
+        mut lines: Lines,
+        matches: &[usize],
+        hits: &mut Vec<Hit>,
+    ) -> io::Result<()> {
+        let mut next = 1;
         for (index, &matched) in matches.iter().enumerate() {
-            let first = matched.saturating_sub(self.context);
+            let first = matched.saturating_sub(self.context).max(next);
             let last = matches
                 .get(index + 1)
                 .map_or(usize::MAX, |next| next - 1)
                 .min(matched + self.context);
-            let starts_group = last_shown.is_none_or(|shown| shown + 1 < first);
-            let mut hit = Hit {
-                lines: String::new(),
-                starts_group,
-                clipped: false,
-            };
-            while let Some((number, line)) = lines.next_if(|(number, _)| *number <= last) {
-                if number >= first {
-                    let (mark, excerpt) = (
-                        if number == matched { ':' } else { '-' },
-                        self.excerpt(line),
-                    );
-                    hit.clipped |= excerpt != line;
-                    _ = writeln!(hit.lines, "{path}{mark}{number}{mark}{excerpt}");
+            let mut hit = Hit::new(String::new(), index == 0 || first > next);
+            for number in first..=last {
+                let Some(line) = lines.get(number, || self.call.still_wanted().is_ok())? else {
+                    break;
+                };
+                if lines.has_masked() && hit.mask_note.is_empty() {
+                    hit.mask_note = note_masks(&self.call.cx, [&*line].into_iter());
                 }
+                let mark = if number == matched { ':' } else { '-' };
+                let excerpt = self.excerpt(&line);
+                hit.clipped |= excerpt != line;
+                _ = writeln!(hit.lines, "{path}{mark}{number}{mark}{excerpt}");
             }
-            last_shown = Some(last);
+            next = last + 1;
             hits.push(hit);
         }
+        Ok(())
     }
 
     /// The line or, if it is long, the part of it around the first match.
     fn excerpt(&self, line: &str) -> String {
-        let clipped = self.call.clip(line);
-        let found = if clipped == line {
-            None
-        } else {
-            self.matcher.find(line.as_bytes()).ok().flatten()
-        };
-        let lead = self.call.workspace.limits.line_chars / 4;
-        match found.map_or(0, |found| {
-            line.floor_char_boundary(found.start().saturating_sub(lead))
-        }) {
-            0 => clipped.into_owned(),
-            start => format!("…{}", self.call.clip(&line[start..])),
+        let found = self.matcher.find(line.as_bytes()).ok().flatten();
+        let at = found.map_or(0, |found| found.start());
+        self.call.clip_around(line, at)
+    }
+}
+
+impl Hit {
+    fn new(lines: String, starts_group: bool) -> Self {
+        Self {
+            lines,
+            starts_group,
+            clipped: false,
+            mask_note: String::new(),
         }
     }
 }
 
-/// Feeds a large file to the searcher piece by piece, so that a slow pattern can be cancelled between lines.
-struct WhileWanted<'a>(&'a Call, &'a [u8]);
+pub(super) fn open(entry: &Entry) -> Result<File, Skip> {
+    entry.open_file().map_err(|error| match error {
+        JailError::Credential { .. } => Skip::Denied,
+        _ => Skip::Unreadable,
+    })
+}
 
-impl Read for WhileWanted<'_> {
+fn searcher(line_bytes: usize) -> Searcher {
+    let mut builder = SearcherBuilder::new();
+    builder.line_number(true).heap_limit(Some(line_bytes));
+    builder.build()
+}
+
+/// Takes the numbers of the matching lines, up to one more than there is `room` for.
+fn collect(matches: &mut Vec<usize>, room: usize) -> impl Sink<Error = io::Error> {
+    sinks::Bytes(move |number, _: &[u8]| {
+        matches.push(number as usize);
+        Ok(matches.len() <= room)
+    })
+}
+
+/// Feeds a large file to the searcher piece by piece, so that a slow pattern can be cancelled between lines.
+struct WhileWanted<'a, R>(&'a Call, R);
+
+impl<R: Read> Read for WhileWanted<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.0.still_wanted().map_err(|_| io::ErrorKind::Other)?;
         let piece = buffer.len().min(FIRST_READ);

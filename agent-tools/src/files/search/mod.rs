@@ -1,8 +1,10 @@
 //! `search_files`.
 
 mod file;
+mod lines;
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
@@ -12,14 +14,15 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::file::{FileSearcher, Hit};
+use self::file::{FileSearcher, Hit, Reach};
 use super::FileLimits;
-use super::call::{Call, Result, count, refused, too_large, unreadable};
+use super::call::{Call, Result, count, refused};
 use super::globs::Include;
-use super::names::Spelled;
+use super::locate::{Located, saved_output};
+use super::sync::lock;
 use super::tool::{Reads, reading};
-use super::walk::{Skip, Skipped, Walk};
-use super::workspace::{Workspace, lock};
+use super::walk::{Coverage, Skip, Skipped, Walk};
+use super::workspace::Workspace;
 
 /// Files that a thread takes at once. Each may hold its folder's descriptor.
 const BATCH_FILES: usize = 16;
@@ -37,15 +40,13 @@ pub(super) fn tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
 struct Arguments {
     pattern: String,
     /// A folder or a file. Default: the working directory.
-    #[serde(alias = "file_path")]
     path: Option<String>,
     /// A glob, such as *.rs
-    #[serde(alias = "glob")]
     include: Option<String>,
     context_lines: Option<usize>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     case_insensitive: bool,
-    /// Also hidden, ignored, large and binary files.
+    /// Also ignored, large and binary files.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     all: bool,
 }
@@ -61,7 +62,7 @@ impl Reads for Arguments {
 }
 
 fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
-    let Workspace { jail, limits, .. } = &*call.workspace;
+    let limits = &call.workspace.limits;
     let context = arguments.context_lines.unwrap_or(0);
     if context > MOST_CONTEXT_LINES {
         let text = format!(
@@ -70,29 +71,41 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
         return Err(ToolError::invalid_arguments(text));
     }
     let matcher = compile(&arguments)?;
-    let spelled = Spelled::new(jail, arguments.path.as_deref().unwrap_or("."))?;
-    let start = spelled.entry(call)?;
-    let include = Include::new(jail, &start, arguments.include.as_deref())?;
-    let findings = if start.kind() == FileKind::Directory {
-        let walk = Walk::new(jail, &start, arguments.all, usize::MAX)?;
-        search_tree(call, walk, &include, || {
-            FileSearcher::new(call, &matcher, context, arguments.all)
-        })
-    } else {
-        let file = start.open_file().map_err(refused)?;
-        if file.metadata().map_err(unreadable(start.path()))?.len() > limits.file_bytes as u64 {
-            return Err(too_large(start.path(), limits.file_bytes));
-        }
+    let searcher = |reach| FileSearcher::new(call, &matcher, context, reach);
+    let search_one = |file: File, name: String| {
+        let reach = Reach {
+            max_bytes: usize::MAX,
+            binary: true,
+        };
         let mut findings = Findings::default();
-        findings.search(
-            &mut FileSearcher::new(call, &matcher, context, true),
-            &start,
-        );
+        findings.search(&mut searcher(reach), Ok(file), || name);
         findings
     };
-    call.still_wanted()?;
-    let mut output = findings.report(limits, context > 0);
-    output.text += &spelled.note;
+    let report = |findings: Findings| {
+        call.still_wanted()?;
+        Ok(findings.report(limits, context > 0))
+    };
+    let path = arguments.path.as_deref().unwrap_or(".");
+    if let Some(file) = saved_output(call, path)? {
+        return report(search_one(file, path.into()));
+    }
+    let located = Located::new(call, path)?;
+    let (jail, start) = (&located.jail, &located.entry);
+    let include = Include::new(jail, start, arguments.include.as_deref())?;
+    let mut output = report(if start.kind() == FileKind::Directory {
+        let (coverage, max_bytes) = match arguments.all {
+            true => (Coverage::All, limits.file_bytes),
+            false => (Coverage::Git, limits.search_file_bytes),
+        };
+        let binary = arguments.all;
+        let walk = Walk::new(jail, &include.start, coverage, usize::MAX)?;
+        search_tree(call, &located, walk, &include, || {
+            searcher(Reach { max_bytes, binary })
+        })
+    } else {
+        search_one(start.open_file().map_err(refused)?, located.name_of(start))
+    })?;
+    output.text += &located.note;
     Ok(output)
 }
 
@@ -122,6 +135,7 @@ fn compile(arguments: &Arguments) -> Result<RegexMatcher> {
 /// Threads take numbered batches from one walk, which merge in order: every run gives the same result.
 fn search_tree<'a>(
     call: &Call,
+    located: &Located,
     walk: Walk,
     include: &Include,
     searcher: impl Fn() -> FileSearcher<'a> + Sync,
@@ -145,9 +159,9 @@ fn search_tree<'a>(
                     *batches - 1,
                 )
             };
-            for file in &files {
+            for entry in &files {
                 if !findings.overflows(limits) && call.still_wanted().is_ok() {
-                    findings.search(&mut searcher, file);
+                    findings.search(&mut searcher, file::open(entry), || located.name_of(entry));
                 }
             }
             lock(&sink).add(number, findings, limits);
@@ -225,8 +239,13 @@ struct Findings {
 }
 
 impl Findings {
-    fn search(&mut self, searcher: &mut FileSearcher, file: &Entry) {
-        match searcher.search(file, &mut self.hits) {
+    fn search(
+        &mut self,
+        searcher: &mut FileSearcher,
+        file: Result<File, Skip>,
+        name: impl FnOnce() -> String,
+    ) {
+        match file.and_then(|file| searcher.search(&file, name, &mut self.hits)) {
             Ok(()) => self.files += 1,
             Err(why) => self.skipped.add(why),
         }
@@ -270,6 +289,8 @@ impl Findings {
         if clipped {
             text += "\n[long lines are cut at …; read_file shows them whole]";
         }
+        let mut mask_notes = self.hits[..shown].iter().map(|hit| &*hit.mask_note);
+        text += mask_notes.find(|note| !note.is_empty()).unwrap_or_default();
         ToolOutput::new(text + &self.skipped.note()).with_truncated(truncated || clipped)
     }
 }

@@ -1,0 +1,159 @@
+//! One page of numbered lines.
+
+use std::fmt::Write;
+use std::ops::Range;
+
+use crate::files::FileLimits;
+use crate::files::call::count;
+use crate::files::seen::Position;
+
+/// Keeps what fits of a window on a text that arrives in pieces.
+pub(super) struct Page {
+    start: Position,
+    last_line: usize,
+    max_lines: usize,
+    max_chars: usize,
+    pub at: Position,
+    pub text: String,
+    shown_chars: usize,
+    window_chars: usize,
+    unread_chars: usize,
+    /// The length of `text` and the characters shown when the latest line began, and that line.
+    line_began: (usize, usize, usize),
+    /// Where the next page begins, once this one is full.
+    resume: Option<Position>,
+}
+
+impl Page {
+    /// The text that will be pushed begins `at` or before `start`.
+    pub fn new(start: Position, last_line: usize, at: Position, limits: &FileLimits) -> Self {
+        Self {
+            start,
+            last_line,
+            max_lines: limits.read_lines.max(1),
+            max_chars: limits.read_chars.max(1),
+            at,
+            text: String::new(),
+            shown_chars: 0,
+            window_chars: 0,
+            unread_chars: 0,
+            line_began: (0, 0, 0),
+            resume: None,
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.resume.is_some()
+    }
+
+    pub fn is_past_window(&self) -> bool {
+        self.at.line > self.last_line
+    }
+
+    pub fn push(&mut self, text: &str) {
+        for piece in text.split_inclusive('\n') {
+            let line = piece
+                .strip_suffix('\n')
+                .map(|line| line.strip_suffix('\r').unwrap_or(line));
+            let in_window = (self.start.line..=self.last_line).contains(&self.at.line);
+            if in_window {
+                self.push_within_line(line.unwrap_or(piece));
+            }
+            match line {
+                Some(_) => self.end_line(in_window),
+                None => self.at.column += piece.chars().count(),
+            }
+        }
+    }
+
+    fn push_within_line(&mut self, piece: &str) {
+        let Position { line, column } = self.at;
+        let skip = if line == self.start.line {
+            self.start.column.saturating_sub(column)
+        } else {
+            0
+        };
+        let piece = split_chars(piece, skip).1;
+        self.window_chars += piece.chars().count();
+        if self.resume.is_some() {
+            return;
+        }
+        if self.line_began.2 != line {
+            if line - self.start.line == self.max_lines || self.shown_chars >= self.max_chars {
+                self.resume = Some(Position { line, column: 1 });
+                return;
+            }
+            self.line_began = (self.text.len(), self.shown_chars, line);
+            _ = write!(
+                self.text,
+                "{}{line}\t",
+                if line == self.start.line { "" } else { "\n" }
+            );
+        }
+        let (fits, rest) = split_chars(piece, self.max_chars - self.shown_chars);
+        self.text += fits;
+        self.shown_chars += fits.chars().count();
+        if rest.is_empty() {
+            return;
+        }
+        // Only a line that fills a page by itself is split.
+        self.resume = Some(if line == self.start.line {
+            Position {
+                line,
+                column: self.start.column + self.shown_chars,
+            }
+        } else {
+            self.text.truncate(self.line_began.0);
+            self.shown_chars = self.line_began.1;
+            Position { line, column: 1 }
+        });
+    }
+
+    fn end_line(&mut self, in_window: bool) {
+        self.window_chars += usize::from(in_window);
+        self.shown_chars += usize::from(in_window && self.resume.is_none());
+        self.at = Position {
+            line: self.at.line + 1,
+            column: 1,
+        };
+    }
+
+    /// Counts characters of the window that will not be pushed.
+    pub fn count_unread(&mut self, chars: usize) {
+        self.unread_chars = chars;
+    }
+
+    /// What the page shows of a file that has `lines`.
+    pub fn part(&self, lines: usize) -> Range<Position> {
+        let window_end = match self.last_line < lines {
+            true => Position::start_of(self.last_line + 1),
+            false => Position::END,
+        };
+        self.start..self.resume.unwrap_or(window_end)
+    }
+
+    /// The lines that say what was left out, and how to get it.
+    pub fn notices(&self, lines: usize) -> String {
+        let Some(Position { line, column }) = self.resume else {
+            return String::new();
+        };
+        let column = match column {
+            1 => String::new(),
+            _ => format!(" and start_column={column}"),
+        };
+        format!(
+            "\n[truncated: {} of {} characters]\n[the file has {}; continue with start_line={line}{column}]",
+            self.shown_chars,
+            self.window_chars + self.unread_chars,
+            count(lines, "line")
+        )
+    }
+}
+
+fn split_chars(text: &str, chars: usize) -> (&str, &str) {
+    text.split_at(
+        text.char_indices()
+            .nth(chars)
+            .map_or(text.len(), |(at, _)| at),
+    )
+}
