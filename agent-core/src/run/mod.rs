@@ -140,6 +140,9 @@ struct Progress {
     empty_replies_in_a_row: u32,
     #[serde(skip_serializing_if = "is_default")]
     cut_offs_in_a_row: u32,
+    /// The last reply was broken off, so the history ends in the middle of a turn of the model's.
+    #[serde(skip_serializing_if = "is_default")]
+    was_interrupted: bool,
     /// The last request for a summary gave none.
     #[serde(skip_serializing_if = "is_default")]
     lacks_summary: bool,

@@ -18,6 +18,8 @@ const MAX_INVALID_CALLS_IN_A_ROW: u32 = 2;
 const MAX_EMPTY_REPLIES_IN_A_ROW: u32 = 2;
 const AFTER_EMPTY_REPLY: &str =
     "Your last reply was empty. Go on with the task, or give your answer if it is done.";
+const AFTER_INTERRUPTION: &str =
+    "Your last reply was interrupted. Go on, and give your answer whole.";
 const BEFORE_LAST_TURN: &str = "This is your last turn, and you can call no more tools. Give your answer now, and say \
     what is left undone.";
 
@@ -30,7 +32,11 @@ pub(super) struct Outgoing {
 
 impl Run {
     pub(super) fn ask<'a>(&'a mut self, mut tools: &'a [ToolSpec]) -> Step<'a> {
-        if self.is_turn_for_the_answer() && !std::mem::take(&mut tools).is_empty() {
+        if std::mem::take(&mut self.progress.was_interrupted) {
+            self.advise(AFTER_INTERRUPTION.into());
+        }
+        if self.is_turn_for_the_answer() && !tools.is_empty() {
+            tools = &[];
             self.advise(BEFORE_LAST_TURN.into());
         }
         let question = match self.fit(tools) {
@@ -141,7 +147,8 @@ impl Run {
                 self.stop(Status::Unfinished(self.secrets.masked(cause)));
             }
             Finish::Complete | Finish::Other(_) if turn.calls.is_empty() => self.stop(Status::Ok),
-            Finish::Complete | Finish::Other(_) | Finish::Paused | Finish::Interrupted => {}
+            Finish::Interrupted => self.progress.was_interrupted = true,
+            Finish::Complete | Finish::Other(_) | Finish::Paused => {}
         }
         self.history.push(Message::Assistant(turn));
         self.refuse_masked(masked_calls);

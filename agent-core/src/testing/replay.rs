@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fingerprint::Fingerprint;
 use crate::provider::{
-    ErrorKind, ModelInfo, OnDelta, Provider, ProviderError, Reply, Request, Settings,
+    ErrorKind, ModelInfo, OnDelta, Provider, ProviderError, Rate, Reply, Request, Settings,
 };
 use crate::stored::lines::{LineFile, Queued, read_lines};
 use crate::stored::naming;
@@ -25,6 +25,9 @@ struct Exchange {
     /// A run compacts its history to fit the window, and must do so alike when replayed.
     #[serde(skip_serializing_if = "Option::is_none")]
     context_window: Option<u64>,
+    /// A hard budget is kept by these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    rates: Vec<Rate>,
 }
 
 /// Writes each answer of a real provider to a file, for [`Replay`] to give again offline.
@@ -67,12 +70,17 @@ impl<P: Provider> Provider for Recorder<P> {
         on_delta: OnDelta<'_>,
     ) -> Result<Reply, ProviderError> {
         let answer = self.inner.complete(request, on_delta).await;
-        let context_window = self.inner.info(request.settings).context_window;
+        let ModelInfo {
+            context_window,
+            rates,
+            ..
+        } = self.inner.info(request.settings);
         let exchange = Exchange {
             version: RecordingVersion::default(),
             request: Fingerprint::of(request),
             answer,
             context_window,
+            rates,
         };
         let write = async {
             let line = self.masked(&exchange)?;
@@ -163,9 +171,10 @@ impl Provider for Replay {
             .exchanges
             .lock()
             .unwrap_or_else(PoisonError::into_inner);
-        let context_window = exchanges.front().and_then(|next| next.context_window);
+        let next = exchanges.front();
         ModelInfo {
-            context_window,
+            context_window: next.and_then(|next| next.context_window),
+            rates: next.map(|next| next.rates.clone()).unwrap_or_default(),
             ..super::test_double("replay")
         }
     }

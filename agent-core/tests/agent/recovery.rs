@@ -329,3 +329,21 @@ fn no_request_can_pass_a_hard_budget() {
     unpriced.check_model(&ModelInfo::new("house", "m"));
     assert!(matches!(unpriced.step(&[], Duration::ZERO), Step::Done));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_timed_out_in_a_reply_goes_on_with_the_users_turn() {
+    let outcome = Agent::new(Endless).run("Go.").await;
+    assert_eq!(outcome.status, Status::Timeout);
+    let mut run = outcome
+        .stopped
+        .unwrap()
+        .with_limits(Limits::default().with_timeout(Duration::MAX));
+    run.reopen();
+    let Step::Ask(request) = run.step(&[], Duration::ZERO) else {
+        panic!("it stayed stopped")
+    };
+    assert!(matches!(
+        request.messages,
+        [_, Message::Assistant(_), Message::User(_)]
+    ));
+}
