@@ -1,6 +1,7 @@
 //! The records of `~/.gemini/tmp/*/chats/session-*`.
 //!
-//! Gemini CLI writes a message again whenever it changes, so each piece is emitted the first time it is seen.
+//! Gemini CLI writes a message again whenever it changes, so each piece is emitted the first time it is seen. When it
+//! compacts or trims its history, it writes all that it keeps again under new ids, and those copies are passed over.
 
 use agent_core::event::{Event, Phase};
 use serde::Deserialize;
@@ -9,6 +10,10 @@ use serde_json::json;
 use super::context::{Context, IMAGE, learn};
 use super::format::Dialect;
 use super::json::{Field, Json, join};
+
+/// What Gemini CLI has the model answer to the summary that replaces old turns.
+const AFTER_SUMMARY: &str = "Got it. Thanks for the additional context!";
+const CONTEXT: &str = "<session_context>";
 
 /// A header, a message, an update, or a whole session.
 #[derive(Deserialize)]
@@ -71,6 +76,17 @@ struct Response<'a> {
     text: Field<'a>,
 }
 
+impl Record<'_> {
+    fn text(&self) -> String {
+        let is_hidden = |part: &Part<'_>| {
+            part.thought.is(true) || part.text.str().starts_with("<hook_context>")
+        };
+        self.content
+            .text(|part| if is_hidden(part) { "" } else { part.text.str() })
+            .into()
+    }
+}
+
 impl Response<'_> {
     fn as_text(&self) -> &str {
         match self.function_response.object().or(self.response.object()) {
@@ -84,6 +100,9 @@ impl Response<'_> {
 pub(super) struct Chat {
     /// The id and text of the last reply, which may yet grow.
     last_reply: (String, String),
+    has_messages: bool,
+    /// The history is being written again.
+    is_rewriting: bool,
 }
 
 impl Dialect for Chat {
@@ -109,24 +128,55 @@ impl Chat {
             }
             return self.message(record, cx);
         }
-        for inner in record
-            .set
-            .into_objects()
-            .chain(record.messages.into_objects())
-        {
-            self.record(*inner, cx);
+        for update in record.set.into_objects() {
+            self.record(*update, cx);
         }
+        let messages: Vec<_> = record.messages.into_objects().collect();
+        if !messages.is_empty() {
+            self.history(messages, cx);
+        }
+    }
+
+    /// The whole list of messages, as it now stands.
+    fn history(&mut self, messages: Vec<Box<Record<'_>>>, cx: &mut Context) {
+        let is_rewritten = self.has_messages;
+        let mut messages = messages.into_iter().peekable();
+        while let Some(message) = messages.next() {
+            let follows_summary =
+                |next: &Record<'_>| next.r#type.str() == "gemini" && next.text() == AFTER_SUMMARY;
+            if messages
+                .next_if(|next| message.r#type.str() == "user" && follows_summary(next))
+                .is_none()
+            {
+                self.is_rewriting = is_rewritten;
+                self.record(*message, cx);
+            } else if cx.seen.is_new(("user", message.text())) {
+                cx.seen.remember(("gemini", AFTER_SUMMARY));
+                cx.lifecycle("compacted", Phase::Compact);
+            }
+        }
+        self.is_rewriting = false;
+    }
+
+    /// Whether `text` is something said before that now comes under another id.
+    fn is_copy(&mut self, kind: &str, text: &str, cx: &mut Context) -> bool {
+        let is_new = cx.seen.is_new((kind, text));
+        if kind == "user" && text.trim_start().starts_with(CONTEXT) {
+            // Every history starts with this, so a second one starts a rewrite.
+            self.is_rewriting = self.has_messages;
+            return true;
+        }
+        self.has_messages = true;
+        self.is_rewriting &= !(is_new && kind == "user" && !text.is_empty());
+        self.is_rewriting && !is_new
     }
 
     fn message(&mut self, message: Record<'_>, cx: &mut Context) {
         let id = message.id.str();
-        let text = message.content.text(|part| {
-            if part.thought.is(true) {
-                ""
-            } else {
-                part.text.str()
-            }
-        });
+        let text = message.text();
+        if self.is_copy(message.r#type.str(), &text, cx) {
+            cx.seen.remember(id);
+        }
         if message.r#type.str() != "gemini" {
             if cx.seen.is_new(id) {
                 notice(&message, &text, cx);
@@ -169,7 +219,6 @@ impl Chat {
 fn notice(message: &Record<'_>, text: &str, cx: &mut Context) {
     let has = |field: fn(&Part<'_>) -> bool| message.content.objects().any(field);
     match message.r#type.str() {
-        "user" if text.trim_start().starts_with("<session_context>") => {}
         "user" if has(|part| part.function_response.object().is_some()) && text.is_empty() => {}
         "user" if has(|part| part.inline_data.object().is_some()) && text.is_empty() => {
             cx.prompt("user:prompt", IMAGE)

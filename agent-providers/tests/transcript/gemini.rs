@@ -90,3 +90,36 @@ fn an_older_session_is_one_indented_object() {
         );
     }
 }
+
+#[test]
+fn a_compacted_or_trimmed_history_gives_no_prompt_that_was_not_typed() {
+    let history = |ids: &str| {
+        let texts = [
+            ("user", "<session_context>x"),
+            ("user", "A summary."),
+            ("gemini", "Got it. Thanks for the additional context!"),
+            ("user", "again"),
+            ("gemini", "ok"),
+        ];
+        Vec::from_iter(texts.iter().enumerate().map(|(index, (kind, text))| {
+            said(&format!("{ids}{index}"), kind, json!([{ "text": text }]))
+        }))
+    };
+    let set = |ids| json!({ "$set": { "messages": history(ids) } });
+    let mut records = vec![
+        said("u", "user", "again"),
+        said("g", "gemini", "ok"),
+        set("a"),
+        set("a"),
+    ];
+    records.extend(history("b"));
+    records.extend([set("b"), said("v", "user", "again")]);
+    assert_eq!(
+        story(Gemini, &records),
+        ["prompt: again", "message: ok", "compact", "prompt: again"]
+    );
+    assert_eq!(
+        story(Gemini, &[set("a")]),
+        ["compact", "prompt: again", "message: ok"]
+    );
+}
