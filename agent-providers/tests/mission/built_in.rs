@@ -71,7 +71,7 @@ async fn no_tool_writes_for_a_task_that_reads() {
         .run(shipped(adapter), SourcedReport::new("Why?"))
         .await;
     assert_eq!(finished.work.answer, "Because.");
-    assert_has(&format!("{:?}", model.requests()), "is read-only");
+    assert_has(format!("{:?}", model.requests()), "is read-only");
     assert!(!place.path("new").exists());
 }
 

@@ -99,3 +99,22 @@ async fn only_a_result_without_an_error_is_success() {
         );
     }
 }
+
+#[tokio::test]
+#[ignore = "needs the sandbox"]
+async fn every_model_that_the_cli_asked_counts() {
+    let models = json!({"a": {"inputTokens": 1, "cacheReadInputTokens": 2, "outputTokens": 4}, "b": {"inputTokens": 8, "outputTokens": 16}});
+    let result = json!({"type": "result", "is_error": false, "result": "Done.", "usage": {"input_tokens": 1}, "modelUsage": models});
+    let usage = run(&Place::new(), "touch new", &result.to_string(), change())
+        .await
+        .receipt
+        .usage;
+    assert_eq!(
+        (
+            usage.input_tokens,
+            usage.cached_input_tokens,
+            usage.output_tokens
+        ),
+        (11, 2, 20)
+    );
+}

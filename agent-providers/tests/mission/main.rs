@@ -5,6 +5,7 @@ mod built_in;
 mod ceiling;
 mod changes;
 mod checks;
+mod claude_cli;
 mod claude_code;
 mod codex;
 mod conformance;

@@ -7,9 +7,11 @@ use crate::mission::{AgentProvider, Failure, Invocation, Job, Manifest};
 use crate::transcript::{Format, Mapper};
 
 /// `--bare` leaves out the user's and the project's hooks, plugins and MCP servers.
-const FLAGS: [&str; 6] = [
+const FLAGS: [&str; 7] = [
     "--print",
     "--bare",
+    // Otherwise some versions replace `@path` in the prompt with that file.
+    r#"--settings={"env":{"CLAUDE_CODE_DISABLE_FILE_MENTIONS":"1"}}"#,
     "--verbose",
     "--no-session-persistence",
     "--output-format=stream-json",
@@ -17,8 +19,6 @@ const FLAGS: [&str; 6] = [
 ];
 
 /// The Claude Code CLI, as `claude --print` with an API key and none of the user's configuration.
-///
-/// It is tested on streams written from the CLI's documented format, and not against the CLI itself.
 #[derive(Debug, Clone, Default)]
 pub struct ClaudeCode {
     model: Option<String>,
@@ -67,7 +67,7 @@ impl AgentProvider for ClaudeCode {
             .args(FLAGS)
             .arg(format!("--allowedTools=Bash,Read,Glob,Grep{writers}"))
             .args(self.model.iter().map(|model| format!("--model={model}")))
-            .stdin(job.task().prompt())
+            .stdin(as_words(job.task().prompt()))
             .credential("ANTHROPIC_API_KEY")
             .setting("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
         if let Some(url) = &self.base_url {
@@ -86,6 +86,53 @@ impl AgentProvider for ClaudeCode {
     fn sample_output(&self) -> Vec<String> {
         vec![include_str!("samples/claude-code.jsonl").into()]
     }
+}
+
+/// The CLI takes input that starts with a mark such as `/` for a command to itself.
+fn as_words(prompt: String) -> String {
+    match prompt
+        .trim_start()
+        .trim_start_matches('\u{feff}')
+        .starts_with(['/', '!', '#'])
+    {
+        true => format!("Task:\n{prompt}"),
+        false => prompt,
+    }
+}
+
+/// `usage` counts only the main conversation. `modelUsage` has subagents and the CLI's own requests too.
+fn usage_in(result: &Value) -> Usage {
+    let read = |counts: &Value, names: [&str; 4]| {
+        let [input, read, written, output] = names.map(|name| counts[name].as_u64().unwrap_or(0));
+        let mut usage = Usage::new(input.saturating_add(read).saturating_add(written), output);
+        (usage.cached_input_tokens, usage.cache_write_tokens) = (read, written);
+        usage
+    };
+    let Some(models) = result["modelUsage"]
+        .as_object()
+        .filter(|models| !models.is_empty())
+    else {
+        let names = [
+            "input_tokens",
+            "cache_read_input_tokens",
+            "cache_creation_input_tokens",
+            "output_tokens",
+        ];
+        return read(&result["usage"], names);
+    };
+    let mut total = Usage::default();
+    for counts in models.values() {
+        total += read(
+            counts,
+            [
+                "inputTokens",
+                "cacheReadInputTokens",
+                "cacheCreationInputTokens",
+                "outputTokens",
+            ],
+        );
+    }
+    total
 }
 
 struct Stream<'a> {
@@ -134,19 +181,7 @@ impl Stream<'_> {
 
     fn result(&self, record: &Value) {
         let (job, redactor) = (self.job, self.job.redactor());
-        let count = |name: &str| record["usage"][name].as_u64().unwrap_or(0);
-        let (read, written) = (
-            count("cache_read_input_tokens"),
-            count("cache_creation_input_tokens"),
-        );
-        let mut usage = Usage::new(
-            count("input_tokens")
-                .saturating_add(read)
-                .saturating_add(written),
-            count("output_tokens"),
-        );
-        (usage.cached_input_tokens, usage.cache_write_tokens) = (read, written);
-        job.spend(usage, record["total_cost_usd"].as_f64());
+        job.spend(usage_in(record), record["total_cost_usd"].as_f64());
 
         let subtype = record["subtype"].as_str().unwrap_or_default();
         let text = record["result"].as_str().filter(|text| !text.is_empty());
