@@ -7,6 +7,8 @@
 //! | `transcript` | `transcripts` | Claude Code, Codex and Gemini CLI sessions as events. |
 //! | `mission` | `missions` | Manifests, the registry, the runner and its receipts. |
 //!
+//! The features `gemini`, `vertex` and `bedrock` add those servers to `model`. `sigv4` signs requests to Bedrock, and
+//! `google-credentials` and `aws-credentials` find credentials as each cloud's SDKs do.
 //! The `conformance` feature adds the suite that checks a model adapter.
 //!
 //! ```no_run

@@ -31,6 +31,7 @@ pages! {
     network: "docs/network.md",
     performance: "docs/performance.md",
     providers: "docs/providers.md",
+    clouds: "docs/clouds.md",
     security: "docs/security.md",
     storage: "docs/storage.md",
     tools: "docs/tools.md",

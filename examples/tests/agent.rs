@@ -235,3 +235,73 @@ fn live_each_provider_reads_a_file() {
         assert!(output.status.success(), "{provider}: {output:?}");
     }
 }
+
+#[test]
+fn google_and_bedrock_take_their_own_keys() {
+    let gemini =
+        json!({"candidates": [{"content": {"parts": [{"text": "Hi"}]}, "finishReason": "STOP"}]});
+    let converse =
+        json!({"output": {"message": {"content": [{"text": "Hi"}]}}, "stopReason": "end_turn"});
+    for (provider, variable, reply, path) in [
+        (
+            "google",
+            "GEMINI_API_KEY",
+            gemini,
+            "/v1beta/models/m:generateContent",
+        ),
+        (
+            "bedrock",
+            "AWS_BEARER_TOKEN_BEDROCK",
+            converse,
+            "/model/m/converse",
+        ),
+    ] {
+        let (server, dir) = (
+            Server::queue([Response::json(&reply)]),
+            tempfile::tempdir().unwrap(),
+        );
+        let mut command = agent(provider, "m", &server.url(""), dir.path());
+        command
+            .env(variable, "made-up-key")
+            .env("AWS_REGION", "eu-west-1");
+        let output = command
+            .args(["--no-stream", "--json", "Go."])
+            .output()
+            .unwrap();
+        let request = &server.requests()[0];
+        assert_eq!(
+            (&summary(&output)["text"], &*request.path),
+            (&json!("Hi"), path)
+        );
+        assert!(
+            request
+                .headers
+                .iter()
+                .any(|(_, value)| value.ends_with("made-up-key"))
+        );
+    }
+}
+
+#[test]
+fn no_request_is_sent_that_could_pass_the_budget() {
+    let (server, dir) = (
+        Server::queue([reply(json!({"content": "Hi"}))]),
+        tempfile::tempdir().unwrap(),
+    );
+    for (dollars, outcome, requests) in [("0.0001", "max_cost", 0), ("0.005", "ok", 1)] {
+        let output = scripted(&server, dir.path())
+            .args(["--max-cost", dollars, "--json", "Go."])
+            .output()
+            .unwrap();
+        assert_eq!(
+            (&summary(&output)["outcome"], server.request_count()),
+            (&json!(outcome), requests)
+        );
+    }
+    assert!(
+        server.requests()[0].json()["max_completion_tokens"]
+            .as_u64()
+            .unwrap()
+            < 8_333
+    );
+}

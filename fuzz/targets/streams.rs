@@ -30,12 +30,14 @@ static SERVER: LazyLock<Server> = LazyLock::new(|| {
             .expect("one request a turn")
     })
 });
-static MODELS: LazyLock<[Model; 4]> = LazyLock::new(|| {
+static MODELS: LazyLock<[Model; 6]> = LazyLock::new(|| {
     [
         Protocol::Chat,
         Protocol::Responses,
         Protocol::Anthropic,
         Protocol::Ollama,
+        Protocol::Gemini,
+        Protocol::Bedrock,
     ]
     .map(|protocol| {
         let builder = Model::builder(protocol)

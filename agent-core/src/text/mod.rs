@@ -28,6 +28,7 @@ mod unquote;
 pub use capture::{Capture, Captured};
 pub use markers::MASK;
 pub use progress::Progress;
+pub(crate) use redact::WeakRedactor;
 pub use redact::{RedactStream, Redactor};
 pub use secret::Secret;
 pub use spill::Spills;

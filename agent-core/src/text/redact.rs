@@ -30,6 +30,14 @@ pub struct Redactor {
     values: Arc<RwLock<Arc<Vec<Form>>>>,
 }
 
+pub(crate) struct WeakRedactor(std::sync::Weak<RwLock<Arc<Vec<Form>>>>);
+
+impl WeakRedactor {
+    pub(crate) fn upgrade(&self) -> Option<Redactor> {
+        self.0.upgrade().map(|values| Redactor { values })
+    }
+}
+
 /// One way in which a registered secret can appear.
 #[derive(Clone)]
 struct Form {
@@ -94,6 +102,15 @@ impl Redactor {
     /// Masks the secrets in every string of `value`, object keys included.
     pub fn redact_json(&self, value: &mut Value) {
         mask_strings(value, |text| self.redact(text));
+    }
+
+    /// A handle that does not keep it alive.
+    pub(crate) fn downgrade(&self) -> WeakRedactor {
+        WeakRedactor(Arc::downgrade(&self.values))
+    }
+
+    pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.values, &other.values)
     }
 
     /// How many forms of secrets are registered. It only grows.

@@ -89,6 +89,13 @@ pub struct EngineConfig<T: Default = NoTools> {
     pub key_env: Option<String>,
     /// The server needs no key, so none is sent.
     pub keyless: bool,
+    /// Credentials come from the usual chain of Google Cloud or AWS, in place of a key.
+    pub cloud_credentials: bool,
+    /// The region of Bedrock, or the location of Vertex AI.
+    #[serde(alias = "location")]
+    pub region: Option<String>,
+    /// The Google Cloud project.
+    pub project: Option<String>,
     /// Extra headers.
     #[serde(deserialize_with = "headers")]
     pub headers: BTreeMap<String, String>,
@@ -144,11 +151,12 @@ impl<T: Default> EngineConfig<T> {
             self.split_think_tags,
             self.echo_reasoning,
         ];
-        let texts = [&self.url, &self.key_env];
+        let texts = [&self.url, &self.key_env, &self.region, &self.project];
         self.preset.is_some()
             || self.protocol.is_some()
             || self.pasted_key.is_some()
             || self.keyless
+            || self.cloud_credentials
             || self.reasoning_effort.is_some()
             || self.output_cap.is_some()
             || self.max_response_bytes.is_some()

@@ -25,6 +25,8 @@ impl<T: Default> EngineConfig<T> {
         pass_on! {
             base_url: self.url.as_ref(),
             key: self.key(&preset, variables)?,
+            region: self.region.as_ref(),
+            project: self.project.as_ref(),
             model: self.model.as_ref(),
             temperature: self.temperature,
             max_output_tokens: self.max_output_tokens,
@@ -68,7 +70,10 @@ impl<T: Default> EngineConfig<T> {
             .fold(model, |model, (name, limits)| {
                 model.model_limits(name, *limits)
             });
-        if self.keyless {
+        model = model.location_from(|name| variables(name).map(|value| value.expose().to_owned()));
+        if self.cloud_credentials {
+            model = model.cloud_credentials()?;
+        } else if self.keyless {
             model = model.keyless();
         } else if self.key_env.is_none() && self.is_a_stranger(&preset) {
             model = model.withholding_key(format!(
@@ -101,7 +106,7 @@ impl<T: Default> EngineConfig<T> {
             (None, Some(protocol)) => Ok(protocol.into()),
             (None, None) => Err(BuildError::invalid(
                 "server",
-                "give a `preset`, or a `protocol` (chat, responses, anthropic or ollama) and a `url`",
+                "give a `preset`, or a `protocol` (such as chat, responses, anthropic or ollama) and a `url`",
             )),
         }
     }
@@ -110,6 +115,12 @@ impl<T: Default> EngineConfig<T> {
         if self.pasted_key.is_some() {
             let fix = "keep it out of the file: put it in an environment variable, and name that in `key_env`";
             return Err(BuildError::invalid("key", fix));
+        }
+        if self.cloud_credentials && (self.key_env.is_some() || self.keyless) {
+            return Err(BuildError::invalid(
+                "`cloud_credentials`",
+                "it contradicts `key_env` and `keyless`; keep one of them",
+            ));
         }
         match (&self.key_env, self.keyless) {
             (Some(_), true) => Err(BuildError::invalid(

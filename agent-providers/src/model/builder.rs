@@ -1,8 +1,10 @@
 //! Choosing and checking everything about a [`Model`] before its first request.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
+use agent_core::credential::{CredentialCache, CredentialSource};
 use agent_core::text::Secret;
 use serde_json::Value;
 
@@ -98,6 +100,60 @@ impl ModelBuilder {
             Ok(key) => self.key(key),
             Err(_) => self,
         }
+    }
+
+    /// Takes credentials that expire from `source`, in place of a key. A request that is refused with 401 is sent once
+    /// more, with a fresh one.
+    ///
+    /// A bearer token goes to any server. An access key signs requests to Bedrock, with the cargo feature `sigv4`.
+    pub fn credentials(mut self, source: impl CredentialSource + 'static) -> Self {
+        self.http.credentials = Some(Arc::new(CredentialCache::new(source)));
+        self
+    }
+
+    /// Takes credentials from the usual chain of the preset's cloud.
+    pub(crate) fn cloud_credentials(self) -> Result<Self, BuildError> {
+        match self.preset.dialect.cloud {
+            #[cfg(feature = "google-credentials")]
+            Some(super::cloud::Cloud::Vertex) => {
+                Ok(self.credentials(super::GoogleCredentials::from_env()))
+            }
+            #[cfg(feature = "aws-credentials")]
+            Some(super::cloud::Cloud::Bedrock) => {
+                let chain = super::AwsCredentials::from_env(self.http.location.region());
+                Ok(self.credentials(chain))
+            }
+            _ => Err(BuildError::invalid(
+                "`cloud_credentials`",
+                "it is for the preset `vertex` with the cargo feature `google-credentials`, and for `bedrock` with \
+                 `aws-credentials`",
+            )),
+        }
+    }
+
+    /// The region of Bedrock, or the location of Vertex AI, where it is `global` by default.
+    pub fn region(mut self, region: impl Into<String>) -> Self {
+        self.http.location.region = Some(region.into());
+        self
+    }
+
+    /// The Google Cloud project, for Vertex AI.
+    pub fn project(mut self, project: impl Into<String>) -> Self {
+        self.http.location.project = Some(project.into());
+        self
+    }
+
+    /// Takes the region and project that are not yet set from `AWS_REGION` or `AWS_DEFAULT_REGION` for Bedrock, and
+    /// from `GOOGLE_CLOUD_LOCATION` and `GOOGLE_CLOUD_PROJECT` for Vertex AI.
+    pub fn location_from_env(self) -> Self {
+        self.location_from(|name| std::env::var(name).ok())
+    }
+
+    pub(crate) fn location_from(mut self, variable: impl Fn(&str) -> Option<String>) -> Self {
+        if let Some(cloud) = self.preset.dialect.cloud {
+            cloud.locate(&mut self.http.location, variable);
+        }
+        self
     }
 
     /// Accepts having no key, for a server that is not on loopback and needs none.
@@ -243,7 +299,11 @@ impl ModelBuilder {
         }
         wire::settle_options(self.preset.protocol(), &mut self.options)?;
         let endpoint = Endpoint::new(&self.preset, self.http, clients)?;
-        let catalog = Catalog::new(self.additions, endpoint.dialect.billing)?;
+        let reseller = endpoint
+            .dialect
+            .cloud
+            .map(|cloud| (cloud, endpoint.location.region().into()));
+        let catalog = Catalog::new(self.additions, endpoint.dialect.billing, reseller)?;
         Ok(Model::assemble(endpoint, self.options, catalog))
     }
 }

@@ -1,6 +1,7 @@
-//! Language models over HTTP: OpenAI Chat Completions and Responses, Anthropic Messages and Ollama.
+//! Language models over HTTP: OpenAI Chat Completions and Responses, Anthropic Messages and Ollama, and with
+//! their cargo features Gemini, Vertex AI and Bedrock.
 //!
-//! A [`Model`] is the [`Provider`](agent_core::provider::Provider) for all four [`Protocol`]s, and a
+//! A [`Model`] is the [`Provider`](agent_core::provider::Provider) for every [`Protocol`], and a
 //! [`Preset`] holds the address and the habits of one server.
 //!
 //! ```no_run
@@ -14,6 +15,7 @@
 
 mod builder;
 mod catalog;
+mod cloud;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod http;
@@ -25,6 +27,10 @@ mod wire;
 
 pub use builder::{BuildError, ModelBuilder};
 pub use catalog::{ModelLimits, Price};
+#[cfg(feature = "aws-credentials")]
+pub use cloud::AwsCredentials;
+#[cfg(feature = "google-credentials")]
+pub use cloud::GoogleCredentials;
 pub(crate) use http::Clients;
 pub use options::{Effort, Feature, OutputCap};
 pub use preset::{Preset, Protocol};

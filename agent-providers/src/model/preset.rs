@@ -5,6 +5,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use url::Url;
 
+use super::cloud::Cloud;
 use super::{BuildError, OutputCap};
 
 /// A wire format. As a [`Preset`] it stands for any server that speaks it, and has no address.
@@ -21,6 +22,13 @@ pub enum Protocol {
     Anthropic,
     /// Ollama's `/api/chat`. The base URL has no path.
     Ollama,
+    /// Gemini's `generateContent`. The base URL has no version.
+    #[cfg(feature = "gemini")]
+    #[serde(alias = "google")]
+    Gemini,
+    /// Amazon Bedrock's Converse. The base URL has no path.
+    #[cfg(feature = "bedrock")]
+    Bedrock,
 }
 
 impl Protocol {
@@ -31,6 +39,10 @@ impl Protocol {
             Self::Responses => "/responses",
             Self::Anthropic => "/v1/messages",
             Self::Ollama => "/api/chat",
+            #[cfg(feature = "gemini")]
+            Self::Gemini => "/v1beta/models",
+            #[cfg(feature = "bedrock")]
+            Self::Bedrock => "/model",
         }
     }
 }
@@ -53,6 +65,7 @@ pub(super) struct Dialect {
     pub vendor: &'static str,
     /// The header for a bare key, in place of a bearer token.
     pub key_header: Option<&'static str>,
+    pub cloud: Option<Cloud>,
     pub output_cap: OutputCap,
     pub billing: Billing,
     pub echo: Echo,
@@ -108,6 +121,7 @@ pub(super) enum CallIds {
 const PLAIN: Dialect = Dialect {
     vendor: "openai",
     key_header: None,
+    cloud: None,
     output_cap: OutputCap::MaxTokens,
     billing: Billing::ByTable,
     echo: Echo::IfNeeded,
@@ -256,6 +270,48 @@ impl Preset {
             ..PLAIN
         },
     );
+    /// Google Gemini over its own protocol.
+    #[cfg(feature = "gemini")]
+    pub const GOOGLE: Self = Self {
+        name: "google",
+        protocol: Protocol::Gemini,
+        base_url: Some("https://generativelanguage.googleapis.com"),
+        dialect: Dialect {
+            key_header: Some("x-goog-api-key"),
+            ..Self::GEMINI.dialect
+        },
+        ..Self::GEMINI
+    };
+    /// Vertex AI, which serves Claude over Anthropic's protocol and other models over Gemini's. It needs a
+    /// [project](super::ModelBuilder::project), and its key is an OAuth token.
+    #[cfg(feature = "vertex")]
+    pub const VERTEX: Self = Self {
+        name: "vertex",
+        base_url: None,
+        key_variable: "GOOGLE_OAUTH_ACCESS_TOKEN",
+        dialect: Dialect {
+            vendor: "gcp.vertex_ai",
+            cloud: Some(Cloud::Vertex),
+            call_ids: CallIds::Plain(64),
+            ..PLAIN
+        },
+        ..Self::GOOGLE
+    };
+    /// Amazon Bedrock. It needs a [region](super::ModelBuilder::region).
+    #[cfg(feature = "bedrock")]
+    pub const BEDROCK: Self = Self {
+        name: "bedrock",
+        protocol: Protocol::Bedrock,
+        base_url: None,
+        key_variable: "AWS_BEARER_TOKEN_BEDROCK",
+        needs_key: true,
+        dialect: Dialect {
+            vendor: "aws.bedrock",
+            cloud: Some(Cloud::Bedrock),
+            call_ids: CallIds::Plain(64),
+            ..PLAIN
+        },
+    };
     /// The server of llama.cpp.
     pub const LLAMA_CPP: Self =
         Self::local("llama-cpp", "http://localhost:8080/v1", "LLAMA_API_KEY");
@@ -282,6 +338,12 @@ impl Preset {
         Self::LLAMA_CPP,
         Self::VLLM,
         Self::LM_STUDIO,
+        #[cfg(feature = "gemini")]
+        Self::GOOGLE,
+        #[cfg(feature = "vertex")]
+        Self::VERTEX,
+        #[cfg(feature = "bedrock")]
+        Self::BEDROCK,
     ];
 
     const fn hosted(
@@ -345,6 +407,7 @@ impl Preset {
             .filter_map(|preset| preset.base_url)
             .chain(others.map(|(_, address)| *address));
         addresses.any(|address| origin(address) == origin(url))
+            || self.dialect.cloud.is_some_and(|cloud| cloud.is_at(url))
     }
 
     /// The dialect to use at `url`: a known vendor's own, however the host came to name its address.
@@ -381,6 +444,10 @@ impl From<Protocol> for Preset {
             },
             Protocol::Anthropic => Self::ANTHROPIC,
             Protocol::Ollama => Self::OLLAMA,
+            #[cfg(feature = "gemini")]
+            Protocol::Gemini => Self::GOOGLE,
+            #[cfg(feature = "bedrock")]
+            Protocol::Bedrock => Self::BEDROCK,
         };
         Self {
             base_url: None,

@@ -38,8 +38,14 @@ impl Model {
     }
 
     /// `model` at the preset's usual address, with the key in the [preset's variable](Preset::key_variable).
+    ///
+    /// A cloud's [location](ModelBuilder::location_from_env) comes from the environment too.
     pub fn from_env(preset: Preset, model: impl Into<String>) -> Result<Self, BuildError> {
-        Self::builder(preset).model(model).key_from_env().build()
+        Self::builder(preset)
+            .model(model)
+            .key_from_env()
+            .location_from_env()
+            .build()
     }
 
     /// Starts from a [`Preset`], or from a bare [`Protocol`] for any other server.
@@ -52,7 +58,7 @@ impl Model {
         self.0.endpoint.protocol
     }
 
-    /// Where requests go, without the query.
+    /// Where requests go, without the query, and without the model where the address names that.
     pub fn url(&self) -> &str {
         &self.0.endpoint.shown_url
     }
@@ -75,7 +81,7 @@ impl Parts {
         let call = Call::new(request, &self.endpoint, &self.options, &self.catalog)?;
         let mut response = self
             .endpoint
-            .post(call.encode()?, self.options.stream)
+            .post(call.url()?, call.encode()?, self.options.stream)
             .await?;
         let mut on_delta = |delta: Delta<'_>| on_delta(delta);
         let mut turn = Turn::new(request.tools, &mut on_delta);
@@ -178,6 +184,9 @@ impl Provider for Model {
 
     fn register_secrets(&self, redactor: &Redactor) {
         self.0.endpoint.secrets.register(redactor);
+        if let Some(credentials) = &self.0.endpoint.credentials {
+            credentials.register_secrets(redactor);
+        }
     }
 }
 

@@ -82,9 +82,11 @@ async fn run() -> examples::Result<ExitCode> {
             serde_json::to_string(&Summary::new(outcome, events))?
         )?;
     } else {
-        let cost = outcome
-            .cost_usd
-            .map_or("cost unknown".into(), |dollars| format!("${dollars:.4}"));
+        let cost = match (outcome.cost_usd, outcome.known_cost_usd) {
+            (Some(dollars), _) => format!("${dollars:.4}"),
+            (None, 0.0) => "cost unknown".into(),
+            (None, known) => format!("at least ${known:.4}"),
+        };
         let (turns, tokens) = (outcome.turns, outcome.usage.total_tokens());
         eprintln!(
             "{}: {} ({turns} turns, {tokens} tokens, {cost})",

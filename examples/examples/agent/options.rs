@@ -9,14 +9,16 @@ use examples::ToolFlags;
 use lexopt::prelude::*;
 
 const USAGE: &str = "\
-usage: agent --provider openai|ollama|anthropic|responses --model NAME [FLAGS] TASK
+usage: agent --provider openai|ollama|anthropic|responses|google|bedrock --model NAME [FLAGS] TASK
 
-The key comes from OPENAI_API_KEY, ANTHROPIC_API_KEY or OLLAMA_TOKEN. The exit status is 0 only for `ok`.
+The key comes from OPENAI_API_KEY, OLLAMA_TOKEN, ANTHROPIC_API_KEY, GEMINI_API_KEY or AWS_BEARER_TOKEN_BEDROCK, and
+Bedrock's region from AWS_REGION. The exit status is 0 only for `ok`.
 
   --base-url URL    with /v1 for the two OpenAI protocols, and without for the others
   --dir DIR         the jail; the working directory by default
   --max-turns N     50 by default
   --timeout SECONDS 1800 by default
+  --max-cost USD    send no request that could take the cost past this
   --retries N       repeat a request that may pass next time; none by default
   --temperature T
   --no-stream       ask for each reply whole
@@ -42,6 +44,7 @@ pub fn parse() -> Result<Options, lexopt::Error> {
     let (mut retries, mut limits, mut json, mut task) = (0, Limits::default(), false, None);
     let (mut dir, mut tools, mut audit) = (PathBuf::from("."), ToolFlags::default(), None);
     let mut requires_audit = false;
+    limits.max_cut_off_retries = 2;
     let mut parser = lexopt::Parser::from_env();
     while let Some(argument) = parser.next()? {
         match argument {
@@ -52,6 +55,7 @@ pub fn parse() -> Result<Options, lexopt::Error> {
             Long("no-stream") => stream = false,
             Long("retries") => retries = parser.value()?.parse()?,
             Long("max-turns") => limits.max_turns = parser.value()?.parse()?,
+            Long("max-cost") => limits.hard_cost_usd = Some(parser.value()?.parse_with(dollars)?),
             Long("timeout") => limits.timeout = Duration::from_secs(parser.value()?.parse()?),
             Long("dir") => dir = parser.value()?.into(),
             Long("audit") => audit = Some(parser.value()?.into()),
@@ -71,7 +75,8 @@ pub fn parse() -> Result<Options, lexopt::Error> {
     let mut model = Model::builder(preset.ok_or("--provider is missing")?)
         .model(name.ok_or("--model is missing")?)
         .stream(stream)
-        .key_from_env();
+        .key_from_env()
+        .location_from_env();
     if let Some(url) = base_url {
         model = model.base_url(url);
     }
@@ -95,4 +100,12 @@ pub fn parse() -> Result<Options, lexopt::Error> {
         json,
         task,
     })
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text
+        .parse()
+        .ok()
+        .filter(|amount: &f64| amount.is_finite() && *amount >= 0.0);
+    amount.ok_or("write a number of US dollars, such as 0.50")
 }

@@ -13,6 +13,8 @@ pub use limits::ModelLimits;
 pub use price::Price;
 
 use super::BuildError;
+use super::cloud::Cloud;
+use super::name::Name;
 use super::preset::Billing;
 use table::names;
 
@@ -29,6 +31,8 @@ pub(super) struct Additions {
 pub(super) struct Catalog {
     own: Additions,
     billing: Billing,
+    /// The cloud that resells the models, and its region.
+    reseller: Option<(Cloud, String)>,
     warned: Mutex<HashSet<String>>,
 }
 
@@ -54,7 +58,11 @@ impl Tariff {
 }
 
 impl Catalog {
-    pub fn new(own: Additions, billing: Billing) -> Result<Self, BuildError> {
+    pub fn new(
+        own: Additions,
+        billing: Billing,
+        reseller: Option<(Cloud, String)>,
+    ) -> Result<Self, BuildError> {
         if let Some((model, _)) = own.prices.iter().find(|(_, price)| !price.is_valid()) {
             return Err(BuildError::invalid(
                 format!("price of `{model}`"),
@@ -72,6 +80,7 @@ impl Catalog {
         Ok(Self {
             own,
             billing,
+            reseller,
             warned: Mutex::default(),
         })
     }
@@ -91,7 +100,13 @@ impl Catalog {
             });
         }
         let price = match self.billing {
-            Billing::ByTable => Price::of(named.unwrap_or(requested))?,
+            Billing::ByTable => match &self.reseller {
+                Some((cloud, region)) => Price::marked_up(
+                    Name::new(named.unwrap_or(requested)).as_str(),
+                    cloud.markup(region, requested)?,
+                )?,
+                None => Price::of(named.unwrap_or(requested).trim_start_matches("models/"))?,
+            },
             Billing::ByReply => Price::of(named?)?,
             Billing::Free => Price::new(0.0, 0.0),
         };

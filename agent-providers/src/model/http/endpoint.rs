@@ -1,19 +1,23 @@
 //! Where requests go, and with what credentials and limits.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use agent_core::provider::{ErrorKind, ProviderError};
+use agent_core::credential::{Credential, CredentialCache};
+use agent_core::provider::{ErrorKind, ProviderError, Waste};
 use agent_core::text::Secret;
+use bytes::Bytes;
 use reqwest::header::{
     AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT,
 };
 use url::{Host, Url};
 
-use super::Response;
 use super::failure::{causes, silent};
 use super::secrets::Secrets;
-use crate::model::preset::Dialect;
+use super::{Response, auth};
+use crate::model::cloud::{Cloud, Location};
+use crate::model::preset::{Billing, Dialect};
 use crate::model::{BuildError, Preset, Protocol};
 
 /// The version that still takes sampling settings.
@@ -23,6 +27,8 @@ const ANTHROPIC_VERSION: &str = "2023-06-01";
 pub(in crate::model) struct HttpSettings {
     pub base_url: Option<String>,
     pub key: Option<Secret>,
+    pub credentials: Option<Arc<CredentialCache>>,
+    pub location: Location,
     pub keyless: bool,
     /// What to tell the host if the server asks for a key.
     pub key_advice: Option<String>,
@@ -39,6 +45,8 @@ impl Default for HttpSettings {
         Self {
             base_url: None,
             key: None,
+            credentials: None,
+            location: Location::default(),
             keyless: false,
             key_advice: None,
             headers: Vec::new(),
@@ -56,6 +64,8 @@ pub(in crate::model) struct Endpoint {
     /// The URL without its query, which may hold a key.
     pub shown_url: String,
     pub secrets: Secrets,
+    pub credentials: Option<Arc<CredentialCache>>,
+    pub location: Location,
     pub key_advice: Option<String>,
     pub url: Url,
     pub headers: HeaderMap,
@@ -74,12 +84,7 @@ impl Endpoint {
             return Err(BuildError::invalid("timeout", "it must be more than 0"));
         }
         let protocol = preset.protocol();
-        let base = settings
-            .base_url
-            .as_deref()
-            .or(preset.base_url())
-            .filter(|url| !url.trim().is_empty());
-        let url = join(base.ok_or(BuildError::MissingUrl)?, protocol.path())?;
+        let url = address(preset, &settings)?;
         let dialect = preset.dialect_at(&url);
 
         let mut secrets = Secrets::default();
@@ -108,7 +113,7 @@ impl Endpoint {
             .key
             .as_ref()
             .map(|key| key.expose().trim())
-            .filter(|key| !key.is_empty())
+            .filter(|key| !key.is_empty() && settings.credentials.is_none())
         {
             let scheme = if key_header == AUTHORIZATION {
                 "Bearer "
@@ -129,7 +134,9 @@ impl Endpoint {
                 header_value(&format!("header `{name}`"), value.expose().trim())?,
             );
         }
-        let has_key = headers.contains_key(key_header) || headers.contains_key(AUTHORIZATION);
+        let has_key = settings.credentials.is_some()
+            || headers.contains_key(key_header)
+            || headers.contains_key(AUTHORIZATION);
         if preset.needs_key && !has_key && !settings.keyless && !is_loopback(&url) {
             return Err(BuildError::MissingKey {
                 variable: preset.key_variable().into(),
@@ -141,6 +148,8 @@ impl Endpoint {
             shown_url: secrets.excerpt(&url[..url::Position::AfterPath]),
             client: clients.get(&url, settings.connect_timeout)?,
             secrets,
+            credentials: settings.credentials,
+            location: settings.location,
             key_advice: settings.key_advice.filter(|_| !has_key),
             url,
             headers,
@@ -149,23 +158,87 @@ impl Endpoint {
         })
     }
 
-    /// Sends `body` once. Any status but success is an error.
-    pub async fn post(&self, body: Vec<u8>, stream: bool) -> Result<Response<'_>, ProviderError> {
-        let request = self
-            .client
-            .post(self.url.clone())
-            .headers(self.headers.clone())
-            .body(body)
-            .send();
-        match tokio::time::timeout(self.idle_timeout, request).await {
-            Ok(Ok(response)) => Response::open(self, response, stream).await,
+    /// Sends `body` once, or twice if a credential had to be renewed. Any status but success is an error.
+    pub async fn post(
+        &self,
+        url: Url,
+        body: Vec<u8>,
+        stream: bool,
+    ) -> Result<Response<'_>, ProviderError> {
+        let body = Bytes::from(body);
+        let Some(credentials) = &self.credentials else {
+            return self.send(url, body, None, stream).await;
+        };
+        let first = credentials.get().await?;
+        let refusal = match self
+            .send(url.clone(), body.clone(), Some(first.clone()), stream)
+            .await
+        {
+            Err(error) if auth::is_stale(&error) => error,
+            answer => return answer,
+        };
+        credentials.refused(&first);
+        let second = credentials.get().await?;
+        if second.secrets().eq(first.secrets()) {
+            return Err(refusal);
+        }
+        self.send(url, body, Some(second), stream).await
+    }
+
+    async fn send(
+        &self,
+        url: Url,
+        body: Bytes,
+        credential: Option<Arc<Credential>>,
+        stream: bool,
+    ) -> Result<Response<'_>, ProviderError> {
+        let mut request = reqwest::Request::new(reqwest::Method::POST, url);
+        *request.headers_mut() = self.headers.clone();
+        *request.body_mut() = Some(body.into());
+        if let Some(credential) = &credential {
+            auth::authorize(&mut request, credential, self)?;
+        }
+        match tokio::time::timeout(self.idle_timeout, self.client.execute(request)).await {
+            Ok(Ok(response)) => Response::open(self, response, credential, stream).await,
             Ok(Err(error)) => {
                 let message = format!("no answer from {}: {}", self.shown_url, causes(error));
                 Err(ProviderError::new(ErrorKind::Retryable, message))
             }
-            Err(_) => Err(silent(self.idle_timeout)),
+            Err(_) => {
+                // The model may have been at work all that time.
+                let (mut error, mut waste) = (silent(self.idle_timeout), Waste::default());
+                waste.is_incomplete = self.dialect.billing != Billing::Free;
+                error.waste = Some(waste.into());
+                Err(error)
+            }
         }
     }
+}
+
+/// The host's base URL, or the preset's, or that of a cloud's region, with the protocol's path.
+fn address(preset: &Preset, settings: &HttpSettings) -> Result<Url, BuildError> {
+    let given = settings
+        .base_url
+        .as_deref()
+        .or(preset.base_url())
+        .filter(|url| !url.trim().is_empty());
+    let Some(cloud) = preset.dialect.cloud else {
+        return join(
+            given.ok_or(BuildError::MissingUrl)?,
+            preset.protocol().path(),
+        );
+    };
+    cloud.check(&settings.location, given.is_none())?;
+    // At Vertex even the version depends on the model.
+    let path = if cloud == Cloud::Vertex {
+        ""
+    } else {
+        preset.protocol().path()
+    };
+    join(
+        given.unwrap_or(&cloud.base_url(settings.location.region())),
+        path,
+    )
 }
 
 /// Appends `path` to `base`, less any part of it that `base` already ends with.

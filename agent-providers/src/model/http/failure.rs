@@ -93,7 +93,7 @@ fn describe(error: &Value, code: Option<&str>) -> String {
             .map_or_else(|| value.to_string(), str::to_owned)
     };
     let mut message = text(
-        [&error["message"], &error["detail"]]
+        [&error["message"], &error["Message"], &error["detail"]]
             .into_iter()
             .find(|v| !v.is_null())
             .unwrap_or(error),

@@ -1,5 +1,6 @@
 //! The transport that all protocols share.
 
+mod auth;
 mod delay;
 mod endpoint;
 mod failure;

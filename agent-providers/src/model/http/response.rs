@@ -1,8 +1,10 @@
 //! Reads a response as a series of JSON values, within limits, and stops at the first error in it.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
+use agent_core::credential::Credential;
 use agent_core::provider::{ErrorKind, ProviderError};
 use reqwest::StatusCode;
 use serde_json::Value;
@@ -10,6 +12,7 @@ use serde_json::Value;
 use super::delay::{self, header};
 use super::failure::{self, Arrival};
 use super::frames::{Frame, Frames, Framing};
+use super::secrets::Secrets;
 use super::{Endpoint, nesting};
 use crate::model::Protocol;
 
@@ -22,6 +25,8 @@ const CLOSE_WAIT: Duration = Duration::from_millis(100);
 pub(in crate::model) struct Response<'a> {
     endpoint: &'a Endpoint,
     http: reqwest::Response,
+    /// What the request was sent with, unless that was the key.
+    credential: Option<Arc<Credential>>,
     frames: Frames,
     values: VecDeque<Value>,
     received: usize,
@@ -37,10 +42,19 @@ impl<'a> Response<'a> {
     pub(super) async fn open(
         endpoint: &'a Endpoint,
         http: reqwest::Response,
+        credential: Option<Arc<Credential>>,
         stream: bool,
     ) -> Result<Self, ProviderError> {
         // A server may ignore `stream`, or answer with an error page, so its own word comes first.
         let framing = match header(http.headers(), "content-type").unwrap_or_default() {
+            #[cfg(feature = "bedrock")]
+            kind if endpoint.protocol == Protocol::Bedrock
+                && stream
+                && !kind.contains("json")
+                && !kind.contains("html") =>
+            {
+                Framing::Binary
+            }
             kind if kind.contains("event-stream") => Framing::Events,
             kind if kind.contains("ndjson") => Framing::Lines,
             kind if kind.contains("json") || kind.contains("html") || !stream => Framing::Whole,
@@ -51,6 +65,7 @@ impl<'a> Response<'a> {
         let mut response = Self {
             endpoint,
             http,
+            credential,
             frames,
             values,
             received: 0,
@@ -73,12 +88,19 @@ impl<'a> Response<'a> {
         while self.values.is_empty() && !self.closed && !self.done {
             if let Some(frame) = self.frames.next() {
                 self.parse(&frame)?;
+            } else if let Some(damage) = self.frames.damage {
+                return Err(ProviderError::new(
+                    ErrorKind::Retryable,
+                    format!("the stream is damaged: {damage}"),
+                ));
             } else if let Some(bytes) = self.read().await {
                 self.received += bytes.len();
                 self.check_size()?;
                 self.frames.push(&bytes);
             } else if let Some(frame) = self.frames.rest() {
                 self.parse(&frame)?;
+            } else if self.frames.damage.is_some() {
+                return Err(self.cut_short());
             }
         }
         Ok(self.values.pop_front())
@@ -108,7 +130,9 @@ impl<'a> Response<'a> {
     pub fn annotate(&self, mut error: ProviderError) -> ProviderError {
         let headers = self.http.headers();
         error.status = Some(self.http.status().as_u16());
-        let id = header(headers, "x-request-id").or_else(|| header(headers, "request-id"));
+        let id = ["x-request-id", "request-id", "x-amzn-requestid"]
+            .into_iter()
+            .find_map(|name| header(headers, name));
         error.request_id = id.map(str::to_owned).or(error.request_id);
         let overrule =
             header(headers, "x-should-retry").filter(|_| !self.http.status().is_success());
@@ -121,6 +145,12 @@ impl<'a> Response<'a> {
         };
         let reset = || delay::until_reset(headers).filter(|_| error.kind == ErrorKind::RateLimited);
         error.retry_after = delay::stated(headers).or(error.retry_after).or_else(reset);
+        if let Some(credential) = &self.credential {
+            let mut secrets = Secrets::default();
+            credential.secrets().for_each(|secret| secrets.add(secret));
+            error.message = secrets.excerpt(&error.message);
+            error.request_id = error.request_id.map(|id| secrets.excerpt(&id));
+        }
         error
     }
 
@@ -222,7 +252,13 @@ impl<'a> Response<'a> {
         };
         let _ = tokio::time::timeout(ERROR_BODY_WAIT, reading).await;
         let text = String::from_utf8_lossy(&bytes);
-        let body: Value = serde_json::from_str(&text).unwrap_or_else(|_| text.trim().into());
+        let mut body: Value = serde_json::from_str(&text).unwrap_or_else(|_| text.trim().into());
+        if let (Some(fields), Some(kind)) = (
+            body.as_object_mut(),
+            header(self.http.headers(), "x-amzn-errortype"),
+        ) {
+            fields.insert("type".into(), kind.split(':').next().into());
+        }
         let mut error = failure::classify(
             failure::find(&body).unwrap_or(&body),
             Arrival::Status(status.as_u16()),

@@ -13,6 +13,7 @@ use super::history::{self, Order};
 use super::tools::ToolRules;
 use super::{layout, unsupported};
 use crate::model::catalog::Catalog;
+use crate::model::cloud::Cloud;
 use crate::model::http::Endpoint;
 use crate::model::name::Name;
 use crate::model::options::Options;
@@ -69,7 +70,11 @@ impl<'a> Call<'a> {
         if temperature.is_some_and(|temperature| !temperature.is_finite() || temperature < 0.0) {
             return Err(unsupported("the temperature must be a number of 0 or more"));
         }
-        let (name, protocol) = (Name::new(model), endpoint.protocol);
+        let name = Name::new(model);
+        let protocol = match endpoint.dialect.cloud {
+            Some(Cloud::Vertex) if name.is_claude() => Protocol::Anthropic,
+            _ => endpoint.protocol,
+        };
         let call = Self {
             protocol,
             output_limit: catalog
@@ -101,6 +106,10 @@ impl<'a> Call<'a> {
         }
     }
 
+    pub(super) fn is_at_vertex(&self) -> bool {
+        self.endpoint.dialect.cloud == Some(Cloud::Vertex)
+    }
+
     fn tool_rules(&self) -> ToolRules {
         let is_gpt = self.name.version("gpt").is_some();
         let is_limited =
@@ -108,7 +117,8 @@ impl<'a> Call<'a> {
         ToolRules {
             most: is_limited.then_some(MOST_CHAT_TOOLS),
             needs_plain_properties: self.protocol == Protocol::Anthropic || self.name.is_claude(),
-            needs_letter_first: self.endpoint.dialect.signs_calls,
+            needs_letter_first: self.endpoint.dialect.signs_calls
+                || (self.is_at_vertex() && !self.name.is_claude()),
         }
     }
 
@@ -124,8 +134,15 @@ impl<'a> Call<'a> {
                 |part| matches!(part, layout::Part::Other(block) if !layout::is_thinking(block)),
             )
         };
+        let user_may_follow_result = match self.protocol {
+            #[cfg(feature = "gemini")]
+            Protocol::Gemini => false,
+            #[cfg(feature = "bedrock")]
+            Protocol::Bedrock => self.name.is_claude() || self.name.has("nova"),
+            _ => self.call_ids != CallIds::NineAlphanumerics,
+        };
         let order = Order {
-            user_may_follow_result: self.call_ids != CallIds::NineAlphanumerics,
+            user_may_follow_result,
             is_paused: &is_paused,
         };
         history::acceptable(self.request.messages, &order)
@@ -164,7 +181,14 @@ impl<'a> Call<'a> {
 
     /// The small fields of the body: the protocol's `defaults` under the host's extra fields.
     pub(super) fn fields(&self, defaults: Value) -> Fields {
-        let mut fields = serde_json::json!({"model": self.model, "stream": self.options.stream});
+        self.fields_over(
+            serde_json::json!({"model": self.model, "stream": self.options.stream}),
+            defaults,
+        )
+    }
+
+    /// [`fields`](Self::fields), with others in place of the model and `stream`.
+    pub(super) fn fields_over(&self, mut fields: Value, defaults: Value) -> Fields {
         defaults
             .as_object()
             .into_iter()
@@ -173,7 +197,12 @@ impl<'a> Call<'a> {
         if self.request.tools.is_empty()
             && let Some(fields) = fields.as_object_mut()
         {
-            fields.retain(|name, _| name != "tool_choice" && name != "parallel_tool_calls");
+            fields.retain(|name, _| {
+                !matches!(
+                    name.as_str(),
+                    "tool_choice" | "parallel_tool_calls" | "toolConfig"
+                )
+            });
         }
         Fields(fields)
     }

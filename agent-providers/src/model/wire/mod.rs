@@ -1,12 +1,17 @@
-//! The four protocols. Each encodes a [`Call`] into a body, and decodes frames into a [`Turn`].
+//! The protocols. Each encodes a [`Call`] into a body, and decodes frames into a [`Turn`].
 
+mod address;
 mod anthropic;
 mod assembly;
+#[cfg(feature = "bedrock")]
+mod bedrock;
 mod bill;
 mod call;
 mod chat;
 mod claude;
 mod ending;
+#[cfg(feature = "gemini")]
+mod gemini;
 mod history;
 mod layout;
 mod ollama;
@@ -32,7 +37,9 @@ const RESERVED_FIELDS: &[&str] = &[
     "model",
     "stream",
     "messages",
+    "contents",
     "input",
+    "systemInstruction",
     "system",
     "instructions",
     "tools",
@@ -78,6 +85,10 @@ impl Call<'_> {
             Protocol::Responses => responses::encode(self, &history),
             Protocol::Anthropic => anthropic::encode(self, &history),
             Protocol::Ollama => ollama::encode(self, &history),
+            #[cfg(feature = "gemini")]
+            Protocol::Gemini => gemini::encode(self, &history),
+            #[cfg(feature = "bedrock")]
+            Protocol::Bedrock => bedrock::encode(self, &history),
         }
     }
 
@@ -91,6 +102,10 @@ impl Call<'_> {
             Protocol::Responses => Box::new(responses::Reader::default()),
             Protocol::Anthropic => Box::new(anthropic::Reader::new(self)),
             Protocol::Ollama => Box::new(ollama::Reader::default()),
+            #[cfg(feature = "gemini")]
+            Protocol::Gemini => Box::new(gemini::Reader::default()),
+            #[cfg(feature = "bedrock")]
+            Protocol::Bedrock => Box::new(bedrock::Reader::new(self)),
         };
         let mut seen = false;
         while let Some(frame) = response.next().await? {

@@ -1,5 +1,8 @@
 //! Cuts a body into frames, however the network has cut it into reads.
 
+#[cfg(feature = "bedrock")]
+mod binary;
+
 use bytes::{Buf, Bytes, BytesMut};
 
 const BOM: &[u8] = b"\xEF\xBB\xBF";
@@ -14,6 +17,9 @@ pub(super) enum Framing {
     Lines,
     /// Server-sent events.
     Events,
+    /// AWS's event stream.
+    #[cfg(feature = "bedrock")]
+    Binary,
 }
 
 /// Bytes, since a read can end inside a character.
@@ -26,6 +32,8 @@ pub(super) struct Frame {
 
 pub(super) struct Frames {
     pub framing: Framing,
+    /// Why no more frames can be read.
+    pub damage: Option<&'static str>,
     unread: BytesMut,
     /// How much of `unread` is known to hold no line ending, so that a long line is scanned once.
     scanned: usize,
@@ -42,9 +50,10 @@ impl Frames {
         let (unread, data) = Default::default();
         Self {
             framing,
+            damage: None,
             unread,
             scanned: 0,
-            is_known: framing == Framing::Lines,
+            is_known: !matches!(framing, Framing::Whole | Framing::Events),
             started: false,
             after_cr: false,
             data,
@@ -76,6 +85,12 @@ impl Frames {
 
     /// The next frame that is known to be whole.
     pub fn next(&mut self) -> Option<Frame> {
+        #[cfg(feature = "bedrock")]
+        if self.framing == Framing::Binary {
+            return binary::take(&mut self.unread)
+                .inspect_err(|&damage| self.damage = Some(damage))
+                .ok()?;
+        }
         while let Some(line) = self.line() {
             if let Some(frame) = self.read_line(line) {
                 return Some(frame);
@@ -89,6 +104,11 @@ impl Frames {
         self.is_known = true;
         if let Some(frame) = self.next() {
             return Some(frame);
+        }
+        #[cfg(feature = "bedrock")]
+        if self.framing == Framing::Binary {
+            self.damage = (!self.unread.is_empty()).then_some("its last frame is cut off");
+            return None;
         }
         let line = self.unread.split().freeze();
         self.scanned = 0;

@@ -13,6 +13,8 @@ use crate::model::wire::{Call, claude, unsupported};
 
 /// The protocol needs a cap, even for a model whose own limit is unknown.
 const DEFAULT_MAX_TOKENS: u32 = 16_384;
+/// The version that still takes sampling settings.
+const VERTEX_VERSION: &str = "vertex-2023-10-16";
 const FIRST_VERSION_WITHOUT_SAMPLING: &str = "2026-10-21";
 
 #[derive(Serialize)]
@@ -63,6 +65,8 @@ enum Block<'a> {
     },
     #[serde(untagged)]
     Kept(&'a JsonObject),
+    #[serde(untagged)]
+    Marked(Value),
 }
 
 #[derive(Serialize)]
@@ -101,6 +105,16 @@ pub(in crate::model::wire) fn encode(
             _ => messages.push(Entry { role, content }),
         }
     }
+    if call.options.prompt_cache
+        && call.is_at_vertex()
+        && let Some(last) = messages
+            .last_mut()
+            .and_then(|entry| entry.content.last_mut())
+    {
+        let mut marked = json!(last);
+        marked["cache_control"] = json!({"type": "ephemeral"});
+        *last = Block::Marked(marked);
+    }
     let tools = call.request.tools.iter().map(Function::new);
     let tools = tools.map(|tool| Tool {
         name: tool.name,
@@ -137,12 +151,12 @@ fn fields(call: &Call<'_>) -> Result<Fields, ProviderError> {
         .unwrap_or(DEFAULT_MAX_TOKENS);
     let mut defaults = claude::thinking(call, max_tokens)?;
     defaults["max_tokens"] = max_tokens.into();
-    // At the top level this marks the last block, so each turn reads what the one before it wrote.
-    defaults["cache_control"] = json!(
-        call.options
-            .prompt_cache
-            .then(|| json!({"type": "ephemeral"}))
-    );
+    if call.is_at_vertex() {
+        (defaults["model"], defaults["anthropic_version"]) = (Value::Null, VERTEX_VERSION.into());
+    } else if call.options.prompt_cache {
+        // At the top level this marks the last block, so each turn reads what the one before it wrote.
+        defaults["cache_control"] = json!({"type": "ephemeral"});
+    }
     let mut fields = call.fields(defaults);
     fields.set(&["max_tokens"], call.max_output_tokens);
     fields.set(&["temperature"], call.temperature);

@@ -130,9 +130,9 @@ impl Files {
         let reach = self.view.reach(name);
         if reach != Reach::Write {
             let is_device = self.view.is_device(name);
-                        let is_beyond_reach = reach == Reach::None || how.writes();
+            let is_beyond_reach = reach == Reach::None || how.writes();
             if is_beyond_reach && !is_device || how.is_exclusive() {
-return Err(self.refusal_to_open(&real, reach, how));
+                return Err(self.refusal_to_open(&real, reach, how));
             }
             how.flags -= OFlags::CREATE;
         }
