@@ -10,15 +10,15 @@ use test_support::{Response, Server};
 
 use crate::support::*;
 
-const PUBLIC: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
+pub const PUBLIC: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
 
-fn allowing(hosts: &[&str]) -> SandboxSpec {
+pub fn allowing(hosts: &[&str]) -> SandboxSpec {
     SandboxSpec::new().with_network(Network::Allowlist(
         hosts.iter().map(|host| host.parse().unwrap()).collect(),
     ))
 }
 
-fn guard() -> NetGuard {
+pub fn guard() -> NetGuard {
     let names = [
         ("listed.test", PUBLIC),
         ("unlisted.test", PUBLIC),
@@ -46,10 +46,7 @@ async fn only_listed_public_hosts_are_reached_and_each_refusal_is_told() {
         "inner.test",
     ]);
     let builder = fixture.builder().spec(spec).net_guard(guard());
-    let sandbox = builder
-        .on_refusal(move |refusal| tell.send(refusal.clone()).unwrap())
-        .build()
-        .unwrap();
+    let sandbox = in_full(builder.on_refusal(move |refusal| tell.send(refusal.clone()).unwrap()));
 
     let url = listed.url_as("listed.test", "/");
     assert_eq!(
@@ -89,34 +86,6 @@ async fn only_listed_public_hosts_are_reached_and_each_refusal_is_told() {
             private.connections()
         ],
         [2, 0, 0]
-    );
-}
-
-#[tokio::test]
-#[ignore = "needs Landlock, user namespaces, bash and curl"]
-async fn there_is_no_route_but_the_proxy() {
-    let (fixture, server) = (
-        Fixture::new(),
-        Server::builder()
-            .ip(PUBLIC)
-            .start(|_| Response::text("hello")),
-    );
-    let sandbox = fixture
-        .builder()
-        .spec(allowing(&["127.0.0.2"]))
-        .net_guard(guard())
-        .build()
-        .unwrap();
-    fails(
-        &sandbox,
-        &format!("curl -sS --noproxy '*' {}", server.url("/")),
-        "Failed to connect",
-    )
-    .await;
-    assert_eq!(server.connections(), 0);
-    assert_eq!(
-        succeeds(&sandbox, &format!("curl -sS {}", server.url("/"))).await,
-        "hello"
     );
 }
 

@@ -17,49 +17,14 @@ pub fn commits() -> SandboxSpec {
 }
 
 /// Two workspaces with a changed file: a plain checkout, and a linked worktree of a repository outside.
-async fn checkouts() -> [Fixture; 2] {
+pub async fn checkouts() -> [Fixture; 2] {
     let (plain, linked) = (Fixture::new(), Fixture::new());
     let link =
         format!("mkdir ../main; cd ../main; {INIT}; git worktree add -q ../work; cd ../work");
     for (fixture, script) in [(&plain, INIT), (&linked, &link)] {
-        let host = fixture.builder().dangerously_build_unconfined().unwrap();
-        succeeds(&host, &format!("{script}; echo two >>file")).await;
+        as_user(fixture, &format!("{script}; echo two >>file")).await;
     }
     [plain, linked]
-}
-
-#[tokio::test]
-#[ignore = "needs git"]
-async fn git_reads_the_repository_and_cannot_change_it() {
-    for fixture in checkouts().await {
-        let sandbox = fixture.full(SandboxSpec::new());
-        assert_eq!(
-            succeeds(&sandbox, "git status --porcelain").await,
-            " M file\n"
-        );
-        fails(&sandbox, "git add file", "Read-only file system").await;
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs git"]
-async fn allowing_commits_leaves_hooks_and_configuration_read_only() {
-    for fixture in checkouts().await {
-        let sandbox = fixture.full(SandboxSpec::new().with_git_commits(true));
-        assert_eq!(
-            succeeds(&sandbox, "git commit -qam second; git log --format=%s").await,
-            "second\nfirst\n"
-        );
-        fails(&sandbox, "git commit --allow-empty", "editor").await;
-        fails(&sandbox, "git config core.pager evil", "config").await;
-        fails(
-            &sandbox,
-            "touch $(git rev-parse --git-path hooks)/pre-commit",
-            "Read-only file system",
-        )
-        .await;
-        fails(&sandbox, "mv .git moved", "busy").await;
-    }
 }
 
 #[tokio::test]
@@ -80,10 +45,8 @@ async fn a_repository_that_poses_as_a_worktree_is_not_granted_its_parent() {
     fixture.write("outside/worktrees/.git/gitdir", ".\n");
     fixture.write("outside/worktrees/.git/commondir", "../..\n");
     let jail = agent_jail::fs::Jail::open(fixture.path("outside/worktrees")).unwrap();
-    let sandbox = agent_jail::process::Sandbox::builder(&jail)
-        .build()
-        .unwrap();
-    fails(&sandbox, "cat ../canary", "No such file").await;
+    let sandbox = in_full(agent_jail::process::Sandbox::builder(&jail));
+    fails(&sandbox, "cat ../canary", out_of_reach()).await;
 }
 
 #[tokio::test]
@@ -94,7 +57,7 @@ async fn a_worktree_forged_in_a_write_grant_is_not_granted_its_parent() {
     fixture.write("outside/worktrees/forged/commondir", "../..\n");
     let sandbox =
         fixture.full(SandboxSpec::new().with_write_grant(fixture.path("outside/worktrees")));
-    fails(&sandbox, "cat ../outside/canary", "No such file").await;
+    fails(&sandbox, "cat ../outside/canary", out_of_reach()).await;
 }
 
 #[tokio::test]

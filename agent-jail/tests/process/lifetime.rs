@@ -1,11 +1,10 @@
 //! How commands end, and what they leave.
 
+use std::env;
 use std::time::Duration;
-use std::{env, fs, process};
 
-use agent_jail::fs::Jail;
-use agent_jail::process::{Child, Command, Sandbox, SandboxSpec, Trust};
-use rustix::process::{Signal, WaitOptions, getpid, kill_process, wait};
+use agent_jail::process::{Command, Sandbox, SandboxSpec, Trust};
+use rustix::process::{WaitOptions, wait};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
@@ -23,17 +22,6 @@ async fn interrupt(sandbox: &Sandbox, script: &str) -> Ran {
         exit: child.communicate(spoke.notified(), listen).await.unwrap(),
         text,
     }
-}
-
-/// Starts a command with a child, both of which hold the lock.
-async fn start_family(sandbox: &Sandbox) -> Child {
-    let script = format!("{HOLD_LOCK}; sleep 600 & touch started; wait");
-    let (child, started) = (
-        sandbox.spawn(bash(sandbox, &script)).await,
-        sandbox.jail().root().join("started"),
-    );
-    eventually("the command started", || fs::remove_file(&started).is_ok()).await;
-    child.unwrap()
 }
 
 #[tokio::test]
@@ -84,17 +72,6 @@ async fn what_ignores_sigterm_is_killed_after_three_seconds() {
     }
 }
 
-#[tokio::test]
-async fn dropping_the_child_ends_the_tree() {
-    let fixture = Fixture::new();
-    for sandbox in fixture.all_tiers() {
-        let child = start_family(&sandbox).await;
-        assert!(fixture.lock_is_held());
-        drop(child);
-        eventually("the tree died", || !fixture.lock_is_held()).await;
-    }
-}
-
 #[test]
 fn a_command_outlives_the_thread_and_the_runtime_that_started_it() {
     let runtime = || {
@@ -112,25 +89,6 @@ fn a_command_outlives_the_thread_and_the_runtime_that_started_it() {
         drop(child.take_stdin());
         assert_eq!(runtime().block_on(child.wait()).unwrap().code, Some(7));
     }
-}
-
-#[tokio::test]
-async fn the_death_of_the_host_ends_the_tree() {
-    if let Some(mut host) = rerun(&[]) {
-        let fixture = Fixture::new();
-        let host = host
-            .current_dir(fixture.path("work"))
-            .env("TMPDIR", fixture.path("outside"))
-            .output()
-            .unwrap();
-        assert_eq!(
-            std::os::unix::process::ExitStatusExt::signal(&host.status),
-            Some(libc::SIGKILL)
-        );
-        return eventually("the tree died", || !fixture.lock_is_held()).await;
-    }
-    let _child = start_family(&Sandbox::builder(&Jail::open(".").unwrap()).build().unwrap()).await;
-    kill_process(getpid(), Signal::KILL).unwrap();
 }
 
 /// Lets one command in ten fail to start, and abandons one as it starts and one as it runs.
@@ -160,9 +118,16 @@ async fn a_thousand_commands_leave_no_process_thread_descriptor_or_folder() {
     let holdings = || (names_in("/proc/self/fd").len(), names_in(env::temp_dir()));
     let before = holdings();
     let [full, baseline] = fixture.both_tiers(SandboxSpec::new());
+    let broker = fixture.builder().broker_only().accept_container();
+    let broker = broker.build().unwrap();
     succeeds(&full, "mkdir -p ~/locked/in; chmod 0 ~/locked").await;
     let mut workers = JoinSet::new();
-    for (sandbox, count) in [(full.clone(), 500), (full, 500), (baseline, 200)] {
+    for (sandbox, count) in [
+        (full.clone(), 500),
+        (full, 500),
+        (baseline, 200),
+        (broker, 200),
+    ] {
         workers.spawn(async move {
             for number in 0..count {
                 run_or_abandon(&sandbox, number).await;
@@ -170,14 +135,7 @@ async fn a_thousand_commands_leave_no_process_thread_descriptor_or_folder() {
         });
     }
     workers.join_all().await;
-    let is_watcher = |task: &String| {
-        fs::read_to_string(format!("/proc/{}/task/{task}/comm", process::id()))
-            .is_ok_and(|name| name == "sandbox-command\n")
-    };
-    eventually("the threads ended", || {
-        !names_in("/proc/self/task").iter().any(is_watcher)
-    })
-    .await;
+    eventually("the threads ended", || sandbox_threads() == 0).await;
     eventually("all was released", || holdings() == before).await;
     assert_eq!(
         wait(WaitOptions::NOHANG).unwrap_err(),

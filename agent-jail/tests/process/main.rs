@@ -2,6 +2,7 @@
 #![cfg(all(feature = "process", target_os = "linux"))]
 
 mod allocation;
+mod broker;
 mod calls;
 mod egress;
 mod git;
@@ -18,3 +19,4 @@ mod starting;
 mod support;
 mod tiers;
 mod traps;
+mod trial;

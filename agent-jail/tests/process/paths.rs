@@ -88,13 +88,11 @@ async fn the_jails_own_deny_list_binds_commands_and_leaves_no_litter() {
         .deny("*.pem")
         .unwrap()
         .exempt(".env.example");
-    let sandbox = Sandbox::builder(
+    let sandbox = in_full(Sandbox::builder(
         &Jail::open(fixture.path("work"))
             .unwrap()
             .with_deny_list(list),
-    )
-    .build()
-    .unwrap();
+    ));
     assert!(
         succeeds(&sandbox, "cat server.pem")
             .await
@@ -201,10 +199,7 @@ async fn too_many_denied_paths_are_refused_with_advice() {
         "{error}"
     );
     let parent = Sandbox::builder(&Jail::open(fixture.path("")).unwrap());
-    let masked = parent
-        .spec(SandboxSpec::new().with_masked_path("work"))
-        .build()
-        .unwrap();
+    let masked = in_full(parent.spec(SandboxSpec::new().with_masked_path("work")));
     assert_eq!(succeeds(&masked, "ls -A work").await, "");
 }
 

@@ -166,7 +166,7 @@ async fn toolchains_are_granted_on_request_without_their_tokens() {
         "the host's PATH was searched"
     );
 
-    let sandbox = fixture.builder().toolchains_from_env().build().unwrap();
+    let sandbox = in_full(fixture.builder().toolchains_from_env());
     assert_eq!(sandbox.program("echo", Trust::System).unwrap(), system_echo);
     assert_eq!(
         sandbox.program("echo", Trust::UserRuntime).unwrap().path(),
@@ -185,7 +185,7 @@ async fn toolchains_are_granted_on_request_without_their_tokens() {
     fails(
         &sandbox,
         &format!("cat {}/credentials.toml", cargo.display()),
-        "No such file",
+        out_of_reach(),
     )
     .await;
     fails(&sandbox, "touch ~/.cargo/registry/crate", "Read-only").await;

@@ -4,7 +4,7 @@ use std::fs;
 
 use agent_jail::process::{Sandbox, SandboxSpec};
 
-use crate::git::{INIT, as_user, commits};
+use crate::git::{INIT, as_user};
 use crate::support::*;
 
 fn relaxed() -> SandboxSpec {
@@ -25,32 +25,6 @@ async fn the_strict_rule_hides_what_a_command_made() {
     let sandbox = fixture.full(SandboxSpec::new());
     succeeds(&sandbox, "echo PORT=1 >.env").await;
     assert_hidden(&sandbox, ".env").await;
-}
-
-#[tokio::test]
-async fn what_commands_made_is_open_until_someone_else_writes_to_it() {
-    let fixture = Fixture::new();
-    let sandbox = fixture.full(relaxed());
-    succeeds(
-        &sandbox,
-        "mkdir app; for name in 1 2 3 4; do echo KEY=0123456 >app/.env$name; done",
-    )
-    .await;
-    succeeds(&sandbox, "mv app web; touch web/.env1").await;
-    assert_eq!(succeeds(&sandbox, "cat web/.env1").await, "KEY=0123456\n");
-
-    fixture.write("work/web/.env1", &format!("{CANARY}\n"));
-    fs::rename(
-        fixture.write("saved", CANARY),
-        fixture.path("work/web/.env2"),
-    )
-    .unwrap();
-    fs::hard_link(fixture.path("work/web/.env3"), fixture.path("link")).unwrap();
-    fixture.write("link", CANARY);
-    for name in ["web/.env1", "web/.env2", "web/.env3"] {
-        assert_hidden(&sandbox, name).await;
-    }
-    succeeds(&sandbox, "rm web/.env4").await;
 }
 
 #[tokio::test]
@@ -105,31 +79,6 @@ async fn nothing_that_happens_during_a_command_makes_a_hidden_file_its_own() {
         .unwrap();
     assert_hidden(&sandbox, ".env* web/.env").await;
     assert_eq!(succeeds(&sandbox, "ls .ssh").await, "");
-}
-
-#[tokio::test]
-#[ignore = "needs git"]
-async fn gits_stored_copy_is_open_until_it_differs() {
-    for format in ["sha1", "sha256"] {
-        let fixture = Fixture::new();
-        fixture.write("work/.env.example", "KEY=0123456\n");
-        fixture.write("work/.envs/local", "local\n");
-        let commit = format!("git init -q --object-format {format}; git add -A; {INIT}");
-        as_user(&fixture, &commit).await;
-        let sandbox = fixture.full(commits().with_relaxed_hiding(true));
-        assert_eq!(
-            succeeds(&sandbox, "cat .env.example .envs/local").await,
-            "KEY=0123456\nlocal\n"
-        );
-        succeeds(&sandbox, "echo more >>.envs/local").await;
-        assert_eq!(succeeds(&sandbox, "cat .envs/local").await, "local\nmore\n");
-
-        // Git itself is made to believe that the file is unchanged.
-        succeeds(&sandbox, "git update-index --assume-unchanged .env.example").await;
-        fixture.write("work/.env.example", &format!("{CANARY}\n"));
-        assert_hidden(&sandbox, ".env.example").await;
-        assert_hidden(&fixture.full(SandboxSpec::new()), ".envs/local").await;
-    }
 }
 
 #[tokio::test]
@@ -196,44 +145,5 @@ async fn a_sandbox_on_a_read_only_jail_cannot_write() {
     let jail = agent_jail::fs::Jail::open(fixture.path("work"))
         .unwrap()
         .read_only();
-    fails(
-        &Sandbox::builder(&jail).build().unwrap(),
-        "touch new",
-        "Read-only",
-    )
-    .await;
-}
-
-#[tokio::test]
-async fn a_write_between_commands_is_someone_elses_even_while_a_job_runs() {
-    let fixture = Fixture::new();
-    let sandbox = fixture.full(relaxed());
-    let session = sandbox.session().unwrap();
-    let mut job = session
-        .spawn(bash(&sandbox, "echo KEY= >.env; sleep 60 &"))
-        .await
-        .unwrap();
-    assert!(job.wait().await.unwrap().left_running);
-    fixture.write("work/.env", CANARY);
-    fixture.write("work/.env.new", CANARY);
-    assert_hidden(&sandbox, ".env .env.new").await;
-}
-
-#[tokio::test]
-async fn a_hard_link_made_beforehand_does_not_show_what_the_user_fills_in() {
-    let fixture = Fixture::new();
-    let sandbox = fixture.full(relaxed());
-    succeeds(
-        &sandbox,
-        "mkdir .aws; echo KEY= | tee .env .aws/credentials; ln .env first",
-    )
-    .await;
-    succeeds(&sandbox, "ln .aws/credentials second").await;
-    assert_eq!(
-        succeeds(&sandbox, "cat .env .aws/credentials").await,
-        "KEY=\nKEY=\n"
-    );
-    fixture.write("work/.env", CANARY);
-    fixture.write("work/.aws/credentials", CANARY);
-    assert_eq!(succeeds(&sandbox, "cat first second").await, "KEY=\nKEY=\n");
+    fails(&in_full(Sandbox::builder(&jail)), "touch new", "Read-only").await;
 }

@@ -2,13 +2,10 @@
 
 use std::fs;
 use std::future::pending;
-use std::net::TcpListener;
-use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::ExitStatusExt;
-use std::time::Duration;
 
 use agent_jail::fs::Jail;
-use agent_jail::process::{Child, Guarantee, Sandbox, SandboxSpec, Session, Tier};
+use agent_jail::process::{Child, Guarantee, Sandbox, SandboxSpec, Session};
 use rustix::process::{Signal, getpid, kill_process};
 
 use crate::support::*;
@@ -64,10 +61,8 @@ fn a_session_has_guarantees_of_its_own() {
     let [full, baseline] = fixture.both_tiers(SandboxSpec::new());
     let session = full.session().unwrap();
     let report = session.report();
-    assert_eq!(
-        (report.tier(), report.gaps().count()),
-        (Tier::Namespaces, 0)
-    );
+    assert_eq!(report.tier(), best_tier());
+    assert!(report.gaps().eq(full.report().gaps()) && report.enforces(Guarantee::NewSecrets));
     assert!(
         report.enforces(Guarantee::SessionCleanup) && report.enforces(Guarantee::CommandIsolation)
     );
@@ -99,20 +94,6 @@ async fn a_later_command_can_signal_what_an_earlier_one_left() {
 }
 
 #[tokio::test]
-async fn stopping_one_command_ends_all_of_it_and_nothing_else() {
-    let fixture = Fixture::new();
-    let shell = full(&fixture);
-    let _bystander = shell.leave("sleep 600 & echo $! >pid").await;
-    let mut job = shell
-        .leave(&format!("{HOLD_LOCK}; (setsid sleep 600 &)"))
-        .await;
-    assert!(fixture.lock_is_held());
-    assert!(job.follow(async {}, |_, _| ()).await.unwrap().stopped);
-    assert!(!fixture.lock_is_held());
-    shell.succeeds("kill -0 $(cat pid)").await;
-}
-
-#[tokio::test]
 async fn temporary_folders_last_for_the_session_and_are_private() {
     let fixture = Fixture::new();
     let name = format!("session-{}", fastrand::u64(..));
@@ -134,50 +115,17 @@ async fn temporary_folders_last_for_the_session_and_are_private() {
 }
 
 #[tokio::test]
-async fn a_later_secret_cannot_be_read_through_an_earlier_command() {
-    let fixture = Fixture::new();
-    let [full, _, unconfined] = fixture.all_tiers();
-    for (sandbox, folder) in [(full, "a"), (unconfined, "b")] {
-        let shell = Shell::new(sandbox);
-        let _job = shell.leave("sleep 600 & echo $! >pid").await;
-        fixture.write(&format!("work/{folder}/.env"), CANARY);
-        let is_isolated = shell.session.report().enforces(Guarantee::CommandIsolation);
-        for way in ["", "/proc/$(cat pid)/cwd/", "/proc/$(cat pid)/root$PWD/"] {
-            let ran = shell.run(&format!("cat {way}{folder}/.env")).await;
-            assert_eq!(ran.text.contains(CANARY), !is_isolated, "{way}: {ran:?}");
-        }
-        let ran = shell.run("cat /proc/$(cat pid)/environ").await;
-        assert_eq!(ran.exit.success(), !is_isolated, "{ran:?}");
-    }
-}
-
-#[tokio::test]
-async fn a_secret_that_an_editor_saves_between_commands_stays_hidden() {
-    let fixture = Fixture::new();
-    fixture.write("work/.env", "old");
-    let shell = full(&fixture);
-    shell.succeeds("! grep old .env").await;
-    fs::rename(fixture.write("work/new", CANARY), fixture.path("work/.env")).unwrap();
-    let text = shell.succeeds("cat .env").await;
-    assert!(text.contains("hides this file"), "{text}");
-}
-
-#[tokio::test]
 async fn the_workspace_cannot_be_carried_from_under_its_covers() {
     // It lies in `/tmp`, so the folders above it are in the commands' own.
     let top = tempfile::tempdir_in("/tmp").unwrap();
     let work = top.path().join("above/work");
     fs::create_dir_all(&work).unwrap();
-    let shell = Shell::new(
-        Sandbox::builder(&Jail::open(&work).unwrap())
-            .build()
-            .unwrap(),
-    );
+    let shell = Shell::new(in_full(Sandbox::builder(&Jail::open(&work).unwrap())));
     for folder in [top.path(), work.parent().unwrap()] {
         let ran = shell
             .run(&format!("mv {0} {0}-moved", folder.display()))
             .await;
-        assert!(ran.text.contains("busy"), "{ran:?}");
+        assert!(!ran.exit.success() && work.exists(), "{ran:?}");
     }
 }
 
@@ -219,17 +167,6 @@ async fn a_terminal_shows_a_question_and_takes_the_answer() {
 }
 
 #[tokio::test]
-async fn dropping_the_session_ends_its_jobs() {
-    let fixture = Fixture::new();
-    for shell in fixture.all_tiers().map(Shell::new) {
-        let _job = shell.leave(&format!("{HOLD_LOCK}; sleep 600 &")).await;
-        assert!(fixture.lock_is_held());
-        drop(shell);
-        eventually("the job died", || !fixture.lock_is_held()).await;
-    }
-}
-
-#[tokio::test]
 async fn a_killed_host_takes_its_jobs_along_and_the_next_sweeps_its_folders() {
     if let Some(mut host) = rerun(&[]) {
         let fixture = Fixture::new();
@@ -250,7 +187,7 @@ async fn a_killed_host_takes_its_jobs_along_and_the_next_sweeps_its_folders() {
             .collect();
         return assert_eq!(kept, ["agent-sandbox-of-another-program"]);
     }
-    let sandbox = || Sandbox::builder(&Jail::open(".").unwrap()).build().unwrap();
+    let sandbox = || in_full(Sandbox::builder(&Jail::open(".").unwrap()));
     let (shell, _other) = (Shell::new(sandbox()), sandbox());
     let _job = shell
         .leave(&format!(
@@ -258,49 +195,6 @@ async fn a_killed_host_takes_its_jobs_along_and_the_next_sweeps_its_folders() {
         ))
         .await;
     kill_process(getpid(), Signal::KILL).unwrap();
-}
-
-#[tokio::test]
-async fn a_server_answers_later_commands_of_its_own_session_only() {
-    match helper_argument().as_deref() {
-        Some("serve") => {
-            let _unix = UnixListener::bind("socket").unwrap();
-            let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
-            fs::write("port", tcp.local_addr().unwrap().port().to_string()).unwrap();
-            return std::thread::sleep(Duration::from_secs(600));
-        }
-        Some(path) => return drop(UnixStream::connect(path).unwrap()),
-        None => {}
-    }
-    let fixture = Fixture::new();
-    let _hosts = UnixListener::bind(fixture.path("work/hosts-socket")).unwrap();
-    let spec = SandboxSpec::new().with_read_grant(std::env::current_exe().unwrap());
-    let shell = Shell::new(fixture.full(spec));
-    let serve = format!(
-        "{} & until test -s port; do sleep 0.05; done",
-        helper("serve")
-    );
-    let _server = shell.leave(&serve).await;
-    let call = ": </dev/tcp/127.0.0.1/$(cat port)";
-    shell.succeeds(call).await;
-    shell.succeeds(&helper("socket")).await;
-
-    let stranger = Shell::new(shell.sandbox.clone());
-    assert!(!stranger.run(call).await.exit.success());
-    fails(&shell.sandbox, call, "refused").await;
-    // Before Linux 7.1, any socket in the workspace can be called.
-    let is_open = run(&shell.sandbox, &helper("hosts-socket"))
-        .await
-        .exit
-        .success();
-    assert_eq!(
-        shell.run(&helper("hosts-socket")).await.exit.success(),
-        is_open
-    );
-    assert_eq!(
-        stranger.run(&helper("socket")).await.exit.success(),
-        is_open
-    );
 }
 
 #[tokio::test]

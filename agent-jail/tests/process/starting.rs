@@ -5,6 +5,7 @@ use std::io::{Read, Write};
 use agent_jail::process::{Command, SandboxError, SandboxSpec, Stream, Trust};
 
 use crate::support::*;
+use crate::trial::Trial;
 
 #[tokio::test]
 async fn only_named_variables_are_passed_on() {
@@ -51,12 +52,13 @@ async fn there_is_no_input_terminal_or_inherited_descriptor() {
 
 #[tokio::test]
 async fn the_usual_devices_and_folders_work() {
-    let fixture = Fixture::new();
     let script = r#"head -c 8 /dev/urandom >/dev/null; echo e >/dev/stderr; mktemp; mkdir -p ~/.cache/x
         rm -rf a b; mkdir a b; touch a/f; ln a/f b/f; cat <(echo substituted)"#;
-    for sandbox in fixture.every_configuration() {
-        succeeds(&sandbox, script).await;
-        succeeds(&sandbox, &format!("wc <<END\n{}\nEND", "x".repeat(100_000))).await;
+    for trial in Trial::all(SandboxSpec::new()) {
+        trial.succeeds(script).await;
+        trial
+            .succeeds(&format!("wc <<END\n{}\nEND", "x".repeat(100_000)))
+            .await;
     }
 }
 

@@ -1,14 +1,16 @@
 //! A workspace with a neighbour, the tiers, and ways to run a script or a test.
 
 use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{env, process};
 
 use agent_jail::fs::Jail;
 use agent_jail::process::{
-    Child, Command, Exit, Guarantee, Sandbox, SandboxBuilder, SandboxSpec, Trust,
+    Child, Command, Exit, Sandbox, SandboxBuilder, SandboxSpec, Tier, Trust,
 };
+use rustix::thread::UnshareFlags;
 use tempfile::TempDir;
 
 pub const CANARY: &str = "canary-7f3a";
@@ -49,9 +51,8 @@ impl Fixture {
         Sandbox::builder(&Jail::open(self.path("work")).unwrap())
     }
 
-    /// A sandbox with no gap.
     pub fn full(&self, spec: SandboxSpec) -> Sandbox {
-        self.builder().spec(spec).build().unwrap()
+        in_full(self.builder().spec(spec))
     }
 
     pub fn both_tiers(&self, spec: SandboxSpec) -> [Sandbox; 2] {
@@ -72,32 +73,39 @@ impl Fixture {
         ]
     }
 
-    /// Both tiers at each Landlock version that changes a mechanism, and no confinement as the control.
-    pub fn every_configuration(&self) -> Vec<Sandbox> {
-        let spec = SandboxSpec::new().with_read_grant(env::current_exe().unwrap());
-        let lenient = self
-            .builder()
-            .spec(spec)
-            .accept_baseline()
-            .accept(Guarantee::Writes);
-        let tiers = [2, 5, 8, u32::MAX].map(|abi| lenient.clone().max_landlock_abi(abi));
-        let tiers = tiers
-            .into_iter()
-            .flat_map(|tier| [tier.clone(), tier.without_namespaces()]);
-        let control = self.builder().dangerously_build_unconfined();
-        tiers
-            .map(SandboxBuilder::build)
-            .chain([control])
-            .map(Result::unwrap)
-            .collect()
-    }
-
     /// Whether any process that a script started after `HOLD_LOCK` is still alive.
     pub fn lock_is_held(&self) -> bool {
         File::open(self.path("work/lock"))
             .unwrap()
             .try_lock()
             .is_err()
+    }
+}
+
+/// A sandbox with no gap, or in a container with only the broker's.
+pub fn in_full(builder: SandboxBuilder) -> Sandbox {
+    let built = match has_namespaces() {
+        true => builder.build(),
+        false => builder.accept_container().build(),
+    };
+    built.unwrap()
+}
+
+/// The tier that this machine should give.
+pub fn best_tier() -> Tier {
+    if has_namespaces() {
+        Tier::Namespaces
+    } else {
+        Tier::Broker
+    }
+}
+
+/// What a command is told of a file that is out of its reach.
+pub fn out_of_reach() -> &'static str {
+    if has_namespaces() {
+        "No such file"
+    } else {
+        "Permission denied"
     }
 }
 
@@ -227,4 +235,34 @@ pub fn names_in(folder: impl AsRef<Path>) -> Vec<String> {
         .collect();
     names.sort();
     names
+}
+
+#[allow(unsafe_code, reason = "`std` would open the file first")]
+pub fn truncate(path: &str, length: i64) -> rustix::io::Result<()> {
+    let path = std::ffi::CString::new(path).unwrap();
+    // SAFETY: the kernel only reads the string.
+    match unsafe { libc::truncate(path.as_ptr(), length) } {
+        0 => Ok(()),
+        _ => Err(rustix::io::Errno::from_io_error(&std::io::Error::last_os_error()).unwrap()),
+    }
+}
+
+/// How many threads sandboxes have in this process.
+pub fn sandbox_threads() -> usize {
+    let names = names_in("/proc/self/task").into_iter();
+    let names = names.flat_map(|task| fs::read_to_string(format!("/proc/self/task/{task}/comm")));
+    names.filter(|name| name.starts_with("sandbox-")).count()
+}
+
+/// Asks the kernel and not the sandbox, whose choice of a tier is under test.
+#[allow(unsafe_code, reason = "only a new process can ask")]
+pub fn has_namespaces() -> bool {
+    static ANSWER: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
+    *ANSWER.get_or_init(|| {
+        let flags = UnshareFlags::NEWUSER | UnshareFlags::NEWNS;
+        let mut probe = process::Command::new("true");
+        // SAFETY: the child makes one system call, and keeps its descriptors.
+        unsafe { probe.pre_exec(move || Ok(rustix::thread::unshare_unsafe(flags)?)) };
+        probe.status().is_ok()
+    })
 }

@@ -55,11 +55,10 @@ async fn assert_falls_back(failed_step: &str) {
 
 #[test]
 fn accepting_a_gap_gives_up_nothing_that_the_machine_can_enforce() {
-    let sandbox = Fixture::new().builder().accept_baseline().build().unwrap();
-    assert_eq!(
-        (sandbox.report().tier(), sandbox.report().gaps().count()),
-        (Tier::Namespaces, 0)
-    );
+    let fixture = Fixture::new();
+    let sandbox = fixture.builder().accept_baseline().build().unwrap();
+    assert_eq!(sandbox.report().tier(), best_tier());
+    assert_eq!(sandbox.report(), fixture.full(SandboxSpec::new()).report());
 }
 
 #[test]
@@ -96,6 +95,7 @@ async fn namespaces_refused_outright_as_under_docker() {
 }
 
 #[tokio::test]
+#[ignore = "needs user namespaces"]
 async fn a_later_step_refused_as_under_apparmor() {
     break_call(
         libc::SYS_ioctl,
@@ -146,6 +146,7 @@ fn build_with_broken_call(call: libc::c_long, errno: i32) -> Result<Tier, Sandbo
 }
 
 #[test]
+#[ignore = "needs user namespaces"]
 fn only_a_definite_refusal_lowers_the_tier() {
     for call in [
         libc::SYS_unshare,
@@ -180,6 +181,7 @@ async fn however_few_descriptors_are_free_a_secret_stays_hidden() {
     }
     let fixture = Fixture::new();
     fixture.write("work/.env", CANARY);
+    let full = fixture.full(SandboxSpec::new());
     let usual = getrlimit(Resource::Nofile);
     let mut built = Vec::new();
     for limit in 4..64 {
@@ -196,11 +198,7 @@ async fn however_few_descriptors_are_free_a_secret_stays_hidden() {
         setrlimit(Resource::Nofile, usual).unwrap();
         built.push(sandbox.is_ok());
         if let Ok(sandbox) = sandbox {
-            assert_eq!(
-                sandbox.report().gaps().count(),
-                0,
-                "with {limit} descriptors"
-            );
+            assert_eq!(sandbox.report(), full.report(), "with {limit} descriptors");
             assert!(!run(&sandbox, "cat .env").await.text.contains(CANARY));
         }
     }

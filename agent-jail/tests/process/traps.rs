@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::{PermissionsExt, chown, symlink};
 use std::{env, io};
 
-use agent_jail::process::{SandboxSpec, Tier};
+use agent_jail::process::SandboxSpec;
 use rustix::fs::{Mode, OFlags, mkdirat, openat};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
@@ -114,7 +114,7 @@ fn nothing_in_the_workspace_lowers_the_tier_of_the_next_sandbox() {
         .builder()
         .spec(SandboxSpec::new().with_masked_path("masked"))
         .accept_baseline();
-    assert_eq!(builder.build().unwrap().report().tier(), Tier::Namespaces);
+    assert_eq!(builder.build().unwrap().report().tier(), best_tier());
 }
 
 #[tokio::test]

@@ -1,0 +1,4 @@
+//! The broker, as a tier and on top of a session's namespaces.
+
+mod pressure;
+mod races;
