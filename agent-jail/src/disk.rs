@@ -155,9 +155,9 @@ pub fn destination(path: &Path) -> PathBuf {
 /// Where a name stands in its path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Step {
-    /// More names follow.
+    /// More names or dots follow.
     Passing,
-    /// Only slashes and single dots follow, so it must be a folder.
+    /// Only slashes follow, so it must be a folder.
     Folder,
     Last,
 }
@@ -185,12 +185,11 @@ pub fn walk<E: From<Errno>>(
         let Some(part) = pending.pop() else {
             return Ok(name);
         };
-        let is_empty = |part: &OsString| part.is_empty() || part == ".";
         if part == ".." {
             name.pop();
-        } else if !is_empty(&part) {
+        } else if !part.is_empty() && part != "." {
             name.push(part);
-            let step = match pending.iter().rev().all(is_empty) {
+            let step = match pending.iter().rev().all(|part| part.is_empty()) {
                 true if pending.is_empty() => Step::Last,
                 true => Step::Folder,
                 false => Step::Passing,

@@ -50,7 +50,9 @@ fn paths(request: &Request) -> Vec<&At> {
         | Request::Create { at, .. }
         | Request::Remove { at, .. }
         | Request::Set { at, .. } => vec![at],
-        Request::Rename { from, to, .. } | Request::Link { from, to } => vec![from, to],
+        Request::Rename { from, to, .. } | Request::Link { from, to } => {
+[from].into_iter().chain(to).collect()
+}
         _ => Vec::new(),
     }
 }

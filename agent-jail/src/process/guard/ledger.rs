@@ -1,9 +1,9 @@
 //! Knows exactly which sensitive files hold nothing but the agent's own writing.
 //!
 //! A broker sees each open and no write. So a file is watched while the agent has it open for writing, and a write
-//! counts as the agent's only if nobody else has the file open. After that, its version stands for its content.
+//! counts as the agent's only if nobody else has opened it. After that, its version stands for its content.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::os::fd::OwnedFd;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -47,6 +47,8 @@ pub(in crate::process) struct Ledger(Mutex<Books>);
 #[derive(Default)]
 struct Books {
     finished: HashMap<Identity, Version>,
+    /// The `.git` folders that commands have made.
+    repositories: HashSet<Identity>,
     /// By watch.
     open: HashMap<i32, Writing>,
     watches: Watches,
@@ -56,8 +58,8 @@ struct Writing {
     file: OwnedFd,
     identity: Identity,
     writers: u32,
-    /// Opens that the broker did not make, and that are not known to be closed.
-    visitors: u32,
+    /// Whether anybody but the broker has opened it. No event tells whose a close is.
+    has_visitor: bool,
     is_tainted: bool,
 }
 
@@ -87,7 +89,18 @@ impl Ledger {
     }
 
     pub fn forget(&self, identity: Identity) {
-        self.books().finished.remove(&identity);
+        let mut books = self.books();
+        books.finished.remove(&identity);
+        books.repositories.remove(&identity);
+    }
+
+    pub fn made_repository(&self, identity: Identity) {
+        self.books().repositories.insert(identity);
+    }
+
+    /// Whether a command made this `.git` folder.
+    pub fn has_made(&self, identity: Identity) -> bool {
+        self.books().repositories.contains(&identity)
     }
 
     /// Lets `open` open `file` for the agent to write, unless the file has changed since it was `judged`.
@@ -174,7 +187,7 @@ impl Books {
                 file,
                 identity: now.identity,
                 writers: 0,
-                visitors: 0,
+                has_visitor: false,
                 is_tainted: false,
             };
             self.open.insert(watch, writing);
@@ -211,10 +224,9 @@ impl Books {
             };
             match event {
                 Event::Opened if expected == Some(watch) => expected = None,
-                Event::Opened => writing.visitors += 1,
-                Event::ClosedByReader => writing.visitors = writing.visitors.saturating_sub(1),
+                Event::Opened => writing.has_visitor = true,
                 Event::Written | Event::ClosedByWriter => {
-                    writing.is_tainted |= writing.visitors > 0 || writing.writers == 0;
+                    writing.is_tainted |= writing.has_visitor || writing.writers == 0;
                     if event == Event::ClosedByWriter {
                         writing.writers = writing.writers.saturating_sub(1);
                     }

@@ -9,6 +9,8 @@ mod watch;
 use std::ffi::OsStr;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::RwLock;
+use std::sync::atomic::AtomicBool;
 
 pub(super) use self::ledger::{Ledger, Version};
 use crate::disk::Stamp;
@@ -34,6 +36,10 @@ pub(super) struct Guard {
     workspace: PathBuf,
     relaxed: bool,
     pub ledger: Ledger,
+    /// Whether a command has made a link through which an innocent path can lead to a stand-in.
+    pub has_entangling_links: AtomicBool,
+    /// Read while a link may get a name, and written while the kernel must follow none.
+    pub links: RwLock<()>,
 }
 
 impl Guard {
@@ -43,6 +49,8 @@ impl Guard {
             workspace: workspace.to_owned(),
             relaxed,
             ledger: Ledger::default(),
+            has_entangling_links: AtomicBool::new(false),
+            links: RwLock::default(),
         }
     }
 
@@ -85,6 +93,13 @@ impl Guard {
         }
         deny.credential_rule(path)
             .map(|rule| Sensitivity::Credential(rule.holds))
+    }
+
+    /// The outermost `.git` in the workspace that is `path` or holds it.
+    pub fn repository_around<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let names = path.strip_prefix(&self.workspace).ok()?.iter();
+        let depth = names.skip_while(|name| !is_git(name)).count();
+        path.ancestors().nth(depth.checked_sub(1)?)
     }
 
     /// Whether the agent wrote this file, and nobody else has written to it since.

@@ -8,7 +8,6 @@ use rustix::io::Result;
 pub(super) enum Event {
     Opened,
     Written,
-    ClosedByReader,
     ClosedByWriter,
 }
 
@@ -27,7 +26,7 @@ impl Watches {
             Some(inotify) => inotify,
             None => inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?,
         };
-        let events = WatchFlags::OPEN | WatchFlags::MODIFY | WatchFlags::CLOSE;
+        let events = WatchFlags::OPEN | WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE;
         inotify::add_watch(
             self.0.insert(inotify),
             format!("/proc/self/fd/{}", file.as_raw_fd()),
@@ -46,10 +45,9 @@ impl Watches {
     pub fn drain(&self) -> Option<Vec<(i32, Event)>> {
         use rustix::fs::inotify::{ReadFlags, Reader};
 
-        const MEANINGS: [(ReadFlags, Event); 4] = [
+        const MEANINGS: [(ReadFlags, Event); 3] = [
             (ReadFlags::OPEN, Event::Opened),
             (ReadFlags::MODIFY, Event::Written),
-            (ReadFlags::CLOSE_NOWRITE, Event::ClosedByReader),
             (ReadFlags::CLOSE_WRITE, Event::ClosedByWriter),
         ];
         // A writer could add events as fast as they are read.

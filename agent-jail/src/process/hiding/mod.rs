@@ -123,9 +123,11 @@ impl Hiding {
         } = &mut *state;
         let covers = covers::find(secrets, repositories.controls(), copies, system, &mut visit)?;
         let exposure = Exposure::at_start(&covers, secrets, &mut visit);
-        let restrictions = stand_ins::arrange(covers, &self.jail, layout, &self.user_rules)
+        let mut restrictions = stand_ins::arrange(covers, &self.jail, layout, &self.user_rules)
             .map_err(SandboxError::os("read git's index"))?;
         check_count(layout, restrictions.files.len())?;
+        let git_names = secrets.git_names().iter();
+        restrictions.repositories = git_names.map(|it| layout.workspace.join(it)).collect();
         Ok((restrictions, exposure))
     }
 

@@ -1,6 +1,6 @@
 //! What is withheld from one command, inside the folders that it may reach.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use super::layout::Layout;
@@ -21,6 +21,8 @@ pub(in crate::process) const HIDDEN_FOLDER: &str = "/.sandbox/hidden-folder";
 /// Decided afresh for each command.
 #[derive(Debug, Default)]
 pub(in crate::process) struct Restrictions {
+    /// Each `.git` in the workspace that was taken into account.
+    pub repositories: BTreeSet<PathBuf>,
     /// Each path is absolute and exists. None passes through a link or lies beneath a hidden or replaced one.
     pub paths: BTreeMap<PathBuf, Restriction>,
     /// Read-only files to create in the sandbox's own folder.

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use rustix::fs::CWD;
+use rustix::fs::{CWD, Mode};
 
 use super::broker::{self, Lookouts, Loopback, OwnFolder, Reapers, View};
 use super::landlock::Abi;
@@ -166,6 +166,7 @@ impl Enforcer for Brokered {
             .loopback
             .proxy()
             .map_err(SandboxError::os("start the proxy"))?;
+        keep_enterable(&plan.layout.workspace);
         let restrictions = restrict()?;
         let command = plan.complete(command, Tier::Broker, &restrictions);
         let (streams, stdio) = streams::connect(command.input, CWD, "/dev/ptmx")?;
@@ -175,5 +176,16 @@ impl Enforcer for Brokered {
             streams,
             proxy,
         })
+    }
+}
+
+/// After `chmod -R 644 .`, no later command could even start to put that right.
+fn keep_enterable(workspace: &Path) {
+    if let Ok(stat) = rustix::fs::stat(workspace)
+        && let mode = Mode::from_raw_mode(stat.st_mode)
+        && !mode.contains(Mode::XUSR)
+    {
+        // The command's start tells of a failure.
+        let _ = rustix::fs::chmod(workspace, mode | Mode::XUSR);
     }
 }

@@ -85,6 +85,30 @@ impl Abi {
         })
     }
 
+    /// What a broker on top of mounts may change. The command's root decides what there is to read.
+    pub fn for_broker_over_mounts(
+        self,
+        layout: &Layout,
+        shm: OwnedFd,
+        terminals: OwnedFd,
+    ) -> Ruleset {
+        let writable = layout.writable.iter().chain([&layout.home, &layout.tmp]);
+        let writable = writable.map(|path| (path.clone(), WRITE));
+        let devices = DEVICES.map(|device| (device.into(), DEVICE));
+        // To write a call's result to its caller's memory.
+        let memory = ("/proc".into(), WRITE_FILE);
+        let mut wall = self.ruleset(writable.chain(devices).chain([memory]));
+        wall.scoped = 0;
+        wall.handled &= WRITE & !READ;
+        wall.open_rules = vec![(shm, WRITE), (terminals, DEVICE)];
+        let of_paths = wall.rules.iter_mut().map(|(_, rights)| rights);
+        let of_folders = wall.open_rules.iter_mut().map(|(_, rights)| rights);
+        of_paths
+            .chain(of_folders)
+            .for_each(|rights| *rights &= wall.handled);
+        wall
+    }
+
     /// The rules on the host's own file system.
     pub fn alone(self, layout: &Layout, system: &System, program: Option<&Path>) -> Ruleset {
         let hidden: Vec<_> = layout
@@ -119,8 +143,10 @@ impl Abi {
         own: &Path,
     ) -> (Ruleset, Ruleset) {
         let mut command = self.alone(layout, system, program);
+        command
+            .rules
+            .extend(self.ruleset([(layout.shm(), WRITE)]).rules);
         let more = [
-            (&*layout.shm(), WRITE),
             (own, READ),
             (PROCESSORS.as_ref(), READ),
             ("/dev/ptmx".as_ref(), DEVICE),
@@ -128,6 +154,8 @@ impl Abi {
             // To write a call's result to its caller's memory.
             ("/proc".as_ref(), WRITE_FILE),
             ("/tmp".as_ref(), MAKE_LINK),
+            ("/var/tmp".as_ref(), MAKE_LINK),
+            ("/dev/shm".as_ref(), MAKE_LINK),
         ]
         .map(|(path, rights)| (path.to_owned(), rights));
         let mut wall = self.ruleset(more);

@@ -8,6 +8,7 @@ mod baseline;
 mod bpf;
 mod broker;
 mod brokered;
+mod brokering;
 mod c_string;
 mod findings;
 mod landlock;

@@ -181,24 +181,12 @@ impl Launch {
         let run = command
             .as_ref()
             .map(|(command, stdio)| Run::new(command, stdio));
-        let mut broker = Err(Errno::SRCH);
-        let started = Reaper::start(&confinement, run.as_ref(), &handover, |reaper, until| {
-            broker = broker::receive_listener(handover.receiver(), Some(until)).and_then(
-                |[listener, root]| {
-                    let files =
-                        Files::new(view, root, guard, Family::Descendants { reaper, session })?;
-                    Broker::new(listener, files, Some(Network::new(loopback, reaper)))
-                },
-            );
-            if let Ok(broker) = &mut broker {
-                broker.serve(Some(until));
-            }
-        });
-        match (started, broker) {
-            (Ok(reaper), Ok(broker)) => Ok((reaper, broker)),
-            (Err(failed), Ok(_) | Err(Errno::SRCH)) => Err(failed),
-            // This comes first, as the command takes a broker that is gone for a kernel that has none.
-            (_, Err(errno)) => Err(SandboxError::os("start the broker")(errno).into()),
-        }
+        Reaper::start(&confinement, run.as_ref(), &handover, |reaper, until| {
+            let [listener, root] = broker::receive_listener(handover.receiver(), Some(until))?;
+            let files = Files::new(view, root, guard, Family::Descendants { reaper, session })?;
+            let mut broker = Broker::new(listener, files, Some(Network::new(loopback, reaper)))?;
+            broker.serve(Some(until));
+            Ok(broker)
+        })
     }
 }

@@ -9,12 +9,12 @@ use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rustix::fs::{Mode, OFlags, openat};
-use rustix::io::Errno;
 
 use super::broker::{self, View};
+use super::brokering::Brokering;
 use super::findings;
 use super::landlock::Abi;
 use super::mounts::{self, Covers, Root};
@@ -72,13 +72,7 @@ impl NamespaceSession {
         let isolation = Isolation::new(init, plan.has_proxy(), &root);
         let confinement = Confinement::in_namespaces(plan, Scope::Session, abi, guard.is_some());
         let keeper = spawn::keeper(&isolation, &stage, &staged, &confinement)?;
-        let shm = openat(
-            &keeper.top,
-            "dev/shm",
-            OFlags::PATH | OFlags::CLOEXEC,
-            Mode::empty(),
-        );
-        let shm = shm.map_err(SandboxError::os("open /dev/shm"))?;
+        let shm = shared_folder(&keeper, "dev/shm")?;
         let mut session = Self {
             guard: guard.ok_or("the host turned the broker off".into()),
             starter: Starter::new(abi.for_session(&plan.layout, shm))?,
@@ -119,16 +113,21 @@ impl NamespaceSession {
         let folder = command
             .as_ref()
             .map_or(Path::new("/"), |(command, _)| &command.current_dir);
-        let broker = match &self.guard {
-            Ok(guard) => Some(self.start_broker(
-                View::over_mounts(plan, restrictions).starting_in(folder),
-                guard.clone(),
-            )?),
+        let brokering = match &self.guard {
+            Ok(guard) => Some(Brokering {
+                wall: self.abi.for_broker_over_mounts(
+                    &plan.layout,
+                    shared_folder(&self.keeper, "dev/shm")?,
+                    shared_folder(&self.keeper, "dev/pts")?,
+                ),
+                handover: Handover::new(broker::filter(Tier::Namespaces, self.abi))?,
+                view: View::over_mounts(plan, restrictions).starting_in(folder),
+                guard: guard.clone(),
+            }),
             Err(_) => None,
         };
-        let (handover, failure) = broker.unzip();
         let (keeper, confinement) = (self.keeper.clone(), self.confinement.clone());
-        let started = self.starter.run(move || {
+        let start = move |handover: Option<&Handover>| {
             let run = command
                 .as_ref()
                 .map(|(command, stdio)| Run::new(command, stdio));
@@ -137,47 +136,14 @@ impl NamespaceSession {
                 mounts.as_fd(),
                 &confinement,
                 run.as_ref(),
-                handover.as_deref(),
-            );
-            handover.iter().for_each(|handover| handover.close());
-            Ok((leader?, mounts))
-        });
-        // This comes first, as the command takes a broker that is gone for a kernel that has none.
-        match failure.and_then(|failure| failure.recv().ok()) {
-            Some(errno) if errno != Errno::SRCH => {
-                Err(SandboxError::os("start the broker")(errno).into())
-            }
-            _ => started,
-        }
-    }
-
-    /// The receiver hears why the broker could not start, or else nothing.
-    fn start_broker(
-        &self,
-        view: View,
-        guard: Arc<Guard>,
-    ) -> Result<(Arc<Handover>, mpsc::Receiver<Errno>), Failed> {
-        let handover = Arc::new(Handover::new(broker::filter(Tier::Namespaces, self.abi))?);
-        let (tell, failure) = mpsc::channel();
-        let receiver = handover.clone();
-        let serve = move || {
-            let broker =
-                broker::receive_listener(receiver.receiver(), None).and_then(|[listener, root]| {
-                    broker::give_up_capabilities()?;
-                    broker::Broker::new(
-                        listener,
-                        broker::Files::new(view, root, guard, broker::Family::MountNamespace)?,
-                        None,
-                    )
-                });
-            let broker = broker.inspect_err(|errno| _ = tell.send(*errno));
-            drop((tell, receiver));
-            if let Ok(mut broker) = broker {
-                broker.serve(None);
-            }
+                handover,
+            )?;
+            Ok((leader, mounts))
         };
-        broker::spawn_thread(serve).map_err(SandboxError::os("start a thread"))?;
-        Ok((handover, failure))
+        self.starter.run(move || match brokering {
+            Some(brokering) => brokering.start(start),
+            None => start(None),
+        })
     }
 
     fn template(&self, plan: &Plan, program: &Path) -> Result<Arc<Template>, Failed> {
@@ -204,6 +170,16 @@ impl NamespaceSession {
         };
         Ok(kept.insert(Arc::new(template)).clone())
     }
+}
+
+fn shared_folder(keeper: &Keeper, name: &str) -> Result<OwnedFd, SandboxError> {
+    let folder = openat(
+        &keeper.top,
+        name,
+        OFlags::PATH | OFlags::CLOEXEC,
+        Mode::empty(),
+    );
+    folder.map_err(SandboxError::os("open one of the session's folders"))
 }
 
 impl Enforcer for NamespaceSession {

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use rustix::fs::{Mode, OFlags, openat};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, openat, statat};
 use rustix::io::{Errno, Result};
 use rustix::process::Pid;
 
@@ -55,6 +55,12 @@ impl Caller<'_> {
                 errno
             }
         })
+    }
+
+    /// Only for choosing an error, as the id is not checked again.
+    pub fn is_folder(&self, descriptor: i32) -> Result<bool> {
+        let stat = statat(self.proc, self.link_to(descriptor), AtFlags::empty())?;
+        Ok(FileType::from_raw_mode(stat.st_mode).is_dir())
     }
 
     pub fn umask(&self) -> Result<Mode> {

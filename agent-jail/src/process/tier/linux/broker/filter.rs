@@ -5,7 +5,7 @@ use libc::*;
 use super::request::{FCHMODAT2, RENAMEAT};
 use crate::process::report::Tier;
 use crate::process::tier::linux::bpf::{
-    ABSENT, ALLOW, DENY, Filter, NOTIFY, PRETEND, Rules, by_flags, by_value,
+    ABSENT, ALLOW, DENY, Filter, NOTIFY, PRETEND, Rules, argument, by_flags, by_value, jump,
 };
 use crate::process::tier::linux::landlock::Abi;
 
@@ -84,6 +84,14 @@ pub fn filter(tier: Tier, abi: Abi) -> Filter {
         &by_flags(1, SECCOMP_FILTER_FLAG_NEW_LISTENER as u32, DENY, ALLOW),
     );
     rules.on(&[SYS_fanotify_init], &[ABSENT]);
+    // A program's own rules would not bind the broker, so it must not think that they hold.
+    rules.on(&[SYS_landlock_create_ruleset], &[ABSENT]);
+    // A lease would make the other commands' opens fail, and the host's wait.
+    let mut commands = vec![F_SETLEASE];
+    if tier == Tier::Broker && !abi.guards_signals() {
+        commands.extend(OWNER_COMMANDS);
+    }
+    rules.on(&[SYS_fcntl], &by_value(1, &commands, DENY, ALLOW));
     if tier == Tier::Broker {
         in_place_of_namespaces(&mut rules, abi);
     }
@@ -104,13 +112,19 @@ fn in_place_of_namespaces(rules: &mut Rules, abi: Abi) {
         &[SYS_sendmsg],
         &by_flags(2, MSG_FASTOPEN as u32, DENY, ALLOW),
     );
+    // So it does after this option, long after the address was judged.
+    let fast_open = by_value(2, &[TCP_FASTOPEN_CONNECT], DENY, ALLOW);
+    let skip_if_tcp = jump(BPF_JEQ, IPPROTO_TCP as u32, 1, 0);
+    rules.on(
+        &[SYS_setsockopt],
+        &[&[argument(1), skip_if_tcp, ALLOW], &fast_open[..]].concat(),
+    );
     rules.on(&[SYS_kill, SYS_setpriority, SYS_ioprio_set], &[NOTIFY]);
     rules.on(SCHEDULING, &by_value(0, &[0], ALLOW, NOTIFY));
     let mut requests = ATTRIBUTE_REQUESTS.to_vec();
     if !abi.guards_signals() {
         rules.on(THREAD_SIGNALS, &[NOTIFY]);
         rules.on(&[SYS_pidfd_send_signal], &[ABSENT]);
-        rules.on(&[SYS_fcntl], &by_value(1, &OWNER_COMMANDS, DENY, ALLOW));
         requests.extend(OWNER_REQUESTS);
     }
     let requests: Vec<_> = requests.into_iter().map(u32::cast_signed).collect();

@@ -43,14 +43,15 @@ pub enum Request {
         at: At,
         flags: c_int,
     },
+    /// The kernel tells of a fault in `to` only if `from` has none, here and in a link.
     Rename {
         from: At,
-        to: At,
+        to: Result<At>,
         flags: c_uint,
     },
     Link {
         from: At,
-        to: At,
+        to: Result<At>,
     },
     Set {
         at: At,
@@ -83,6 +84,8 @@ pub enum Request {
     OnChildExit(u64),
     /// A look whose arguments make no sense, which the kernel can refuse by itself.
     Senseless,
+    /// A change that leaves everything as it is.
+    Nothing,
 }
 
 /// A path, as a call names it.
@@ -94,6 +97,20 @@ pub struct At {
     pub path: PathBuf,
     /// Whether a link at the end is followed.
     pub follows: bool,
+    /// Whether the call refuses a descriptor that only names its file.
+    pub must_be_open: bool,
+}
+
+impl At {
+    /// From the working directory.
+    pub fn path(path: PathBuf, follows: bool) -> Self {
+        Self {
+            folder: AT_FDCWD,
+            path,
+            follows,
+            must_be_open: false,
+        }
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -161,6 +178,11 @@ pub fn decode(number: c_long, args: [u64; 6], memory: &dyn Memory) -> Result<Req
     let call = Call { args, memory };
     if let Some(look) = call.look(number).transpose() {
         return Ok(look.map_or(Request::Senseless, |(at, look)| Request::Look { at, look }));
+    }
+    if number == SYS_utimensat
+        && let Attribute::Times([[_, UTIME_OMIT], [_, UTIME_OMIT]]) = call.times(2, 1)?
+    {
+        return Ok(Request::Nothing);
     }
     if let Some((at, attribute)) = call.attribute(number)? {
         return Ok(Request::Set { at, attribute });
@@ -283,7 +305,7 @@ impl Call<'_> {
         let create = |at, node| Request::Create { at, node };
         let rename = |from, to, flags| Request::Rename { from, to, flags };
         Ok(Some(match number {
-            SYS_openat => open(self.at(0, true)?, self.int(2), self.mode(3)),
+            SYS_openat => open(self.at(0, true), self.int(2), self.mode(3))?,
             SYS_mkdirat => create(self.at(0, false)?, Node::Folder(self.mode(2))),
             SYS_mknodat => create(self.at(0, false)?, Node::Special(self.mode(2))),
             SYS_symlinkat => create(self.at(1, false)?, Node::Link(self.path(0, false)?.path)),
@@ -291,10 +313,10 @@ impl Call<'_> {
                 at: self.at(0, false)?,
                 flags: self.int(2),
             },
-            RENAMEAT => rename(self.at(0, false)?, self.at(2, false)?, 0),
+            RENAMEAT => rename(self.at(0, false)?, self.at(2, false), 0),
             SYS_renameat2 => rename(
                 self.at(0, false)?,
-                self.at(2, false)?,
+                self.at(2, false),
                 self.args[4] as c_uint,
             ),
             SYS_linkat if self.int(4) & !(AT_SYMLINK_FOLLOW | AT_EMPTY_PATH) != 0 => {
@@ -308,17 +330,17 @@ impl Call<'_> {
                 };
                 Request::Link {
                     from,
-                    to: self.at(2, false)?,
+                    to: self.at(2, false),
                 }
             }
             #[cfg(target_arch = "x86_64")]
-            SYS_open => open(self.path(0, true)?, self.int(1), self.mode(2)),
+            SYS_open => open(self.path(0, true), self.int(1), self.mode(2))?,
             #[cfg(target_arch = "x86_64")]
             SYS_creat => open(
-                self.path(0, true)?,
+                self.path(0, true),
                 O_CREAT | O_WRONLY | O_TRUNC,
                 self.mode(1),
-            ),
+            )?,
             #[cfg(target_arch = "x86_64")]
             SYS_mkdir => create(self.path(0, false)?, Node::Folder(self.mode(1))),
             #[cfg(target_arch = "x86_64")]
@@ -336,11 +358,11 @@ impl Call<'_> {
                 flags: AT_REMOVEDIR,
             },
             #[cfg(target_arch = "x86_64")]
-            SYS_rename => rename(self.path(0, false)?, self.path(1, false)?, 0),
+            SYS_rename => rename(self.path(0, false)?, self.path(1, false), 0),
             #[cfg(target_arch = "x86_64")]
             SYS_link => Request::Link {
                 from: self.path(0, false)?,
-                to: self.path(1, false)?,
+                to: self.path(1, false),
             },
             _ => return Ok(None),
         }))
@@ -402,11 +424,7 @@ impl Call<'_> {
         if path.is_empty() {
             return Err(Errno::NOENT);
         }
-        Ok(At {
-            folder: AT_FDCWD,
-            path: OsString::from_vec(path).into(),
-            follows,
-        })
+        Ok(At::path(OsString::from_vec(path).into(), follows))
     }
 
     /// A folder's descriptor, and then a path.
@@ -432,7 +450,10 @@ impl Call<'_> {
         if self.int(0) < 0 {
             Err(Errno::BADF)
         } else {
-            Ok(itself(self.int(0)))
+            Ok(At {
+                must_be_open: true,
+                ..itself(self.int(0))
+            })
         }
     }
 
@@ -537,21 +558,26 @@ pub const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") {
     38
 };
 
-fn open(at: At, flags: c_int, mode: mode_t) -> Request {
-    let is_exclusive = flags & (O_CREAT | O_EXCL | O_PATH) == O_CREAT | O_EXCL;
-    let follows = flags & O_NOFOLLOW == 0 && !is_exclusive;
-    Request::Open {
-        at: At { follows, ..at },
+/// The kernel judges the flags before the path.
+fn open(at: Result<At>, flags: c_int, mode: mode_t) -> Result<Request> {
+    let has = |wanted| flags & (wanted | O_PATH) == wanted;
+    let is_unnamed = has(O_TMPFILE & !O_DIRECTORY);
+    let cannot_be_unnamed = !has(O_TMPFILE) || flags & O_ACCMODE == O_RDONLY;
+    if has(O_CREAT | O_DIRECTORY) || is_unnamed && cannot_be_unnamed {
+        return Err(Errno::INVAL);
+    }
+    let follows = flags & O_NOFOLLOW == 0 && !has(O_CREAT | O_EXCL);
+    Ok(Request::Open {
+        at: At { follows, ..at? },
         flags,
         mode,
-    }
+    })
 }
 
 fn itself(descriptor: c_int) -> At {
     At {
         folder: descriptor,
-        path: PathBuf::new(),
-        follows: true,
+        ..At::path(PathBuf::new(), true)
     }
 }
 

@@ -223,8 +223,8 @@ fn perform(
         Request::Look { at, look } => files.look(caller, &at, &look),
         Request::Create { at, node } => files.create(caller, &at, &node),
         Request::Remove { at, flags } => files.remove(caller, &at, flags),
-        Request::Rename { from, to, flags } => files.rename(caller, &from, &to, flags),
-        Request::Link { from, to } => files.link(caller, &from, &to),
+        Request::Rename { from, to, flags } => files.rename(caller, &from, to, flags),
+        Request::Link { from, to } => files.link(caller, &from, to),
         Request::Set { at, attribute } => files.set(caller, &at, &attribute),
         Request::Socket {
             family,
@@ -237,6 +237,7 @@ fn perform(
         Request::Kill { target, signal } => signals::kill(files.family(), caller, target, signal),
         Request::Aim(target) => signals::aim(files.family(), caller, target),
         Request::OnChildExit(action) => signals::restart_after_child_exit(caller, action),
+        Request::Nothing => Ok(Reply::DONE),
         Request::Senseless => Ok(Reply::Native),
     }
 }

@@ -11,6 +11,7 @@ use super::caller::Caller;
 use super::family::{Family, Kin};
 use super::reply::Reply;
 use super::request::Memory;
+use crate::disk::read_link;
 use crate::process::running::procfs::{Process, group_and_session};
 
 /// Allows a call on one of the command's own threads.
@@ -97,14 +98,17 @@ fn open(caller: &Caller<'_>, pid: RawPid) -> Result<Process> {
     })
 }
 
-/// Makes a handler of `SIGCHLD` restart the calls that it interrupts.
+/// Makes a shell's handler of `SIGCHLD` restart the calls that it interrupts.
 ///
-/// A signal can interrupt a call that waits for the broker. Programs such as `dash` expect no `EINTR` from `stat`, and
-/// would report a command as missing whenever a child exits at that moment.
+/// A signal can interrupt a call that waits for the broker. These shells expect no `EINTR` from `stat`, and would
+/// report a command as missing whenever a child exits at that moment. Other programs may rely on the interruption.
 pub fn restart_after_child_exit(caller: &Caller<'_>, action: u64) -> Result<Reply> {
+    const SHELLS: [&str; 4] = ["busybox", "dash", "sh", "zsh"];
+    let program = read_link(caller.process()?, "exe").unwrap_or_default();
+    let is_shell = SHELLS.iter().any(|shell| program.ends_with(shell));
     // The kernel's `struct sigaction` begins with the handler and the flags.
     let mut words = [0; 16];
-    if action != 0 && caller.read(action, &mut words).is_ok() {
+    if is_shell && action != 0 && caller.read(action, &mut words).is_ok() {
         let [handler, flags] = [0, 1].map(|index| u64::from_ne_bytes(words.as_chunks().0[index]));
         let restarting = flags | libc::SA_RESTART as u64;
         if handler > libc::SIG_IGN as u64 && flags != restarting {

@@ -7,7 +7,7 @@
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, epoll, poll};
 use rustix::fs::{Mode, OFlags, RawDir, open};
 use rustix::io::{Errno, read};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, Shutdown, SocketFlags, SocketType};
@@ -69,12 +69,12 @@ pub struct Reaper {
 
 impl Reaper {
     /// Starts a reaper and its command. `serve` must answer the command's calls until its descriptor is readable.
-    pub fn start(
+    pub fn start<T>(
         confinement: &Confinement,
         run: Option<&Run<'_>>,
         handover: &Handover,
-        serve: impl FnOnce(Pid, BorrowedFd<'_>),
-    ) -> Result<Self, Failed> {
+        serve: impl FnOnce(Pid, BorrowedFd<'_>) -> rustix::io::Result<T>,
+    ) -> Result<(Self, T), Failed> {
         let pair = net::socketpair(
             AddressFamily::UNIX,
             SocketType::SEQPACKET,
@@ -92,6 +92,8 @@ impl Reaper {
             outcome: unfinished,
         };
         let mut stack = Stack::new()?;
+        // Nothing may run out once the command is waiting for its broker.
+        let news = epoll::create(epoll::CreateFlags::CLOEXEC).step("watch the reaper")?;
         // SAFETY: `reap` only makes system calls. `start` is not touched until the reaper is done with it or has
         // been reaped, and `Self` keeps the stack until then.
         let pid = unsafe { alongside(&mut stack, reap, &raw mut start) }?;
@@ -102,28 +104,27 @@ impl Reaper {
             _stack: stack,
         };
         // A reaper that dies first never writes, and our copy of its end keeps the socket open.
-        let epoll = reaper.news().step("watch the reaper")?;
-        serve(reaper.process.pid(), epoll.as_fd());
-        let _ = rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&epoll, PollFlags::IN)], None));
+        reaper.tell_of_news(&news).step("watch the reaper")?;
+        let served = match serve(reaper.process.pid(), news.as_fd()) {
+            // This comes first, as the command takes a broker that is gone for a kernel that has none.
+            Err(errno) if errno != Errno::SRCH => Err(errno).step("start the broker")?,
+            served => served,
+        };
+        let _ = rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&news, PollFlags::IN)], None));
         net::recv(&reaper.socket, &mut [0], RecvFlags::DONTWAIT)
             .or(Err(Errno::SRCH))
             .step("finish the set-up")?;
         // SAFETY: the reaper wrote this before it sent the message, and has left it alone since.
         unsafe { (&raw const start.outcome).read_volatile() }?;
-        Ok(reaper)
+        Ok((reaper, served.step("start the broker")?))
     }
 
-    /// Readable once the reaper has written or ended.
-    fn news(&self) -> rustix::io::Result<OwnedFd> {
-        use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
-        let epoll = epoll::create(CreateFlags::CLOEXEC)?;
-        for source in [
-            self.socket.as_fd(),
-            self.process.pidfd().ok_or(Errno::NOSYS)?,
-        ] {
-            epoll::add(&epoll, source, EventData::new_u64(0), EventFlags::IN)?;
-        }
-        Ok(epoll)
+    /// Makes `epoll` readable once the reaper has written or ended.
+    fn tell_of_news(&self, epoll: &OwnedFd) -> rustix::io::Result<()> {
+        let ended = self.process.pidfd().ok_or(Errno::NOSYS)?;
+        let data = epoll::EventData::new_u64(0);
+        epoll::add(epoll, &self.socket, data, epoll::EventFlags::IN)?;
+        epoll::add(epoll, ended, data, epoll::EventFlags::IN)
     }
 
     pub fn pid(&self) -> Pid {

@@ -20,13 +20,16 @@ use crate::process::tier::linux::broker::request::{At, Attribute};
 
 impl Files {
     pub fn set(&self, caller: &Caller<'_>, at: &At, attribute: &Attribute) -> Result<Reply> {
+        if at.must_be_open {
+            self.check_is_open(caller, at.folder)?;
+        }
         let name = match self.find(caller, at)? {
             Found::Named(name) => name.path,
-            Found::Unnamed(it) if it.may_write => return self.apply(&it.file, attribute),
+            Found::Unnamed(it) if it.rights.write => return self.apply(&it.file, attribute),
             Found::Unnamed(_) => return Err(Errno::PERM),
         };
         let file = self.locate(&self.view.real(&name))?;
-        if self.view.reach(&name) != Reach::Write
+        if self.reach(&name) != Reach::Write
             || self
                 .view
                 .is_hidden_link(Stamp::from(fstat(&file)?).identity)

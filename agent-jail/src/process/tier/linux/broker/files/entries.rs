@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, RenameFlags, Stat, fstat};
 use rustix::io::{Errno, Result};
+use rustix::net::SocketAddrUnix;
 
 use super::name::{Entry, Found};
 use super::open::kind;
@@ -22,6 +23,7 @@ impl Files {
             Node::Folder(mode) | Node::Special(mode) => mode,
             Node::Link(ref target) => {
                 self.note_if_entangling(target);
+                let _moving = self.guard.links.read();
                 return fs::symlinkat(target, folder, last).map(|()| Reply::DONE);
             }
         };
@@ -37,12 +39,14 @@ impl Files {
         if !lacking.is_empty() {
             add_to_mode(self.locate(&path)?, lacking)?;
         }
+        self.note_if_repository(&path, &path);
         Ok(Reply::DONE)
     }
 
     pub fn remove(&self, caller: &Caller<'_>, at: &At, flags: i32) -> Result<Reply> {
         let entry = self.entry(caller, at)?;
         let removed = self.check_removable(&entry)?;
+        let removed = removed.or_else(|| self.repository(&entry.path, &entry.path));
         fs::unlinkat(
             &entry.folder,
             &entry.last,
@@ -54,9 +58,18 @@ impl Files {
 
     /// Where a rename could change how a file is judged, it fails as between two file systems. `mv` and its like then
     /// copy, and each of their opens is judged.
-    pub fn rename(&self, caller: &Caller<'_>, from: &At, to: &At, flags: u32) -> Result<Reply> {
+    pub fn rename(
+        &self,
+        caller: &Caller<'_>,
+        from: &At,
+        to: Result<At>,
+        flags: u32,
+    ) -> Result<Reply> {
         let flags = RenameFlags::from_bits_retain(flags);
-        let (from, to) = (self.entry(caller, from)?, self.entry(caller, to)?);
+        let (from, to) = (self.entry(caller, from)?, self.entry(caller, &to?)?);
+        if !from.is_dots() && to.is_dots() && flags.contains(RenameFlags::NOREPLACE) {
+            return Err(Errno::EXIST);
+        }
         if from.is_dots() || to.is_dots() {
             return Err(Errno::BUSY);
         }
@@ -80,6 +93,8 @@ impl Files {
             .iter()
             .flatten()
             .for_each(|stat| self.guard.ledger.adopt(stat));
+        self.note_if_repository(&from.path, &to.path);
+        let _moving = self.guard.links.read();
         fs::renameat_with(&from.folder, &from.last, &to.folder, &to.last, flags)?;
         if !flags.contains(RenameFlags::EXCHANGE) {
             self.forget(
@@ -89,26 +104,28 @@ impl Files {
         Ok(Reply::DONE)
     }
 
-    pub fn link(&self, caller: &Caller<'_>, from: &At, to: &At) -> Result<Reply> {
+    pub fn link(&self, caller: &Caller<'_>, from: &At, to: Result<At>) -> Result<Reply> {
         let source = self.find(caller, from)?;
         let (file, name) = match source {
             Found::Named(name) => (self.locate(&self.view.real(&name.path))?, Some(name.path)),
-            Found::Unnamed(it) if it.may_write => (it.file, None),
+            // One that still has a name may be a secret, in a folder that the command has locked.
+            Found::Unnamed(it) if it.rights.write && fstat(&it.file)?.st_nlink == 0 => {
+                (it.file, None)
+            }
             Found::Unnamed(_) => return Err(Errno::NOENT),
         };
-        let to = self.vacancy(caller, to)?;
-        let is_plain = |name: &Path| {
-            self.view.reach(name) == Reach::Write && self.guard.sensitivity(name).is_none()
-        };
+        let to = self.vacancy(caller, &to?)?;
         let is_beside = |name: &PathBuf| {
-            is_plain(name) && self.view.writable_root(name) == self.view.writable_root(&to.path)
+            self.is_ordinary(name)
+                && self.view.writable_root(name) == self.view.writable_root(&to.path)
         };
         let is_hidden = self
             .view
             .is_hidden_link(Stamp::from(fstat(&file)?).identity);
-        if is_hidden || !is_plain(&to.path) || !name.as_ref().is_none_or(is_beside) {
+        if is_hidden || !self.is_ordinary(&to.path) || !name.as_ref().is_none_or(is_beside) {
             return Err(Errno::XDEV);
         }
+        let _moving = self.guard.links.read();
         fs::linkat(
             CWD,
             path_to(&file),
@@ -119,33 +136,30 @@ impl Files {
         Ok(Reply::DONE)
     }
 
-    /// A name and its folder, if the command may create a socket there.
-    pub fn place_for_socket(
+    /// Binds `socket` to `path`, if the command may create that, and gives the new file's state.
+    pub fn create_socket(
         &self,
         caller: &Caller<'_>,
         path: PathBuf,
-    ) -> Result<(PathBuf, OwnedFd)> {
-        let entry = self.vacancy(
-            caller,
-            &At {
-                folder: libc::AT_FDCWD,
-                path,
-                follows: false,
-            },
-        )?;
-        Ok((entry.path, entry.folder))
+        socket: &OwnedFd,
+    ) -> Result<Stat> {
+        // `bind` follows links, so no other broker may put one in the way.
+        let _still = self.guard.links.write();
+        let entry = self.vacancy(caller, &At::path(path, false))?;
+        let last = entry.path.file_name().ok_or(Errno::EXIST)?;
+        // Programs read the address back and pass it on, so it is the real one wherever that fits.
+        let address = SocketAddrUnix::new(&entry.path)
+            .or_else(|_| SocketAddrUnix::new(Path::new(&path_to(&entry.folder)).join(last)))?;
+        // The file gets the socket's mode.
+        let (mode, _) = self.creation_mode(caller, Mode::from_raw_mode(0o777))?;
+        fs::fchmod(socket, mode)?;
+        rustix::net::bind(socket, &address)?;
+        fs::statat(&entry.folder, last, AtFlags::SYMLINK_NOFOLLOW)
     }
 
     /// A descriptor that names whatever `path` leads to.
     pub fn find_socket(&self, caller: &Caller<'_>, path: PathBuf) -> Result<OwnedFd> {
-        match self.find(
-            caller,
-            &At {
-                folder: libc::AT_FDCWD,
-                path,
-                follows: true,
-            },
-        )? {
+        match self.find(caller, &At::path(path, true))? {
             Found::Named(name) => self.locate(&self.view.real(&name.path)),
             Found::Unnamed(_) => Err(Errno::CONNREFUSED),
         }
@@ -154,7 +168,7 @@ impl Files {
     /// An entry that the command may create.
     fn vacancy(&self, caller: &Caller<'_>, at: &At) -> Result<Entry> {
         let entry = self.entry(caller, at)?;
-        if self.view.reach(&entry.path) == Reach::Write && !self.view.is_kept(&entry.path) {
+        if self.reach(&entry.path) == Reach::Write && !self.view.is_kept(&entry.path) {
             return Ok(entry);
         }
         let exists =
@@ -181,11 +195,11 @@ impl Files {
         let name = &entry.path;
         let is_folder_writable = name
             .parent()
-            .is_some_and(|folder| self.view.reach(folder) == Reach::Write);
+            .is_some_and(|folder| self.reach(folder) == Reach::Write);
         if is_folder_writable && self.view.is_pinned(name) {
             return Err(Errno::BUSY);
         }
-        if !is_folder_writable || self.view.reach(name) != Reach::Write {
+        if !is_folder_writable || self.reach(name) != Reach::Write {
             return self
                 .locate(&self.view.real(name))
                 .and(Err(self.refusal_to_change(name)));
@@ -209,12 +223,31 @@ impl Files {
             return Err(Errno::BUSY);
         }
         let [old, new] = [from, to].map(|name| self.guard.sensitivity(name));
-        if self.guard.renaming_matters(from, to, kind(&stat).is_dir()) {
+        // Its other names would show what the user fills in.
+        let has_twins = new.is_some() && kind(&stat).is_file() && stat.st_nlink > 1;
+        if has_twins || self.guard.renaming_matters(from, to, kind(&stat).is_dir()) {
             return Err(Errno::XDEV);
         }
         match old {
             Some(why) => Ok(self.clear(from, why)?.map(|cleared| cleared.stat)),
             None => Ok((new.is_some() && kind(&stat).is_file()).then_some(stat)),
+        }
+    }
+
+    /// The state of the folder at `now`, if `name` would make it a repository's.
+    fn repository(&self, now: &Path, name: &Path) -> Option<Stat> {
+        self.guard
+            .repository_around(name)
+            .filter(|it| *it == name)?;
+        let stat = self.locate(now).and_then(fstat).ok()?;
+        kind(&stat).is_dir().then_some(stat)
+    }
+
+    fn note_if_repository(&self, now: &Path, name: &Path) {
+        if let Some(stat) = self.repository(now, name) {
+            self.guard
+                .ledger
+                .made_repository(Stamp::from(stat).identity);
         }
     }
 
@@ -225,7 +258,7 @@ impl Files {
     }
 
     pub(super) fn refusal_to_change(&self, name: &Path) -> Errno {
-        if self.view.reach(name) == Reach::None {
+        if self.reach(name) == Reach::None {
             Errno::ACCESS
         } else {
             Errno::ROFS

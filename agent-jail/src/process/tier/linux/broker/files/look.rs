@@ -5,6 +5,7 @@
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::fs::{Access, AtFlags, CWD, OFlags, accessat, fstat};
 use rustix::io::{Errno, Result};
@@ -43,7 +44,7 @@ impl Files {
                 caller.write(buffer, &sys::statx_bytes(file.as_fd(), mask)?)?
             }
             Look::Access { mode }
-                if mode & libc::W_OK != 0 && self.view.reach(&name.path) != Reach::Write =>
+                if mode & libc::W_OK != 0 && self.reach(&name.path) != Reach::Write =>
             {
                 return Err(Errno::ROFS);
             }
@@ -86,15 +87,16 @@ impl Files {
         self.open_name(caller, &name.path, How { flags, ..how })
     }
 
-    /// A link or a working directory can make an innocent path lead to an alias or a stand-in.
+    /// A link can make an innocent path lead to an alias or a stand-in.
     pub(super) fn note_if_entangling(&self, path: &Path) {
         if self.could_be_replaced(path) {
-            self.is_entangled.set(true);
+            self.guard.has_entangling_links.store(true, Relaxed);
         }
     }
 
     fn could_be_replaced(&self, path: &Path) -> bool {
         self.is_entangled.get()
+            || self.guard.has_entangling_links.load(Relaxed)
             || self.view.could_be_replaced(path)
             || self.guard.could_be_sensitive(path)
     }

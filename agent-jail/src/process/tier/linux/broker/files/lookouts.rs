@@ -70,9 +70,12 @@ impl Lookouts {
     }
 }
 
+/// The private `/dev/shm` lies beside the private `/tmp`.
 fn target_of(name: &Path) -> Option<PathBuf> {
-    let entry = name
-        .file_name()
-        .filter(|_| name.parent() == Some("/tmp".as_ref()))?;
-    Some(Path::new(&format!("/proc/self/fd/{DESCRIPTOR}")).join(entry))
+    let folder = match name.parent()?.to_str()? {
+        "/tmp" | "/var/tmp" => format!("/proc/self/fd/{DESCRIPTOR}"),
+        "/dev/shm" => format!("/proc/self/fd/{DESCRIPTOR}/../shm"),
+        _ => return None,
+    };
+    Some(Path::new(&folder).join(name.file_name()?))
 }

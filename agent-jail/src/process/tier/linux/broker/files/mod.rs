@@ -21,14 +21,16 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::Path;
 use std::sync::Arc;
 
-use rustix::fs::{Mode, OFlags, ResolveFlags, openat, openat2};
+use rustix::fs::{Mode, OFlags, ResolveFlags, fstat, openat, openat2};
 use rustix::io::Result;
 
 pub use self::lookouts::Lookouts;
 pub use self::own_folder::OwnFolder;
 pub use self::view::View;
+use self::view::{Reach, beneath};
 use super::caller::Caller;
 use super::family::Family;
+use crate::disk::Stamp;
 use crate::process::guard::Guard;
 use crate::process::running::procfs::Procfs;
 
@@ -45,7 +47,7 @@ pub struct Files {
     host_umask: Mode,
     snapshots: RefCell<sensitive::Snapshots>,
     terminals: RefCell<terminals::Terminals>,
-    /// The text of a path no longer tells whether it leads to something that the broker stands in for.
+    /// The command has entered or opened a folder in which an innocent name can lead to a stand-in.
     is_entangled: Cell<bool>,
     has_chores: Cell<bool>,
 }
@@ -81,12 +83,33 @@ impl Files {
         self.guard.ledger.catch_up()
     }
 
+    /// What the view allows, but that a repository is read-only if the user has made it since the command started.
+    fn reach(&self, name: &Path) -> Reach {
+        let reach = self.view.reach(name);
+        let is_the_users = |folder: &Path| {
+            let stat = self.locate(folder).and_then(fstat);
+            stat.is_ok_and(|stat| {
+                open::kind(&stat).is_dir()
+                    && !self.guard.ledger.has_made(Stamp::from(stat).identity)
+            })
+        };
+        let is_new = |folder: &&Path| !self.view.repositories.contains(*folder);
+        let is_writable = reach == Reach::Write;
+        let repository = is_writable.then(|| self.guard.repository_around(name));
+        match repository.flatten().filter(is_new) {
+            Some(folder) if is_the_users(folder) => Reach::Read,
+            _ => reach,
+        }
+    }
+
+    /// Whether the command may do as it likes with a file called `name`.
+    fn is_ordinary(&self, name: &Path) -> bool {
+        self.reach(name) == Reach::Write && self.guard.sensitivity(name).is_none()
+    }
+
     /// The only way in which the broker opens a name.
     fn open_exact(&self, name: &Path, flags: OFlags, mode: Mode) -> Result<OwnedFd> {
-        let beneath = name
-            .strip_prefix("/")
-            .ok()
-            .filter(|it| !it.as_os_str().is_empty());
+        let beneath = beneath(name, "/".as_ref()).filter(|it| !it.as_os_str().is_empty());
         let flags = flags | OFlags::CLOEXEC;
         openat2(
             &self.root,
@@ -129,6 +152,6 @@ fn add_to_mode(file: impl AsFd, lacking: Mode) -> Result<()> {
     if lacking.is_empty() {
         return Ok(());
     }
-    let mode = Mode::from_raw_mode(rustix::fs::fstat(&file)?.st_mode);
+    let mode = Mode::from_raw_mode(fstat(&file)?.st_mode);
     rustix::fs::chmod(path_to(&file), mode | lacking)
 }

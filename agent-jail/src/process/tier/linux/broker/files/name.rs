@@ -5,11 +5,11 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use rustix::fs::{FileType, Mode, OFlags, fstat};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, fstat, statat};
 use rustix::io::{Errno, Result};
 
 use super::Files;
-use super::proc::{Magic, Unnamed};
+use super::proc::{Magic, REMOVED, Unnamed};
 use super::view::beneath;
 use crate::disk::{self, Step, read_link};
 use crate::process::tier::linux::broker::caller::Caller;
@@ -66,14 +66,14 @@ impl Files {
             return Ok(at.path.clone());
         }
         let folder = caller.name_of(at.folder)?;
-        if !folder.is_absolute() {
+        if !folder.is_absolute() || at.folder != libc::AT_FDCWD && !caller.is_folder(at.folder)? {
             return Err(Errno::NOTDIR);
         }
         // The kernel marks a folder that has been removed, but a folder can also be called so.
-        if folder.as_os_str().as_bytes().ends_with(b" (deleted)")
-            && self.descriptor(caller, at.folder)?.is_unnamed()
+        if folder.as_os_str().as_bytes().ends_with(REMOVED)
+            && let Magic::Unnamed(removed) = self.descriptor(caller, at.folder)?
         {
-            return Err(Errno::NOENT);
+            return statat(removed.file, ".", AtFlags::empty()).and(Err(Errno::NOENT));
         }
         Ok(folder.join(&at.path))
     }
@@ -117,8 +117,8 @@ impl Files {
                 .map_or(0, |at| at + 1),
         );
         let last = OsStr::from_bytes(if end == 0 { b"." } else { last });
-        let folder = Path::new(OsStr::from_bytes(folder));
-        let Found::Named(Name { path: parent, .. }) = self.walk(caller, folder, true)? else {
+        let folder = Path::new(OsStr::from_bytes(folder)).join(".");
+        let Found::Named(Name { path: parent, .. }) = self.walk(caller, &folder, true)? else {
             return Err(Errno::NOTDIR);
         };
         Ok(Entry {
@@ -167,14 +167,19 @@ impl Files {
 
     /// The folder of `absolute` and its last part, if one call shows that the folder is its own name.
     fn shortcut<'a>(&self, absolute: &'a Path) -> Option<(PathBuf, &'a Path)> {
-        let (folder, last) = match ends_as_a_folder(absolute) {
-            true => (absolute.components().as_path(), Path::new(".")),
-            false => (absolute.parent()?, Path::new(absolute.file_name()?)),
+        let (folder, last) = match absolute.as_os_str().as_bytes() {
+            [.., b'/'] => return None,
+            [.., b'/', b'.'] => (absolute.components().as_path(), Path::new(".")),
+            _ => (absolute.parent()?, Path::new(absolute.file_name()?)),
         };
         let folder = self.guess(folder)?;
-        self.open_exact(&folder, OFlags::PATH | OFlags::DIRECTORY, Mode::empty())
-            .ok()?;
+        self.check_searchable(&folder).ok()?;
         Some((folder, last))
+    }
+
+    /// The kernel asks for this right even if only a dot follows.
+    fn check_searchable(&self, folder: &Path) -> Result<()> {
+        self.locate(&folder.join(".")).map(drop)
     }
 
     /// The target of the link called `name`, if that is one to follow.
@@ -202,6 +207,10 @@ impl Files {
             // The kernel would name the broker's own files for it.
             FileType::Symlink if self.is_in_a_process(name) => Err(Errno::ACCESS.into()),
             FileType::Symlink => Ok(Some(read_link(&file, "")?)),
+            FileType::Directory if step == Step::Passing => {
+                self.check_searchable(&self.view.real(name))?;
+                Ok(None)
+            }
             FileType::Directory => Ok(None),
             _ if step == Step::Last => Ok(None),
             _ => Err(Errno::NOTDIR.into()),

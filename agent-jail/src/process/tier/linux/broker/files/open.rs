@@ -98,7 +98,9 @@ impl Files {
         }
         match self.walk(caller, &absolute, at.follows || ends_as_a_folder(&absolute))? {
             Found::Named(name) => self.open_name(caller, &name.path, how),
-            Found::Unnamed(it) if how.reads() && !it.may_read || how.writes() && !it.may_write => {
+            Found::Unnamed(it)
+                if how.reads() && !it.rights.read || how.writes() && !it.rights.write =>
+            {
                 Err(Errno::ACCESS)
             }
             // Opening a pipe again never waits.
@@ -112,7 +114,7 @@ impl Files {
         } else {
             Reach::Read
         };
-        self.view.reach(name) >= needed
+        self.reach(name) >= needed
             && !self.is_terminal(name)
             && self.guard.sensitivity(name).is_none()
     }
@@ -127,7 +129,7 @@ impl Files {
             return how.hand_over(self.open_terminal(caller, name, how)?);
         }
         let real = self.view.real(name);
-        let reach = self.view.reach(name);
+        let reach = self.reach(name);
         if reach != Reach::Write {
             let is_device = self.view.is_device(name);
             let is_beyond_reach = reach == Reach::None || how.writes();
@@ -149,6 +151,10 @@ impl Files {
     fn refusal_to_open(&self, real: &Path, reach: Reach, how: How) -> Errno {
         match self.locate(real).and_then(fstat) {
             Ok(_) if how.is_exclusive() => Errno::EXIST,
+            Ok(stat) if how.flags.contains(OFlags::DIRECTORY) && !kind(&stat).is_dir() => {
+                Errno::NOTDIR
+            }
+            Ok(stat) if kind(&stat).is_symlink() => Errno::LOOP,
             Ok(stat) if kind(&stat).is_dir() && how.writes() && !how.creates() => Errno::ISDIR,
             Err(errno) if errno != Errno::NOENT || !how.creates() => errno,
             _ if reach == Reach::None => Errno::ACCESS,
@@ -157,7 +163,13 @@ impl Files {
     }
 
     pub(super) fn open_allowed(&self, caller: &Caller<'_>, real: &Path, how: How) -> Result<Reply> {
-        let file = match self.open_or_create(caller, real, how) {
+        // A file must not be emptied before it is known to be no other name of a hidden one.
+        let empties_later = how.flags.contains(OFlags::TRUNC) && self.view.has_hidden_links();
+        let mut at_first = how;
+        if empties_later {
+            at_first.flags -= OFlags::TRUNC;
+        }
+        let file = match self.open_or_create(caller, real, at_first) {
             Err(Errno::NXIO) if !how.flags.contains(OFlags::NONBLOCK) => {
                 return self.wait_for_a_reader(real, how);
             }
@@ -167,6 +179,9 @@ impl Files {
         if self.view.is_hidden_link(Stamp::from(stat).identity) || is_in_another_proc(&file, &stat)?
         {
             return Err(Errno::ACCESS);
+        }
+        if empties_later && stat.st_size > 0 {
+            self.reopen(&file, how.brokers_flags())?;
         }
         let only_reads = how.flags & (OFlags::ACCMODE | OFlags::NONBLOCK) == OFlags::RDONLY;
         if kind(&stat).is_fifo() && only_reads {

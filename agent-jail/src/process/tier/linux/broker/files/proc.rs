@@ -5,9 +5,12 @@
 
 use std::ffi::OsStr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, Stat, fstat, openat, openat2};
+use rustix::fs::{
+    AtFlags, FileType, Mode, OFlags, ResolveFlags, Stat, StatxFlags, fstat, openat, openat2, statx,
+};
 use rustix::io::{Errno, Result};
 
 use super::Files;
@@ -20,24 +23,34 @@ use crate::process::tier::linux::broker::family::Kin;
 /// What anyone may read of any process, and what `ps` needs.
 const PUBLIC: [&str; 7] = ["", "cmdline", "comm", "stat", "statm", "status", "task"];
 
+/// The kernel adds this to the name of an open file that has been removed.
+pub const REMOVED: &[u8] = b" (deleted)";
+
 /// Where a link in a process's folder leads.
 pub enum Magic {
     Named(PathBuf),
     Unnamed(Unnamed),
 }
 
-impl Magic {
-    pub fn is_unnamed(&self) -> bool {
-        matches!(self, Self::Unnamed(_))
-    }
-}
-
-/// A pipe, a socket or a file that has been removed. The command may do with it what its descriptor allows.
+/// A pipe, a socket or a file that has been removed.
 pub struct Unnamed {
     /// It only names the file.
     pub file: OwnedFd,
-    pub may_read: bool,
-    pub may_write: bool,
+    pub rights: Rights,
+}
+
+/// What a command may do with a file that has no name to be judged by.
+#[derive(Clone, Copy, Default)]
+pub struct Rights {
+    pub read: bool,
+    pub write: bool,
+}
+
+impl Rights {
+    const ALL: Self = Self {
+        read: true,
+        write: true,
+    };
 }
 
 impl Files {
@@ -56,6 +69,15 @@ impl Files {
                 errno
             }
         })
+    }
+
+    /// Fails as the kernel does for a descriptor that only names its file.
+    pub(super) fn check_is_open(&self, caller: &Caller<'_>, number: i32) -> Result<()> {
+        let facts = Procfs::read(caller.process()?, format!("fdinfo/{number}"));
+        match flags_in(&facts.or(Err(Errno::BADF))?)?.contains(OFlags::PATH) {
+            true => Err(Errno::BADF),
+            false => Ok(()),
+        }
     }
 
     /// Where `name` leads, if it is one of the links whose target depends on who asks.
@@ -137,33 +159,54 @@ impl Files {
         }
         let is_pipe =
             !name.is_absolute() && FileType::from_raw_mode(stat.st_mode) == FileType::Fifo;
-        let (may_read, may_write) = match link.strip_prefix("fd") {
-            _ if is_pipe => (true, true),
-            Ok(number) => rights_of(process, number.as_os_str(), &stat)?,
-            Err(_) => (false, false),
+        let opened = match link.strip_prefix("fd") {
+            _ if is_pipe => Some(Rights::ALL),
+            Ok(number) => rights_of(process, number.as_os_str(), &file)?,
+            Err(_) => None,
         };
-        Ok(Magic::Unnamed(Unnamed {
-            file,
-            may_read,
-            may_write,
-        }))
+        let rights = match opened {
+            Some(_) if self.was_ordinary(&name, &stat) => Rights::ALL,
+            opened => opened.unwrap_or_default(),
+        };
+        Ok(Magic::Unnamed(Unnamed { file, rights }))
+    }
+
+    /// Whether the command had every right to a file that the kernel calls `name`, which no longer leads to it.
+    fn was_ordinary(&self, name: &Path, stat: &Stat) -> bool {
+        let former = name.as_os_str().as_bytes().strip_suffix(REMOVED);
+        let former = former.map(|former| Path::new(OsStr::from_bytes(former)));
+        former
+            .into_iter()
+            .chain([name])
+            .all(|it| self.is_ordinary(it))
+            && !self.view.is_hidden_link(Stamp::from(*stat).identity)
     }
 }
 
-/// Whether a descriptor can read and write. It has no right if it has been given to another file meanwhile.
-fn rights_of(process: BorrowedFd<'_>, number: &OsStr, file: &Stat) -> Result<(bool, bool)> {
+/// What a descriptor was opened for. `None` if it only names `file`, or has been given to another file meanwhile.
+fn rights_of(process: BorrowedFd<'_>, number: &OsStr, file: &OwnedFd) -> Result<Option<Rights>> {
     let facts = Procfs::read(process, Path::new("fdinfo").join(number))?;
-    let flags = OFlags::from_bits_retain(
-        u32::from_str_radix(field_of(&facts, "flags")?, 8).or(Err(Errno::IO))?,
-    );
-    if flags.contains(OFlags::PATH) || field_of(&facts, "ino")? != file.st_ino.to_string() {
-        return Ok((false, false));
-    }
+    let flags = flags_in(&facts)?;
+    let ours = statx(
+        file,
+        "",
+        AtFlags::EMPTY_PATH,
+        StatxFlags::INO | StatxFlags::MNT_ID,
+    )?;
+    // A command can make pipes until one has the inode number of a secret.
+    let is_same_file = field_of(&facts, "ino")? == ours.stx_ino.to_string()
+        && field_of(&facts, "mnt_id")? == ours.stx_mnt_id.to_string();
     let access = flags & OFlags::ACCMODE;
-    Ok((
-        access == OFlags::RDONLY || access == OFlags::RDWR,
-        access == OFlags::WRONLY || access == OFlags::RDWR,
-    ))
+    let rights = Rights {
+        read: access == OFlags::RDONLY || access == OFlags::RDWR,
+        write: access == OFlags::WRONLY || access == OFlags::RDWR,
+    };
+    Ok((is_same_file && !flags.contains(OFlags::PATH)).then_some(rights))
+}
+
+fn flags_in(descriptor_facts: &str) -> Result<OFlags> {
+    let flags = u32::from_str_radix(field_of(descriptor_facts, "flags")?, 8);
+    Ok(OFlags::from_bits_retain(flags.or(Err(Errno::IO))?))
 }
 
 /// The folder of the process or thread that `name` lies in, and the rest.
@@ -181,4 +224,27 @@ fn split(name: &Path) -> Option<(&Path, &Path)> {
     }
     let entry = parts.as_path();
     Some((name.ancestors().nth(entry.iter().count())?, entry))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::File;
+
+    use super::*;
+
+    #[test]
+    fn a_descriptor_lends_no_rights_to_a_file_of_the_same_number_elsewhere() {
+        let process = File::open("/proc/self").unwrap();
+        let [proc, terminals] =
+            ["/proc", "/dev/pts"].map(|it| OwnedFd::from(File::open(it).unwrap()));
+        let [first, second] = [&proc, &terminals].map(|it| fstat(it).unwrap().st_ino);
+        assert_eq!(first, second);
+        let number = proc.as_raw_fd().to_string();
+        let has_rights = |file| {
+            rights_of(process.as_fd(), number.as_ref(), file)
+                .unwrap()
+                .is_some()
+        };
+        assert_eq!([&proc, &terminals].map(has_rights), [true, false]);
+    }
 }

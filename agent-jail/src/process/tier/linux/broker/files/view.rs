@@ -1,7 +1,7 @@
 //! What a command may reach and what stands in for what, by name alone. It is what mounts would make.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::ops::Bound::{Included, Unbounded};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -36,6 +36,7 @@ pub struct View {
     /// Hidden files that have other names.
     hidden_links: HashSet<(u64, u64)>,
     aliases: Vec<Alias>,
+    pub repositories: BTreeSet<PathBuf>,
     pub lookouts: Option<Lookouts>,
     pub max_file_bytes: u64,
     pub starts_entangled: bool,
@@ -133,6 +134,7 @@ impl View {
             replaced_names: HashSet::new(),
             hidden_links: HashSet::new(),
             aliases: Vec::new(),
+            repositories: restrictions.repositories.clone(),
             lookouts: None,
             max_file_bytes: megabytes.map_or(u64::MAX, |(_, limit)| limit.saturating_mul(1 << 20)),
             starts_entangled: false,
@@ -273,6 +275,10 @@ impl View {
 
     pub fn is_device(&self, name: &Path) -> bool {
         DEVICES.iter().any(|device| name.as_os_str() == *device)
+    }
+
+    pub fn has_hidden_links(&self) -> bool {
+        !self.hidden_links.is_empty()
     }
 
     pub fn is_hidden_link(&self, identity: (u64, u64)) -> bool {

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{AtFlags, OFlags, fcntl_getfl, fcntl_setfl, fstat, statat};
+use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl, fstat};
 use rustix::io::{Errno, Result, fcntl_dupfd_cloexec};
 use rustix::net::addr::SocketAddrArg;
 use rustix::net::netlink::SocketAddrNetlink;
@@ -111,21 +111,11 @@ impl Network {
                 self.copies.remove(&inode);
             }
             Address::Path(path) => {
-                let place = files.place_for_socket(caller, path);
-                let (name, folder) = place.map_err(|errno| {
-                    if errno == Errno::EXIST {
-                        Errno::ADDRINUSE
-                    } else {
-                        errno
-                    }
-                })?;
-                let last = name.file_name().ok_or(Errno::ADDRINUSE)?;
-                // Programs read the address back and pass it on, so it is the real one wherever that fits.
-                let address = SocketAddrUnix::new(&name)
-                    .or_else(|_| SocketAddrUnix::new(path_to(&folder).join(last)))?;
-                net::bind(socket, &address)?;
-                self.loopback
-                    .add_file(&statat(&folder, last, AtFlags::SYMLINK_NOFOLLOW)?);
+                let created = match files.create_socket(caller, path, socket) {
+                    Err(Errno::EXIST) => Err(Errno::ADDRINUSE),
+                    created => created,
+                };
+                self.loopback.add_file(&created?);
             }
         }
         Ok(Reply::DONE)
