@@ -17,6 +17,7 @@
 //! ```
 
 use std::fmt;
+use std::panic::RefUnwindSafe;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
@@ -239,6 +240,9 @@ impl State {
 fn is_ahead(time: Option<SystemTime>) -> bool {
     time.is_none_or(|time| SystemTime::now() < time)
 }
+
+/// A fetch that panics leaves the state as it was.
+impl RefUnwindSafe for CredentialCache {}
 
 impl fmt::Debug for CredentialCache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -308,6 +308,12 @@ impl ModelBuilder {
     }
 }
 
+/// Hosts may rely on these.
+const _: fn() = || {
+    fn is_plain_data<T: Send + Sync + std::panic::UnwindSafe + std::panic::RefUnwindSafe>() {}
+    is_plain_data::<ModelBuilder>();
+};
+
 impl fmt::Debug for ModelBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ModelBuilder")
