@@ -62,11 +62,20 @@ impl From<Errno> for Halt {
 impl Files {
     /// The path from the root, with its links and dots as typed.
     pub(super) fn absolute(&self, caller: &Caller<'_>, at: &At) -> Result<PathBuf> {
+        let absolute = self.joined(caller, at)?;
+        if at.path.is_relative() && at.folder != libc::AT_FDCWD && !caller.is_folder(at.folder)? {
+            return Err(Errno::NOTDIR);
+        }
+        Ok(absolute)
+    }
+
+    /// The same more quickly, as it takes the descriptor for a folder's.
+    pub(super) fn joined(&self, caller: &Caller<'_>, at: &At) -> Result<PathBuf> {
         if at.path.is_absolute() {
             return Ok(at.path.clone());
         }
         let folder = caller.name_of(at.folder)?;
-        if !folder.is_absolute() || at.folder != libc::AT_FDCWD && !caller.is_folder(at.folder)? {
+        if !folder.is_absolute() {
             return Err(Errno::NOTDIR);
         }
         // The kernel marks a folder that has been removed, but a folder can also be called so.

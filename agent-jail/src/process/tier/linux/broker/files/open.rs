@@ -81,16 +81,16 @@ impl Files {
         if flags & libc::O_PATH != 0 {
             return self.open_to_name(caller, at, how);
         }
-        let absolute = self.absolute(caller, at)?;
         if let Some(name) = self
-            .guess(&absolute)
+            .guess(&self.joined(caller, at)?)
             .filter(|name| self.is_plainly_allowed(name, how))
         {
             match self.open_allowed(caller, &name, how) {
-                Err(Errno::LOOP) => {}
+                Err(Errno::LOOP | Errno::ACCESS) => {}
                 outcome => return outcome,
             }
         }
+        let absolute = self.absolute(caller, at)?;
         if how.flags.contains(OFlags::CREATE)
             && absolute.as_os_str().as_encoded_bytes().ends_with(b"/")
         {

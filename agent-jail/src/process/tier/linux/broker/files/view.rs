@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::{OsStr, OsString};
-use std::ops::Bound::{Included, Unbounded};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -30,9 +29,9 @@ pub struct View {
     readable: Vec<PathBuf>,
     writable: Vec<PathBuf>,
     /// By name in lower case, since the file system may ignore case. The name itself tells two such apart.
-    covers: BTreeMap<PathBuf, Vec<Cover>>,
+    covers: BTreeMap<Vec<u8>, Vec<Cover>>,
     /// The last parts of the names that have a stand-in, in lower case.
-    replaced_names: HashSet<OsString>,
+    replaced_names: HashSet<Vec<u8>>,
     /// Hidden files that have other names.
     hidden_links: HashSet<(u64, u64)>,
     aliases: Vec<Alias>,
@@ -156,7 +155,7 @@ impl View {
         };
         if stand_in.is_some() {
             self.replaced_names
-                .extend(name.file_name().map(|last| folded(last.as_ref()).into()));
+                .extend(name.file_name().map(|last| folded(last.as_ref())));
             let linked = name
                 .symlink_metadata()
                 .ok()
@@ -264,13 +263,15 @@ impl View {
 
     /// Whether `name` is a cover or a grant, or holds one, and so cannot be renamed or removed.
     pub fn is_pinned(&self, name: &Path) -> bool {
-        let key = folded(name);
-        let mut later = self.covers.range::<Path, _>((Included(&*key), Unbounded));
-        let mut roots = self.readable.iter().chain(&self.writable);
-        later
+        let mut key = folded(name);
+        let is_cover = self.covers.contains_key(&key);
+        key.push(b'/');
+        let mut later = self.covers.range(key.clone()..);
+        let holds_cover = later
             .next()
-            .is_some_and(|(cover, _)| cover.starts_with(&key))
-            || roots.any(|root| beneath(root, name).is_some())
+            .is_some_and(|(cover, _)| cover.starts_with(&key));
+        let mut roots = self.readable.iter().chain(&self.writable);
+        is_cover || holds_cover || roots.any(|root| beneath(root, name).is_some())
     }
 
     pub fn is_device(&self, name: &Path) -> bool {
@@ -292,10 +293,7 @@ impl View {
                 .iter()
                 .any(|alias| alias.name.file_name() == Some(name))
         };
-        let is_replaced = |name: &OsStr| {
-            self.replaced_names
-                .contains(folded(name.as_ref()).as_os_str())
-        };
+        let is_replaced = |name: &OsStr| self.replaced_names.contains(&folded(name.as_ref()));
         let is_plain = path.is_absolute() && path.iter().all(|name| name != "..");
         let could_be_alias = if is_plain {
             self.alias(path, true).is_some()
@@ -307,20 +305,12 @@ impl View {
 
     /// The covers on `name` and on the folders above it.
     fn covers_over<'a>(&'a self, name: &'a Path) -> impl Iterator<Item = &'a Cover> {
-        let key = if self.covers.is_empty() {
-            PathBuf::new()
-        } else {
-            folded(name)
-        };
-        let found: Vec<_> = key
-            .ancestors()
-            .filter_map(|step| self.covers.get(step))
-            .collect();
-        found.into_iter().filter_map(move |alike| {
-            alike
-                .iter()
-                .find(|it| name.starts_with(&it.name))
-                .or(alike.first())
+        let key = folded(name);
+        (1..=key.len()).rev().filter_map(move |end| {
+            let is_step = key.get(end).is_none_or(|byte| *byte == b'/');
+            let alike = is_step.then(|| self.covers.get(&key[..end]))??;
+            let exact = alike.iter().find(|it| beneath(name, &it.name).is_some());
+            exact.or(alike.first())
         })
     }
 }
@@ -339,6 +329,6 @@ pub fn beneath<'a>(name: &'a Path, folder: &Path) -> Option<&'a Path> {
     Some(OsStr::from_bytes(rest).as_ref())
 }
 
-fn folded(path: &Path) -> PathBuf {
-    OsString::from_vec(fold(path.as_os_str().as_bytes()).to_ascii_lowercase()).into()
+fn folded(path: &Path) -> Vec<u8> {
+    fold(path.as_os_str().as_bytes()).to_ascii_lowercase()
 }
