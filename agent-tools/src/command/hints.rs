@@ -151,7 +151,7 @@ impl Evidence<'_> {
     }
 
     fn files(&self) -> Option<String> {
-        let is_hidden = self.sandbox.report().tier() == Tier::Namespaces
+        let is_hidden = self.sandbox.report().tier() != Tier::Baseline
             && self
                 .saying(&["no such file"])
                 .flat_map(paths)
