@@ -164,7 +164,8 @@ async fn calls_whose_arguments_cannot_be_judged_seem_absent() {
         SYS_io_uring_enter,
         SYS_io_uring_register,
     ]);
-    calls.push((SYS_getpid | 0x4000_0000, Vec::new()));
+    // A container's own filter kills the thread for this one.
+    calls.extend(has_namespaces().then(|| (SYS_getpid | 0x4000_0000, Vec::new())));
     let fixture = Fixture::new();
     for sandbox in &sandboxes(&fixture)[..3] {
         assert_eq!(

@@ -45,7 +45,10 @@ async fn a_command_can_unlock_what_an_earlier_one_locked() {
         "stat -c %a $PWD; chmod 755 $PWD app; cat app/source app/.env",
     )
     .await;
-    assert!(text.starts_with("644\ntext # The sandbox hides"), "{text}");
+    // With no user namespace, a command can start there only if the host gives the search permission back.
+    let mode = if has_namespaces() { 644 } else { 744 };
+    let expected = format!("{mode}\ntext # The sandbox hides");
+    assert!(text.starts_with(&expected), "{text}");
 }
 
 #[tokio::test]

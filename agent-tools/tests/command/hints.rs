@@ -45,7 +45,7 @@ async fn a_linked_worktree_behaves_as_a_plain_checkout() {
             &format!("worktree add -q {}", dir.path().display()),
         );
         let spec = SandboxSpec::new().with_git_commits(commits);
-        let project = Project::at(dir, |builder| builder.spec(spec).build().unwrap());
+        let project = Project::at(dir, |builder| in_full(builder.spec(spec)));
         let result = project
             .sh("touch f; git add f && git status --porcelain")
             .await;

@@ -36,14 +36,14 @@ struct Project {
 }
 
 impl Project {
-    /// In the default sandbox, with no gap accepted.
+    /// In the best sandbox that the machine has.
     fn new() -> Self {
         Self::with_spec(SandboxSpec::new())
     }
 
     fn with_spec(spec: SandboxSpec) -> Self {
         Self::at(TempDir::new().unwrap(), |builder| {
-            builder.spec(spec).build().unwrap()
+            in_full(builder.spec(spec))
         })
     }
 
@@ -92,6 +92,11 @@ impl Project {
     async fn sh(&self, command: &str) -> ToolResult {
         bash(&self.shell(patient()), json!({ "command": command })).await
     }
+}
+
+/// On namespaces, or in a container on the broker.
+fn in_full(builder: SandboxBuilder) -> Sandbox {
+    builder.accept_container().build().unwrap()
 }
 
 fn baseline(builder: SandboxBuilder) -> SandboxBuilder {
@@ -156,7 +161,7 @@ fn repository(spec: SandboxSpec) -> Project {
     for args in ["init -q", "add .", "commit -qm first"] {
         git(dir.path(), args);
     }
-    Project::at(dir, |builder| builder.spec(spec).build().unwrap())
+    Project::at(dir, |builder| in_full(builder.spec(spec)))
 }
 
 /// All that follows the status line.

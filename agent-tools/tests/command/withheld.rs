@@ -1,6 +1,6 @@
 //! A command that has only mounts can read a secret which is saved while it runs, so its output is withheld.
 
-use agent_jail::process::WorkspaceMode;
+use agent_jail::process::{Tier, WorkspaceMode};
 
 use crate::*;
 
@@ -16,7 +16,7 @@ fn project(spec: SandboxSpec) -> Project {
     }
     fs::write(dir.path().join(".env"), "old").unwrap();
     fs::write(dir.path().join("script"), SCRIPT).unwrap();
-    Project::at(dir, |builder| builder.spec(spec).build().unwrap())
+    Project::at(dir, |builder| in_full(builder.spec(spec)))
 }
 
 /// Has the user `act` in the middle of a `call` that runs the script.
@@ -48,7 +48,12 @@ fn remove_and_create(project: &Project) {
 }
 
 #[track_caller]
-fn assert_withheld(result: &ToolResult) {
+fn assert_withheld(project: &Project, result: &ToolResult) {
+    // In a container the broker hides the file, so there is nothing to withhold.
+    if project.sandbox.report().tier() == Tier::Broker {
+        assert_ran(result, 0, "8\n9\n");
+        return assert!(!result.text().contains(SECRET), "{}", result.text());
+    }
     assert_ran(result, 0, "output is withheld");
     assert_eq!(result.text().lines().count(), 2, "{}", result.text());
 }
@@ -59,14 +64,17 @@ async fn replacing_a_hidden_file_withholds_the_output_and_its_saved_copy() {
         let project = project(SandboxSpec::new());
         let tools = project.shell(patient());
         let call = || bash(&tools, json!({ "command": SCRIPT }));
-        assert_withheld(&meanwhile(&project, call(), save).await);
+        assert_withheld(&project, &meanwhile(&project, call(), save).await);
 
         let again = call().await;
         assert_ran(&again, 0, "printed");
         assert!(!again.text().contains(SECRET));
         let mut words = again.text().split([' ', ']']);
         let saved = Path::new(words.find(|it| it.contains("agent-output-")).unwrap());
-        assert_eq!(fs::read_dir(saved.parent().unwrap()).unwrap().count(), 1);
+        for copy in fs::read_dir(saved.parent().unwrap()).unwrap() {
+            let copy = fs::read_to_string(copy.unwrap().path()).unwrap();
+            assert!(copy.contains("printed") && !copy.contains(SECRET));
+        }
     }
 }
 
@@ -76,7 +84,7 @@ async fn run_command_withholds_both_streams() {
     let wait = "seq 9; echo >signs/ready; until [ -e signs/saved ]; do sleep 0.01; done";
     project.write("script", &format!("e {wait}; cat .env; cat .env >&2"));
     let call = project.run(&["sed", "-f", "script", "script"]);
-    assert_withheld(&meanwhile(&project, call, save_by_renaming).await);
+    assert_withheld(&project, &meanwhile(&project, call, save_by_renaming).await);
 }
 
 #[tokio::test]
@@ -88,7 +96,10 @@ async fn a_new_secret_where_no_command_can_write_withholds_the_output() {
     for name in ["app/.netrc", "app/private"] {
         let project = project(spec.clone());
         let save = |project: &Project| fs::write(project.path(name), SECRET).unwrap();
-        assert_withheld(&meanwhile(&project, project.sh(SCRIPT), save).await);
+        assert_withheld(
+            &project,
+            &meanwhile(&project, project.sh(SCRIPT), save).await,
+        );
     }
 }
 

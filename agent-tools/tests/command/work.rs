@@ -5,7 +5,7 @@ use crate::*;
 fn both_tiers() -> [Project; 2] {
     [std::convert::identity, baseline].map(|tier| {
         Project::at(TempDir::new().unwrap(), |builder| {
-            tier(builder).toolchains_from_env().build().unwrap()
+            in_full(tier(builder).toolchains_from_env())
         })
     })
 }

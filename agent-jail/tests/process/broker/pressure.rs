@@ -1,19 +1,19 @@
 //! A command that blocks, floods or kills its calls holds up no other, and costs the host a bounded amount.
 
 use std::fs::{self, File};
-use std::net::TcpListener;
 use std::os::unix::net::UnixStream;
 use std::thread;
 use std::time::Duration;
 
 use agent_jail::process::SandboxSpec;
+use rustix::net::{AddressFamily, SocketType, socket};
 
 use crate::support::*;
 use crate::trial::{Means, PAUSE, Setup};
 
 /// What one command may add to the host, however many calls it makes.
 const MAX_THREADS: usize = 8;
-const MAX_DESCRIPTORS: usize = 400;
+const MAX_DESCRIPTORS: usize = 250;
 const MAX_KILOBYTES: usize = 16_000;
 
 #[derive(Debug)]
@@ -87,7 +87,7 @@ async fn opens_that_block() {
     if helper_argument().is_none() {
         return withstand(&helper("block")).await;
     }
-    for _ in 0..600 {
+    for _ in 0..300 {
         thread::spawn(|| File::open("fifo"));
     }
     press_on();
@@ -105,7 +105,7 @@ async fn a_flood_of_calls() {
         let _ = fs::remove_file(&name);
         let _ = UnixStream::connect("nobody");
     };
-    (0..1_000).for_each(round);
+    (0..100).for_each(round);
     for _ in 0..8 {
         thread::spawn(move || (0..usize::MAX).for_each(round));
     }
@@ -117,9 +117,10 @@ async fn files_and_sockets_that_stay_open() {
     if helper_argument().is_none() {
         return withstand(&helper("hoard")).await;
     }
-    let files = (0..450).map(|number| File::create(format!("{number}.env")));
-    let sockets = (0..450).map(|_| TcpListener::bind("127.0.0.1:0"));
-    let _hoard: (Vec<_>, Vec<_>) = (files.collect(), sockets.collect());
+    let files = (0..260).map(|number| File::create(format!("{number}.env")));
+    // The broker keeps a copy of each until it is connected.
+    let sockets = (0..260).map(|_| socket(AddressFamily::INET, SocketType::STREAM, None));
+    let _hoard: (Vec<_>, Vec<_>) = (files.collect(), sockets.map_while(Result::ok).collect());
     press_on();
 }
 

@@ -19,6 +19,8 @@ use crate::trial::{PAUSE, Setup, Trial};
 const FLIPS: usize = 100_000;
 /// The race goes on until this many calls have reached the harmless file.
 const CALLS: usize = 2_000;
+/// And until its outcome has changed this often, as a busy machine may run the two sides in long turns.
+const CHANGES: usize = 200;
 
 /// A path of up to seven bytes, which one store replaces.
 struct Buffer(AtomicU64);
@@ -49,10 +51,13 @@ impl Buffer {
 /// Reads and changes what `path` names until `is_over`, and prints the canary if it was read.
 fn hammer(path: &Buffer, is_over: impl Fn() -> bool) {
     let (mut harmless, mut has_read_canary) = (0, false);
-    while harmless < CALLS || !is_over() {
+    let (mut changes, mut last) = (0, String::new());
+    while harmless < CALLS || changes < CHANGES || !is_over() {
         let text = path.read().unwrap_or_default();
         harmless += usize::from(text == "harmless");
         has_read_canary |= text.contains(CANARY);
+        changes += usize::from(text != last);
+        last = text;
         path.chmod();
     }
     if has_read_canary {
