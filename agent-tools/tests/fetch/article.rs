@@ -30,7 +30,7 @@ fn in_a_site(content: &str) -> String {
 async fn the_article_comes_whole_and_alone_and_the_rest_on_request() {
     let html = in_a_site(&format!(
         "<main><p class=lead>The lead.</p><div>{}{}<h2 id=comments><a class=header href=#c>Comments</a></h2>\
-         <div class=extra><pre><span class=comment># why</span>\nrun()</pre></div>\
+         <div class='extra code-toolbar'><pre><span class=comment># why</span>\nrun()</pre></div>\
          <table><tr><th>Port<td><a href=/p>Brest</a></table><p><math><mi>h</mi></math></p>\
          <ul><li><a href=/more>Further reading</a></ul><div class=share>Tweet</div></div></main>",
         prose("the moon"),

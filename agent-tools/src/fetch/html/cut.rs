@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use dom_query::{NodeId, NodeRef};
 
-use super::furniture::{is_furniture, is_never_content};
+use super::furniture::{is_furniture, is_never_content, is_one_of};
 
 /// How much text an element holds.
 #[derive(Clone, Copy, Default)]
@@ -106,7 +106,7 @@ impl Cut {
         for child in node.element_children() {
             if !self.keeps(node, &child, in_core) {
                 child.remove_from_parent();
-            } else if !child.is("pre, code, math") {
+            } else if !is_one_of(&child, "pre code math") {
                 self.prune(&child, core, in_core || child.id == core.id);
             }
         }
@@ -118,13 +118,14 @@ impl Cut {
             return self.chosen.contains_key(&child.id);
         }
         let weight = self.weight(child);
-        let is_link_block = child.is("div, section, header, ul, ol, dl, p, a")
+        let is_link_block = is_one_of(child, "div section header ul ol dl p a")
             && weight.chars > 0
             && !weight.has_exhibit
             && !self.is_prose(weight);
-        let is_in_a_sentence = || child.has_name("a") && !self.chosen.contains_key(&parent.id);
+        // A parent that Readability did not choose was weighed, and kept, with its links.
+        let is_part_of_kept_text = || child.has_name("a") && !self.chosen.contains_key(&parent.id);
         !is_link_block
-            || is_in_a_sentence()
+            || is_part_of_kept_text()
             || in_core && (weight.has_heading || !child.has_name("div"))
     }
 }

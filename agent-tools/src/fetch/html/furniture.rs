@@ -10,7 +10,7 @@ const NOTES: [&str; 3] = ["note", "admonition", "callout"];
 /// In a class or an id.
 const WORDS: &str = "ad ads advert advertisement banner breadcrumb breadcrumbs comment comments consent cookie \
     cookies disqus editsection footer menu modal nav navbar navbox navigation newsletter pager pagination \
-    popup promo recommended related share sharing sidebar signup social sponsor sponsored subscribe toc toolbar";
+    popup promo recommended related share sharing sidebar signup social sponsor sponsored subscribe toc";
 
 pub(super) fn is_furniture(element: &NodeRef) -> bool {
     let (tag, class) = (
@@ -27,12 +27,24 @@ pub(super) fn is_furniture(element: &NodeRef) -> bool {
 
 /// Documentation gives a heading or a section the id of its subject, which may well be comments or cookies.
 fn is_named_after_its_subject(element: &NodeRef) -> bool {
-    element.is("h1, h2, h3, h4, h5, h6, a, span, dt, .section, section:not([class]):not(:has(form, article, time))")
+    let is_bare_section = element.has_name("section") && !element.has_attr("class");
+    let holds_posts = || {
+        element
+            .children_it(false)
+            .any(|it| is_one_of(&it, "form article ol"))
+    };
+    is_one_of(element, "h1 h2 h3 h4 h5 h6 a span dt")
+        || element.has_class("section")
+        || is_bare_section && !holds_posts()
+}
+
+pub(super) fn is_one_of(element: &NodeRef, tags: &str) -> bool {
+    element.node_name().is_some_and(|tag| lists(tags, &tag))
 }
 
 fn lists(words: &str, word: &str) -> bool {
-    let mut words = words.split_whitespace();
-    words.any(|listed| listed.eq_ignore_ascii_case(word))
+    let mut words = words.split_ascii_whitespace();
+    !word.is_empty() && words.any(|listed| listed.eq_ignore_ascii_case(word))
 }
 
 /// What Readability lets through although it is furniture: menus, and a wiki's links to edit.

@@ -26,6 +26,9 @@ const STEP_BYTES: usize = 512;
 /// Real pages stay under a hundred.
 const MAX_DEPTH: usize = 200;
 
+/// How many parses of a dense page the search for its article can cost.
+const SEARCH_COST: u32 = 16;
+
 const ONLY_ARTICLE: &str = "Article only. Set full=true for the full page.";
 const NO_TEXT: &str =
     "The page shows no text, and may need JavaScript. Set raw to true for the HTML.";
@@ -41,13 +44,16 @@ pub(super) struct Readable {
 
 /// The article or the `whole` page as Markdown, or else the plain text. `None` if time runs out.
 pub(super) fn readable(html: &str, whole: bool, deadline: Instant) -> Option<Readable> {
-    // The later parses, the search for the article and the conversion each take about as long again.
+    // The later parses and the conversion each take about as long again.
     let now = Instant::now();
     let affordable =
         rehearsal::is_affordable(html, now + deadline.saturating_duration_since(now) / 8);
+    let has_time_to_search = Instant::now() + now.elapsed() * SEARCH_COST < deadline;
     let page = affordable.then(|| Document::from(html));
     let forwards_to = page.as_ref().and_then(refresh_target);
-    let article = page.filter(|_| !whole).and_then(|page| article_of(&page));
+    let article = page
+        .filter(|_| !whole && has_time_to_search)
+        .and_then(|page| article_of(&page));
     let (text, remark) = match article {
         Some(article) => (article, Some(ONLY_ARTICLE)),
         None => match affordable.then(|| markdown::convert(html)).flatten() {

@@ -65,7 +65,8 @@ fn unseen_difference(line: &str, wanted: &str) -> &'static str {
 }
 
 fn is_invisible(c: char) -> bool {
-    let is_format = matches!(c, '\u{AD}' | '\u{200B}'..='\u{200F}' | '\u{202A}'..='\u{202E}' | '\u{2060}'..='\u{2069}' | '\u{FEFF}');
+    let is_format =
+        matches!(c as u32, 0xAD | 0x200B..=0x200F | 0x202A..=0x202E | 0x2060..=0x2069 | 0xFEFF);
     is_format || c.is_control() && c != '\t'
 }
 
