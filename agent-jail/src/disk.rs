@@ -118,6 +118,7 @@ pub fn content(file: &File, limit: u64) -> io::Result<Option<Vec<u8>>> {
 
 /// Whether an absolute path exists, if one call can tell that it passes through no link and no `..`.
 #[cfg(target_os = "linux")]
+#[cfg(feature = "process")]
 pub fn exists_plainly(path: &Path) -> Option<bool> {
     if path.iter().any(|step| step == "..") {
         return None;
@@ -137,6 +138,7 @@ pub fn exists_plainly(path: &Path) -> Option<bool> {
 }
 
 #[cfg(not(target_os = "linux"))]
+#[cfg(feature = "process")]
 pub fn exists_plainly(_: &Path) -> Option<bool> {
     None
 }
