@@ -24,7 +24,8 @@ impl Root {
         requested: &Path,
     ) -> Result<(), JailError> {
         let rule = self.deny.credential_rule(path);
-        let Some(rule) = rule.or_else(|| self.deny.credential_rule(requested)) else {
+        let rule = rule.or_else(|| self.deny.credential_rule(requested));
+        let Some(rule) = rule.or_else(|| self.git_config_rule(path)) else {
             return Ok(());
         };
         match self.is_harmless(file, path, rule) {
@@ -35,6 +36,20 @@ impl Root {
             }),
             Err(cause) => Err(JailError::io(requested, cause)),
         }
+    }
+
+    /// For the configuration of a repository whose folder is not called `.git`, such as a bare one.
+    fn git_config_rule(&self, path: &Path) -> Option<Rule> {
+        let pattern = "config";
+        let holds = |name: &str| {
+            let sibling = self.canonical.join(path).with_file_name(name);
+            sibling.symlink_metadata().is_ok()
+        };
+        let is_config = path.file_name()?.eq_ignore_ascii_case(pattern);
+        (is_config && self.guards_git() && is_git_folder(holds)).then_some(Rule {
+            pattern,
+            holds: Holds::Settings,
+        })
     }
 
     fn is_harmless(&self, mut file: &File, path: &Path, rule: Rule) -> io::Result<bool> {

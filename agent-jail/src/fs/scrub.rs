@@ -3,7 +3,7 @@
 //! Whole lines go, so what is left still parses.
 
 /// How the name of a secret setting ends.
-const SECRET_NAMES: &str = "auth authident authorization cookie credential credentials extraheader header \
+const SECRET_NAMES: &str = "auth authident authorization bearer cookie credential credentials extraheader header \
     helper key login pass passphrase passwd password pat pwd secret token";
 /// Names that only end like those.
 const PLAIN_NAMES: &str = "signingkey askpass bypass compat";
@@ -58,10 +58,13 @@ fn is_secret_setting(name: &str, value: &str) -> bool {
     let is_bundlers = name.strip_prefix("bundle_").is_some_and(|rest| {
         rest.contains("__") && !BUNDLER_GROUPS.iter().any(|group| rest.starts_with(group))
     });
-    let is_curls = matches!(name, "user" | "--user" | "-u") && value.contains(':');
+    let option = name.trim_start_matches('-');
+    let is_curls = matches!(option, "user" | "proxy-user" | "u") && value.contains(':');
+    // The address of a proxy needs no scheme, so its login is not that of a URL.
+    let is_proxy_login = name.ends_with("proxy") && value.contains('@') && !value.contains("://");
     let is_secret_name = ends_in(SECRET_NAMES) && !ends_in(PLAIN_NAMES);
     let is_plain_value = matches!(value, "true" | "false") || is_variable(value);
-    (is_secret_name || is_bundlers || is_curls) && !is_plain_value
+    (is_secret_name || is_bundlers || is_curls || is_proxy_login) && !is_plain_value
 }
 
 fn unquoted(text: &str) -> &str {
@@ -151,7 +154,7 @@ fn indent(line: &[u8]) -> usize {
 mod tests {
     use super::*;
 
-    const SECRET: [&str; 14] = [
+    const SECRET: [&str; 17] = [
         "//registry.example/:_authToken=CANARY",
         "_auth = \"CANARY==\"",
         "; _password=CANARY",
@@ -166,9 +169,13 @@ mod tests {
         "BUNDLE_GEMS__EXAMPLE__ORG: \"me:CANARY\"",
         "user = \"me:CANARY\"",
         "_authToken=${TOKEN:-CANARY}",
+        "proxy = me:CANARY@proxy.example:8080",
+        "proxy-user = me:CANARY",
+        "--oauth2-bearer CANARY",
     ];
-    const PLAIN: [&str; 9] = [
+    const PLAIN: [&str; 10] = [
         "save-exact=true",
+        "proxy = proxy.example:8080",
         "always-auth = true",
         "//registry.example/:_authToken=${NPM_TOKEN}",
         "npmAuthToken: \"${NPM_TOKEN}\"",

@@ -61,6 +61,21 @@ fn settings_open_unless_a_credential_is_among_them() {
 }
 
 #[test]
+fn a_bare_repositorys_settings_are_judged_too() {
+    on_both_paths(|site| {
+        let settings = "[remote \"origin\"]\nurl = https://me:secret@example.org/app\n";
+        for name in ["HEAD", "objects/x", "refs/x", "config"] {
+            site.put(&format!(".bare/{name}"), settings);
+        }
+        assert_eq!(site.read(".bare/config"), Err("sensitive_path"));
+        site.put(".bare/config", "[core]\n");
+        assert_eq!(site.read(".bare/config").as_deref(), Ok("[core]\n"));
+        site.put("app/config", settings);
+        assert_eq!(site.read("app/config").as_deref(), Ok(settings));
+    });
+}
+
+#[test]
 fn what_the_jail_wrote_opens_until_someone_else_writes_to_it() {
     on_both_paths(|site| {
         site.jail.write("test.env", "A=").unwrap();
