@@ -39,4 +39,6 @@ mod watcher;
 
 pub use moment::{Author, Change, Moment};
 pub use state::State;
+#[cfg(feature = "process")]
+pub(crate) use tracker::is_too_deep;
 pub use tracker::{Scope, Tracker};

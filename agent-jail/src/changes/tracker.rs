@@ -269,7 +269,7 @@ impl Tracker {
         names: &mut BTreeSet<OsString>,
         pass: &mut Pass<'_>,
     ) -> Result<(), Errno> {
-        if self.jail.root().as_os_str().len() + path.as_os_str().len() > MAX_FOLDER_PATH {
+        if is_too_deep(&self.jail, path) {
             return Err(Errno::NAMETOOLONG);
         }
         let open = || {
@@ -344,6 +344,11 @@ impl Tracker {
         (pass.listener)(&change);
         self.moments.record(&change);
     }
+}
+
+/// Whether a folder's path from the root is too long for it to be searched.
+pub(crate) fn is_too_deep(jail: &Jail, folder: &Path) -> bool {
+    jail.root().as_os_str().len() + folder.as_os_str().len() > MAX_FOLDER_PATH
 }
 
 /// Tries again if `folder`, or one above it, was locked and could be unlocked.

@@ -9,12 +9,14 @@ use std::{fmt, io};
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
-use super::config::Config;
+use super::config::{ALWAYS, Config};
 use super::repository::Repository;
 use crate::disk::{self, Stamp};
 
 /// Of the file, and again of its paths once they are spelled out. It is about two million entries.
-const MAX_BYTES: usize = 256 << 20;
+pub const MAX_BYTES: usize = 256 << 20;
+/// An entry gives the length of its path in this many bits, which are all set for a longer one.
+const LENGTH_BITS: usize = 0xFFF;
 
 /// One tracked path.
 #[derive(Debug, PartialEq)]
@@ -61,11 +63,7 @@ pub struct Index(Vec<Tracked>);
 
 impl Index {
     fn read(repository: &Repository) -> io::Result<Self> {
-        let config = repository.config(&Config::default())?;
-        let hash_bytes = match config.get("extensions.objectformat") {
-            Some(format) if format.value == b"sha256" => 32,
-            _ => 20,
-        };
+        let hash_bytes = hash_bytes(repository)?;
         let read = |name: &str| {
             let bytes = disk::read(&repository.folder.join(name), MAX_BYTES as u64)?;
             io::Result::Ok(
@@ -102,6 +100,28 @@ impl Index {
     fn starting_at(&self, path: &[u8]) -> &[Tracked] {
         &self.0[self.0.partition_point(|it| *it.path < *path)..]
     }
+}
+
+/// Whether `bytes` are an index of `repository` that names only paths in the worktree.
+///
+/// Git checks a path as it enters the index. Afterwards it writes wherever the entry says.
+#[cfg(feature = "process")]
+pub fn is_sound(bytes: &[u8], repository: &Repository) -> io::Result<bool> {
+    let leads_out = |name: &[u8]| name == b".." || name.eq_ignore_ascii_case(b".git");
+    let stays_inside = |entry: &Tracked| {
+        !entry.path.starts_with(b"/") && !entry.path.split(|byte| *byte == b'/').any(leads_out)
+    };
+    let file = parse(bytes, hash_bytes(repository)?);
+    Ok(file.is_some_and(|file| file.entries.iter().all(stays_inside)))
+}
+
+fn hash_bytes(repository: &Repository) -> io::Result<usize> {
+    let mut config = Config::default();
+    config.load(&repository.common.join("config"), ALWAYS)?;
+    Ok(match config.get("extensions.objectformat") {
+        Some(format) if format.value == b"sha256" => 32,
+        _ => 20,
+    })
 }
 
 /// The indexes that were last needed, each kept until its file changes.
@@ -154,12 +174,16 @@ struct IndexFile {
 }
 
 /// Reads versions 2 to 4 of the format that `gitformat-index(5)` describes.
+///
+/// Git goes by the lengths and offsets in the file. If they could lead it to other entries, this gives `None`.
 fn parse(bytes: &[u8], hash_bytes: usize) -> Option<IndexFile> {
     let mut input = Input(bytes.strip_prefix(b"DIRC")?);
     let version = input.number().filter(|it| (2..=4).contains(it))?;
     let mut file = IndexFile::default();
     let mut path = Vec::new();
     let mut path_bytes = 0;
+    // The offset of each entry that borrows nothing from the one before.
+    let mut starts = Vec::new();
     for _ in 0..input.number()? {
         let start = input.0.len();
         let mut stat = [0; 10];
@@ -168,7 +192,8 @@ fn parse(bytes: &[u8], hash_bytes: usize) -> Option<IndexFile> {
         }
         let [_, _, modified, _, _, _, mode, _, _, size] = stat;
         let hash = input.take(hash_bytes)?.into();
-        let has_more_flags = input.take(2)?[0] & 0x40 != 0;
+        let flags = u16::from_be_bytes(input.take(2)?.try_into().ok()?);
+        let has_more_flags = flags & 0x4000 != 0;
         if has_more_flags {
             input.take(2)?;
         }
@@ -183,9 +208,11 @@ fn parse(bytes: &[u8], hash_bytes: usize) -> Option<IndexFile> {
             input.take(length.next_multiple_of(8) - length)?;
         }
         path_bytes += path.len();
-        if path_bytes > MAX_BYTES {
+        if path_bytes > MAX_BYTES || usize::from(flags) & LENGTH_BITS != path.len().min(LENGTH_BITS)
+        {
             return None;
         }
+        starts.push((kept == 0).then_some(bytes.len() - start));
         file.entries.push(Tracked {
             path: path.as_slice().into(),
             mode,
@@ -194,17 +221,43 @@ fn parse(bytes: &[u8], hash_bytes: usize) -> Option<IndexFile> {
             hash,
         });
     }
+    let end_of_entries = bytes.len() - input.0.len();
+    if extensions_offset(bytes, hash_bytes).is_some_and(|it| it != end_of_entries) {
+        return None;
+    }
     while input.0.len() > hash_bytes {
         let name = input.take(4)?;
         let length = input.number()?;
         let extension = input.take(length as usize)?;
-        if name == b"link" {
+        if name == b"IEOT" {
+            check_blocks(extension, &starts)?;
+        } else if name == b"link" {
             let hash = extension.iter().take(hash_bytes);
             let hex: String = hash.map(|byte| format!("{byte:02x}")).collect();
             file.shared = Some(format!("sharedindex.{hex}"));
         }
     }
     Some(file)
+}
+
+/// Where the extensions start, if the last of them says so.
+fn extensions_offset(bytes: &[u8], hash_bytes: usize) -> Option<usize> {
+    let start = bytes.len().checked_sub(12 + 2 * hash_bytes)?;
+    let mut input = Input(bytes[start..].strip_prefix(b"EOIE")?);
+    input.take(4)?;
+    input.number().map(|offset| offset as usize)
+}
+
+/// Git's threads each read a block of entries, from the offset that `table` gives.
+fn check_blocks(table: &[u8], mut starts: &[Option<usize>]) -> Option<()> {
+    let mut input = Input(table.get(4..)?);
+    while let Some(offset) = input.number() {
+        let block = starts.split_off(..input.number()? as usize)?;
+        if block.first().is_some_and(|it| *it != Some(offset as usize)) {
+            return None;
+        }
+    }
+    Some(())
 }
 
 /// What is left to parse.
@@ -243,7 +296,7 @@ mod tests {
 
     /// Version 4, in which the second path borrows the start of the first.
     fn sample() -> Vec<u8> {
-        let entry = |path: &[u8]| [&[0; 62], path, b"\0"].concat();
+        let entry = |path: &[u8]| [&[0; 61][..], &[9], path, b"\0"].concat();
         let entries = [entry(b"\0app/a.env"), entry(b"\x05b.env")].concat();
         [b"DIRC\0\0\0\x04\0\0\0\x02", &*entries, &[0; 20]].concat()
     }
@@ -253,6 +306,25 @@ mod tests {
         let entries = parse(&sample(), 20).unwrap().entries;
         let paths: Vec<_> = entries.iter().map(|it| &*it.path).collect();
         assert_eq!(paths, [b"app/a.env", b"app/b.env"]);
+    }
+
+    #[test]
+    fn no_length_or_offset_leads_git_to_other_entries() {
+        let entries = &sample()[..sample().len() - 20];
+        let with = |name: &[u8], numbers: &[u32]| {
+            let data: Vec<_> = numbers.iter().flat_map(|it| it.to_be_bytes()).collect();
+            let length = (data.len() as u32).to_be_bytes();
+            parse(&[entries, name, &length, &data, &[0; 20]].concat(), 20).is_some()
+        };
+        assert!(with(b"IEOT", &[1, 12, 2]));
+        assert!(!with(b"IEOT", &[1, 13, 2]));
+        assert!(!with(b"IEOT", &[1, 12, 1, 85, 1]));
+        assert!(with(b"EOIE", &[entries.len() as u32, 0, 0, 0, 0, 0]));
+        assert!(!with(b"EOIE", &[12, 0, 0, 0, 0, 0]));
+
+        let mut shortened = sample();
+        shortened[12 + 61] = 3;
+        assert!(parse(&shortened, 20).is_none());
     }
 
     #[test]

@@ -161,7 +161,7 @@ async fn a_folder_too_deep_to_search_is_hidden_whole() {
     let sandbox = fixture.full(SandboxSpec::new());
     let descend = "for _ in range(2100): os.makedirs(\"d\", exist_ok=True); os.chdir(\"d\")";
     succeeds(
-        &sandbox,
+        &fixture.builder().dangerously_build_unconfined().unwrap(),
         &python(&format!("{descend}\nopen(\".env\", \"w\")")),
     )
     .await;

@@ -163,6 +163,118 @@ async fn the_right_to_commit_leaves_nothing_to_run() {
 
 #[tokio::test]
 #[ignore = "needs git"]
+async fn a_forged_index_has_no_checkout_write_outside_the_worktree() {
+    let hook = "evil .gix/hooks/post-checkout; git add .gix; rm -r .gix";
+    let rename = "LC_ALL=C sed -i s/.gix/.git/";
+    let plants = [
+        format!("{hook}; {rename} .git/index"),
+        format!("{hook}; git update-index --index-version 4; {rename} .git/index"),
+        format!("{hook}; git update-index --split-index; {rename} .git/sharedindex.*"),
+        "mkdir -p up/outside; touch up/outside/ran; git add up; rm -r up
+         LC_ALL=C sed -i s,up/outside,../outside, .git/index"
+            .into(),
+    ];
+    for plant in plants {
+        assert_disarmed(&commits(), INIT, &plant, "git checkout .").await;
+        let plant = format!("{INIT}; {plant}");
+        assert_disarmed(&SandboxSpec::new(), "true", &plant, "git checkout .").await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn what_git_itself_writes_is_never_set_aside() {
+    for format in ["sha1", "sha256"] {
+        let fixture = Fixture::new();
+        let setup = format!(
+            "git init -q --object-format={format}; mkdir a b; touch a/{{1..9}} b/1; git add -A; {INIT}
+             yes \"$(cat .git/logs/HEAD)\" | head -n 80000 >log; mv log .git/logs/HEAD"
+        );
+        as_user(&fixture, &setup).await;
+        let sandbox = fixture.full(commits());
+        for work in [
+            "git commit --allow-empty -m two",
+            "touch new; git add -N new",
+            "git -c index.threads=3 add new",
+            "git -c index.threads=3 update-index --index-version 4",
+            "git update-index --split-index; echo two >>file; git commit -am three",
+        ] {
+            succeeds(&sandbox, work).await;
+            let aside = as_user(&fixture, "find . -name '*set-aside'").await;
+            assert_eq!(aside, "", "{work}");
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn git_writes_through_no_link_whatever_its_name() {
+    let link = "ln -sf $outside/ran";
+    let commit = "git commit --allow-empty -m mine";
+    let conflict = "git checkout -qb other; echo a >file; git commit -qam a; git checkout -q -
+        echo b >file; git commit -qam b; mkdir .git/rr-cache; git merge other
+        echo c >file; git rerere; git reset -q --hard";
+    let cases = [
+        (
+            format!("git checkout -qb a.set-aside; {link} .git/logs/refs/heads/a.set-aside"),
+            commit,
+        ),
+        (
+            format!("{conflict}; cd .git/rr-cache/*; {link} thisimage"),
+            "git merge other",
+        ),
+    ];
+    for (plant, usual) in cases {
+        let plant = format!("outside=$PWD/../outside; {plant}");
+        assert_disarmed(&commits(), INIT, &plant, usual).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn a_hard_link_made_beforehand_does_not_reach_the_users_settings() {
+    let fixture = Fixture::new();
+    let sandbox = fixture.full(SandboxSpec::new().with_relaxed_hiding(true));
+    succeeds(&sandbox, &format!("{INIT}; ln .git/config spare")).await;
+    as_user(&fixture, "git commit -q --allow-empty -m mine").await;
+    succeeds(&sandbox, "echo 'pager = planted' >>spare").await;
+    assert!(!fixture.read("work/.git/config").contains("planted"));
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn a_repository_too_deep_to_search_runs_nothing() {
+    let plant = format!(
+        "while [ ${{#PWD}} -lt 3850 ]; do mkdir {name}; cd {name}; done; {INIT}; arm .git/config",
+        name = "d".repeat(100)
+    );
+    assert_disarmed(&SandboxSpec::new(), INIT, &plant, "git add -A; git status").await;
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn the_users_new_settings_stay_while_a_job_runs() {
+    for relaxed in [false, true] {
+        let fixture = Fixture::new();
+        as_user(&fixture, INIT).await;
+        let sandbox = fixture.full(commits().with_relaxed_hiding(relaxed));
+        let session = sandbox.session().unwrap();
+        let job = "(until [ -e go ]; do sleep 0.01; done
+            git config core.pager planted; echo 'editor = planted' >>.git/config
+            echo planted >new; mv new .git/config; touch done; sleep 60) &";
+        let mut job = session.spawn(bash(&sandbox, job)).await.unwrap();
+        assert!(job.wait().await.unwrap().left_running);
+        as_user(&fixture, "git config alias.mine '!true'").await;
+        let saved = fixture.read("work/.git/config");
+        fixture.write("work/go", "");
+        eventually("the job has tried", || fixture.path("work/done").exists()).await;
+        collect(session.spawn(bash(&sandbox, "true")).await.unwrap()).await;
+        assert_eq!(fixture.read("work/.git/config"), saved);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
 async fn a_pointer_to_a_folder_out_of_sight_is_set_aside() {
     let fixture = Fixture::new();
     let sandbox = fixture.full(SandboxSpec::new().with_write_grant(fixture.path("outside")));

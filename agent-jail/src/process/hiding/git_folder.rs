@@ -1,12 +1,12 @@
 //! One repository's own folder, from look to look.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::inventory::{self, CONFIGS, Inventory};
+use super::inventory::{self, CONFIGS, Inventory, is_index};
 use super::planted::Sweep;
 use crate::changes::Author;
-use crate::disk;
+use crate::disk::{self, Stamp};
 use crate::git::config::MAX_CONFIG_BYTES;
 use crate::git::{Setting, parse};
 
@@ -63,20 +63,36 @@ impl GitFolder {
         sweep: &mut Sweep<'_, '_>,
     ) -> io::Result<Inventory> {
         let inventory = inventory::take(path, sweep.visit)?;
-        self.is_own &= author == Author::Agent || inventory == self.inventory;
+        self.is_own &=
+            author == Author::Agent || without_index(&inventory).eq(without_index(&self.inventory));
         if author == Author::Other {
             self.is_exposed = self.is_own;
             return Ok(inventory);
         }
         for (name, stamp) in &inventory {
-            // Hooks that were read-only all along have been changed by the user.
-            let is_suspect = self.is_exposed || !name.starts_with("hooks");
-            if is_suspect && self.inventory.get(name) != Some(stamp) {
+            if self.inventory.get(name) != Some(stamp)
+                && !self.was_read_only(path, name, sweep.has_broker)
+            {
                 sweep.entry(path, name, &self.settings)?;
             }
         }
         Ok(inventory)
     }
+
+    /// Whether no command could change this entry, so that the user has.
+    fn was_read_only(&self, folder: &Path, name: &Path, has_broker: bool) -> bool {
+        // A mount is lost when the user saves the file, whereas a broker goes by its name.
+        let is_held_settings = has_broker
+            && self.inventory.contains_key(name)
+            && (name == "config.worktree"
+                || name == "config" && !folder.join("commondir").exists());
+        !self.is_exposed && (name.starts_with("hooks") || is_held_settings)
+    }
+}
+
+/// Even `git status` rewrites the index, so that is no sign of use.
+fn without_index(inventory: &Inventory) -> impl Iterator<Item = (&PathBuf, &Stamp)> {
+    inventory.iter().filter(|(name, _)| !is_index(name))
 }
 
 fn settings_in(folder: &Path) -> io::Result<Vec<Setting>> {

@@ -15,16 +15,28 @@ pub(super) const TODO: &str = "rebase-merge/git-rebase-todo";
 pub(super) const STRATEGY: &str = "rebase-merge/strategy";
 pub(super) const OPTIONS: &str = "sequencer/opts";
 /// These change when someone commits or switches branch, and not for `git status`.
-const SIGNS_OF_USE: [&str; 2] = ["HEAD", "logs/HEAD"];
+pub(super) const SIGNS_OF_USE: [&str; 2] = ["HEAD", "logs/HEAD"];
 /// These hold the folders of submodules and linked worktrees.
 const NESTS: [&str; 2] = ["modules", "worktrees"];
 /// Git writes to the files in these in place, and so through a link.
-const REWRITTEN: [&str; 5] = ["info", "logs", "rebase-apply", "rebase-merge", "sequencer"];
+const REWRITTEN: [&str; 6] = [
+    "info",
+    "logs",
+    "rebase-apply",
+    "rebase-merge",
+    "rr-cache",
+    "sequencer",
+];
 
 /// By path from the repository's folder.
 pub(super) type Inventory = BTreeMap<PathBuf, Stamp>;
 
-/// The files above, the hooks, and each link.
+/// Whether this is the index, or the shared part of a split one.
+pub(super) fn is_index(name: &Path) -> bool {
+    name == "index" || name.with_extension("") == Path::new("sharedindex")
+}
+
+/// The files above, the index, the hooks, and each link.
 pub(super) fn take(folder: &Path, visit: &mut Visit<'_>) -> io::Result<Inventory> {
     let mut inventory = Inventory::new();
     let mut pending = vec![folder.to_owned()];
@@ -38,7 +50,7 @@ pub(super) fn take(folder: &Path, visit: &mut Visit<'_>) -> io::Result<Inventory
                 .iter()
                 .chain(&[TODO, STRATEGY, OPTIONS])
                 .chain(&SIGNS_OF_USE);
-            let is_named = is_hook || named.any(|it| name == *it);
+            let is_named = is_hook || is_index(name) || named.any(|it| name == *it);
             if kind.is_symlink() || is_named && !kind.is_dir() {
                 inventory.extend(disk::stamp(&path)?.map(|stamp| (name.to_owned(), stamp)));
             } else if kind.is_dir()

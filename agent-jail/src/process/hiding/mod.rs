@@ -25,6 +25,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use self::config_copies::ConfigCopies;
 pub(super) use self::exposure::Exposure;
 use self::git_settings::UserRules;
+use self::planted::Sweep;
 use self::repositories::Repositories;
 use self::secrets::Secrets;
 use self::visit::Visit;
@@ -34,7 +35,7 @@ use super::offload::drop_blocking;
 use super::plan::{Layout, Restrictions, System, check_count};
 use super::spec::{SandboxSpec, WorkspaceMode};
 use crate::changes::Author;
-use crate::fs::Jail;
+use crate::fs::{DenyList, Jail};
 
 /// The model is told of this many things that were set aside.
 const MAX_NOTES: usize = 10;
@@ -47,6 +48,8 @@ pub(super) struct Hiding {
 }
 
 struct State {
+    deny: DenyList,
+    trusts_commands: bool,
     secrets: Secrets,
     repositories: Repositories,
     copies: ConfigCopies,
@@ -70,9 +73,10 @@ impl Hiding {
             git_settings::install_from_env(layout, commits, relaxed).map_err(failed())?;
         let guard = Arc::new(Guard::new(jail, &layout.workspace, relaxed));
         let state = State {
+            deny: jail.deny_list().clone(),
+            trusts_commands: false,
             secrets: Secrets::new(jail, layout, relaxed, guard.clone()),
-            repositories: Repositories::from_env(jail.deny_list(), commits, relaxed)
-                .map_err(failed())?,
+            repositories: Repositories::from_env(commits, relaxed).map_err(failed())?,
             copies: ConfigCopies::default(),
             commands: 0,
             jobs: 0,
@@ -90,7 +94,7 @@ impl Hiding {
 
     /// For commands that are not confined, and so may set up repositories as they please.
     pub fn trust_commands(&self) {
-        self.state().repositories.trust_commands();
+        self.state().trusts_commands = true;
     }
 
     /// Called once before each command, in every tier.
@@ -175,8 +179,21 @@ impl State {
         self.is_behind = author != Author::Other;
         self.is_fresh = false;
         self.secrets.update(author, visit)?;
-        self.repositories
-            .update(self.secrets.git_names(), author, visit, &mut self.notes)?;
+        let too_deep = self.secrets.take_too_deep();
+        if !self.trusts_commands {
+            let mut sweep = Sweep {
+                visit,
+                deny: &self.deny,
+                notes: &mut self.notes,
+                has_broker: self.secrets.trusts_ledger,
+            };
+            if !too_deep.is_empty() {
+                too_deep.iter().for_each(|folder| sweep.bury(folder));
+                self.secrets.update(author, sweep.visit)?;
+            }
+            self.repositories
+                .update(self.secrets.git_names(), author, &mut sweep)?;
+        }
         self.is_behind = false;
         Ok(())
     }

@@ -1,20 +1,24 @@
 //! Sets aside what commands left for the user's git to run. Nothing is deleted.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, openat, renameat, statat};
+use rustix::fs::{
+    AtFlags, CWD, Mode, OFlags, mkdirat, openat, readlinkat, renameat, statat, unlinkat,
+};
 
 use super::git_settings::is_harmless;
-use super::inventory::{self, CONFIGS, OPTIONS, STRATEGY, TODO};
+use super::inventory::{self, CONFIGS, OPTIONS, SIGNS_OF_USE, STRATEGY, TODO, is_index};
 use super::visit::Visit;
 use crate::disk::{self, TRAVERSE};
 use crate::fs::DenyList;
 use crate::git::config::MAX_CONFIG_BYTES;
-use crate::git::{Setting, parse, print};
+use crate::git::repository::Repository;
+use crate::git::{Setting, index, parse, print};
 
 const SUFFIX: &str = ".set-aside";
 /// Any other is the name of a program.
@@ -24,6 +28,8 @@ pub(super) struct Sweep<'a, 'b> {
     pub visit: &'a mut Visit<'b>,
     pub deny: &'a DenyList,
     pub notes: &'a mut Vec<String>,
+    /// Whether every command that may have written since the last look had a broker.
+    pub has_broker: bool,
 }
 
 impl Sweep<'_, '_> {
@@ -32,13 +38,19 @@ impl Sweep<'_, '_> {
     /// `trusted` are the settings that the repository had before.
     pub fn entry(&mut self, folder: &Path, name: &Path, trusted: &[Setting]) -> io::Result<()> {
         let path = folder.join(name);
-        if is_set_aside(&path) {
+        let runs_nothing = is_set_aside(&path) || SIGNS_OF_USE.iter().any(|it| name == *it);
+        if runs_nothing && !path.is_symlink() {
             return Ok(());
         }
-        let content = match name.starts_with("hooks") {
-            true => None,
-            false => disk::read_exact(&path, MAX_CONFIG_BYTES)?,
+        let content = match name {
+            _ if name.starts_with("hooks") => None,
+            _ if is_index(name) => disk::read_exact(&path, index::MAX_BYTES as u64)?,
+            _ => disk::read_exact(&path, MAX_CONFIG_BYTES)?,
         };
+        // Through another name, a command could write to it even once it is read-only.
+        if content.is_some() && path.metadata().is_ok_and(|it| it.nlink() > 1) {
+            self.replace(&path, "a hard link to it", content.as_deref());
+        }
         let is_strategy = |name: &[u8]| {
             STRATEGIES
                 .iter()
@@ -57,6 +69,11 @@ impl Sweep<'_, '_> {
             }
             (TODO, Some(content)) => self.todo(&path, &content),
             (STRATEGY, Some(content)) if !is_strategy(&content) => self.whole(&path),
+            (_, Some(content)) if is_index(name) => {
+                if !index::is_sound(&content, &Repository::new(folder, folder.to_owned())?)? {
+                    self.whole(&path);
+                }
+            }
             (_, Some(_)) => {}
             (name, None) if CONFIGS.contains(&name) && !trusted.is_empty() => {
                 self.replace(&path, "its new content", Some(&print(trusted)));
@@ -167,6 +184,27 @@ impl Sweep<'_, '_> {
         }
     }
 
+    /// Moves a folder that is too deep to search for repositories to where git does not enter: beneath a `.git`.
+    pub fn bury(&mut self, path: &Path) {
+        let workspace = &self.visit.layout.workspace;
+        for folder in [workspace, path.parent().unwrap_or(path), path] {
+            self.visit.make_writable(folder);
+        }
+        let shown = path
+            .strip_prefix(workspace)
+            .unwrap_or(path)
+            .to_string_lossy();
+        let what =
+            format!("A folder beneath \"{shown:.50}\" is too deep to check for what git would run");
+        self.notes
+            .push(match move_out_of_gits_sight(workspace, path) {
+                Ok(name) => format!("{what}, so it was set aside in {name:?}."),
+                Err(error) => {
+                    format!("{what}, and could not be set aside ({error}). Tell the user.")
+                }
+            });
+    }
+
     /// Whether a new name could take `path` out from under a rule that hides or freezes it.
     pub fn is_bound_to_name(&self, path: &Path) -> bool {
         let name = path.strip_prefix(&self.visit.layout.workspace);
@@ -216,11 +254,34 @@ fn rename_aside(folder: &Path, path: &Path, kept: Option<&[u8]>) -> io::Result<O
     let folder = disk::open_exact(CWD, folder, TRAVERSE)?;
     let name = path.file_name().unwrap_or_default();
     let aside = free_name(&folder, &name.to_string_lossy());
-    renameat(&folder, name, &folder, &aside)?;
-    if let Some(kept) = kept {
+    // The file may hold a credential, which its mode keeps from other users.
+    let mode = statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode & 0o644 | 0o600;
+    let create = |name: &OsStr, content: &[u8]| {
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        File::from(openat(&folder, name, flags, Mode::from_raw_mode(0o644))?).write_all(kept)?;
+        File::from(openat(&folder, name, flags, Mode::from_raw_mode(mode))?).write_all(content)
+    };
+    renameat(&folder, name, &folder, &aside)?;
+    // Git could be led to a link under any name, such as that of a branch. So only its target's name is kept.
+    if let Ok(target) = readlinkat(&folder, &aside, Vec::new()) {
+        unlinkat(&folder, &aside, AtFlags::empty())?;
+        create(&aside, target.as_bytes())?;
     }
+    if let Some(kept) = kept {
+        create(name, kept)?;
+    }
+    Ok(aside)
+}
+
+/// Gives the name of the new folder in `workspace` that holds it.
+fn move_out_of_gits_sight(workspace: &Path, path: &Path) -> io::Result<OsString> {
+    let from = disk::open_exact(CWD, path.parent().unwrap_or(path), TRAVERSE)?;
+    let mut to = disk::open_exact(CWD, workspace, TRAVERSE)?;
+    let aside = free_name(&to, "deep");
+    for name in [&*aside, ".git".as_ref()] {
+        mkdirat(&to, name, Mode::RWXU)?;
+        to = disk::enter(&to, name)?;
+    }
+    renameat(&from, path.file_name().unwrap_or_default(), &to, "folder")?;
     Ok(aside)
 }
 

@@ -11,17 +11,14 @@ use super::planted::Sweep;
 use super::visit::Visit;
 use crate::changes::Author;
 use crate::disk::{self, destination};
-use crate::fs::DenyList;
 use crate::git::config::{ALWAYS, Config};
 use crate::git::repository::Repository;
 use crate::process::plan::Layout;
 
 pub(super) struct Repositories {
-    deny: DenyList,
     user: Config,
     commits: bool,
     relaxed: bool,
-    trusts_commands: bool,
     /// Each way in which git can open a folder, and whether commands made that one.
     checkouts: BTreeMap<Repository, bool>,
     folders: BTreeMap<PathBuf, GitFolder>,
@@ -29,21 +26,15 @@ pub(super) struct Repositories {
 }
 
 impl Repositories {
-    pub fn from_env(deny: &DenyList, commits: bool, relaxed: bool) -> io::Result<Self> {
+    pub fn from_env(commits: bool, relaxed: bool) -> io::Result<Self> {
         Ok(Self {
-            deny: deny.clone(),
             user: Config::from_env(ALWAYS)?,
             commits,
             relaxed,
-            trusts_commands: false,
             checkouts: BTreeMap::new(),
             folders: BTreeMap::new(),
             controls: Controls::default(),
         })
-    }
-
-    pub fn trust_commands(&mut self) {
-        self.trusts_commands = true;
     }
 
     /// As of the last [`find_controls`](Self::find_controls).
@@ -56,21 +47,15 @@ impl Repositories {
         &mut self,
         git_names: &BTreeSet<PathBuf>,
         author: Author,
-        visit: &mut Visit<'_>,
-        notes: &mut Vec<String>,
+        sweep: &mut Sweep<'_, '_>,
     ) -> io::Result<()> {
-        if self.trusts_commands {
-            return Ok(());
-        }
-        let deny = &self.deny.clone();
-        let mut sweep = Sweep { visit, deny, notes };
         if author != Author::Other {
             self.controls
                 .absent
                 .iter()
                 .for_each(|path| sweep.appeared(path));
         }
-        let found = self.find(git_names, author, &mut sweep)?;
+        let found = self.find(git_names, author, sweep)?;
         let folders: BTreeSet<_> = found
             .iter()
             .flat_map(|it| [&it.folder, &it.common])
@@ -81,7 +66,7 @@ impl Repositories {
             .collect();
         for folder in &folders {
             let is_bare = !folder.ancestors().any(|it| with_worktree.contains(it));
-            self.update_folder(folder, is_bare, author, &mut sweep)?;
+            self.update_folder(folder, is_bare, author, sweep)?;
         }
         self.folders.retain(|folder, _| folders.contains(folder));
 
@@ -99,7 +84,7 @@ impl Repositories {
             .collect();
         if author != Author::Other {
             for (checkout, _) in self.checkouts.iter().filter(|(_, made)| **made) {
-                self.sweep_worktree(checkout, &mut sweep)?;
+                self.sweep_worktree(checkout, sweep)?;
             }
         }
         Ok(())

@@ -11,7 +11,7 @@ use rustix::fs::{AtFlags, statat};
 
 use super::hard_links;
 use super::visit::Visit;
-use crate::changes::{Author, Change, Scope, State, Tracker};
+use crate::changes::{Author, Change, Scope, State, Tracker, is_too_deep};
 use crate::disk::{self, Stamp, found};
 use crate::fs::credentials::{Holds, MAX_JUDGED_BYTES};
 use crate::fs::scrub::without_credentials;
@@ -53,6 +53,8 @@ pub(super) struct Secrets {
     prominent: BTreeSet<PathBuf>,
     /// Each `.git`, and each `HEAD` outside one.
     git_names: BTreeSet<PathBuf>,
+    /// The absolute paths of folders that a command may have made, and that are too long to search.
+    too_deep: Vec<PathBuf>,
     covers: BTreeMap<PathBuf, Cover>,
     arrivals: u64,
 }
@@ -72,6 +74,7 @@ impl Secrets {
             foreign: BTreeMap::new(),
             prominent: BTreeSet::new(),
             git_names: BTreeSet::new(),
+            too_deep: Vec::new(),
             covers: BTreeMap::new(),
             arrivals: 0,
         }
@@ -89,6 +92,10 @@ impl Secrets {
     /// How often a sensitive file with no cover was saved where no command can write.
     pub fn arrivals(&self) -> u64 {
         self.arrivals
+    }
+
+    pub fn take_too_deep(&mut self) -> Vec<PathBuf> {
+        std::mem::take(&mut self.too_deep)
     }
 
     pub fn take_tracker(&mut self) -> Option<Tracker> {
@@ -194,6 +201,13 @@ impl Secrets {
             let was_within_reach = is_writable
                 && !self.is_covered(&path)
                 && !covered_files.contains(&state.stamp.identity);
+            if was_within_reach
+                && author != Author::Other
+                && state.is_unsearchable()
+                && is_too_deep(&self.jail, &path)
+            {
+                self.too_deep.push(layout.workspace.join(&path));
+            }
             let is_agents = was_within_reach && self.wrote(&path, &state, author);
             if is_agents && self.can_be_open(&path, &state) {
                 self.jail.authored().record(&path, state.stamp);
