@@ -243,6 +243,27 @@ async fn commits_bear_the_users_name_and_their_ignore_rules_hold() {
 
 #[tokio::test]
 #[ignore = "needs git"]
+async fn a_sparse_checkout_lasts_until_it_is_undone() {
+    let fixture = Fixture::new();
+    as_user(
+        &fixture,
+        &format!("mkdir a b; touch a/1 b/1; {INIT}; git add -A; git commit -qm two"),
+    )
+    .await;
+    let sandbox = fixture.full(commits().with_relaxed_hiding(true));
+    let redirect = "git config --worktree remote.origin.pushurl elsewhere";
+    succeeds(&sandbox, &format!("git sparse-checkout set a; {redirect}")).await;
+    assert!(
+        !fixture
+            .read("work/.git/config.worktree")
+            .contains("elsewhere")
+    );
+    assert_eq!(succeeds(&sandbox, "git sparse-checkout list").await, "a\n");
+    succeeds(&sandbox, "git sparse-checkout disable; test -e b/1").await;
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
 async fn a_worktree_out_of_sight_is_not_pruned() {
     let fixture = Fixture::new();
     as_user(&fixture, &format!("{INIT}; git worktree add -q ../other")).await;

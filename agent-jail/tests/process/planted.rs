@@ -287,8 +287,7 @@ async fn a_pointer_to_a_folder_out_of_sight_is_set_aside() {
 async fn harmless_settings_stay_and_the_rest_is_kept_beside_them() {
     let fixture = Fixture::new();
     let sandbox = fixture.full(SandboxSpec::new().with_relaxed_hiding(true));
-    let usual =
-        "git config user.name Bot; git clone -q . copy; git -C copy worktree add -q ../tree";
+    let usual = "git config user.name Bot; git config core.untrackedCache true; git clone -q . copy; git -C copy worktree add -q ../tree";
     succeeds(&sandbox, &format!("{INIT}; {usual}")).await;
     assert_eq!(
         succeeds(

@@ -73,7 +73,7 @@ impl GitFolder {
             if self.inventory.get(name) != Some(stamp)
                 && !self.was_read_only(path, name, sweep.has_broker)
             {
-                sweep.entry(path, name, &self.settings)?;
+                sweep.entry(path, name, &self.settings, self.is_exposed)?;
             }
         }
         Ok(inventory)
@@ -84,8 +84,8 @@ impl GitFolder {
         // A mount is lost when the user saves the file, whereas a broker goes by its name.
         let is_held_settings = has_broker
             && self.inventory.contains_key(name)
-            && (name == "config.worktree"
-                || name == "config" && !folder.join("commondir").exists());
+            && name == "config"
+            && !folder.join("commondir").exists();
         !self.is_exposed && (name.starts_with("hooks") || is_held_settings)
     }
 }

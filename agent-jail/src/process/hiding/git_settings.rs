@@ -25,7 +25,8 @@ const STRUCTURE: &str = "core.bare core.filemode core.ignorecase core.logallrefu
     branch.*.description branch.*.merge branch.*.rebase branch.*.vscode-merge-base remote.*.fetch \
     remote.*.mirror remote.*.partialclonefilter remote.*.promisor remote.*.push remote.*.tagopt \
     submodule.active submodule.*.active submodule.*.branch color.* commit.gpgsign gc.auto index.sparse \
-    lfs.repositoryformatversion maintenance.auto receive.denynonfastforwards tag.gpgsign";
+    lfs.repositoryformatversion maintenance.auto receive.denynonfastforwards tag.gpgsign \
+    core.longpaths core.untrackedcache log.date receive.denycurrentbranch status.showuntrackedfiles";
 const ADDRESSES: &str =
     "remote.*.url remote.*.pushurl submodule.*.url branch.*.remote branch.*.pushremote";
 

@@ -23,6 +23,7 @@ use crate::git::{Setting, index, parse, print};
 const SUFFIX: &str = ".set-aside";
 /// Any other is the name of a program.
 const STRATEGIES: [&str; 6] = ["octopus", "ort", "ours", "recursive", "resolve", "subtree"];
+const SPARSE: &str = "core.sparsecheckout core.sparsecheckoutcone index.sparse";
 
 pub(super) struct Sweep<'a, 'b> {
     pub visit: &'a mut Visit<'b>,
@@ -35,8 +36,14 @@ pub(super) struct Sweep<'a, 'b> {
 impl Sweep<'_, '_> {
     /// Judges an entry of a repository's [inventory](inventory::take) that has changed.
     ///
-    /// `trusted` are the settings that the repository had before.
-    pub fn entry(&mut self, folder: &Path, name: &Path, trusted: &[Setting]) -> io::Result<()> {
+    /// `trusted` are the settings that the repository had before. It `is_exposed` if commands may set it up.
+    pub fn entry(
+        &mut self,
+        folder: &Path,
+        name: &Path,
+        trusted: &[Setting],
+        is_exposed: bool,
+    ) -> io::Result<()> {
         let path = folder.join(name);
         let runs_nothing = is_set_aside(&path) || SIGNS_OF_USE.iter().any(|it| name == *it);
         if runs_nothing && !path.is_symlink() {
@@ -57,6 +64,12 @@ impl Sweep<'_, '_> {
                 .any(|it| it.as_bytes() == name.trim_ascii())
         };
         match (name.to_str().unwrap_or_default(), content) {
+            // Git obeys this one over the user's `config`, so even an address must not change in it.
+            ("config.worktree", Some(content)) if !is_exposed => {
+                self.settings(&path, &content, |it| {
+                    Ok(trusted.contains(it) || it.is_among(SPARSE))
+                })?;
+            }
             (name, Some(content)) if CONFIGS.contains(&name) => {
                 self.settings(&path, &content, |it| {
                     Ok(trusted.contains(it) || is_harmless(it, folder)?)

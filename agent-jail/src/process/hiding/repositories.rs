@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::controls::Controls;
 use super::git_folder::GitFolder;
-use super::inventory::{self, is_repository};
+use super::inventory::{self, CONFIGS, is_repository};
 use super::planted::Sweep;
 use super::visit::Visit;
 use crate::changes::Author;
@@ -272,8 +272,10 @@ impl Repositories {
             } else if !self.commits {
                 controls.frozen.insert(path.clone());
             } else if self.relaxed {
-                controls.copied.insert(path.join("config"));
+                controls.copied.extend(CONFIGS.map(|name| path.join(name)));
             }
+            // A sparse checkout makes this one, which is then judged setting by setting.
+            controls.absent.remove(&path.join("config.worktree"));
             controls.add_configs_in(path, visit)?;
         }
         controls.prune();
