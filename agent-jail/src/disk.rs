@@ -1,6 +1,6 @@
 //! Careful looks at files that an agent may have made: none waits on a FIFO or reads without bound.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
@@ -211,6 +211,7 @@ pub fn walk<E: From<Errno>>(
 /// The target of a link. With an empty `name`, `folder` is the link itself.
 #[cfg(feature = "process")]
 pub fn read_link(folder: impl AsFd, name: impl rustix::path::Arg) -> Result<PathBuf, Errno> {
+    use std::ffi::OsString;
     use std::os::unix::ffi::OsStringExt;
     Ok(OsString::from_vec(rustix::fs::readlinkat(folder, name, Vec::new())?.into_bytes()).into())
 }
