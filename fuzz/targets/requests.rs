@@ -51,8 +51,8 @@ fn paths(request: &Request) -> Vec<&At> {
         | Request::Remove { at, .. }
         | Request::Set { at, .. } => vec![at],
         Request::Rename { from, to, .. } | Request::Link { from, to } => {
-[from].into_iter().chain(to).collect()
-}
+            [from].into_iter().chain(to).collect()
+        }
         _ => Vec::new(),
     }
 }
