@@ -3,17 +3,21 @@
 //! A broker sees each open and no write. So a file is watched while the agent has it open for writing, and a write
 //! counts as the agent's only if nobody else has opened it. After that, its version stands for its content.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
+use std::fs::{File, Metadata};
+use std::io::{self, Seek};
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
 
 use rustix::fs::{Stat, fstat};
 use rustix::io::{Errno, Result};
 
-use super::watch::{Event, Watches};
-use crate::disk::Stamp;
+use super::watch::{self, Event, Watches};
+use crate::disk::{self, Stamp};
 
-/// Each takes a descriptor. One more ends the watch on another, whose next write then counts as someone else's.
+/// Each takes two descriptors. One more ends the watch on another, whose next write then counts as someone else's.
 const MAX_WATCHED: usize = 64;
 
 type Identity = (u64, u64);
@@ -47,8 +51,8 @@ pub(in crate::process) struct Ledger(Mutex<Books>);
 #[derive(Default)]
 struct Books {
     finished: HashMap<Identity, Version>,
-    /// The `.git` folders that commands have made.
-    repositories: HashSet<Identity>,
+    /// The `.git` folders that commands have made, with the time. The user's next one may get the same inode.
+    repositories: HashMap<Identity, Option<SystemTime>>,
     /// By watch.
     open: HashMap<i32, Writing>,
     watches: Watches,
@@ -56,11 +60,20 @@ struct Books {
 
 struct Writing {
     file: OwnedFd,
+    /// Opened before the watch began, unless the file's mode forbids that.
+    reader: Option<File>,
     identity: Identity,
     writers: u32,
     /// Whether anybody but the broker has opened it. No event tells whose a close is.
     has_visitor: bool,
     is_tainted: bool,
+}
+
+/// Whether the agent has a file open as its watch begins.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Opened {
+    Already,
+    NotYet,
 }
 
 impl Ledger {
@@ -70,11 +83,7 @@ impl Ledger {
 
     /// Whether the agent has the file open for writing.
     pub fn is_being_written(&self, stat: &Stat) -> bool {
-        let identity = Version::from(stat).identity;
-        self.current()
-            .open
-            .values()
-            .any(|it| it.identity == identity)
+        self.current().find(Version::from(stat).identity).is_some()
     }
 
     /// Takes in the latest events, and says whether any file is still being written.
@@ -89,18 +98,28 @@ impl Ledger {
     }
 
     pub fn forget(&self, identity: Identity) {
-        let mut books = self.books();
-        books.finished.remove(&identity);
-        books.repositories.remove(&identity);
+        self.books().finished.remove(&identity);
     }
 
-    pub fn made_repository(&self, identity: Identity) {
-        self.books().repositories.insert(identity);
+    pub fn made_repository(&self, folder: &Metadata) {
+        let identity = (folder.dev(), folder.ino());
+        self.books()
+            .repositories
+            .insert(identity, folder.created().ok());
     }
 
     /// Whether a command made this `.git` folder.
-    pub fn has_made(&self, identity: Identity) -> bool {
-        self.books().repositories.contains(&identity)
+    pub fn has_made(&self, folder: &Metadata) -> bool {
+        let identity = (folder.dev(), folder.ino());
+        self.books().repositories.get(&identity) == Some(&folder.created().ok())
+    }
+
+    /// Reads a watched file without opening it again, as inotify may report two opens as one.
+    pub fn read_watched(&self, stat: &Stat, limit: u64) -> Option<io::Result<Option<Vec<u8>>>> {
+        let books = self.current();
+        let (_, writing) = books.find(Version::from(stat).identity)?;
+        let mut reader = writing.reader.as_ref()?;
+        Some(reader.rewind().and_then(|()| disk::content(reader, limit)))
     }
 
     /// Lets `open` open `file` for the agent to write, unless the file has changed since it was `judged`.
@@ -111,7 +130,7 @@ impl Ledger {
         open: impl FnOnce(&OwnedFd) -> Result<OwnedFd>,
     ) -> Result<OwnedFd> {
         let mut books = self.current();
-        let (watch, writing) = books.watch(file, judged)?;
+        let (watch, writing) = books.watch(file, judged, Opened::NotYet)?;
         let opened = open(&writing.file)?;
         writing.writers += 1;
         books.take_events(Some(watch));
@@ -120,7 +139,10 @@ impl Ledger {
 
     /// Notes that the agent has just created `file`, and has it open for writing.
     pub fn created(&self, file: OwnedFd, empty: &Stat) -> Result<()> {
-        self.current().watch(file, empty)?.1.writers += 1;
+        self.current()
+            .watch(file, empty, Opened::Already)?
+            .1
+            .writers += 1;
         Ok(())
     }
 
@@ -132,7 +154,7 @@ impl Ledger {
         change: impl FnOnce(&OwnedFd) -> Result<T>,
     ) -> Result<T> {
         let mut books = self.current();
-        let (watch, writing) = books.watch(file, judged)?;
+        let (watch, writing) = books.watch(file, judged, Opened::NotYet)?;
         let writers = writing.writers;
         writing.writers += 1;
         let outcome = change(&writing.file);
@@ -149,7 +171,7 @@ impl Ledger {
     pub fn reading<T>(&self, stat: &Stat, read: impl FnOnce() -> Result<T>) -> Result<T> {
         let mut books = self.current();
         let identity = Version::from(stat).identity;
-        let Some((&watch, _)) = books.open.iter().find(|(_, it)| it.identity == identity) else {
+        let Some((watch, _)) = books.find(identity) else {
             drop(books);
             return read();
         };
@@ -173,39 +195,50 @@ impl Ledger {
 }
 
 impl Books {
+    fn find(&self, identity: Identity) -> Option<(i32, &Writing)> {
+        let found = self.open.iter().find(|(_, it)| it.identity == identity);
+        found.map(|(watch, writing)| (*watch, writing))
+    }
+
     /// `file` only names it.
-    fn watch(&mut self, file: OwnedFd, judged: &Stat) -> Result<(i32, &mut Writing)> {
-        let watch = self.watches.add(&file)?;
-        if !self.open.contains_key(&watch) {
-            let now = Version::from(&fstat(&file)?);
-            if now != Version::from(judged) && !self.owns(now) {
-                self.watches.remove(watch);
-                return Err(Errno::ACCESS);
-            }
-            self.make_room();
-            let writing = Writing {
-                file,
-                identity: now.identity,
-                writers: 0,
-                has_visitor: false,
-                is_tainted: false,
-            };
-            self.open.insert(watch, writing);
-        }
-        let writing = self
-            .open
-            .get_mut(&watch)
-            .filter(|writing| !writing.is_tainted);
+    fn watch(
+        &mut self,
+        file: OwnedFd,
+        judged: &Stat,
+        opened: Opened,
+    ) -> Result<(i32, &mut Writing)> {
+        let watch = match self.find(Version::from(judged).identity) {
+            Some((watch, _)) => watch,
+            None => self.begin_watch(file, judged, opened)?,
+        };
+        let writing = self.open.get_mut(&watch).filter(|it| !it.is_tainted);
         Ok((watch, writing.ok_or(Errno::ACCESS)?))
     }
 
+    fn begin_watch(&mut self, file: OwnedFd, judged: &Stat, opened: Opened) -> Result<i32> {
+        let reader = watch::reader(&file);
+        let watch = self.watches.add(&file)?;
+        let now = Version::from(&fstat(&file)?);
+        if now != Version::from(judged) && !self.owns(now) {
+            self.watches.remove(watch);
+            return Err(Errno::ACCESS);
+        }
+        self.make_room();
+        let writing = Writing {
+            has_visitor: opened == Opened::NotYet && reader.as_ref().is_some_and(watch::has_writer),
+            file,
+            reader,
+            identity: now.identity,
+            writers: 0,
+            is_tainted: false,
+        };
+        self.open.insert(watch, writing);
+        Ok(watch)
+    }
+
     fn owns(&self, version: Version) -> bool {
-        match self
-            .open
-            .values()
-            .find(|it| it.identity == version.identity)
-        {
-            Some(writing) => !writing.is_tainted,
+        match self.find(version.identity) {
+            Some((_, writing)) => !writing.is_tainted,
             None => self.finished.get(&version.identity) == Some(&version),
         }
     }

@@ -9,8 +9,8 @@ mod watch;
 use std::ffi::OsStr;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::RwLock;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub(super) use self::ledger::{Ledger, Version};
 use crate::disk::Stamp;
@@ -38,8 +38,7 @@ pub(super) struct Guard {
     pub ledger: Ledger,
     /// Whether a command has made a link through which an innocent path can lead to a stand-in.
     pub has_entangling_links: AtomicBool,
-    /// Read while a link may get a name, and written while the kernel must follow none.
-    pub links: RwLock<()>,
+    naming: Mutex<()>,
 }
 
 impl Guard {
@@ -50,8 +49,13 @@ impl Guard {
             relaxed,
             ledger: Ledger::default(),
             has_entangling_links: AtomicBool::new(false),
-            links: RwLock::default(),
+            naming: Mutex::default(),
         }
+    }
+
+    /// While this is held, no other broker gives a name to a link or a folder. So what was judged is what gets used.
+    pub fn hold_names(&self) -> MutexGuard<'_, ()> {
+        self.naming.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// `path` is absolute and free of links, here and below.
@@ -86,7 +90,8 @@ impl Guard {
             let is_settings = ["config", "config.worktree"]
                 .iter()
                 .any(|it| name.eq_ignore_ascii_case(it));
-            return is_settings.then_some(Sensitivity::Credential(Holds::Settings));
+            let is_branch = path.iter().any(|name| name == "refs");
+            return (is_settings && !is_branch).then_some(Sensitivity::Credential(Holds::Settings));
         }
         if !is_git(name) && deny.denies(name) {
             return Some(Sensitivity::Denied);

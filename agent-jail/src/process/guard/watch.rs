@@ -1,6 +1,7 @@
 //! Hears who opens, writes and closes single files.
 
-use std::os::fd::OwnedFd;
+use std::fs::File;
+use std::os::fd::{AsRawFd, OwnedFd};
 
 use rustix::io::Result;
 
@@ -9,6 +10,36 @@ pub(super) enum Event {
     Opened,
     Written,
     ClosedByWriter,
+}
+
+/// Opens for reading a file that `file` only names.
+pub(super) fn reader(file: &OwnedFd) -> Option<File> {
+    File::open(path_to(file)).ok()
+}
+
+/// Whether anybody has the file open for writing, which is when the kernel grants no lease on it.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code, reason = "leases have no safe wrapper")]
+pub(super) fn has_writer(reader: &File) -> bool {
+    const F_SETSIG: i32 = 10;
+    // SAFETY: these commands take a number, and touch no memory.
+    let ask = |command, number: i32| unsafe { libc::fcntl(reader.as_raw_fd(), command, number) };
+    // A writer that comes while the lease is held signals the host, and `SIGIO` would end it.
+    ask(F_SETSIG, libc::SIGURG);
+    if ask(libc::F_SETLEASE, libc::F_RDLCK) != 0 {
+        return std::io::Error::last_os_error().raw_os_error() == Some(libc::EAGAIN);
+    }
+    ask(libc::F_SETLEASE, libc::F_UNLCK);
+    false
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn has_writer(_: &File) -> bool {
+    true
+}
+
+fn path_to(file: &OwnedFd) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
 }
 
 /// It takes an inotify instance only once there is a file to watch.
@@ -20,18 +51,13 @@ impl Watches {
     /// Gives the watch on `file`, which is the same each time.
     pub fn add(&mut self, file: &OwnedFd) -> Result<i32> {
         use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
-        use std::os::fd::AsRawFd;
 
         let inotify = match self.0.take() {
             Some(inotify) => inotify,
             None => inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?,
         };
         let events = WatchFlags::OPEN | WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE;
-        inotify::add_watch(
-            self.0.insert(inotify),
-            format!("/proc/self/fd/{}", file.as_raw_fd()),
-            events,
-        )
+        inotify::add_watch(self.0.insert(inotify), path_to(file), events)
     }
 
     pub fn remove(&self, watch: i32) {

@@ -16,7 +16,7 @@ fn trials() -> [Trial; 2] {
 #[tokio::test]
 async fn reading_meanwhile_does_not_make_the_users_write_the_agents() {
     for trial in trials() {
-        let script = "exec 3>.env; : >paused; until test -e resumed; do sleep 0.05; cat .env; done";
+        let script = "exec 3>.env; : >paused; until test -e resumed; do : <.env; done";
         let fill_in = async || {
             let path = trial.fixture.path("work/.env");
             let mut file = File::options().append(true).open(path).unwrap();
@@ -25,6 +25,45 @@ async fn reading_meanwhile_does_not_make_the_users_write_the_agents() {
         };
         trial.meanwhile(script, fill_in).await;
         assert!(!trial.run("cat .env").await.text.contains(CANARY));
+    }
+}
+
+#[tokio::test]
+async fn a_writer_that_came_first_is_not_taken_for_the_agent() {
+    for trial in trials() {
+        trial.succeeds(": >.env").await;
+        let path = trial.fixture.path("work/.env");
+        let mut file = File::options().append(true).open(path).unwrap();
+        let fill_in = async || file.write_all(CANARY.as_bytes()).unwrap();
+        trial
+            .meanwhile(&format!("exec 3>>.env; {PAUSE}"), fill_in)
+            .await;
+        assert!(!trial.run("cat .env").await.text.contains(CANARY));
+    }
+}
+
+#[tokio::test]
+async fn a_fifo_of_a_sensitive_name_is_not_opened() {
+    for trial in trials() {
+        let serve = async || {
+            let path = trial.fixture.path("work/.env");
+            rustix::fs::mkfifoat(rustix::fs::CWD, path, 0o600.into()).unwrap();
+        };
+        let ran = trial.meanwhile(&format!("{PAUSE}; : <>.env"), serve).await;
+        assert!(ran.text.contains("Permission denied"), "{ran:?}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn git_renames_what_has_a_sensitive_name() {
+    for trial in trials() {
+        let commit = "git init -q; echo KEY= >.env.example; git add -A; git commit -qm one";
+        let rename = "git mv .env.example sample; git checkout -qb fix/config; git branch -m other";
+        let text = trial
+            .succeeds(&format!("{commit}; {rename}; ls -A; cat sample"))
+            .await;
+        assert_eq!(text, ".git\nsample\nKEY=\n");
     }
 }
 
@@ -65,7 +104,11 @@ async fn a_refused_open_does_not_empty_a_hidden_file_through_its_other_name() {
 #[tokio::test]
 async fn a_repository_that_the_user_makes_meanwhile_is_read_only() {
     for trial in trials() {
-        let change = "echo x >new/.git/HEAD; rm -rf new/.git; mv new/.git moved";
+        // The user's folder may get this one's inode.
+        trial.succeeds("mkdir -p old/.git").await;
+        fs::remove_dir_all(trial.fixture.path("work/old")).unwrap();
+        let change = "echo x >new/.git/HEAD; rm -rf new/.git; mv new/.git moved; \
+                      exec 3<new/.git/HEAD; chmod 0 new; echo x >/proc/self/fd/3; chmod 700 new";
         let script = format!("{PAUSE}; {change}; mkdir -p own/.git && echo x >own/.git/HEAD");
         let make = async || drop(trial.fixture.write("work/new/.git/HEAD", "users"));
         assert!(trial.meanwhile(&script, make).await.exit.success());

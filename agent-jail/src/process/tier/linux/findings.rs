@@ -49,7 +49,9 @@ pub fn of_broker(plan: &Plan, abi: Abi, guarantee: Guarantee) -> Verdict {
         Writes | Reads => Ok("the broker, behind Landlock"),
         DeniedPaths | NewSecrets => Ok("the broker judges each open"),
         ReadOnlyPaths => Ok("the broker judges each change"),
-        Metadata => gap("commands can stat the user's other files, though not change them"),
+        Metadata => gap(
+            "commands can stat and watch the user's other files and read their attributes, though not change them",
+        ),
         Network | HostSockets => Ok("the broker connects only to the sandbox's own sockets"),
         HostEnvironment => Ok("an empty start, and the broker opens nothing of other processes'"),
         HostProcesses => {

@@ -64,6 +64,10 @@ impl<'a> Run<'a> {
             stdio,
         }
     }
+
+    pub(super) fn pipes(&self) -> [Option<BorrowedFd<'_>>; 3] {
+        pipes(self.stdio)
+    }
 }
 
 /// The arguments of `execve`.
@@ -154,14 +158,21 @@ fn restrict(confinement: &Confinement) -> Outcome<'_> {
     sys::seccomp(&confinement.filter.0).step("load the seccomp filter")
 }
 
-fn connect(stdio: Option<&Stdio>) -> Result<(), Errno> {
+fn pipes(stdio: &Stdio) -> [Option<BorrowedFd<'_>>; 3] {
     match stdio {
-        None => redirect([None; 3]),
-        Some(Stdio::Pipes {
+        Stdio::Pipes {
             stdin,
             stdout,
             stderr,
-        }) => redirect([stdin.as_ref(), Some(stdout), Some(stderr)].map(|fd| fd.map(AsFd::as_fd))),
+        } => [stdin.as_ref(), Some(stdout), Some(stderr)].map(|fd| fd.map(AsFd::as_fd)),
+        Stdio::Terminal(_) => [None; 3],
+    }
+}
+
+fn connect(stdio: Option<&Stdio>) -> Result<(), Errno> {
+    match stdio {
+        None => redirect([None; 3]),
+        Some(stdio @ Stdio::Pipes { .. }) => redirect(pipes(stdio)),
         Some(Stdio::Terminal(path)) => {
             let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
             // Moved up, as `redirect` replaces the first three numbers.

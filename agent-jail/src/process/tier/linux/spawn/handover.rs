@@ -45,6 +45,10 @@ impl Handover {
         self.receiver.as_fd()
     }
 
+    pub(super) fn sender(&self) -> BorrowedFd<'_> {
+        self.sender.as_fd()
+    }
+
     /// Tells whoever still waits for the listener that none will come.
     pub fn close(&self) {
         let _ = net::shutdown(&self.sender, net::Shutdown::Write);

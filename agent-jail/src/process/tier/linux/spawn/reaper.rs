@@ -121,10 +121,13 @@ impl Reaper {
 
     /// Makes `epoll` readable once the reaper has written or ended.
     fn tell_of_news(&self, epoll: &OwnedFd) -> rustix::io::Result<()> {
-        let ended = self.process.pidfd().ok_or(Errno::NOSYS)?;
         let data = epoll::EventData::new_u64(0);
-        epoll::add(epoll, &self.socket, data, epoll::EventFlags::IN)?;
-        epoll::add(epoll, ended, data, epoll::EventFlags::IN)
+        let mut sources = self
+            .process
+            .pidfd()
+            .into_iter()
+            .chain([self.socket.as_fd()]);
+        sources.try_for_each(|source| epoll::add(epoll, source, data, epoll::EventFlags::IN))
     }
 
     pub fn pid(&self) -> Pid {
@@ -152,7 +155,6 @@ fn reap(start: *mut Start<'_>) {
     let mut signals = None;
     start.outcome = begin(start, &mut command, &mut signals);
     let socket = sys::forget_lifetime(start.socket.as_fd());
-    // Above all the host's end of the socket, or its death would go unheard.
     sys::close_all_but([Some(socket), signals.as_ref().map(AsFd::as_fd)]);
     let _ = net::send(socket, &STARTED, SendFlags::NOSIGNAL);
 
@@ -179,6 +181,10 @@ fn begin<'a>(
     command: &mut RawPid,
     signals: &mut Option<OwnedFd>,
 ) -> Outcome<'a> {
+    // With copies of the host's descriptors here, its death would go unheard by every reaper and waiting command.
+    let [stdin, stdout, stderr] = start.run.map_or([None; 3], Run::pipes);
+    let [socket, sender] = [start.socket.as_fd(), start.handover.sender()].map(Some);
+    sys::close_all_but([stdin, stdout, stderr, socket, sender]);
     // Whatever kills the host's process group must leave this to clean up.
     process::setsid().step("start a session")?;
     process::set_child_subreaper(Some(Pid::INIT)).step("adopt orphans")?;

@@ -203,7 +203,7 @@ pub(super) fn forget_lifetime(descriptor: BorrowedFd<'_>) -> BorrowedFd<'static>
 }
 
 /// For a child with descriptors of its own, which will use no other again.
-pub(super) fn close_all_but(kept: [Option<BorrowedFd<'_>>; 2]) {
+pub(super) fn close_all_but<const N: usize>(kept: [Option<BorrowedFd<'_>>; N]) {
     let mut kept = kept.map(|descriptor| descriptor.map(|it| it.as_raw_fd() as u32));
     kept.sort_unstable();
     let mut first = 0;

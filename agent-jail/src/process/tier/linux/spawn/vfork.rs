@@ -97,7 +97,8 @@ pub(super) unsafe fn vfork<'a>(
 ///
 /// # Safety
 ///
-/// `job` must not allocate, lock or panic, and must leave thread-local storage alone unless the caller is waiting.
+/// `job` must not allocate, lock or panic, and may use no thread-local storage but `errno`. It shares that with the
+/// caller, so two calls that fail at the same moment can swap their errors.
 /// The caller must have blocked every signal, must keep `stack` until it has reaped the child, and must not touch
 /// `data` until it knows that `job` is done with it.
 pub(super) unsafe fn alongside<T>(

@@ -18,12 +18,12 @@ use crate::process::tier::linux::broker::request::{At, Node};
 
 impl Files {
     pub fn create(&self, caller: &Caller<'_>, at: &At, node: &Node) -> Result<Reply> {
+        let _names = self.guard.hold_names();
         let Entry { path, folder, last } = self.vacancy(caller, at)?;
         let asked = match *node {
             Node::Folder(mode) | Node::Special(mode) => mode,
             Node::Link(ref target) => {
                 self.note_if_entangling(target);
-                let _moving = self.guard.links.read();
                 return fs::symlinkat(target, folder, last).map(|()| Reply::DONE);
             }
         };
@@ -46,7 +46,6 @@ impl Files {
     pub fn remove(&self, caller: &Caller<'_>, at: &At, flags: i32) -> Result<Reply> {
         let entry = self.entry(caller, at)?;
         let removed = self.check_removable(&entry)?;
-        let removed = removed.or_else(|| self.repository(&entry.path, &entry.path));
         fs::unlinkat(
             &entry.folder,
             &entry.last,
@@ -56,8 +55,8 @@ impl Files {
         Ok(Reply::DONE)
     }
 
-    /// Where a rename could change how a file is judged, it fails as between two file systems. `mv` and its like then
-    /// copy, and each of their opens is judged.
+    /// Where a rename could change how a file is judged, the broker copies a sensitive file. Anything else fails as
+    /// between two file systems, so `mv` and its like copy it, and each of their opens is judged.
     pub fn rename(
         &self,
         caller: &Caller<'_>,
@@ -66,6 +65,7 @@ impl Files {
         flags: u32,
     ) -> Result<Reply> {
         let flags = RenameFlags::from_bits_retain(flags);
+        let _names = self.guard.hold_names();
         let (from, to) = (self.entry(caller, from)?, self.entry(caller, &to?)?);
         if !from.is_dots() && to.is_dots() && flags.contains(RenameFlags::NOREPLACE) {
             return Err(Errno::EXIST);
@@ -84,7 +84,13 @@ impl Files {
         if self.view.writable_root(&from.path) != self.view.writable_root(&to.path) {
             return Err(Errno::XDEV);
         }
-        let mut arrivals = vec![self.check_move(&from.path, &to.path)?];
+        let arrival = match self.check_move(&from.path, &to.path) {
+            Err(Errno::XDEV) if moved.is_some() && !flags.contains(RenameFlags::EXCHANGE) => {
+                return self.move_by_copying(&from, &to, flags);
+            }
+            arrival => arrival?,
+        };
+        let mut arrivals = vec![arrival];
         if flags.contains(RenameFlags::EXCHANGE) {
             arrivals.push(self.check_move(&to.path, &from.path)?);
         }
@@ -94,7 +100,6 @@ impl Files {
             .flatten()
             .for_each(|stat| self.guard.ledger.adopt(stat));
         self.note_if_repository(&from.path, &to.path);
-        let _moving = self.guard.links.read();
         fs::renameat_with(&from.folder, &from.last, &to.folder, &to.last, flags)?;
         if !flags.contains(RenameFlags::EXCHANGE) {
             self.forget(
@@ -125,7 +130,7 @@ impl Files {
         if is_hidden || !self.is_ordinary(&to.path) || !name.as_ref().is_none_or(is_beside) {
             return Err(Errno::XDEV);
         }
-        let _moving = self.guard.links.read();
+        let _names = self.guard.hold_names();
         fs::linkat(
             CWD,
             path_to(&file),
@@ -144,7 +149,7 @@ impl Files {
         socket: &OwnedFd,
     ) -> Result<Stat> {
         // `bind` follows links, so no other broker may put one in the way.
-        let _still = self.guard.links.write();
+        let _names = self.guard.hold_names();
         let entry = self.vacancy(caller, &At::path(path, false))?;
         let last = entry.path.file_name().ok_or(Errno::EXIST)?;
         // Programs read the address back and pass it on, so it is the real one wherever that fits.
@@ -234,20 +239,12 @@ impl Files {
         }
     }
 
-    /// The state of the folder at `now`, if `name` would make it a repository's.
-    fn repository(&self, now: &Path, name: &Path) -> Option<Stat> {
-        self.guard
-            .repository_around(name)
-            .filter(|it| *it == name)?;
-        let stat = self.locate(now).and_then(fstat).ok()?;
-        kind(&stat).is_dir().then_some(stat)
-    }
-
+    /// Notes that the folder at `now` is the agent's, if `name` makes it a repository's.
     fn note_if_repository(&self, now: &Path, name: &Path) {
-        if let Some(stat) = self.repository(now, name) {
-            self.guard
-                .ledger
-                .made_repository(Stamp::from(stat).identity);
+        if self.guard.repository_around(name) == Some(name)
+            && let Ok(folder) = self.metadata(now)
+        {
+            self.guard.ledger.made_repository(&folder);
         }
     }
 

@@ -17,12 +17,13 @@ mod terminals;
 mod view;
 
 use std::cell::{Cell, RefCell};
+use std::fs::{File, Metadata};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::Path;
 use std::sync::Arc;
 
 use rustix::fs::{Mode, OFlags, ResolveFlags, fstat, openat, openat2};
-use rustix::io::Result;
+use rustix::io::{Errno, Result};
 
 pub use self::lookouts::Lookouts;
 pub use self::own_folder::OwnFolder;
@@ -30,7 +31,6 @@ pub use self::view::View;
 use self::view::{Reach, beneath};
 use super::caller::Caller;
 use super::family::Family;
-use crate::disk::Stamp;
 use crate::process::guard::Guard;
 use crate::process::running::procfs::Procfs;
 
@@ -86,12 +86,9 @@ impl Files {
     /// What the view allows, but that a repository is read-only if the user has made it since the command started.
     fn reach(&self, name: &Path) -> Reach {
         let reach = self.view.reach(name);
-        let is_the_users = |folder: &Path| {
-            let stat = self.locate(folder).and_then(fstat);
-            stat.is_ok_and(|stat| {
-                open::kind(&stat).is_dir()
-                    && !self.guard.ledger.has_made(Stamp::from(stat).identity)
-            })
+        let is_the_users = |folder: &Path| match self.metadata(folder) {
+            Ok(found) => found.is_dir() && !self.guard.ledger.has_made(&found),
+            Err(errno) => !matches!(errno, Errno::NOENT | Errno::NOTDIR | Errno::LOOP),
         };
         let is_new = |folder: &&Path| !self.view.repositories.contains(*folder);
         let is_writable = reach == Reach::Write;
@@ -123,6 +120,10 @@ impl Files {
     /// A descriptor that only names the file, be it a link.
     fn locate(&self, name: &Path) -> Result<OwnedFd> {
         self.open_exact(name, OFlags::PATH | OFlags::NOFOLLOW, Mode::empty())
+    }
+
+    fn metadata(&self, name: &Path) -> Result<Metadata> {
+        File::from(self.locate(name)?).metadata().or(Err(Errno::IO))
     }
 
     fn reopen(&self, file: impl AsFd, flags: OFlags) -> Result<OwnedFd> {

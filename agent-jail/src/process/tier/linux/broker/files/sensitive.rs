@@ -9,11 +9,13 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use rustix::fs::{
-    MemfdFlags, Mode, OFlags, Stat, Timespec, Timestamps, fchmod, fstat, futimens, memfd_create,
+    AtFlags, MemfdFlags, Mode, OFlags, RenameFlags, Stat, Timespec, Timestamps, fchmod, fstat,
+    futimens, memfd_create, openat, renameat_with, statat, unlinkat,
 };
 use rustix::io::{Errno, Result, fcntl_dupfd_cloexec};
 
 use super::Files;
+use super::name::Entry;
 use super::open::{How, kind};
 use crate::disk::{self, Stamp};
 use crate::fs::credentials::MAX_JUDGED_BYTES;
@@ -91,16 +93,41 @@ impl Files {
                     .write_to(cleared.file, &cleared.stat, open)?,
             );
         }
-        let stat = cleared.stat;
         let source = self.to_read(name, why, cleared)?;
-        how.hand_over(
-            self.guard
-                .ledger
-                .reading(&stat, || self.reopen(&source, flags))?,
-        )
+        let open = || self.reopen(&source, flags);
+        how.hand_over(self.guard.ledger.reading(&fstat(&source)?, open)?)
     }
 
-    /// A folder, a FIFO or a link has no content to judge. A file may have taken its place since it was looked at.
+    /// Gives the new name to a copy of what was judged, since the user may save under the old one at any moment.
+    pub(super) fn move_by_copying(
+        &self,
+        from: &Entry,
+        to: &Entry,
+        flags: RenameFlags,
+    ) -> Result<Reply> {
+        let why = self.guard.sensitivity(&from.path).ok_or(Errno::XDEV)?;
+        let cleared = self.clear(&from.path, why)?.ok_or(Errno::XDEV)?;
+        let content = self.cleared_content(&from.path, &cleared)?;
+        // A writer would go on writing to the old file.
+        let is_settled = !self.guard.ledger.is_being_written(&cleared.stat);
+        let content = content.filter(|_| is_settled).ok_or(Errno::XDEV)?;
+
+        let draft = format!(".moving-{:016x}", fastrand::u64(..));
+        let create = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let copy = openat(&to.folder, &draft, create, Mode::RUSR | Mode::WUSR)?;
+        let moved = fill(copy, &cleared.stat, &content).and_then(|copy| {
+            self.guard.ledger.adopt(&fstat(copy)?);
+            renameat_with(&to.folder, &draft, &to.folder, &to.last, flags)
+        });
+        moved.inspect_err(|_| _ = unlinkat(&to.folder, &draft, AtFlags::empty()))?;
+        let now = statat(&from.folder, &from.last, AtFlags::SYMLINK_NOFOLLOW)?;
+        if Stamp::from(now) == Stamp::from(cleared.stat) {
+            unlinkat(&from.folder, &from.last, AtFlags::empty())?;
+        }
+        Ok(Reply::DONE)
+    }
+
+    /// Only a folder is opened: secret managers serve files through FIFOs. A file may have taken its place since it was looked at.
     fn open_sensitive_other(
         &self,
         caller: &Caller<'_>,
@@ -110,11 +137,15 @@ impl Files {
         self.is_entangled.set(true);
         let is_temporary = how.flags.contains(OFlags::TMPFILE);
         how.flags -= OFlags::TRUNC;
-        match self.open_allowed(caller, name, how)? {
-            Reply::Descriptor { file, .. } if !is_temporary && kind(&fstat(&file)?).is_file() => {
-                Err(Errno::ACCESS)
+        if kind(&fstat(self.locate(name)?)?).is_fifo() {
+            return Err(Errno::ACCESS);
+        }
+        let reply = self.open_allowed(caller, name, how)?;
+        match &reply {
+            Reply::Descriptor { file, .. } if is_temporary || kind(&fstat(file)?).is_dir() => {
+                Ok(reply)
             }
-            reply => Ok(reply),
+            _ => Err(Errno::ACCESS),
         }
     }
 
@@ -150,15 +181,10 @@ impl Files {
         why: Sensitivity,
         cleared: Cleared,
     ) -> Result<OwnedFd> {
-        let Cleared {
-            file,
-            stat,
-            is_own,
-            content,
-        } = cleared;
+        let stat = cleared.stat;
         // Such a folder is an environment of thousands of files, in which nobody types a secret.
-        if is_own && why == Sensitivity::InDeniedFolder {
-            return Ok(file);
+        if cleared.is_own && why == Sensitivity::InDeniedFolder {
+            return Ok(cleared.file);
         }
         let stamp = Stamp::from(stat);
         let snapshots = &mut self.snapshots.borrow_mut().0;
@@ -169,13 +195,8 @@ impl Files {
         {
             return fcntl_dupfd_cloexec(copy, 0);
         }
-        let content = match content {
-            Some(judged) => judged,
-            None => match self.content(&file, &stat)? {
-                Some(content) if self.guard.is_own(name, &fstat(&file)?) => content,
-                Some(_) => return Err(Errno::ACCESS),
-                None => return Ok(file),
-            },
+        let Some(content) = self.cleared_content(name, &cleared)? else {
+            return Ok(cleared.file);
         };
         let copy = snapshot(&stat, &content)?;
         if snapshots.len() >= MAX_SNAPSHOTS {
@@ -185,19 +206,40 @@ impl Files {
         Ok(copy)
     }
 
-    /// `None` if it is too large to judge.
+    /// `None` if it is too large to judge, here and below.
+    fn cleared_content(&self, name: &Path, cleared: &Cleared) -> Result<Option<Vec<u8>>> {
+        if cleared.content.is_some() {
+            return Ok(cleared.content.clone());
+        }
+        let content = self.content(&cleared.file, &cleared.stat)?;
+        let is_still_own = self.guard.is_own(name, &fstat(&cleared.file)?);
+        is_still_own.then_some(content).ok_or(Errno::ACCESS)
+    }
+
     fn content(&self, file: &OwnedFd, stat: &Stat) -> Result<Option<Vec<u8>>> {
-        self.guard.ledger.reading(stat, || {
-            let opened = File::from(self.reopen(file, OFlags::NONBLOCK)?);
-            disk::content(&opened, MAX_JUDGED_BYTES).or(Err(Errno::IO))
-        })
+        let content = match self.guard.ledger.read_watched(stat, MAX_JUDGED_BYTES) {
+            Some(content) => content,
+            None => disk::content(
+                &self.reopen(file, OFlags::NONBLOCK)?.into(),
+                MAX_JUDGED_BYTES,
+            ),
+        };
+        content.or(Err(Errno::IO))
     }
 }
 
-/// A file in memory that has `content`, and the mode and times of `original`.
 fn snapshot(original: &Stat, content: &[u8]) -> Result<OwnedFd> {
-    let mut copy = File::from(memfd_create("snapshot", MemfdFlags::CLOEXEC)?);
-    copy.write_all(content).or(Err(Errno::NOMEM))?;
+    fill(
+        memfd_create("snapshot", MemfdFlags::CLOEXEC)?,
+        original,
+        content,
+    )
+}
+
+/// Gives an empty file `content`, and the mode and times of `original`.
+fn fill(copy: OwnedFd, original: &Stat, content: &[u8]) -> Result<OwnedFd> {
+    let mut copy = File::from(copy);
+    copy.write_all(content).or(Err(Errno::NOSPC))?;
     fchmod(&copy, Mode::from_raw_mode(original.st_mode & 0o777))?;
     let modified = Timespec {
         tv_sec: original.st_mtime,
