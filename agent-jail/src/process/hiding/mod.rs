@@ -48,6 +48,7 @@ pub(super) struct Hiding {
 }
 
 struct State {
+    guard: Arc<Guard>,
     deny: DenyList,
     trusts_commands: bool,
     secrets: Secrets,
@@ -73,6 +74,7 @@ impl Hiding {
             git_settings::install_from_env(layout, commits, relaxed).map_err(failed())?;
         let guard = Arc::new(Guard::new(jail, &layout.workspace, relaxed));
         let state = State {
+            guard: guard.clone(),
             deny: jail.deny_list().clone(),
             trusts_commands: false,
             secrets: Secrets::new(jail, layout, relaxed, guard.clone()),
@@ -186,6 +188,7 @@ impl State {
                 deny: &self.deny,
                 notes: &mut self.notes,
                 has_broker: self.secrets.trusts_ledger,
+                ledger: &self.guard.ledger,
             };
             if !too_deep.is_empty() {
                 too_deep.iter().for_each(|folder| sweep.bury(folder));

@@ -19,6 +19,7 @@ use crate::fs::DenyList;
 use crate::git::config::MAX_CONFIG_BYTES;
 use crate::git::repository::Repository;
 use crate::git::{Setting, index, parse, print};
+use crate::process::guard::Ledger;
 
 const SUFFIX: &str = ".set-aside";
 /// Any other is the name of a program.
@@ -31,6 +32,7 @@ pub(super) struct Sweep<'a, 'b> {
     pub notes: &'a mut Vec<String>,
     /// Whether every command that may have written since the last look had a broker.
     pub has_broker: bool,
+    pub ledger: &'a Ledger,
 }
 
 impl Sweep<'_, '_> {

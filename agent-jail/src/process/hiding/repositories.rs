@@ -183,7 +183,11 @@ impl Repositories {
         if known.is_none() {
             let is_bare = is_bare || path == layout.workspace;
             let is_writable = layout.is_writable(path);
-            let is_own = author == Author::Agent && is_writable && (self.relaxed || is_bare);
+            // A broker knows each `.git` that it made. The user may have cloned this one meanwhile.
+            let is_made = || path.metadata().is_ok_and(|it| sweep.ledger.has_made(&it));
+            let is_users = sweep.has_broker && path.ends_with(".git") && !is_made();
+            let is_agents = author == Author::Agent && !is_users;
+            let is_own = is_agents && is_writable && (self.relaxed || is_bare);
             let is_exposed = author != Author::Other && is_writable;
             let new = GitFolder::new(identity, is_bare, is_own, is_exposed);
             self.folders.insert(path.to_owned(), new);

@@ -112,7 +112,9 @@ async fn a_repository_that_the_user_makes_meanwhile_is_read_only() {
         let script = format!("{PAUSE}; {change}; mkdir -p own/.git && echo x >own/.git/HEAD");
         let make = async || drop(trial.fixture.write("work/new/.git/HEAD", "users"));
         assert!(trial.meanwhile(&script, make).await.exit.success());
+        trial.run(change).await;
         assert_eq!(trial.fixture.read("work/new/.git/HEAD"), "users");
+        trial.succeeds("rm -r own").await;
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::fs::File;
 use std::os::unix::process::ExitStatusExt;
+use std::sync::Arc;
+use std::time::Duration;
 use std::{env, future};
 
 use agent_jail::fs::Jail;
@@ -97,7 +99,7 @@ async fn cleanup_after_a_drop() {
 #[tokio::test]
 async fn the_death_of_the_host_ends_the_tree() {
     if let Ok(index) = env::var(SETUP) {
-        return start_and_die(Setup::all().nth(index.parse().unwrap()).unwrap()).await;
+        return start_and_die(Setup::all().nth(index.parse().unwrap()).unwrap(), 0).await;
     }
     for (index, trial) in Trial::all(SandboxSpec::new()).enumerate() {
         let (fixture, mut host) = (&trial.fixture, rerun(&[]).unwrap());
@@ -110,11 +112,40 @@ async fn the_death_of_the_host_ends_the_tree() {
     }
 }
 
-async fn start_and_die(setup: Setup) {
+#[tokio::test]
+async fn so_does_its_death_while_other_commands_start() {
+    let setup = Setup {
+        in_session: true,
+        ..Setup::brokered()[0]
+    };
+    if env::var(SETUP).is_ok() {
+        return start_and_die(setup, 8).await;
+    }
+    for _ in 0..10 {
+        let (fixture, mut host) = (Fixture::new(), rerun(&[]).unwrap());
+        let _leash = leash(&fixture);
+        host.current_dir(fixture.path("work"));
+        host.env("TMPDIR", fixture.path("outside"));
+        let host = host.env(SETUP, "").output().unwrap();
+        assert_eq!(host.status.signal(), Some(libc::SIGKILL), "{host:?}");
+        judge_survival(&fixture, true, setup).await;
+    }
+}
+
+/// `starters` tasks keep starting other commands meanwhile.
+async fn start_and_die(setup: Setup, starters: usize) {
     let sandbox = setup.build(Sandbox::builder(&Jail::open(".").unwrap()));
-    let trial = setup.trial_of(Fixture::new(), sandbox);
+    let trial = Arc::new(setup.trial_of(Fixture::new(), sandbox));
     let script = format!("{}; read <leash", escape("trap \"\" TERM HUP;"));
     let _child = trial.spawn(&script).await;
     eventually("it is ready", || std::fs::exists("ready").unwrap()).await;
+    for trial in vec![trial.clone(); starters] {
+        tokio::spawn(async move {
+            loop {
+                trial.run(":").await;
+            }
+        });
+    }
+    tokio::time::sleep(Duration::from_millis(fastrand::u64(5..40))).await;
     kill_process(getpid(), Signal::KILL).unwrap();
 }
