@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::fs::{File, Metadata};
 use std::io::{self, Seek};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
@@ -17,7 +17,7 @@ use rustix::io::{Errno, Result};
 use super::watch::{self, Event, Watches};
 use crate::disk::{self, Stamp};
 
-/// Each takes two descriptors. One more ends the watch on another, whose next write then counts as someone else's.
+/// Each takes a descriptor. One more ends the watch on another, whose next write then counts as someone else's.
 const MAX_WATCHED: usize = 64;
 
 type Identity = (u64, u64);
@@ -59,9 +59,8 @@ struct Books {
 }
 
 struct Writing {
-    file: OwnedFd,
-    /// Opened before the watch began, unless the file's mode forbids that.
-    reader: Option<File>,
+    /// Opened for reading before the watch began. It only names the file if the mode forbids that.
+    file: File,
     identity: Identity,
     writers: u32,
     /// Whether anybody but the broker has opened it. No event tells whose a close is.
@@ -118,7 +117,7 @@ impl Ledger {
     pub fn read_watched(&self, stat: &Stat, limit: u64) -> Option<io::Result<Option<Vec<u8>>>> {
         let books = self.current();
         let (_, writing) = books.find(Version::from(stat).identity)?;
-        let mut reader = writing.reader.as_ref()?;
+        let mut reader = &writing.file;
         Some(reader.rewind().and_then(|()| disk::content(reader, limit)))
     }
 
@@ -127,11 +126,11 @@ impl Ledger {
         &self,
         file: OwnedFd,
         judged: &Stat,
-        open: impl FnOnce(&OwnedFd) -> Result<OwnedFd>,
+        open: impl FnOnce(BorrowedFd<'_>) -> Result<OwnedFd>,
     ) -> Result<OwnedFd> {
         let mut books = self.current();
         let (watch, writing) = books.watch(file, judged, Opened::NotYet)?;
-        let opened = open(&writing.file)?;
+        let opened = open(writing.file.as_fd())?;
         writing.writers += 1;
         books.take_events(Some(watch));
         Ok(opened)
@@ -151,13 +150,13 @@ impl Ledger {
         &self,
         file: OwnedFd,
         judged: &Stat,
-        change: impl FnOnce(&OwnedFd) -> Result<T>,
+        change: impl FnOnce(BorrowedFd<'_>) -> Result<T>,
     ) -> Result<T> {
         let mut books = self.current();
         let (watch, writing) = books.watch(file, judged, Opened::NotYet)?;
         let writers = writing.writers;
         writing.writers += 1;
-        let outcome = change(&writing.file);
+        let outcome = change(writing.file.as_fd());
         books.take_events(Some(watch));
         books
             .open
@@ -216,7 +215,7 @@ impl Books {
     }
 
     fn begin_watch(&mut self, file: OwnedFd, judged: &Stat, opened: Opened) -> Result<i32> {
-        let reader = watch::reader(&file);
+        let file = watch::reader(file);
         let watch = self.watches.add(&file)?;
         let now = Version::from(&fstat(&file)?);
         if now != Version::from(judged) && !self.owns(now) {
@@ -225,9 +224,8 @@ impl Books {
         }
         self.make_room();
         let writing = Writing {
-            has_visitor: opened == Opened::NotYet && reader.as_ref().is_some_and(watch::has_writer),
+            has_visitor: opened == Opened::NotYet && watch::has_writer(&file),
             file,
-            reader,
             identity: now.identity,
             writers: 0,
             is_tainted: false,

@@ -12,9 +12,9 @@ pub(super) enum Event {
     ClosedByWriter,
 }
 
-/// Opens for reading a file that `file` only names.
-pub(super) fn reader(file: &OwnedFd) -> Option<File> {
-    File::open(path_to(file)).ok()
+/// Opens for reading a file that `file` only names, or else gives `file` back.
+pub(super) fn reader(file: OwnedFd) -> File {
+    File::open(path_to(&file)).unwrap_or(file.into())
 }
 
 /// Whether anybody has the file open for writing, which is when the kernel grants no lease on it.
@@ -38,7 +38,7 @@ pub(super) fn has_writer(_: &File) -> bool {
     true
 }
 
-fn path_to(file: &OwnedFd) -> String {
+fn path_to(file: &impl AsRawFd) -> String {
     format!("/proc/self/fd/{}", file.as_raw_fd())
 }
 
@@ -49,7 +49,7 @@ pub(super) struct Watches(Option<OwnedFd>);
 #[cfg(target_os = "linux")]
 impl Watches {
     /// Gives the watch on `file`, which is the same each time.
-    pub fn add(&mut self, file: &OwnedFd) -> Result<i32> {
+    pub fn add(&mut self, file: &File) -> Result<i32> {
         use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
         let inotify = match self.0.take() {
@@ -100,7 +100,7 @@ impl Watches {
 /// No broker runs here, so nothing is ever watched.
 #[cfg(not(target_os = "linux"))]
 impl Watches {
-    pub fn add(&mut self, _: &OwnedFd) -> Result<i32> {
+    pub fn add(&mut self, _: &File) -> Result<i32> {
         Err(rustix::io::Errno::NOSYS)
     }
 

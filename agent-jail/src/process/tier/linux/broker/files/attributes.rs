@@ -1,7 +1,7 @@
 //! Changing a file's mode, owner, times, length or extended attributes, most of which Landlock does not guard.
 
 use std::fs::File;
-use std::os::fd::OwnedFd;
+use std::os::fd::AsFd;
 
 use rustix::fs::{
     self, AtFlags, CWD, Gid, Mode, OFlags, Timespec, Timestamps, Uid, XattrFlags, fstat,
@@ -61,7 +61,7 @@ impl Files {
     }
 
     /// `file` only names it.
-    fn apply(&self, file: &OwnedFd, attribute: &Attribute) -> Result<Reply> {
+    fn apply(&self, file: impl AsFd + Copy, attribute: &Attribute) -> Result<Reply> {
         let path = path_to(file);
         let kind = kind(&fstat(file)?);
         match *attribute {

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::Write;
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use rustix::fs::{
@@ -86,7 +86,7 @@ impl Files {
         let flags = how.brokers_flags();
         if how.writes() {
             self.has_chores.set(true);
-            let open = |file: &OwnedFd| self.reopen(file, flags);
+            let open = |file: BorrowedFd<'_>| self.reopen(file, flags);
             return how.hand_over(
                 self.guard
                     .ledger
