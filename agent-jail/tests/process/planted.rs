@@ -235,7 +235,9 @@ async fn git_writes_through_no_link_whatever_its_name() {
 async fn a_hard_link_made_beforehand_does_not_reach_the_users_settings() {
     let fixture = Fixture::new();
     let sandbox = fixture.full(SandboxSpec::new().with_relaxed_hiding(true));
-    succeeds(&sandbox, &format!("{INIT}; ln .git/config spare")).await;
+    // A broker refuses the link, where mounts part it afterwards.
+    let link = "ln .git/config spare || cp .git/config spare";
+    succeeds(&sandbox, &format!("{INIT}; {link}")).await;
     as_user(&fixture, "git commit -q --allow-empty -m mine").await;
     succeeds(&sandbox, "echo 'pager = planted' >>spare").await;
     assert!(!fixture.read("work/.git/config").contains("planted"));
