@@ -16,6 +16,7 @@ mod capture;
 mod collapse;
 mod frames;
 mod markers;
+mod printable;
 mod progress;
 mod redact;
 mod secret;
@@ -27,6 +28,7 @@ mod unquote;
 
 pub use capture::{Capture, Captured};
 pub use markers::MASK;
+pub use printable::printable;
 pub use progress::Progress;
 pub(crate) use redact::WeakRedactor;
 pub use redact::{RedactStream, Redactor};

@@ -10,7 +10,7 @@ use super::call::{Gate, Passage, PendingCall, PreparedCall};
 use crate::message::{Arguments, ErrorCode, JsonObject};
 use crate::panic::caught;
 use crate::scope;
-use crate::text::{Keep, Limit, truncate};
+use crate::text::{Keep, Limit, printable, truncate};
 use crate::tool::{Preparation, ToolContext, ToolError, ToolState};
 
 pub(super) const MAX_PREVIEW_BYTES: usize = 1 << 20;
@@ -68,7 +68,7 @@ impl Toolbox {
             .map_err(crashed)??;
         if let Some(preview) = &mut preparation.preview {
             let text = preview.text_mut();
-            let shown = spelled_out(&self.redactor.redact(text));
+            let shown = printable(&self.redactor.redact(text)).into_owned();
             *text = truncate(&shown, Limit::Bytes(MAX_PREVIEW_BYTES), Keep::Middle)
                 .text
                 .into_owned();
@@ -155,21 +155,4 @@ fn well_formed(arguments: Arguments) -> Result<JsonObject, ToolError> {
             Arguments::fault_in(&json)
         ))),
     }
-}
-
-/// `text` with an escape for each character that could hide or reorder what a person is asked to approve.
-fn spelled_out(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    let mut characters = text.chars().peekable();
-    while let Some(character) = characters.next() {
-        let is_layout = matches!(character, '\n' | '\t')
-            || character == '\r' && characters.peek() == Some(&'\n');
-        let sets_direction = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if sets_direction || character.is_control() && !is_layout {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
 }

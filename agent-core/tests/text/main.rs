@@ -2,6 +2,7 @@
 
 mod capture;
 mod markers;
+mod printable;
 mod redact;
 mod spill;
 mod truncate;
