@@ -9,7 +9,7 @@ use crate::message::{Message, UserMessage};
 use crate::text::{Keep, Limit, truncate, truncate_with};
 
 pub(super) const SHRUNK_BYTES: usize = 400;
-const SHRUNK_RESULT: &str =
+pub(super) const SHRUNK_RESULT: &str =
     "\n[truncated: cut to fit the context window; call again, for less, if you need it]\n";
 const SHRUNK_MESSAGE: &str = "\n[truncated: cut to fit the context window]\n";
 const SUMMARY_HEADING: &str = "[Your own summary of earlier work, which was removed to save space]";

@@ -47,6 +47,7 @@ mod outcome;
 mod output;
 mod repeats;
 mod secrets;
+mod shown;
 mod size;
 mod stored;
 mod tracked;
@@ -327,6 +328,7 @@ impl Run {
         start: Start,
     ) -> Step<'a> {
         self.apply_staged_state();
+        self.forget_lost_marks();
         self.mask_secrets();
         self.progress.elapsed = self.progress.elapsed.max(elapsed);
         self.forget_question();

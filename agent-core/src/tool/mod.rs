@@ -7,6 +7,7 @@ mod lenient;
 mod output;
 mod preparation;
 mod schema;
+mod shown;
 mod state;
 
 use std::sync::Arc;
@@ -21,6 +22,7 @@ pub use function::FnTool;
 pub use output::{ToolError, ToolOutput};
 pub use preparation::{Effect, Preparation, Preview};
 pub(crate) use schema::schema_for;
+pub(crate) use shown::MARK_PREFIX;
 pub(crate) use state::StateMap;
 pub use state::ToolState;
 
