@@ -62,6 +62,7 @@ pub mod text;
 mod time;
 pub mod tool;
 pub mod toolbox;
+mod update;
 
 /// The attribute that every implementation of this crate's traits needs.
 pub use async_trait::async_trait;

@@ -52,7 +52,7 @@ async fn main() -> examples::Result<()> {
                     };
                     // A durable host stores the run here too, so that a crash cannot make it repeat the call.
                     let answer = toolbox
-                        .perform(call, &cancel, |id, text| reporter.progress(id, text))
+                        .perform(call, &cancel, |update| reporter.pass_on(update))
                         .await;
                     reporter.answered(&answer);
                     run.answered(answer);

@@ -112,7 +112,7 @@ impl Driver<'_> {
         calls.iter().for_each(|call| reporter.calling(call));
         let review = |call| toolbox.admit(call, stop).map(News::Reviewed).left_future();
         let perform = |call| {
-            let answer = toolbox.perform(call, stop, |id, text| reporter.progress(id, text));
+            let answer = toolbox.perform(call, stop, |update| reporter.pass_on(update));
             answer.map(News::Answered).right_future()
         };
         let mut work: FuturesUnordered<_> = calls.into_iter().map(review).collect();

@@ -4,14 +4,14 @@ mod draft;
 mod drive;
 mod execution;
 mod reporter;
-mod update;
 
 use std::fmt;
 use std::sync::Arc;
 
 pub use execution::{Execution, Running};
 pub use reporter::Reporter;
-pub use update::Update;
+
+pub use crate::update::Update;
 
 use crate::message::UserMessage;
 use crate::provider::{Provider, Settings};

@@ -10,7 +10,7 @@ use tracing::{Instrument, Span};
 use super::Update;
 use super::draft::Draft;
 use crate::event::{Event, Phase};
-use crate::message::{AssistantMessage, CallId, ToolResult};
+use crate::message::{AssistantMessage, ToolResult};
 use crate::panic::caught;
 use crate::provider::{
     Delta, ErrorKind, Finish, ModelInfo, Provider, ProviderError, Purpose, Reply, Request,
@@ -170,11 +170,8 @@ impl<'a> Reporter<'a> {
     }
 
     /// Passes on what [`Toolbox::perform`](crate::Toolbox::perform) reports of a running call.
-    pub fn progress(&self, call_id: &CallId, text: &str) {
-        self.send(|| Update::Progress {
-            call_id: call_id.clone(),
-            text: text.to_owned(),
-        });
+    pub fn pass_on(&self, update: Update) {
+        self.send(|| update);
     }
 
     /// Reports what became of a call.

@@ -164,8 +164,8 @@ impl EnvelopeBuilder {
         self.frame(Body::V2(Numbered { id, seq, event }), at, record_type, None)
     }
 
-    /// Wraps a prompt or reply from record number `line` as a v1 envelope. v1 has no other kinds, and takes
-    /// no sequence number.
+    /// Wraps a prompt or reply from record number `line` as a v1 envelope. v1 has no other kinds, no place
+    /// for a sub-agent's words, and no sequence number.
     pub fn wrap_v1(
         &self,
         event: &Event,
@@ -174,6 +174,7 @@ impl EnvelopeBuilder {
         now: SystemTime,
     ) -> Option<Envelope> {
         let (role, source_role, text) = match &event.kind {
+            _ if !event.is_for_the_session() => return None,
             EventKind::UserPrompt { text, .. } => ("user", "user", text),
             EventKind::AgentMessage { text } => ("agent", "assistant", text),
             _ => return None,

@@ -29,6 +29,7 @@ pub struct Event {
     pub(super) time: Option<SystemTime>,
     pub(super) turn_id: Option<String>,
     pub(super) model: Option<String>,
+    pub(super) parent_call_id: Option<String>,
 }
 
 impl Event {
@@ -38,6 +39,7 @@ impl Event {
             time: None,
             turn_id: None,
             model: None,
+            parent_call_id: None,
         }
     }
 
@@ -136,6 +138,7 @@ impl Event {
             time: self.time,
             turn_id: self.turn_id.clone(),
             model: self.model.clone(),
+            parent_call_id: self.parent_call_id.clone(),
         })
     }
 
@@ -184,6 +187,13 @@ impl Event {
     #[must_use]
     pub fn with_model(mut self, model: impl Into<String>) -> Self {
         self.model = Some(model.into()).filter(|name| !name.is_empty());
+        self
+    }
+
+    /// Sets the call whose sub-agent it comes from. An empty id means none.
+    #[must_use]
+    pub fn with_parent_call_id(mut self, call_id: impl Into<String>) -> Self {
+        self.parent_call_id = Some(call_id.into()).filter(|id| !id.is_empty());
         self
     }
 
@@ -237,5 +247,15 @@ impl Event {
     /// The model that produced it, if known.
     pub fn model(&self) -> Option<&str> {
         self.model.as_deref()
+    }
+
+    /// The call that it is nested under, if it comes from a sub-agent.
+    pub fn parent_call_id(&self) -> Option<&str> {
+        self.parent_call_id.as_deref()
+    }
+
+    /// Whether it tells of the session itself. Of what a sub-agent does, only a question for the owner does.
+    pub(super) fn is_for_the_session(&self) -> bool {
+        self.parent_call_id.is_none() || matches!(self.kind, EventKind::ApprovalRequest { .. })
     }
 }

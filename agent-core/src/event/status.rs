@@ -87,9 +87,7 @@ impl StatusMachine {
     pub fn observe(&mut self, event: &Event, now: SystemTime) -> Option<Status> {
         // Producers' clocks step back and run ahead. Neither may make a session look older or ageless.
         self.last_event = self.last_event.max(event.time.unwrap_or(now)).min(now);
-        let next = self
-            .after(&event.kind)
-            .filter(|next| *next != self.status)?;
+        let next = self.after(event).filter(|next| *next != self.status)?;
         Some(self.emit(next, now))
     }
 
@@ -115,8 +113,11 @@ impl StatusMachine {
         status
     }
 
-    fn after(&mut self, kind: &EventKind) -> Option<Status> {
-        Some(match kind {
+    fn after(&mut self, event: &Event) -> Option<Status> {
+        if !event.is_for_the_session() {
+            return None;
+        }
+        Some(match &event.kind {
             EventKind::ToolCall {
                 call_id,
                 tool_name,
@@ -145,7 +146,10 @@ impl StatusMachine {
                 tool_name,
                 display,
                 ..
-            } => self.await_approval(call_id.as_deref(), tool_name, display),
+            } => {
+                let waiting_call = event.parent_call_id().or(call_id.as_deref());
+                self.await_approval(waiting_call, tool_name, display)
+            }
             EventKind::ToolResult { call_id, .. } => {
                 if let Some(at) = self.open.iter().position(|call| call.id == *call_id) {
                     self.open.remove(at);

@@ -228,6 +228,9 @@ impl SessionView {
 
     /// Updates the status and the tool log, and returns the text for the feed.
     fn update<'a>(&mut self, numbered: &'a Numbered) -> Option<&'a str> {
+        if !numbered.event.is_for_the_session() {
+            return None;
+        }
         match &numbered.event.kind {
             EventKind::UserPrompt { text, .. }
             | EventKind::AgentMessage { text }

@@ -14,6 +14,7 @@ impl Serialize for Event {
         optional(&mut map, "ts", &self.time.map(time::format))?;
         optional(&mut map, "turn_id", &self.turn_id)?;
         optional(&mut map, "model", &self.model)?;
+        optional(&mut map, "parent_call_id", &self.parent_call_id)?;
         map.serialize_entry("kind", self.kind.name())?;
         map.serialize_entry("role", &self.role())?;
         map.serialize_entry("payload", &Payload(&self.kind))?;
@@ -116,6 +117,8 @@ impl<'de> Deserialize<'de> for Event {
             ts: Value,
             turn_id: Option<String>,
             model: Option<String>,
+            #[serde(default)]
+            parent_call_id: Value,
             kind: String,
             payload: Option<Map<String, Value>>,
         }
@@ -123,6 +126,7 @@ impl<'de> Deserialize<'de> for Event {
             ts,
             turn_id,
             model,
+            parent_call_id,
             kind,
             payload,
         } = Written::deserialize(deserializer)?;
@@ -133,7 +137,8 @@ impl<'de> Deserialize<'de> for Event {
         };
         Ok(event
             .with_turn_id(turn_id.unwrap_or_default())
-            .with_model(model.unwrap_or_default()))
+            .with_model(model.unwrap_or_default())
+            .with_parent_call_id(parent_call_id.as_str().unwrap_or_default()))
     }
 }
 

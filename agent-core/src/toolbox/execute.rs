@@ -15,11 +15,12 @@ use super::policy::Proposal;
 use super::prepare::{crashed, unless_cancelled};
 use super::record::OpenRecord;
 use super::review::check_expiry;
-use crate::message::{Aftermath, CallId, ErrorCode, ToolResult};
+use crate::message::{Aftermath, ErrorCode, ToolResult};
 use crate::panic::caught;
 use crate::spans;
 use crate::text::{Keep, Limit, Progress, truncate};
 use crate::tool::{Effect, Preparation, ToolContext, ToolError, ToolOutput};
+use crate::update::Update;
 
 /// How long the policies have for a result once the run is stopped.
 const GRACE_TO_AMEND: Duration = Duration::from_secs(1);
@@ -97,17 +98,17 @@ impl Toolbox {
 impl<'a> StartedCall<'a> {
     /// Runs the tool, unless the call was refused, and then lets the policies amend the result.
     ///
-    /// `on_progress` gets what the tool reports. Once `cancel` fires, the tool has only its grace left.
+    /// `on_update` gets the tool's progress, or a sub-agent's news. Once `cancel` fires, the tool has only its grace left.
     pub async fn execute(
         self,
         cancel: &CancellationToken,
-        on_progress: impl FnMut(&CallId, &str),
+        on_update: impl FnMut(Update),
     ) -> ExecutedCall<'a> {
         let mut open = self.0;
         let span = open.span.clone();
         let result = match open.runnable(cancel).await {
             Ok((index, preparation)) => {
-                open.run(index, preparation, cancel, on_progress)
+                open.run(index, preparation, cancel, on_update)
                     .instrument(span)
                     .await
             }
@@ -138,7 +139,7 @@ impl Open<'_> {
         index: usize,
         preparation: Arc<Preparation>,
         cancel: &CancellationToken,
-        mut on_progress: impl FnMut(&CallId, &str),
+        mut on_update: impl FnMut(Update),
     ) -> CallResult {
         let Self { toolbox, call, .. } = self;
         let cx = ToolContext {
@@ -148,7 +149,8 @@ impl Open<'_> {
         };
         let mut report = |text: String| {
             if !text.is_empty() {
-                on_progress(&call.call.id, &text);
+                let call_id = call.call.id.clone();
+                on_update(Update::Progress { call_id, text });
             }
         };
 

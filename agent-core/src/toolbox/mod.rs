@@ -23,7 +23,7 @@
 //! let message = serde_json::to_string(&reviewed)?;
 //!
 //! let started = worker.record_start(serde_json::from_str(&message)?, &cancel).await;
-//! let executed = started.execute(&cancel, |_, progress| eprint!("{progress}")).await;
+//! let executed = started.execute(&cancel, |update| eprintln!("{update:?}")).await;
 //! let answer = executed.redact().record_end().await;
 //! assert!(matches!(answer, Answer::Done(result) if result.text() == "pong"));
 //! # Ok(()) }

@@ -7,7 +7,8 @@ use super::call::{Answer, Gate, PendingCall, Review, ReviewedCall};
 use super::record::UnfinishedReview;
 use super::review::needs_approval;
 use crate::audit::Decider;
-use crate::message::{CallId, ToolCall, ToolResult};
+use crate::message::{ToolCall, ToolResult};
+use crate::update::Update;
 
 impl Toolbox {
     /// Makes one call outside any run. With nobody to wait for, a call that needs a person is denied.
@@ -32,7 +33,7 @@ impl Toolbox {
         let review = self.admit(pending, cancel).await;
         unfinished.dismiss();
         match review {
-            Review::Decided(call) => self.perform(call, cancel, |_, _| {}).await,
+            Review::Decided(call) => self.perform(call, cancel, drop).await,
             Review::Suspended(request) => Answer::Suspended(request),
             Review::Deferred(id) => Answer::Deferred(id),
         }
@@ -51,10 +52,10 @@ impl Toolbox {
         &self,
         call: ReviewedCall,
         cancel: &CancellationToken,
-        on_progress: impl FnMut(&CallId, &str),
+        on_update: impl FnMut(Update),
     ) -> Answer {
         let started = self.record_start(call, cancel).await;
-        let executed = started.execute(cancel, on_progress).await;
+        let executed = started.execute(cancel, on_update).await;
         executed.redact().record_end().await
     }
 }

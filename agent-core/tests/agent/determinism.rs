@@ -84,7 +84,7 @@ async fn states(id: &str, turns: Vec<Turn>, between: Between) -> (Vec<String>, V
             Step::Call(calls) => {
                 for pending in calls {
                     if let Some(call) = run.reviewed(toolbox.admit(pending, &cancel).await) {
-                        run.answered(toolbox.perform(call, &cancel, |_, _| {}).await);
+                        run.answered(toolbox.perform(call, &cancel, drop).await);
                     }
                 }
                 false

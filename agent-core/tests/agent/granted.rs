@@ -235,7 +235,7 @@ async fn a_call_that_was_reviewed_elsewhere_runs_only_if_this_toolbox_would_allo
             panic!()
         };
         assert!(effects.all().is_empty());
-        let Answer::Done(result) = sent(&worker.perform(call, &cancel, |_, _| {}).await) else {
+        let Answer::Done(result) = sent(&worker.perform(call, &cancel, drop).await) else {
             panic!()
         };
         assert_eq!(result.error().map(|code| code.as_str()), expected);

@@ -48,7 +48,7 @@ async fn own_loop(
                     };
                     let started = toolbox.record_start(call, &cancel).await;
                     let executed = started
-                        .execute(&cancel, |id, text| reporter.progress(id, text))
+                        .execute(&cancel, |update| reporter.pass_on(update))
                         .await;
                     let answer = executed.redact().record_end().await;
                     reporter.answered(&answer);

@@ -47,8 +47,11 @@ async fn output_is_reported_while_the_command_runs_and_is_redacted() {
     };
 
     let mut shown = String::new();
-    let watch = |_: &_, text: &str| {
-        shown += text;
+    let watch = |update| {
+        let agent_core::Update::Progress { text, .. } = update else {
+            return;
+        };
+        shown += &text;
         fs::write(project.path("seen"), "").unwrap();
     };
     tools.perform(call, &cancel, watch).await;

@@ -252,7 +252,7 @@ async fn a_file_that_changes_between_review_and_execution_is_left_alone() {
         let Review::Decided(call) = review else {
             panic!("{review:?}")
         };
-        let Answer::Done(result) = toolbox.perform(call, &cancel, |_, _| {}).await else {
+        let Answer::Done(result) = toolbox.perform(call, &cancel, drop).await else {
             panic!("no result")
         };
         assert_has(&result.model_text(), "Error (stale_approval)");

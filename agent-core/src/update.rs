@@ -38,4 +38,11 @@ pub enum Update {
         /// Why.
         cause: String,
     },
+    /// News of a sub-agent. Its text is no part of the run's answer.
+    Nested {
+        /// The call that started the sub-agent.
+        call_id: CallId,
+        /// What the sub-agent's own run reported, which may be nested in turn.
+        update: Box<Update>,
+    },
 }
