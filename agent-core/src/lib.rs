@@ -57,12 +57,14 @@ mod scope;
 mod spans;
 pub mod store;
 mod stored;
+mod sub_agent;
 pub mod testing;
 pub mod text;
 mod time;
 pub mod tool;
 pub mod toolbox;
 mod update;
+mod usage;
 
 /// The attribute that every implementation of this crate's traits needs.
 pub use async_trait::async_trait;
@@ -74,5 +76,6 @@ pub use provider::Provider;
 pub use run::{Limits, Outcome, Status};
 pub use scope::{Scope, WrongScope};
 pub use store::Store;
+pub use sub_agent::SubAgent;
 pub use tool::ToolExecutor;
 pub use toolbox::Toolbox;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agent_core::agent::Reporter;
-use agent_core::run::{Journal, Outcome, Run, Step};
+use agent_core::run::{Journal, Outcome, Run, Step, SubAgentSaves};
 use agent_core::toolbox::{Answer, PendingCall, Review, ReviewedCall};
 use agent_core::{CancellationToken, Provider, Toolbox};
 use futures_util::stream::FuturesUnordered;
@@ -117,13 +117,15 @@ impl Driver<'_> {
         };
         let mut work: FuturesUnordered<_> = calls.into_iter().map(review).collect();
         let mut news = Vec::new();
+        let mut sub_agents = SubAgentSaves::new();
         // The first round saves the reply even if no review is done yet, as one may take long.
         loop {
             news.extend(std::iter::from_fn(|| work.next().now_or_never().flatten()));
-            let starting: Vec<_> = news
+            let mut starting: Vec<_> = news
                 .drain(..)
                 .filter_map(|news| take_in(news, run, reporter))
                 .collect();
+            sub_agents.record(run, &mut starting);
             let is_saved = {
                 // The other calls go on meanwhile: one may hold what the store is waiting for.
                 let mut saving = pin!(save(journal, run, &starting, stop));
@@ -135,14 +137,19 @@ impl Driver<'_> {
                     }
                 }
             };
+            sub_agents.release(run);
             if is_saved {
                 work.extend(starting.into_iter().map(perform));
             }
             if news.is_empty() {
-                let Some(next) = work.next().await else {
-                    return;
-                };
-                news.push(next);
+                tokio::select! {
+                    biased;
+                    next = work.next() => match next {
+                        Some(next) => news.push(next),
+                        None => return,
+                    },
+                    () = sub_agents.arrival() => {}
+                }
             }
         }
     }

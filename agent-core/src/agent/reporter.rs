@@ -10,7 +10,7 @@ use tracing::{Instrument, Span};
 use super::Update;
 use super::draft::Draft;
 use crate::event::{Event, Phase};
-use crate::message::{AssistantMessage, ToolResult};
+use crate::message::{AssistantMessage, CallId, ToolResult};
 use crate::panic::caught;
 use crate::provider::{
     Delta, ErrorKind, Finish, ModelInfo, Provider, ProviderError, Purpose, Reply, Request,
@@ -179,6 +179,7 @@ impl<'a> Reporter<'a> {
         match answer {
             Answer::Done(result) => self.done(result),
             Answer::Suspended(request) => self.waiting(request),
+            Answer::Paused(call) => call.waiting().iter().for_each(|it| self.waiting(it)),
             Answer::Deferred(_) => {}
         }
     }
@@ -211,7 +212,13 @@ impl<'a> Reporter<'a> {
         }
     }
 
-    fn waiting(&self, ApprovalRequest { call, reason, .. }: &ApprovalRequest) {
+    fn waiting(&self, request: &ApprovalRequest) {
+        let ApprovalRequest {
+            call,
+            reason,
+            nested_under,
+            ..
+        } = request;
         self.event(|redactor| {
             let display = format!("{} {}", call.name, call.arguments.to_value());
             Event::approval_request(
@@ -221,6 +228,7 @@ impl<'a> Reporter<'a> {
                 &display,
                 Some(reason),
             )
+            .with_parent_call_id(nested_under.first().map_or("", CallId::as_str))
         });
     }
 

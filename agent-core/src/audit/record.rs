@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::summary::Summariser;
-use crate::message::{Arguments, ErrorCode, ToolCall};
+use crate::message::{Arguments, CallId, ErrorCode, ToolCall};
 use crate::stored::sha256;
 use crate::text::Redactor;
 use crate::time;
@@ -53,6 +53,12 @@ pub struct AuditRecord {
     /// The call's id.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call_id: Option<String>,
+    /// For a sub-agent's call, the id of the run that started the sub-agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_run: Option<String>,
+    /// For a sub-agent's call, the id of the call that it is nested under.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_call_id: Option<String>,
     /// The tenant of the toolbox's [`Scope`](crate::Scope).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tenant: Option<String>,
@@ -119,6 +125,7 @@ impl AuditRecord {
     /// The record of a call that begins now, as it should read if the call never ends.
     pub(crate) fn interrupted(
         call: &ToolCall,
+        parent_call_id: Option<&CallId>,
         preparation: Option<&Preparation>,
         redactor: &Redactor,
     ) -> Self {
@@ -152,6 +159,8 @@ impl AuditRecord {
             session: None,
             run: None,
             call_id: Some(summariser.text(call.id.as_str())),
+            parent_run: None,
+            parent_call_id: parent_call_id.map(|id| summariser.text(id.as_str())),
             tenant: None,
             workspace: None,
             user: None,

@@ -77,6 +77,8 @@ impl AuditSink for TracingSink {
             session = record.session.as_ref().map(debug),
             run = record.run.as_ref().map(debug),
             call_id = record.call_id.as_ref().map(debug),
+            parent_run = record.parent_run.as_ref().map(debug),
+            parent_call_id = record.parent_call_id.as_ref().map(debug),
             tenant = record.tenant.as_ref().map(debug),
             workspace = record.workspace.as_ref().map(debug),
             user = record.user.as_ref().map(debug),

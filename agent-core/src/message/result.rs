@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{CallId, ToolCall};
+use crate::usage::Tally;
 
 /// The stable name of a kind of failure, in snake case. Tools add their own to those listed here.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -38,6 +39,10 @@ impl ErrorCode {
     pub const AUDIT_FAILED: Self = Self::new("audit_failed");
     /// The call ran, but a policy failed on its result.
     pub const WITHHELD: Self = Self::new("withheld");
+    /// The sub-agent would pass the limit on their depth or number, so it was not started.
+    pub const SUB_AGENT_LIMIT: Self = Self::new("sub_agent_limit");
+    /// The sub-agent ended without an answer.
+    pub const SUB_AGENT_FAILED: Self = Self::new("sub_agent_failed");
 
     /// A code of a tool's own.
     pub const fn new(code: &'static str) -> Self {
@@ -91,6 +96,9 @@ pub(crate) struct Aftermath {
     pub state: BTreeMap<String, serde_json::Value>,
     /// The paths that the call is known to have changed.
     pub written: Vec<String>,
+    /// What the call's sub-agent has used.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tally: Option<Tally>,
 }
 
 impl ToolResult {

@@ -12,11 +12,12 @@ use async_trait::async_trait;
 
 pub use cost::{Rate, Waste};
 pub use error::{ErrorKind, ProviderError};
-pub use reply::{Delta, Finish, OnDelta, Reply, Usage};
+pub use reply::{Delta, Finish, OnDelta, Reply};
 pub use request::{Purpose, Request, Settings};
 pub use retry::{Fallback, Retry};
 
 use crate::text::Redactor;
+pub use crate::usage::Usage;
 
 /// Answers one model turn.
 #[async_trait]

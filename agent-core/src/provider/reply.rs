@@ -1,9 +1,8 @@
-use std::ops::AddAssign;
-
 use serde::{Deserialize, Serialize};
 
 use super::Waste;
 use crate::message::AssistantMessage;
+use crate::usage::Usage;
 
 /// A model's whole answer to one request.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -80,56 +79,6 @@ pub enum Finish {
     Unfinished(String),
     /// The host stopped waiting for it. The message holds the text that had come.
     Interrupted,
-}
-
-/// Counts of tokens, which mean the same for every vendor.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Usage {
-    /// All input, including what was read from or written to a cache.
-    pub input_tokens: u64,
-    /// All output, including reasoning.
-    pub output_tokens: u64,
-    /// The part of the input that was read from a cache.
-    pub cached_input_tokens: u64,
-    /// The part of the input that was written to a cache.
-    pub cache_write_tokens: u64,
-    /// The part of the output spent on reasoning.
-    pub reasoning_tokens: u64,
-}
-
-impl Usage {
-    /// Usage with no caching or reasoning.
-    pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
-        Self {
-            input_tokens,
-            output_tokens,
-            ..Self::default()
-        }
-    }
-
-    /// Input and output together.
-    pub fn total_tokens(&self) -> u64 {
-        self.input_tokens.saturating_add(self.output_tokens)
-    }
-}
-
-/// Saturates, since the counts come from a server.
-impl AddAssign for Usage {
-    fn add_assign(&mut self, more: Self) {
-        *self = Self {
-            input_tokens: self.input_tokens.saturating_add(more.input_tokens),
-            output_tokens: self.output_tokens.saturating_add(more.output_tokens),
-            cached_input_tokens: self
-                .cached_input_tokens
-                .saturating_add(more.cached_input_tokens),
-            cache_write_tokens: self
-                .cache_write_tokens
-                .saturating_add(more.cache_write_tokens),
-            reasoning_tokens: self.reasoning_tokens.saturating_add(more.reasoning_tokens),
-        };
-    }
 }
 
 /// A piece of an answer, for display while the rest arrives. The [`Reply`] is the record.

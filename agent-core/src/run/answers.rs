@@ -4,7 +4,7 @@ use super::calls::{CallState, Started};
 use super::{AuditFailure, Run, Status, history};
 use crate::message::{Aftermath, CallId, ErrorCode, Message, ToolResult};
 use crate::tool::Effect;
-use crate::toolbox::{Answer, ApprovalRequest, Review, ReviewedCall};
+use crate::toolbox::{Answer, ApprovalRequest, Passage, Review, ReviewedCall};
 
 impl Run {
     /// Takes the review of a call from [`step_for_review`](Self::step_for_review), and returns the call if it is to
@@ -34,11 +34,13 @@ impl Run {
                 let id = &request.call.id;
                 if self.is_open(id)
                     && matches!(self.calls.get(id), None | Some(CallState::Started(_)))
+                    && self.resumable(id).is_none()
                 {
                     self.wait_for(request);
                 }
             }
             Answer::Deferred(id) => self.defer(id),
+            Answer::Paused(call) => self.take_pause(call),
         }
     }
 
@@ -47,7 +49,11 @@ impl Run {
     /// `unstarted` are the calls that [`reviewed`](Self::reviewed) returned and that will now not be performed.
     pub fn abandon(&mut self, cause: String, unstarted: &[ReviewedCall]) {
         for call in unstarted.iter().filter(|call| call.refusal().is_none()) {
-            self.calls.set(call.call().id.clone(), None);
+            let id = &call.call().id;
+            match call.reviewed.is_resumed() {
+                true => self.mark_resumable(id),
+                false => self.calls.set(id.clone(), None),
+            }
         }
         self.progress.status = Some(Status::JournalError(self.secrets.masked(cause)));
     }
@@ -68,10 +74,30 @@ impl Run {
         if call.refusal().is_some() {
             return self.is_open(id).then_some(call);
         }
-        if self.has_ended() || !self.awaits_review(id) {
+        if self.has_ended() || !(self.awaits_review(id) || self.is_resumed_by(&call.reviewed)) {
             return None;
         }
-        let passage = &call.reviewed;
+        self.mark_started(&call.reviewed);
+        Some(call)
+    }
+
+    pub(super) fn mark_started(&mut self, passage: &Passage) {
+        let id = &passage.call.id;
+        let mut started = match self.calls.get(id) {
+            Some(CallState::Started(resumed)) => resumed.clone(),
+            _ => Box::new(self.first_start(passage)),
+        };
+        if let Some(commission) = &passage.commission {
+            started
+                .sub_agent
+                .get_or_insert_default()
+                .start(&commission.allowance);
+        }
+        self.calls
+            .set(id.clone(), Some(CallState::Started(started)));
+    }
+
+    fn first_start(&self, passage: &Passage) -> Started {
         let preparation = passage
             .preparation
             .as_ref()
@@ -80,25 +106,27 @@ impl Run {
         if let Some(arguments) = &mut rewritten {
             self.secrets.redactor.mask_registered_in_object(arguments);
         }
-        let started = Started {
+        Started {
             decided_by: passage.decided_by.clone(),
             rewritten,
-        };
-        self.calls
-            .set(id.clone(), Some(CallState::Started(Box::new(started))));
-        Some(call)
+            sub_agent: None,
+        }
     }
 
     fn wait_for(&mut self, mut request: ApprovalRequest) {
+        self.accept_request(&mut request);
+        self.calls.set(
+            request.call.id.clone(),
+            Some(CallState::Waiting(Box::new(request))),
+        );
+    }
+
+    pub(super) fn accept_request(&mut self, request: &mut ApprovalRequest) {
         // So a run is bound before it is stored to wait, even by a loop that never binds it.
         if self.setup.scope.is_none() {
             self.setup.scope = request.terms.scope.clone();
         }
         request.mask(&self.secrets.redactor);
-        self.calls.set(
-            request.call.id.clone(),
-            Some(CallState::Waiting(Box::new(request))),
-        );
     }
 
     fn defer(&mut self, id: CallId) {
@@ -123,10 +151,12 @@ impl Run {
             .take_while(|call| call.id != *result.call_id())
             .count();
         let place = (index + 1 + before - open_before).min(self.history.len());
+        let mut aftermath = result.take_aftermath();
+        self.close_sub_agent(&result, aftermath.as_mut().and_then(|it| it.tally.take()));
         if self.calls.contains_key(result.call_id()) {
             self.calls.set(result.call_id().clone(), None);
         }
-        if let Some(aftermath) = result.take_aftermath() {
+        if let Some(aftermath) = aftermath {
             self.take_aftermath(*aftermath, &result);
         }
         self.secrets.mask_result(&mut result);
@@ -143,6 +173,7 @@ impl Run {
             audit_failure,
             state,
             written,
+            ..
         }: Aftermath,
         result: &ToolResult,
     ) {
@@ -150,11 +181,7 @@ impl Run {
             if result.error() == Some(&ErrorCode::AUDIT_FAILED) {
                 self.stop(Status::AuditError(cause.clone()));
             }
-            let failure = self.progress.audit_failure.get_or_insert(AuditFailure {
-                calls: 0,
-                first_cause: cause,
-            });
-            failure.calls = failure.calls.saturating_add(1);
+            self.note_unaudited(1, &cause);
         }
         for (key, mut value) in state {
             self.secrets.redactor.mask_registered_in_json(&mut value);
@@ -163,6 +190,14 @@ impl Run {
                 .insert(self.secrets.masked(key), value);
         }
         self.note_overtaken(&written);
+    }
+
+    pub(super) fn note_unaudited(&mut self, calls: u32, cause: &str) {
+        let failure = self.progress.audit_failure.get_or_insert(AuditFailure {
+            calls: 0,
+            first_cause: cause.to_owned(),
+        });
+        failure.calls = failure.calls.saturating_add(calls);
     }
 
     /// Waits for the next step, as the other calls of a batch share the state and a change would copy all of it.

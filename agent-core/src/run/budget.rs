@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::gauge::Question;
 use super::{Run, Status};
 use crate::provider::{Rate, Reply, Waste};
+use crate::usage::Tally;
 
 /// Servers add words of their own to a request, such as how to call tools.
 const ADDED_TOKENS: u64 = 1000;
@@ -36,8 +37,68 @@ impl Run {
         if !self.add_cost(reply.cost_usd) {
             self.progress.unpriced = true;
         }
-        if !self.progress.models.contains(&reply.model) {
-            self.progress.models.push(reply.model.clone());
+        self.add_model(&reply.model);
+    }
+
+    fn add_model(&mut self, model: &String) {
+        if !self.progress.models.contains(model) {
+            self.progress.models.push(model.clone());
+        }
+    }
+
+    /// What the run has used, for the parent of a sub-agent.
+    pub(super) fn tally(&self) -> Tally {
+        let progress = &self.progress;
+        let audit_failure = progress.audit_failure.as_ref();
+        Tally {
+            usage: progress.usage,
+            unmetered: progress.unmetered,
+            cost_usd: progress.cost_usd,
+            unpriced: progress.unpriced,
+            is_cost_incomplete: progress.is_cost_incomplete,
+            reserved_usd: self.reserved(),
+            models: progress.models.clone(),
+            sub_agents: progress.sub_agents.saturating_add(1),
+            unaudited_calls: audit_failure.map_or(0, |failure| failure.calls),
+            audit_failure: audit_failure.map(|failure| failure.first_cause.clone()),
+        }
+    }
+
+    /// Adds what a sub-agent has used since it was last `billed`.
+    pub(super) fn bill_sub_agent(&mut self, tally: &Tally, billed: &Tally) {
+        self.add_cost(
+            tally
+                .cost_usd
+                .map(|cost| cost - billed.cost_usd.unwrap_or(0.0)),
+        );
+        self.reserve(tally.reserved_usd - billed.reserved_usd);
+        tally.models.iter().for_each(|model| self.add_model(model));
+        if let Some(cause) = &tally.audit_failure {
+            self.note_unaudited(
+                tally.unaudited_calls.saturating_sub(billed.unaudited_calls),
+                cause,
+            );
+        }
+        let progress = &mut self.progress;
+        progress.usage += tally.usage.since(billed.usage);
+        progress.unmetered |= tally.unmetered;
+        progress.unpriced |= tally.unpriced;
+        progress.is_cost_incomplete |= tally.is_cost_incomplete;
+        let started = tally.sub_agents.saturating_sub(billed.sub_agents);
+        progress.sub_agents = progress.sub_agents.saturating_add(started);
+    }
+
+    /// What a hard budget holds back for the requests whose cost is unknown.
+    pub(super) fn reserved(&self) -> f64 {
+        self.progress
+            .ceiling
+            .as_ref()
+            .map_or(0.0, |ceiling| ceiling.reserved)
+    }
+
+    fn reserve(&mut self, dollars: f64) {
+        if let Some(ceiling) = &mut self.progress.ceiling {
+            ceiling.reserved += dollars.max(0.0);
         }
     }
 

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::delegated::Delegated;
 use super::{Run, Step, history};
 use crate::audit::Decider;
 use crate::message::{Arguments, CallId, ErrorCode, JsonObject, ToolCall, ToolResult};
@@ -39,6 +40,8 @@ pub(super) struct Started {
     /// The arguments, if a policy changed them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rewritten: Option<JsonObject>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sub_agent: Option<Delegated>,
 }
 
 impl CallState {
@@ -91,7 +94,8 @@ impl Run {
         if !refused.is_empty() {
             return Some(Step::Call(refused));
         }
-        let due = self.due(&open, tools);
+        let mut due = self.due(&open, tools);
+        self.commission(&mut due, tools);
         if due.is_empty() {
             let ahead = self.to_review_ahead(&open);
             return Some(if ahead.is_empty() {
@@ -101,11 +105,8 @@ impl Run {
             });
         }
         if start == Start::WhenHandedOut {
-            for pending in &due {
-                self.calls.set(
-                    pending.call().id.clone(),
-                    Some(CallState::Started(Box::default())),
-                );
+            for call in due.iter().filter(|call| call.refusal().is_none()) {
+                self.mark_started(&call.pending);
             }
         }
         Some(Step::Call(due))
@@ -128,7 +129,10 @@ impl Run {
             Some(CallState::Approved(granted)) => {
                 Some(self.pending(call, Gate::Approved(granted.clone())))
             }
-            Some(_) => None,
+            Some(_) => self
+                .resumable(&call.id)
+                .filter(|sub_agent| sub_agent.can_go_on())
+                .map(|_| self.pending(call, Gate::Unreviewed)),
         };
         open.iter()
             .take(reading.max(1))
@@ -138,8 +142,9 @@ impl Run {
 
     /// While a policy's question waits, the later calls are reviewed too, so that a person gets all questions at once.
     fn to_review_ahead(&self, open: &[&ToolCall]) -> Vec<PendingCall> {
-        if !self
-            .waiting_requests()
+        if !open
+            .iter()
+            .filter_map(|call| self.own_request(&call.id))
             .any(|request| request.terms.asked_by == Asker::Policy)
         {
             return Vec::new();
@@ -157,25 +162,22 @@ impl Run {
     fn refused(&self, call: &ToolCall) -> Option<PendingCall> {
         let error = self.refusal(call)?;
         let mut refused = self.pending(call, Gate::Refused(error));
-        let passage = &mut refused.pending;
-        match self.calls.get(&call.id) {
-            Some(CallState::Denied { person, .. }) => {
-                passage.decided_by = Some(Decider::Person {
-                    name: person.clone(),
-                })
-            }
-            Some(CallState::Started(started)) => {
-                passage.decided_by = started.decided_by.clone();
-                if let Some(arguments) = &started.rewritten {
-                    passage.call.arguments = Arguments::Object(arguments.clone());
-                }
-            }
-            _ => {}
+        if let Some(CallState::Denied { person, .. }) = self.calls.get(&call.id) {
+            refused.pending.decided_by = Some(Decider::Person {
+                name: person.clone(),
+            });
         }
         Some(refused)
     }
 
     pub(super) fn refusal(&self, call: &ToolCall) -> Option<ToolError> {
+        if self.resumable(&call.id).is_some() {
+            let status = self.progress.status.as_ref()?;
+            let text = format!(
+                "The sub-agent did not finish: {status}. What it had done stands, so check before repeating it."
+            );
+            return Some(ToolError::new(ErrorCode::CANCELLED, text));
+        }
         Some(match (self.calls.get(&call.id), &self.progress.status) {
             (Some(CallState::Started(_)), _) => ToolError::new(
                 ErrorCode::UNKNOWN_OUTCOME,
@@ -212,6 +214,13 @@ impl Run {
         };
         pending.time_left = Some(self.time_left());
         pending.state = self.tool_state.snapshot();
+        if let Some(CallState::Started(started)) = self.calls.get(&call.id) {
+            pending.decided_by = started.decided_by.clone();
+            if let Some(arguments) = &started.rewritten {
+                pending.call.arguments = Arguments::Object(arguments.clone());
+            }
+        }
+        pending.commission = self.resumption(&call.id);
         PendingCall { pending }
     }
 }

@@ -1,6 +1,7 @@
 //! One entry of a journal: what has changed in a run since the entry before.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -30,6 +31,8 @@ struct Entry<'a> {
     calls: Option<Changes<CallId, CallState>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_state: Option<Changes<String, Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sub_agent_entries: Option<Changes<String, Arc<str>>>,
 }
 
 /// What a journal's last entry holds of the run that is being saved.
@@ -59,6 +62,7 @@ impl Run {
             progress: Cow::Borrowed(&self.progress),
             calls: self.calls.changes(has_last_save),
             tool_state: self.tool_state.changes(has_last_save),
+            sub_agent_entries: self.sub_agent_entries.changes(has_last_save),
         })?;
         self.progress.stamp = stamp_of(&entry);
         Ok(entry)
@@ -68,6 +72,7 @@ impl Run {
         self.history.saved = self.history.len();
         self.calls.mark_saved();
         self.tool_state.mark_saved();
+        self.sub_agent_entries.mark_saved();
     }
 }
 
@@ -76,6 +81,15 @@ impl Run {
 pub(super) struct Restoration(Option<Stored>);
 
 impl Restoration {
+    /// Of a sub-agent's entries. One that is empty has been folded into a later one.
+    pub(super) fn of(entries: &[Arc<str>]) -> Result<Self, String> {
+        let mut restoration = Self::default();
+        for entry in entries.iter().filter(|entry| !entry.is_empty()) {
+            restoration.apply(entry)?;
+        }
+        Ok(restoration)
+    }
+
     pub(super) fn apply(&mut self, json: &str) -> Result<(), String> {
         let entry: Entry =
             serde_json::from_str(json).map_err(|error| format!("not a journal entry: {error}"))?;
@@ -93,6 +107,7 @@ impl Restoration {
         run.progress = entry.progress.into_owned();
         run.calls.apply(entry.calls);
         run.tool_state.apply(entry.tool_state);
+        run.sub_agent_entries.apply(entry.sub_agent_entries);
         if entry.version.0 > 1 {
             run.progress.stamp = stamp_of(json);
         }
@@ -106,6 +121,7 @@ impl Restoration {
         stored.history.saved = stored.history.len();
         stored.calls.mark_saved();
         stored.tool_state.mark_saved();
+        stored.sub_agent_entries.mark_saved();
         Some(stored.into())
     }
 }

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use super::entry::{Base, Restoration};
 use super::{Run, Setup};
 use crate::store::journal_file::JournalFile;
-use crate::store::{LogId, LogState, Store, StoreError};
+use crate::store::{LogId, Store, StoreError};
 use crate::stored::lines::Queued;
 use crate::stored::{naming, unblock};
+use crate::toolbox::Delegation;
 
 /// An append-only log, in a file or a [`Store`], from which one run can be resumed after a crash, or in another process.
 ///
@@ -49,6 +50,8 @@ enum Log {
         id: LogId,
         entries: u64,
     },
+    /// A sub-agent's, which its parent's run keeps.
+    Nested(Arc<Delegation>),
 }
 
 #[derive(Debug)]
@@ -101,6 +104,12 @@ impl Journal {
         .await
     }
 
+    /// A sub-agent's journal, and its run if it has begun.
+    pub(crate) fn nested(delegation: Arc<Delegation>) -> Result<(Self, Option<Run>), String> {
+        let restoration = Restoration::of(&delegation.commission.entries)?;
+        Ok(Self::of(Log::Nested(delegation), restoration))
+    }
+
     fn of(log: Log, restoration: Restoration) -> (Self, Option<Run>) {
         let run = restoration.finish();
         let stamp = run.as_ref().map(|run| run.progress.stamp);
@@ -125,7 +134,7 @@ impl Journal {
         };
         let entry = run.next_entry(base)?;
         self.stamp = Some(run.progress.stamp);
-        let appended = self.log.append(run.log_state(), entry).await;
+        let appended = self.log.append(run, entry).await;
         appended.map_err(|error| run.secrets.masked_error(error))?;
         run.mark_saved();
         self.last = Some(LastEntry::of(run));
@@ -162,12 +171,13 @@ impl LastEntry {
 impl Log {
     fn admits(&self, tenant: &str) -> bool {
         match self {
-            Self::File { .. } => true,
+            Self::File { .. } | Self::Nested(_) => true,
             Self::Stored { id, .. } => id.tenant().is_empty() || id.tenant() == tenant,
         }
     }
 
-    async fn append(&mut self, state: LogState, entry: String) -> io::Result<()> {
+    async fn append(&mut self, run: &Run, entry: String) -> io::Result<()> {
+        let state = run.log_state();
         match self {
             Self::File { path, file } => {
                 let appended = file.with(move |file| file.append(state, &entry)).await;
@@ -179,6 +189,7 @@ impl Log {
                 *entries += 1;
                 Ok(())
             }
+            Self::Nested(delegation) => delegation.save(entry, run.tally()).await,
         }
     }
 }
@@ -189,6 +200,7 @@ impl fmt::Debug for Log {
         match self {
             Self::File { path, .. } => write!(f, "{}", path.display()),
             Self::Stored { id, .. } => write!(f, "{id}"),
+            Self::Nested(_) => f.write_str("the parent's run"),
         }
     }
 }

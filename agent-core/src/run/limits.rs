@@ -44,6 +44,19 @@ pub struct Limits {
     /// only once the server refuses it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context_window: Option<u64>,
+    /// How many [sub-agents](crate::SubAgent) the run may start, with those that they start. The default is 64.
+    #[serde(skip_serializing_if = "is::<SUB_AGENTS>")]
+    pub max_sub_agents: u32,
+    /// How deep sub-agents may nest, up to 5. The default is 1, so a sub-agent starts none of its own.
+    #[serde(skip_serializing_if = "is::<SUB_AGENT_DEPTH>")]
+    pub max_sub_agent_depth: u32,
+}
+
+const SUB_AGENTS: u32 = 64;
+const SUB_AGENT_DEPTH: u32 = 1;
+
+fn is<const DEFAULT: u32>(value: &u32) -> bool {
+    *value == DEFAULT
 }
 
 impl Default for Limits {
@@ -59,6 +72,8 @@ impl Default for Limits {
             max_repeats: 5,
             max_output_retries: 2,
             context_window: None,
+            max_sub_agents: SUB_AGENTS,
+            max_sub_agent_depth: SUB_AGENT_DEPTH,
         }
     }
 }
@@ -152,6 +167,24 @@ impl Limits {
     pub fn with_context_window(self, tokens: u64) -> Self {
         Self {
             context_window: Some(tokens),
+            ..self
+        }
+    }
+
+    /// Sets [`max_sub_agents`](Self::max_sub_agents).
+    #[must_use]
+    pub fn with_max_sub_agents(self, max_sub_agents: u32) -> Self {
+        Self {
+            max_sub_agents,
+            ..self
+        }
+    }
+
+    /// Sets [`max_sub_agent_depth`](Self::max_sub_agent_depth).
+    #[must_use]
+    pub fn with_max_sub_agent_depth(self, max_sub_agent_depth: u32) -> Self {
+        Self {
+            max_sub_agent_depth,
             ..self
         }
     }

@@ -38,6 +38,7 @@ mod budget;
 mod calls;
 mod compaction;
 mod context;
+mod delegated;
 mod entry;
 mod gauge;
 mod history;
@@ -46,7 +47,9 @@ mod limits;
 mod outcome;
 mod output;
 mod repeats;
+mod saves;
 mod secrets;
+mod shares;
 mod shown;
 mod size;
 mod stored;
@@ -62,6 +65,8 @@ use calls::{CallState, Start};
 pub use journal::Journal;
 pub use limits::Limits;
 pub use outcome::{AuditFailure, Outcome, Status};
+pub(crate) use output::json_in;
+pub use saves::SubAgentSaves;
 use secrets::Secrets;
 use tracked::Tracked;
 
@@ -88,6 +93,7 @@ pub struct Run {
     progress: Progress,
     calls: Tracked<CallId, CallState>,
     tool_state: Tracked<String, serde_json::Value>,
+    sub_agent_entries: delegated::Entries,
     #[serde(skip)]
     outgoing: turn::Outgoing,
     #[serde(skip)]
@@ -159,6 +165,9 @@ struct Progress {
     staged_state: StateMap,
     #[serde(skip_serializing_if = "Option::is_none")]
     audit_failure: Option<AuditFailure>,
+    /// How many sub-agents it has started, with those that they started.
+    #[serde(skip_serializing_if = "is_default")]
+    sub_agents: u32,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -193,6 +202,7 @@ impl Run {
             progress: Progress::default(),
             calls: Tracked::default(),
             tool_state: Tracked::default(),
+            sub_agent_entries: Tracked::default(),
             outgoing: turn::Outgoing::default(),
             secrets: Secrets::default(),
         }

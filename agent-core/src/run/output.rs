@@ -90,7 +90,7 @@ impl Run {
 }
 
 /// The JSON in an answer. However they are asked, models wrap it in a code fence or put a sentence around it.
-fn json_in(text: &str) -> &str {
+pub(crate) fn json_in(text: &str) -> &str {
     let text = text.trim();
     let fenced = fenced_blocks(text);
     let likeliest_first = || {

@@ -63,6 +63,7 @@ impl Run {
             Message::Tool(result) => secrets.mask_result(result),
         });
         self.refuse_masked(masked_calls);
+        self.mask_sub_agents();
     }
 
     /// Masks the whole run, as the host has added to it.
@@ -168,7 +169,7 @@ impl Secrets {
         tools
     }
 
-    fn are_in_json(&self, value: &Value) -> bool {
+    pub(super) fn are_in_json(&self, value: &Value) -> bool {
         match value {
             Value::String(text) => self.are_in(text),
             Value::Array(items) => items.iter().any(|item| self.are_in_json(item)),

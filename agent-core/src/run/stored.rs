@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::calls::CallState;
+use super::delegated::Entries;
 use super::history::History;
 use super::tracked::Tracked;
 use super::{Progress, Run, Setup};
@@ -25,6 +26,8 @@ pub(super) struct Stored {
     pub calls: Tracked<CallId, CallState>,
     #[serde(default)]
     pub tool_state: Tracked<String, Value>,
+    #[serde(default)]
+    pub sub_agent_entries: Entries,
 }
 
 /// Version 1 kept these among the run's progress.
@@ -47,6 +50,7 @@ impl From<Stored> for Run {
             progress,
             calls,
             tool_state,
+            sub_agent_entries,
             ..
         }: Stored,
     ) -> Self {
@@ -57,6 +61,7 @@ impl From<Stored> for Run {
             progress,
             calls,
             tool_state,
+            sub_agent_entries,
             outgoing: Default::default(),
             secrets: Default::default(),
         };

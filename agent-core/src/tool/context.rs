@@ -20,6 +20,7 @@ pub struct ToolContext {
     pub(crate) spills: Spills,
     pub(crate) cancellation: CancellationToken,
     pub(crate) call_id: Option<CallId>,
+    pub(crate) parent_call_id: Option<CallId>,
     pub(crate) origin: Origin,
     pub(crate) values: HostValues,
     pub(crate) progress: Progress,
@@ -81,6 +82,11 @@ impl ToolContext {
     /// The call's id. Together with the run's, it makes a key for a service that must act only once.
     pub fn call_id(&self) -> Option<&CallId> {
         self.call_id.as_ref()
+    }
+
+    /// The id of the call that started the sub-agent, if one makes this call.
+    pub fn parent_call_id(&self) -> Option<&CallId> {
+        self.parent_call_id.as_ref()
     }
 
     /// The run's id, unless the call is made outside one.

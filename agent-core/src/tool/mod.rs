@@ -27,6 +27,7 @@ pub(crate) use state::StateMap;
 pub use state::ToolState;
 
 use crate::message::JsonObject;
+use crate::text::Redactor;
 
 /// Describes one tool and runs its calls. [`FnTool`] makes one from an async function.
 #[async_trait]
@@ -61,6 +62,11 @@ pub trait ToolExecutor: Send + Sync {
     fn grace(&self) -> Duration {
         Duration::ZERO
     }
+
+    /// Tells the toolbox's `redactor` of the tool's own keys, so that another tool cannot show them.
+    fn register_secrets(&self, redactor: &Redactor) {
+        let _ = redactor;
+    }
 }
 
 #[async_trait]
@@ -88,6 +94,10 @@ impl<T: ToolExecutor + ?Sized> ToolExecutor for Arc<T> {
     fn grace(&self) -> Duration {
         (**self).grace()
     }
+
+    fn register_secrets(&self, redactor: &Redactor) {
+        (**self).register_secrets(redactor);
+    }
 }
 
 /// A tool as the model sees it.
@@ -102,6 +112,8 @@ pub struct ToolSpec {
     pub parameters: serde_json::Value,
     /// It changes nothing, so its calls may run at the same time as others of that kind.
     pub read_only: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_sub_agent: bool,
 }
 
 impl ToolSpec {
@@ -116,6 +128,12 @@ impl ToolSpec {
             description: description.into(),
             parameters,
             read_only: false,
+            is_sub_agent: false,
         }
+    }
+
+    /// Whether it is a [`SubAgent`](crate::SubAgent), which does nothing but by calls that are reviewed in their turn.
+    pub fn is_sub_agent(&self) -> bool {
+        self.is_sub_agent
     }
 }

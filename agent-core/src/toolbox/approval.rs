@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::message::{Arguments, ToolCall};
+use crate::message::{Arguments, CallId, ToolCall};
 use crate::scope::Scope;
 use crate::text::Redactor;
 use crate::tool::{Effect, Preparation, Preview, ToolSpec};
@@ -56,6 +56,10 @@ pub struct ApprovalRequest {
     pub preview: Option<Preview>,
     /// After this the call fails, approved or not.
     pub expires_at: Option<SystemTime>,
+    /// The calls whose sub-agents it comes from, outermost first. If there are any, the id in [`call`](Self::call)
+    /// has a suffix that tells it from those of other agents.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nested_under: Vec<CallId>,
     pub(crate) terms: Box<Terms>,
 }
 
@@ -95,6 +99,7 @@ impl ApprovalRequest {
             effects: Vec::new(),
             preview: None,
             expires_at: None,
+            nested_under: Vec::new(),
             terms: Box::default(),
         }
     }

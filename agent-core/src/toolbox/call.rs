@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::approval::{ApprovalRequest, Granted};
+use super::commission::{Commission, PausedCall};
 use crate::audit::Decider;
 use crate::message::{CallId, ErrorCode, ToolCall, ToolResult};
 use crate::stored::version::CallVersion;
@@ -29,6 +30,9 @@ pub(crate) struct Passage {
     pub decided_by: Option<Decider>,
     /// When a person's approval lapses.
     pub expires_at: Option<SystemTime>,
+    /// What a run adds to a call of a sub-agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commission: Option<Box<Commission>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -58,11 +62,17 @@ impl Passage {
             is_rewritten: false,
             decided_by: None,
             expires_at: None,
+            commission: None,
         }
     }
 
     pub fn is_ahead(&self) -> bool {
         matches!(self.gate, Gate::Ahead(_))
+    }
+
+    /// Whether the call has begun before, and its sub-agent is to go on.
+    pub fn is_resumed(&self) -> bool {
+        self.commission.as_ref().is_some_and(|it| it.is_resumed)
     }
 
     pub fn refusal(&self) -> Option<&ToolError> {
@@ -176,4 +186,6 @@ pub enum Answer {
     Suspended(ApprovalRequest),
     /// It did not run; see [`Review::Deferred`].
     Deferred(CallId),
+    /// It began, and a call of its sub-agent waits for someone to decide.
+    Paused(PausedCall),
 }

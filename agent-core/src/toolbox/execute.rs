@@ -11,6 +11,8 @@ use tracing::{Instrument, Span};
 
 use super::Toolbox;
 use super::call::{Answer, Gate, Passage, ReviewedCall};
+use super::commission::PausedCall;
+use super::delegation::Delegation;
 use super::policy::Proposal;
 use super::prepare::{crashed, unless_cancelled};
 use super::record::OpenRecord;
@@ -34,6 +36,8 @@ struct Open<'a> {
     span: Span,
     record: OpenRecord<'a>,
     aftermath: Aftermath,
+    /// Takes the place of the result.
+    paused: Option<PausedCall>,
 }
 
 /// A call after [`Toolbox::record_start`].
@@ -78,7 +82,7 @@ impl Toolbox {
         let span = spans::execute_tool(tool, &self.redactor.redact(call.call.id.as_str()));
         let record = OpenRecord::new(self, &call);
         let mut aftermath = Aftermath::default();
-        if self.requires_audit && call.refusal().is_none() {
+        if self.requires_audit && call.refusal().is_none() && !call.is_resumed() {
             aftermath.audit_failure = record.announce().instrument(span.clone()).await;
             if aftermath.audit_failure.is_some() {
                 let text = "The audit log could not record this call, so it did not run.";
@@ -91,6 +95,7 @@ impl Toolbox {
             span,
             record,
             aftermath,
+            paused: None,
         })
     }
 }
@@ -113,6 +118,10 @@ impl<'a> StartedCall<'a> {
                     .await
             }
             Err(refusal) => {
+                if open.call.is_resumed() {
+                    let given_up = open.toolbox.give_up(&mut open.call, on_update);
+                    open.aftermath.tally = Box::pin(given_up).instrument(span).await;
+                }
                 let result = Err(refusal);
                 open.record.note_result(&result);
                 result
@@ -142,16 +151,16 @@ impl Open<'_> {
         mut on_update: impl FnMut(Update),
     ) -> CallResult {
         let Self { toolbox, call, .. } = self;
-        let cx = ToolContext {
+        let mut cx = ToolContext {
             progress: Progress::new(&toolbox.redactor),
             reviewed: call.is_previewed.then(|| preparation.clone()),
             ..toolbox.context(call, cancel)
         };
-        let mut report = |text: String| {
-            if !text.is_empty() {
-                let call_id = call.call.id.clone();
-                on_update(Update::Progress { call_id, text });
-            }
+        let is_sub_agent = toolbox.specs[index].is_sub_agent;
+        let delegation = is_sub_agent.then(|| Delegation::lend(toolbox, call, &mut cx));
+        let progress = |text: String| {
+            let call_id = call.call.id.clone();
+            (!text.is_empty()).then_some(Update::Progress { call_id, text })
         };
 
         let mut result = {
@@ -168,12 +177,23 @@ impl Open<'_> {
             loop {
                 tokio::select! {
                     biased;
-                    result = &mut work => break result.unwrap_or_else(|panic| Err(crashed(panic))),
-                    text = cx.progress.next() => report(text),
+                    result = Delegation::relay(delegation.as_deref(), work.as_mut(), &mut on_update) => {
+                        break result.unwrap_or_else(|panic| Err(crashed(panic)));
+                    }
+                    text = cx.progress.next() => progress(text).into_iter().for_each(&mut on_update),
                 }
             }
         };
-        report(cx.progress.finish());
+        progress(cx.progress.finish())
+            .into_iter()
+            .for_each(on_update);
+        if let Some(delegation) = delegation {
+            self.aftermath.tally = delegation.tally();
+            self.paused = delegation.paused();
+        }
+        if self.paused.is_some() {
+            return result;
+        }
         self.record.note_result(&result);
 
         if result.is_ok() && call.origin.run_id.is_some() {
@@ -270,10 +290,15 @@ impl RedactedCall<'_> {
                 span,
                 record,
                 mut aftermath,
+                paused,
                 ..
             },
             result,
         ) = self;
+        if let Some(paused) = paused {
+            record.postpone();
+            return Answer::Paused(paused);
+        }
         let (error, output) = match result {
             Ok(output) => (None, output),
             Err(error) => (Some(error.code), error.output),

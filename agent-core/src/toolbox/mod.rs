@@ -31,7 +31,10 @@
 
 mod approval;
 mod call;
+mod commission;
+mod delegation;
 mod execute;
+mod narrow;
 mod path;
 mod policy;
 mod prepare;
@@ -47,6 +50,9 @@ pub use approval::{Approval, ApprovalPolicy, ApprovalRequest};
 pub(crate) use approval::{Asker, Granted};
 pub use call::{Answer, PendingCall, PreparedCall, Review, ReviewedCall};
 pub(crate) use call::{Gate, Passage};
+pub use commission::PausedCall;
+pub(crate) use commission::{Allowance, Commission, Decision, Save, Saver};
+pub(crate) use delegation::Delegation;
 pub use execute::{ExecutedCall, RedactedCall, StartedCall};
 pub use policy::{Policy, Proposal, Verdict};
 
@@ -76,6 +82,8 @@ pub struct Toolbox {
     redactor: Redactor,
     spills: Spills,
     max_result_bytes: usize,
+    /// Set in a sub-agent's toolbox.
+    parent: Option<Arc<narrow::Parent>>,
     /// Shared by the clones that would review a call alike.
     identity: Arc<()>,
 }
@@ -105,6 +113,7 @@ impl Toolbox {
             redactor: Redactor::new(),
             spills: Spills::default(),
             max_result_bytes: 256 << 10,
+            parent: None,
             identity: Arc::default(),
         }
     }
@@ -119,6 +128,7 @@ impl Toolbox {
         if self.specs.iter().any(|known| known.name == spec.name) {
             return Err(ToolboxError::DuplicateName(spec.name));
         }
+        tool.register_secrets(&self.redactor);
         Arc::make_mut(&mut self.specs).push(spec);
         self.tools.push(Arc::new(tool));
         Ok(self.with_new_identity())
@@ -150,11 +160,12 @@ impl Toolbox {
 
     /// Adds a policy, under the name that the audit log gives it. Policies are asked in the order added.
     #[must_use]
-    pub fn with_policy(mut self, name: impl Into<String>, policy: impl Policy + 'static) -> Self {
-        self.policies.push(NamedPolicy {
-            name: name.into(),
-            policy: Arc::new(policy),
-        });
+    pub fn with_policy(self, name: impl Into<String>, policy: impl Policy + 'static) -> Self {
+        self.with_shared_policy(name.into(), Arc::new(policy))
+    }
+
+    pub(crate) fn with_shared_policy(mut self, name: String, policy: Arc<dyn Policy>) -> Self {
+        self.policies.push(NamedPolicy { name, policy });
         self.with_new_identity()
     }
 
@@ -225,6 +236,9 @@ impl Toolbox {
     /// Sets the redactor, to share one that already knows the host's secrets.
     #[must_use]
     pub fn with_redactor(mut self, redactor: Redactor) -> Self {
+        for tool in &self.tools {
+            tool.register_secrets(&redactor);
+        }
         self.redactor = redactor;
         self
     }

@@ -19,7 +19,7 @@ impl Toolbox {
             let reason = match self.answer(pending, &cancel).await {
                 Answer::Done(result) => return result,
                 Answer::Suspended(request) => request.reason,
-                Answer::Deferred(_) => String::new(),
+                Answer::Deferred(_) | Answer::Paused(_) => String::new(),
             };
             pending = PendingCall::new(call.clone());
             pending.pending.gate = Gate::Refused(needs_approval(&reason));

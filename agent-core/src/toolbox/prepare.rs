@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Toolbox;
 use super::call::{Gate, Passage, PendingCall, PreparedCall};
+use super::commission::Allowance;
 use crate::message::{Arguments, ErrorCode, JsonObject};
 use crate::panic::caught;
 use crate::scope;
@@ -97,6 +98,9 @@ impl Toolbox {
             .iter()
             .position(|spec| spec.name == call.call.name);
         index.ok_or_else(|| {
+            if self.is_too_deep_for(&call.call.name) {
+                return Allowance::too_deep();
+            }
             let names: Vec<_> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
             let text = match names.as_slice() {
                 [] => "There are no tools. Answer in text.".to_owned(),
@@ -116,6 +120,7 @@ impl Toolbox {
             // A child, so that a tool cannot cancel the run.
             cancellation: cancel.child_token(),
             call_id: Some(call.call.id.clone()),
+            parent_call_id: self.parent.as_ref().map(|parent| parent.call_id.clone()),
             origin: call.origin.clone(),
             values: self.values.clone(),
             progress: Default::default(),

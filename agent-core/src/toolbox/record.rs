@@ -33,7 +33,15 @@ impl<'a> OpenRecord<'a> {
     pub(super) fn new(toolbox: &'a Toolbox, call: &Passage) -> Self {
         let record = (!toolbox.sinks.is_empty()).then(|| {
             let preparation = call.preparation.as_deref();
-            let mut record = AuditRecord::interrupted(&call.call, preparation, &toolbox.redactor);
+            let parent = toolbox.parent.as_deref();
+            let parent_call_id = parent.map(|parent| &parent.call_id);
+            let mut record = AuditRecord::interrupted(
+                &call.call,
+                parent_call_id,
+                preparation,
+                &toolbox.redactor,
+            );
+            record.parent_run = parent.and_then(|parent| parent.run_id.clone());
             record.session = call
                 .origin
                 .session_id
@@ -88,6 +96,11 @@ impl<'a> OpenRecord<'a> {
         record.truncated = shown.truncated;
         record.result_bytes = shown.text.len() as u64;
         failure_of(self.deliver(record)).await
+    }
+
+    /// Sends nothing, as the call will come again.
+    pub(super) fn postpone(mut self) {
+        self.record = None;
     }
 
     fn take(&mut self) -> Option<Box<AuditRecord>> {

@@ -36,6 +36,10 @@ impl Toolbox {
         let mut call = call.prepared;
         if !matches!(call.gate, Gate::Refused(_)) {
             call.gate = match self.judge(&mut call, cancel).await {
+                Ok(Some(request)) if self.is_unattended() => {
+                    call.decided_by = Some(Decider::Default);
+                    Gate::Refused(needs_approval(&request.reason))
+                }
                 Ok(Some(request)) => return Review::Suspended(request),
                 _ if call.is_ahead() => return Review::Deferred(call.call.id),
                 Ok(None) => {
@@ -62,6 +66,9 @@ impl Toolbox {
         cancel: &CancellationToken,
     ) -> Result<Option<ApprovalRequest>, ToolError> {
         self.check_scope(call)?;
+        if call.is_resumed() {
+            return self.still_allows(call, cancel).await.map(|()| None);
+        }
         let question = self.ask_policies(call, Rewrites::Taken, cancel).await?;
         let granted = match &call.gate {
             Gate::Approved(granted) => Some(granted.clone()),
@@ -85,6 +92,18 @@ impl Toolbox {
             self.preview(call, cancel).await?;
         }
         self.request(call, reason, Asker::ApprovalPolicy).map(Some)
+    }
+
+    /// A policy can stop a call that has begun, but nobody is asked about it a second time.
+    async fn still_allows(
+        &self,
+        call: &mut Passage,
+        cancel: &CancellationToken,
+    ) -> Result<(), ToolError> {
+        let decided_by = call.decided_by.clone();
+        self.ask_policies(call, Rewrites::Taken, cancel).await?;
+        call.decided_by = decided_by;
+        Ok(())
     }
 
     /// The approval policy still has the last word on a call that a person approved for the policies.
@@ -111,6 +130,9 @@ impl Toolbox {
         cancel: &CancellationToken,
     ) -> Result<(), ToolError> {
         self.check_scope(call)?;
+        if call.is_resumed() {
+            return self.still_allows(call, cancel).await;
+        }
         let judged = call.prepared()?;
         let was_previewed = call.is_previewed;
         self.preview(call, cancel).await?;
@@ -259,6 +281,10 @@ impl Toolbox {
             true => &call.call,
             false => &as_prepared(call)?,
         };
+        if self.parent.is_some() {
+            // So that the host has a sub-agent's news of this call before it is asked.
+            tokio::task::yield_now().await;
+        }
         let approval = caught(async { policy.review(judged, tool).await });
         let approval = unless_cancelled(cancel, approval).await?;
         call.decided_by = Some(Decider::Policy {
@@ -318,6 +344,7 @@ impl Toolbox {
             expires_at: self
                 .approval_expiry
                 .and_then(|expiry| SystemTime::now().checked_add(expiry)),
+            nested_under: Vec::new(),
             terms: Box::new(Terms {
                 scope: call.origin.scope.clone(),
                 basis: preparation.basis.clone(),

@@ -1,0 +1,245 @@
+//! What a run keeps of a sub-agent until its call has a result.
+//!
+//! The sub-agent's journal lies inside the run, one entry to a key. So whatever stores the run stores its sub-agents,
+//! and what is stored grows in step with their histories.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::calls::CallState;
+use super::entry::{Base, Restoration};
+use super::secrets::Secrets;
+use super::tracked::Tracked;
+use super::{Run, Status};
+use crate::message::{CallId, ErrorCode, ToolResult};
+use crate::text::Redactor;
+use crate::toolbox::{Allowance, ApprovalRequest, Commission, Decision, Passage, PausedCall};
+use crate::usage::Tally;
+
+/// The journals of the sub-agents of the open calls, by [`key`].
+pub(super) type Entries = Tracked<String, Arc<str>>;
+
+fn key(id: &CallId, position: usize) -> String {
+    format!("{position}:{id}")
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Delegated {
+    /// It has done nothing that its entries do not tell. Otherwise going on from them could run a call twice.
+    is_resumable: bool,
+    entries: usize,
+    billed: Tally,
+    /// Its share of a hard budget when it last started.
+    at_risk_usd: f64,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    waiting: Vec<ApprovalRequest>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    decisions: Vec<(CallId, Decision)>,
+}
+
+impl Delegated {
+    pub(super) fn start(&mut self, allowance: &Allowance) {
+        self.is_resumable = false;
+        self.at_risk_usd = allowance.hard_cost_usd.unwrap_or(0.0);
+    }
+
+    pub(super) fn waiting(&self) -> &[ApprovalRequest] {
+        &self.waiting
+    }
+
+    pub(super) fn decide(&mut self, id: &CallId, decision: Decision) {
+        self.waiting.retain(|request| request.call.id != *id);
+        self.decisions.push((id.clone(), decision));
+    }
+
+    pub(super) fn can_go_on(&self) -> bool {
+        self.waiting.is_empty() || !self.decisions.is_empty()
+    }
+
+    /// Returns whether it changed.
+    fn mask(&mut self, redactor: &Redactor) -> bool {
+        let reasons = self
+            .decisions
+            .iter_mut()
+            .filter_map(|(_, decision)| match decision {
+                Decision::Denied { reason, .. } => Some(reason),
+                Decision::Approved { .. } => None,
+            });
+        let mut is_changed = redactor.mask_registered_in_each(reasons);
+        for request in &mut self.waiting {
+            is_changed |= request.mask(redactor);
+        }
+        is_changed
+    }
+}
+
+impl Run {
+    fn sub_agent(&self, id: &CallId) -> Option<&Delegated> {
+        match self.calls.get(id)? {
+            CallState::Started(started) => started.sub_agent.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The call's sub-agent, if it can go on from what the run holds.
+    pub(super) fn resumable(&self, id: &CallId) -> Option<&Delegated> {
+        self.sub_agent(id)
+            .filter(|sub_agent| sub_agent.is_resumable)
+    }
+
+    /// Whether `call` takes a sub-agent on from where it stands now, and is no late copy of an earlier one.
+    pub(super) fn is_resumed_by(&self, call: &Passage) -> bool {
+        let commission = call.commission.as_ref().filter(|it| it.is_resumed);
+        let both = self.resumable(&call.call.id).zip(commission);
+        both.is_some_and(|(sub_agent, commission)| sub_agent.entries == commission.entries.len())
+    }
+
+    pub(super) fn edit_sub_agent(&mut self, id: &CallId, edit: impl FnOnce(&mut Delegated)) {
+        if let Some(CallState::Started(mut started)) = self.calls.get(id).cloned()
+            && let Some(sub_agent) = &mut started.sub_agent
+        {
+            edit(sub_agent);
+            self.calls
+                .set(id.clone(), Some(CallState::Started(started)));
+        }
+    }
+
+    pub(super) fn mark_resumable(&mut self, id: &CallId) {
+        self.edit_sub_agent(id, |sub_agent| sub_agent.is_resumable = true);
+    }
+
+    /// What the call's sub-agent needs to go on alone, or to be given up.
+    pub(super) fn resumption(&self, id: &CallId) -> Option<Box<Commission>> {
+        Some(Box::new(Commission {
+            allowance: self.share(1, 0),
+            is_resumed: true,
+            decisions: self.resumable(id)?.decisions.clone(),
+            entries: self.entries_of(id),
+            saver: None,
+        }))
+    }
+
+    fn entries_of(&self, id: &CallId) -> Vec<Arc<str>> {
+        let entries = (0..).map_while(|position| self.sub_agent_entries.get(&key(id, position)));
+        entries.cloned().collect()
+    }
+
+    /// Adds to a sub-agent's journal and to the bill, and returns whether `position` was the journal's end.
+    pub(super) fn take_entries(
+        &mut self,
+        id: &CallId,
+        position: usize,
+        entries: Vec<Arc<str>>,
+        tally: Tally,
+    ) -> bool {
+        let Some(sub_agent) = self.sub_agent(id).filter(|it| it.entries == position) else {
+            return false;
+        };
+        self.bill_sub_agent(&tally, &sub_agent.billed.clone());
+        self.edit_sub_agent(id, |sub_agent| {
+            sub_agent.entries += entries.len();
+            sub_agent.billed = tally;
+            // Its own run has these now.
+            sub_agent.waiting.clear();
+            sub_agent.decisions.clear();
+        });
+        for (position, entry) in (position..).zip(entries) {
+            self.sub_agent_entries.set(key(id, position), Some(entry));
+        }
+        true
+    }
+
+    pub(super) fn take_pause(&mut self, mut call: PausedCall) {
+        if !self.take_entries(&call.call_id, call.position, call.entries, call.tally) {
+            return;
+        }
+        call.waiting
+            .iter_mut()
+            .for_each(|request| self.accept_request(request));
+        self.edit_sub_agent(&call.call_id, |sub_agent| {
+            sub_agent.is_resumable = true;
+            sub_agent.waiting = call.waiting;
+        });
+    }
+
+    /// Bills the sub-agent of the call that `result` answers, if it has one, and forgets it.
+    pub(super) fn close_sub_agent(&mut self, result: &ToolResult, tally: Option<Tally>) {
+        let id = result.call_id();
+        let Some(sub_agent) = self.sub_agent(id).cloned() else {
+            return;
+        };
+        let is_lost = result.error() == Some(&ErrorCode::UNKNOWN_OUTCOME);
+        if let Some(tally) = tally.or_else(|| is_lost.then(|| worst_case(&sub_agent))) {
+            self.bill_sub_agent(&tally, &sub_agent.billed);
+            if let Some(cause) = tally
+                .audit_failure
+                .filter(|_| result.error() == Some(&ErrorCode::AUDIT_FAILED))
+            {
+                self.stop(Status::AuditError(cause));
+            }
+        }
+        for position in 0..sub_agent.entries {
+            self.sub_agent_entries.set(key(id, position), None);
+        }
+    }
+
+    /// Masks a secret that was registered after a sub-agent came across it.
+    pub(super) fn mask_sub_agents(&mut self) {
+        let redactor = &self.secrets.redactor;
+        self.calls.edit_each(|state| match state {
+            CallState::Started(started) => started
+                .sub_agent
+                .as_mut()
+                .is_some_and(|it| it.mask(redactor)),
+            _ => false,
+        });
+        for id in self.calls.snapshot().keys() {
+            let entries = self.entries_of(id);
+            let Some(whole) = self.masked_as_one(&entries) else {
+                continue;
+            };
+            // The sub-agent may be at work, so the number of entries must stay.
+            for position in 0..entries.len() {
+                let entry = if position + 1 == entries.len() {
+                    &whole
+                } else {
+                    ""
+                };
+                self.sub_agent_entries
+                    .set(key(id, position), Some(entry.into()));
+            }
+        }
+    }
+
+    /// One masked entry that says what all of these do, if any of them holds a secret.
+    fn masked_as_one(&self, entries: &[Arc<str>]) -> Option<String> {
+        let holds_one = |entry: &Arc<str>| {
+            serde_json::from_str(entry).is_ok_and(|it| self.secrets.are_in_json(&it))
+        };
+        if !entries.iter().any(holds_one) {
+            return None;
+        }
+        let mut run = Restoration::of(entries).ok()?.finish()?;
+        run.secrets = Secrets::of(&self.secrets.redactor);
+        run.mask_secrets();
+        run.next_entry(Base::Nothing).ok()
+    }
+}
+
+/// What a sub-agent that was never heard of again may have used.
+fn worst_case(
+    Delegated {
+        billed,
+        at_risk_usd,
+        ..
+    }: &Delegated,
+) -> Tally {
+    Tally {
+        is_cost_incomplete: true,
+        reserved_usd: billed.reserved_usd + at_risk_usd,
+        sub_agents: billed.sub_agents.max(1),
+        ..billed.clone()
+    }
+}

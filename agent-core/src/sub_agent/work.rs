@@ -1,0 +1,176 @@
+//! One call of a sub-agent: from its task, or from where it stood, to its answer or its next question.
+
+use std::time::SystemTime;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use super::SubAgent;
+use crate::agent::{Agent, Execution};
+use crate::message::{CallId, ErrorCode};
+use crate::run::{Journal, Outcome, Run, Status, json_in};
+use crate::tool::{ToolContext, ToolError};
+use crate::toolbox::{Allowance, ApprovalRequest, Delegation, Toolbox};
+
+/// How a run is driven to its answer, and how that is read from its last words.
+#[derive(Clone, Copy)]
+pub(super) struct Answering {
+    drive: fn(Execution<'static>) -> BoxFuture<'static, Outcome>,
+    read: fn(&str) -> &str,
+}
+
+impl Answering {
+    pub(super) fn in_text() -> Self {
+        Self {
+            drive: IntoFuture::into_future,
+            read: |text| text,
+        }
+    }
+
+    pub(super) fn in_json<T: DeserializeOwned + JsonSchema + Send + 'static>() -> Self {
+        Self {
+            drive: |execution| execution.output::<T>().map(|(_, outcome)| outcome).boxed(),
+            read: |text| json_in(text).trim(),
+        }
+    }
+}
+
+impl SubAgent {
+    pub(super) async fn work(self, task: String, cx: ToolContext) -> Result<String, ToolError> {
+        // Without its commission it would spend what its parent's run cannot count.
+        let delegation =
+            Delegation::of(&cx).filter(|it| it.is_commissioned || cx.run_id().is_none());
+        let delegation = delegation.ok_or_else(|| {
+            failure("The sub-agent was not started, as its toolbox and its run were not given the tool's own spec.")
+        })?;
+        let allowance = delegation.commission.allowance;
+        let agent = self.agent(self.toolbox(&delegation, &cx)?);
+        let (journal, stored) = Journal::nested(delegation.clone())
+            .map_err(|cause| failure(format!("The stored sub-agent cannot be read: {cause}.")))?;
+
+        let mut run = stored.unwrap_or_else(|| agent.new_run(task));
+        run = self.limited(run, &allowance, &cx);
+        if let Some(id) = cx.session_id() {
+            run = run.with_session_id(id);
+        }
+        pass_on_decisions(&mut run, &delegation);
+
+        let reporter = delegation.clone();
+        let execution = agent
+            .drive(run)
+            .with_journal(journal)
+            .cancel_on(cx.cancellation().clone())
+            .on_update(move |update| reporter.report(update));
+        let outcome = (self.answering.drive)(execution).await;
+        match (&outcome.status, &outcome.suspended) {
+            (Status::Ok, _) => Ok((self.answering.read)(&outcome.text).to_owned()),
+            (Status::Suspended, Some(run)) => {
+                delegation.pause(questions(run, &delegation.call_id));
+                Err(ToolError::new(
+                    ErrorCode::NOT_RUN,
+                    "A call of the sub-agent waits for approval.",
+                ))
+            }
+            _ => Err(unfinished(&outcome)),
+        }
+    }
+
+    fn toolbox(&self, delegation: &Delegation, cx: &ToolContext) -> Result<Toolbox, ToolError> {
+        let parent = &delegation.toolbox;
+        let is_missing = |name: &&String| parent.specs().iter().all(|tool| tool.name != **name);
+        // Further down, a tool may be missing because an outer sub-agent lacks it.
+        if cx.parent_call_id().is_none()
+            && let Some(name) = self.named_tools.iter().find(is_missing)
+        {
+            return Err(failure(format!(
+                "The sub-agent was not started: it is set up with the tool {name:?}, which the toolbox lacks."
+            )));
+        }
+        let may_delegate = delegation.commission.allowance.depth > 0;
+        let toolbox = parent.narrowed(&delegation.call_id, cx, may_delegate, |tool| {
+            self.filters.iter().all(|keep| keep(tool))
+        });
+        let policies = self.policies.iter().cloned();
+        Ok(policies.fold(toolbox, |toolbox, (name, policy)| {
+            toolbox.with_shared_policy(name, policy)
+        }))
+    }
+
+    fn agent(&self, toolbox: Toolbox) -> Agent {
+        let agent = Agent::new(self.provider.clone())
+            .with_toolbox(toolbox)
+            .with_settings(self.settings.clone());
+        match &self.system {
+            Some(system) => agent.with_system(&**system),
+            None => agent,
+        }
+    }
+
+    fn limited(&self, run: Run, allowance: &Allowance, cx: &ToolContext) -> Run {
+        let mut own = self.limits.clone();
+        if let Some(deadline) = cx.deadline() {
+            let left = deadline
+                .duration_since(SystemTime::now())
+                .unwrap_or_default();
+            own.timeout = own.timeout.min(run.elapsed().saturating_add(left));
+        }
+        run.within(&own, allowance)
+    }
+}
+
+/// The id that a parent knows a waiting call by. Servers give the same ids to different agents' calls.
+fn outer_id(run: &Run, id: &CallId) -> CallId {
+    format!("{id}@{}", run.id()).into()
+}
+
+fn questions(run: &Run, parent: &CallId) -> Vec<ApprovalRequest> {
+    let mut waiting = run.waiting();
+    for request in &mut waiting {
+        request.call.id = outer_id(run, &request.call.id);
+        request.nested_under.insert(0, parent.clone());
+    }
+    waiting
+}
+
+fn pass_on_decisions(run: &mut Run, delegation: &Delegation) {
+    let decisions = &delegation.commission.decisions;
+    for ApprovalRequest { call, .. } in run.waiting() {
+        let outer = outer_id(run, &call.id);
+        if let Some((_, decision)) = decisions.iter().find(|(id, _)| *id == outer) {
+            // It has just been listed as waiting.
+            let _ = run.decide(&call.id, decision.clone());
+        }
+    }
+}
+
+fn failure(text: impl Into<String>) -> ToolError {
+    ToolError::new(ErrorCode::SUB_AGENT_FAILED, text.into())
+}
+
+fn unfinished(
+    Outcome {
+        status,
+        text,
+        turns,
+        ..
+    }: &Outcome,
+) -> ToolError {
+    let code = match status {
+        Status::Cancelled => ErrorCode::CANCELLED,
+        Status::AuditError(_) => ErrorCode::AUDIT_FAILED,
+        _ => ErrorCode::SUB_AGENT_FAILED,
+    };
+    let mut report = format!("The sub-agent did not finish: {status}.");
+    if matches!(status, Status::MaxCost | Status::MaxTokens) {
+        report += " Sub-agents that start together each get a part of what is left.";
+    }
+    if *turns > 0 {
+        report += " What it had done stands, so check before repeating it.";
+    }
+    if !text.is_empty() {
+        report += &format!("\nIts last words:\n{text}");
+    }
+    ToolError::new(code, report)
+}

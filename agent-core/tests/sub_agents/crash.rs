@@ -1,0 +1,150 @@
+//! A sub-agent is as safe from a crash, or from a failing store, as its parent.
+
+use std::collections::HashSet;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use agent_core::run::Journal;
+use agent_core::store::{BlobId, LogId, LogInfo, LogState, MemoryStore, Query, StoreError};
+use agent_core::{CancellationToken, Limits, Outcome, Store, async_trait};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fault {
+    DiesBefore,
+    DiesAfter,
+    Fails,
+}
+
+/// A store at one of whose appends something goes wrong.
+struct Faulty {
+    store: MemoryStore,
+    fault: Fault,
+    at: usize,
+    appends: AtomicUsize,
+    has_died: CancellationToken,
+}
+
+#[async_trait]
+impl Store for Faulty {
+    async fn append(
+        &self,
+        log: &LogId,
+        position: u64,
+        state: LogState,
+        entry: &str,
+    ) -> Result<(), StoreError> {
+        let fault = (self.appends.fetch_add(1, Ordering::Relaxed) == self.at).then_some(self.fault);
+        match fault {
+            None => return self.store.append(log, position, state, entry).await,
+            Some(Fault::Fails) => return Err(io::Error::other("the disk is full").into()),
+            Some(Fault::DiesAfter) => self.store.append(log, position, state, entry).await?,
+            Some(Fault::DiesBefore) => {}
+        }
+        self.has_died.cancel();
+        std::future::pending().await
+    }
+
+    async fn load(&self, log: &LogId, from: u64) -> Result<Vec<String>, StoreError> {
+        self.store.load(log, from).await
+    }
+
+    async fn list(&self, query: &Query) -> Result<Vec<LogInfo>, StoreError> {
+        self.store.list(query).await
+    }
+
+    async fn delete(&self, log: &LogId) -> Result<(), StoreError> {
+        self.store.delete(log).await
+    }
+
+    async fn put_blob(&self, tenant: &str, content: &[u8]) -> Result<BlobId, StoreError> {
+        self.store.put_blob(tenant, content).await
+    }
+
+    async fn get_blob(&self, tenant: &str, id: &BlobId) -> Result<Option<Vec<u8>>, StoreError> {
+        self.store.get_blob(tenant, id).await
+    }
+
+    async fn delete_blob(&self, tenant: &str, id: &BlobId) -> Result<(), StoreError> {
+        self.store.delete_blob(tenant, id).await
+    }
+}
+
+/// Starts a new host until the task ends, approving all. Returns `None` if it ended before the fault.
+async fn despite(fault: Fault, at: usize, world: &World, script: &Value) -> Option<Outcome> {
+    let store = Arc::new(Faulty {
+        store: MemoryStore::new(),
+        fault,
+        at,
+        appends: AtomicUsize::new(0),
+        has_died: CancellationToken::new(),
+    });
+    loop {
+        let limits = Limits::default()
+            .with_max_sub_agent_depth(2)
+            .with_hard_cost_usd(100.0);
+        let agent = world.agent().with_limits(limits);
+        let (journal, run) = Journal::load(store.clone(), LogId::new("", "task"))
+            .await
+            .unwrap();
+        let mut run = run.unwrap_or_else(|| agent.new_run(script.to_string()));
+        approve_all(&mut run);
+        let can_die = !store.has_died.is_cancelled();
+        let outcome = tokio::select! {
+            biased;
+            () = store.has_died.cancelled(), if can_die => continue,
+            outcome = agent.drive(run).with_journal(journal) => outcome,
+        };
+        if !["suspended", "journal_error"].contains(&outcome.status.name()) {
+            return (store.appends.load(Ordering::Relaxed) > at).then_some(outcome);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn whichever_save_goes_wrong_it_goes_on_and_no_call_runs_twice() {
+    let inner = delegate(json!([[write("b")], [write("?c")]]));
+    let side_by_side = json!([
+        explore(json!([[read("?e")]])),
+        explore(json!([[read("f")], [read("g")]]))
+    ]);
+    let script = json!([
+        [delegate(json!([[write("a")], [inner], [write("d")]]))],
+        side_by_side
+    ]);
+    let whole = "((a (b ?c) d) (?e) (f g))";
+    for fault in [Fault::DiesBefore, Fault::DiesAfter, Fault::Fails] {
+        for at in 0.. {
+            let world = World::new();
+            let Some(outcome) = despite(fault, at, &world, &script).await else {
+                assert!(at > 30);
+                break;
+            };
+            let done = world.done();
+            assert_eq!(
+                done.iter().collect::<HashSet<_>>().len(),
+                done.len(),
+                "{fault:?} at {at}: {done:?}"
+            );
+            // Only a plain call that was in flight is lost, and never a whole sub-agent.
+            let mut words = outcome.text.split(' ').zip(whole.split(' '));
+            let is_kept = |(word, id): (&str, &str)| {
+                word == id || word == id.replace(id.trim_matches(['(', ')']), "unknown_outcome")
+            };
+            assert!(
+                words.all(is_kept) && outcome.status.is_ok(),
+                "{fault:?} at {at}: {}",
+                outcome.text
+            );
+            // The replies that were not yet stored are one for each agent at work, at half a dollar each.
+            let uncounted = world.model.billed() - outcome.known_cost_usd;
+            assert!(
+                (-1e-9..=1.0).contains(&uncounted),
+                "{fault:?} at {at}: {uncounted}"
+            );
+        }
+    }
+}
