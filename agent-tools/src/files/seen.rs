@@ -111,16 +111,27 @@ impl Seen {
 type Records = HashMap<PathBuf, (Option<String>, Seen)>;
 
 #[derive(Default)]
-pub(super) struct Memory(Mutex<Records>);
+pub(super) struct Memory {
+    of_agent: Mutex<Records>,
+    /// Apart, since no model has seen what another was shown.
+    of_sub_agents: Mutex<Records>,
+}
 
 impl Memory {
+    fn records(&self, cx: &ToolContext) -> &Mutex<Records> {
+        match cx.parent_call_id() {
+            None => &self.of_agent,
+            Some(_) => &self.of_sub_agents,
+        }
+    }
+
     pub fn recall(&self, cx: &ToolContext, path: &Path) -> Option<Seen> {
-        latest(&lock(&self.0), cx, path)
+        latest(&lock(self.records(cx)), cx, path)
     }
 
     /// Adds to what was seen of the same content, and replaces what was seen of any other.
     pub fn remember(&self, cx: &ToolContext, path: &Path, mut seen: Seen) {
-        let mut records = lock(&self.0);
+        let mut records = lock(self.records(cx));
         if let Some(earlier) = latest(&records, cx, path) {
             seen.revision = earlier.revision + 1;
             if earlier.content == seen.content {
@@ -135,15 +146,18 @@ impl Memory {
 
     pub fn forget(&self, cx: &ToolContext, path: &Path) {
         cx.state().remove(&key(path));
-        lock(&self.0).remove(path);
+        lock(self.records(cx)).remove(path);
     }
 }
 
 /// The run's own record counts, but calls that were handed out together do not see each other's there.
 fn latest(records: &Records, cx: &ToolContext, path: &Path) -> Option<Seen> {
-    match (cx.state().get::<Seen>(&key(path)), records.get(path)) {
+    let is_own_run = |run: &Option<String>| run.as_deref() == cx.run_id();
+    let kept = records.get(path);
+    let kept = kept.filter(|(run, _)| cx.parent_call_id().is_none() || is_own_run(run));
+    match (cx.state().get::<Seen>(&key(path)), kept) {
         (Some(stored), Some((run, kept))) => {
-            let is_later = run.as_deref() == cx.run_id() && kept.revision > stored.revision;
+            let is_later = is_own_run(run) && kept.revision > stored.revision;
             Some(if is_later { kept.clone() } else { stored })
         }
         (stored, kept) => stored.or_else(|| kept.map(|(_, kept)| kept.clone())),

@@ -15,6 +15,7 @@ mod read;
 mod review;
 mod search;
 mod secrets;
+mod sub_agents;
 mod undo;
 mod write;
 
