@@ -34,5 +34,6 @@ pages! {
     clouds: "docs/clouds.md",
     security: "docs/security.md",
     storage: "docs/storage.md",
+    subagents: "docs/subagents.md",
     tools: "docs/tools.md",
 }
