@@ -48,6 +48,7 @@ pub mod audit;
 pub mod capability;
 pub mod credential;
 pub mod event;
+pub mod hook;
 pub mod message;
 mod panic;
 pub mod provider;
@@ -72,6 +73,7 @@ pub use tokio_util::sync::CancellationToken;
 
 pub use agent::{Agent, Update};
 pub use audit::AuditSink;
+pub use hook::Hook;
 pub use provider::Provider;
 pub use run::{Limits, Outcome, Status};
 pub use scope::{Scope, WrongScope};

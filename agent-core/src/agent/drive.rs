@@ -5,6 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agent_core::agent::Reporter;
+use agent_core::hook::Hooks;
+use agent_core::message::UserMessage;
+use agent_core::provider::Purpose;
 use agent_core::run::{Journal, Outcome, Run, Step, SubAgentSaves};
 use agent_core::toolbox::{Answer, PendingCall, Review, ReviewedCall};
 use agent_core::{CancellationToken, Provider, Toolbox};
@@ -22,9 +25,13 @@ enum News {
     Answered(Answer),
 }
 
+type Steering<'a> = Box<dyn Fn() -> Option<UserMessage> + Send + Sync + 'a>;
+
 pub(super) struct Driver<'a> {
     pub(super) provider: Arc<dyn Provider>,
     pub(super) toolbox: Toolbox,
+    pub(super) hooks: Hooks,
+    pub(super) steering: Option<Steering<'a>>,
     pub(super) run: Run,
     pub(super) reporter: Reporter<'a>,
     pub(super) journal: Option<Journal>,
@@ -34,21 +41,30 @@ pub(super) struct Driver<'a> {
 impl Driver<'_> {
     /// Drives the run to its outcome. Whenever it is done, `judge` may reopen it.
     pub(super) async fn drive(mut self, judge: impl FnMut(&mut Run) + Send) -> Outcome {
-        self.provider.register_secrets(self.toolbox.redactor());
-        let outcome = match self.run.bind(&self.toolbox) {
-            Ok(()) => {
-                self.run_to_deadline(judge).await;
-                self.run.into_outcome()
-            }
-            Err(_) => Outcome::wrong_scope(self.run),
-        };
+        let conclude = self.advance(judge).await;
+        let outcome = conclude(self.run);
         self.reporter.ended(&outcome);
         outcome
     }
 
+    /// Takes the run as far as it goes, and returns what makes an outcome of it.
+    pub(super) async fn advance(
+        &mut self,
+        judge: impl FnMut(&mut Run) + Send,
+    ) -> fn(Run) -> Outcome {
+        self.provider.register_secrets(self.toolbox.redactor());
+        if self.run.bind(&self.toolbox).is_err() {
+            return Outcome::wrong_scope;
+        }
+        self.run.reopen();
+        if self.hooks.review_task(&mut self.run, &self.cancel).await {
+            self.run_to_deadline(judge).await;
+        }
+        Run::into_outcome
+    }
+
     async fn run_to_deadline(&mut self, judge: impl FnMut(&mut Run)) {
         let model = self.provider.info(self.run.settings());
-        self.run.reopen();
         self.run.check_model(&model);
         let span = self.reporter.started(&self.run, &model);
 
@@ -73,30 +89,86 @@ impl Driver<'_> {
         mut judge: impl FnMut(&mut Run),
     ) {
         let earlier = self.run.elapsed();
-        save(&mut self.journal, &mut self.run, &[], stop).await;
+        self.save(stop).await;
         loop {
+            self.steer(stop).await;
+            let tools = self.toolbox.specs();
+            for failure in self.hooks.before_step(&mut self.run, tools, stop).await {
+                self.reporter
+                    .warn(&format!("a hook failed before compaction: {failure}"));
+            }
             if self.cancel.is_cancelled() {
                 self.run.cancel();
             }
             let elapsed = earlier.saturating_add(started.elapsed());
-            match self.run.step_for_review(self.toolbox.specs(), elapsed) {
-                // A reply is saved by the step that follows: with its calls, or as the run ends.
-                Step::Ask(request) => {
-                    if let Some(reply) = self.reporter.ask(&*self.provider, request, stop).await {
-                        self.run.replied(reply);
-                    }
-                }
+            match self.run.step_for_review(tools, elapsed) {
+                Step::Ask(_) => self.ask(stop).await,
                 Step::Call(calls) => self.call(calls, stop).await,
                 Step::Done => {
-                    let had_ended = self.run.has_ended();
-                    judge(&mut self.run);
-                    save(&mut self.journal, &mut self.run, &[], stop).await;
-                    if self.run.has_ended() == had_ended {
+                    if self.is_finished(stop, &mut judge).await {
                         return;
                     }
                 }
             }
         }
+    }
+
+    /// Gives the run what the user has said meanwhile, and returns whether there was anything.
+    async fn steer(&mut self, stop: &CancellationToken) -> bool {
+        let mut is_steered = false;
+        while let Some(take) = &self.steering
+            && !stop.is_cancelled()
+            && self.run.can_be_steered()
+            && let Some(message) = take()
+        {
+            self.reporter.steered(&message);
+            is_steered |= self.run.steer(message).is_ok();
+        }
+        if is_steered {
+            self.save(stop).await;
+        }
+        is_steered
+    }
+
+    async fn ask(&mut self, stop: &CancellationToken) {
+        // A request that dies with the host is billed all the same.
+        if self.run.limits().hard_cost_usd.is_some() {
+            self.save(stop).await;
+        }
+        let Some(request) = self.run.open_request(self.toolbox.specs()) else {
+            return;
+        };
+        let is_summary = request.purpose == Purpose::Summary;
+        if let Some(reply) = self.reporter.ask(&*self.provider, request, stop).await {
+            self.run.replied(reply);
+        }
+        // Any other reply is saved by the step that follows: with its calls, or as the run ends.
+        if is_summary {
+            self.save(stop).await;
+        }
+    }
+
+    /// Lets `judge`, the hooks and the user each reopen a run that is done.
+    async fn is_finished(
+        &mut self,
+        stop: &CancellationToken,
+        judge: &mut impl FnMut(&mut Run),
+    ) -> bool {
+        let had_ended = self.run.has_ended();
+        judge(&mut self.run);
+        self.save(stop).await;
+        if !self.hooks.is_empty() && self.run.has_ended() {
+            if let Some(objection) = self.hooks.review_answer(&mut self.run, stop).await {
+                self.reporter
+                    .warn(&format!("a hook objects to the answer: {objection}"));
+            }
+            self.save(stop).await;
+        }
+        self.run.has_ended() == had_ended && !self.steer(stop).await
+    }
+
+    async fn save(&mut self, stop: &CancellationToken) {
+        save(&mut self.journal, &mut self.run, &[], stop).await;
     }
 
     /// Each call starts as soon as it is approved, and the journal has heard of that.

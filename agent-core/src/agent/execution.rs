@@ -12,6 +12,8 @@ use tracing::Instrument;
 
 use super::drive::Driver;
 use super::{Reporter, Update};
+use crate::hook::Hooks;
+use crate::message::UserMessage;
 use crate::provider::Provider;
 use crate::run::{Journal, Outcome, Run};
 use crate::toolbox::Toolbox;
@@ -23,13 +25,20 @@ use crate::toolbox::Toolbox;
 pub struct Execution<'a>(Driver<'a>);
 
 impl<'a> Execution<'a> {
-    pub(super) fn new(provider: Arc<dyn Provider>, toolbox: Toolbox, run: Run) -> Self {
+    pub(super) fn new(
+        provider: Arc<dyn Provider>,
+        toolbox: Toolbox,
+        hooks: Hooks,
+        run: Run,
+    ) -> Self {
         let reporter = Reporter::new(toolbox.redactor());
         Self(Driver {
             provider,
             toolbox,
+            hooks,
             run,
             reporter,
+            steering: None,
             journal: None,
             cancel: CancellationToken::new(),
         })
@@ -53,6 +62,27 @@ impl<'a> Execution<'a> {
     pub fn with_journal(mut self, journal: Journal) -> Self {
         self.0.journal = Some(journal);
         self
+    }
+
+    /// Calls `take` for the user's next message whenever the run [can be steered](Run::can_be_steered): before each turn,
+    /// and once more when the model has answered. It must not block. Its messages do not pass the hooks.
+    pub fn steer_from(mut self, take: impl Fn() -> Option<UserMessage> + Send + Sync + 'a) -> Self {
+        self.0.steering = Some(Box::new(take));
+        self
+    }
+
+    /// Runs, and hands back the run and its journal too, for a run that is to [follow](Run::following). A journal that
+    /// failed is not among them.
+    ///
+    /// `judge` sees the run whenever it is done, and may reopen it, as [`Run::check_output_schema`] does.
+    pub async fn hand_back(
+        mut self,
+        judge: impl FnMut(&mut Run) + Send,
+    ) -> (Outcome, Run, Option<Journal>) {
+        let conclude = self.0.advance(judge).await;
+        let outcome = conclude(self.0.run.clone());
+        self.0.reporter.ended(&outcome);
+        (outcome, self.0.run, self.0.journal)
     }
 
     /// Runs, asking for an answer of type `T`. There is one exactly when the outcome is `ok`.

@@ -13,9 +13,11 @@ pub use reporter::Reporter;
 
 pub use crate::update::Update;
 
+use crate::hook::{Hook, Hooks};
 use crate::message::UserMessage;
 use crate::provider::{Provider, Settings};
 use crate::run::{Limits, Run};
+use crate::text::Redactor;
 use crate::toolbox::Toolbox;
 
 /// A provider and a toolbox, with the defaults for their runs. It is cheap to clone, and runs any number of
@@ -27,6 +29,7 @@ pub struct Agent {
     system: Option<Arc<str>>,
     settings: Settings,
     limits: Limits,
+    hooks: Hooks,
 }
 
 impl Agent {
@@ -38,6 +41,7 @@ impl Agent {
             system: None,
             settings: Settings::default(),
             limits: Limits::default(),
+            hooks: Hooks::new(),
         }
     }
 
@@ -66,6 +70,40 @@ impl Agent {
     #[must_use]
     pub fn with_limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
+    }
+
+    /// Adds a hook on messages, compaction and answers. For one on calls, see [`Toolbox::with_policy`].
+    #[must_use]
+    pub fn with_hook(mut self, hook: impl Hook + 'static) -> Self {
+        self.hooks = self.hooks.with(hook);
+        self
+    }
+
+    /// Sets all the hooks, and their bounds.
+    #[must_use]
+    pub fn with_hooks(self, hooks: Hooks) -> Self {
+        Self { hooks, ..self }
+    }
+
+    /// The model and its sampling.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The limits.
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    /// The toolbox's redactor, with the provider's keys registered.
+    pub fn redactor(&self) -> &Redactor {
+        self.provider.register_secrets(self.toolbox.redactor());
+        self.toolbox.redactor()
+    }
+
+    /// The hooks.
+    pub fn hooks(&self) -> &Hooks {
+        &self.hooks
     }
 
     /// The toolbox.
@@ -98,7 +136,12 @@ impl Agent {
     ///
     /// One that an outage or a limit [stopped](crate::Status::is_resumable) goes on too.
     pub fn drive<'a>(&self, run: Run) -> Execution<'a> {
-        Execution::new(self.provider.clone(), self.toolbox.clone(), run)
+        Execution::new(
+            self.provider.clone(),
+            self.toolbox.clone(),
+            self.hooks.clone(),
+            run,
+        )
     }
 }
 

@@ -10,7 +10,7 @@ use tracing::{Instrument, Span};
 use super::Update;
 use super::draft::Draft;
 use crate::event::{Event, Phase};
-use crate::message::{AssistantMessage, CallId, ToolResult};
+use crate::message::{AssistantMessage, CallId, ToolResult, UserMessage};
 use crate::panic::caught;
 use crate::provider::{
     Delta, ErrorKind, Finish, ModelInfo, Provider, ProviderError, Purpose, Reply, Request,
@@ -62,6 +62,16 @@ impl<'a> Reporter<'a> {
         }
         self.event(|_| Event::lifecycle(Phase::TurnStart));
         span.clone()
+    }
+
+    /// Reports a message that [steers](Run::steer) the run.
+    pub fn steered(&self, message: &UserMessage) {
+        self.event(|redactor| Event::prompt(redactor, &message.text));
+    }
+
+    /// Reports trouble that does not end the run, such as a hook's.
+    pub fn warn(&self, trouble: &str) {
+        self.event(|redactor| Event::error(redactor, trouble, false));
     }
 
     /// Sends `request`, and reports the reply as it comes. A panic in the provider becomes its error.

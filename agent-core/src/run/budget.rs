@@ -21,11 +21,11 @@ pub(super) struct Ceiling {
     pub rates: Vec<Rate>,
     pub reply_tokens: Option<u32>,
     /// The most that the last request could cost.
-    worst_case: f64,
+    pub worst_case: f64,
     /// The budget, and not the model, set the cap of its reply.
     pub is_binding: bool,
     /// The worst cases of the requests whose cost is unknown.
-    reserved: f64,
+    pub reserved: f64,
 }
 
 impl Run {

@@ -4,10 +4,10 @@
 
 use std::fmt::Write;
 
-use super::Run;
 use super::compaction::{Compaction, SHRUNK_BYTES};
 use super::gauge::Question;
 use super::size::{size, tool_size};
+use super::{Run, Status};
 use crate::message::Message;
 use crate::provider::{Finish, ProviderError, Reply};
 use crate::text::{Keep, Limit, truncate};
@@ -18,16 +18,17 @@ const SUMMARISE: &str = "Below is the earlier part of your work as an agent. Sum
     rule that the user gave on how to work. Be brief.";
 const SUMMARISE_AGAIN: &str =
     "Your last reply held no summary. Write it as your answer, in plain text.";
+/// A compaction on request leaves the user's words half of this, and the summary an eighth, if the window allows.
+const ROOM_ON_REQUEST: usize = 64_000;
 
 impl Run {
     /// Compacts the history if it needs it, and says what to ask. It fails when the server has refused a request
     /// and no smaller one can be made.
     pub(super) fn fit_context(&mut self, tools: &[ToolSpec]) -> Result<Question, ProviderError> {
-        let system_bytes = self.setup.system.as_deref().map_or(0, str::len);
         let mut question = Question {
             summarises: None,
             message_bytes: size(&self.history),
-            other_bytes: system_bytes + tools.iter().map(tool_size).sum::<usize>(),
+            other_bytes: self.other_bytes(tools),
         };
         if let Some(trial) = &self.progress.context.trial {
             // The history stays whole until the smaller one has passed.
@@ -46,7 +47,7 @@ impl Run {
             return Ok(question);
         }
         let room = self.room(question.other_bytes);
-        if question.message_bytes > room {
+        if question.message_bytes > room || self.progress.is_compaction {
             question.summarises = self.compact(room);
             question.message_bytes =
                 size(self.outgoing.messages.as_deref().unwrap_or(&self.history));
@@ -55,6 +56,24 @@ impl Run {
             Some(refusal) => Err(refusal.clone()),
             None => Ok(question),
         }
+    }
+
+    /// Whether the next step begins a compaction. It says so once for each.
+    pub(crate) fn announce_compaction(&mut self, tools: &[ToolSpec]) -> bool {
+        let progress = &self.progress;
+        let is_due = !progress.is_compaction_announced
+            && !self.has_ended()
+            && self.is_free_to_ask()
+            && (progress.is_compaction
+                || progress.context.trial.is_some()
+                || size(&self.history) > self.room(self.other_bytes(tools)));
+        self.progress.is_compaction_announced |= is_due;
+        is_due
+    }
+
+    fn other_bytes(&self, tools: &[ToolSpec]) -> usize {
+        let system_bytes = self.setup.system.as_deref().map_or(0, str::len);
+        system_bytes + tools.iter().map(tool_size).sum::<usize>()
     }
 
     /// Makes the history what a trial sent, as the server took that.
@@ -70,14 +89,27 @@ impl Run {
         let is_usable = reply.finish != Finish::Refused && !reply.message.text.trim().is_empty();
         let summary = is_usable.then(|| self.secrets.masked(reply.message.text));
         self.progress.lacks_summary = !is_usable && !self.progress.lacks_summary;
-        if !self.progress.lacks_summary {
-            let (room, end) = (self.room(question.other_bytes), end.min(self.history.len()));
-            self.compaction(room).replace_span(end, summary.as_deref());
+        if self.progress.lacks_summary {
+            return;
         }
+        let mut room = self.room(question.other_bytes);
+        if self.progress.is_compaction {
+            // Nothing forces it, so nothing is given up for less than a whole summary.
+            if !is_usable || reply.finish == Finish::CutOff {
+                return self.stop(Status::Unfinished("it gave no whole summary".into()));
+            }
+            room = room.min(size(&self.history).max(ROOM_ON_REQUEST));
+            self.stop(Status::Ok);
+        }
+        let end = end.min(self.history.len());
+        self.compaction(room).replace_span(end, summary.as_deref());
     }
 
     /// Shrinks the history, or else prepares a request for a summary and returns the end of its span.
     fn compact(&mut self, room: usize) -> Option<usize> {
+        if self.progress.is_compaction {
+            return Some(self.ask_for_summary(self.history.len()));
+        }
         if self.is_turn_for_the_answer() {
             self.compaction(room).without_summary();
             return None;
@@ -88,6 +120,10 @@ impl Run {
             compaction.shrink_newest_turn();
             return None;
         };
+        Some(self.ask_for_summary(end))
+    }
+
+    fn ask_for_summary(&mut self, end: usize) -> usize {
         let transcript = transcript(&self.history[..end]);
         // This request has no system prompt and no tools, so it has their room too.
         let transcript = truncate(
@@ -96,12 +132,13 @@ impl Run {
             Keep::Middle,
         )
         .text;
-        let mut prompt = format!("{SUMMARISE}\n\n{transcript}");
+        let guidance = &self.progress.summary_guidance;
+        let mut prompt = format!("{SUMMARISE}{guidance}\n\n{transcript}");
         if self.progress.lacks_summary {
             prompt.extend(["\n", SUMMARISE_AGAIN]);
         }
         self.outgoing.messages = Some(vec![Message::note(prompt)]);
-        Some(end)
+        end
     }
 
     fn compaction(&mut self, room: usize) -> Compaction<'_> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::calls::CallState;
-use super::entry::{Base, Restoration};
+use super::entry::Restoration;
 use super::secrets::Secrets;
 use super::tracked::Tracked;
 use super::{Run, Status};
@@ -224,7 +224,7 @@ impl Run {
         let mut run = Restoration::of(entries).ok()?.finish()?;
         run.secrets = Secrets::of(&self.secrets.redactor);
         run.mask_secrets();
-        run.next_entry(Base::Nothing).ok()
+        run.next_entry(None).ok()
     }
 }
 

@@ -8,6 +8,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::calls::CallState;
+use super::delta::{Delta, Stretch};
 use super::stored::Stored;
 use super::tracked::Changes;
 use super::{Progress, Run, Setup};
@@ -22,9 +23,14 @@ struct Entry<'a> {
     /// Present when it differs from the entry before.
     #[serde(skip_serializing_if = "Option::is_none")]
     setup: Option<Cow<'a, Setup>>,
+    /// That setup leaves out its system prompt, which is the one before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    keeps_system: bool,
     /// How many messages stay as they were.
     keep: usize,
-    append: Cow<'a, [Message]>,
+    append: Vec<Cow<'a, Message>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    order: Vec<Stretch>,
     /// Its stamp is that of the entry before. In version 1 it is this entry's own.
     progress: Cow<'a, Progress>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -35,30 +41,52 @@ struct Entry<'a> {
     sub_agent_entries: Option<Changes<String, Arc<str>>>,
 }
 
-/// What a journal's last entry holds of the run that is being saved.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Base {
-    Nothing,
-    /// The run as it was last saved.
-    LastSave {
-        has_same_setup: bool,
-    },
+impl<'a> Entry<'a> {
+    fn parse(json: &str) -> Result<Self, String> {
+        serde_json::from_str(json).map_err(|error| format!("not a journal entry: {error}"))
+    }
+
+    fn take_delta(&mut self) -> Delta<'a> {
+        Delta {
+            keep: self.keep,
+            append: std::mem::take(&mut self.append),
+            order: std::mem::take(&mut self.order),
+        }
+    }
+}
+
+/// Adds the messages that are new in an entry to all that was `said` before.
+pub(super) fn add_new_messages(json: &str, said: &mut Vec<Message>) -> Result<(), String> {
+    Entry::parse(json)?.take_delta().add_new_to(said);
+    Ok(())
 }
 
 impl Run {
     /// The entry that brings a journal up to date. The run takes that entry's stamp.
-    pub(super) fn next_entry(&mut self, base: Base) -> serde_json::Result<String> {
-        let has_last_save = base != Base::Nothing;
-        let has_setup = base
-            == Base::LastSave {
-                has_same_setup: true,
-            };
-        let keep = if has_last_save { self.history.saved } else { 0 };
+    ///
+    /// There is a `saved_setup` if the journal's last entry holds the run as it was last saved.
+    pub(super) fn next_entry(&mut self, saved_setup: Option<&Setup>) -> serde_json::Result<String> {
+        let has_last_save = saved_setup.is_some();
+        let mut setup = (saved_setup != Some(&self.setup)).then_some(Cow::Borrowed(&self.setup));
+        let keeps_system = setup
+            .as_ref()
+            .zip(saved_setup)
+            .is_some_and(|(setup, saved)| setup.system.is_some() && setup.system == saved.system);
+        if let Some(setup) = setup.as_mut().filter(|_| keeps_system) {
+            setup.to_mut().system = None;
+        }
+        let Delta {
+            keep,
+            append,
+            order,
+        } = self.history.delta(has_last_save);
         let entry = serde_json::to_string(&Entry {
             version: EntryVersion::default(),
-            setup: (!has_setup).then_some(Cow::Borrowed(&self.setup)),
+            setup,
+            keeps_system,
             keep,
-            append: Cow::Borrowed(&self.history[keep..]),
+            append,
+            order,
             progress: Cow::Borrowed(&self.progress),
             calls: self.calls.changes(has_last_save),
             tool_state: self.tool_state.changes(has_last_save),
@@ -69,7 +97,7 @@ impl Run {
     }
 
     pub(super) fn mark_saved(&mut self) {
-        self.history.saved = self.history.len();
+        self.history.mark_saved();
         self.calls.mark_saved();
         self.tool_state.mark_saved();
         self.sub_agent_entries.mark_saved();
@@ -91,19 +119,20 @@ impl Restoration {
     }
 
     pub(super) fn apply(&mut self, json: &str) -> Result<(), String> {
-        let entry: Entry =
-            serde_json::from_str(json).map_err(|error| format!("not a journal entry: {error}"))?;
+        let mut entry = Entry::parse(json)?;
         let lacks_setup = self.0.is_none() && entry.setup.is_none();
         let run = self.0.get_or_insert_default();
-        if lacks_setup || entry.keep > run.history.len() {
+        if lacks_setup || run.history.restore(entry.take_delta()).is_none() {
             return Err(
                 "an entry before this one is missing; restore the journal from a backup".into(),
             );
         }
         if let Some(setup) = entry.setup {
-            run.setup = setup.into_owned();
+            let earlier = std::mem::replace(&mut run.setup, setup.into_owned());
+            if entry.keeps_system {
+                run.setup.system = earlier.system;
+            }
         }
-        run.history.restore(entry.keep, entry.append.into_owned());
         run.progress = entry.progress.into_owned();
         run.calls.apply(entry.calls);
         run.tool_state.apply(entry.tool_state);
@@ -118,7 +147,7 @@ impl Restoration {
     pub(super) fn finish(self) -> Option<Run> {
         let mut stored = self.0?;
         // Marked first, so that what an upgrade changes goes into the next entry.
-        stored.history.saved = stored.history.len();
+        stored.history.mark_saved();
         stored.calls.mark_saved();
         stored.tool_state.mark_saved();
         stored.sub_agent_entries.mark_saved();

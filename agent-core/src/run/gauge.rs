@@ -36,6 +36,9 @@ impl Question {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Gauge {
+    /// The model that all this is known of.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    model: String,
     pub model_window: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     stated_window: Option<u64>,
@@ -59,6 +62,24 @@ pub(super) struct Trial {
 }
 
 impl Gauge {
+    /// What has been learnt, without the refusals that the last run was busy with.
+    pub fn for_next_run(&self) -> Self {
+        Self {
+            refusals_in_a_row: 0,
+            last_refusal: None,
+            trial: None,
+            ..self.clone()
+        }
+    }
+
+    /// Forgets what was learnt of another model.
+    pub fn turn_to(&mut self, model: String) {
+        if !self.model.is_empty() && self.model != model {
+            *self = Self::default();
+        }
+        self.model = model;
+    }
+
     pub fn accepted(&mut self, question: Question, usage: Option<Usage>) {
         (self.refusals_in_a_row, self.last_refusal) = (0, None);
         self.accepted_bytes = self.accepted_bytes.max(question.message_bytes);

@@ -4,6 +4,7 @@ use std::ops::{Deref, Range};
 
 use serde::{Deserialize, Serialize};
 
+use super::delta::{Delta, Source};
 use crate::message::{AssistantMessage, Message, ToolResult};
 
 /// Messages that know how many of them a journal already holds.
@@ -13,12 +14,18 @@ pub(super) struct History {
     messages: Vec<Message>,
     /// How many are as they were when the run got its stamp.
     #[serde(skip)]
-    pub(super) saved: usize,
+    saved: usize,
+    /// Where each of the others comes from. Those past its end are new.
+    #[serde(skip)]
+    sources: Vec<Source>,
 }
 
 impl History {
     pub(super) fn new(messages: Vec<Message>) -> Self {
-        Self { messages, saved: 0 }
+        Self {
+            messages,
+            ..Self::default()
+        }
     }
 
     pub(super) fn push(&mut self, message: Message) {
@@ -26,14 +33,50 @@ impl History {
     }
 
     pub(super) fn splice(&mut self, range: Range<usize>, with: Vec<Message>) {
-        self.mark_changed(range.clone());
+        self.mark_later_turns(range.end);
+        self.unsave_from(range.start);
+        let unsaved = range.start - self.saved..range.end - self.saved;
+        let replaced = self.messages[range.clone()].iter();
+        let mut replaced = replaced.zip(&self.sources[unsaved.clone()]);
+        let source_of = |message: &Message| {
+            let mut onward = replaced.clone();
+            match (onward.find(|(old, _)| *old == message), message) {
+                (Some((_, source)), _) => {
+                    replaced = onward;
+                    *source
+                }
+                (None, Message::User(user)) if !user.is_note && !range.is_empty() => {
+                    Source::Rewritten
+                }
+                (None, _) => Source::New,
+            }
+        };
+        let sources: Vec<_> = with.iter().map(source_of).collect();
+        self.sources.splice(unsaved, sources);
         self.messages.splice(range, with);
     }
 
+    /// What a journal lacks. One that `has_last_save` needs only what has changed since.
+    pub(super) fn delta(&self, has_last_save: bool) -> Delta<'_> {
+        let (keep, sources) = match has_last_save {
+            true => (self.saved, &self.sources[..]),
+            false => (0, &[][..]),
+        };
+        let sources = sources
+            .iter()
+            .copied()
+            .chain(std::iter::repeat(Source::New));
+        Delta::new(keep, self.messages[keep..].iter().zip(sources))
+    }
+
     /// Takes a journal's entry, whose messages already say all that is known of them.
-    pub(super) fn restore(&mut self, keep: usize, append: Vec<Message>) {
-        self.messages.truncate(keep);
-        self.messages.extend(append);
+    pub(super) fn restore(&mut self, delta: Delta<'_>) -> Option<()> {
+        delta.apply(&mut self.messages)
+    }
+
+    pub(super) fn mark_saved(&mut self) {
+        self.saved = self.len();
+        self.sources.clear();
     }
 
     /// Lets `edit` change each message. It must return whether it did.
@@ -63,30 +106,52 @@ impl History {
         let mut first = None;
         for index in range {
             if edit(&mut self.messages[index]) {
+                self.mark_rewritten(index);
                 first.get_or_insert(index);
             }
         }
         if let Some(first) = first {
-            self.mark_changed(first..first + 1);
-        }
-    }
-
-    /// Tells the journal of a change, and the turns after it that what came before them is no longer the same.
-    fn mark_changed(&mut self, range: Range<usize>) {
-        self.saved = self.saved.min(range.start);
-        for message in &mut self.messages[range.end..] {
-            if let Message::Assistant(AssistantMessage {
-                opaque: Some(opaque),
-                ..
-            }) = message
-            {
-                opaque.mark_prefix_changed();
-            }
+            self.mark_later_turns(first + 1);
         }
     }
 
     pub(super) fn replace(&mut self, index: usize, with: Message) {
-        self.splice(index..index + 1, vec![with]);
+        self.messages[index] = with;
+        self.mark_rewritten(index);
+        self.mark_later_turns(index + 1);
+    }
+
+    /// Tells the turns from `start` on that what came before them is no longer the same.
+    fn mark_later_turns(&mut self, start: usize) {
+        for index in start..self.len() {
+            if let Message::Assistant(AssistantMessage {
+                opaque: Some(opaque),
+                ..
+            }) = &mut self.messages[index]
+                && !opaque.prefix_changed()
+            {
+                opaque.mark_prefix_changed();
+                self.mark_rewritten(index);
+            }
+        }
+    }
+
+    fn mark_rewritten(&mut self, index: usize) {
+        self.unsave_from(index);
+        let source = &mut self.sources[index - self.saved];
+        if *source != Source::New {
+            *source = Source::Rewritten;
+        }
+    }
+
+    /// Gives each message from `start` on a source.
+    fn unsave_from(&mut self, start: usize) {
+        self.sources.resize(self.len() - self.saved, Source::New);
+        if start < self.saved {
+            self.sources
+                .splice(0..0, (start..self.saved).map(Source::Saved));
+            self.saved = start;
+        }
     }
 
     pub(super) fn into_messages(self) -> Vec<Message> {

@@ -5,12 +5,15 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::entry::{Base, Restoration};
+use super::entry::{Restoration, add_new_messages};
+use super::secrets::Secrets;
 use super::{Run, Setup};
+use crate::message::Message;
 use crate::store::journal_file::JournalFile;
 use crate::store::{LogId, Store, StoreError};
 use crate::stored::lines::Queued;
 use crate::stored::{naming, unblock};
+use crate::text::Redactor;
 use crate::toolbox::Delegation;
 
 /// An append-only log, in a file or a [`Store`], from which one run can be resumed after a crash, or in another process.
@@ -93,11 +96,7 @@ impl Journal {
             .map_err(|error| failure_of(&id, error))?;
         unblock(move || {
             let mut restoration = Restoration::default();
-            for (position, entry) in entries.iter().enumerate() {
-                let invalid = |cause| format!("{id}: entry {position}: {cause}");
-                let applied = restoration.apply(entry).map_err(invalid);
-                applied.map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))?;
-            }
+            read_each(&id, &entries, |entry| restoration.apply(entry))?;
             let entries = entries.len() as u64;
             Ok(Self::of(Log::Stored { store, id, entries }, restoration))
         })
@@ -108,6 +107,28 @@ impl Journal {
     pub(crate) fn nested(delegation: Arc<Delegation>) -> Result<(Self, Option<Run>), String> {
         let restoration = Restoration::of(&delegation.commission.entries)?;
         Ok(Self::of(Log::Nested(delegation), restoration))
+    }
+
+    /// Each message that a log's entries added, as it was first stored: compaction takes nothing from this, and its
+    /// summaries are among the notes. The secrets registered with `redactor` are masked.
+    pub async fn transcript(
+        store: &dyn Store,
+        id: &LogId,
+        redactor: &Redactor,
+    ) -> io::Result<Vec<Message>> {
+        let entries = store.load(id, 0).await;
+        let entries = entries.map_err(|error| failure_of(id, error))?;
+        let id = id.clone();
+        let secrets = Secrets::of(redactor);
+        unblock(move || {
+            let mut said = Vec::new();
+            read_each(&id, &entries, |entry| add_new_messages(entry, &mut said))?;
+            for message in &mut said {
+                secrets.mask_message(message, &mut Vec::new());
+            }
+            Ok(said)
+        })
+        .await
     }
 
     fn of(log: Log, restoration: Restoration) -> (Self, Option<Run>) {
@@ -126,13 +147,8 @@ impl Journal {
         let continues = self.stamp == Some(run.progress.stamp);
         self.check(run, continues)?;
         run.mask_secrets();
-        let base = match self.last.take() {
-            Some(last) if continues => Base::LastSave {
-                has_same_setup: last.setup == run.setup,
-            },
-            _ => Base::Nothing,
-        };
-        let entry = run.next_entry(base)?;
+        let last = self.last.take().filter(|_| continues);
+        let entry = run.next_entry(last.as_ref().map(|last| &last.setup))?;
         self.stamp = Some(run.progress.stamp);
         let appended = self.log.append(run, entry).await;
         appended.map_err(|error| run.secrets.masked_error(error))?;
@@ -203,6 +219,20 @@ impl fmt::Debug for Log {
             Self::Nested(_) => f.write_str("the parent's run"),
         }
     }
+}
+
+fn read_each(
+    log: &LogId,
+    entries: &[String],
+    mut read: impl FnMut(&str) -> Result<(), String>,
+) -> io::Result<()> {
+    entries
+        .iter()
+        .enumerate()
+        .try_for_each(|(position, entry)| {
+            let invalid = |cause| format!("{log}: entry {position}: {cause}");
+            read(entry).map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, invalid(cause)))
+        })
 }
 
 fn failure_of(log: &LogId, error: StoreError) -> io::Error {

@@ -194,6 +194,8 @@ impl Run {
     /// Takes the window and rates from what the provider knows, and ends the run before any request if it has a dollar
     /// budget that the model has no price for. [`Agent`](crate::Agent) calls this itself.
     pub fn check_model(&mut self, model: &ModelInfo) {
+        let name = self.secrets.masked(model.model.clone());
+        self.progress.context.turn_to(name);
         self.progress.context.model_window = model.context_window;
         if self.setup.limits.hard_cost_usd.is_some() {
             let ceiling = self.progress.ceiling.get_or_insert_default();

@@ -38,10 +38,13 @@ mod budget;
 mod calls;
 mod compaction;
 mod context;
+mod cost;
 mod delegated;
+mod delta;
 mod entry;
 mod gauge;
 mod history;
+mod interjections;
 mod journal;
 mod limits;
 mod outcome;
@@ -49,6 +52,7 @@ mod output;
 mod repeats;
 mod saves;
 mod secrets;
+mod sequel;
 mod shares;
 mod shown;
 mod size;
@@ -62,6 +66,7 @@ use serde::{Deserialize, Serialize};
 
 pub use approvals::NotWaiting;
 use calls::{CallState, Start};
+pub use cost::Cost;
 pub use journal::Journal;
 pub use limits::Limits;
 pub use outcome::{AuditFailure, Outcome, Status};
@@ -153,6 +158,20 @@ struct Progress {
     /// The last request for a summary gave none.
     #[serde(skip_serializing_if = "is_default")]
     lacks_summary: bool,
+    /// The run only summarises its history.
+    #[serde(skip_serializing_if = "is_default")]
+    is_compaction: bool,
+    /// Hooks have heard of the compaction that is under way.
+    #[serde(skip_serializing_if = "is_default")]
+    is_compaction_announced: bool,
+    /// What the user or a hook wants the next summary to keep.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    summary_guidance: String,
+    #[serde(skip_serializing_if = "is_default")]
+    is_task_reviewed: bool,
+    /// How often a hook has sent the model back to work.
+    #[serde(skip_serializing_if = "is_default")]
+    send_backs: u32,
     output_mismatches: u32,
     /// The server has sent one call id twice.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -365,7 +384,11 @@ impl Run {
     /// Lets a run go on that an outage or a limit [stopped](Status::is_resumable). Raise the limit first, or it stops
     /// again at its next step. [`Agent`](crate::Agent) calls this itself.
     pub fn reopen(&mut self) {
-        self.progress.status.take_if(|status| status.is_resumable());
+        let stop = self.progress.status.take_if(|status| status.is_resumable());
+        // The answer stands, and only its hooks are to be asked again.
+        if matches!(stop, Some(Status::HookError(_))) && self.progress.turns > 0 {
+            self.stop(Status::Ok);
+        }
     }
 
     /// The first reason to stop is the one that counts.

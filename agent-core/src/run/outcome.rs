@@ -123,6 +123,10 @@ pub enum Status {
     WrongScope,
     /// Nothing shows that the model finished an answer, for this cause.
     Unfinished(String),
+    /// A [`Hook`](crate::Hook) refused the task for this reason, so nothing was sent or stored.
+    Rejected(String),
+    /// A [`Hook`](crate::Hook) panicked or overran its deadline, on the task or on the answer. Either is kept.
+    HookError(String),
 }
 
 impl Status {
@@ -145,6 +149,8 @@ impl Status {
             Self::AuditError(_) => "audit_error",
             Self::WrongScope => "wrong_scope",
             Self::Unfinished(_) => "unfinished",
+            Self::Rejected(_) => "rejected",
+            Self::HookError(_) => "hook_error",
         }
     }
 
@@ -153,10 +159,12 @@ impl Status {
         matches!(self, Self::Ok)
     }
 
-    /// Whether the run can go on: a limit stopped it, or a failure of the provider that time, credit or a new key mends.
+    /// Whether the run can go on: a limit or a failed hook stopped it, or a failure of the provider that time, credit or
+    /// a new key mends.
     pub fn is_resumable(&self) -> bool {
         match self {
             Self::MaxTurns | Self::Timeout | Self::MaxTokens | Self::MaxCost => true,
+            Self::HookError(_) => true,
             Self::ProviderError(error) => {
                 error.is_retryable()
                     || matches!(error.kind, ErrorKind::Quota | ErrorKind::Authentication)
@@ -196,6 +204,8 @@ impl fmt::Display for Status {
             Self::Unfinished(cause) => {
                 return write!(f, "the model did not finish an answer: {cause}");
             }
+            Self::Rejected(reason) => return write!(f, "a hook refused the task: {reason}"),
+            Self::HookError(cause) => return write!(f, "a hook failed: {cause}"),
             Self::WrongScope => return WrongScope.fmt(f),
         })
     }

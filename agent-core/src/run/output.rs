@@ -18,14 +18,20 @@ impl Run {
     pub fn with_output<T: JsonSchema>(mut self) -> Self {
         if let (None, Some(mut task)) = (&self.setup.output_schema, self.unstarted_task().cloned())
         {
-            let schema = self.setup.output_schema.insert(schema_for::<T>());
-            task.text += &format!(
-                "\n\nGive your final answer as JSON alone, fitting this JSON Schema: {schema}"
-            );
+            self.setup.output_schema = Some(schema_for::<T>());
+            task.text += &self.output_request();
             self.history
                 .replace(self.progress.task, Message::User(task));
         }
         self.masked_afresh()
+    }
+
+    /// What the task is given at its end, if a typed answer is wanted.
+    pub(super) fn output_request(&self) -> String {
+        let schema = self.setup.output_schema.as_ref();
+        schema.map_or_else(String::new, |schema| {
+            format!("\n\nGive your final answer as JSON alone, fitting this JSON Schema: {schema}")
+        })
     }
 
     /// After [`Step::Done`](super::Step::Done): the answer, if the model finished, and it deserializes as `T` and fits

@@ -24,6 +24,10 @@ pub(super) struct Secrets {
 }
 
 impl Run {
+    pub(crate) fn redactor(&self) -> &Redactor {
+        &self.secrets.redactor
+    }
+
     /// Masks the whole run, unless no secret has been registered since that was last done.
     pub(super) fn mask_secrets(&mut self) {
         let registered = self.secrets.redactor.registered();
@@ -44,7 +48,8 @@ impl Run {
             .system
             .iter_mut()
             .chain(&mut setup.settings.model)
-            .chain(&mut progress.models);
+            .chain(&mut progress.models)
+            .chain([&mut progress.summary_guidance]);
         redactor.mask_registered_in_each(texts);
         if let Some(Status::ProviderError(error)) = &mut progress.status {
             secrets.mask_error(error);
@@ -57,11 +62,7 @@ impl Run {
                 .is_some_and(|request| request.mask(redactor)),
         });
         let mut masked_calls = Vec::new();
-        history.edit_each(|message| match message {
-            Message::User(user) => redactor.mask_registered(&mut user.text),
-            Message::Assistant(turn) => secrets.mask_turn(turn, &mut masked_calls),
-            Message::Tool(result) => secrets.mask_result(result),
-        });
+        history.edit_each(|message| secrets.mask_message(message, &mut masked_calls));
         self.refuse_masked(masked_calls);
         self.mask_sub_agents();
     }
@@ -108,6 +109,19 @@ impl Secrets {
     pub(super) fn mask_error(&self, error: &mut ProviderError) {
         self.redactor
             .mask_registered_in_each(error.request_id.iter_mut().chain([&mut error.message]));
+    }
+
+    /// Returns whether the message changed, and adds the calls that did to `masked_calls`.
+    pub(super) fn mask_message(
+        &self,
+        message: &mut Message,
+        masked_calls: &mut Vec<CallId>,
+    ) -> bool {
+        match message {
+            Message::User(user) => self.redactor.mask_registered(&mut user.text),
+            Message::Assistant(turn) => self.mask_turn(turn, masked_calls),
+            Message::Tool(result) => self.mask_result(result),
+        }
     }
 
     /// Returns whether the turn changed, and adds the calls that did to `masked_calls`.

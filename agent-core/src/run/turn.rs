@@ -28,18 +28,27 @@ const BEFORE_LAST_TURN: &str = "This is your last turn, and you can call no more
 pub(super) struct Outgoing {
     pub messages: Option<Vec<Message>>,
     pub settings: Option<Settings>,
+    withholds_tools: bool,
+    /// A loaded run knows that it had asked, but not what.
+    is_open: bool,
+}
+
+impl Outgoing {
+    fn offered<'a>(&self, tools: &'a [ToolSpec]) -> &'a [ToolSpec] {
+        if self.withholds_tools { &[] } else { tools }
+    }
 }
 
 impl Run {
-    pub(super) fn ask<'a>(&'a mut self, mut tools: &'a [ToolSpec]) -> Step<'a> {
+    pub(super) fn ask<'a>(&'a mut self, tools: &'a [ToolSpec]) -> Step<'a> {
         if std::mem::take(&mut self.progress.was_interrupted) {
             self.advise(AFTER_INTERRUPTION.into());
         }
-        if self.is_turn_for_the_answer() && !tools.is_empty() {
-            tools = &[];
+        self.outgoing.withholds_tools = self.is_turn_for_the_answer() && !tools.is_empty();
+        if self.outgoing.withholds_tools {
             self.advise(BEFORE_LAST_TURN.into());
         }
-        let question = match self.fit(tools) {
+        let question = match self.fit(self.outgoing.offered(tools)) {
             Ok(question) => question,
             Err(status) => {
                 self.stop(status);
@@ -48,6 +57,21 @@ impl Run {
         };
         self.progress.asked = Some(question);
         self.progress.turns += 1;
+        self.outgoing.is_open = true;
+        if question.summarises.is_none() {
+            self.progress.is_compaction_announced = false;
+            self.progress.summary_guidance.clear();
+        }
+        self.open_request(tools).map_or(Step::Done, Step::Ask)
+    }
+
+    /// The request of the last [`Step::Ask`] again, unless the run has its reply or has ended.
+    ///
+    /// A run that is stored in between, and loaded after a crash, counts that request as of unknown cost.
+    pub fn open_request<'a>(&'a mut self, tools: &'a [ToolSpec]) -> Option<Request<'a>> {
+        let is_open = self.outgoing.is_open && !self.has_ended();
+        let question = self.progress.asked.filter(|_| is_open)?;
+        let tools = self.outgoing.offered(tools);
         let common = Request {
             settings: self
                 .outgoing
@@ -57,7 +81,7 @@ impl Run {
             time_left: Some(self.time_left()),
             ..Request::new(self.outgoing.messages.as_deref().unwrap_or(&self.history))
         };
-        Step::Ask(match question.summarises {
+        Some(match question.summarises {
             Some(_) => Request {
                 purpose: Purpose::Summary,
                 ..common
@@ -79,7 +103,9 @@ impl Run {
 
     pub(super) fn is_turn_for_the_answer(&self) -> bool {
         let limits = &self.setup.limits;
-        limits.answer_on_last_turn && limits.max_turns.saturating_sub(self.progress.turns) == 1
+        !self.progress.is_compaction
+            && limits.answer_on_last_turn
+            && limits.max_turns.saturating_sub(self.progress.turns) == 1
     }
 
     /// Takes what the provider made of the last [`Step::Ask`]. With no request open, this does nothing.

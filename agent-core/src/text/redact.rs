@@ -153,7 +153,8 @@ impl Redactor {
         found
     }
 
-    pub(crate) fn without_registered<'a>(&self, text: &'a str) -> Cow<'a, str> {
+    /// Masks the registered secrets alone, and leaves what only looks like a key.
+    pub fn without_registered<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut spans = Vec::new();
         let forms = self.values();
         let distinctive = forms.iter().filter(|form| !form.is_commonplace);

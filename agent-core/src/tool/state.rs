@@ -35,6 +35,13 @@ impl ToolState {
         }
     }
 
+    pub(crate) fn with_changes(stored: Arc<StateMap>, changes: StateMap) -> Self {
+        Self {
+            stored,
+            changes: Arc::new(Mutex::new(changes)),
+        }
+    }
+
     /// The value under `key`, if there is one and it is a `T`.
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
         let changes = self.changes();

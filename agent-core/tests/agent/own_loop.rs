@@ -129,6 +129,8 @@ async fn observe(kind: Loop) -> (Vec<Value>, Vec<Value>) {
                     toolbox,
                     run,
                     reporter,
+                    hooks: Default::default(),
+                    steering: None,
                     journal: None,
                     cancel,
                 }
