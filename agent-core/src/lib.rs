@@ -46,6 +46,7 @@ extern crate self as agent_core;
 pub mod agent;
 pub mod audit;
 pub mod capability;
+pub mod checkpoint;
 pub mod credential;
 pub mod event;
 pub mod hook;

@@ -99,6 +99,12 @@ impl Redactor {
         spans
     }
 
+    /// Whether a registered secret occurs in `bytes`. What only has the shape of one does not count.
+    pub fn holds_registered(&self, bytes: &[u8]) -> bool {
+        let occurs = |form: &Form| !form.is_commonplace && form.finder.find(bytes).is_some();
+        self.values().iter().any(occurs)
+    }
+
     /// Masks the secrets in every string of `value`, object keys included.
     pub fn redact_json(&self, value: &mut Value) {
         mask_strings(value, |text| self.redact(text));

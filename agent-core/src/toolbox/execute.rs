@@ -173,7 +173,8 @@ impl Open<'_> {
                     () = async { cancel.cancelled().await; tokio::time::sleep(tool.grace()).await } => Err(interrupted()),
                 }
             };
-            let mut work = pin!(caught(work));
+            let work = toolbox.between_checkpoints(&toolbox.specs[index], cancel, caught(work));
+            let mut work = pin!(async { work.await.unwrap_or_else(|| Ok(Err(interrupted()))) });
             loop {
                 tokio::select! {
                     biased;

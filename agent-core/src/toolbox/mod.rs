@@ -31,6 +31,7 @@
 
 mod approval;
 mod call;
+mod checkpoints;
 mod commission;
 mod delegation;
 mod execute;
@@ -57,6 +58,7 @@ pub use execute::{ExecutedCall, RedactedCall, StartedCall};
 pub use policy::{Policy, Proposal, Verdict};
 
 use crate::audit::AuditSink;
+use crate::checkpoint::Checkpoints;
 use crate::scope::Scope;
 use crate::text::{Redactor, Spills};
 use crate::tool::{HostValues, ToolExecutor, ToolSpec};
@@ -75,6 +77,7 @@ pub struct Toolbox {
     policy_timeout: Option<Duration>,
     approval: Option<Arc<dyn ApprovalPolicy>>,
     approval_expiry: Option<Duration>,
+    checkpoints: Option<Arc<dyn Checkpoints>>,
     scope: Option<Scope>,
     user: Option<String>,
     session_id: Option<String>,
@@ -106,6 +109,7 @@ impl Toolbox {
             policy_timeout: None,
             approval: None,
             approval_expiry: None,
+            checkpoints: None,
             scope: None,
             user: None,
             session_id: None,

@@ -1,0 +1,9 @@
+//! Checkpoints of files, so that a rewind takes back what tools did as well as what was said.
+//!
+//! This crate touches no workspace. `agent-tools` implements [`Checkpoints`] for a jailed directory.
+
+mod contract;
+mod restoration;
+
+pub use contract::{CheckpointError, CheckpointId, Checkpoints};
+pub use restoration::{Action, FileChange, LeftOut, Reason, Restoration};
