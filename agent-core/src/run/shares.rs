@@ -26,11 +26,7 @@ impl Run {
             .iter_mut()
             .filter(|call| is_sub_agent(&call.call().name))
         {
-            let is_counted = pending
-                .commission
-                .as_ref()
-                .is_some_and(|it| !it.entries.is_empty());
-            if !is_counted {
+            if !pending.has_begun() {
                 if let Some(refusal) = limits.refusal(room) {
                     pending.gate = Gate::Refused(refusal);
                     continue;

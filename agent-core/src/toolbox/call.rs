@@ -70,9 +70,16 @@ impl Passage {
         matches!(self.gate, Gate::Ahead(_))
     }
 
-    /// Whether the call has begun before, and its sub-agent is to go on.
+    /// Whether the call was started before, and its sub-agent is to go on.
     pub fn is_resumed(&self) -> bool {
         self.commission.as_ref().is_some_and(|it| it.is_resumed)
+    }
+
+    /// Whether its sub-agent has taken a step. A crash can come between a call's start and the first.
+    pub fn has_begun(&self) -> bool {
+        self.commission
+            .as_ref()
+            .is_some_and(|it| !it.entries.is_empty())
     }
 
     pub fn refusal(&self) -> Option<&ToolError> {

@@ -82,7 +82,7 @@ impl Toolbox {
         let span = spans::execute_tool(tool, &self.redactor.redact(call.call.id.as_str()));
         let record = OpenRecord::new(self, &call);
         let mut aftermath = Aftermath::default();
-        if self.requires_audit && call.refusal().is_none() && !call.is_resumed() {
+        if self.requires_audit && call.refusal().is_none() && !call.has_begun() {
             aftermath.audit_failure = record.announce().instrument(span.clone()).await;
             if aftermath.audit_failure.is_some() {
                 let text = "The audit log could not record this call, so it did not run.";
@@ -118,7 +118,7 @@ impl<'a> StartedCall<'a> {
                     .await
             }
             Err(refusal) => {
-                if open.call.is_resumed() {
+                if open.call.has_begun() {
                     let given_up = open.toolbox.give_up(&mut open.call, on_update);
                     open.aftermath.tally = Box::pin(given_up).instrument(span).await;
                 }
