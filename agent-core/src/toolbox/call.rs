@@ -152,6 +152,10 @@ impl PreparedCall {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "it is made to be matched at once"
+)]
 pub enum Review {
     /// It is allowed or refused. Either way it takes the rest of the path, to be audited and answered.
     Decided(ReviewedCall),

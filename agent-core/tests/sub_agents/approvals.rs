@@ -8,9 +8,10 @@ use agent_core::message::ToolCall;
 use agent_core::run::Journal;
 use agent_core::store::{FileStore, LogId, LogState, MemoryStore, Query};
 use agent_core::tool::ToolSpec;
-use agent_core::toolbox::{Approval, Proposal, Verdict};
-use agent_core::{Limits, Scope, Store};
+use agent_core::toolbox::{Approval, ApprovalPolicy, Proposal, Verdict};
+use agent_core::{Limits, Scope, Store, async_trait};
 use serde_json::json;
+use tokio::sync::{mpsc, oneshot};
 
 use crate::support::*;
 
@@ -310,4 +311,38 @@ async fn what_is_stored_grows_in_step_with_the_questions() {
     };
     let (few, many) = (stored(5).await, stored(20).await);
     assert!(many < 5 * few, "{few} and {many}");
+}
+
+/// Sends each write to someone, and waits for their answer.
+struct Person(mpsc::UnboundedSender<oneshot::Sender<Approval>>);
+
+#[async_trait]
+impl ApprovalPolicy for Person {
+    async fn review(&self, _: &ToolCall, tool: &ToolSpec) -> Approval {
+        if tool.name != "write" {
+            return Approval::Allow;
+        }
+        let (answer, answered) = oneshot::channel();
+        self.0.send(answer).unwrap();
+        answered.await.unwrap()
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_person_is_waited_for_in_place_until_the_run_is_cancelled() {
+    let (world, (person, mut questions)) = (World::new(), mpsc::unbounded_channel());
+    let agent = world.agent_with(world.toolbox().with_approval(Person(person)));
+    let running = agent
+        .run(json!([[delegate(json!([[write("a")], [write("b")]]))]]).to_string())
+        .spawn();
+    questions
+        .recv()
+        .await
+        .unwrap()
+        .send(Approval::Allow)
+        .unwrap();
+    let _unanswered = questions.recv().await.unwrap();
+    running.cancel();
+    assert_eq!(running.outcome().await.status.name(), "cancelled");
+    assert_eq!(world.audited(), ["a:ok", "b:not_run", "delegate:cancelled"]);
 }

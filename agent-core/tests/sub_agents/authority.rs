@@ -49,7 +49,8 @@ async fn it_starts_from_its_task_alone_and_its_answer_is_the_result() {
 
 #[tokio::test(start_paused = true)]
 async fn each_way_to_choose_tools_only_narrows() {
-    let cases: [(fn(SubAgent) -> SubAgent, &str); 6] = [
+    type Narrow = fn(SubAgent) -> SubAgent;
+    let cases: [(Narrow, &str); 6] = [
         (|it| it, "((w r))"),
         (SubAgent::read_only, "((unknown_tool r))"),
         (|it| it.with_tools(["write"]), "((w unknown_tool))"),

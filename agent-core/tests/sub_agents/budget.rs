@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use agent_core::{CancellationToken, Limits};
+use agent_core::message::{AssistantMessage, ToolCall};
+use agent_core::provider::Reply;
+use agent_core::testing::ScriptedProvider;
+use agent_core::{Agent, CancellationToken, Limits};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -158,8 +161,28 @@ async fn a_request_that_was_broken_off_counts_as_its_worst_case() {
     );
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_parent_that_does_not_know_what_it_spent_has_nothing_to_share() {
+    for limits in [
+        Limits::default().with_max_cost_usd(5.0),
+        Limits::default().with_max_tokens(5000),
+    ] {
+        let world = World::new();
+        let call = ToolCall::new("delegate", json!({"task": "[]"}));
+        let model = ScriptedProvider::new()
+            .reply(Reply::new("silent", AssistantMessage::new("", vec![call])));
+        let outcome = Agent::new(model)
+            .with_toolbox(world.toolbox())
+            .with_limits(limits)
+            .run("Go.")
+            .await;
+        assert!(first_result(&outcome).text().contains("budget is spent"));
+        assert_eq!(world.model.requests(), 0);
+    }
+}
+
 /// Scripts with sub-agents at any level, side by side and in turn, and with questions.
-pub fn scripts() -> impl Strategy<Value = Value> {
+fn scripts() -> impl Strategy<Value = Value> {
     let turns = |call: BoxedStrategy<Value>| {
         prop::collection::vec(prop::collection::vec(call, 1..4), 1..3)
             .prop_map(|turns| json!(turns))

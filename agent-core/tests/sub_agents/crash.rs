@@ -86,7 +86,9 @@ async fn despite(fault: Fault, at: usize, world: &World, script: &Value) -> Opti
         let limits = Limits::default()
             .with_max_sub_agent_depth(2)
             .with_hard_cost_usd(100.0);
-        let agent = world.agent().with_limits(limits);
+        let agent = world
+            .agent_with(world.toolbox().with_required_audit())
+            .with_limits(limits);
         let (journal, run) = Journal::load(store.clone(), LogId::new("", "task"))
             .await
             .unwrap();
@@ -129,6 +131,15 @@ async fn whichever_save_goes_wrong_it_goes_on_and_no_call_runs_twice() {
                 done.len(),
                 "{fault:?} at {at}: {done:?}"
             );
+            let mut announced = HashSet::new();
+            for record in world.audit.records().into_iter().filter(|it| it.is_start) {
+                let parent = (record.parent_run, record.parent_call_id);
+                assert!(
+                    parent.0.is_none() || announced.contains(&parent),
+                    "{fault:?} at {at}"
+                );
+                announced.insert((record.run, record.call_id));
+            }
             // Only a plain call that was in flight is lost, and never a whole sub-agent.
             let mut words = outcome.text.split(' ').zip(whole.split(' '));
             let is_kept = |(word, id): (&str, &str)| {
