@@ -1,7 +1,5 @@
 //! One call of a sub-agent: from its task, or from where it stood, to its answer or its next question.
 
-use std::time::SystemTime;
-
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
@@ -12,7 +10,7 @@ use crate::agent::{Agent, Execution};
 use crate::message::{CallId, ErrorCode};
 use crate::run::{Journal, Outcome, Run, Status, json_in};
 use crate::tool::{ToolContext, ToolError};
-use crate::toolbox::{Allowance, ApprovalRequest, Delegation, Toolbox};
+use crate::toolbox::{ApprovalRequest, Delegation, Toolbox};
 
 /// How a run is driven to its answer, and how that is read from its last words.
 #[derive(Clone, Copy)]
@@ -45,13 +43,12 @@ impl SubAgent {
         let delegation = delegation.ok_or_else(|| {
             failure("The sub-agent was not started, as its toolbox and its run were not given the tool's own spec.")
         })?;
-        let allowance = delegation.commission.allowance;
         let agent = self.agent(self.toolbox(&delegation, &cx)?);
         let (journal, stored) = Journal::nested(delegation.clone())
             .map_err(|cause| failure(format!("The stored sub-agent cannot be read: {cause}.")))?;
 
         let mut run = stored.unwrap_or_else(|| agent.new_run(task));
-        run = self.limited(run, &allowance, &cx);
+        run = self.limited(run, &delegation);
         if let Some(id) = cx.session_id() {
             run = run.with_session_id(id);
         }
@@ -108,15 +105,12 @@ impl SubAgent {
         }
     }
 
-    fn limited(&self, run: Run, allowance: &Allowance, cx: &ToolContext) -> Run {
+    fn limited(&self, run: Run, delegation: &Delegation) -> Run {
         let mut own = self.limits.clone();
-        if let Some(deadline) = cx.deadline() {
-            let left = deadline
-                .duration_since(SystemTime::now())
-                .unwrap_or_default();
+        if let Some(left) = delegation.time_left {
             own.timeout = own.timeout.min(run.elapsed().saturating_add(left));
         }
-        run.within(&own, allowance)
+        run.within(&own, &delegation.commission.allowance)
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 use super::approval::{ApprovalRequest, Granted};
 use super::commission::{Commission, PausedCall};
@@ -21,6 +22,9 @@ pub(crate) struct Passage {
     pub origin: Origin,
     /// A run has no clock, so preparing turns this into the origin's deadline.
     pub time_left: Option<Duration>,
+    /// The same deadline on the clock that the driver keeps, which means nothing to another process.
+    #[serde(skip)]
+    pub stop_at: Option<Instant>,
     pub state: Arc<StateMap>,
     pub preparation: Option<Arc<Preparation>>,
     /// Whether the tool was asked for effects and a preview.
@@ -56,6 +60,7 @@ impl Passage {
             gate,
             origin: Origin::default(),
             time_left: None,
+            stop_at: None,
             state: Arc::default(),
             preparation: None,
             is_previewed: false,
@@ -68,6 +73,15 @@ impl Passage {
 
     pub fn is_ahead(&self) -> bool {
         matches!(self.gate, Gate::Ahead(_))
+    }
+
+    /// How long until the run's deadline, once the call is prepared.
+    pub fn until_deadline(&self) -> Option<Duration> {
+        if let Some(stop_at) = self.stop_at {
+            return Some(stop_at.saturating_duration_since(Instant::now()));
+        }
+        let left = self.origin.deadline?.duration_since(SystemTime::now());
+        Some(left.unwrap_or_default())
     }
 
     /// Whether the call was started before, and its sub-agent is to go on.

@@ -5,6 +5,7 @@ use std::io;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
+use std::time::Duration;
 
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -28,6 +29,7 @@ pub(crate) struct Delegation {
     pub commission: Commission,
     /// Whether a run made the commission.
     pub is_commissioned: bool,
+    pub time_left: Option<Duration>,
     returns: Mutex<Returns>,
 }
 
@@ -51,6 +53,7 @@ impl Delegation {
             call_id: call.call.id.clone(),
             is_commissioned: commission.is_some(),
             commission: *commission.unwrap_or_default(),
+            time_left: call.until_deadline(),
             returns: Mutex::default(),
         });
         cx.values.0.push(Arc::new(delegation.clone()));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::Toolbox;
@@ -31,6 +32,7 @@ impl Toolbox {
         let mut call = call.pending;
         if let Some(left) = call.time_left.take() {
             call.origin.deadline = SystemTime::now().checked_add(left);
+            call.stop_at = Instant::now().checked_add(left);
         }
         if call.origin.session_id.is_none() {
             call.origin.session_id = self.session_id.clone();

@@ -136,3 +136,20 @@ async fn a_call_whose_steps_are_recorded_cannot_be_sent_away() {
             .contains("same process")
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_are_made_one_after_another_share_one_deadline() {
+    let (world, cancel) = (World::new(), CancellationToken::new());
+    let run = Run::new(json!([vec![explore(json!(["hang"])); 3]]).to_string());
+    let mut run = run.with_limits(Limits::default().with_timeout(Duration::from_secs(10)));
+    let (toolbox, start) = (world.toolbox(), tokio::time::Instant::now());
+    let mut reviews = Vec::new();
+    for call in next_calls(&world, &mut run, true).await {
+        reviews.push(toolbox.admit(call, &cancel).await);
+    }
+    for review in reviews {
+        let call = run.reviewed(review).unwrap();
+        run.answered(toolbox.perform(call, &cancel, drop).await);
+    }
+    assert_eq!(start.elapsed(), Duration::from_secs(10));
+}
