@@ -77,7 +77,9 @@ pub(crate) struct Tally {
     pub cost_usd: Option<f64>,
     pub unpriced: bool,
     pub is_cost_incomplete: bool,
-    /// The worst cases of the requests whose cost is unknown.
+    /// It has a request open.
+    pub is_asking: bool,
+    /// The worst cases of the requests whose cost is unknown, an open one included.
     pub reserved_usd: f64,
     pub models: Vec<String>,
     /// Itself and its descendants.

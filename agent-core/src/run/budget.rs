@@ -56,7 +56,8 @@ impl Run {
             cost_usd: progress.cost_usd,
             unpriced: progress.unpriced,
             is_cost_incomplete: progress.is_cost_incomplete,
-            reserved_usd: self.reserved(),
+            is_asking: progress.asked.is_some(),
+            reserved_usd: self.cost().reserved_usd,
             models: progress.models.clone(),
             sub_agents: progress.sub_agents.saturating_add(1),
             unaudited_calls: audit_failure.map_or(0, |failure| failure.calls),
@@ -71,7 +72,11 @@ impl Run {
                 .cost_usd
                 .map(|cost| cost - billed.cost_usd.unwrap_or(0.0)),
         );
-        self.reserve(tally.reserved_usd - billed.reserved_usd);
+        if let Some(ceiling) = &mut self.progress.ceiling {
+            // It falls when a request that was open gets its price.
+            let change = tally.reserved_usd - billed.reserved_usd;
+            ceiling.reserved = (ceiling.reserved + change).max(0.0);
+        }
         tally.models.iter().for_each(|model| self.add_model(model));
         if let Some(cause) = &tally.audit_failure {
             self.note_unaudited(
@@ -86,20 +91,6 @@ impl Run {
         progress.is_cost_incomplete |= tally.is_cost_incomplete;
         let started = tally.sub_agents.saturating_sub(billed.sub_agents);
         progress.sub_agents = progress.sub_agents.saturating_add(started);
-    }
-
-    /// What a hard budget holds back for the requests whose cost is unknown.
-    pub(super) fn reserved(&self) -> f64 {
-        self.progress
-            .ceiling
-            .as_ref()
-            .map_or(0.0, |ceiling| ceiling.reserved)
-    }
-
-    fn reserve(&mut self, dollars: f64) {
-        if let Some(ceiling) = &mut self.progress.ceiling {
-            ceiling.reserved += dollars.max(0.0);
-        }
     }
 
     pub(super) fn bill_waste(&mut self, waste: Option<Box<Waste>>) {

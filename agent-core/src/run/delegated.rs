@@ -171,6 +171,7 @@ impl Run {
             return;
         };
         let is_lost = result.error() == Some(&ErrorCode::UNKNOWN_OUTCOME);
+        self.progress.is_cost_incomplete |= tally.as_ref().unwrap_or(&sub_agent.billed).is_asking;
         if let Some(tally) = tally.or_else(|| is_lost.then(|| worst_case(&sub_agent))) {
             self.bill_sub_agent(&tally, &sub_agent.billed);
             if let Some(cause) = tally

@@ -57,7 +57,7 @@ impl Run {
             cost_usd: limits.max_cost_usd.map(|most| part(most - spent)),
             hard_cost_usd: limits
                 .hard_cost_usd
-                .map(|most| part(most - spent - self.reserved())),
+                .map(|most| part(most - spent - self.cost().reserved_usd)),
             sub_agents: sub_agents / among,
             depth: limits.max_sub_agent_depth.min(MAX_DEPTH).saturating_sub(1),
         }
@@ -75,7 +75,7 @@ impl Run {
             .map(|more| more.saturating_add(progress.usage.total_tokens()));
         let hard_cost_usd = allowance
             .hard_cost_usd
-            .map(|more| more + spent + self.reserved());
+            .map(|more| more + spent + self.cost().reserved_usd);
         let limits = Limits {
             max_tokens: own.max_tokens.into_iter().chain(tokens).min(),
             max_cost_usd: lower(

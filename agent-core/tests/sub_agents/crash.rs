@@ -4,11 +4,13 @@ use std::collections::HashSet;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
-use agent_core::run::Journal;
+use agent_core::run::{Cost, Journal};
 use agent_core::store::{BlobId, LogId, LogInfo, LogState, MemoryStore, Query, StoreError};
 use agent_core::{CancellationToken, Limits, Outcome, Store, async_trait};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use crate::support::*;
 
@@ -74,7 +76,12 @@ impl Store for Faulty {
 }
 
 /// Starts a new host until the task ends, approving all. Returns `None` if it ended before the fault.
-async fn despite(fault: Fault, at: usize, world: &World, script: &Value) -> Option<Outcome> {
+async fn despite(
+    fault: Fault,
+    at: usize,
+    world: &World,
+    script: &Value,
+) -> Option<(Outcome, Cost)> {
     let store = Arc::new(Faulty {
         store: MemoryStore::new(),
         fault,
@@ -101,7 +108,11 @@ async fn despite(fault: Fault, at: usize, world: &World, script: &Value) -> Opti
             outcome = agent.drive(run).with_journal(journal) => outcome,
         };
         if !["suspended", "journal_error"].contains(&outcome.status.name()) {
-            return (store.appends.load(Ordering::Relaxed) > at).then_some(outcome);
+            let (_, run) = Journal::load(store.clone(), LogId::new("", "task"))
+                .await
+                .unwrap();
+            let had_fault = store.appends.load(Ordering::Relaxed) > at;
+            return had_fault.then_some((outcome, run.unwrap().cost()));
         }
     }
 }
@@ -121,7 +132,7 @@ async fn whichever_save_goes_wrong_it_goes_on_and_no_call_runs_twice() {
     for fault in [Fault::DiesBefore, Fault::DiesAfter, Fault::Fails] {
         for at in 0.. {
             let world = World::new();
-            let Some(outcome) = despite(fault, at, &world, &script).await else {
+            let Some((outcome, cost)) = despite(fault, at, &world, &script).await else {
                 assert!(at > 30);
                 break;
             };
@@ -150,12 +161,40 @@ async fn whichever_save_goes_wrong_it_goes_on_and_no_call_runs_twice() {
                 "{fault:?} at {at}: {}",
                 outcome.text
             );
-            // The replies that were not yet stored are one for each agent at work, at half a dollar each.
-            let uncounted = world.model.billed() - outcome.known_cost_usd;
+            // Each agent at work may have had a request open, whose worst case is half a dollar.
+            let uncounted = world.model.billed() - cost.usd;
             assert!(
-                (-1e-9..=1.0).contains(&uncounted),
-                "{fault:?} at {at}: {uncounted}"
+                uncounted >= -1e-9 && uncounted <= cost.reserved_usd + 1e-9,
+                "{fault:?} at {at}: {cost:?}"
+            );
+            assert!(
+                cost.reserved_usd <= 1.0 + 1e-9,
+                "{fault:?} at {at}: {cost:?}"
             );
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_died_with_the_host_is_held_against_the_budget_before_it_resumes() {
+    let (world, store, log) = (
+        World::new(),
+        Arc::new(MemoryStore::new()),
+        LogId::new("", "task"),
+    );
+    let agent = world
+        .agent()
+        .with_limits(Limits::default().with_hard_cost_usd(10.0));
+    let (journal, _) = Journal::load(store.clone(), log.clone()).await.unwrap();
+    let execution = agent.run(json!([[delegate(json!([[write("w")], "hang"]))]]).to_string());
+    assert!(
+        timeout(Duration::from_secs(60), execution.with_journal(journal))
+            .await
+            .is_err()
+    );
+
+    let run = Journal::load(store, log).await.unwrap().1.unwrap();
+    assert_close(run.cost().usd, 1.0);
+    assert_close(run.cost().reserved_usd, 0.5);
+    assert_eq!(run.into_outcome().cost_usd, None);
 }
