@@ -1,14 +1,15 @@
 //! A conversation, in a form that belongs to no vendor.
 
 mod call;
+mod image;
 mod pairing;
 mod result;
 
-use base64::Engine;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use call::fits;
 pub use call::{Arguments, CallId, JsonObject, ToolCall};
+pub use image::{Image, ImageError};
 pub use pairing::paired;
 pub(crate) use result::Aftermath;
 pub use result::{ErrorCode, ToolResult};
@@ -30,6 +31,61 @@ impl Message {
     /// A user message of plain text.
     pub fn user(text: impl Into<String>) -> Self {
         Self::User(UserMessage::new(text))
+    }
+
+    /// The images of a user's message or a result.
+    pub fn images(&self) -> &[Image] {
+        match self {
+            Self::User(user) => &user.images,
+            Self::Tool(result) => result.images(),
+            Self::Assistant(_) => &[],
+        }
+    }
+
+    /// Takes out each image that `is_left_out`, ends the text with a note that says `why`, and returns whether it did.
+    pub fn leave_out_images(
+        &mut self,
+        why: &str,
+        mut is_left_out: impl FnMut(&Image) -> bool,
+    ) -> bool {
+        let (mut kept, mut numbers) = (Vec::new(), Vec::new());
+        for (number, image) in (1_usize..).zip(self.images()) {
+            match is_left_out(image) {
+                true => numbers.push(number.to_string()),
+                false => kept.push(image.clone()),
+            }
+        }
+        let which = match (numbers.len(), kept.len()) {
+            (0, _) => return false,
+            (1, 0) => "image".into(),
+            (1, _) => format!("image {}", numbers[0]),
+            (count, 0) => format!("{count} images"),
+            _ => format!("images {}", numbers.join(", ")),
+        };
+        let with_note = |text: &str| match text {
+            "" => format!("[{which} left out: {why}]"),
+            text => format!("{text}\n[{which} left out: {why}]"),
+        };
+        match self {
+            Self::User(user) => {
+                user.text = with_note(&user.text);
+                user.images = kept;
+            }
+            Self::Tool(result) => {
+                *result = result.with_text(with_note(result.text())).with_images(kept);
+            }
+            Self::Assistant(_) => {}
+        }
+        true
+    }
+
+    /// [Leaves out](Self::leave_out_images) all but the first `count` images.
+    pub(crate) fn keep_images(&mut self, count: usize, why: &str) -> bool {
+        let mut seen = 0;
+        self.leave_out_images(why, |_| {
+            seen += 1;
+            seen > count
+        })
     }
 
     pub(crate) fn note(text: impl Into<String>) -> Self {
@@ -74,33 +130,6 @@ impl UserMessage {
 impl<T: Into<String>> From<T> for UserMessage {
     fn from(text: T) -> Self {
         Self::new(text)
-    }
-}
-
-/// An image, held in the encoding that every protocol sends.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Image {
-    media_type: String,
-    base64: String,
-}
-
-impl Image {
-    /// An image from a media type such as `image/png` and the file's bytes.
-    pub fn new(media_type: impl Into<String>, bytes: &[u8]) -> Self {
-        Self {
-            media_type: media_type.into(),
-            base64: base64::engine::general_purpose::STANDARD.encode(bytes),
-        }
-    }
-
-    /// The media type.
-    pub fn media_type(&self) -> &str {
-        &self.media_type
-    }
-
-    /// The bytes in standard base64.
-    pub fn base64(&self) -> &str {
-        &self.base64
     }
 }
 

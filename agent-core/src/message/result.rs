@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{CallId, ToolCall};
+use super::{CallId, Image, ToolCall};
 use crate::usage::Tally;
 
 /// The stable name of a kind of failure, in snake case. Tools add their own to those listed here.
@@ -67,7 +67,7 @@ impl fmt::Display for ErrorCode {
     }
 }
 
-/// The answer to one [`ToolCall`]. Clones share their text.
+/// The answer to one [`ToolCall`]. Clones share their text and images.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct ToolResult(Arc<Fields>);
@@ -77,6 +77,8 @@ struct Fields {
     call_id: CallId,
     name: String,
     text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    images: Vec<Image>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     error: Option<ErrorCode>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -129,11 +131,19 @@ impl ToolResult {
             call_id: call.id.clone(),
             name: call.name.clone(),
             text,
+            images: Vec::new(),
             error,
             exit_code,
             aftermath: (aftermath != Aftermath::default()).then(|| Box::new(aftermath)),
             encoded: Encoded::default(),
         }))
+    }
+
+    /// The same result with these images, in place of any that it had.
+    #[must_use]
+    pub fn with_images(mut self, images: Vec<Image>) -> Self {
+        Arc::make_mut(&mut self.0).images = images;
+        self
     }
 
     pub(crate) fn with_text(&self, text: String) -> Self {
@@ -145,6 +155,7 @@ impl ToolResult {
             call_id: self.0.call_id.clone(),
             name,
             text,
+            images: self.0.images.clone(),
             error: self.0.error.clone(),
             exit_code: self.0.exit_code,
             aftermath: None,
@@ -175,6 +186,11 @@ impl ToolResult {
     /// The tool's output, or the reason for its failure.
     pub fn text(&self) -> &str {
         &self.0.text
+    }
+
+    /// The images that the model is shown after the text.
+    pub fn images(&self) -> &[Image] {
+        &self.0.images
     }
 
     /// The failure's code, or `None` for a success.

@@ -38,6 +38,9 @@ pub struct Rate {
     pub input: f64,
     /// For output.
     pub output: f64,
+    /// The most tokens that it bills for an image, if that is more than the 6,500 that any image is reckoned at.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image_tokens: Option<u64>,
 }
 
 impl Rate {
@@ -47,6 +50,7 @@ impl Rate {
             from_tokens,
             input,
             output,
+            image_tokens: None,
         }
     }
 }

@@ -13,6 +13,9 @@ pub struct Request<'a> {
     pub system: Option<&'a str>,
     /// The history. In a request made by a run, every call has exactly one result, right after its turn.
     pub messages: &'a [Message],
+    /// How many of the messages belong to earlier tasks. A model that cannot read the user's images in those gets a
+    /// note in their place, while one in a later message fails the request.
+    pub earlier: usize,
     /// The tools on offer. With none, the request must not mention tools.
     pub tools: &'a [ToolSpec],
     /// Choices that override the provider's own.
@@ -37,6 +40,7 @@ impl<'a> Request<'a> {
         Self {
             system: None,
             messages,
+            earlier: 0,
             tools: &[],
             settings: &UNSET,
             output_schema: None,

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::gauge::Question;
+use super::size::image_surcharge;
 use super::{Run, Status};
 use crate::provider::{Rate, Reply, Waste};
 use crate::usage::Tally;
@@ -134,8 +135,10 @@ impl Run {
                 "the model's price is unknown, so `hard_cost_usd` cannot be kept; give the provider its price".into(),
             ));
         };
+        let messages = self.outgoing.messages.as_deref().unwrap_or(&self.history);
         // No tokenizer makes more than one token of a byte.
-        let input_tokens = question.bytes() as u64 + ADDED_TOKENS;
+        let input_tokens = (question.bytes() as u64 + ADDED_TOKENS)
+            .saturating_add(image_surcharge(messages, &ceiling.rates));
         let rates = || {
             ceiling
                 .rates

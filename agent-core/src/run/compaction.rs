@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use super::Progress;
 use super::history::{self, History};
-use super::size::{BYTES_AROUND_A_MESSAGE, call_size, message_size, size};
+use super::images::edit_by_index;
+use super::size::{BYTES_AROUND_A_MESSAGE, call_size, image_size, images_size, message_size, size};
 use crate::message::{Message, UserMessage};
 use crate::text::{Keep, Limit, truncate, truncate_with};
 
@@ -12,6 +13,7 @@ pub(super) const SHRUNK_BYTES: usize = 400;
 pub(super) const SHRUNK_RESULT: &str =
     "\n[truncated: cut to fit the context window; call again, for less, if you need it]\n";
 const SHRUNK_MESSAGE: &str = "\n[truncated: cut to fit the context window]\n";
+const NO_ROOM_FOR_IMAGE: &str = "there was no room in the context window";
 const SUMMARY_HEADING: &str = "[Your own summary of earlier work, which was removed to save space]";
 const NO_SUMMARY: &str =
     "[Earlier work was removed to save space. Check what is done before you repeat it.]";
@@ -34,11 +36,49 @@ impl Compaction<'_> {
     }
 
     pub fn shrink_old_results(&mut self) {
+        self.leave_out_old_images();
         let (mut total, aim) = (size(self.history), self.room / 2);
         self.history.rewrite_results(0..self.newest(), |text| {
             let cut = (total > aim).then(|| shrunk(text, SHRUNK_BYTES))??;
             total -= text.len() - cut.len();
             Some(cut)
+        });
+    }
+
+    fn leave_out_old_images(&mut self) {
+        let (aim, newest) = (self.room / 2, self.newest());
+        let mut total = size(self.history);
+        edit_by_index(self.history, |index, message| {
+            if total <= aim || index >= newest || !matches!(message, Message::Tool(_)) {
+                return false;
+            }
+            total -= message_size(message);
+            message.keep_images(0, NO_ROOM_FOR_IMAGE);
+            total += message_size(message);
+            true
+        });
+    }
+
+    /// The images of the latest results may have half of those results' space, and whatever their text does not need.
+    fn leave_out_newest_images(&mut self) {
+        let (total, newest) = (size(self.history), self.newest());
+        if total <= self.room {
+            return;
+        }
+        let results = || history::results(&self.history[newest..]);
+        let texts: usize = results().map(|result| result.text().len()).sum();
+        let images: usize = results().map(|result| images_size(result.images())).sum();
+        let space = self.aim().saturating_sub(total - texts - images);
+        let mut left = space - texts.min(space / 2);
+        edit_by_index(self.history, |index, message| {
+            let is_too_much = |image: &_| {
+                let rest = left.checked_sub(image_size(image));
+                left = rest.unwrap_or(left);
+                rest.is_none()
+            };
+            index > newest
+                && matches!(message, Message::Tool(_))
+                && message.leave_out_images(NO_ROOM_FOR_IMAGE, is_too_much)
         });
     }
 
@@ -90,6 +130,7 @@ impl Compaction<'_> {
 
     /// Cuts the latest results. If they are too many to say anything, the later calls go too.
     pub fn shrink_newest_turn(&mut self) {
+        self.leave_out_newest_images();
         let (total, newest) = (size(self.history), self.newest());
         let Some(Message::Assistant(turn)) = self.history.get(newest).filter(|_| total > self.room)
         else {

@@ -25,11 +25,18 @@ impl Run {
     /// Compacts the history if it needs it, and says what to ask. It fails when the server has refused a request
     /// and no smaller one can be made.
     pub(super) fn fit_context(&mut self, tools: &[ToolSpec]) -> Result<Question, ProviderError> {
+        self.fit_images();
         let mut question = Question {
             summarises: None,
             message_bytes: size(&self.history),
             other_bytes: self.other_bytes(tools),
         };
+        if self.progress.context.image_trial.is_some() {
+            let messages = self.history_without_images();
+            question.message_bytes = size(&messages);
+            self.outgoing.messages = Some(messages);
+            return Ok(question);
+        }
         if let Some(trial) = &self.progress.context.trial {
             // The history stays whole until the smaller one has passed.
             let (mut history, mut progress) = (self.history.clone(), self.progress.clone());
@@ -44,6 +51,7 @@ impl Run {
                 return Err(trial.error.clone());
             }
             self.outgoing.messages = Some(history.into_messages());
+            self.outgoing.task = Some(progress.task);
             return Ok(question);
         }
         let room = self.room(question.other_bytes);
@@ -78,6 +86,9 @@ impl Run {
 
     /// Makes the history what a trial sent, as the server took that.
     pub(super) fn keep_trial(&mut self) {
+        if self.progress.context.image_trial.take().is_some() {
+            self.leave_out_refused_images();
+        }
         if let Some(trial) = self.progress.context.trial.take() {
             self.progress.context.limit_to(trial.refused_bytes);
             self.compaction(trial.room).without_summary();
@@ -138,6 +149,7 @@ impl Run {
             prompt.extend(["\n", SUMMARISE_AGAIN]);
         }
         self.outgoing.messages = Some(vec![Message::note(prompt)]);
+        self.outgoing.task = Some(0);
         end
     }
 

@@ -51,6 +51,9 @@ pub(super) struct Gauge {
     last_refusal: Option<ProviderError>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trial: Option<Trial>,
+    /// The error of a request that is being tried again without images.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image_trial: Option<ProviderError>,
 }
 
 /// One smaller request, to learn whether size was the cause of an error that does not say so.

@@ -44,6 +44,7 @@ mod delta;
 mod entry;
 mod gauge;
 mod history;
+mod images;
 mod interjections;
 mod journal;
 mod limits;

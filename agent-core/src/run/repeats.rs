@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use super::{Run, Status, history};
-use crate::message::{Message, ToolResult};
+use crate::message::{Image, Message, ToolResult};
 use crate::stored::sha256_of_parts;
 
 /// The longest cycle of turns that is noticed.
@@ -50,10 +50,12 @@ impl Run {
             .map(|call| format!("{} {}", call.name, call.arguments.to_value()))
             .collect();
         let texts: Vec<_> = history::results(results).map(without_timings).collect();
+        let images = results.iter().flat_map(Message::images);
         let parts = calls
             .iter()
             .map(String::as_str)
-            .chain(texts.iter().map(Cow::as_ref));
+            .chain(texts.iter().map(Cow::as_ref))
+            .chain(images.map(Image::base64));
         let count = self.progress.repeats.count(&sha256_of_parts(parts)[..16]);
         if count < 2 || count < max.saturating_sub(WARNINGS) {
             return;

@@ -27,6 +27,8 @@ const BEFORE_LAST_TURN: &str = "This is your last turn, and you can call no more
 #[derive(Debug, Clone, Default)]
 pub(super) struct Outgoing {
     pub messages: Option<Vec<Message>>,
+    /// Where the task stands among those messages.
+    pub task: Option<usize>,
     pub settings: Option<Settings>,
     withholds_tools: bool,
     /// A loaded run knows that it had asked, but not what.
@@ -79,6 +81,7 @@ impl Run {
                 .as_ref()
                 .unwrap_or(&self.setup.settings),
             time_left: Some(self.time_left()),
+            earlier: self.outgoing.task.unwrap_or(self.progress.task),
             ..Request::new(self.outgoing.messages.as_deref().unwrap_or(&self.history))
         };
         Some(match question.summarises {
@@ -247,6 +250,9 @@ impl Run {
     fn failed(&mut self, question: Question, mut error: ProviderError) {
         self.secrets.mask_error(&mut error);
         self.bill_waste(error.waste.take());
+        let Some(error) = self.unless_due_to_images(question, error) else {
+            return;
+        };
         let gauge = &mut self.progress.context;
         let trial = gauge.trial.take();
         match (error.kind, trial) {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::message::{ErrorCode, Message, ToolResult};
+use crate::message::{ErrorCode, Image, Message, ToolResult};
 use crate::provider::{Purpose, Request};
 use crate::stored::sha256_of_parts;
 
@@ -15,6 +15,9 @@ pub(super) struct Fingerprint {
     tools: String,
     /// The texts of all messages, results among them.
     messages: String,
+    /// Their images, if they have any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    images: Option<String>,
     /// Absent in version 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     lasting: Option<Lasting>,
@@ -31,10 +34,14 @@ struct Lasting {
 
 impl Fingerprint {
     pub(super) fn of(request: Request<'_>) -> Self {
+        let images = || request.messages.iter().flat_map(Message::images);
         Self {
             system: sha256_of_parts(request.system),
             tools: sha256_of_parts(request.tools.iter().map(|tool| &tool.name)),
             messages: sha256_of_parts(request.messages.iter().map(text_of)),
+            images: images()
+                .next()
+                .map(|_| sha256_of_parts(images().map(Image::base64))),
             lasting: Some(Lasting {
                 release: RELEASE.into(),
                 outline: outline_of(request),
@@ -50,9 +57,9 @@ impl Fingerprint {
             request.purpose == Purpose::Summary || request.messages.iter().any(is_result);
         let has_same_messages = match &self.lasting {
             Some(lasting) if lasting.release != RELEASE => lasting.outline == outline_of(request),
+            Some(_) => self.messages == now.messages && self.images == now.images,
             // Version 1 cannot tell a reworded result from any other change.
-            None if holds_results => true,
-            _ => self.messages == now.messages,
+            None => holds_results || self.messages == now.messages,
         };
         let parts = [
             ("system prompt", self.system == now.system),

@@ -1,6 +1,8 @@
 use serde::{Deserialize, Serialize};
 
-use crate::message::ErrorCode;
+use crate::message::{ErrorCode, Image};
+
+const MAX_IMAGES: usize = 20;
 
 /// What a tool has to say, and the few facts of it that the audit log keeps.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -8,6 +10,10 @@ use crate::message::ErrorCode;
 pub struct ToolOutput {
     /// The text that the model reads.
     pub text: String,
+    /// The images that it is shown after the text: at most 20, each one that [`Image::from_bytes`] would accept.
+    /// Any other becomes a note. No secret is masked in an image.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
     /// Whether the tool left something out.
     pub truncated: bool,
     /// The exit code of a program that it ran.
@@ -23,6 +29,13 @@ impl ToolOutput {
             text: text.into(),
             ..Self::default()
         }
+    }
+
+    /// Adds an image.
+    #[must_use]
+    pub fn with_image(mut self, image: Image) -> Self {
+        self.images.push(image);
+        self
     }
 
     /// Says whether something was left out.
@@ -44,6 +57,38 @@ impl ToolOutput {
     pub fn with_http_status(mut self, status: impl Into<Option<u16>>) -> Self {
         self.http_status = status.into();
         self
+    }
+
+    /// Puts a note in place of each image that a server could refuse. Where images have no text it names them, as an
+    /// event holds text alone.
+    pub(crate) fn screen_images(&mut self) {
+        let excess = self.images.len().saturating_sub(MAX_IMAGES);
+        let is_bare = self.text.is_empty();
+        let mut notes = Vec::new();
+        for (number, image) in (1..=MAX_IMAGES).zip(std::mem::take(&mut self.images)) {
+            match image.check() {
+                Ok(()) => {
+                    notes.extend(is_bare.then(|| format!("[{image}]")));
+                    self.images.push(image);
+                }
+                Err(why) => {
+                    notes.push(format!("[image {number} left out: {why}]"));
+                    self.truncated = true;
+                }
+            }
+        }
+        if excess > 0 {
+            notes.push(format!(
+                "[{excess} more left out: a result may hold {MAX_IMAGES} images; ask for fewer]"
+            ));
+            self.truncated = true;
+        }
+        for note in notes {
+            if !self.text.is_empty() {
+                self.text.push('\n');
+            }
+            self.text += &note;
+        }
     }
 }
 

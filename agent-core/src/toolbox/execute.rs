@@ -257,10 +257,12 @@ impl<'a> ExecutedCall<'a> {
         self.1.as_ref()
     }
 
-    /// Masks the secrets in the result, and then cuts it to the toolbox's limit.
+    /// Masks the secrets in the result's text, and then cuts it to the toolbox's limit. An image that a server could
+    /// refuse becomes a note.
     pub fn redact(self) -> RedactedCall<'a> {
         let Self(open, mut result) = self;
         let (Ok(output) | Err(ToolError { output, .. })) = &mut result;
+        output.screen_images();
         if let Cow::Owned(redacted) = open.toolbox.redactor.redact(&output.text) {
             output.text = redacted;
         }
@@ -307,13 +309,8 @@ impl RedactedCall<'_> {
         spans::record_error(&span, error.as_ref().map(ErrorCode::as_str));
         let failure = record.close(&output).instrument(span).await;
         aftermath.audit_failure = aftermath.audit_failure.or(failure);
-        Answer::Done(ToolResult::new(
-            &call.call,
-            output.text,
-            error,
-            output.exit_code,
-            aftermath,
-        ))
+        let result = ToolResult::new(&call.call, output.text, error, output.exit_code, aftermath);
+        Answer::Done(result.with_images(output.images))
     }
 }
 

@@ -38,6 +38,8 @@ pub trait Policy: Send + Sync {
 
     /// Adds to or replaces the result of a call that ran, before it is redacted and cut.
     ///
+    /// To hide a result, replace all of it: new text leaves its [images](ToolOutput::images) in place.
+    ///
     /// If this panics or overruns the deadline, the model is told that the call ran and is not shown the result.
     async fn amend(&self, call: &Proposal<'_>, result: &mut Result<ToolOutput, ToolError>) {
         let _ = (call, result);
