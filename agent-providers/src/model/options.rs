@@ -46,7 +46,7 @@ impl Effort {
 pub enum Feature {
     /// Calling tools. Without it, a request that offers tools is refused.
     Tools,
-    /// Reading images. Without it, a request that holds one is refused.
+    /// Reading images. Without it, a task with a user's image is refused, and any other image becomes a note.
     Images,
     /// Holding a reply to a JSON Schema. Without it, typed output rests on the run's prompt and check.
     JsonSchema,

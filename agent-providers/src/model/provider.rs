@@ -174,10 +174,7 @@ impl Provider for Model {
             .settings
             .max_output_tokens
             .or(limits.map(|limits| limits.max_output_tokens()));
-        info.rates = catalog
-            .tariff(None, model)
-            .map(|tariff| tariff.highest_rates())
-            .unwrap_or_default();
+        info.rates = catalog.highest_rates(model);
         info.unpriced = catalog.is_known_unpriced(model);
         info
     }

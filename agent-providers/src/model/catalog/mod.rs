@@ -51,10 +51,6 @@ impl Tariff {
     pub fn is_free(&self) -> bool {
         self.price == Price::new(0.0, 0.0)
     }
-
-    pub fn highest_rates(&self) -> Vec<Rate> {
-        self.price.highest_rates()
-    }
 }
 
 impl Catalog {
@@ -114,6 +110,16 @@ impl Catalog {
             price,
             is_standard: true,
         })
+    }
+
+    /// The most that a request for `model` is charged by. It is empty if the price is unknown.
+    pub fn highest_rates(&self, model: &str) -> Vec<Rate> {
+        let tariff = self.tariff(None, model);
+        let mut rates = tariff.map_or_else(Vec::new, |tariff| tariff.price.highest_rates());
+        for rate in &mut rates {
+            rate.image_tokens = table::image_tokens(Name::new(model).as_str());
+        }
+        rates
     }
 
     pub fn is_known_unpriced(&self, requested: &str) -> bool {

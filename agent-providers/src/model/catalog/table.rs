@@ -35,6 +35,14 @@ pub(super) fn discount(name: &str) -> f64 {
     if is_introductory { 0.5 } else { 1.0 }
 }
 
+/// The most tokens of an image, for a model that bills far more than others. This one counts 2,833, and 5,667 for each
+/// of up to eight tiles.
+pub(super) fn image_tokens(model: &str) -> Option<u64> {
+    names(model)
+        .any(|name| name == "gpt-4o-mini")
+        .then_some(2_833 + 8 * 5_667)
+}
+
 /// A name, the most tokens of input and of output, and US dollars for a million tokens of input, cached input, cache
 /// writes and output.
 pub(super) type Row = (&'static str, u64, u32, [f64; 4], Option<LongPrompt>);

@@ -7,10 +7,12 @@ use agent_core::provider::{ErrorKind, ProviderError, Request};
 use serde::ser::Error as _;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
+use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use super::history::{self, Order};
-use super::tools::ToolRules;
+use super::images::ImageRules;
+use super::tools::{ToolRules, is_plain};
 use super::{layout, unsupported};
 use crate::model::catalog::Catalog;
 use crate::model::cloud::Cloud;
@@ -56,13 +58,6 @@ impl<'a> Call<'a> {
                 "{model} cannot call tools: offer none, or use another model"
             )));
         }
-        let has_images =
-            |message: &Message| matches!(message, Message::User(user) if !user.images.is_empty());
-        if lacks(Feature::Images) && request.messages.iter().any(has_images) {
-            return Err(unsupported(format!(
-                "{model} cannot read images: send none, or use another model"
-            )));
-        }
         let temperature = request
             .settings
             .temperature
@@ -100,6 +95,7 @@ impl<'a> Call<'a> {
             },
             name,
         };
+        call.image_rules().check(request, model)?;
         match call.tool_rules().objection(request.tools) {
             Some(objection) => Err(unsupported(objection)),
             None => Ok(call),
@@ -119,6 +115,22 @@ impl<'a> Call<'a> {
             needs_plain_properties: self.protocol == Protocol::Anthropic || self.name.is_claude(),
             needs_letter_first: self.endpoint.dialect.signs_calls
                 || (self.is_at_vertex() && !self.name.is_claude()),
+        }
+    }
+
+    fn image_rules(&self) -> ImageRules {
+        ImageRules {
+            reads_any: !self.options.lacks.contains(&Feature::Images),
+            reads_gif: !self.name.has("gemini"),
+            results_hold_images: match self.protocol {
+                Protocol::Responses | Protocol::Anthropic => true,
+                // Ollama has the field, but what a result's images become is up to each model's template.
+                Protocol::Chat | Protocol::Ollama => false,
+                #[cfg(feature = "gemini")]
+                Protocol::Gemini => self.name.version("gemini") >= Some((3, 0)),
+                #[cfg(feature = "bedrock")]
+                Protocol::Bedrock => self.name.is_claude() || self.name.has("nova"),
+            },
         }
     }
 
@@ -145,7 +157,7 @@ impl<'a> Call<'a> {
             user_may_follow_result,
             is_paused: &is_paused,
         };
-        history::acceptable(self.request.messages, &order)
+        history::acceptable(self.image_rules().arrange(self.request), &order)
     }
 
     pub(super) fn system(&self) -> Option<&'a str> {
@@ -210,19 +222,17 @@ impl<'a> Call<'a> {
     /// Serializes `body` into a buffer that seldom has to grow.
     pub(super) fn write(&self, body: &impl Serialize) -> Result<Vec<u8>, ProviderError> {
         let size = |message: &Message| match message {
-            Message::User(user) => {
-                user.text.len() + user.images.iter().map(|i| i.base64().len()).sum::<usize>()
-            }
+            Message::User(user) => user.text.len(),
             Message::Assistant(turn) => turn.text.len() + turn.reasoning.len(),
             Message::Tool(result) => result.model_json().get().len(),
             _ => 0,
         };
-        let estimate: usize = self
-            .request
-            .messages
-            .iter()
-            .map(|message| size(message) + 160)
-            .sum();
+        let messages = self.request.messages.iter();
+        let images = messages.clone().flat_map(Message::images);
+        let sizes = messages
+            .map(size)
+            .chain(images.map(|image| image.base64().len()));
+        let estimate: usize = sizes.map(|size| size + 160).sum();
         // A size that repeats from turn to turn lets the allocator reuse its pages.
         let mut bytes = Vec::with_capacity((estimate + 1024).next_power_of_two());
         serde_json::to_writer(&mut bytes, body).map_err(|error| {
@@ -267,22 +277,6 @@ fn merge(into: &mut Value, more: &JsonObject) {
     }
 }
 
-fn is_plain(text: &str, most: usize) -> bool {
-    (1..=most).contains(&text.len())
-        && text
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
-}
-
-/// The tool's name as history may show it. A name that a model garbled would fail every later request.
-pub(super) fn tool_name(name: &str) -> &str {
-    if is_plain(name, 64) {
-        name
-    } else {
-        "invalid_tool_name"
-    }
-}
-
 /// A call's arguments as an object. Malformed ones become `{}`, since some servers parse them again.
 pub(super) struct ArgumentObject<'a>(pub &'a ToolCall);
 
@@ -305,6 +299,14 @@ impl Serialize for ArgumentString<'_> {
             &serde_json::to_string(&ArgumentObject(self.0)).map_err(S::Error::custom)?,
         )
     }
+}
+
+/// A result's content: a string, or blocks if it has images.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum ResultContent<'a, Block> {
+    Text(&'a RawValue),
+    Blocks(Vec<Block>),
 }
 
 pub(super) struct DataUrl<'a>(pub &'a Image);

@@ -20,12 +20,15 @@ pub(super) struct Order<'a> {
 /// each call has its one result right after its turn.
 ///
 /// What is added depends only on what comes before it, so a growing history keeps its cached prefix.
-pub(super) fn acceptable<'a>(messages: &'a [Message], order: &Order<'_>) -> Cow<'a, [Message]> {
-    if is_acceptable(messages, order) {
-        return messages.into();
+pub(super) fn acceptable<'a>(
+    messages: Cow<'a, [Message]>,
+    order: &Order<'_>,
+) -> Cow<'a, [Message]> {
+    if is_acceptable(&messages, order) {
+        return messages;
     }
     let mut mended: Vec<Message> = Vec::with_capacity(messages.len());
-    for message in with_unique_ids(paired(messages.to_vec())) {
+    for message in with_unique_ids(paired(messages.into_owned())) {
         if is_blank(&message, order) {
             continue;
         }
@@ -112,10 +115,11 @@ fn with_unique_ids(mut messages: Vec<Message>) -> Vec<Message> {
             if let Message::Tool(result) = result
                 && *result.call_id() != call.id
             {
-                *result = match result.error() {
+                let renamed = match result.error() {
                     Some(code) => ToolResult::failure(call, code.clone(), result.text()),
                     None => ToolResult::success(call, result.text()),
                 };
+                *result = renamed.with_images(result.images().to_vec());
             }
         }
     }

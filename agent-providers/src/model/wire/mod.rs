@@ -13,6 +13,7 @@ mod ending;
 #[cfg(feature = "gemini")]
 mod gemini;
 mod history;
+mod images;
 mod layout;
 mod ollama;
 mod responses;

@@ -171,3 +171,19 @@ fn gather(
     required.retain(|name| seen.insert(name.clone()));
     required
 }
+
+pub(super) fn is_plain(text: &str, most: usize) -> bool {
+    (1..=most).contains(&text.len())
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+}
+
+/// The tool's name as history may show it. A name that a model garbled would fail every later request.
+pub(super) fn tool_name(name: &str) -> &str {
+    if is_plain(name, 64) {
+        name
+    } else {
+        "invalid_tool_name"
+    }
+}

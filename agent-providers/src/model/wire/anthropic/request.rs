@@ -1,14 +1,13 @@
 use std::borrow::Cow;
 
-use agent_core::message::{AssistantMessage, JsonObject, Message, UserMessage};
+use agent_core::message::{AssistantMessage, Image, JsonObject, Message, ToolResult, UserMessage};
 use agent_core::provider::ProviderError;
 use serde::Serialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::model::wire::call::{ArgumentObject, Fields, tool_name};
+use crate::model::wire::call::{ArgumentObject, Fields, ResultContent};
 use crate::model::wire::layout::{self, Part};
-use crate::model::wire::tools::Function;
+use crate::model::wire::tools::{Function, tool_name};
 use crate::model::wire::{Call, claude, unsupported};
 
 /// The protocol needs a cap, even for a model whose own limit is unknown.
@@ -45,7 +44,7 @@ struct Entry<'a> {
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Block<'a> {
     Text {
-        text: &'a str,
+        text: Cow<'a, str>,
     },
     Image {
         source: Source<'a>,
@@ -59,7 +58,7 @@ enum Block<'a> {
     },
     ToolResult {
         tool_use_id: Cow<'a, str>,
-        content: &'a RawValue,
+        content: ResultContent<'a, Block<'a>>,
         #[serde(skip_serializing_if = "std::ops::Not::not")]
         is_error: bool,
     },
@@ -86,17 +85,7 @@ pub(in crate::model::wire) fn encode(
         let (role, content) = match message {
             Message::User(user) => ("user", user_blocks(user)),
             Message::Assistant(turn) => ("assistant", assistant_blocks(call, turn, &digest)),
-            Message::Tool(result) => {
-                let (tool_use_id, is_error) = (call.id(result.call_id()), result.error().is_some());
-                (
-                    "user",
-                    vec![Block::ToolResult {
-                        tool_use_id,
-                        content: result.model_json(),
-                        is_error,
-                    }],
-                )
-            }
+            Message::Tool(result) => ("user", vec![result_block(call, result)]),
             _ => continue,
         };
         match messages.last_mut() {
@@ -167,19 +156,38 @@ fn fields(call: &Call<'_>) -> Result<Fields, ProviderError> {
 }
 
 /// A block of blank text is refused.
-fn text_block(text: &str) -> Option<Block<'_>> {
+fn text_block<'a>(text: impl Into<Cow<'a, str>>) -> Option<Block<'a>> {
+    let text = text.into();
     (!text.trim().is_empty()).then_some(Block::Text { text })
 }
 
-fn user_blocks(user: &UserMessage) -> Vec<Block<'_>> {
-    let sources = user.images.iter().map(|image| Source {
+fn image_block(image: &Image) -> Block<'_> {
+    let source = Source {
         media_type: image.media_type(),
         data: image.base64(),
-    });
-    sources
-        .map(|source| Block::Image { source })
-        .chain(text_block(&user.text))
-        .collect()
+    };
+    Block::Image { source }
+}
+
+fn user_blocks(user: &UserMessage) -> Vec<Block<'_>> {
+    let images = user.images.iter().map(image_block);
+    images.chain(text_block(&user.text)).collect()
+}
+
+fn result_block<'a>(call: &Call<'_>, result: &'a ToolResult) -> Block<'a> {
+    let content = match result.images() {
+        [] => ResultContent::Text(result.model_json()),
+        images => {
+            let text = text_block(result.model_text()).into_iter();
+            ResultContent::Blocks(text.chain(images.iter().map(image_block)).collect())
+        }
+    };
+    Block::ToolResult {
+        tool_use_id: call.id(result.call_id()),
+        content,
+        // A result with this flag may hold only text, and the text tells of the failure too.
+        is_error: result.error().is_some() && result.images().is_empty(),
+    }
 }
 
 fn assistant_blocks<'a>(

@@ -1,11 +1,11 @@
-use agent_core::message::{AssistantMessage, Message, ToolResult, UserMessage};
+use agent_core::message::{AssistantMessage, Image, Message, ToolResult, UserMessage};
 use agent_core::provider::ProviderError;
 use serde_json::{Value, json};
 
 use crate::model::Effort;
-use crate::model::wire::call::{ArgumentObject, Fields, tool_name};
+use crate::model::wire::call::{ArgumentObject, Fields};
 use crate::model::wire::layout::{self, Part};
-use crate::model::wire::tools::Function;
+use crate::model::wire::tools::{Function, tool_name};
 use crate::model::wire::{Call, claude, unsupported};
 
 /// What a Claude model of unknown limits is taken to have room for, when it is told how long to think.
@@ -21,7 +21,7 @@ pub(in crate::model::wire) fn encode(
         let (role, blocks) = match message {
             Message::User(user) => ("user", user_blocks(user)),
             Message::Assistant(turn) => ("assistant", assistant_blocks(call, turn, &digest)),
-            Message::Tool(result) => ("user", vec![result_block(call, result)]),
+            Message::Tool(result) => ("user", result_blocks(call, result)),
             _ => continue,
         };
         match messages.last_mut() {
@@ -98,11 +98,13 @@ fn text_block(text: &str) -> Option<Value> {
     (!text.trim().is_empty()).then(|| json!({"text": text}))
 }
 
+fn image_block(image: &Image) -> Value {
+    let format = image.media_type().trim_start_matches("image/");
+    json!({"image": {"format": format, "source": {"bytes": image.base64()}}})
+}
+
 fn user_blocks(user: &UserMessage) -> Vec<Value> {
-    let images = user.images.iter().map(|image| {
-        let format = image.media_type().trim_start_matches("image/");
-        json!({"image": {"format": format, "source": {"bytes": image.base64()}}})
-    });
+    let images = user.images.iter().map(image_block);
     images.chain(text_block(&user.text)).collect()
 }
 
@@ -130,16 +132,26 @@ fn assistant_blocks(call: &Call<'_>, turn: &AssistantMessage, digest: &str) -> V
     blocks.collect()
 }
 
-fn result_block(call: &Call<'_>, result: &ToolResult) -> Value {
+fn result_blocks(call: &Call<'_>, result: &ToolResult) -> Vec<Value> {
+    let with_images = |text: Value| {
+        let images = result.images().iter().map(image_block);
+        Vec::from_iter([text].into_iter().chain(images))
+    };
     if !has_tools(call) {
-        return json!({"text": format!("[Result of {}]\n{}", tool_name(result.name()), result.model_text())});
+        let text = format!(
+            "[Result of {}]\n{}",
+            tool_name(result.name()),
+            result.model_text()
+        );
+        return with_images(json!({"text": text}));
     }
-    let content =
-        text_block(&result.model_text()).unwrap_or_else(|| json!({"text": "(no output)"}));
-    let mut block = json!({"toolUseId": call.id(result.call_id()), "content": [content]});
-    // Some other models refuse a status.
-    if result.error().is_some() && (call.name.is_claude() || call.name.has("nova")) {
+    let text = text_block(&result.model_text()).unwrap_or_else(|| json!({"text": "(no output)"}));
+    let mut block = json!({"toolUseId": call.id(result.call_id()), "content": with_images(text)});
+    // Some other models refuse a status, and Claude refuses it beside an image.
+    let takes_status =
+        (call.name.is_claude() || call.name.has("nova")) && result.images().is_empty();
+    if result.error().is_some() && takes_status {
         block["status"] = "error".into();
     }
-    json!({"toolResult": block})
+    vec![json!({"toolResult": block})]
 }

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use crate::model::OutputCap;
 use crate::model::name::Name;
 use crate::model::preset::{Echo, Schemas};
-use crate::model::wire::call::{ArgumentString, DataUrl, Fields, tool_name};
-use crate::model::wire::tools::{Function, Wrapped};
+use crate::model::wire::call::{ArgumentString, DataUrl, Fields};
+use crate::model::wire::tools::{Function, Wrapped, tool_name};
 use crate::model::wire::{Call, schema, unsupported};
 
 #[derive(Serialize)]

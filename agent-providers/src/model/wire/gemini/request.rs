@@ -1,14 +1,16 @@
 use std::collections::HashMap;
 
-use agent_core::message::{AssistantMessage, CallId, JsonObject, Message, ToolResult, UserMessage};
+use agent_core::message::{
+    AssistantMessage, CallId, Image, JsonObject, Message, ToolResult, UserMessage,
+};
 use agent_core::provider::ProviderError;
 use serde_json::{Value, json};
 
 use crate::model::Effort;
 use crate::model::name::Name;
-use crate::model::wire::call::{ArgumentObject, tool_name};
+use crate::model::wire::call::ArgumentObject;
 use crate::model::wire::layout::{self, Part};
-use crate::model::wire::tools::Function;
+use crate::model::wire::tools::{Function, tool_name};
 use crate::model::wire::{Call, schema};
 
 /// `skip_thought_signature_validator` in base64, which stands in for the signature of a call that another model made.
@@ -99,10 +101,12 @@ fn thinking(name: &Name, effort: Effort) -> Value {
     config
 }
 
+fn image_part(image: &Image) -> Value {
+    json!({"inlineData": {"mimeType": image.media_type(), "data": image.base64()}})
+}
+
 fn user_parts(user: &UserMessage) -> Vec<Value> {
-    let images = user.images.iter().map(
-        |image| json!({"inlineData": {"mimeType": image.media_type(), "data": image.base64()}}),
-    );
+    let images = user.images.iter().map(image_part);
     images
         .chain((!user.text.is_empty()).then(|| json!({"text": user.text})))
         .collect()
@@ -149,6 +153,9 @@ fn response_part(result: &ToolResult, ids: &OwnIds<'_>) -> Value {
         json!({"name": tool_name(result.name()), "response": {key: result.model_text()}});
     if let Some(&id) = ids.get(result.call_id()) {
         response["id"] = id.clone();
+    }
+    if !result.images().is_empty() {
+        response["parts"] = result.images().iter().map(image_part).collect();
     }
     json!({"functionResponse": response})
 }

@@ -1,16 +1,15 @@
 use std::borrow::Cow;
 
-use agent_core::message::{AssistantMessage, JsonObject, Message, UserMessage};
+use agent_core::message::{AssistantMessage, Image, JsonObject, Message, ToolResult, UserMessage};
 use agent_core::provider::ProviderError;
 use serde::{Serialize, Serializer};
 use serde_json::json;
-use serde_json::value::RawValue;
 
 use crate::model::wire::Call;
-use crate::model::wire::call::{ArgumentString, DataUrl, Fields, tool_name};
+use crate::model::wire::call::{ArgumentString, DataUrl, Fields, ResultContent};
 use crate::model::wire::layout::{self, Part, string};
 use crate::model::wire::schema;
-use crate::model::wire::tools::Function;
+use crate::model::wire::tools::{Function, tool_name};
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -50,7 +49,7 @@ enum Item<'a> {
     },
     FunctionCallOutput {
         call_id: Cow<'a, str>,
-        output: &'a RawValue,
+        output: ResultContent<'a, Content<'a>>,
     },
     #[serde(untagged)]
     Other(Kept<'a>),
@@ -60,7 +59,7 @@ enum Item<'a> {
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Content<'a> {
     InputText {
-        text: &'a str,
+        text: Cow<'a, str>,
     },
     InputImage {
         image_url: DataUrl<'a>,
@@ -102,7 +101,7 @@ pub(in crate::model::wire) fn encode(
             Message::Tool(result) => {
                 input.push(Item::FunctionCallOutput {
                     call_id: call.id(result.call_id()),
-                    output: result.model_json(),
+                    output: output(result),
                 });
             }
             _ => {}
@@ -134,17 +133,32 @@ fn fields(call: &Call<'_>) -> Fields {
 }
 
 fn user_item(user: &UserMessage) -> Item<'_> {
-    let text = (!user.text.is_empty() || user.images.is_empty())
-        .then_some(Content::InputText { text: &user.text });
-    let images = user.images.iter().map(|image| Content::InputImage {
-        image_url: DataUrl(image),
-        detail: "auto",
+    let text = (!user.text.is_empty() || user.images.is_empty()).then_some(Content::InputText {
+        text: user.text.as_str().into(),
     });
+    let images = user.images.iter().map(input_image);
     Item::Message {
         role: "user",
         content: text.into_iter().chain(images).collect(),
         kept: Kept::default(),
     }
+}
+
+fn input_image(image: &Image) -> Content<'_> {
+    Content::InputImage {
+        image_url: DataUrl(image),
+        detail: "auto",
+    }
+}
+
+fn output(result: &ToolResult) -> ResultContent<'_, Content<'_>> {
+    if result.images().is_empty() {
+        return ResultContent::Text(result.model_json());
+    }
+    let text = result.model_text();
+    let text = (!text.is_empty()).then_some(Content::InputText { text });
+    let images = result.images().iter().map(input_image);
+    ResultContent::Blocks(text.into_iter().chain(images).collect())
 }
 
 fn assistant_items<'a>(
