@@ -1,7 +1,8 @@
 //! A [`Toolbox`] as a JSON protocol, for hosts in other languages.
 //!
 //! `{"tool": NAME, "args": {...}}` gets `{"ok": true, "result": TEXT}` or
-//! `{"ok": false, "error": TEXT, "code": CODE}`. Either has `"audit_error": TEXT` too if a sink lost the call's record.
+//! `{"ok": false, "error": TEXT, "code": CODE}`. Either has `"audit_error": TEXT` too if a sink lost the call's record,
+//! and `"images": [{"media_type": TYPE, "base64": DATA}]` if the result has any.
 //!
 //! ```
 //! use agent_tools::protocol::{self, Requests};
@@ -25,7 +26,7 @@ use std::fmt;
 use std::io::{self, BufRead, Read};
 
 use agent_core::Toolbox;
-use agent_core::message::{ErrorCode, JsonObject, ToolCall};
+use agent_core::message::{ErrorCode, Image, JsonObject, ToolCall};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -48,6 +49,7 @@ pub async fn respond(toolbox: &Toolbox, request: Request) -> Reply {
             let result = toolbox.call(&call).await;
             let audit_error = result.audit_failure().map(str::to_owned);
             Reply {
+                images: result.images().to_vec(),
                 audit_error,
                 ..Reply::new(result.text(), result.error().cloned())
             }
@@ -101,6 +103,8 @@ pub struct Reply {
     error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     code: Option<ErrorCode>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    images: Vec<Image>,
     #[serde(skip_serializing_if = "Option::is_none")]
     audit_error: Option<String>,
 }
@@ -113,6 +117,7 @@ impl Reply {
             result: ok.then(|| text.into()),
             error: (!ok).then(|| text.into()),
             code,
+            images: Vec::new(),
             audit_error: None,
         }
     }

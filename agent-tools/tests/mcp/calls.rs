@@ -77,13 +77,13 @@ async fn every_kind_of_result_reads_as_text() {
     let host = running().await;
     let blocks = json!([
         {"type": "text", "text": "a"},
-        {"type": "image", "data": "AAAA", "mimeType": "image/png"},
+        {"type": "audio", "data": "AAAA", "mimeType": "audio/wav"},
         {"type": "resource", "resource": {"uri": "file:///b", "text": "b"}},
         {"type": "resource", "resource": {"uri": "file:///c", "blob": "AAAA"}},
         {"type": "resource_link", "uri": "file:///d", "name": "d"},
     ]);
-    let shown = "a\n[image/png left out: only text can be shown]\n[file:///b]\nb\n\
-                 [file:///c left out: only text can be shown]\n[link to d: file:///d]";
+    let shown = "a\n[audio/wav left out: only text and images can be shown]\n[file:///b]\nb\n\
+                 [file:///c left out: only text and images can be shown]\n[link to d: file:///d]";
     for (result, text) in [
         (
             json!({"content": blocks, "structuredContent": {"n": 1}}),

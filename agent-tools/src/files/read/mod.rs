@@ -1,9 +1,9 @@
 //! `read_file`.
 
+mod binary;
 mod page;
 
 use std::fs::File;
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use self::page::Page;
 use super::call::{Call, Result, count, refused, unreadable};
 use super::echo;
-use super::encoding::{RedactedText, read_chunk, stray_nul};
+use super::encoding::RedactedText;
 use super::locate::{Located, saved_output};
 use super::seen::{Parts, Position, Seen};
 use super::survey::Survey;
@@ -22,7 +22,7 @@ use super::tool::{Reads, reading};
 use super::workspace::Workspace;
 
 pub(super) fn tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
-    let description = "Read a text file of any size. Each line comes after its number and a tab.";
+    let description = "Read a text file of any size, or view an image. Each line comes after its number and a tab.";
     reading::<Arguments>(workspace, "read_file", description)
 }
 
@@ -66,8 +66,8 @@ impl Arguments {
     /// The result, and what it shows of a file that could be changed.
     fn read(&self, call: &Call, file: &File) -> Result<(ToolOutput, Option<Seen>)> {
         let Some(survey) = call.survey(file, &self.path)? else {
-            let text = describe_binary(file).map_err(unreadable(&self.path))?;
-            return Ok((text.into(), None));
+            let output = binary::read(file, &self.path).map_err(unreadable(&self.path))?;
+            return Ok((output, None));
         };
         let seen = |parts| survey.fingerprint.map(|content| Seen::new(&content, parts));
         let (start, last_line) = self.window(survey.lines)?;
@@ -152,14 +152,4 @@ impl Arguments {
         }
         Ok((page, text))
     }
-}
-
-fn describe_binary(file: &File) -> io::Result<String> {
-    let (size, mut head) = (file.metadata()?.len(), Vec::new());
-    read_chunk(file, 0, size, &mut head)?;
-    let cause = stray_nul(&head).map(|line| format!(": there is a NUL byte in line {line}"));
-    Ok(format!(
-        "[binary, {size} bytes{}]",
-        cause.unwrap_or_default()
-    ))
 }
