@@ -105,6 +105,45 @@ async fn every_kind_of_result_reads_as_text() {
 }
 
 #[tokio::test]
+async fn images_pass_through_and_a_bad_one_leaves_a_note() {
+    const DOT: &str = "R0lGODlhAQABAIAAAAAAAP///ywAAAAAAQABAAACAkQBADs=";
+    let host = running().await;
+    let image = |data: &str, kind| json!({"type": "image", "data": data, "mimeType": kind});
+    let blocks = json!([
+        {"type": "text", "text": "before"},
+        image(DOT, "image/png"),
+        image(&DOT.replace('=', "").replace("///", "///\r\n"), "image/gif"),
+        {"type": "resource", "resource": {"uri": "file:///a", "mimeType": "image/gif", "blob": DOT}},
+        image("PHN2Zy8+", "image/svg+xml"),
+        image(&DOT[..24], "image/gif"),
+        image("", "image/bmp"),
+        image("?", "image/png"),
+    ]);
+    let dot = "[image/gif, 1x1, 35 bytes]";
+    let lines = [
+        "before",
+        dot,
+        dot,
+        "[file:///a]",
+        dot,
+        "<svg/>",
+        "[image/gif left out: it is cut short or damaged; make it again]",
+        "[image/bmp left out: its content is not PNG, JPEG, GIF or WebP; convert it to one of those]",
+        "[image/png left out: the server did not send base64]",
+    ];
+    for is_error in [false, true] {
+        let reply = json!({"result": {"content": blocks, "isError": is_error}});
+        let result = host.call("reply", reply).await;
+        assert_eq!(
+            (result.text(), result.error().is_some()),
+            (&*lines.join("\n"), is_error)
+        );
+        let images = Vec::from_iter(result.images().iter().map(|image| image.base64()));
+        assert_eq!(images, [DOT; 3]);
+    }
+}
+
+#[tokio::test]
 async fn every_kind_of_failure_has_its_code_and_the_server_goes_on() {
     let host = running().await;
     for (reply, code, text) in [
