@@ -50,6 +50,7 @@ mod journal;
 mod limits;
 mod outcome;
 mod output;
+mod remembered;
 mod repeats;
 mod saves;
 mod secrets;

@@ -23,8 +23,8 @@ pub use output::{ToolError, ToolOutput};
 pub use preparation::{Effect, Preparation, Preview};
 pub(crate) use schema::schema_for;
 pub(crate) use shown::MARK_PREFIX;
-pub(crate) use state::StateMap;
 pub use state::ToolState;
+pub(crate) use state::{REMEMBERED, StateMap, storable};
 
 use crate::message::JsonObject;
 use crate::text::Redactor;

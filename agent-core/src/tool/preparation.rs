@@ -108,6 +108,13 @@ pub enum Effect {
     Connect(String),
     /// It starts the program at this path, which can do whatever its sandbox allows.
     Run(String),
+    /// What it runs, in full. It comes beside a [`Run`](Self::Run).
+    Command {
+        /// A script for bash, or a program and its arguments quoted as one.
+        line: String,
+        /// Where it starts: a path from the workspace's root or an absolute one, whose links are not resolved.
+        folder: String,
+    },
 }
 
 /// What a call would do, for a person to read.

@@ -13,6 +13,8 @@ use crate::message::{ErrorCode, fits};
 const MAX_KEYS: usize = 100_000;
 const MAX_ENTRY_BYTES: usize = 1 << 20;
 const MAX_NESTING: usize = 64;
+/// Starts the keys of the values that only the host may set.
+pub(crate) const REMEMBERED: &str = "\u{1}host:";
 
 /// Values by key. Among changes, `null` stands for a removal.
 pub(crate) type StateMap = BTreeMap<String, Value>;
@@ -49,17 +51,18 @@ impl ToolState {
         T::deserialize(value.filter(|value| !value.is_null())?).ok()
     }
 
+    /// What the host gave to [`Run::remember`](crate::run::Run::remember) under `key`. No tool can change it.
+    pub fn remembered<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        self.get(&format!("{REMEMBERED}{key}"))
+    }
+
     /// Keeps `value` under `key`. A run holds 100,000 keys, each with up to 1 MiB of JSON that nests up to 64 deep.
     pub fn set(&self, key: impl Into<String>, value: &impl Serialize) -> Result<(), ToolError> {
         let key = key.into();
-        let refusal = |cause: &str| {
-            let text = format!("The tool could not keep its state: {cause}.");
-            ToolError::new(ErrorCode::TOOL_EXCEPTION, text)
-        };
-        let value = serde_json::to_value(value).map_err(|error| refusal(&error.to_string()))?;
-        if !fits(&value, MAX_NESTING) || key.len() + value.to_string().len() > MAX_ENTRY_BYTES {
-            return Err(refusal("a value may have 1 MiB and nest 64 deep"));
+        if key.starts_with(REMEMBERED) {
+            return Err(refusal("that key is the host's"));
         }
+        let value = storable(&key, value)?;
         let mut changes = self.changes();
         let is_new = !self.stored.contains_key(&key) && !changes.contains_key(&key);
         if is_new && self.stored.len() + changes.len() >= MAX_KEYS {
@@ -71,10 +74,17 @@ impl ToolState {
 
     /// Forgets the value under `key`.
     pub fn remove(&self, key: &str) {
+        if key.starts_with(REMEMBERED) {
+            return;
+        }
         match self.stored.contains_key(key) {
             true => self.changes().insert(key.to_owned(), Value::Null),
             false => self.changes().remove(key),
         };
+    }
+
+    pub(crate) fn stored(&self) -> &StateMap {
+        &self.stored
     }
 
     pub(crate) fn take_changes(&self) -> StateMap {
@@ -84,4 +94,18 @@ impl ToolState {
     fn changes(&self) -> MutexGuard<'_, StateMap> {
         self.changes.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// `value` as JSON, if it is within the limits of one entry.
+pub(crate) fn storable(key: &str, value: &impl Serialize) -> Result<Value, ToolError> {
+    let value = serde_json::to_value(value).map_err(|error| refusal(&error.to_string()))?;
+    if !fits(&value, MAX_NESTING) || key.len() + value.to_string().len() > MAX_ENTRY_BYTES {
+        return Err(refusal("a value may have 1 MiB and nest 64 deep"));
+    }
+    Ok(value)
+}
+
+fn refusal(cause: &str) -> ToolError {
+    let text = format!("The state could not be kept: {cause}.");
+    ToolError::new(ErrorCode::TOOL_EXCEPTION, text)
 }

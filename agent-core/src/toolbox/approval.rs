@@ -120,11 +120,13 @@ impl ApprovalRequest {
         texts.extend(self.preview.as_mut().map(Preview::text_mut));
         texts.extend(&mut self.terms.basis);
         for effect in &mut self.effects {
-            let (Effect::Read(text)
-            | Effect::Write(text)
-            | Effect::Connect(text)
-            | Effect::Run(text)) = effect;
-            texts.push(text);
+            match effect {
+                Effect::Read(text)
+                | Effect::Write(text)
+                | Effect::Connect(text)
+                | Effect::Run(text) => texts.push(text),
+                Effect::Command { line, folder } => texts.extend([line, folder]),
+            }
         }
         let in_arguments = match &mut self.call.arguments {
             Arguments::Object(fields) => redactor.mask_registered_in_object(fields),

@@ -81,18 +81,15 @@ impl Runner {
         let path = program
             .and_then(|program| program.path().to_str())
             .unwrap_or(&arguments.command);
-        let line = preview::quoted(
-            [path]
-                .into_iter()
-                .chain(arguments.args.iter().map(String::as_str)),
-        );
-        Ok(preview::running(
-            Preparation::of(&arguments)?,
-            program,
-            workdir::line_in(arguments.workdir.as_deref(), &line),
-            &self.sandbox,
-            &cx,
-        ))
+        let args = || arguments.args.iter().map(String::as_str);
+        let folder = arguments.workdir.as_deref();
+        let shown = workdir::line_in(folder, &preview::quoted([path].into_iter().chain(args())));
+        let line = preview::quoted([&*arguments.command].into_iter().chain(args()));
+        let preparation = Preparation::of(&arguments)?;
+        Ok(
+            preview::running(preparation, program, shown, &self.sandbox, &cx)
+                .with_effects([preview::command(folder, &line)]),
+        )
     }
 
     async fn call(

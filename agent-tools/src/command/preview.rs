@@ -22,6 +22,14 @@ pub(super) fn running(
         .with_basis(place(cx, sandbox.jail()))
 }
 
+/// That the call runs `line` in `folder`, or else in the root.
+pub(super) fn command(folder: Option<&str>, line: &str) -> Effect {
+    Effect::Command {
+        line: line.into(),
+        folder: folder.unwrap_or(".").into(),
+    }
+}
+
 /// The line that a shell would split into `words`.
 pub(super) fn quoted<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-+=.,:/@%".contains(c);

@@ -96,14 +96,13 @@ impl Shell {
     }
 
     fn prepare(&self, arguments: &Arguments, cx: &ToolContext) -> Result<Preparation, ToolError> {
-        let line = workdir::line_in(arguments.workdir.as_deref(), &arguments.command);
-        Ok(preview::running(
-            Preparation::of(arguments)?,
-            Some(&self.bash),
-            line,
-            &self.sandbox,
-            cx,
-        ))
+        let folder = arguments.workdir.as_deref();
+        let line = workdir::line_in(folder, &arguments.command);
+        let preparation = Preparation::of(arguments)?;
+        Ok(
+            preview::running(preparation, Some(&self.bash), line, &self.sandbox, cx)
+                .with_effects([preview::command(folder, &arguments.command)]),
+        )
     }
 
     async fn call(

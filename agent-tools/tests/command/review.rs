@@ -26,7 +26,11 @@ async fn a_command_is_previewed_with_its_program_resolved_and_does_not_run() {
             .await;
         let preparation = prepared.preparation().unwrap();
         assert_eq!(preparation.arguments["command"], "touch");
-        assert_eq!(preparation.effects, [Effect::Run(path.into())]);
+        let command = Effect::Command {
+            line: r"touch 'it'\''s here' '' plain".into(),
+            folder: ".".into(),
+        };
+        assert_eq!(preparation.effects, [Effect::Run(path.into()), command]);
         assert_eq!(
             preparation.preview,
             Some(Preview::Command(format!(r"{path} 'it'\''s here' '' plain")))

@@ -362,6 +362,8 @@ async fn a_preview_names_the_folder_and_an_approval_holds_only_there() {
         below.preview,
         Some(Preview::Command("cd 'a b'\nrm -r ./*".into()))
     );
-    assert!(matches!(below.effects[..], [Effect::Run(_)]));
+    assert!(
+        matches!(&below.effects[..], [Effect::Run(_), Effect::Command { folder, .. }] if folder == "a b")
+    );
     assert_ne!(below.basis, at_the_top.basis);
 }

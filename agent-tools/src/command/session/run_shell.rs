@@ -89,7 +89,8 @@ impl SessionShell {
         let basis = format!("{}\n{line}", place(cx, sandbox.jail()));
         let preparation =
             preview::running(Preparation::of(arguments)?, Some(bash), line, sandbox, cx);
-        Ok(preparation.with_basis(basis))
+        let command = preview::command(folder, &arguments.command);
+        Ok(preparation.with_effects([command]).with_basis(basis))
     }
 
     async fn call(
