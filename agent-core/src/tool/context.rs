@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::{Preparation, ToolState};
+use super::{Effect, Preparation, Restrictions, ToolState};
 use crate::message::CallId;
 use crate::scope::Scope;
 use crate::text::{Progress, Redactor, Spills};
@@ -23,6 +23,7 @@ pub struct ToolContext {
     pub(crate) parent_call_id: Option<CallId>,
     pub(crate) origin: Origin,
     pub(crate) values: HostValues,
+    pub(crate) restrictions: Restrictions,
     pub(crate) progress: Progress,
     pub(crate) state: ToolState,
     pub(crate) skips_preview: bool,
@@ -142,6 +143,12 @@ impl ToolContext {
     /// What tools keep with the run.
     pub fn state(&self) -> &ToolState {
         &self.state
+    }
+
+    /// While executing: whether the policies let the call touch what it has come upon, such as a file beneath the
+    /// folder that it reads or the host that it is redirected to. See [`Proposal::restrict`](crate::toolbox::Proposal::restrict).
+    pub fn permits(&self, effect: &Effect) -> bool {
+        self.restrictions.permit(effect)
     }
 
     /// While preparing: whether anyone will read more than the arguments. If not, a tool may spare itself the work.

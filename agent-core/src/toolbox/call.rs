@@ -11,7 +11,7 @@ use super::commission::{Commission, PausedCall};
 use crate::audit::Decider;
 use crate::message::{CallId, ErrorCode, ToolCall, ToolResult};
 use crate::stored::version::CallVersion;
-use crate::tool::{Origin, Preparation, StateMap, ToolError};
+use crate::tool::{Origin, Preparation, Restrictions, StateMap, ToolError};
 
 /// What is known of a call. Each stage adds to it.
 #[derive(Debug, Serialize, Deserialize)]
@@ -27,6 +27,8 @@ pub(crate) struct Passage {
     pub stop_at: Option<Instant>,
     pub state: Arc<StateMap>,
     pub preparation: Option<Arc<Preparation>>,
+    #[serde(default)]
+    pub restrictions: Restrictions,
     /// Whether the tool was asked for effects and a preview.
     pub is_previewed: bool,
     /// Whether a policy changed the arguments.
@@ -63,6 +65,7 @@ impl Passage {
             stop_at: None,
             state: Arc::default(),
             preparation: None,
+            restrictions: Restrictions::default(),
             is_previewed: false,
             is_rewritten: false,
             decided_by: None,

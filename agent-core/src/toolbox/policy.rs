@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use crate::message::JsonObject;
-use crate::tool::{Preparation, ToolContext, ToolError, ToolOutput, ToolSpec};
+use crate::tool::{Effect, Preparation, ToolContext, ToolError, ToolOutput, ToolSpec};
 
 /// Judges calls before they run, and may change their results afterwards.
 ///
@@ -63,6 +63,16 @@ pub struct Proposal<'a> {
     pub preparation: &'a Preparation,
     /// The ids, the budget and the host's values.
     pub context: &'a ToolContext,
+}
+
+impl Proposal<'_> {
+    /// During review: keeps the call from whatever it comes upon as it runs and `permits` refuses.
+    ///
+    /// It binds the tools that ask [`ToolContext::permits`]: `list_dir` and `search_files` for each entry, and
+    /// `web_fetch` for each redirect. A toolbox in another process runs the call only if its own policies restrict it too.
+    pub fn restrict(&self, permits: impl Fn(&Effect) -> bool + Send + Sync + 'static) {
+        self.context.restrictions.add(Box::new(permits));
+    }
 }
 
 /// What one [`Policy`] says of a call. A denial outweighs a question, and a question outweighs the rest.

@@ -125,6 +125,7 @@ impl Toolbox {
             parent_call_id: self.parent.as_ref().map(|parent| parent.call_id.clone()),
             origin: call.origin.clone(),
             values: self.values.clone(),
+            restrictions: call.restrictions.clone(),
             progress: Default::default(),
             state: ToolState::new(call.state.clone()),
             skips_preview: !call.is_previewed,

@@ -140,6 +140,10 @@ impl Toolbox {
             return Err(stale());
         }
         let question = self.ask_policies(call, Rewrites::Refused, cancel).await?;
+        if call.restrictions.are_lost() {
+            let text = "A policy restricted this call, and the toolbox that would run it lacks that policy.";
+            return Err(ToolError::new(ErrorCode::DENIED, text));
+        }
         let question = match &call.decided_by {
             Some(Decider::Person { .. }) => None,
             // An approval policy is asked only once.

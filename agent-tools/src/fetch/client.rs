@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use agent_core::tool::{Effect, ToolContext};
 use agent_jail::net::{Blocked, NetGuard, NetPolicy, ResolveError};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::{ACCEPT, ACCEPT_ENCODING, HeaderValue, LOCATION};
@@ -66,6 +67,7 @@ impl Client {
         &self,
         url: &str,
         settings: &FetchSettings,
+        cx: &ToolContext,
         status: &mut Option<u16>,
     ) -> Result<Response, Failure> {
         let mut url = parse(url, None).map_err(Failure::InvalidUrl)?;
@@ -97,7 +99,11 @@ impl Client {
                     next: shown(&next),
                 });
             }
-            (url, redirects) = (next, redirects + 1);
+            if effect(&next).is_some_and(|effect| !cx.permits(&effect)) {
+                return Err(Failure::Unreviewed { next: shown(&next) });
+            }
+            url = next;
+            redirects += 1;
         }
     }
 
@@ -134,6 +140,12 @@ pub(super) fn parse(text: &str, base: Option<&Url>) -> Result<Url, String> {
         return Err(format!("longer than {MAX_URL_BYTES} bytes"));
     }
     Ok(url)
+}
+
+/// What a request for `url` touches. A final dot names the same host.
+pub(super) fn effect(url: &Url) -> Option<Effect> {
+    let host = url.host_str()?.trim_end_matches('.');
+    Some(Effect::Connect(host.into()))
 }
 
 /// The URL without its credentials.

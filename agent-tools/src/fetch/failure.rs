@@ -27,6 +27,10 @@ pub(super) enum Failure {
     },
     #[error("The redirect to {to} was not followed, because it changes the scheme from {from}.")]
     SchemeChange { from: String, to: String },
+    #[error(
+        "The redirect to {next} was not followed, because that host needs permission of its own. Fetch that URL to ask for it."
+    )]
+    Unreviewed { next: String },
     #[error("Gave up after {limit} redirects. The next led to {next}.")]
     TooManyRedirects { limit: usize, next: String },
     #[error("{url} is {content_type}. Only text, HTML, JSON, XML, YAML, Atom and RSS can be read.")]
@@ -50,7 +54,7 @@ impl Failure {
             Self::Blocked { rule, .. } => rule.code(),
             Self::Lookup { .. } => "dns_failed",
             Self::Connection { .. } => "connection_failed",
-            Self::SchemeChange { .. } => "redirect_refused",
+            Self::SchemeChange { .. } | Self::Unreviewed { .. } => "redirect_refused",
             Self::TooManyRedirects { .. } => "too_many_redirects",
             Self::ContentType { .. } => "unsupported_content_type",
             Self::BadResponse(_) => "bad_response",

@@ -21,7 +21,7 @@ mod settings;
 use std::sync::Arc;
 use std::time::Instant;
 
-use agent_core::tool::{Effect, FnTool, Preparation, ToolContext, ToolError, ToolOutput};
+use agent_core::tool::{FnTool, Preparation, ToolContext, ToolError, ToolOutput};
 use agent_jail::net::NetGuard;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -70,14 +70,11 @@ pub fn web_fetch(
         .read_only())
 }
 
-/// The effect names the first host. Where that redirects to is for the guard alone to judge.
+/// The effect names the first host. Each redirect is put to the policies as it comes.
 async fn prepare(mut arguments: Arguments, _: ToolContext) -> Result<Preparation, ToolError> {
     let mut effect = None;
     if let Ok(url) = client::parse(&arguments.url, None) {
-        // A final dot names the same host.
-        effect = url
-            .host_str()
-            .map(|host| Effect::Connect(host.trim_end_matches('.').into()));
+        effect = client::effect(&url);
         arguments.url = url.into();
     }
     Ok(Preparation::of(&arguments)?.with_effects(effect))
@@ -146,7 +143,10 @@ impl Fetcher {
         }
 
         let deadline = Instant::now() + self.settings.time_limit();
-        let response = self.client.get(&key.url, &self.settings, status).await?;
+        let response = self
+            .client
+            .get(&key.url, &self.settings, cx, status)
+            .await?;
         let download = Download::read(response, self.settings.max_bytes).await?;
         let redactor = cx.redactor().clone();
         let page = tokio::task::spawn_blocking(move || download.render(form, &redactor, deadline));

@@ -74,7 +74,7 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
     };
     let named_levels = include.start.path().iter().count() - start.path().iter().count();
     let levels = max_depth.saturating_sub(named_levels).max(1);
-    let mut walk = Walk::new(jail, &include.start, coverage, levels)?;
+    let mut walk = Walk::new(call, &located, &include.start, coverage, levels)?;
 
     // The deepest entries make way first, so that one big folder cannot crowd out its neighbours.
     let (mut kept, mut total, mut unopened) = (BinaryHeap::new(), 0, 0);

@@ -4,10 +4,13 @@
 
 use std::vec;
 
+use agent_core::tool::{Effect, ToolContext};
 use agent_jail::fs::{Entry, FileKind, Jail, JailError};
 
-use super::call::{Result, refused};
+use super::call::{Call, Result, refused};
 use super::ignores::{Ignores, Verdict};
+use super::locate::Located;
+use super::reviewed::name_of;
 
 /// Each level holds a descriptor.
 const MAX_DEPTH: usize = 128;
@@ -106,6 +109,8 @@ pub(super) enum Coverage {
 
 pub(super) struct Walk {
     jail: Jail,
+    /// The call's context, if a policy may have restricted it.
+    reviewed: Option<ToolContext>,
     /// What is left of each open folder, and the rules there.
     levels: Vec<(vec::IntoIter<Entry>, Ignores)>,
     coverage: Coverage,
@@ -114,10 +119,19 @@ pub(super) struct Walk {
 }
 
 impl Walk {
-    /// Starts below the folder `start`.
-    pub fn new(jail: &Jail, start: &Entry, coverage: Coverage, max_depth: usize) -> Result<Self> {
+    /// Starts below the folder `start`, which is `located` or lies beneath it.
+    pub fn new(
+        call: &Call,
+        located: &Located,
+        start: &Entry,
+        coverage: Coverage,
+        max_depth: usize,
+    ) -> Result<Self> {
+        let jail = &located.jail;
+        let is_reviewed = located.is_in_workspace() && call.cx.reviewed().is_some();
         let mut walk = Self {
             jail: jail.clone(),
+            reviewed: is_reviewed.then(|| call.cx.clone()),
             levels: Vec::new(),
             coverage,
             max_depth,
@@ -170,6 +184,12 @@ impl Iterator for Walk {
             };
             if is_hidden {
                 self.skipped.add(Skip::Hidden);
+                continue;
+            }
+            if let Some(cx) = &self.reviewed
+                && !cx.permits(&Effect::Read(name_of(entry.path())))
+            {
+                self.skipped.add(Skip::Denied);
                 continue;
             }
             let is_dir = entry.kind() == FileKind::Directory;

@@ -98,7 +98,7 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
             false => (Coverage::Git, limits.search_file_bytes),
         };
         let binary = arguments.all;
-        let walk = Walk::new(jail, &include.start, coverage, usize::MAX)?;
+        let walk = Walk::new(call, &located, &include.start, coverage, usize::MAX)?;
         search_tree(call, &located, walk, &include, || {
             searcher(Reach { max_bytes, binary })
         })
