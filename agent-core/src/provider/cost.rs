@@ -1,5 +1,7 @@
 //! What requests cost besides a reply's own price: at worst, and when they fail.
 
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use serde::{Deserialize, Serialize};
 
 use super::Usage;
@@ -25,6 +27,36 @@ impl Waste {
             total.cost_usd += more.cost_usd;
             total.is_incomplete |= more.is_incomplete;
         }
+    }
+}
+
+/// How often a hard budget can pay for a request again, after attempts at it that failed and were billed.
+///
+/// A wrapper that tries again [takes](Self::take) one first, as [`Retry`](super::Retry) and
+/// [`Fallback`](super::Fallback) do. A failure with no [`Waste`] needs none.
+#[derive(Debug, Default)]
+pub struct SpareAttempts {
+    allowed: u32,
+    taken: AtomicU32,
+}
+
+impl SpareAttempts {
+    pub(crate) fn new(allowed: u32) -> Self {
+        Self {
+            allowed,
+            taken: AtomicU32::new(0),
+        }
+    }
+
+    /// Takes one, or returns `false` if none is left.
+    pub fn take(&self) -> bool {
+        let one_more = |taken: u32| (taken < self.allowed).then(|| taken + 1);
+        let order = Ordering::Relaxed;
+        self.taken.fetch_update(order, order, one_more).is_ok()
+    }
+
+    pub(crate) fn taken(&self) -> u32 {
+        self.taken.load(Ordering::Relaxed)
     }
 }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-pub use cost::{Rate, Waste};
+pub use cost::{Rate, SpareAttempts, Waste};
 pub use error::{ErrorKind, ProviderError};
 pub use reply::{Delta, Finish, OnDelta, Reply};
 pub use request::{Purpose, Request, Settings};

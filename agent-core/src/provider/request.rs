@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::SpareAttempts;
 use crate::message::Message;
 use crate::tool::ToolSpec;
 
@@ -25,6 +26,8 @@ pub struct Request<'a> {
     pub output_schema: Option<&'a serde_json::Value>,
     /// How long the run has left when the request is made.
     pub time_left: Option<Duration>,
+    /// Under a hard budget, how often a billed failure may be followed by another attempt.
+    pub spare_attempts: Option<&'a SpareAttempts>,
     /// Why the model is asked.
     pub purpose: Purpose,
 }
@@ -45,6 +48,7 @@ impl<'a> Request<'a> {
             settings: &UNSET,
             output_schema: None,
             time_left: None,
+            spare_attempts: None,
             purpose: Purpose::Turn,
         }
     }

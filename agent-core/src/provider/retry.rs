@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 
 use super::{
-    Delta, ErrorKind, ModelInfo, OnDelta, Provider, ProviderError, Reply, Request, Settings, Waste,
+    Delta, ErrorKind, ModelInfo, OnDelta, Provider, ProviderError, Reply, Request, Settings, SpareAttempts, Waste,
 };
 use crate::text::Redactor;
 
@@ -16,7 +16,8 @@ const RATE_LIMIT_PERIOD: Duration = Duration::from_secs(61);
 /// Repeats a request that failed in a way that may pass. To the run, all attempts are one turn.
 ///
 /// It waits as long as the server asks, or else backs off with jitter. It gives up at once, with the server's
-/// error, if the wait would pass the run's deadline. Put it inside a [`Fallback`], not around one.
+/// error, if the wait would pass the run's deadline or another attempt its hard budget. Put it inside a [`Fallback`], not
+/// around one.
 #[derive(Debug, Clone)]
 pub struct Retry<P> {
     inner: P,
@@ -109,7 +110,8 @@ impl<P: Provider> Provider for Retry<P> {
                 Err(error) => error,
             };
             let in_time = |delay: &Duration| attempts.time_left().is_none_or(|left| *delay < left);
-            let Some(delay) = self.delay(&error, retried).filter(in_time) else {
+            let delay = self.delay(&error, retried).filter(in_time);
+            let Some(delay) = delay.filter(|_| attempts.pay_for_another()) else {
                 return Err(error);
             };
             tracing::warn!(kind = ?error.kind, status = error.status, ?delay, "retrying a model request");
@@ -164,7 +166,7 @@ impl<A: Provider, B: Provider> Provider for Fallback<A, B> {
                 if !matches!(
                     error.kind,
                     ErrorKind::ContextOverflow | ErrorKind::InvalidToolCall
-                ) =>
+                ) && attempts.pay_for_another() =>
             {
                 tracing::warn!(kind = ?error.kind, status = error.status, "falling back to another provider");
                 attempts
@@ -218,6 +220,7 @@ struct Attempts<'a> {
     on_delta: &'a mut (dyn FnMut(Delta<'_>) + Send),
     started: Instant,
     shown: bool,
+    was_last_billed: bool,
     waste: Option<Box<Waste>>,
 }
 
@@ -228,6 +231,7 @@ impl<'a> Attempts<'a> {
             on_delta,
             started: Instant::now(),
             shown: false,
+            was_last_billed: false,
             waste: None,
         }
     }
@@ -236,6 +240,11 @@ impl<'a> Attempts<'a> {
         self.request
             .time_left
             .map(|left| left.saturating_sub(self.started.elapsed()))
+    }
+
+    /// Whether the budget allows another attempt. After one that cost nothing, it takes that one's place.
+    fn pay_for_another(&self) -> bool {
+        !self.was_last_billed || self.request.spare_attempts.is_none_or(SpareAttempts::take)
     }
 
     async fn make(
@@ -260,6 +269,7 @@ impl<'a> Attempts<'a> {
             Ok(reply) => &mut reply.waste,
             Err(error) => &mut error.waste,
         };
+        self.was_last_billed = waste.as_ref().is_some_and(|waste| waste.cost_usd > 0.0 || waste.is_incomplete);
         Waste::add(&mut self.waste, waste.as_deref());
         waste.clone_from(&self.waste);
         answer

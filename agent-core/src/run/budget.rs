@@ -1,11 +1,13 @@
 //! What a run has cost, and the hard budget that no request may risk passing.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::gauge::Question;
 use super::size::image_surcharge;
 use super::{Run, Status};
-use crate::provider::{Rate, Reply, Waste};
+use crate::provider::{Rate, Reply, SpareAttempts, Waste};
 use crate::usage::Tally;
 
 /// Servers add words of their own to a request, such as how to call tools.
@@ -23,6 +25,8 @@ pub(super) struct Ceiling {
     pub reply_tokens: Option<u32>,
     /// The most that the last request could cost.
     pub worst_case: f64,
+    #[serde(skip)]
+    pub spare_attempts: Option<Arc<SpareAttempts>>,
     /// The budget, and not the model, set the cap of its reply.
     pub is_binding: bool,
     /// The worst cases of the requests whose cost is unknown.
@@ -37,6 +41,7 @@ impl Run {
         }
         if !self.add_cost(reply.cost_usd) {
             self.progress.unpriced = true;
+            self.reserve_attempts(1);
         }
         self.add_model(&reply.model);
     }
@@ -94,11 +99,26 @@ impl Run {
         progress.sub_agents = progress.sub_agents.saturating_add(started);
     }
 
-    pub(super) fn bill_waste(&mut self, waste: Option<Box<Waste>>) {
+    fn reserve_attempts(&mut self, attempts: u32) {
+        if let Some(ceiling) = &mut self.progress.ceiling {
+            ceiling.reserved += f64::from(attempts) * ceiling.worst_case;
+        }
+    }
+
+    /// How many attempts at the last request may have been billed for.
+    fn attempts(&self) -> u32 {
+        let ceiling = self.progress.ceiling.as_ref();
+        let spare = ceiling.and_then(|ceiling| ceiling.spare_attempts.as_deref());
+        spare.map_or(0, SpareAttempts::taken).saturating_add(1)
+    }
+
+    /// Bills the attempts that failed. If the request `has_reply`, the last is not among them.
+    pub(super) fn bill_waste(&mut self, waste: Option<Box<Waste>>, has_reply: bool) {
         if let Some(waste) = waste {
             self.progress.usage += waste.usage;
             if !self.add_cost(Some(waste.cost_usd)) || waste.is_incomplete {
-                self.bill_unknown();
+                self.progress.is_cost_incomplete = true;
+                self.reserve_attempts((self.attempts() - u32::from(has_reply)).max(1));
             }
         }
     }
@@ -106,9 +126,7 @@ impl Run {
     /// Notes a request that may be billed for, by nobody knows how much.
     pub(super) fn bill_unknown(&mut self) {
         self.progress.is_cost_incomplete = true;
-        if let Some(ceiling) = &mut self.progress.ceiling {
-            ceiling.reserved += ceiling.worst_case;
-        }
+        self.reserve_attempts(self.attempts());
     }
 
     /// A server may name its own cost, and a negative one must not refill the budget.
@@ -123,6 +141,10 @@ impl Run {
     /// Caps the reply at what a hard budget can still pay for, or fails if that is too little to be of use.
     pub(super) fn fit_budget(&mut self, question: Question) -> Result<(), Status> {
         let Some(budget) = self.setup.limits.hard_cost_usd else {
+            // The run may have had a budget that was since lifted.
+            if let Some(ceiling) = &mut self.progress.ceiling {
+                *ceiling = Ceiling { reserved: ceiling.reserved, ..Ceiling::default() };
+            }
             return Ok(());
         };
         let Some(ceiling) = self
@@ -167,6 +189,11 @@ impl Run {
         let cap = wanted.min(affordable);
         ceiling.is_binding = cap < wanted;
         ceiling.worst_case = for_input + f64::from(cap) * per_token;
+        let spare = match ceiling.worst_case > 0.0 {
+            true => ((left - f64::from(cap) * per_token) / ceiling.worst_case) as u32,
+            false => u32::MAX,
+        };
+        ceiling.spare_attempts = Some(Arc::new(SpareAttempts::new(spare)));
         self.outgoing.settings = Some(self.setup.settings.clone().with_max_output_tokens(cap));
         Ok(())
     }

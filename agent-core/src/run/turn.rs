@@ -74,6 +74,7 @@ impl Run {
         let is_open = self.outgoing.is_open && !self.has_ended();
         let question = self.progress.asked.filter(|_| is_open)?;
         let tools = self.outgoing.offered(tools);
+        let ceiling = self.progress.ceiling.as_ref();
         let common = Request {
             settings: self
                 .outgoing
@@ -82,6 +83,7 @@ impl Run {
                 .unwrap_or(&self.setup.settings),
             time_left: Some(self.time_left()),
             earlier: self.outgoing.task.unwrap_or(self.progress.task),
+            spare_attempts: ceiling.and_then(|ceiling| ceiling.spare_attempts.as_deref()),
             ..Request::new(self.outgoing.messages.as_deref().unwrap_or(&self.history))
         };
         Some(match question.summarises {
@@ -121,7 +123,7 @@ impl Run {
             Ok(reply) => reply,
             Err(error) => return self.failed(question, error),
         };
-        self.bill_waste(reply.waste.take());
+        self.bill_waste(reply.waste.take(), true);
         if reply.finish == Finish::Interrupted {
             self.bill_unknown();
             if question.summarises.is_none() {
@@ -249,7 +251,7 @@ impl Run {
 
     fn failed(&mut self, question: Question, mut error: ProviderError) {
         self.secrets.mask_error(&mut error);
-        self.bill_waste(error.waste.take());
+        self.bill_waste(error.waste.take(), false);
         let Some(error) = self.unless_due_to_images(question, error) else {
             return;
         };
