@@ -2,7 +2,8 @@
 //!
 //! An [`Agent`] asks a [`Provider`] for a turn, sends the calls in it through a [`Toolbox`], and goes on until it
 //! has an [`Outcome`]. The toolbox runs each [`ToolExecutor`] and tells each [`AuditSink`]. All decisions are made
-//! by [`run::Run`], a state machine with no I/O that a host may also drive itself.
+//! by [`run::Run`], a state machine with no I/O that a host may also drive itself. A [`Conversation`] keeps many tasks
+//! with one history.
 //!
 //! ```
 //! use agent_core::audit::MemorySink;
@@ -47,6 +48,7 @@ pub mod agent;
 pub mod audit;
 pub mod capability;
 pub mod checkpoint;
+pub mod conversation;
 pub mod credential;
 pub mod event;
 pub mod hook;
@@ -74,6 +76,7 @@ pub use tokio_util::sync::CancellationToken;
 
 pub use agent::{Agent, Update};
 pub use audit::AuditSink;
+pub use conversation::Conversation;
 pub use hook::Hook;
 pub use provider::Provider;
 pub use run::{Limits, Outcome, Status};

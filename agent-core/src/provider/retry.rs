@@ -6,7 +6,8 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 
 use super::{
-    Delta, ErrorKind, ModelInfo, OnDelta, Provider, ProviderError, Reply, Request, Settings, SpareAttempts, Waste,
+    Delta, ErrorKind, ModelInfo, OnDelta, Provider, ProviderError, Reply, Request, Settings,
+    SpareAttempts, Waste,
 };
 use crate::text::Redactor;
 
@@ -269,7 +270,9 @@ impl<'a> Attempts<'a> {
             Ok(reply) => &mut reply.waste,
             Err(error) => &mut error.waste,
         };
-        self.was_last_billed = waste.as_ref().is_some_and(|waste| waste.cost_usd > 0.0 || waste.is_incomplete);
+        self.was_last_billed = waste
+            .as_ref()
+            .is_some_and(|waste| waste.cost_usd > 0.0 || waste.is_incomplete);
         Waste::add(&mut self.waste, waste.as_deref());
         waste.clone_from(&self.waste);
         answer

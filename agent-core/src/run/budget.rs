@@ -143,7 +143,10 @@ impl Run {
         let Some(budget) = self.setup.limits.hard_cost_usd else {
             // The run may have had a budget that was since lifted.
             if let Some(ceiling) = &mut self.progress.ceiling {
-                *ceiling = Ceiling { reserved: ceiling.reserved, ..Ceiling::default() };
+                *ceiling = Ceiling {
+                    reserved: ceiling.reserved,
+                    ..Ceiling::default()
+                };
             }
             return Ok(());
         };

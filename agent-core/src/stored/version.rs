@@ -26,6 +26,7 @@ macro_rules! versions {
 versions! {
     CallVersion: "call", 1;
     ChainVersion: "chained audit log", 1;
+    ConversationVersion: "conversation", 1;
     EntryVersion: "journal entry", 2;
     JournalVersion: "journal", 2;
     RecordingVersion: "recording", 2;

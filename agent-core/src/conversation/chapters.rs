@@ -1,0 +1,199 @@
+//! Beginning, driving and giving up the runs of a conversation.
+
+use std::io;
+
+use agent_core::agent::Execution;
+use agent_core::event::Event;
+use agent_core::hook::Hooks;
+use agent_core::message::{Message, UserMessage};
+use agent_core::run::{Cost, Journal, Run};
+use agent_core::{Agent, CancellationToken, Outcome, Update};
+
+use super::error::{ConversationError, Result};
+use super::record::{Beginning, Change, Kind};
+use super::shared::{Claim, Head};
+
+const TITLE_CHARS: usize = 200;
+
+impl Claim<'_> {
+    /// Steering that came too late for the task before goes ahead of `message`, as it was said first.
+    pub(super) async fn begin_task(
+        &self,
+        message: UserMessage,
+        shape: fn(Run) -> Run,
+    ) -> Result<()> {
+        self.settle().await?;
+        let earlier = {
+            let mut state = self.log.state();
+            let late = std::iter::from_fn(|| state.take(|pending| pending.is_steering));
+            late.map(Message::User).collect()
+        };
+        self.begin(Kind::Task, message, |run| shape(run).with_history(earlier))
+            .await
+    }
+
+    pub(super) async fn begin_compaction(&self, guidance: String) -> Result<()> {
+        if self.log.state().timeline.tasks().next().is_none() {
+            return Err(ConversationError::NothingToDo("no history to compact"));
+        }
+        self.settle().await?;
+        self.begin(Kind::Compaction, guidance.into(), Run::into_compaction)
+            .await
+    }
+
+    /// Makes the last chapter one that there is reason to drive.
+    pub(super) async fn find_work(&self, shape: fn(Run) -> Run) -> Result<()> {
+        self.finish_rewind().await?;
+        let message = {
+            let mut state = self.log.state();
+            if state.timeline.is_open() {
+                return Ok(());
+            }
+            match state.take(|_| true) {
+                Some(message) => message,
+                None if state.timeline.can_go_on() => return Ok(()),
+                None => return Err(ConversationError::NothingToDo("no task to resume")),
+            }
+        };
+        self.begin(Kind::Task, message, shape).await
+    }
+
+    async fn begin(
+        &self,
+        kind: Kind,
+        message: UserMessage,
+        shape: impl FnOnce(Run) -> Run,
+    ) -> Result<()> {
+        let Head {
+            journal,
+            run: earlier,
+        } = self.take_head().await?;
+        let title = match kind {
+            Kind::Task => self
+                .setup
+                .agent
+                .redactor()
+                .without_registered(&message.text)
+                .chars()
+                .take(TITLE_CHARS)
+                .collect(),
+            Kind::Compaction | Kind::Preamble => String::new(),
+        };
+        let mut run = shape(self.new_run(message));
+        if let Some(earlier) = earlier {
+            run = run.following(earlier);
+        }
+        self.save(journal, run, Some(Beginning { kind, title }))
+            .await
+    }
+
+    pub(super) fn new_run(&self, message: UserMessage) -> Run {
+        let run = self.setup.agent.new_run(message);
+        run.with_session_id(&self.log.session_id)
+            .with_reviewed_task()
+    }
+
+    /// Finishes a rewind that was cut short, and gives up a chapter that is open.
+    pub(super) async fn settle(&self) -> Result<()> {
+        self.finish_rewind().await?;
+        if !self.log.state().timeline.is_open() {
+            return Ok(());
+        }
+        // It is driven, so that its calls get their results and their audit records.
+        let (journal, mut run) = self.take_run().await?;
+        run.reopen();
+        run.cancel();
+        let agent = self.setup.agent.clone().with_hooks(Hooks::new());
+        let given_up = self.conclude(agent.drive(run).with_journal(journal), |_| {});
+        given_up.await.map(drop)
+    }
+
+    /// Drives the last chapter as far as it goes.
+    pub(super) async fn drive(
+        &self,
+        cancel: CancellationToken,
+        mut listen: impl FnMut(Update) + Send,
+        judge: impl FnMut(&mut Run) + Send,
+    ) -> Result<Outcome> {
+        let (journal, run) = self.take_run().await?;
+        let agent = self.watched_agent();
+        let execution = agent
+            .drive(self.with_current_setup(run))
+            .with_journal(journal)
+            .cancel_on(cancel)
+            .steer_from(|| self.log.state().take(|pending| pending.is_steering))
+            .on_update(&mut listen);
+        let outcome = self.conclude(execution, judge).await?;
+        // The next checkpoint makes up for it, so it need not cost the outcome.
+        if let Err(error) = self.save_files().await {
+            let trouble = format!("the files could not be saved after the task: {error}");
+            listen(Update::Event(Event::error(
+                agent.redactor(),
+                &trouble,
+                false,
+            )));
+        }
+        Ok(outcome)
+    }
+
+    /// The last chapter's run, once that has its checkpoint.
+    async fn take_run(&self) -> Result<(Journal, Run)> {
+        let lacks_checkpoint = self
+            .log
+            .state()
+            .timeline
+            .last()
+            .is_some_and(|chapter| chapter.kind == Kind::Task && chapter.checkpoint.is_none());
+        if lacks_checkpoint && let Some(checkpoint) = self.save_files().await? {
+            self.log.append(Change::Checkpoint(checkpoint)).await?;
+        }
+        let Head { journal, run } = self.take_head().await?;
+        let run = run.ok_or(ConversationError::NothingToDo("no task to resume"))?;
+        Ok((journal, run))
+    }
+
+    /// The agent, with a toolbox that tells the checkpoints which changes are its own.
+    fn watched_agent(&self) -> Agent {
+        let agent = self.setup.agent.clone();
+        let Some(checkpoints) = self.setup.checkpoints.clone() else {
+            return agent;
+        };
+        let toolbox = agent.toolbox().clone().with_checkpoints(checkpoints);
+        agent.with_toolbox(toolbox)
+    }
+
+    /// The run, with the agent's settings and limits, and with what the other chapters have left of the budget.
+    fn with_current_setup(&self, run: Run) -> Run {
+        let agent = &self.setup.agent;
+        let mut limits = agent.limits().clone();
+        if let Some(budget) = self.setup.budget_usd {
+            let others = self.log.state().timeline.cost(Some(Cost::default()));
+            let left = (budget - others.usd - others.reserved_usd).max(0.0);
+            if limits.hard_cost_usd.is_none_or(|own| own > left) {
+                limits.hard_cost_usd = Some(left);
+            }
+        }
+        run.with_settings(agent.settings().clone())
+            .with_limits(limits)
+    }
+
+    async fn conclude(
+        &self,
+        execution: Execution<'_>,
+        judge: impl FnMut(&mut Run) + Send,
+    ) -> Result<Outcome> {
+        let (outcome, run, journal) = execution.hand_back(judge).await;
+        let Some(journal) = journal else {
+            return Err(self
+                .log
+                .failure(io::Error::other(outcome.status.to_string())));
+        };
+        let stopped = Change::Stopped {
+            status: outcome.status.clone(),
+            cost: run.cost(),
+        };
+        self.put_back(journal, Some(run));
+        self.log.append(stopped).await?;
+        Ok(outcome)
+    }
+}

@@ -1,0 +1,56 @@
+//! A second conversation that starts as the first did.
+
+use agent_core::store::{BlobId, LogId};
+
+use super::error::{ConversationError, Result};
+use super::log::Log;
+use super::record::{Change, Chapter, Inheritance};
+use super::{Conversation, TaskId};
+use crate::stored::unblock;
+
+impl Conversation {
+    /// Starts the conversation `name`, of the same tenant, with all up to and including `task`. It has this one's agent,
+    /// budget and checkpoints, a session id of its own, and no cost yet. No file changes.
+    ///
+    /// What forks have in common is stored once, in blobs, so deleting this conversation does them no harm.
+    pub async fn fork(&self, task: TaskId, name: impl Into<String>) -> Result<Self> {
+        let id = LogId::new(self.id().tenant(), name);
+        let claim = self.0.claim().await?;
+        let chapters: Vec<_> = {
+            let state = claim.log.state();
+            if state.timeline.task(task)?.is_open() {
+                return Err(ConversationError::Unfinished(task));
+            }
+            let line = state.timeline.line().into_iter();
+            line.filter(|chapter| chapter.task.id <= task)
+                .cloned()
+                .collect()
+        };
+        let mut setup = claim.setup.clone();
+        let store = &claim.log.store;
+        let fresh = Log::load(store.clone(), id.clone(), setup.agent.redactor()).await?;
+        if !fresh.is_empty().await {
+            return Err(ConversationError::Exists(id));
+        }
+        let mut blobs = Vec::new();
+        for chapter in chapters {
+            blobs.push(bequeath(claim.log, chapter).await?);
+        }
+        fresh.append(Change::Forked(blobs)).await?;
+        if let Some(checkpoints) = &mut setup.checkpoints {
+            *checkpoints = checkpoints.fork(&id).await?;
+        }
+        Self::load(setup, store.clone(), id).await
+    }
+}
+
+async fn bequeath(log: &Log, chapter: Chapter) -> Result<BlobId> {
+    let inheritance = Inheritance {
+        conversation: Default::default(),
+        chapter,
+    };
+    let content = unblock(move || Ok(serde_json::to_vec(&inheritance)?)).await;
+    let content = content.map_err(|error| log.failure(error))?;
+    let blob = log.store.put_blob(log.id.tenant(), &content).await;
+    blob.map_err(|error| log.failure(error))
+}

@@ -1,0 +1,75 @@
+//! The conversation as a journal sees it: one log, with the entries of each chapter that is not rewound.
+
+use std::io;
+use std::sync::Arc;
+
+use agent_core::async_trait;
+use agent_core::store::{BlobId, LogId, LogInfo, LogState, Query, Store, StoreError};
+use serde_json::value::RawValue;
+
+use super::ConversationError;
+use super::log::Log;
+use super::record::{Change, Entry};
+
+pub(super) struct JournalView {
+    pub log: Arc<Log>,
+    /// What [`Store::load`] gives.
+    pub entries: Vec<Entry>,
+}
+
+#[async_trait]
+impl Store for JournalView {
+    /// The log has other records too, so it keeps its own count of positions.
+    async fn append(
+        &self,
+        _: &LogId,
+        _: u64,
+        state: LogState,
+        entry: &str,
+    ) -> Result<(), StoreError> {
+        let entry = RawValue::from_string(entry.to_owned()).map_err(io::Error::from)?;
+        let writer = self.log.writer().await.map_err(store_error)?;
+        let change = {
+            let mut staged = self.log.state();
+            Change::Saved {
+                begins: staged.begins.take(),
+                takes: std::mem::take(&mut staged.takes),
+                state,
+                entry: entry.into(),
+            }
+        };
+        writer.append(change).await.map_err(store_error)
+    }
+
+    async fn load(&self, _: &LogId, from: u64) -> Result<Vec<String>, StoreError> {
+        let entries = self.entries.iter().skip(from as usize);
+        Ok(entries.map(|entry| entry.get().to_owned()).collect())
+    }
+
+    async fn list(&self, query: &Query) -> Result<Vec<LogInfo>, StoreError> {
+        self.log.store.list(query).await
+    }
+
+    async fn delete(&self, log: &LogId) -> Result<(), StoreError> {
+        self.log.store.delete(log).await
+    }
+
+    async fn put_blob(&self, tenant: &str, content: &[u8]) -> Result<BlobId, StoreError> {
+        self.log.store.put_blob(tenant, content).await
+    }
+
+    async fn get_blob(&self, tenant: &str, id: &BlobId) -> Result<Option<Vec<u8>>, StoreError> {
+        self.log.store.get_blob(tenant, id).await
+    }
+
+    async fn delete_blob(&self, tenant: &str, id: &BlobId) -> Result<(), StoreError> {
+        self.log.store.delete_blob(tenant, id).await
+    }
+}
+
+fn store_error(error: ConversationError) -> StoreError {
+    match error {
+        ConversationError::Store(error) => StoreError::Io(error),
+        _ => StoreError::Conflict,
+    }
+}

@@ -1,0 +1,106 @@
+//! What a conversation stores.
+
+use std::sync::Arc;
+
+use agent_core::Status;
+use agent_core::checkpoint::CheckpointId;
+use agent_core::message::UserMessage;
+use agent_core::run::Cost;
+use agent_core::store::{BlobId, LogState};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{Task, TaskId};
+use crate::stored::version::ConversationVersion;
+
+/// One entry of the log.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Record {
+    /// It is not named `version`, so that a journal is not taken for a newer conversation.
+    pub conversation: ConversationVersion,
+    /// In the first record alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_id: Option<String>,
+    pub change: Change,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Change {
+    /// The conversation starts as a fork, with these [`Inheritance`]s.
+    Forked(Vec<BlobId>),
+    /// A message waits. The position of this record names it.
+    Sent(Pending),
+    /// These messages no longer wait.
+    Withdrawn(Vec<u64>),
+    /// The journal has a new entry. What it took in is in the same record, so that a message is never in both or neither.
+    Saved {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        begins: Option<Beginning>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        takes: Vec<u64>,
+        state: LogState,
+        entry: Entry,
+    },
+    /// The files as they were before the latest task.
+    Checkpoint(CheckpointId),
+    /// The latest run has ended or is suspended.
+    Stopped { status: Status, cost: Cost },
+    /// The conversation goes back to one point, and can be brought forward to the other.
+    Rewound { to: Point, from: Point },
+    /// The latest rewind is taken back.
+    Unrewound,
+    /// The files are about to follow the messages. It is written so that a stale writer is refused first.
+    Restoring,
+    /// The files have followed the messages.
+    Restored,
+}
+
+/// One entry of a run's journal.
+pub(super) type Entry = Arc<RawValue>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Pending {
+    pub is_steering: bool,
+    pub message: UserMessage,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Beginning {
+    pub kind: Kind,
+    pub title: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Kind {
+    Task,
+    Compaction,
+    /// It only holds what the host had remembered before the first task.
+    Preamble,
+}
+
+/// A state of the messages, and of the files if they go with them.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Point {
+    pub last: Option<TaskId>,
+    pub files: Option<CheckpointId>,
+}
+
+/// One run of the conversation, with all that was stored of it.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Chapter {
+    pub task: Task,
+    pub kind: Kind,
+    /// The chapter whose last state its first entry builds on.
+    pub parent: Option<TaskId>,
+    pub checkpoint: Option<CheckpointId>,
+    pub entries: Vec<Entry>,
+}
+
+/// A chapter as a blob, which any number of forks share, and which outlives the log that it came from.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Inheritance {
+    pub conversation: ConversationVersion,
+    pub chapter: Chapter,
+}

@@ -1,0 +1,145 @@
+//! Going back, with the messages and the files together.
+
+use agent_core::checkpoint::{CheckpointError, CheckpointId, Checkpoints, Restoration};
+
+use super::error::{ConversationError, Result};
+use super::record::{Change, Point};
+use super::shared::Claim;
+use super::{Conversation, TaskId};
+
+impl Conversation {
+    /// What [`rewind`](Self::rewind) would do to the files. It changes neither them nor the messages.
+    pub async fn preview_rewind(&self, task: TaskId) -> Result<Restoration> {
+        let claim = self.0.claim().await?;
+        let to = claim.point_before(task)?;
+        // An open task that has no checkpoint yet has done nothing.
+        if !claim.log.state().timeline.task(task)?.is_open() {
+            claim.require_files(to)?;
+        }
+        claim.preview(to).await
+    }
+
+    /// Takes back `task` and all after it: the messages, the tools' state, and with
+    /// [checkpoints](Self::with_checkpoints) what the agent did to the files. Their cost stays, and so do pending
+    /// messages. A task that is still open is first given up.
+    ///
+    /// The rewind is stored before any file changes. If it is cut short, whatever is done next finishes it.
+    pub async fn rewind(&self, task: TaskId) -> Result<Restoration> {
+        let claim = self.0.claim().await?;
+        claim.point_before(task)?;
+        claim.settle().await?;
+        let to = claim.point_before(task)?;
+        claim.require_files(to)?;
+        // What cannot be restored must not be begun.
+        claim.preview(to).await?;
+        let from = claim.here(claim.save_files().await?);
+        claim.travel(Change::Rewound { to, from }).await
+    }
+
+    /// Like [`rewind`](Self::rewind), but leaves the files as they are.
+    pub async fn rewind_messages(&self, task: TaskId) -> Result<()> {
+        let claim = self.0.claim().await?;
+        let mut to = claim.point_before(task)?;
+        to.files = None;
+        claim.settle().await?;
+        let from = claim.here(None);
+        claim.travel(Change::Rewound { to, from }).await.map(drop)
+    }
+
+    /// Takes back the latest rewind, finished or not, and then the one before it. A new task or compaction makes them final.
+    pub async fn undo_rewind(&self) -> Result<Restoration> {
+        let claim = self.0.claim().await?;
+        let from = claim.log.state().timeline.rewound_from.last().copied();
+        let from = from.ok_or(ConversationError::NothingToDo("no rewind to take back"))?;
+        claim.preview(from).await?;
+        claim.travel(Change::Unrewound).await
+    }
+
+    /// Finishes a rewind that a kill or a failure cut short, if there is one. Other changes do this first by themselves.
+    pub async fn finish_rewind(&self) -> Result<Option<Restoration>> {
+        self.0.claim().await?.finish_rewind().await
+    }
+
+    /// Frees the checkpoints of all but the last `keep` tasks. Only [`rewind_messages`](Self::rewind_messages) goes
+    /// further back after that.
+    pub async fn prune_checkpoints(&self, keep: usize) -> Result<()> {
+        let claim = self.0.claim().await?;
+        claim.finish_rewind().await?;
+        let oldest = match keep {
+            0 => claim.save_files().await?,
+            _ => {
+                let state = claim.log.state();
+                let kept = state.timeline.tasks().rev().take(keep);
+                kept.filter_map(|chapter| chapter.checkpoint).min()
+            }
+        };
+        if let (Some(oldest), Some(checkpoints)) = (oldest, &claim.setup.checkpoints) {
+            checkpoints.prune(oldest).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Claim<'_> {
+    pub(super) async fn save_files(&self) -> Result<Option<CheckpointId>> {
+        match &self.setup.checkpoints {
+            Some(checkpoints) => Ok(Some(checkpoints.save().await?)),
+            None => Ok(None),
+        }
+    }
+
+    pub(super) async fn finish_rewind(&self) -> Result<Option<Restoration>> {
+        let Some(to) = self.log.state().timeline.unrestored else {
+            return Ok(None);
+        };
+        let checkpoints = self.checkpoints()?;
+        self.log.append(Change::Restoring).await?;
+        let restored = checkpoints.restore(to).await;
+        // No later try can do better without the checkpoint, so that failure must not hold up the conversation.
+        if matches!(restored, Ok(_) | Err(CheckpointError::Unknown(_))) {
+            self.log.append(Change::Restored).await?;
+        }
+        Ok(Some(restored?))
+    }
+
+    async fn travel(&self, change: Change) -> Result<Restoration> {
+        self.forget_head();
+        self.log.append(change).await?;
+        let restoration = self.finish_rewind().await?;
+        Ok(restoration.unwrap_or_default())
+    }
+
+    async fn preview(&self, to: Point) -> Result<Restoration> {
+        match to.files {
+            Some(files) => Ok(self.checkpoints()?.preview(files).await?),
+            None => Ok(Restoration::default()),
+        }
+    }
+
+    /// A conversation that keeps checkpoints does not part its messages from its files unasked.
+    fn require_files(&self, to: Point) -> Result<()> {
+        match self.setup.checkpoints.is_some() && to.files.is_none() {
+            true => Err(ConversationError::NoCheckpoint),
+            false => Ok(()),
+        }
+    }
+
+    fn checkpoints(&self) -> Result<&dyn Checkpoints> {
+        let checkpoints = self.setup.checkpoints.as_deref();
+        checkpoints.ok_or(ConversationError::NoCheckpoint)
+    }
+
+    fn point_before(&self, task: TaskId) -> Result<Point> {
+        let state = self.log.state();
+        let chapter = state.timeline.task(task)?;
+        Ok(Point {
+            last: chapter.parent,
+            files: chapter.checkpoint,
+        })
+    }
+
+    fn here(&self, files: Option<CheckpointId>) -> Point {
+        let last = self.log.state().timeline.last().map(|last| last.task.id);
+        Point { last, files }
+    }
+}

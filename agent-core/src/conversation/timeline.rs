@@ -1,0 +1,214 @@
+//! What a conversation's records add up to. There is no I/O here.
+
+use std::collections::BTreeMap;
+
+use agent_core::Status;
+use agent_core::checkpoint::CheckpointId;
+use agent_core::run::Cost;
+use agent_core::store::LogState;
+
+use super::error::{ConversationError, Result};
+use super::record::{Beginning, Change, Chapter, Kind, Pending, Point};
+use super::{Task, TaskId};
+
+/// A tree of chapters, of which the line from the root to `last` is the conversation. A rewind only moves `last`.
+#[derive(Default)]
+pub(super) struct Timeline {
+    chapters: BTreeMap<TaskId, Chapter>,
+    last: Option<TaskId>,
+    /// The latest chapter that came with a fork. Another conversation paid for those.
+    last_inherited: Option<TaskId>,
+    /// A call of the last chapter waits for a person.
+    is_waiting: bool,
+    /// By the positions of their records.
+    pub pending: BTreeMap<u64, Pending>,
+    /// Where each rewind since the last new chapter came from.
+    pub rewound_from: Vec<Point>,
+    /// The checkpoint that the files have yet to be brought to.
+    pub unrestored: Option<CheckpointId>,
+}
+
+impl Timeline {
+    pub fn inherit(&mut self, chapter: Chapter) -> Option<()> {
+        let id = chapter.task.id;
+        (chapter.parent == self.last && Some(id) > self.last).then_some(())?;
+        self.chapters.insert(id, chapter);
+        self.last = Some(id);
+        self.last_inherited = Some(id);
+        Some(())
+    }
+
+    /// Returns `None` if the change builds on something that is not there.
+    pub fn apply(&mut self, position: u64, change: Change) -> Option<()> {
+        match change {
+            Change::Forked(_) | Change::Restoring => {}
+            Change::Sent(pending) => drop(self.pending.insert(position, pending)),
+            Change::Withdrawn(positions) => self.remove_pending(&positions),
+            Change::Saved {
+                begins,
+                takes,
+                state,
+                entry,
+            } => {
+                if let Some(beginning) = begins {
+                    self.begin(beginning)?;
+                }
+                self.remove_pending(&takes);
+                self.is_waiting = state == LogState::Waiting;
+                let chapter = self.last_mut()?;
+                chapter.entries.push(entry);
+                if state == LogState::Running {
+                    chapter.task.status = None;
+                }
+            }
+            Change::Checkpoint(id) => self.last_mut()?.checkpoint = Some(id),
+            Change::Stopped { status, cost } => {
+                let task = &mut self.last_mut()?.task;
+                task.status = Some(status);
+                task.cost = cost;
+            }
+            Change::Rewound { to, from } => {
+                self.rewound_from.push(from);
+                self.move_to(to)?;
+            }
+            Change::Unrewound => {
+                let from = self.rewound_from.pop()?;
+                self.move_to(from)?;
+            }
+            Change::Restored => self.unrestored = None,
+        }
+        Some(())
+    }
+
+    fn begin(&mut self, Beginning { kind, title }: Beginning) -> Option<()> {
+        let latest = self.chapters.keys().next_back();
+        let id = TaskId(latest.map_or(0, |id| id.0).checked_add(1)?);
+        let task = Task {
+            id,
+            title,
+            status: (kind == Kind::Preamble).then_some(Status::Ok),
+            cost: Cost::default(),
+        };
+        let chapter = Chapter {
+            task,
+            kind,
+            parent: self.last.replace(id),
+            checkpoint: None,
+            entries: Vec::new(),
+        };
+        self.chapters.insert(id, chapter);
+        self.rewound_from.clear();
+        Some(())
+    }
+
+    fn move_to(&mut self, point: Point) -> Option<()> {
+        if let Some(id) = point.last {
+            self.chapters.get(&id)?;
+        }
+        self.last = point.last;
+        self.is_waiting = false;
+        self.unrestored = point.files;
+        Some(())
+    }
+
+    fn remove_pending(&mut self, positions: &[u64]) {
+        for position in positions {
+            self.pending.remove(position);
+        }
+    }
+
+    fn last_mut(&mut self) -> Option<&mut Chapter> {
+        self.chapters.get_mut(&self.last?)
+    }
+
+    pub fn last(&self) -> Option<&Chapter> {
+        self.chapters.get(&self.last?)
+    }
+
+    /// The chapters that no rewind has taken back, oldest first.
+    pub fn line(&self) -> Vec<&Chapter> {
+        let parent = |chapter: &&Chapter| self.chapters.get(&chapter.parent?);
+        let mut line: Vec<_> = std::iter::successors(self.last(), parent).collect();
+        line.reverse();
+        line
+    }
+
+    /// Those of them that are tasks.
+    pub fn tasks(&self) -> impl DoubleEndedIterator<Item = &Chapter> {
+        let line = self.line().into_iter();
+        line.filter(|chapter| chapter.kind == Kind::Task)
+    }
+
+    pub fn task(&self, id: TaskId) -> Result<&Chapter> {
+        let task = self.tasks().find(|chapter| chapter.task.id == id);
+        task.ok_or(ConversationError::UnknownTask(id))
+    }
+
+    /// Whether the last chapter is running, was killed, or waits for a person.
+    pub fn is_open(&self) -> bool {
+        self.last().is_some_and(Chapter::is_open)
+    }
+
+    /// Whether the last chapter is open, and needs nothing but to be driven.
+    pub fn needs_driver(&self) -> bool {
+        self.is_open() && !self.is_waiting
+    }
+
+    /// Whether the last chapter stopped on a limit or an outage.
+    pub fn can_go_on(&self) -> bool {
+        let status = self.last().and_then(|chapter| chapter.task.status.as_ref());
+        status.is_some_and(Status::is_resumable) && self.last > self.last_inherited
+    }
+
+    /// The cost of all chapters, rewound ones included. For the last, `latest` counts if it is given.
+    pub fn cost(&self, latest: Option<Cost>) -> Cost {
+        let mut total = Cost::default();
+        for (&id, chapter) in &self.chapters {
+            if Some(id) > self.last_inherited {
+                let latest = latest.filter(|_| Some(id) == self.last);
+                total += latest.unwrap_or(chapter.task.cost);
+            }
+        }
+        total
+    }
+
+    /// What a listing should say of the log once it has `change`.
+    pub fn state_after(&self, change: &Change) -> LogState {
+        let is_waiting = match change {
+            Change::Saved { state, .. } => *state == LogState::Waiting,
+            _ => self.is_waiting,
+        };
+        let is_open = match change {
+            Change::Saved {
+                state: LogState::Running,
+                ..
+            } => true,
+            Change::Stopped { .. } => false,
+            _ => self.is_open(),
+        };
+        let has_pending = match change {
+            Change::Sent(_) => true,
+            Change::Withdrawn(positions) => positions.len() < self.pending.len(),
+            _ => !self.pending.is_empty(),
+        };
+        let unrestored = match change {
+            Change::Rewound { to, .. } => to.files,
+            Change::Unrewound => self.rewound_from.last().and_then(|from| from.files),
+            Change::Restored => None,
+            _ => self.unrestored,
+        };
+        if is_waiting {
+            LogState::Waiting
+        } else if is_open || has_pending || unrestored.is_some() {
+            LogState::Running
+        } else {
+            LogState::Ended
+        }
+    }
+}
+
+impl Chapter {
+    pub fn is_open(&self) -> bool {
+        matches!(self.task.status, None | Some(Status::Suspended))
+    }
+}
