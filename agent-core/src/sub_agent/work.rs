@@ -52,6 +52,7 @@ impl SubAgent {
         if let Some(id) = cx.session_id() {
             run = run.with_session_id(id);
         }
+        run.inherit_remembered(cx.state());
         pass_on_decisions(&mut run, &delegation);
 
         let reporter = delegation.clone();

@@ -112,12 +112,12 @@ async fn calls_with_one_id_in_several_agents_are_answered_apart() {
     ]]);
     let mut run = suspended(world.agent().run(script.to_string()).await);
     assert_eq!(waiting(&run), ["?a", "?b", "?c", "?e"]);
+    run.deny(&run.waiting()[2].call.id, "No.").unwrap();
     run.approve(&run.waiting()[0].call.id).unwrap();
 
     let mut run = suspended(world.agent().drive(run).await);
-    assert_eq!(waiting(&run), ["?b", "?c", "?e"]);
+    assert_eq!(waiting(&run), ["?b", "?e"]);
     assert_eq!(world.done(), ["d", "?a"]);
-    run.deny(&run.waiting()[1].call.id, "No.").unwrap();
     approve_all(&mut run);
     assert_eq!(
         world.agent().drive(run).await.text,
@@ -267,6 +267,24 @@ async fn giving_the_run_up_audits_the_call_that_waited() {
     );
     assert!(world.done().is_empty());
     assert_close(outcome.cost_usd.unwrap(), 3.0 * REPLY_USD);
+}
+
+#[tokio::test(start_paused = true)]
+async fn always_allow_holds_inside_a_waiting_sub_agent_and_a_later_one() {
+    let world = World::new();
+    let policy = |call: &Proposal| match call.context.state().remembered::<bool>("writes") {
+        None if call.tool.name == "write" => Verdict::Ask("It writes.".into()),
+        _ => Verdict::Pass,
+    };
+    let agent = world.agent_with(world.toolbox().with_policy("writes", policy));
+    let script = json!([
+        [delegate(json!([[write("a")], [write("b")]]))],
+        [delegate(json!([[write("c")]]))]
+    ]);
+    let mut run = suspended(agent.run(script.to_string()).await);
+    run.remember("writes", &true).unwrap();
+    approve_all(&mut run);
+    assert_eq!(agent.drive(sent(&run)).await.text, "((a b) (c))");
 }
 
 #[tokio::test(start_paused = true)]

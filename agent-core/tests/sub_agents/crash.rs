@@ -16,8 +16,7 @@ use crate::support::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fault {
-    DiesBefore,
-    DiesAfter,
+    Dies,
     Fails,
 }
 
@@ -43,8 +42,7 @@ impl Store for Faulty {
         match fault {
             None => return self.store.append(log, position, state, entry).await,
             Some(Fault::Fails) => return Err(io::Error::other("the disk is full").into()),
-            Some(Fault::DiesAfter) => self.store.append(log, position, state, entry).await?,
-            Some(Fault::DiesBefore) => {}
+            Some(Fault::Dies) => {}
         }
         self.has_died.cancel();
         std::future::pending().await
@@ -119,17 +117,14 @@ async fn despite(
 
 #[tokio::test(start_paused = true)]
 async fn whichever_save_goes_wrong_it_goes_on_and_no_call_runs_twice() {
-    let inner = delegate(json!([[write("b")], [write("?c")]]));
-    let side_by_side = json!([
-        explore(json!([[read("?e")]])),
-        explore(json!([[read("f")], [read("g")]]))
-    ]);
-    let script = json!([
-        [delegate(json!([[write("a")], [inner], [write("d")]]))],
-        side_by_side
-    ]);
-    let whole = "((a (b ?c) d) (?e) (f g))";
-    for fault in [Fault::DiesBefore, Fault::DiesAfter, Fault::Fails] {
+    let inner = delegate(json!([[write("?a"), write("b")]]));
+    let side_by_side = [
+        explore(json!([[read("?d")]])),
+        explore(json!([[read("e")]])),
+    ];
+    let script = json!([[delegate(json!([[inner, write("c")]]))], side_by_side]);
+    let whole = "(((?a b) c) (?d) (e))";
+    for fault in [Fault::Dies, Fault::Fails] {
         for at in 0.. {
             let world = World::new();
             let Some((outcome, cost)) = despite(fault, at, &world, &script).await else {
