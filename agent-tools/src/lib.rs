@@ -6,6 +6,7 @@
 //! | `command` | `command` | `run_command` and `run_shell`, in a kernel sandbox. |
 //! | `fetch` | `fetch` | `web_fetch`, under a network policy. |
 //! | `mcp` | `mcp` | The tools of a sandboxed MCP server. |
+//! | `permissions` | `permissions` | Rules that allow, ask or deny by tool, path, host or command. |
 //! | [`config`] | | Tools chosen in a configuration file. |
 //! | [`protocol`] | | A toolbox as JSON requests and replies. |
 //!
@@ -52,6 +53,8 @@ pub mod fetch;
 pub mod files;
 #[cfg(feature = "mcp")]
 pub mod mcp;
+#[cfg(feature = "permissions")]
+pub mod permissions;
 #[cfg(any(feature = "command", feature = "files"))]
 mod place;
 pub mod protocol;

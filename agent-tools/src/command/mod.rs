@@ -31,6 +31,8 @@ mod shell;
 mod workdir;
 
 pub use argv::run_command;
+#[cfg(feature = "permissions")]
+pub(crate) use preview::quoted;
 pub use session::ShellSession;
 pub use settings::{CommandSettings, CommandSetupError, ShellSettings};
 pub use shell::run_shell;

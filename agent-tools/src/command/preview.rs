@@ -31,7 +31,7 @@ pub(super) fn command(folder: Option<&str>, line: &str) -> Effect {
 }
 
 /// The line that a shell would split into `words`.
-pub(super) fn quoted<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+pub(crate) fn quoted<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-+=.,:/@%".contains(c);
     let quote = |word: &'a str| match !word.is_empty() && word.chars().all(is_plain) {
         true => Cow::Borrowed(word),

@@ -64,7 +64,7 @@ impl Call {
     }
 }
 
-pub(super) async fn blocking<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> T {
+pub(crate) async fn blocking<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(job)
         .await
         .map_err(|error| error.try_into_panic())

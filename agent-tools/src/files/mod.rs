@@ -63,6 +63,11 @@ use agent_jail::fs::Jail;
 pub use limits::FileLimits;
 pub use undo::{Checkpoint, UndoError};
 use workspace::Workspace;
+#[cfg(feature = "permissions")]
+pub(crate) use {
+    call::blocking,
+    reviewed::{is_of_file_tool, name_of},
+};
 
 /// The file tools of one agent, and what they remember: the files it has seen, and its checkpoints.
 ///

@@ -28,8 +28,16 @@ pub(super) fn basis<'a>(call: &Call, sources: impl IntoIterator<Item = Source<'a
     format!("{OURS}{}", hex(&hash.finalize()))
 }
 
+/// Whether one of the file tools made `preparation`.
+pub(crate) fn is_of_file_tool(preparation: &Preparation) -> bool {
+    preparation
+        .basis
+        .as_ref()
+        .is_some_and(|basis| basis.starts_with(OURS))
+}
+
 /// A path from the root, as an [`Effect`] holds it.
-pub(super) fn name_of(path: &Path) -> String {
+pub(crate) fn name_of(path: &Path) -> String {
     match path.to_string_lossy() {
         name if name.is_empty() => ".".into(),
         name => name.into_owned(),
@@ -52,13 +60,12 @@ pub(super) fn check_sources<'a>(
 }
 
 fn check(call: &Call, holds: impl FnOnce(&Preparation) -> bool) -> Result<()> {
-    let is_ours = |reviewed: &&Preparation| {
-        reviewed
-            .basis
-            .as_ref()
-            .is_some_and(|basis| basis.starts_with(OURS))
-    };
-    if call.cx.reviewed().filter(is_ours).is_none_or(holds) {
+    if call
+        .cx
+        .reviewed()
+        .filter(|it| is_of_file_tool(it))
+        .is_none_or(holds)
+    {
         return Ok(());
     }
     let text = "A file changed after this call was reviewed, so nothing was done. Look again, and then repeat the \

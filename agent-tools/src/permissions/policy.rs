@@ -1,0 +1,124 @@
+//! The rules as a policy on the call path.
+
+use std::sync::Arc;
+
+use agent_core::tool::Effect;
+use agent_core::toolbox::{ApprovalRequest, Policy, Proposal, Verdict};
+use agent_jail::fs::Jail;
+use agent_jail::process::Sandbox;
+use async_trait::async_trait;
+
+use super::judge::Judge;
+use super::part::Part;
+use super::remembered::Remembered;
+use super::rule::Rule;
+use super::rules::Rules;
+use super::workspace::{ToolKind, Workspace};
+use crate::files::{blocking, is_of_file_tool};
+
+/// A [`Policy`] that judges each call by a set of [`Rules`], and by what its run has [`Remembered`].
+#[derive(Debug, Clone)]
+pub struct Permissions {
+    rules: Arc<Rules>,
+    workspace: Workspace,
+}
+
+impl Permissions {
+    /// Judges calls to the tools that work in `jail`.
+    pub fn new(rules: Rules, jail: &Jail) -> Self {
+        Self {
+            rules: rules.into(),
+            workspace: Workspace {
+                jail: jail.clone(),
+                sandbox: None,
+            },
+        }
+    }
+
+    /// Names the sandbox of the commands. A rule for `git` then allows `/usr/bin/git` too, and a redirection to the
+    /// commands' private temporary folder needs no rule.
+    #[must_use]
+    pub fn with_sandbox(mut self, sandbox: &Sandbox) -> Self {
+        self.workspace.sandbox = Some(sandbox.clone());
+        self
+    }
+
+    /// The narrow rules to offer as "always allow this": once they are remembered too, the call is no longer asked.
+    ///
+    /// There are none if only part of the call is known, if a rule may deny it, or if these rules do not ask about it.
+    pub async fn offer(&self, request: &ApprovalRequest, remembered: &Remembered) -> Vec<Rule> {
+        let offer = |judge: Judge, parts: Vec<Part>| judge.offer(&parts);
+        self.judge(
+            &request.call.name,
+            &request.effects,
+            ToolKind::Files,
+            remembered.clone(),
+            offer,
+        )
+        .await
+    }
+
+    /// Whether the rules now allow a waiting call, as they may once another's offer has been remembered.
+    ///
+    /// Some other policy may have asked about it too.
+    pub async fn allows(&self, request: &ApprovalRequest, remembered: &Remembered) -> bool {
+        let allows = |judge: Judge, parts: Vec<Part>| judge.verdict(&parts) == Verdict::Allow;
+        self.rules.allows_everything()
+            || self
+                .judge(
+                    &request.call.name,
+                    &request.effects,
+                    ToolKind::Files,
+                    remembered.clone(),
+                    allows,
+                )
+                .await
+    }
+
+    /// Takes a call apart and gives it to `job`, off the runtime's threads.
+    async fn judge<T: Send + 'static>(
+        &self,
+        tool: &str,
+        effects: &[Effect],
+        kind: ToolKind,
+        remembered: Remembered,
+        job: impl FnOnce(Judge, Vec<Part>) -> T + Send + 'static,
+    ) -> T {
+        let Self { rules, workspace } = self.clone();
+        let tool = tool.to_owned();
+        let effects = effects.to_vec();
+        blocking(move || {
+            let judge = Judge::new(&tool, &rules, &remembered, &workspace);
+            job(judge, workspace.parts(&effects, kind))
+        })
+        .await
+    }
+}
+
+#[async_trait]
+impl Policy for Permissions {
+    async fn review(&self, call: &Proposal<'_>) -> Verdict {
+        if self.rules.allows_everything() {
+            return Verdict::Allow;
+        }
+        let remembered = call
+            .context
+            .state()
+            .remembered(Remembered::KEY)
+            .unwrap_or_default();
+        let kind = match call.tool.is_sub_agent() {
+            true => ToolKind::SubAgent,
+            false if is_of_file_tool(call.preparation) => ToolKind::Files,
+            false => ToolKind::Other,
+        };
+        let decide = |judge: Judge, parts: Vec<Part>| (judge.verdict(&parts), judge, parts);
+        let effects = &call.preparation.effects;
+        let (verdict, judge, parts) = self
+            .judge(&call.tool.name, effects, kind, remembered, decide)
+            .await;
+        if judge.must_restrict(&parts) {
+            call.restrict(move |effect| judge.permits(&parts, effect));
+        }
+        verdict
+    }
+}

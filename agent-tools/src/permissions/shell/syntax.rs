@@ -1,0 +1,70 @@
+//! Parsing with tree-sitter.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+use std::time::Instant;
+
+use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
+
+use super::analysis::{MAX_SCRIPT_BYTES, SYNTAX, Unclear};
+
+const SLOW: Unclear = "it takes too long to parse";
+
+pub(super) fn parse(text: &str, deadline: Instant) -> Result<Tree, Unclear> {
+    if text.len() > MAX_SCRIPT_BYTES {
+        return Err("it is longer than 256 KiB");
+    }
+    if Instant::now() > deadline {
+        return Err(SLOW);
+    }
+    // To bash these are letters. The grammar takes some for blanks, and its scanner gives others to `isdigit`.
+    let is_plain = |byte: &u8| matches!(byte, b' '..=b'~' | b'\t' | b'\n');
+    let as_letter = |byte| Some(byte).filter(is_plain).unwrap_or(b'x');
+    let bytes: Vec<u8> = text.bytes().map(as_letter).collect();
+    let mut read = |offset: usize, _| bytes.get(offset..).unwrap_or_default();
+    let mut in_time = |_: &ParseState| match Instant::now() > deadline {
+        true => ControlFlow::Break(()),
+        false => ControlFlow::Continue(()),
+    };
+    let options = ParseOptions::new().progress_callback(&mut in_time);
+    let mut parser = Parser::new();
+    parser
+        .set_language(&tree_sitter_bash::LANGUAGE.into())
+        .map_err(|_| SYNTAX)?;
+    parser
+        .parse_with_options(&mut read, None, Some(options))
+        .ok_or(SLOW)
+}
+
+/// Gives `visit` each node and its parent in the order of the text, and goes beneath those for which it returns `true`.
+///
+/// It does not recurse, as a long list is a deep tree.
+pub(super) fn walk<'t>(tree: &'t Tree, mut visit: impl FnMut(Node<'t>, Option<Node<'t>>) -> bool) {
+    let mut cursor = tree.walk();
+    let mut parents = Vec::new();
+    loop {
+        let node = cursor.node();
+        if visit(node, parents.last().copied()) && cursor.goto_first_child() {
+            parents.push(node);
+            continue;
+        }
+        while !cursor.goto_next_sibling() {
+            if !cursor.goto_parent() {
+                return;
+            }
+            parents.pop();
+        }
+    }
+}
+
+/// Where the script in each `$(…)`, `<(…)` and `>(…)` ends, by where it starts.
+pub(super) fn substitutions(tree: &Tree) -> HashMap<usize, usize> {
+    let mut ends = HashMap::new();
+    walk(tree, |node, parent| {
+        if let ("$(" | "<(" | ">(", Some(whole)) = (node.kind(), parent) {
+            ends.insert(node.end_byte(), whole.end_byte() - 1);
+        }
+        true
+    });
+    ends
+}
