@@ -24,6 +24,7 @@ pages! {
     calls: "docs/calls.md",
     commands: "docs/commands.md",
     containers: "docs/containers.md",
+    conversations: "docs/conversations.md",
     events: "docs/events.md",
     the_loop: "docs/loop.md",
     mcp: "docs/mcp.md",

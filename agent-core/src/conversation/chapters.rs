@@ -91,6 +91,7 @@ impl Claim<'_> {
         let run = self.setup.agent.new_run(message);
         run.with_session_id(&self.log.session_id)
             .with_reviewed_task()
+            .with_lasting_state()
     }
 
     /// Finishes a rewind that was cut short, and gives up a chapter that is open.
@@ -182,12 +183,15 @@ impl Claim<'_> {
         execution: Execution<'_>,
         judge: impl FnMut(&mut Run) + Send,
     ) -> Result<Outcome> {
-        let (outcome, run, journal) = execution.hand_back(judge).await;
+        let (mut outcome, run, journal) = execution.hand_back(judge).await;
         let Some(journal) = journal else {
             return Err(self
                 .log
                 .failure(io::Error::other(outcome.status.to_string())));
         };
+        // A copy of the run could make its calls a second time.
+        outcome.suspended = None;
+        outcome.stopped = None;
         let stopped = Change::Stopped {
             status: outcome.status.clone(),
             cost: run.cost(),

@@ -38,7 +38,14 @@ impl Conversation {
         }
         fresh.append(Change::Forked(blobs)).await?;
         if let Some(checkpoints) = &mut setup.checkpoints {
-            *checkpoints = checkpoints.fork(&id).await?;
+            match checkpoints.fork(&id).await {
+                Ok(own) => *checkpoints = own,
+                Err(error) => {
+                    // This frees the name for another try. The first failure is the one to report.
+                    let _ = store.delete(&id).await;
+                    return Err(error.into());
+                }
+            }
         }
         Self::load(setup, store.clone(), id).await
     }

@@ -4,7 +4,7 @@ use agent_core::checkpoint::{CheckpointError, CheckpointId, Checkpoints, Restora
 
 use super::error::{ConversationError, Result};
 use super::record::{Change, Point};
-use super::shared::Claim;
+use super::shared::{Claim, Head};
 use super::{Conversation, TaskId};
 
 impl Conversation {
@@ -46,7 +46,7 @@ impl Conversation {
         claim.travel(Change::Rewound { to, from }).await.map(drop)
     }
 
-    /// Takes back the latest rewind, finished or not, and then the one before it. A new task or compaction makes them final.
+    /// Takes back the latest rewind, finished or not, and then the one before it. Any further work makes them final.
     pub async fn undo_rewind(&self) -> Result<Restoration> {
         let claim = self.0.claim().await?;
         let from = claim.log.state().timeline.rewound_from.last().copied();
@@ -106,6 +106,8 @@ impl Claim<'_> {
         self.forget_head();
         self.log.append(change).await?;
         let restoration = self.finish_rewind().await?;
+        let Head { journal, run } = self.take_head().await?;
+        self.put_back(journal, run);
         Ok(restoration.unwrap_or_default())
     }
 

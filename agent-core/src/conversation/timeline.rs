@@ -22,7 +22,7 @@ pub(super) struct Timeline {
     is_waiting: bool,
     /// By the positions of their records.
     pub pending: BTreeMap<u64, Pending>,
-    /// Where each rewind since the last new chapter came from.
+    /// Where each rewind since the last entry came from.
     pub rewound_from: Vec<Point>,
     /// The checkpoint that the files have yet to be brought to.
     pub unrestored: Option<CheckpointId>,
@@ -54,6 +54,8 @@ impl Timeline {
                     self.begin(beginning)?;
                 }
                 self.remove_pending(&takes);
+                // The chapters that were rewound build on a state that is no longer the last.
+                self.rewound_from.clear();
                 self.is_waiting = state == LogState::Waiting;
                 let chapter = self.last_mut()?;
                 chapter.entries.push(entry);
@@ -97,7 +99,6 @@ impl Timeline {
             entries: Vec::new(),
         };
         self.chapters.insert(id, chapter);
-        self.rewound_from.clear();
         Some(())
     }
 

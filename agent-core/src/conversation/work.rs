@@ -14,7 +14,7 @@ use super::error::{ConversationError, Result};
 use super::inbox::admit;
 
 /// A task or a compaction that is ready to go. Await it for the [`Outcome`], whose history is the whole conversation's,
-/// and whose turns and cost are this task's.
+/// and whose turns and cost are this task's. It holds no run: [`Conversation::resume`] goes on with that.
 ///
 /// Dropping the future stops the task as a crash would, and [`Conversation::resume`] goes on with it.
 #[must_use = "nothing runs until this is awaited"]

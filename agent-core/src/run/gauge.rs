@@ -71,6 +71,7 @@ impl Gauge {
             refusals_in_a_row: 0,
             last_refusal: None,
             trial: None,
+            image_trial: None,
             ..self.clone()
         }
     }

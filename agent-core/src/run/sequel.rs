@@ -1,7 +1,7 @@
 //! A run that goes on from another: the next task, or a summary of all so far.
 
 use super::{Run, Status};
-use crate::tool::ToolState;
+use crate::tool::{IS_LASTING, REMEMBERED, ToolState};
 
 impl Run {
     /// Makes a new run the one after `earlier`, whose history and tools' state it takes. Its turns, time and cost start
@@ -40,6 +40,14 @@ impl Run {
             self.progress.is_compaction = true;
             self.guide_summary(&task.text);
         }
+        self
+    }
+
+    /// Tells the tools that their state [is lasting](ToolState::is_lasting), in this run and those that follow it.
+    #[must_use]
+    pub fn with_lasting_state(mut self) -> Self {
+        self.tool_state
+            .set(format!("{REMEMBERED}{IS_LASTING}"), Some(true.into()));
         self
     }
 

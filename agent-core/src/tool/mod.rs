@@ -26,7 +26,7 @@ pub(crate) use restrictions::Restrictions;
 pub(crate) use schema::schema_for;
 pub(crate) use shown::MARK_PREFIX;
 pub use state::ToolState;
-pub(crate) use state::{REMEMBERED, StateMap, storable};
+pub(crate) use state::{IS_LASTING, REMEMBERED, StateMap, storable};
 
 use crate::message::JsonObject;
 use crate::text::Redactor;

@@ -15,6 +15,8 @@ const MAX_ENTRY_BYTES: usize = 1 << 20;
 const MAX_NESTING: usize = 64;
 /// Starts the keys of the values that only the host may set.
 pub(crate) const REMEMBERED: &str = "\u{1}host:";
+/// Remembered by a run whose state goes wherever its history goes.
+pub(crate) const IS_LASTING: &str = "state is lasting";
 
 /// Values by key. Among changes, `null` stands for a removal.
 pub(crate) type StateMap = BTreeMap<String, Value>;
@@ -54,6 +56,12 @@ impl ToolState {
     /// What the host gave to [`Run::remember`](crate::run::Run::remember) under `key`. No tool can change it.
     pub fn remembered<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
         self.get(&format!("{REMEMBERED}{key}"))
+    }
+
+    /// Whether the state goes wherever the history goes, as in a [`Conversation`](crate::Conversation): to the next task,
+    /// and back with a rewind. A tool should then know nothing of the model that the state does not say.
+    pub fn is_lasting(&self) -> bool {
+        self.remembered(IS_LASTING) == Some(true)
     }
 
     /// Keeps `value` under `key`. A run holds 100,000 keys, each with up to 1 MiB of JSON that nests up to 64 deep.

@@ -149,3 +149,46 @@ async fn a_transcript_has_results_in_the_order_of_their_calls() {
         outcome.history
     );
 }
+
+#[tokio::test]
+async fn a_message_that_no_window_holds_does_not_wedge_the_later_tasks() {
+    let chat = fresh(agent(Model(|request: Request<'_>| {
+        match lines(request.messages).concat().len() {
+            ..20_000 => Ok(reply("Fine.")),
+            _ => Err(ProviderError::new(ErrorKind::ContextOverflow, "too long")),
+        }
+    })))
+    .await;
+    assert!(
+        !chat
+            .send("word ".repeat(20_000))
+            .await
+            .unwrap()
+            .status
+            .is_ok()
+    );
+    assert_eq!(ask(&chat, "Sorry.").await.text, "Fine.");
+}
+
+#[tokio::test]
+async fn what_was_learnt_of_the_window_lasts_until_the_model_changes() {
+    let overflow = ProviderError::new(
+        ErrorKind::ContextOverflow,
+        "maximum context length is 2000 tokens",
+    );
+    let long = "word ".repeat(3000);
+    let model = script(&[&long])
+        .fail(overflow)
+        .say("Summary.")
+        .say(&long)
+        .say("Summary.")
+        .say(&long);
+    let chat = fresh(agent(model)).await;
+    ask(&chat, "One.").await;
+    assert_eq!(ask(&chat, "Two.").await.turns, 3);
+    assert_eq!(ask(&chat, "Three.").await.turns, 2);
+
+    let settings = agent_core::provider::Settings::default().with_model("large");
+    chat.set_agent(agent(Model(|_: Request<'_>| Ok(reply("Fine.")))).with_settings(settings));
+    assert_eq!(ask(&chat, "Four.").await.turns, 1);
+}

@@ -334,3 +334,21 @@ async fn a_fork_goes_its_own_way_and_can_be_rewound_into_what_it_inherited() {
         ));
     }
 }
+
+#[tokio::test]
+async fn going_on_with_an_earlier_task_makes_a_rewind_final() {
+    let model = script(&["B.", "A."]);
+    let spent = agent(model.clone()).with_limits(agent_core::Limits::default().with_max_turns(0));
+    let chat = fresh(spent).await;
+    assert!(!chat.send("One.").await.unwrap().status.is_ok());
+    chat.set_agent(agent(model));
+    ask(&chat, "Two.").await;
+
+    chat.rewind(chat.tasks()[1].id).await.unwrap();
+    assert_eq!(chat.resume().await.unwrap().text, "A.");
+
+    assert!(matches!(
+        chat.undo_rewind().await,
+        Err(ConversationError::NothingToDo(_))
+    ));
+}

@@ -154,7 +154,8 @@ impl Memory {
 fn latest(records: &Records, cx: &ToolContext, path: &Path) -> Option<Seen> {
     let is_own_run = |run: &Option<String>| run.as_deref() == cx.run_id();
     let kept = records.get(path);
-    let kept = kept.filter(|(run, _)| cx.parent_call_id().is_none() || is_own_run(run));
+    let trusts_other_runs = cx.parent_call_id().is_none() && !cx.state().is_lasting();
+    let kept = kept.filter(|(run, _)| trusts_other_runs || is_own_run(run));
     match (cx.state().get::<Seen>(&key(path)), kept) {
         (Some(stored), Some((run, kept))) => {
             let is_later = is_own_run(run) && kept.revision > stored.revision;

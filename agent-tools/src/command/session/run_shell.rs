@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::job::{End, Job, News, Returned};
 use super::jobs::{Jobs, describe};
-use super::state::State;
+use super::state::{State, Storable};
 use crate::arguments::normalize;
 use crate::command::failure::Failure;
 use crate::command::result::{Finished, Stop};
@@ -25,6 +25,7 @@ use crate::place::place;
 pub(super) const FIRST_WORDS: Duration = Duration::from_secs(2);
 /// A job can freeze a process that is starting, so even that has a limit.
 const STARTING: Duration = Duration::from_secs(120);
+const STATE_KEY: &str = "shell";
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 struct Arguments {
@@ -45,7 +46,7 @@ pub(super) struct SessionShell {
     pub shell: Shell,
     pub session: Session,
     pub jobs: Jobs,
-    state: Mutex<State>,
+    latest: Mutex<State>,
 }
 
 pub(super) fn tool(shell: &Arc<SessionShell>) -> FnTool {
@@ -74,13 +75,13 @@ impl SessionShell {
             session: sandbox
                 .session()
                 .map_err(|error| CommandSetupError::Session(error.to_string()))?,
-            state: Mutex::default(),
+            latest: Mutex::default(),
         })
     }
 
     fn prepare(&self, arguments: &Arguments, cx: &ToolContext) -> Result<Preparation, ToolError> {
         let Shell { sandbox, bash, .. } = &self.shell;
-        let state = self.state();
+        let state = self.state(cx);
         let root = sandbox.jail().root();
         let current = state.folder().filter(|folder| *folder != root);
         let current = current.map(|it| it.strip_prefix(root).unwrap_or(it).to_string_lossy());
@@ -130,7 +131,7 @@ impl SessionShell {
     ) -> Result<ToolOutput, ToolError> {
         let (limit, mut notes) = self.shell.limit(arguments.timeout, self.shell.usual)?;
         let command = self
-            .state_in(folder)
+            .state_in(folder, cx)
             .foreground(&self.shell.bash, &arguments.command);
         let child = started(self.session.spawn(command)).await?;
         let (job, mut told) = Job::foreground(child, capture(cx, self.shell.bounds()))?;
@@ -148,7 +149,7 @@ impl SessionShell {
             news,
             listing,
         } = returned.map_err(Failure::Lost)?;
-        notes.extend(self.update(&listing, arguments.workdir.is_some()));
+        notes.extend(self.update(&listing, arguments.workdir.is_some(), cx));
         if exit.left_running {
             let job = Arc::new(job);
             match self.jobs.add(&job, &arguments.command, cx.redactor()) {
@@ -172,7 +173,7 @@ impl SessionShell {
         let (limit, notes) = self.shell.limit(arguments.timeout, FIRST_WORDS)?;
         self.jobs.check_room()?;
         let command = self
-            .state_in(folder)
+            .state_in(folder, cx)
             .background(&self.shell.bash, &arguments.command);
         let child = if arguments.terminal == Some(true) {
             started(self.session.spawn_in_terminal(command)).await?
@@ -199,18 +200,42 @@ impl SessionShell {
         }
     }
 
-    fn state_in(&self, folder: Option<PathBuf>) -> State {
-        let state = self.state();
+    /// A conversation and a sub-agent each have a state of their own, with their run. Other calls share the session's.
+    fn state(&self, cx: &ToolContext) -> State {
+        let latest = self.latest().clone();
+        match cx.state().get::<Storable>(STATE_KEY) {
+            // The session's has the secrets too.
+            Some(own) if own == latest.storable(cx.redactor()) => latest,
+            Some(own) => own.into(),
+            None if cx.state().is_lasting() && cx.parent_call_id().is_none() => State::default(),
+            None => latest,
+        }
+    }
+
+    fn state_in(&self, folder: Option<PathBuf>, cx: &ToolContext) -> State {
+        let state = self.state(cx);
         state.in_folder(folder.or_else(|| state.folder().map(Into::into)))
     }
 
     /// A call that had a folder of its own leaves the session's as it is.
-    fn update(&self, listing: &[u8], keeps_folder: bool) -> Vec<String> {
-        let mut state = self.state();
+    fn update(&self, listing: &[u8], keeps_folder: bool, cx: &ToolContext) -> Vec<String> {
+        let mut state = self.state(cx);
         let folder = state.folder().map(PathBuf::from);
-        let notes = state.update(listing);
+        let mut notes = state.update(listing);
         if keeps_folder {
-            *state = state.in_folder(folder);
+            state = state.in_folder(folder);
+        }
+        let is_sub_agent = cx.parent_call_id().is_some();
+        if is_sub_agent || cx.state().is_lasting() {
+            let own = state.storable(cx.redactor());
+            if cx.state().get(STATE_KEY).as_ref() != Some(&own)
+                && let Err(error) = cx.state().set(STATE_KEY, &own)
+            {
+                notes.push(error.to_string());
+            }
+        }
+        if !is_sub_agent {
+            *self.latest() = state;
         }
         notes
     }
@@ -228,8 +253,8 @@ impl SessionShell {
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    fn latest(&self) -> MutexGuard<'_, State> {
+        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

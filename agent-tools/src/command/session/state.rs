@@ -9,7 +9,9 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use agent_core::text::Redactor;
 use agent_jail::process::{Command, Program};
+use serde::{Deserialize, Serialize};
 
 /// The kernel takes 128 KiB in one variable.
 const MAX_CHANGES: usize = 120 * 1024;
@@ -44,7 +46,40 @@ pub(super) struct State {
     changes: Vec<u8>,
 }
 
+/// A [`State`] as a run may store it.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Storable {
+    folder: Option<String>,
+    changes: String,
+}
+
+impl From<Storable> for State {
+    fn from(stored: Storable) -> Self {
+        Self {
+            folder: stored.folder.map(PathBuf::from),
+            changes: stored.changes.into(),
+        }
+    }
+}
+
 impl State {
+    /// All but what is not UTF-8, and the variables that hold a secret. Bash's quoting would hide one from a mask.
+    pub fn storable(&self, redactor: &Redactor) -> Storable {
+        let is_harmless = |line: &&str| {
+            let mut spellings = [(*line).to_owned(), unescaped(line)].into_iter();
+            spellings.all(|text| redactor.secrets_in(&text).is_empty())
+        };
+        let mut quoting = Quoting::default();
+        let lines = self
+            .changes
+            .split_inclusive(|byte| quoting.ends_line(*byte));
+        let lines = lines.filter_map(|line| std::str::from_utf8(line).ok());
+        Storable {
+            folder: self.folder().and_then(Path::to_str).map(Into::into),
+            changes: lines.filter(is_harmless).collect(),
+        }
+    }
+
     pub fn folder(&self) -> Option<&Path> {
         self.folder.as_deref()
     }
@@ -107,6 +142,31 @@ impl State {
             changes => self.changes = changes,
         }
         notes
+    }
+}
+
+/// A declaration without the escapes that bash writes, for all but control characters.
+fn unescaped(declaration: &str) -> String {
+    let mut bytes = Vec::new();
+    let mut rest = declaration.as_bytes();
+    loop {
+        rest = match rest {
+            [
+                b'\\',
+                a @ b'0'..=b'3',
+                b @ b'0'..=b'7',
+                c @ b'0'..=b'7',
+                rest @ ..,
+            ] => {
+                bytes.push((a - b'0') * 64 + (b - b'0') * 8 + (c - b'0'));
+                rest
+            }
+            [b'\\', byte, rest @ ..] | [byte, rest @ ..] => {
+                bytes.push(*byte);
+                rest
+            }
+            [] => return String::from_utf8_lossy(&bytes).into_owned(),
+        };
     }
 }
 
@@ -179,6 +239,19 @@ mod tests {
         let notes = state.update(format!("warning\0{first}\0/b\n\0{last}\0").as_bytes());
         assert_eq!((state.folder(), notes.len()), (Some(Path::new("/b")), 0));
         assert_eq!(state.changes, format!("unset -v GONE\n{new}").as_bytes());
+    }
+
+    #[test]
+    fn a_secret_is_not_stored_however_bash_has_quoted_it() {
+        let redactor = Redactor::new();
+        redactor.register("pa$s\\wörd-1");
+        let harmless = "unset -v GONE\ndeclare -x PLAIN=\"a\nb\"\n";
+        let secret = "declare -x A=\"pa\\$s\\\\wörd-1\"\ndeclare -x B=$'pa$s\\\\w\\303\\266rd-1'\n";
+        let state = State {
+            folder: None,
+            changes: format!("{secret}{harmless}").into(),
+        };
+        assert_eq!(state.storable(&redactor).changes, harmless);
     }
 
     #[test]
