@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use rustix::fs::{CWD, Mode, OFlags, Stat, openat};
 use rustix::io::Errno;
@@ -36,6 +37,26 @@ pub struct Stamp {
     pub size: u64,
     /// Seconds and nanoseconds.
     pub changed: (i64, u32),
+}
+
+impl Stamp {
+    pub fn changed_at(&self) -> SystemTime {
+        let (seconds, nanoseconds) = self.changed;
+        SystemTime::UNIX_EPOCH + Duration::new(seconds.clamp(0, 1 << 40) as u64, nanoseconds)
+    }
+
+    /// For how long two changes can be given the same time.
+    pub fn tick(&self) -> Duration {
+        match self.changed {
+            (_, 0) => Duration::from_secs(2),
+            _ => Duration::from_millis(10),
+        }
+    }
+
+    /// From then on, another change is sure to give the file another stamp.
+    pub fn settled_at(&self) -> SystemTime {
+        self.changed_at() + self.tick()
+    }
 }
 
 impl From<Stat> for Stamp {

@@ -41,6 +41,7 @@
 
 pub mod changes;
 mod disk;
+mod footprints;
 pub mod fs;
 mod git;
 #[cfg(feature = "net")]

@@ -27,16 +27,19 @@
 //! # What it does not guarantee
 //!
 //! The kernel names no writer, so an [`Author`] is whom the caller names for the time since the last update.
+//! A [`CommandLog`] says which changes a sandbox's commands can have made.
 //! inotify misses a write through a hard link in another folder, and one through a mapping that is still
 //! open. [`Tracker::without_watches`] sees those too. The tracker never opens a file, so it does not apply the
 //! jail's deny list: the scope decides which names it reports.
 
+mod command_log;
 mod moment;
 mod state;
 mod tracker;
 #[cfg_attr(not(target_os = "linux"), path = "no_watcher.rs")]
 mod watcher;
 
+pub use command_log::{CommandLog, Commands};
 pub use moment::{Author, Change, Moment};
 pub use state::State;
 #[cfg(feature = "process")]

@@ -1,5 +1,7 @@
 //! What the tracker remembers of one entry.
 
+use std::time::SystemTime;
+
 use crate::disk::Stamp;
 use crate::fs::FileKind;
 
@@ -37,6 +39,16 @@ impl State {
     /// Its permission bits, with the set-ID and sticky bits.
     pub fn permissions(&self) -> u32 {
         self.stamp.mode & 0o7777
+    }
+
+    /// Its number in its file system, which its hard links share.
+    pub fn inode(&self) -> u64 {
+        self.stamp.identity.1
+    }
+
+    /// Whether its last change is so long ago that another, from now on, is sure to give it another state.
+    pub fn is_settled(&self) -> bool {
+        self.stamp.settled_at() < SystemTime::now()
     }
 
     /// Whether it is a folder of which nothing more is known, as it is locked or its path is too long.

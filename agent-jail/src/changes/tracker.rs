@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 use std::{fmt, io, mem};
 
 use rustix::fs::{AtFlags, Dir, FileType, OFlags, fstat, statat};
@@ -44,6 +44,7 @@ pub struct Tracker {
     jail: Jail,
     scope: Box<Filter>,
     limit: usize,
+    waits: bool,
     folders: HashMap<PathBuf, Folder>,
     count: usize,
     watcher: Option<Watcher>,
@@ -78,7 +79,7 @@ struct Pass<'a> {
 impl Tracker {
     /// Tracks what `scope` selects, given each path from the root. The picture is empty until the first update.
     ///
-    /// `scope` must always give the same answer, and tell kinds apart only as folders and others.
+    /// `scope` must give the same answer for as long as an entry exists, and tell kinds apart only as folders and others.
     pub fn new(
         jail: &Jail,
         scope: impl Fn(&Path, FileKind) -> Scope + Send + Sync + 'static,
@@ -87,6 +88,7 @@ impl Tracker {
             jail: jail.clone(),
             scope: Box::new(scope),
             limit: usize::MAX,
+            waits: true,
             folders: HashMap::new(),
             count: 0,
             watcher: Watcher::new(),
@@ -100,6 +102,14 @@ impl Tracker {
     #[must_use]
     pub fn without_watches(mut self) -> Self {
         self.watcher = None;
+        self
+    }
+
+    /// Has an update return at once. A further write may then leave a file's state as it is, unless that
+    /// [is settled](State::is_settled).
+    #[must_use]
+    pub fn without_waiting(mut self) -> Self {
+        self.waits = false;
         self
     }
 
@@ -141,9 +151,13 @@ impl Tracker {
     }
 
     /// Has the next update examine `path` even if no event names it.
-    #[cfg(feature = "process")]
-    pub(crate) fn doubt(&mut self, path: &Path) {
+    pub fn doubt(&mut self, path: &Path) {
         self.doubted.insert(path.to_owned());
+    }
+
+    /// Has the next update scan, and so find what no event tells of.
+    pub fn doubt_all(&mut self) {
+        self.is_current = false;
     }
 
     /// Like [`update`](Self::update), and tells `listener` of each change, so that none need be kept.
@@ -172,7 +186,9 @@ impl Tracker {
             }
         }
         self.is_current = true;
-        if let Ok(wait) = pass.settled.duration_since(SystemTime::now()) {
+        if self.waits
+            && let Ok(wait) = pass.settled.duration_since(SystemTime::now())
+        {
             std::thread::sleep(wait);
         }
         Ok(())
@@ -252,7 +268,7 @@ impl Tracker {
             .collect();
         let lacks_watch = self.watcher.is_some() && !is_watched;
         if lacks_watch || known.is_none_or(|known| known.listed != Some(stamp)) {
-            let is_settled = settled(stamp) < SystemTime::now();
+            let is_settled = stamp.settled_at() < SystemTime::now();
             self.list(path, stamp, &mut names, pass)?;
             let folder = self.folders.entry(path.to_owned()).or_default();
             folder.listed = is_settled.then_some(stamp);
@@ -332,8 +348,8 @@ impl Tracker {
         self.count -= usize::from(before.is_some());
         if let Some(state) = after {
             // A clock that is ahead, as a file server's can be, is no reason to wait longer.
-            let latest = SystemTime::now() + tick(state.stamp);
-            pass.settled = pass.settled.max(settled(state.stamp).min(latest));
+            let latest = SystemTime::now() + state.stamp.tick();
+            pass.settled = pass.settled.max(state.stamp.settled_at().min(latest));
         }
         let change = Change {
             path: path.to_owned(),
@@ -361,20 +377,6 @@ fn unlocking<T>(
         Err(Errno::ACCESS) if (pass.unlock)(folder) => attempt(),
         outcome => outcome,
     }
-}
-
-/// For how long two changes can be given the same time.
-fn tick(stamp: Stamp) -> Duration {
-    match stamp.changed {
-        (_, 0) => Duration::from_secs(2),
-        _ => Duration::from_millis(10),
-    }
-}
-
-fn settled(stamp: Stamp) -> SystemTime {
-    let (seconds, nanoseconds) = stamp.changed;
-    let since_epoch = Duration::new(seconds.clamp(0, 1 << 40) as u64, nanoseconds);
-    SystemTime::UNIX_EPOCH + since_epoch + tick(stamp)
 }
 
 impl fmt::Debug for Tracker {

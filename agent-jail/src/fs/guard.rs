@@ -73,6 +73,7 @@ impl Root {
                 path: requested.into(),
             });
         }
+        self.footprints.note_own_write();
         self.check_git_folders(path, requested)?;
         match self.is_git_control(&self.canonical.join(path)) {
             Ok(false) => Ok(()),

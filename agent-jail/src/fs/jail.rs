@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::fs::{AtFlags, Mode, OFlags, unlinkat};
@@ -11,11 +11,13 @@ use super::credentials::could_end_in_credential;
 use super::deny::DenyList;
 use super::entry::{Entry, regular_file};
 use super::error::JailError;
+use super::exact::ExactPath;
 use super::resolve::Leaf;
 use super::root::Root;
 use super::slot::{Slot, Written};
 use super::worktree::Worktree;
-use crate::disk::{self, READ};
+use crate::disk::{self, READ, TRAVERSE};
+use crate::footprints::Footprints;
 
 /// The authority to use one directory tree. Clones share the handle.
 ///
@@ -45,6 +47,7 @@ impl Jail {
                 openat2: true,
                 read_only: false,
                 authored: Arc::default(),
+                footprints: Arc::default(),
                 indexes: Arc::default(),
             })
         };
@@ -117,6 +120,23 @@ impl Jail {
         Slot::at(&self.0, path.as_ref())
     }
 
+    /// Finds a name in a folder that exists, by a path with no `..` and no link on the way. It may be the root's.
+    pub fn exact(&self, path: impl AsRef<Path>) -> Result<ExactPath, JailError> {
+        let path = path.as_ref();
+        let mut exact = PathBuf::new();
+        for step in self.0.admit(path)?.components() {
+            match step {
+                Component::Normal(name) => exact.push(name),
+                Component::CurDir => {}
+                _ => return Err(JailError::LexicalEscape { path: path.into() }),
+            }
+        }
+        let parent = exact.parent().filter(|it| !it.as_os_str().is_empty());
+        let folder = self.open_exact(parent.unwrap_or(".".as_ref()), TRAVERSE);
+        let folder = folder.map_err(|cause| JailError::io(path, cause))?;
+        Ok(ExactPath::new(self.0.clone(), folder, &exact))
+    }
+
     /// Like [`std::fs::write`], but atomic, and missing parents are created. See [`Slot::stage`].
     pub fn write(
         &self,
@@ -147,6 +167,10 @@ impl Jail {
     pub(crate) fn open_exact(&self, path: &Path, flags: OFlags) -> rustix::io::Result<OwnedFd> {
         let direct = self.0.open_directly(path, flags);
         direct.map_or_else(|| disk::open_exact(self, path, flags), Ok)
+    }
+
+    pub(crate) fn footprints(&self) -> &Footprints {
+        &self.0.footprints
     }
 
     #[cfg(feature = "process")]

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::authored::Authored;
 use super::deny::DenyList;
+use crate::footprints::Footprints;
 use crate::git::index::Indexes;
 
 #[derive(Debug, Clone)]
@@ -17,7 +18,8 @@ pub(super) struct Root {
     pub deny: DenyList,
     pub openat2: bool,
     pub read_only: bool,
-    /// These two are shared by every handle on the root, and by its sandboxes.
+    /// These three are shared by every handle on the root, and by its sandboxes.
     pub authored: Arc<Authored>,
+    pub footprints: Arc<Footprints>,
     pub indexes: Arc<Indexes>,
 }

@@ -22,6 +22,13 @@ use super::resolve::{Leaf, Place};
 use super::root::Root;
 use crate::disk::{READ, enter};
 
+pub(super) const STAGED_PREFIX: &str = ".staged-";
+
+/// A name for new content until it is renamed into place.
+pub(super) fn staged_name() -> String {
+    format!("{STAGED_PREFIX}{:016x}", fastrand::u64(..))
+}
+
 /// The place of a regular file inside a jail, held by a handle on its folder. It may be vacant.
 #[derive(Debug)]
 pub struct Slot {
@@ -242,7 +249,7 @@ impl Staged {
         }
         let inherited = old.map(|old| self.inherit(&old)).transpose()?;
         let attributes = attributes.or(inherited);
-        let name = format!(".staged-{:016x}", fastrand::u64(..));
+        let name = staged_name();
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mode = Mode::from_raw_mode(if attributes.is_some() { 0o600 } else { 0o666 });
         let mut file = File::from(openat(&self.place.dir, &name, flags, mode)?);

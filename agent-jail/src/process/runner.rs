@@ -22,6 +22,7 @@ use super::running::exit::Exit;
 use super::running::streams::Streams;
 use super::scratch::Scratch;
 use super::tier::{self, Enforcer, Started};
+use crate::footprints::Footprint;
 use crate::fs::Jail;
 
 /// What a sandbox and its sessions have in common.
@@ -136,13 +137,18 @@ impl Runner {
     }
 
     /// Also gives what is hidden from the command, if only mounts hide it.
-    fn start(&self, command: Command) -> Result<(Started, Option<Exposure>), SandboxError> {
+    fn start(
+        &self,
+        command: Command,
+        footprint: &Arc<Footprint>,
+    ) -> Result<(Started, Option<Exposure>), SandboxError> {
         let Shared { plan, hiding, .. } = &*self.shared;
         self.check_workspace()?;
         hiding.command_starts(&plan.layout, self.enforcer.has_broker())?;
         let exposure = Cell::new(None);
         let restrictions = || {
-            let (restrictions, latest) = hiding.restrictions(&plan.layout, &plan.system)?;
+            let (mut restrictions, latest) = hiding.restrictions(&plan.layout, &plan.system)?;
+            restrictions.footprint = Some(footprint.clone());
             exposure.set(Some(latest));
             Ok(restrictions)
         };
@@ -178,12 +184,18 @@ impl Watcher {
         tell_last_exit: oneshot::Sender<Ended>,
     ) {
         let in_background = command.in_background;
-        let (started, exposure) = match self.runner.start(command) {
+        let footprints = self.runner.shared.jail.footprints();
+        let footprint = footprints.begin(self.runner.enforcer.has_broker());
+        let (started, exposure) = match self.runner.start(command, &footprint) {
             Ok(started) => started,
-            Err(error) => return drop(tell_start.send(Err(error))),
+            Err(error) => {
+                footprint.end();
+                return drop(tell_start.send(Err(error)));
+            }
         };
         let mut notes = Vec::new();
         if in_background {
+            footprint.become_job();
             notes = self.runner.shared.command_ended(true);
         }
         drop(tell_start.send(Ok((started.streams, started.proxy))));
@@ -197,6 +209,7 @@ impl Watcher {
         let flag = |exit| self.runner.shared.flag_exposure(exit, exposure.as_ref());
         let mut tell = tell_exit;
         if left_running {
+            footprint.become_job();
             let notes = mem::take(&mut notes);
             let first = exit.map(flag);
             drop(tell.send(Ended { exit: first, notes }));
@@ -206,6 +219,7 @@ impl Watcher {
         if in_background || left_running {
             notes.extend(self.runner.shared.job_ended());
         }
+        footprint.end();
         let exit = exit.map(flag);
         // First, so that whoever hears of the end and drops the sandbox removes its folders.
         drop(self.runner);

@@ -60,7 +60,12 @@ impl Guard {
 
     /// `path` is absolute and free of links, here and below.
     pub fn sensitivity(&self, path: &Path) -> Option<Sensitivity> {
-        self.sensitivity_of_name(path.strip_prefix(&self.workspace).ok()?)
+        self.sensitivity_of_name(self.in_workspace(path)?)
+    }
+
+    /// The path from the workspace, if it lies there.
+    pub fn in_workspace<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        path.strip_prefix(&self.workspace).ok()
     }
 
     /// Whether the text of a path, as it was typed, suggests so.

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::layout::Layout;
+use crate::footprints::Footprint;
 use crate::process::error::SandboxError;
 use crate::process::variables::Variables;
 
@@ -29,6 +31,8 @@ pub(in crate::process) struct Restrictions {
     pub files: BTreeMap<PathBuf, PrivateFile>,
     /// Set over the sandbox's variables, and under the command's own.
     pub env: Variables,
+    /// Where a broker notes the paths that the command changes.
+    pub footprint: Option<Arc<Footprint>>,
 }
 
 /// Under each of these, a path cannot be changed, renamed or removed.

@@ -13,6 +13,7 @@ use super::open::kind;
 use super::view::Reach;
 use super::{Files, path_to};
 use crate::disk::Stamp;
+use crate::footprints::Extent;
 use crate::process::guard::Version;
 use crate::process::tier::linux::broker::caller::Caller;
 use crate::process::tier::linux::broker::reply::Reply;
@@ -36,6 +37,7 @@ impl Files {
         {
             return Err(self.refusal_to_change(&name));
         }
+        self.note_change(&name, Extent::Entry);
         let Some(why) = self
             .guard
             .sensitivity(&name)

@@ -12,6 +12,7 @@ use super::open::kind;
 use super::view::Reach;
 use super::{Files, add_to_mode, path_to};
 use crate::disk::Stamp;
+use crate::footprints::Extent;
 use crate::process::tier::linux::broker::caller::Caller;
 use crate::process::tier::linux::broker::reply::Reply;
 use crate::process::tier::linux::broker::request::{At, Node};
@@ -46,6 +47,7 @@ impl Files {
     pub fn remove(&self, caller: &Caller<'_>, at: &At, flags: i32) -> Result<Reply> {
         let entry = self.entry(caller, at)?;
         let removed = self.check_removable(&entry)?;
+        self.note_change(&entry.path, Extent::Entry);
         fs::unlinkat(
             &entry.folder,
             &entry.last,
@@ -84,6 +86,8 @@ impl Files {
         if self.view.writable_root(&from.path) != self.view.writable_root(&to.path) {
             return Err(Errno::XDEV);
         }
+        self.note_change(&from.path, Extent::Tree);
+        self.note_change(&to.path, Extent::Tree);
         let arrival = match self.check_move(&from.path, &to.path) {
             Err(Errno::XDEV) if moved.is_some() && !flags.contains(RenameFlags::EXCHANGE) => {
                 return self.move_by_copying(&from, &to, flags);
@@ -130,6 +134,10 @@ impl Files {
         if is_hidden || !self.is_ordinary(&to.path) || !name.as_ref().is_none_or(is_beside) {
             return Err(Errno::XDEV);
         }
+        // What is written under the new name is written under the old one too.
+        if let Some(name) = &name {
+            self.note_change(name, Extent::Entry);
+        }
         let _names = self.guard.hold_names();
         fs::linkat(
             CWD,
@@ -174,6 +182,7 @@ impl Files {
     fn vacancy(&self, caller: &Caller<'_>, at: &At) -> Result<Entry> {
         let entry = self.entry(caller, at)?;
         if self.reach(&entry.path) == Reach::Write && !self.view.is_kept(&entry.path) {
+            self.note_change(&entry.path, Extent::Entry);
             return Ok(entry);
         }
         let exists =

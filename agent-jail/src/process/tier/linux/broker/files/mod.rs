@@ -31,6 +31,7 @@ pub use self::view::View;
 use self::view::{Reach, beneath};
 use super::caller::Caller;
 use super::family::Family;
+use crate::footprints::Extent;
 use crate::process::guard::Guard;
 use crate::process::running::procfs::Procfs;
 
@@ -102,6 +103,14 @@ impl Files {
     /// Whether the command may do as it likes with a file called `name`.
     fn is_ordinary(&self, name: &Path) -> bool {
         self.reach(name) == Reach::Write && self.guard.sensitivity(name).is_none()
+    }
+
+    /// Called before the command gets to change `name`.
+    fn note_change(&self, name: &Path, extent: Extent) {
+        let path = self.guard.in_workspace(name);
+        if let Some((footprint, path)) = self.view.footprint.as_ref().zip(path) {
+            footprint.note(path, extent);
+        }
     }
 
     /// The only way in which the broker opens a name.

@@ -13,6 +13,7 @@ use super::name::{Found, ends_as_a_folder};
 use super::view::{Reach, beneath};
 use super::{Files, add_to_mode, path_to};
 use crate::disk::Stamp;
+use crate::footprints::Extent;
 use crate::process::tier::linux::broker::caller::Caller;
 use crate::process::tier::linux::broker::reply::Reply;
 use crate::process::tier::linux::broker::request::At;
@@ -85,6 +86,7 @@ impl Files {
             .guess(&self.joined(caller, at)?)
             .filter(|name| self.is_plainly_allowed(name, how))
         {
+            self.note_open(&name, how);
             match self.open_allowed(caller, &name, how) {
                 Err(Errno::LOOP | Errno::ACCESS) => {}
                 outcome => return outcome,
@@ -105,6 +107,12 @@ impl Files {
             }
             // Opening a pipe again never waits.
             Found::Unnamed(it) => how.hand_over(self.reopen(&it.file, how.brokers_flags())?),
+        }
+    }
+
+    fn note_open(&self, name: &Path, how: How) {
+        if how.writes() || how.creates() {
+            self.note_change(name, Extent::Entry);
         }
     }
 
@@ -141,6 +149,7 @@ impl Files {
         if beneath(name, "/proc".as_ref()).is_some() {
             return how.hand_over(self.open_in_proc(caller, name, how.brokers_flags())?);
         }
+        self.note_open(&real, how);
         match self.guard.sensitivity(&real) {
             Some(sensitivity) => self.open_sensitive(caller, name, sensitivity, how),
             None => self.open_allowed(caller, &real, how),

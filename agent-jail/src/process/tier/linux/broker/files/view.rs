@@ -6,8 +6,10 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::lookouts::Lookouts;
+use crate::footprints::Footprint;
 use crate::process::plan::{
     DEVICES, HIDDEN_FILE, HIDDEN_FOLDER, PRIVATE, PROCESSORS, Plan, Restriction, Restrictions,
 };
@@ -37,6 +39,7 @@ pub struct View {
     aliases: Vec<Alias>,
     pub repositories: BTreeSet<PathBuf>,
     pub lookouts: Option<Lookouts>,
+    pub footprint: Option<Arc<Footprint>>,
     pub max_file_bytes: u64,
     pub starts_entangled: bool,
 }
@@ -135,6 +138,7 @@ impl View {
             aliases: Vec::new(),
             repositories: restrictions.repositories.clone(),
             lookouts: None,
+            footprint: restrictions.footprint.clone(),
             max_file_bytes: megabytes.map_or(u64::MAX, |(_, limit)| limit.saturating_mul(1 << 20)),
             starts_entangled: false,
         };
