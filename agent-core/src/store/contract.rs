@@ -1,6 +1,7 @@
 //! The trait that every store implements.
 
 use std::io;
+use std::path::Path;
 
 use async_trait::async_trait;
 
@@ -41,6 +42,11 @@ pub trait Store: Send + Sync {
 
     /// Removes a blob, if it exists.
     async fn delete_blob(&self, tenant: &str, id: &BlobId) -> Result<(), StoreError>;
+
+    /// The canonical path of the folder that holds its files, if it has one. Checkpoints of a workspace leave it out.
+    fn folder(&self) -> Option<&Path> {
+        None
+    }
 }
 
 /// Why a [`Store`] did not do what was asked.

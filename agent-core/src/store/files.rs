@@ -169,6 +169,10 @@ impl Store for FileStore {
     async fn delete_blob(&self, tenant: &str, id: &BlobId) -> Result<(), StoreError> {
         at(self.blob_path(tenant, id)?, remove).await
     }
+
+    fn folder(&self) -> Option<&Path> {
+        Some(&self.root)
+    }
 }
 
 /// Does `job` off the runtime's threads, and names `path` in its error.
