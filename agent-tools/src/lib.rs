@@ -3,6 +3,7 @@
 //! | module | feature | gives |
 //! |---|---|---|
 //! | `files` | `files`, the default | Tools that read, search, change, move and delete files, with undo. |
+//! | `rewind` | `files` | Checkpoints, to take back what file tools, commands and jobs did. |
 //! | `command` | `command` | `run_command` and `run_shell`, in a kernel sandbox. |
 //! | `fetch` | `fetch` | `web_fetch`, under a network policy. |
 //! | `mcp` | `mcp` | The tools of a sandboxed MCP server. |
@@ -34,7 +35,7 @@
 //!
 //! # What this crate does not guarantee
 //!
-//! - An edit is applied exactly, but may be the wrong edit. Undo covers the file tools, not commands or MCP servers.
+//! - An edit is applied exactly, but may be the wrong edit. A rewind restores files, and nothing that was sent or committed.
 //! - `multi_edit` restores every file after a failure, but not after the host is killed half way.
 //! - The allowlist of `run_command` is no confinement, since a listed program can start others. The sandbox is.
 //! - A file, a page or a command's output can hold text that steers the model, and a fetched URL can carry data out.
@@ -56,7 +57,11 @@ pub mod mcp;
 #[cfg(feature = "permissions")]
 pub mod permissions;
 #[cfg(any(feature = "command", feature = "files"))]
+mod own_thread;
+#[cfg(any(feature = "command", feature = "files"))]
 mod place;
 pub mod protocol;
+#[cfg(feature = "files")]
+pub mod rewind;
 #[cfg(any(feature = "command", feature = "files"))]
 mod stand_ins;

@@ -1,13 +1,12 @@
 //! Runs one command to its end, in bounded time and memory.
 
+use std::io;
 use std::pin::pin;
 use std::time::Duration;
-use std::{io, thread};
 
 use agent_core::text::{Capture, Captured};
 use agent_core::tool::ToolContext;
 use agent_jail::process::{Child, Command, Exit, Sandbox, Stream};
-use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
@@ -15,6 +14,7 @@ use super::failure::Failure;
 use super::hints;
 use super::result::{Finished, Stop};
 use super::settings::Bounds;
+use crate::own_thread;
 
 /// Covers the 3 s between SIGTERM and SIGKILL, so that a cancelled call can still hand back its output.
 pub(super) const GRACE: Duration = Duration::from_secs(5);
@@ -93,17 +93,12 @@ pub(super) async fn run(
     })
 }
 
-/// Capturing writes spill files and can keep a core busy, so it needs a thread that may block. One from the
-/// runtime's pool would be held for minutes, while file tools and other commands queue for it.
+/// Capturing writes spill files and can keep a core busy, so it needs a thread that may block.
 pub(super) fn on_own_thread(
     work: impl Future<Output = ()> + Send + 'static,
 ) -> Result<(), Failure> {
-    let runtime = Handle::current();
-    let thread = thread::Builder::new().name("command-output".into());
-    let started = thread.spawn(move || runtime.block_on(work));
-    started
-        .map(drop)
-        .map_err(|error| Failure::Start(error.into()))
+    let started = own_thread::spawn("command-output", async || work.await);
+    started.map_err(|error| Failure::Start(error.into()))
 }
 
 /// Waits for `event`, unless the time runs out or the call is cancelled first.

@@ -31,14 +31,14 @@ enum Base {
 
 /// The rules in force in one folder.
 #[derive(Clone, Default)]
-pub(super) struct Ignores {
+pub(crate) struct Ignores {
     rules: Vec<Arc<Rules>>,
     worktree: Option<Arc<Worktree>>,
     /// The folder is ignored, and was entered only for the files that git tracks.
     only_tracked: bool,
 }
 
-pub(super) enum Verdict {
+pub(crate) enum Verdict {
     Wanted,
     Ignored,
     /// Ignored, but it or something in it is tracked.
@@ -55,8 +55,7 @@ impl Ignores {
         let folders = start.path().ancestors().skip(1);
         let folders = Vec::from_iter(folders.take_while(|folder| folder.starts_with(&top)));
         for folder in folders.into_iter().rev() {
-            let files = FILE_NAMES.map(|name| jail.entry(folder.join(name)).ok());
-            ignores.add_files(folder, files.iter().flatten(), unusable);
+            ignores.enter_by_name(jail, folder, unusable);
         }
         let any_child = start.path().join("\u{1}");
         let mut way = any_child.ancestors().take_while(|path| *path != top);
@@ -79,6 +78,12 @@ impl Ignores {
     pub fn enter(&mut self, folder: &Path, entries: &[Entry], unusable: &mut usize) {
         let is_ignore_file = |entry: &&Entry| FILE_NAMES.iter().any(|name| entry.name() == *name);
         self.add_files(folder, entries.iter().filter(is_ignore_file), unusable);
+    }
+
+    /// Like [`enter`](Self::enter), for a folder that has not been listed.
+    pub fn enter_by_name(&mut self, jail: &Jail, folder: &Path, unusable: &mut usize) {
+        let files = FILE_NAMES.map(|name| jail.entry(folder.join(name)).ok());
+        self.add_files(folder, files.iter().flatten(), unusable);
     }
 
     pub fn only_tracked(self) -> Self {

@@ -1,0 +1,82 @@
+//! Judges who made each change between two looks. The kernel names no writer, so this goes by what was going on.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use agent_jail::changes::{Author, Commands, State};
+
+use super::node::Node;
+use super::plan::Plan;
+use super::scanner::{Differences, Scanner};
+use super::timeline::Edit;
+
+/// What went on between two looks.
+pub(super) enum Period {
+    /// No call ran.
+    Idle,
+    /// This many calls ran throughout.
+    Calls(usize),
+    /// A call ran for a part of it, as when the host was killed.
+    Unwatched,
+    Restore(Plan),
+}
+
+pub(super) fn attribute(
+    differences: Differences,
+    period: &Period,
+    commands: &Commands,
+    scanner: &Scanner,
+) -> Vec<Edit> {
+    let judge = Judge {
+        period,
+        // Then its broker knows more than the clock does.
+        is_one_command: matches!(period, Period::Calls(1)) && commands.are_the_work(),
+        commands,
+        jobs: commands.jobs(),
+    };
+    let mut edits = Vec::new();
+    for (path, node) in differences {
+        let author = judge.author(&path, node.as_ref(), scanner.state(&path));
+        edits.push(Edit { path, node, author });
+    }
+    for author in [Author::Unknown, Author::Agent] {
+        extend_to_hard_links(&mut edits, author);
+    }
+    edits
+}
+
+struct Judge<'a> {
+    period: &'a Period,
+    is_one_command: bool,
+    commands: &'a Commands,
+    jobs: Commands,
+}
+
+impl Judge<'_> {
+    fn author(&self, path: &Path, node: Option<&Node>, state: Option<State>) -> Author {
+        match self.period {
+            Period::Calls(_)
+                if self.is_one_command && !self.commands.may_have_changed(path, state) =>
+            {
+                Author::Other
+            }
+            Period::Calls(_) => Author::Agent,
+            Period::Unwatched => Author::Unknown,
+            Period::Restore(plan) if plan.explains(path, node) => Author::Agent,
+            _ if self.jobs.may_have_changed(path, state) => Author::Unknown,
+            _ => Author::Other,
+        }
+    }
+}
+
+/// Who writes to a file under one name changes it under all.
+fn extend_to_hard_links(edits: &mut [Edit], author: Author) {
+    let inode = |edit: &Edit| edit.node.as_ref().and_then(Node::inode);
+    let theirs = edits.iter().filter(|edit| edit.author == author);
+    let inodes = HashSet::<_>::from_iter(theirs.filter_map(inode));
+    for edit in edits {
+        if inode(edit).is_some_and(|inode| inodes.contains(&inode)) {
+            edit.author = author;
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! What a checkpoint knows of one path.
+
+use std::ffi::OsString;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::time::SystemTime;
+
+use agent_core::checkpoint::Reason;
+use agent_core::store::BlobId;
+use serde::{Deserialize, Serialize};
+
+use super::any_path;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Node {
+    Folder {
+        mode: u32,
+    },
+    File {
+        content: BlobId,
+        mode: u32,
+        /// Only of a file that has had several names, to join them again.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        inode: Option<u64>,
+    },
+    Link {
+        /// Not a `PathBuf`, which takes `a/` for `a`.
+        #[serde(with = "any_path")]
+        target: OsString,
+    },
+    /// A pipe, a socket or a device. It holds nothing, so it can be removed, but it is never made.
+    Special,
+    LeftOut {
+        gap: Gap,
+        /// Of what is withheld for its name, so that it is still known under another.
+        identity: Option<Identity>,
+        /// A file's size and modification time, to tell that it has changed.
+        version: Option<(u64, i64, i64)>,
+    },
+}
+
+/// Why something's content is not kept.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Gap {
+    Ignored,
+    TooLarge,
+    Secret,
+    Repository,
+    Unreadable,
+}
+
+/// A file under any name. Inodes are soon used again, and devices get other numbers when the machine restarts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Identity {
+    inode: u64,
+    born: Option<SystemTime>,
+}
+
+impl Identity {
+    pub fn of(metadata: &Metadata) -> Self {
+        let born = metadata.created().ok();
+        Self {
+            inode: metadata.ino(),
+            born: born.filter(|born| *born >= SystemTime::UNIX_EPOCH),
+        }
+    }
+}
+
+impl Node {
+    pub fn left_out(gap: Gap, metadata: &Metadata) -> Self {
+        Self::LeftOut {
+            gap,
+            identity: None,
+            version: version(gap, metadata),
+        }
+    }
+
+    /// Left out under this name, and under any that it gets later.
+    pub fn withheld(gap: Gap, metadata: &Metadata) -> Self {
+        Self::LeftOut {
+            gap,
+            identity: Some(Identity::of(metadata)),
+            version: version(gap, metadata),
+        }
+    }
+
+    pub fn is_folder(&self) -> bool {
+        matches!(self, Self::Folder { .. })
+    }
+
+    pub fn content(&self) -> Option<&BlobId> {
+        match self {
+            Self::File { content, .. } => Some(content),
+            _ => None,
+        }
+    }
+
+    pub fn inode(&self) -> Option<u64> {
+        match self {
+            Self::File { inode, .. } => *inode,
+            _ => None,
+        }
+    }
+
+    pub fn identity(&self) -> Option<Identity> {
+        match self {
+            Self::LeftOut { identity, .. } => *identity,
+            _ => None,
+        }
+    }
+
+    pub fn gap(&self) -> Option<Gap> {
+        match self {
+            Self::LeftOut { gap, .. } => Some(*gap),
+            _ => None,
+        }
+    }
+}
+
+fn version(gap: Gap, metadata: &Metadata) -> Option<(u64, i64, i64)> {
+    let matters = gap != Gap::Repository && !metadata.is_dir();
+    matters.then(|| (metadata.len(), metadata.mtime(), metadata.mtime_nsec()))
+}
+
+/// Whether they are the same, but for which inode holds them.
+pub(super) fn are_alike(one: Option<&Node>, other: Option<&Node>) -> bool {
+    use Node::{File, LeftOut};
+    match (one, other) {
+        (
+            Some(File { content, mode, .. }),
+            Some(File {
+                content: same_content,
+                mode: same_mode,
+                ..
+            }),
+        ) => content == same_content && mode == same_mode,
+        (
+            Some(LeftOut { gap, version, .. }),
+            Some(LeftOut {
+                gap: same_gap,
+                version: same_version,
+                ..
+            }),
+        ) => gap == same_gap && version == same_version,
+        _ => one == other,
+    }
+}
+
+impl From<Gap> for Reason {
+    fn from(gap: Gap) -> Self {
+        match gap {
+            Gap::Ignored => Self::Ignored,
+            Gap::TooLarge => Self::TooLarge,
+            Gap::Secret => Self::Secret,
+            Gap::Repository => Self::Repository,
+            Gap::Unreadable => Self::Unreadable,
+        }
+    }
+}
