@@ -3,6 +3,7 @@
 mod approvals;
 mod authority;
 mod budget;
+mod conversations;
 mod crash;
 mod limits;
 mod own_loop;
