@@ -185,3 +185,49 @@ pub(super) fn results(messages: &[Message]) -> impl Iterator<Item = &ToolResult>
         _ => None,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::message::Opaque;
+
+    fn any_message(random: &mut fastrand::Rng) -> Message {
+        let text = random.u8(..6).to_string();
+        match random.u8(..3) {
+            0 => Message::user(text),
+            1 => Message::note(text),
+            _ => Message::Assistant(AssistantMessage {
+                opaque: Some(Opaque::new("maker", text.into())),
+                ..AssistantMessage::default()
+            }),
+        }
+    }
+
+    #[test]
+    fn the_deltas_of_any_edits_give_the_same_history() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..200 {
+            let mut history = History::new(vec![any_message(&mut random)]);
+            let mut stored = Vec::new();
+            for _ in 0..60 {
+                let start = random.usize(..history.len());
+                let end = random.usize(start..=history.len());
+                let message = any_message(&mut random);
+                match random.u8(..6) {
+                    0 => history.replace(start, message),
+                    1 => {
+                        let kept = history[start..end].iter().filter(|_| random.bool());
+                        let with = kept.cloned().chain([message]).collect();
+                        history.splice(start..end, with);
+                    }
+                    2 => {
+                        history.delta(true).apply(&mut stored).unwrap();
+                        history.mark_saved();
+                        assert_eq!(stored, *history);
+                    }
+                    _ => history.push(message),
+                }
+            }
+        }
+    }
+}

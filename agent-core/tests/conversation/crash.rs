@@ -99,7 +99,7 @@ async fn a_host_killed_at_many_points_loses_no_acknowledged_message_and_repeats_
         let mut child = Command::new(std::env::current_exe().unwrap())
             .args([
                 "--exact",
-                std::thread::current().name().unwrap(),
+                "crash::a_host_killed_at_many_points_loses_no_acknowledged_message_and_repeats_no_call",
                 "--nocapture",
             ])
             .env(HOST_FOLDER, folder.path())

@@ -218,3 +218,36 @@ async fn a_secret_that_is_registered_late_is_masked_in_what_is_read_back() {
     );
     assert!(!read.contains(KEY), "{read}");
 }
+
+#[tokio::test]
+async fn a_log_with_any_entry_missing_or_repeated_opens_or_is_refused_without_a_panic() {
+    let store = MemoryStore::new();
+    let chat = open(crate::compaction::reader(), &store).await;
+    for _ in 0..7 {
+        ask(&chat, "Read.").await;
+    }
+    chat.rewind(chat.tasks()[5].id).await.unwrap();
+    chat.undo_rewind().await.unwrap();
+    let entries = store.load(&id(), 0).await.unwrap();
+
+    let mut refusals = 0;
+    for (index, copies) in (0..entries.len()).flat_map(|index| [(index, 0), (index, 2)]) {
+        let mut damaged = entries.clone();
+        damaged.splice(index..=index, vec![entries[index].clone(); copies]);
+        let store = MemoryStore::new();
+        for (position, entry) in (0..).zip(&damaged) {
+            store
+                .append(&id(), position, LogState::Ended, entry)
+                .await
+                .unwrap();
+        }
+        match Conversation::open(chat.agent(), Arc::new(store), id()).await {
+            Ok(opened) => drop(ask(&opened, "Read.").await),
+            Err(error) => {
+                assert!(error.to_string().contains("from a backup"), "{error}");
+                refusals += 1;
+            }
+        }
+    }
+    assert!(refusals > 10, "{refusals}");
+}

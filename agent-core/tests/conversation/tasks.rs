@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use agent_core::conversation::ConversationError;
+use agent_core::message::{Message, Opaque};
 use agent_core::provider::{ErrorKind, ProviderError, Settings};
 use agent_core::store::{LogId, MemoryStore};
 use agent_core::testing::ScriptedProvider;
@@ -170,4 +171,43 @@ async fn several_conversations_run_at_once_on_one_agent_and_one_store() {
     for session in Vec::from_iter(sessions) {
         session.await.unwrap();
     }
+}
+
+#[tokio::test]
+async fn signed_reasoning_stays_valid_from_task_to_task() {
+    let mut signed = reply("A.");
+    signed.message.opaque = Some(Opaque::new("maker", json!({"signature": "s"})));
+    let model = ScriptedProvider::new().reply(signed.clone()).say("B.");
+    let store = MemoryStore::new();
+    ask(&open(agent(model.clone()), &store).await, "One.").await;
+
+    let chat = open(agent(model.clone()), &store).await;
+    chat.steer("Late.").await.unwrap();
+    ask(&chat, "Two.").await;
+
+    assert_eq!(
+        model.requests()[1].messages[1],
+        Message::Assistant(signed.message)
+    );
+}
+
+#[tokio::test]
+async fn a_server_can_spawn_whatever_it_does_with_a_conversation() {
+    let chat = fresh(agent(script(&["1", "Summary."]))).await;
+    let session = tokio::spawn(async move {
+        let (number, _) = chat.send("Count.").output::<u32>().await?;
+        let task = chat.tasks()[0].id;
+        chat.remember("number", &number).await?;
+        assert!(chat.compact("").await?.status.is_ok());
+        assert_eq!(chat.transcript(task).await?.len(), 2);
+        let fork = chat.fork(task, "fork").await?;
+        chat.preview_rewind(task).await?;
+        chat.rewind(task).await?;
+        chat.undo_rewind().await?;
+        chat.prune_checkpoints(1).await?;
+        assert!(chat.withdraw().await?.is_empty());
+        assert_eq!(chat.cost().await?.usd, 0.0);
+        fork.remembered::<u32>("number").await
+    });
+    assert_eq!(session.await.unwrap().unwrap(), Some(1));
 }
