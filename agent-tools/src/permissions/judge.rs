@@ -69,23 +69,21 @@ impl Judge {
         if let Some(rule) = fitting(Fit::Yes) {
             return Ruling::Denied(Some(rule));
         }
-        let is_allowed = part.is_incidental()
-            || allow
-                .iter()
-                .chain(&self.remembered)
-                .any(|rule| rule.allows(part));
+        let allows = |rules: &[Rule]| rules.iter().any(|rule| rule.allows(part));
+        let is_allowed = part.is_incidental() || allows(allow);
         let asking = ask.iter().find(|rule| rule.restricts(part) != Fit::No);
         // A person's answer outweighs a rule that asks only if they named this very thing.
-        let is_answered = || match part {
-            Part::Named(_) => false,
-            _ => exact_rule(&self.tool, part).is_some_and(|rule| self.remembered.contains(&rule)),
-        };
+        let is_answered =
+            || exact_rule(&self.tool, part).is_some_and(|rule| self.remembered.contains(&rule));
         match (fitting(Fit::Maybe), asking) {
             (_, None) if !is_allowed && *default == Decision::Deny => Ruling::Denied(None),
             (Some(rule), _) => Ruling::Doubted(rule),
             _ if matches!(part, Part::Unclear(_)) => Ruling::Asked(None),
-            (_, Some(rule)) if !is_answered() => Ruling::Asked(Some(rule)),
-            _ if is_allowed || *default == Decision::Allow => Ruling::Allowed,
+            (_, Some(_)) if is_answered() => Ruling::Allowed,
+            (_, Some(rule)) => Ruling::Asked(Some(rule)),
+            _ if is_allowed || *default == Decision::Allow || allows(&self.remembered) => {
+                Ruling::Allowed
+            }
             _ => Ruling::Asked(None),
         }
     }
@@ -129,7 +127,8 @@ impl Judge {
                 Ruling::Doubted(_) | Ruling::Denied(_) => None,
             };
             self.remembered.extend(rule);
-            if !matches!(self.ruling(part), Ruling::Allowed) {
+            let is_too_much = self.remembered.len() - known > SHOWN_PARTS;
+            if is_too_much || !matches!(self.ruling(part), Ruling::Allowed) {
                 return Vec::new();
             }
         }

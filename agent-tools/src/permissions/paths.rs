@@ -48,6 +48,7 @@ impl PathPattern {
             return Err("a path cannot hold `..`".into());
         }
         if text
+            .replace(r"\\", "_")
             .split('\\')
             .skip(1)
             .any(|rest| rest.starts_with(|c: char| c.is_alphanumeric() || c == '.'))

@@ -196,6 +196,7 @@ impl Rule {
     /// Whether `part` is what the rule names, in any spelling.
     pub(super) fn restricts(&self, part: &Part) -> Fit {
         match (&self.subject, part) {
+            (Subject::Anything, Part::Named(_)) => Fit::No,
             (Subject::Anything, _) => self.allows(part).into(),
             (_, Part::Named(part)) => self.restricts(part).min(Fit::Maybe),
             // To edit or move a file is a way to read it.

@@ -10,7 +10,7 @@ use super::word::Word;
 pub(super) const MAX_SCRIPT_BYTES: usize = 256 << 10;
 /// Of substitutions, wrappers and scripts within scripts.
 const MAX_NESTING: usize = 24;
-const MAX_STEPS: usize = 10_000;
+const MAX_WORDS: usize = 20_000;
 /// The parser can be slow to recover from errors.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -45,6 +45,7 @@ pub(super) struct Analysis {
     steps: Vec<Step>,
     doubt: Option<Unclear>,
     nesting: usize,
+    words: usize,
 }
 
 impl Analysis {
@@ -56,13 +57,18 @@ impl Analysis {
             steps: Vec::new(),
             doubt: None,
             nesting: 0,
+            words: 0,
         }
     }
 
     pub fn push(&mut self, step: Step) {
-        match self.steps.len() < MAX_STEPS {
+        self.words += match &step {
+            Step::Run { words, .. } => words.len(),
+            _ => 1,
+        };
+        match self.words <= MAX_WORDS {
             true => self.steps.push(step),
-            false => self.unclear("it has over 10,000 parts"),
+            false => self.unclear("it has over 20,000 words"),
         }
     }
 

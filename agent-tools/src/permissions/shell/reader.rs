@@ -166,7 +166,8 @@ impl<'a> Reader<'a> {
         // The tokens of `for ((…))` are read all at once.
         let is_keyword =
             is_token && BLOCKS.contains(&parent_kind) && parent_kind != "c_style_for_statement";
-        if node.is_missing() || is_keyword && is_begun {
+        let is_missing = node.has_error() && node.byte_range().is_empty();
+        if is_missing || is_keyword && is_begun {
             return Err(SYNTAX);
         }
         if node.end_byte() <= self.at || kind == "comment" {

@@ -20,7 +20,13 @@ pub(super) fn parse(text: &str, deadline: Instant) -> Result<Tree, Unclear> {
     // To bash these are letters. The grammar takes some for blanks, and its scanner gives others to `isdigit`.
     let is_plain = |byte: &u8| matches!(byte, b' '..=b'~' | b'\t' | b'\n');
     let as_letter = |byte| Some(byte).filter(is_plain).unwrap_or(b'x');
-    let bytes: Vec<u8> = text.bytes().map(as_letter).collect();
+    let mut bytes: Vec<u8> = text.bytes().map(as_letter).collect();
+    // It would join a line such as `\ls` to the one before.
+    for (index, _) in text.match_indices("\n\\") {
+        if bytes.get(index + 2).is_some_and(u8::is_ascii_alphabetic) {
+            bytes[index + 1] = b'x';
+        }
+    }
     let mut read = |offset: usize, _| bytes.get(offset..).unwrap_or_default();
     let mut in_time = |_: &ParseState| match Instant::now() > deadline {
         true => ControlFlow::Break(()),
