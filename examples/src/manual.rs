@@ -30,6 +30,7 @@ pages! {
     mcp: "docs/mcp.md",
     missions: "docs/missions.md",
     network: "docs/network.md",
+    permissions: "docs/permissions.md",
     performance: "docs/performance.md",
     providers: "docs/providers.md",
     clouds: "docs/clouds.md",
