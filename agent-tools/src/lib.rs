@@ -8,6 +8,7 @@
 //! | `fetch` | `fetch` | `web_fetch`, under a network policy. |
 //! | `mcp` | `mcp` | The tools of a sandboxed MCP server. |
 //! | `permissions` | `permissions` | Rules that allow, ask or deny by tool, path, host or command. |
+//! | `coding` | `coding` | A coding agent, put together from these parts. |
 //! | [`config`] | | Tools chosen in a configuration file. |
 //! | [`protocol`] | | A toolbox as JSON requests and replies. |
 //!
@@ -45,6 +46,8 @@
 mod activity;
 #[cfg(any(feature = "command", feature = "fetch", feature = "files"))]
 mod arguments;
+#[cfg(feature = "coding")]
+pub mod coding;
 #[cfg(feature = "command")]
 pub mod command;
 pub mod config;
@@ -54,10 +57,10 @@ pub mod fetch;
 pub mod files;
 #[cfg(feature = "mcp")]
 pub mod mcp;
-#[cfg(feature = "permissions")]
-pub mod permissions;
 #[cfg(any(feature = "command", feature = "files"))]
 mod own_thread;
+#[cfg(feature = "permissions")]
+pub mod permissions;
 #[cfg(any(feature = "command", feature = "files"))]
 mod place;
 pub mod protocol;

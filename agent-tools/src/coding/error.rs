@@ -1,0 +1,45 @@
+//! Why a coding agent could not be put together.
+
+use agent_core::conversation::ConversationError;
+use agent_core::toolbox::ToolboxError;
+use agent_jail::fs::JailError;
+use agent_jail::process::{ReachError, SandboxError};
+
+use crate::command::CommandSetupError;
+use crate::permissions::RuleError;
+
+/// Why a [`CodingPreset`](super::CodingPreset) could not be opened or built.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CodingError {
+    /// The directory could not be opened.
+    #[error(transparent)]
+    Jail(#[from] JailError),
+    /// The machine cannot confine commands, or only with a gap that was not accepted.
+    #[error(transparent)]
+    Sandbox(#[from] SandboxError),
+    /// The shell could not be set up.
+    #[error(transparent)]
+    Shell(#[from] CommandSetupError),
+    /// A tool could not join the toolbox.
+    #[error(transparent)]
+    Toolbox(#[from] ToolboxError),
+    /// A permission rule is malformed.
+    #[error(transparent)]
+    Rule(#[from] RuleError),
+    /// The store's folder is not known to be out of the agent's reach.
+    #[error("the conversation cannot be kept in that store: {0}")]
+    Store(ReachError),
+    /// The stored conversation could not be opened.
+    #[error(transparent)]
+    Conversation(#[from] ConversationError),
+    /// [`without_tool`](super::CodingPreset::without_tool) named a tool that the preset does not have.
+    #[error("the preset has no tool {name:?} to leave out; it has {}", known.join(", "))]
+    #[non_exhaustive]
+    UnknownTool {
+        /// The name that was given.
+        name: String,
+        /// The preset's tools.
+        known: Vec<String>,
+    },
+}

@@ -1,0 +1,244 @@
+use std::sync::Arc;
+
+use agent_core::message::{AssistantMessage, ToolCall};
+use agent_core::provider::{Finish, Reply};
+use agent_core::store::{FileStore, LogId, MemoryStore};
+use agent_core::testing::ScriptedProvider;
+use agent_core::tool::{FnTool, ToolSpec};
+use agent_core::{Status, Toolbox};
+use agent_jail::process::{Guarantee, Sandbox, Tier};
+use agent_tools::coding::{CodingPreset, defaults};
+use agent_tools::permissions::Rules;
+use serde_json::json;
+
+use crate::{calling, holding, preset, project, results, run, system_prompt};
+
+fn names(tools: &[ToolSpec]) -> String {
+    let names: Vec<_> = tools.iter().map(|tool| tool.name.as_str()).collect();
+    names.join(" ")
+}
+
+fn tools_of(preset: CodingPreset) -> String {
+    names(preset.agent(calling([])).unwrap().toolbox().specs())
+}
+
+#[tokio::test]
+async fn each_part_can_be_replaced_or_left_out() {
+    let dir = project(&[("AGENTS.md", "Use tabs.")]);
+    assert_eq!(
+        tools_of(preset(&dir)),
+        "read_file search_files list_dir stat_file write_file edit_file multi_edit delete_file move_file \
+         write_todos ask_user explore delegate"
+    );
+    let read_only = CodingPreset::in_jail(&defaults::jail(&dir).unwrap().read_only());
+    assert_eq!(
+        tools_of(
+            read_only
+                .without_shell()
+                .without_tool("delegate")
+                .without_tool("ask_user")
+        ),
+        "read_file search_files list_dir stat_file write_todos explore"
+    );
+    let error = preset(&dir).without_tool("delete").build().unwrap_err();
+    assert!(error.to_string().contains("delete_file"), "{error}");
+
+    let own = |name| FnTool::new(name, "Mine.", |_: (), _| async { Ok("mine") });
+    let toolbox = Toolbox::new()
+        .with_tools([own("read_file"), own("explore")])
+        .unwrap();
+    let model = calling([("read_file", json!({})), ("explore", json!({}))]);
+    let history = run(preset(&dir).with_toolbox(toolbox), &model)
+        .await
+        .history;
+    assert_eq!(holding(&history, "mine"), [0, 1]);
+
+    let system = system_prompt(preset(&dir).with_prompt("Be a pirate.")).await;
+    assert!(system.starts_with("Be a pirate.\n") && system.contains("Use tabs."));
+}
+
+#[tokio::test]
+async fn templates_are_open_and_secrets_are_not() {
+    let dir = project(&[
+        (".env.example", "KEY="),
+        (".env", "KEY=CANARY"),
+        (".env.local", "KEY=CANARY"),
+    ]);
+    std::os::unix::fs::symlink(".env", dir.path().join(".env.sample")).unwrap();
+    let paths = [".env.example", ".env", ".env.local", ".env.sample"];
+    let model = calling(paths.map(|path| ("read_file", json!({"path": path}))));
+    let history = run(preset(&dir), &model).await.history;
+    assert_eq!(holding(&history, "KEY="), [0]);
+}
+
+#[tokio::test]
+async fn a_call_that_was_cut_off_is_sent_again_and_the_last_turn_is_for_the_answer() {
+    let dir = project(&[]);
+    let call = ToolCall::new("write_file", json!({"path": "a.txt", "content": "half"}));
+    let cut_off =
+        Reply::new("scripted", AssistantMessage::new("", vec![call])).with_finish(Finish::CutOff);
+    let model = ScriptedProvider::new()
+        .reply(cut_off)
+        .call("list_dir", json!({}))
+        .say("Out of turns.");
+    let agent = preset(&dir)
+        .with_limits(defaults::limits().with_max_turns(3))
+        .agent(model.clone());
+
+    assert_eq!(agent.unwrap().run("Go.").await.text, "Out of turns.");
+    assert!(!dir.path().join("a.txt").exists());
+    assert!(model.requests()[2].tools.is_empty());
+}
+
+#[tokio::test]
+async fn sub_agents_get_the_instructions_and_leave_the_user_to_their_parent() {
+    let dir = project(&[
+        ("AGENTS.md", "Use tabs."),
+        ("web/AGENTS.md", "Use pnpm."),
+        ("web/a.txt", "a"),
+    ]);
+    let model = ScriptedProvider::new()
+        .call("read_file", json!({"path": "web/a.txt"}))
+        .call("explore", json!({"task": "Look."}))
+        .call("read_file", json!({"path": "web/a.txt"}))
+        .say("Seen.")
+        .call("delegate", json!({"task": "Write."}))
+        .call("write_file", json!({"path": "b.txt", "content": "b"}))
+        .say("Written.")
+        .say("Done.");
+    _ = run(preset(&dir), &model).await;
+
+    let requests = model.requests();
+    assert_eq!(
+        names(&requests[3].tools),
+        "read_file search_files list_dir stat_file"
+    );
+    assert!(requests[3].system.as_ref().unwrap().contains("Use tabs."));
+    assert_eq!(holding(&requests[3].messages, "Use pnpm."), [0]);
+    assert!(names(&requests[5].tools).ends_with("move_file"));
+    assert!(dir.path().join("b.txt").exists());
+}
+
+#[tokio::test]
+async fn under_rules_only_a_change_waits() {
+    let dir = project(&[(".agents/skills/x/SKILL.md", "---\ndescription: y\n---\nz")]);
+    let model = ScriptedProvider::new()
+        .call("write_todos", json!({"todos": []}))
+        .call("ask_user", json!({"question": "Which?"}))
+        .call("read_skill", json!({"name": "x"}))
+        .call("delegate", json!({"task": "Write."}))
+        .call("write_file", json!({"path": "b.txt", "content": "b"}));
+    let agent = preset(&dir)
+        .with_rules(Rules::default())
+        .agent(model)
+        .unwrap();
+
+    let outcome = agent.run("Go.").await;
+    assert_eq!(outcome.status, Status::Suspended);
+    let run = outcome.suspended.unwrap();
+    let waiting: Vec<_> = run
+        .waiting()
+        .into_iter()
+        .map(|request| request.call.name.clone())
+        .collect();
+    assert_eq!(waiting, ["write_file"]);
+}
+
+#[tokio::test]
+async fn a_conversation_gives_typed_results_and_rewinds_files() {
+    #[derive(Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
+    struct Count {
+        files: u32,
+    }
+    let dir = project(&[("a.txt", "a")]);
+    let model = ScriptedProvider::new()
+        .call("delete_file", json!({"path": "a.txt"}))
+        .say(r#"{"files": 0}"#);
+    let coding = preset(&dir).build().unwrap();
+    let chat = coding.conversation(model, Arc::new(MemoryStore::new()), LogId::new("", "chat"));
+    let chat = chat.await.unwrap();
+
+    let (count, _) = chat
+        .send("Clear it, and count.")
+        .output::<Count>()
+        .await
+        .unwrap();
+    assert_eq!(count, Some(Count { files: 0 }));
+    assert!(!dir.path().join("a.txt").exists());
+    chat.rewind(chat.tasks()[0].id).await.unwrap();
+    assert_eq!(
+        std::fs::read_to_string(dir.path().join("a.txt")).unwrap(),
+        "a"
+    );
+}
+
+#[tokio::test]
+async fn a_store_that_the_agent_could_write_is_refused() {
+    let dir = project(&[]);
+    let outside = project(&[]);
+    let coding = preset(&dir).build().unwrap();
+    let open = |folder: &std::path::Path| {
+        let store = Arc::new(FileStore::open(folder).unwrap());
+        coding.conversation(calling([]), store, LogId::new("", "chat"))
+    };
+    let error = open(&dir.path().join("state")).await.unwrap_err();
+    assert!(error.to_string().contains("the agent can write"), "{error}");
+    assert!(open(outside.path()).await.is_ok());
+}
+
+#[tokio::test]
+#[ignore = "needs the sandbox's kernel features"]
+async fn the_shell_is_a_confined_session_with_the_better_settings() {
+    let dir = project(&[(".env", "KEY=CANARY")]);
+    let outside = project(&[("canary", "CANARY")]);
+    let shell = |command: &str| ("run_shell", json!({"command": command}));
+    let model = calling([
+        shell("export KEPT=yes; echo own > .env.local"),
+        shell("echo $KEPT $(cat .env.local)"),
+        shell(&format!("cat .env {}/canary", outside.path().display())),
+        shell("seq 50000"),
+    ]);
+    let coding = CodingPreset::open(&dir)
+        .unwrap()
+        .accept_container()
+        .build()
+        .unwrap();
+    let report = coding.report().unwrap();
+    assert!(matches!(report.tier(), Tier::Namespaces | Tier::Broker));
+    assert!(report.gaps().all(|gap| matches!(
+        gap.guarantee,
+        Guarantee::Metadata | Guarantee::HostProcesses
+    )));
+
+    let agent = coding.agent(model.clone()).unwrap();
+    let history = agent.run("Go.").await.history;
+    assert_eq!(holding(&history, "yes own"), [1]);
+    assert_eq!(holding(&history, "CANARY"), [0; 0]);
+    assert!(
+        results(&history)[3].text().contains("can page all of it"),
+        "{:.300}",
+        results(&history)[3].text()
+    );
+    let tools = model.requests().remove(0).tools;
+    assert!(
+        tools
+            .iter()
+            .any(|tool| tool.name == "run_shell" && tool.description.contains("300s"))
+    );
+}
+
+#[test]
+#[ignore = "needs the sandbox's kernel features"]
+fn the_preset_accepts_no_gap_by_itself() {
+    let dir = project(&[]);
+    let has_no_gap = Sandbox::builder(&defaults::jail(&dir).unwrap())
+        .build()
+        .is_ok();
+    match CodingPreset::open(&dir).unwrap().build() {
+        Ok(coding) => assert!(has_no_gap && coding.report().unwrap().gaps().next().is_none()),
+        Err(error) => assert!(
+            !has_no_gap && error.to_string().contains("Metadata"),
+            "{error}"
+        ),
+    }
+}
