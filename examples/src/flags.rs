@@ -3,8 +3,9 @@ use std::path::Path;
 use agent_core::Toolbox;
 use agent_jail::fs::Jail;
 use agent_jail::net::{HostPattern, NetPolicy};
-use agent_jail::process::{Network, Sandbox, SandboxSpec, Trust};
-use agent_tools::command::{CommandSettings, ShellSession, ShellSettings, run_command};
+use agent_jail::process::{Network, Sandbox, SandboxBuilder, SandboxSpec, Trust};
+use agent_tools::coding::defaults;
+use agent_tools::command::{CommandSettings, ShellSession, run_command};
 use agent_tools::fetch::{FetchSettings, web_fetch};
 use agent_tools::files::FileTools;
 use lexopt::ValueExt;
@@ -24,7 +25,7 @@ impl ToolFlags {
     /// The lines of a usage message that describe these flags.
     pub const USAGE: &str =
         "  --allow PROGRAM   offer run_command, for this program in a sandbox (repeatable)
-  --shell           offer run_shell, which is a bash session in a sandbox, and tools for its jobs
+  --shell           offer the coding preset's file tools and its run_shell, a bash session in a sandbox
   --git-commits     let commands commit to the repository
   --allow-host HOST let commands reach this host (repeatable)
   --fetch           offer web_fetch, for public addresses
@@ -44,38 +45,61 @@ impl ToolFlags {
         Ok(())
     }
 
-    /// The file tools and whatever the flags add, confined to `dir`.
-    pub fn toolbox(self, dir: &Path) -> crate::Result<Toolbox> {
+    /// The file tools and whatever the flags add, confined to `dir`. With `--shell` they are the coding preset's.
+    pub fn toolbox(&self, dir: &Path) -> crate::Result<Toolbox> {
+        if self.shell {
+            let sandbox = self.coding_sandbox(dir)?;
+            let session = ShellSession::open(&sandbox, defaults::shell_settings())?;
+            crate::print_gaps(session.report());
+            let files = FileTools::new(sandbox.jail().clone());
+            let toolbox = Toolbox::new()
+                .with_tools(defaults::file_tools(&files))?
+                .with_tools(session.tools())?;
+            return self.add_extras(toolbox, Some(&sandbox));
+        }
         let jail = Jail::open(dir)?;
-        let mut toolbox = Toolbox::new().with_tools(FileTools::new(jail.clone()).all())?;
-        if self.shell || !self.programs.is_empty() {
-            let network = if self.hosts.is_empty() {
-                Network::None
-            } else {
-                Network::Allowlist(self.hosts)
-            };
-            let spec = SandboxSpec::new()
-                .with_network(network)
-                .with_git_commits(self.git_commits)
-                .with_relaxed_hiding(self.shell);
-            let builder = Sandbox::builder(&jail).spec(spec);
-            let sandbox = crate::sandbox(builder.net_guard(self.policy.clone()))?;
-            if !self.programs.is_empty() {
-                let settings = CommandSettings::default()
-                    .allow(self.programs)
-                    .with_saved_output(true)
-                    .with_trust(Trust::UserRuntime);
-                toolbox = toolbox.with_tool(run_command(&sandbox, settings)?)?;
-            }
-            if self.shell {
-                let session =
-                    ShellSession::open(&sandbox, ShellSettings::default().with_saved_output(true))?;
-                toolbox = toolbox.with_tools(session.tools())?;
-            }
+        let toolbox = Toolbox::new().with_tools(FileTools::new(jail.clone()).all())?;
+        let build = || crate::sandbox(self.builder(&jail, SandboxSpec::new()));
+        let sandbox = (!self.programs.is_empty()).then(build).transpose()?;
+        self.add_extras(toolbox, sandbox.as_ref())
+    }
+
+    /// The coding preset's sandbox for `dir`, widened by the flags. The caller must print its session's gaps.
+    pub fn coding_sandbox(&self, dir: &Path) -> crate::Result<Sandbox> {
+        let builder = self.builder(&defaults::jail(dir)?, defaults::sandbox_spec());
+        Ok(crate::lenient(builder).build()?)
+    }
+
+    /// Adds `run_command` and `web_fetch`, if the flags ask for them.
+    pub fn add_extras(
+        &self,
+        mut toolbox: Toolbox,
+        sandbox: Option<&Sandbox>,
+    ) -> crate::Result<Toolbox> {
+        if let Some(sandbox) = sandbox.filter(|_| !self.programs.is_empty()) {
+            let settings = CommandSettings::default()
+                .allow(&self.programs)
+                .with_saved_output(true)
+                .with_trust(Trust::UserRuntime);
+            toolbox = toolbox.with_tool(run_command(sandbox, settings)?)?;
         }
         if self.fetch {
-            toolbox = toolbox.with_tool(web_fetch(self.policy, FetchSettings::default())?)?;
+            toolbox =
+                toolbox.with_tool(web_fetch(self.policy.clone(), FetchSettings::default())?)?;
         }
         Ok(toolbox)
+    }
+
+    fn builder(&self, jail: &Jail, spec: SandboxSpec) -> SandboxBuilder {
+        let network = match self.hosts.is_empty() {
+            true => Network::None,
+            false => Network::Allowlist(self.hosts.clone()),
+        };
+        let spec = spec
+            .with_network(network)
+            .with_git_commits(self.git_commits);
+        Sandbox::builder(jail)
+            .spec(spec)
+            .net_guard(self.policy.clone())
     }
 }

@@ -1,12 +1,15 @@
 //! What the examples share.
 
+mod agent_flags;
 mod flags;
 #[cfg(any(test, doctest))]
 mod manual;
 
 use std::process::ExitCode;
 
-use agent_jail::process::{Sandbox, SandboxBuilder, SandboxError};
+use agent_core::text::printable;
+pub use agent_flags::AgentFlags;
+use agent_jail::process::{Report, Sandbox, SandboxBuilder, SandboxError};
 pub use flags::ToolFlags;
 
 /// The result of anything that an example does.
@@ -14,16 +17,30 @@ pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + S
 
 /// A sandbox with the user's toolchains. It accepts the baseline tier, and prints what that lacks.
 pub fn sandbox(builder: SandboxBuilder) -> std::result::Result<Sandbox, SandboxError> {
-    let sandbox = builder.toolchains_from_env().accept_baseline().build()?;
-    sandbox
-        .report()
-        .gaps()
-        .for_each(|gap| eprintln!("sandbox: {gap}"));
+    let sandbox = lenient(builder).build()?;
+    print_gaps(sandbox.report());
     Ok(sandbox)
+}
+
+fn lenient(builder: SandboxBuilder) -> SandboxBuilder {
+    builder.toolchains_from_env().accept_baseline()
+}
+
+fn print_gaps(report: &Report) {
+    report.gaps().for_each(|gap| eprintln!("sandbox: {gap}"));
+}
+
+/// A cost in dollars, of which only `known_usd` may be known.
+pub fn cost(known_usd: f64, is_complete: bool) -> String {
+    match (is_complete, known_usd) {
+        (true, _) => format!("${known_usd:.4}"),
+        (false, 0.0) => "cost unknown".into(),
+        (false, _) => format!("at least ${known_usd:.4}"),
+    }
 }
 
 /// Prints why an example could not start, and gives the exit status 2.
 pub fn fail(error: impl std::fmt::Display) -> ExitCode {
-    eprintln!("error: {error}");
+    eprintln!("error: {}", printable(&error.to_string()));
     ExitCode::from(2)
 }

@@ -6,9 +6,8 @@ mod summary;
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
-use agent_core::audit::JsonLinesSink;
 use agent_core::event::EventKind;
-use agent_core::provider::Retry;
+use agent_core::text::printable;
 use agent_core::{Agent, Update};
 use summary::Summary;
 
@@ -26,18 +25,13 @@ async fn main() -> ExitCode {
 
 async fn run() -> examples::Result<ExitCode> {
     let options = options::parse().map_err(|error| format!("{error}; see --help"))?;
-    let model = Retry::new(options.model.build()?).with_retries(options.retries);
-    let mut toolbox = options.tools.toolbox(&options.dir)?;
-    if let Some(path) = options.audit {
-        toolbox = toolbox.with_audit(JsonLinesSink::open(path)?);
-    }
-    if options.requires_audit {
-        toolbox = toolbox.with_required_audit();
-    }
+    let flags = options.flags;
+    let model = flags.model()?;
+    let toolbox = flags.audited(flags.tools.toolbox(&flags.dir)?)?;
     let agent = Agent::new(model)
         .with_system(SYSTEM)
         .with_toolbox(toolbox)
-        .with_limits(options.limits);
+        .with_limits(flags.limits);
 
     let (mut running, mut events, mut stdout) =
         (agent.run(options.task).spawn(), Vec::new(), io::stdout());
@@ -46,15 +40,19 @@ async fn run() -> examples::Result<ExitCode> {
         tokio::select! {
             _ = &mut interrupt => running.cancel(),
             update = running.next() => match update {
-                Some(Update::Text(text)) if !options.json => write!(stdout, "{text}").and_then(|()| stdout.flush())?,
+                Some(Update::Text(text)) if !options.json => {
+                    let text = if stdout.is_terminal() { printable(&text) } else { text.as_str().into() };
+                    write!(stdout, "{text}")?;
+                    stdout.flush()?;
+                }
                 Some(Update::Event(event)) => {
                     match event.kind() {
                         EventKind::AgentMessage { .. } if !options.json => writeln!(stdout)?,
-                        _ => eprintln!("{event}"),
+                        _ => eprintln!("{}", printable(&event.to_string())),
                     }
                     events.push(event.into_kind());
                 }
-                Some(Update::Progress { text, .. }) if io::stderr().is_terminal() => eprint!("{text}"),
+                Some(Update::Progress { text, .. }) if io::stderr().is_terminal() => eprint!("{}", printable(&text)),
                 Some(_) => {}
                 None => break,
             },
@@ -82,16 +80,12 @@ async fn run() -> examples::Result<ExitCode> {
             serde_json::to_string(&Summary::new(outcome, events))?
         )?;
     } else {
-        let cost = match (outcome.cost_usd, outcome.known_cost_usd) {
-            (Some(dollars), _) => format!("${dollars:.4}"),
-            (None, 0.0) => "cost unknown".into(),
-            (None, known) => format!("at least ${known:.4}"),
-        };
+        let cost = examples::cost(outcome.known_cost_usd, outcome.cost_usd.is_some());
         let (turns, tokens) = (outcome.turns, outcome.usage.total_tokens());
         eprintln!(
             "{}: {} ({turns} turns, {tokens} tokens, {cost})",
             outcome.status.name(),
-            outcome.status
+            printable(&outcome.status.to_string())
         );
     }
     Ok(code)
