@@ -22,6 +22,7 @@ pages! {
     architecture: "docs/architecture.md",
     audit: "docs/audit.md",
     calls: "docs/calls.md",
+    coding_agent: "docs/coding-agent.md",
     commands: "docs/commands.md",
     containers: "docs/containers.md",
     conversations: "docs/conversations.md",
