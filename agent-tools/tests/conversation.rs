@@ -13,6 +13,7 @@ use agent_jail::fs::Jail;
 use agent_jail::process::Sandbox;
 use agent_tools::command::{ShellSession, ShellSettings};
 use agent_tools::files::FileTools;
+use agent_tools::rewind::FileCheckpoints;
 use serde_json::{Value, json};
 
 const KEY: &str = "hunter2$hunter2-hunter2";
@@ -24,17 +25,20 @@ fn id() -> LogId {
 /// With new tools, as after a restart.
 async fn open(folder: &Path, store: &MemoryStore) -> Conversation {
     let jail = Jail::open(folder).unwrap();
+    let checkpoints = FileCheckpoints::new(jail.clone(), Arc::new(store.clone()), &id());
     let sandbox = Sandbox::builder(&jail).accept_container().build().unwrap();
     let session = ShellSession::open(&sandbox, ShellSettings::default()).unwrap();
     let toolbox = Toolbox::new()
         .with_tools(FileTools::new(jail).all())
         .unwrap();
     let toolbox = toolbox.with_tools(session.tools()).unwrap();
-    toolbox.redactor().register(KEY);
+    let redactor = toolbox.redactor().clone();
+    redactor.register(KEY);
     let agent = Agent::new(ScriptedProvider::new()).with_toolbox(toolbox);
     Conversation::open(agent, Arc::new(store.clone()), id())
         .await
         .unwrap()
+        .with_checkpoints(Arc::new(checkpoints.with_redactor(redactor)))
 }
 
 /// Runs a task of one call, and returns its result.
@@ -128,4 +132,37 @@ async fn a_sub_agent_starts_in_its_parents_folder_and_does_not_move_it() {
 
     assert!(folder.path().join("a/b/made").exists());
     assert_shell_is(&chat, "<a  >").await;
+}
+
+#[tokio::test]
+async fn files_follow_the_messages_through_rewinds_restarts_forks_and_pruning() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = MemoryStore::new();
+    let reopen = async || open(folder.path(), &store).await;
+    let names = || {
+        let entries = fs::read_dir(folder.path()).unwrap();
+        let mut names =
+            Vec::from_iter(entries.map(|it| it.unwrap().file_name().into_string().unwrap()));
+        names.sort();
+        names.join(" ")
+    };
+    let chat = reopen().await;
+    call(&chat, "write_file", json!({"path": "a", "content": "a\n"})).await;
+    shell(&chat, "mv a b").await;
+    shell(&chat, "mkdir c").await;
+    fs::write(folder.path().join("users"), "mine\n").unwrap();
+    let tasks = chat.tasks();
+
+    reopen().await.rewind(tasks[1].id).await.unwrap();
+    assert_eq!(names(), "a users");
+    let chat = reopen().await;
+    chat.undo_rewind().await.unwrap();
+    assert_eq!(names(), "b c users");
+
+    let fork = chat.fork(tasks[2].id, "fork").await.unwrap();
+    chat.prune_checkpoints(0).await.unwrap();
+    chat.rewind(tasks[0].id).await.unwrap_err();
+    fork.rewind(tasks[1].id).await.unwrap();
+    assert_eq!(fs::read_to_string(folder.path().join("a")).unwrap(), "a\n");
+    assert_eq!(names(), "a users");
 }
