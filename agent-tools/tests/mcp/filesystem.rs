@@ -4,11 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use agent_core::audit::MemorySink;
+use agent_core::message::Image;
 use agent_jail::process::{SandboxSpec, WorkspaceMode};
 
 use crate::*;
 
 const VERSION: &str = "2026.8.31";
+const DOT_FILE: &[u8] =
+    b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xFF\xFF\xFF,\0\0\0\0\x01\0\x01\0\0\x02\x02\x44\x01\0;";
 
 fn prefix() -> PathBuf {
     let prefix = std::env::var_os("AGENT_TEST_NPM")
@@ -54,6 +57,20 @@ async fn call(host: &Host, tool: &str, arguments: Value) -> ToolResult {
     host.toolbox
         .call(&ToolCall::new(format!("fs__{tool}"), arguments))
         .await
+}
+
+#[tokio::test]
+#[ignore = "needs Landlock, Node and the server under AGENT_TEST_NPM"]
+async fn its_pictures_pass_through() {
+    let (mut host, builder) = confined(with_packages(), &[]);
+    let _server = host.start(builder).await;
+    fs::write(host.dir.path().join("dot.gif"), DOT_FILE).unwrap();
+    let result = call(&host, "read_media_file", json!({"path": "dot.gif"})).await;
+    assert_eq!(
+        result.images(),
+        [Image::from_bytes(DOT_FILE).unwrap()],
+        "{result:?}"
+    );
 }
 
 #[tokio::test]
