@@ -27,6 +27,7 @@ pages! {
     containers: "docs/containers.md",
     conversations: "docs/conversations.md",
     events: "docs/events.md",
+    images: "docs/images.md",
     the_loop: "docs/loop.md",
     mcp: "docs/mcp.md",
     missions: "docs/missions.md",

@@ -58,7 +58,7 @@ impl<'a> Reporter<'a> {
             (model, span)
         });
         if let Some(task) = run.unstarted_task() {
-            self.event(|redactor| Event::prompt(redactor, &task.text));
+            self.prompted(task);
         }
         self.event(|_| Event::lifecycle(Phase::TurnStart));
         span.clone()
@@ -66,7 +66,17 @@ impl<'a> Reporter<'a> {
 
     /// Reports a message that [steers](Run::steer) the run.
     pub fn steered(&self, message: &UserMessage) {
-        self.event(|redactor| Event::prompt(redactor, &message.text));
+        self.prompted(message);
+    }
+
+    fn prompted(&self, message: &UserMessage) {
+        let is_only_images = message.text.is_empty() && !message.images.is_empty();
+        let text = if is_only_images {
+            "[image]"
+        } else {
+            &message.text
+        };
+        self.event(|redactor| Event::prompt(redactor, text));
     }
 
     /// Reports trouble that does not end the run, such as a hook's.

@@ -1,6 +1,6 @@
 //! Keeps images from making a request that a server refuses, and from doing so twice.
 //!
-//! The images that the user gave in this task always stay, since an answer without them would be a wrong one.
+//! The images that the user gave in this task are never left out here, since an answer without them would be a wrong one.
 
 use super::Run;
 use super::gauge::Question;
@@ -118,24 +118,24 @@ impl Run {
     }
 
     fn suspects_images(&self, question: Question, error: &ProviderError) -> bool {
-        let is_refusal = matches!(
-            (error.kind, error.status),
-            (ErrorKind::Permanent, _)
-                | (ErrorKind::ContextOverflow, Some(CONTENT_TOO_LARGE))
-                | (ErrorKind::Retryable, Some(INTERNAL_ERROR))
-        );
-        let can_lose_one = |(message, owner): (&Message, Owner)| {
-            owner != Owner::ThisTask && !message.images().is_empty()
+        let owners = self.history.iter().zip(self.image_owners());
+        let mut suspects = owners.filter_map(|(message, owner)| {
+            (owner != Owner::ThisTask && !message.images().is_empty()).then_some(owner)
+        });
+        let has_suspect = match (error.kind, error.status) {
+            (ErrorKind::Permanent, _) | (ErrorKind::ContextOverflow, Some(CONTENT_TOO_LARGE)) => {
+                suspects.next().is_some()
+            }
+            // It is most often an outage, which must not cost images that this model has already taken.
+            (ErrorKind::Retryable, Some(INTERNAL_ERROR)) => suspects.any(|owner| {
+                owner == Owner::NewestResult || self.newest_turn() <= self.progress.task
+            }),
+            _ => false,
         };
-        is_refusal
+        has_suspect
             && question.summarises.is_none()
             && self.progress.context.trial.is_none()
             && self.progress.turns < self.setup.limits.max_turns
-            && self
-                .history
-                .iter()
-                .zip(self.image_owners())
-                .any(can_lose_one)
     }
 
     /// What a trial without images sends. The history stays whole until that has passed.
@@ -151,8 +151,12 @@ impl Run {
         leave_out_refused(&mut self.history, &owners);
     }
 
+    fn newest_turn(&self) -> usize {
+        history::last_turn(&self.history).map_or(0, |(index, _)| index)
+    }
+
     fn image_owners(&self) -> Vec<Owner> {
-        let newest = history::last_turn(&self.history).map_or(0, |(index, _)| index);
+        let newest = self.newest_turn();
         let owner = |(index, message): (usize, &Message)| match message {
             Message::Tool(_) if index > newest => Owner::NewestResult,
             Message::Tool(_) => Owner::OldResult,

@@ -71,6 +71,21 @@ async fn a_failure_with_another_cause_costs_no_image() {
 }
 
 #[tokio::test]
+async fn an_outage_costs_no_image_that_the_model_has_taken() {
+    let outage = ProviderError::new(ErrorKind::Retryable, "Oops.").with_status(500);
+    let model = ScriptedProvider::new()
+        .turn(snapping([1]))
+        .call("other", json!({}))
+        .fail(outage)
+        .say("Done.");
+    let outcome = agent(model).run("Go.").await;
+    assert_eq!(
+        (failure(&outcome).status, ids(&outcome.history)),
+        (Some(500), vec![1])
+    );
+}
+
+#[tokio::test]
 async fn new_images_are_shown_after_a_refusal() {
     let refused = ProviderError::new(ErrorKind::Permanent, "No.").with_status(400);
     let model = ScriptedProvider::new()

@@ -76,11 +76,12 @@ async fn updates_and_audit_records_name_an_image_and_hold_none() {
     let agent = Agent::new(snapping_in_turn([1])).with_toolbox(toolbox);
     let updates = Mutex::new(Vec::new());
     let run = agent
-        .run(showing(0))
+        .run(UserMessage::new("").with_image(shot(0)))
         .on_update(|update| updates.lock().unwrap().push(update));
     assert_eq!(ids(&run.await.history), [0, 1]);
 
     let seen = json!([*updates.lock().unwrap(), audit.records()]).to_string();
+    assert_says(&seen, "[image]");
     assert_says(&seen, "[image/png, 2001x1000,");
     assert_eq!(audit.records().len(), 1);
     assert!(!seen.contains(&shot(1).base64()[..16]), "{seen}");

@@ -1,7 +1,12 @@
 //! Images in journals and recordings.
 
+use std::sync::Arc;
+
 use agent_core::run::Journal;
+use agent_core::store::{LogId, MemoryStore};
 use agent_core::testing::{Recorder, Replay};
+use agent_core::{Conversation, Store, SubAgent};
+use agent_providers::model::Feature;
 
 use crate::*;
 
@@ -29,6 +34,54 @@ async fn a_journal_holds_each_image_once_and_resumes_with_them() {
     let stored = std::fs::read_to_string(&path).unwrap();
     let copies = Vec::from_iter((0..=30).map(|id| stored.matches(shot(id).base64()).count()));
     assert_eq!(copies, [1; 31]);
+}
+
+async fn copies_in(store: &MemoryStore, log: &LogId, id: u32) -> usize {
+    let entries = store.load(log, 0).await.unwrap();
+    entries.concat().matches(shot(id).base64()).count()
+}
+
+#[tokio::test]
+async fn a_conversation_keeps_its_images_across_a_reopening_and_a_model_without_vision() {
+    let (store, log) = (Arc::new(MemoryStore::new()), LogId::new("", "chat"));
+    let open = |agent| Conversation::open(agent, store.clone(), log.clone());
+    let chat = open(agent(snapping_in_turn([1, 2]))).await.unwrap();
+    assert_eq!(chat.send(showing(0)).await.unwrap().status, Status::Ok);
+
+    let server = Server::start(answer);
+    let blind = builder(ROUTES[0], &server).lacks(Feature::Images);
+    let chat = open(agent(blind.build().unwrap())).await.unwrap();
+    assert!(!chat.send(showing(3)).await.unwrap().status.is_ok());
+    assert_eq!(chat.send("Guess.").await.unwrap().status, Status::Ok);
+
+    let model = ScriptedProvider::new().say("Seen.");
+    chat.set_agent(agent(model.clone()));
+    assert_eq!(chat.send("Look again.").await.unwrap().status, Status::Ok);
+    assert_eq!(ids(&model.requests()[0].messages), [0, 1, 2, 3]);
+    for id in 0..=3 {
+        assert_eq!(copies_in(&store, &log, id).await, 1, "image {id}");
+    }
+}
+
+#[tokio::test]
+async fn a_sub_agents_images_are_stored_once_and_stay_out_of_its_parents_history() {
+    let (store, log) = (Arc::new(MemoryStore::new()), LogId::new("", "run"));
+    let child = snapping_in_turn([1, 2, 3]);
+    let toolbox = camera()
+        .with_tool(SubAgent::new("look", "Looks.", child.clone()))
+        .unwrap();
+    let parent = ScriptedProvider::new()
+        .call("look", json!({"task": "Go."}))
+        .say("Done.");
+    let (journal, _) = Journal::load(store.clone(), log.clone()).await.unwrap();
+    let agent = Agent::new(parent).with_toolbox(toolbox);
+    let outcome = agent.run("Go.").with_journal(journal).await;
+    assert_eq!(
+        (outcome.status, ids(&outcome.history)),
+        (Status::Ok, vec![])
+    );
+    assert_eq!(ids(&child.requests()[3].messages), [1, 2, 3]);
+    assert_eq!(copies_in(&store, &log, 1).await, 1);
 }
 
 #[tokio::test]

@@ -80,7 +80,8 @@ fn render(result: CallToolResult) -> ToolOutput {
 
 /// Adds an image to `output`, and returns the text that stands in its place among the blocks.
 fn show(media_type: &str, base64: &str, output: &mut ToolOutput) -> String {
-    // Some encoders break their lines, or leave out the padding.
+    // Some servers send a whole data URL, break their lines, or leave out the padding.
+    let base64 = base64.rsplit(";base64,").next().unwrap_or_default();
     let digits = base64
         .bytes()
         .filter(|byte| !byte.is_ascii_whitespace() && *byte != b'=');

@@ -111,7 +111,7 @@ async fn images_pass_through_and_a_bad_one_leaves_a_note() {
     let image = |data: &str, kind| json!({"type": "image", "data": data, "mimeType": kind});
     let blocks = json!([
         {"type": "text", "text": "before"},
-        image(DOT, "image/png"),
+        image(&format!("data:image/png;base64,{DOT}"), "image/png"),
         image(&DOT.replace('=', "").replace("///", "///\r\n"), "image/gif"),
         {"type": "resource", "resource": {"uri": "file:///a", "mimeType": "image/gif", "blob": DOT}},
         image("PHN2Zy8+", "image/svg+xml"),
