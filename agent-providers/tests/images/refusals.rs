@@ -1,6 +1,9 @@
 //! No picture fails more than the task that brought it.
 
+use std::time::Duration;
+
 use agent_core::Outcome;
+use agent_core::run::{Run, Step};
 use agent_providers::model::Feature;
 
 use crate::*;
@@ -83,6 +86,16 @@ async fn an_outage_costs_no_image_that_the_model_has_taken() {
         (failure(&outcome).status, ids(&outcome.history)),
         (Some(500), vec![1])
     );
+}
+
+#[test]
+fn a_task_that_is_given_up_after_a_refusal_costs_the_next_no_image() {
+    let mut first = Run::new("More.").with_history(parallel_calls());
+    assert!(matches!(first.step(&[], Duration::ZERO), Step::Ask(_)));
+    first.replied(Err(ProviderError::new(ErrorKind::Permanent, "No.")));
+    let mut second = Run::new("Again.").following(first);
+    let step = second.step(&[], Duration::ZERO);
+    assert!(matches!(step, Step::Ask(request) if ids(request.messages) == [1, 2, 3]));
 }
 
 #[tokio::test]
@@ -195,6 +208,5 @@ async fn a_real_model_that_nobody_declared_blind_is_no_failure() {
             matches!(outcome.status, Status::Ok | Status::CutOff),
             "{protocol:?}: {outcome:?}"
         );
-        eprintln!("{protocol:?} {} {:?}", outcome.turns, outcome.history[2]);
     }
 }
