@@ -7,6 +7,8 @@ use crate::tool::{Effect, Preparation, ToolContext, ToolError, ToolOutput, ToolS
 
 /// Judges calls before they run, and may change their results afterwards.
 ///
+/// These are the hooks before and after a call. [`Hook`](crate::Hook) has those on messages, compaction and answers.
+///
 /// A closure from a [`Proposal`] to a [`Verdict`] is a policy too:
 ///
 /// ```
@@ -25,6 +27,7 @@ use crate::tool::{Effect, Preparation, ToolContext, ToolError, ToolOutput, ToolS
 ///         false => Verdict::Ask("It changes the project.".into()),
 ///     });
 /// ```
+#[doc(alias = "hook")]
 #[async_trait]
 pub trait Policy: Send + Sync {
     /// Judges a call. If this panics or overruns the toolbox's deadline, the call is denied.
