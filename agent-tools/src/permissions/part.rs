@@ -44,6 +44,8 @@ pub(super) struct Command {
     pub program: Option<String>,
     /// The program as it was written.
     pub written: String,
+    /// The files that its path may lead to.
+    pub targets: Vec<String>,
     pub arguments: Vec<Word>,
     /// It needs no rule beside a command that has one.
     pub is_incidental: bool,

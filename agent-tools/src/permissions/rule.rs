@@ -228,7 +228,11 @@ impl Rule {
     }
 
     fn command_fit(&self, prefix: &Prefix, command: &Command) -> Fit {
-        let names = command.program.iter().chain([&command.written]);
+        let names = command
+            .program
+            .iter()
+            .chain([&command.written])
+            .chain(&command.targets);
         let fit = names
             .map(|name| prefix.fit(name, &command.arguments))
             .max()

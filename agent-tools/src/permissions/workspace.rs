@@ -203,6 +203,7 @@ impl Workspace {
         let command = Command {
             program,
             written: written.into(),
+            targets: self.targets(written, folders),
             arguments: arguments.into(),
             is_incidental,
             subcommands: arguments
@@ -257,6 +258,16 @@ impl Workspace {
             .map(spelling)
             .collect();
         (spellings.len() == 1).then(|| spellings.into_iter().next()?)?
+    }
+
+    /// Where a program's path leads, also outside the workspace.
+    fn targets(&self, written: &str, folders: &Candidates) -> Vec<String> {
+        let paths = joined(folders, written).filter(|_| written.contains('/'));
+        let files = paths
+            .iter()
+            .flatten()
+            .flat_map(|path| self.jail.root().join(path).canonicalize());
+        files.map(|file| name_of(&file)).collect()
     }
 
     /// The files or the host that an argument names, as in `a.txt`, `--file=a.txt` and `src/*.rs`.

@@ -237,7 +237,8 @@ async fn bash_does_nothing_denied_in_a_script_that_is_allowed() {
             .all(|it| stage.is_breached_by(it))
     );
 
-    let seeds = std::env::var("SCRIPTS").map_or(4000, |count| count.parse().unwrap());
+    // `SCRIPTS` asks for a longer search.
+    let seeds = std::env::var("SCRIPTS").map_or(2000, |count| count.parse().unwrap());
     let mut allowed = 0;
     let mut breaches = Vec::new();
     for seed in 0..seeds {

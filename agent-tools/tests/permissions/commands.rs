@@ -29,6 +29,7 @@ async fn ordinary_work_is_not_asked() {
         "(cd src && ls) || echo failed",
         "RUST_BACKTRACE=1 cargo test",
         "MODE=fast cargo test",
+        "LC_ALL=C ls",
         "export RUST_LOG=debug; cargo test",
         "timeout 60 cargo test",
         "time cargo test",
@@ -229,6 +230,9 @@ async fn what_cannot_be_known_is_asked_even_if_every_command_is_allowed() {
         "cat() { ls; }",
         "ls >&254",
         "ls >&0",
+        "ls >& 'out/$(rm x)'",
+        "source <(ls)",
+        ". /dev/stdin <<< 'rm x'",
         "ls {PATH}>out/a",
         "ls > $a",
         "ls > /proc/self/cwd/private/a",
@@ -265,6 +269,7 @@ async fn a_rule_allows_only_its_own_words() {
         "f() { ls; }; f",
         "sudo ls",
         "PATH=. ls",
+        "LC_ALL=zh_CN.GBK; ls",
         "LD_PRELOAD=./a.so ls",
         "MODE=slow ls",
         "MODE=$a ls",
@@ -345,6 +350,17 @@ async fn a_redirection_is_a_write_or_a_read_of_where_it_leads() {
         .await;
     let in_private = json!({"command": "ls > a", "workdir": "out/link"});
     assert_eq!(project.fate("run_shell", in_private).await, Denied);
+}
+
+#[tokio::test]
+async fn a_link_to_a_denied_program_is_denied() {
+    let project = Project::new("default = 'allow'\ndeny = [{ command = './docs/deploy.sh' }]");
+    project.jail.write("docs/deploy.sh", "").unwrap();
+    project.link("src/build", "../docs/deploy.sh");
+    project
+        .assert_all(Denied, &["src/build", "cd src && ./build"])
+        .await;
+    project.assert_all(Asked, &["bash docs/deploy.sh"]).await;
 }
 
 #[tokio::test]

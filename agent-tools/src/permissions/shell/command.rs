@@ -167,12 +167,9 @@ impl<'a> Reader<'a> {
             }),
             // A copy of the input could be opened again for writing, and the shell keeps its own state above 9.
             "<&" | ">&" if matches!(source.as_bytes(), [b'1'..=b'9' | b'-']) => {}
-            "<&" | ">&"
-                if source.starts_with('-')
-                    || target
-                        .known()
-                        .is_none_or(|it| is_number(it.trim_end_matches('-'))) =>
-            {
+            // Bash expands a file's name after `>&` twice.
+            "<&" | ">&" if target.known() != Some(source) => return Err(DESCRIPTOR),
+            "<&" | ">&" if source.starts_with('-') || is_number(source.trim_end_matches('-')) => {
                 return Err(DESCRIPTOR);
             }
             "<" if is_input => self.analysis.push(Step::Read(target, folders)),

@@ -113,6 +113,7 @@ impl Analysis {
         }
         match name {
             _ if SHELLS.contains(&name) => self.shell(name, arguments),
+            "source" | "." => check_script_file(arguments).map(|()| false),
             "tee" => Ok(self.tee(arguments)),
             "find" => self.find(arguments).map(|()| false),
             "sudo" | "doas" => self
@@ -169,12 +170,11 @@ impl Analysis {
         if parsed.values("o").any(is_odd) || first.is_some_and(|it| it.starts_with('+')) {
             return Err(OPTIONS);
         }
+        if parsed.has("--version") {
+            return Ok(false);
+        }
         if !parsed.has("c") {
-            let runs_a_file =
-                first.is_some_and(|path| !path.starts_with("/dev/") && !path.starts_with("/proc/"));
-            return (runs_a_file || parsed.has("--version"))
-                .then_some(false)
-                .ok_or(UNKNOWN_PROGRAM);
+            return check_script_file(parsed.operands).map(|()| false);
         }
         let script = first.ok_or(UNKNOWN_PROGRAM)?;
         self.script(script);
@@ -227,6 +227,17 @@ impl Analysis {
             self.inner_command(filled_in(&inner, "{}"));
         }
         Ok(())
+    }
+}
+
+/// A shell may run a file, which a rule can name, but not text that is piped to it.
+fn check_script_file(operands: &[Word]) -> Result<(), Unclear> {
+    let is_stream = |path: &str| {
+        path.starts_with('-') || path.split('/').any(|name| matches!(name, "stdin" | "fd"))
+    };
+    match operands.first().and_then(Word::known) {
+        Some(path) if !is_stream(path) => Ok(()),
+        _ => Err(UNKNOWN_PROGRAM),
     }
 }
 

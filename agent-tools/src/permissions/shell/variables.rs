@@ -6,14 +6,12 @@ use super::analysis::{Analysis, Step, Unclear};
 use super::word::Word;
 
 /// These change only how text is split or shown.
-const COSMETIC: [&str; 14] = [
+const COSMETIC: [&str; 12] = [
     "CARGO_TERM_COLOR",
     "CI",
     "COLUMNS",
     "FORCE_COLOR",
     "IFS",
-    "LANG",
-    "LC_ALL",
     "NO_COLOR",
     "PYTHONDONTWRITEBYTECODE",
     "PYTHONUNBUFFERED",
@@ -59,7 +57,7 @@ impl Analysis {
 
     /// Like [`assign`](Self::assign), for a change that leaves no new text in the variable.
     pub fn set(&mut self, name: &str, value: Option<&str>, is_exported: bool) {
-        if (is_exported || !is_local(name)) && !COSMETIC.contains(&name) {
+        if (is_exported || !is_local(name)) && !is_cosmetic(name, value) {
             self.push(Step::Set {
                 name: name.into(),
                 value: value.map(Into::into),
@@ -108,6 +106,12 @@ impl Analysis {
         text.starts_with(|c: char| c.is_ascii_digit())
             .then_some(rest)
     }
+}
+
+fn is_cosmetic(name: &str, value: Option<&str>) -> bool {
+    // In other encodings, bash could take a backslash for the end of a letter.
+    let is_plain_locale = value.is_some_and(|it| it == "C" || it.ends_with(".UTF-8"));
+    COSMETIC.contains(&name) || matches!(name, "LANG" | "LC_ALL") && is_plain_locale
 }
 
 /// Whether only the script itself gives `name` a meaning. POSIX leaves the names in lower case to it, and of those
