@@ -117,6 +117,7 @@ async fn a_denied_command_is_found_wherever_it_stands() {
         "ls <<< $(rm x)",
         "cat <<E\n$(rm x)\nE",
         "cat <<E\n  $(rm x)\nE",
+        "cat <<E\n  $(ls $(ls)\nrm x)\nE",
         "cat <<E\n`rm x`\nE",
         "cat <<'E'\na\\\nE\nrm x\nE",
         "cat <<E | rm x\nE",
@@ -412,6 +413,7 @@ async fn size_and_nesting_are_bounded() {
     let within = [
         nested("$(ls ", ")", 10),
         "ls && ".repeat(2_000) + "ls",
+        format!("cat <<E\n{}E", " $(ls)\n".repeat(1_000)),
         format!("{}ls{}", "( ".repeat(2_000), " )".repeat(2_000)),
         format!("cat > out/a <<'E'\n{}E", "it's (a) `line`\n".repeat(7_000)),
     ];

@@ -284,13 +284,7 @@ impl<'a> Reader<'a> {
     fn substitution(&mut self) -> Result<&'a str, Unclear> {
         let length = match self.substitutions.get(&self.at) {
             Some(end) => end.checked_sub(self.at),
-            None => {
-                // The grammar overlooks some in here-documents.
-                let tree = syntax::parse(&self.text[self.at - 2..], self.analysis.deadline)?;
-                syntax::substitutions(&tree)
-                    .get(&2)
-                    .and_then(|end| end.checked_sub(2))
-            }
+            None => self.overlooked_length()?,
         };
         let script = length
             .and_then(|length| self.rest().get(..length))
@@ -300,6 +294,19 @@ impl<'a> Reader<'a> {
         // Versions of bash differ on where a waiting here-document would then start.
         let is_sure = self.here_documents.is_empty() || !script.contains('\n');
         (self.eat(")") && is_sure).then_some(script).ok_or(SYNTAX)
+    }
+
+    /// The length of the script in a substitution that the grammar missed, as it does some in here-documents.
+    fn overlooked_length(&self) -> Result<Option<usize>, Unclear> {
+        let rest = &self.text[self.at - 2..];
+        // To parse all the rest for each would cost the square of their number.
+        for text in [rest.lines().next().unwrap_or(rest), rest] {
+            let tree = syntax::parse(text, self.analysis.deadline)?;
+            if let Some(end) = syntax::substitutions(&tree).get(&2) {
+                return Ok(end.checked_sub(2));
+            }
+        }
+        Ok(None)
     }
 
     /// Reads a script in backticks, from after the first.

@@ -67,8 +67,10 @@ pub(super) fn walk<'t>(tree: &'t Tree, mut visit: impl FnMut(Node<'t>, Option<No
 pub(super) fn substitutions(tree: &Tree) -> HashMap<usize, usize> {
     let mut ends = HashMap::new();
     walk(tree, |node, parent| {
-        if let ("$(" | "<(" | ">(", Some(whole)) = (node.kind(), parent) {
-            ends.insert(node.end_byte(), whole.end_byte() - 1);
+        let is_closer = node.kind() == ")" && !node.is_missing();
+        let whole = parent.filter(|it| is_closer && it.kind().ends_with("_substitution"));
+        if let Some(opener) = whole.and_then(|whole| whole.child(0)) {
+            ends.insert(opener.end_byte(), node.end_byte() - 1);
         }
         true
     });
