@@ -84,7 +84,7 @@ fn front_matter_is_read_as_people_write_it() {
         let clean = format!("---\nname: forms\n{matter}\n---\nBody\n");
         let windows = format!("\u{feff}\n{}", clean.replace("---\nBody", "---  \nBody"))
             .replace('\n', "\r\n");
-        for text in [clean, windows] {
+        for text in [clean.replace('\n', "\r"), clean, windows] {
             assert_eq!(
                 parsed(&text),
                 Ok(("forms".into(), description.into())),

@@ -38,7 +38,7 @@ pub(super) fn is_absent(error: &JailError) -> bool {
     matches!(error.code(), "not_found" | "not_a_directory")
 }
 
-/// The file's text with no byte order mark and LF for CRLF, or `None` if there is no such file.
+/// The file's text with no byte order mark and LF at each line's end, or `None` if there is no such file.
 pub(super) fn read(jail: &Jail, path: &Path) -> Result<Option<String>, Skipped> {
     let file = match jail.open_file(path) {
         Ok(file) => file,
@@ -59,7 +59,8 @@ pub(super) fn read(jail: &Jail, path: &Path) -> Result<Option<String>, Skipped> 
     if is_malformed || text.contains('\0') {
         return Err(Skipped::new(path, "it is not UTF-8 text; save it as UTF-8"));
     }
-    Ok(Some(text.replace("\r\n", "\n").trim().into()))
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    Ok(Some(text.trim().into()))
 }
 
 /// `text` marked off from what surrounds it in a prompt or a result.

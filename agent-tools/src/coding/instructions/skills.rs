@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::pin::Pin;
 use std::sync::Arc;
 
-use agent_core::tool::{Effect, FnTool, Preparation, ToolError};
+use agent_core::tool::{Effect, FnTool, Preparation, ToolContext, ToolError};
 use agent_jail::fs::{Entry, FileKind, Jail};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -135,36 +136,38 @@ struct Arguments {
 }
 
 pub(super) fn tool(jail: &Jail, skills: &Arc<[Skill]>) -> FnTool {
-    let read = {
-        let jail = jail.clone();
-        let skills = skills.clone();
-        move |arguments: Arguments, _| {
-            let jail = jail.clone();
-            let skill = named(&skills, &arguments.name);
-            blocking(move || {
-                let body = skill?.body(&jail);
-                body.map_err(|skipped| ToolError::new("broken_skill", skipped.to_string()))
-            })
-        }
-    };
-    let prepare = {
-        let jail = jail.clone();
-        let skills = skills.clone();
-        move |arguments: Arguments, _| {
-            let jail = jail.clone();
-            let skill = named(&skills, &arguments.name);
-            blocking(move || {
-                let Skill { name, path, .. } = skill?;
-                let effect = Effect::Read(reach::resolved(&jail, &path));
-                Ok(Preparation::of(&Arguments { name })?.with_effects([effect]))
-            })
-        }
-    };
     let description = "Gives the instructions of a listed skill. Paths in them are relative to the skill's folder.";
-    FnTool::new(TOOL_NAME, description, read)
+    FnTool::new(TOOL_NAME, description, stage(jail, skills, read))
         .with_normalizer(normalize)
-        .with_prepare(prepare)
+        .with_prepare(stage(jail, skills, prepare))
         .read_only()
+}
+
+type Work<T> = Pin<Box<dyn Future<Output = Result<T, ToolError>> + Send>>;
+
+/// A stage of the call, which does `job` on the named skill off the runtime.
+fn stage<T: Send + 'static>(
+    jail: &Jail,
+    skills: &Arc<[Skill]>,
+    job: fn(&Jail, Skill) -> Result<T, ToolError>,
+) -> impl Fn(Arguments, ToolContext) -> Work<T> + use<T> {
+    let jail = jail.clone();
+    let skills = skills.clone();
+    move |arguments, _| {
+        let jail = jail.clone();
+        let skill = named(&skills, &arguments.name);
+        Box::pin(blocking(move || job(&jail, skill?)))
+    }
+}
+
+fn prepare(jail: &Jail, skill: Skill) -> Result<Preparation, ToolError> {
+    let effect = Effect::Read(reach::resolved(jail, &skill.path));
+    Ok(Preparation::of(&Arguments { name: skill.name })?.with_effects([effect]))
+}
+
+fn read(jail: &Jail, skill: Skill) -> Result<String, ToolError> {
+    let body = skill.body(jail);
+    body.map_err(|skipped| ToolError::new("broken_skill", skipped.to_string()))
 }
 
 fn named(skills: &[Skill], name: &str) -> Result<Skill, ToolError> {
