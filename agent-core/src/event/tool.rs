@@ -86,7 +86,7 @@ impl ToolKind {
 
 /// The part of a call's input that tells a person most.
 pub(super) fn subject(input: &Value) -> Option<Cow<'_, str>> {
-    const KEYS: [&str; 10] = [
+    const KEYS: [&str; 11] = [
         "command",
         "cmd",
         "file_path",
@@ -97,6 +97,7 @@ pub(super) fn subject(input: &Value) -> Option<Cow<'_, str>> {
         "prompt",
         "description",
         "dir_path",
+        "task",
     ];
     command_line(input).map(Cow::Owned).or_else(|| {
         let candidates = KEYS.iter().map(|key| &input[key]).chain([input]);

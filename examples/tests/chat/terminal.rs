@@ -127,7 +127,7 @@ fn a_question_and_a_sub_agents_approval_reach_the_person() {
         .expect("2. blue")
         .expect("Your answer: ")
         .press("2\n");
-    chat.expect("call delegate")
+    chat.expect("call delegate: Paint it.")
         .expect("\n    call write_file")
         .expect("+blue")
         .expect("Allow?")
