@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, Mode, OFlags, fchmod, openat, renameat, unlinkat};
+use rustix::fs::{AtFlags, Mode, OFlags, fchmod, openat, renameat, statat, unlinkat};
 
 use crate::disk::{self, READ, TRAVERSE};
 use crate::fs::Jail;
@@ -15,9 +15,13 @@ use crate::fs::credentials::MAX_JUDGED_BYTES;
 pub(super) fn split(jail: &Jail, path: &Path, identity: (u64, u64)) -> io::Result<bool> {
     let folder = jail.open_exact(path.parent().unwrap_or(path), TRAVERSE)?;
     let name = path.file_name().unwrap_or_default();
+    // The ledger takes an open of a file that a command is writing for the user's.
+    if statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW)?.st_nlink < 2 {
+        return Ok(false);
+    }
     let file = File::from(openat(&folder, name, READ, Mode::empty())?);
     let metadata = file.metadata()?;
-    if metadata.nlink() < 2 || (metadata.dev(), metadata.ino()) != identity {
+    if (metadata.dev(), metadata.ino()) != identity {
         return Ok(false);
     }
     let Some(content) = disk::content(&file, MAX_JUDGED_BYTES)? else {

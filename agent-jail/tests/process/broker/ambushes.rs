@@ -43,6 +43,16 @@ async fn a_writer_that_came_first_is_not_taken_for_the_agent() {
 }
 
 #[tokio::test]
+async fn the_check_around_another_command_is_not_taken_for_the_user() {
+    for trial in trials() {
+        let script = format!("exec 3>.env; {PAUSE}; echo KEY= >&3");
+        let run_another = async || drop(trial.succeeds("true").await);
+        trial.meanwhile(&script, run_another).await;
+        assert_eq!(trial.succeeds("cat .env").await, "KEY=\n");
+    }
+}
+
+#[tokio::test]
 async fn a_fifo_of_a_sensitive_name_is_not_opened() {
     for trial in trials() {
         let serve = async || {
