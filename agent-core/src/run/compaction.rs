@@ -1,5 +1,6 @@
 //! The ways to make a history smaller. Each aims well under the room, as every rewrite costs the server's prompt cache.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::Progress;
@@ -194,11 +195,11 @@ impl Compaction<'_> {
         let newest_first = self.history[..end].iter().enumerate().rev();
         let said = newest_first.filter_map(|(index, message)| match message {
             Message::User(user) if index != self.progress.task && !user.is_note => {
-                Some((index, user.text.as_str()))
+                Some((index, without_images(user)))
             }
             _ => None,
         });
-        let said: Vec<_> = said.filter(|(_, text)| seen.insert(*text)).collect();
+        let said: Vec<_> = said.filter(|(_, text)| seen.insert(text.clone())).collect();
         let task = self.history.get(self.progress.task);
         let mut space = (self.room / 2)
             .saturating_sub(task.map_or(0, message_size))
@@ -216,7 +217,7 @@ impl Compaction<'_> {
         for (index, text) in said {
             let limit = Limit::Bytes(share.max(SHRUNK_BYTES));
             let message =
-                Message::user(truncate_with(text, limit, Keep::Middle, SHRUNK_MESSAGE).text);
+                Message::user(truncate_with(&text, limit, Keep::Middle, SHRUNK_MESSAGE).text);
             if let Some(left) = space.checked_sub(message_size(&message)) {
                 space = left;
                 kept.push((index, message));
@@ -251,6 +252,19 @@ impl Compaction<'_> {
 
     fn max_summary_bytes(&self) -> usize {
         (self.room / 8).max(SHRUNK_BYTES)
+    }
+}
+
+/// The text, with a note in place of any images.
+fn without_images(user: &UserMessage) -> Cow<'_, str> {
+    if user.images.is_empty() {
+        return Cow::Borrowed(&user.text);
+    }
+    let mut message = Message::User(user.clone());
+    message.keep_images(0, NO_ROOM_FOR_IMAGE);
+    match message {
+        Message::User(noted) => Cow::Owned(noted.text),
+        _ => Cow::Borrowed(&user.text),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Compaction takes nothing from the log.
 
 use agent_core::conversation::ConversationError;
-use agent_core::message::{AssistantMessage, Message, ToolCall};
+use agent_core::message::{AssistantMessage, Message, ToolCall, UserMessage};
 use agent_core::provider::{ErrorKind, Finish, ProviderError, Purpose, Request};
 use agent_core::store::MemoryStore;
 use agent_core::testing::ScriptedProvider;
@@ -9,6 +9,7 @@ use agent_core::tool::FnTool;
 use agent_core::{Agent, Limits, Toolbox};
 use serde_json::json;
 
+use crate::size::picture;
 use crate::support::*;
 
 #[tokio::test]
@@ -191,4 +192,18 @@ async fn what_was_learnt_of_the_window_lasts_until_the_model_changes() {
     let settings = agent_core::provider::Settings::default().with_model("large");
     chat.set_agent(agent(Model(|_: Request<'_>| Ok(reply("Fine.")))).with_settings(settings));
     assert_eq!(ask(&chat, "Four.").await.turns, 1);
+}
+
+#[tokio::test]
+async fn a_compaction_says_where_it_left_out_the_users_images() {
+    let chat = fresh(agent(script(&["A cat.", "A dog.", "Two pets."]))).await;
+    for text in ["", "And this?"] {
+        let message = UserMessage::new(text).with_image(picture(1));
+        assert!(chat.send(message).await.unwrap().status.is_ok());
+    }
+    assert!(chat.compact("").await.unwrap().status.is_ok());
+
+    let history = said(&chat).await;
+    assert!(history[0].starts_with("[image left out"), "{history:?}");
+    assert!(history[1].starts_with("And this?\n[image left out"));
 }

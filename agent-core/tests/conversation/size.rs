@@ -25,7 +25,7 @@ async fn later_tasks_store_no_more_than_early_ones_and_the_prompt_is_stored_once
     }
 }
 
-fn picture(seed: u64) -> Image {
+pub fn picture(seed: u64) -> Image {
     let mut bytes = vec![0; 600];
     fastrand::Rng::with_seed(seed).fill(&mut bytes);
     Image::new("image/png", &bytes)
