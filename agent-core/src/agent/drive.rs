@@ -57,6 +57,7 @@ impl Driver<'_> {
             return Outcome::wrong_scope;
         }
         self.run.reopen();
+        self.run.forget_request();
         if self.hooks.review_task(&mut self.run, &self.cancel).await {
             self.run_to_deadline(judge).await;
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::gauge::Question;
-use super::size::image_surcharge;
+use super::size::{image_surcharge, turn_surcharge};
 use super::{Run, Status};
 use crate::provider::{Rate, Reply, SpareAttempts, Waste};
 use crate::usage::Tally;
@@ -161,9 +161,10 @@ impl Run {
             ));
         };
         let messages = self.outgoing.messages.as_deref().unwrap_or(&self.history);
+        let bytes = question.bytes() + turn_surcharge(messages);
         // No tokenizer makes more than one token of a byte.
-        let input_tokens = (question.bytes() as u64 + ADDED_TOKENS)
-            .saturating_add(image_surcharge(messages, &ceiling.rates));
+        let input_tokens =
+            (bytes as u64 + ADDED_TOKENS).saturating_add(image_surcharge(messages, &ceiling.rates));
         let rates = || {
             ceiling
                 .rates

@@ -42,7 +42,9 @@ pub(super) struct Delegated {
 impl Delegated {
     pub(super) fn start(&mut self, allowance: &Allowance) {
         self.is_resumable = false;
-        self.at_risk_usd = allowance.hard_cost_usd.unwrap_or(0.0);
+        // JSON has no infinity, and an endless budget needs nothing held back.
+        let share = allowance.hard_cost_usd.filter(|share| share.is_finite());
+        self.at_risk_usd = share.unwrap_or(0.0);
     }
 
     pub(super) fn waiting(&self) -> &[ApprovalRequest] {

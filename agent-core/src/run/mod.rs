@@ -362,7 +362,7 @@ impl Run {
         self.forget_lost_marks();
         self.mask_secrets();
         self.progress.elapsed = self.progress.elapsed.max(elapsed);
-        self.forget_question();
+        self.forget_request();
         if self.time_left().is_zero() {
             self.stop(Status::Timeout);
         }

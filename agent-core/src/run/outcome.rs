@@ -215,7 +215,7 @@ impl Run {
     /// The outcome. A run that is given up before [`Step::Done`](super::Step::Done) counts as cancelled.
     pub fn into_outcome(mut self) -> Outcome {
         self.mask_secrets();
-        self.forget_question();
+        self.forget_request();
         self.refuse_misfit();
         let is_suspended = self.log_state() == LogState::Waiting;
         let suspended = is_suspended.then(|| Box::new(self.clone()));

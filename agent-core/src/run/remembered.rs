@@ -25,7 +25,7 @@ impl Run {
     }
 
     /// Remembers just what the run of a call does, for a run that works on behalf of that call.
-    pub fn inherit_remembered(&mut self, parent: &ToolState) {
+    pub(crate) fn inherit_remembered(&mut self, parent: &ToolState) {
         let own = self.tool_state.snapshot();
         for key in remembered_keys(&own).chain(remembered_keys(parent.stored())) {
             let inherited = parent.stored().get(key);

@@ -1,5 +1,6 @@
 //! About how many bytes the parts of a request take.
 
+use serde::Serialize;
 use serde_json::Value;
 
 use crate::message::{Image, Message, ToolCall};
@@ -61,6 +62,24 @@ pub(super) fn image_surcharge(messages: &[Message], rates: &[Rate]) -> u64 {
     };
     let images = messages.iter().flat_map(Message::images);
     images.map(surcharge).fold(0, u64::saturating_add)
+}
+
+/// The bytes of the model's turns that their size leaves out: encrypted reasoning, and the digits and escapes of arguments.
+pub(super) fn turn_surcharge(messages: &[Message]) -> usize {
+    let surcharge = |message: &Message| {
+        let Message::Assistant(turn) = message else {
+            return 0;
+        };
+        let of_call =
+            |call: &ToolCall| written_size(&call.arguments).saturating_sub(call_size(call));
+        let of_calls: usize = turn.calls.iter().map(of_call).sum();
+        of_calls + turn.opaque.as_ref().map_or(0, |it| written_size(it.data()))
+    };
+    messages.iter().map(surcharge).sum()
+}
+
+fn written_size(value: &impl Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |json| json.len())
 }
 
 pub(super) fn call_size(call: &ToolCall) -> usize {

@@ -145,8 +145,10 @@ impl Run {
         }
     }
 
-    /// Gives up on a request that is still open, which the server may bill for all the same.
-    pub(super) fn forget_question(&mut self) {
+    /// Gives up on a request that is still open, as after a crash, and counts it as of unknown cost.
+    ///
+    /// The next step does so too. Call it first to [steer](Self::steer) the request that takes its place.
+    pub fn forget_request(&mut self) {
         self.outgoing = Outgoing::default();
         if self.progress.asked.take().is_some() {
             self.bill_unknown();

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use agent_core::message::{Message, ToolCall};
+use agent_core::message::{AssistantMessage, Message, Opaque, ToolCall};
 use agent_core::provider::{
     ErrorKind, Fallback, ModelInfo, OnDelta, ProviderError, Rate, Reply, Request, Retry, Settings,
     Waste,
@@ -262,4 +262,66 @@ async fn failures_that_cost_nothing_are_retried_however_tight_the_budget() {
     )
     .await;
     assert_eq!((vendor.requests(), vendor.billed()), (4, 0.5));
+}
+
+#[tokio::test]
+async fn steering_reaches_the_request_that_replaces_one_that_died_with_the_host() {
+    let (store, vendor) = (MemoryStore::new(), Vendor::new(Manner::Hangs));
+    let chat = open(Agent::new(vendor.clone()), &store).await;
+    chat.set_budget_usd(Some(9.0));
+    tokio::select! {
+        _ = chat.send("Go.") => panic!("it hangs"),
+        () = vendor.hang.reached() => {}
+    }
+    chat.steer("Stop.").await.unwrap();
+
+    let chat = open(Agent::new(vendor.that(Manner::Answers)), &store).await;
+    chat.set_budget_usd(Some(9.0));
+    assert!(chat.resume().await.unwrap().status.is_ok());
+    assert_eq!(said(&chat).await, ["Go.", "Stop.", "Done."]);
+    assert_eq!(chat.cost().await.unwrap().reserved_usd, 1.0);
+}
+
+#[tokio::test]
+async fn an_endless_budget_leaves_a_log_that_opens() {
+    let (store, vendor) = (MemoryStore::new(), Vendor::new(Manner::Answers));
+    let agent = delegating(&vendor, Manner::Answers);
+    let chat = open(agent.clone(), &store).await;
+    ask(&chat.with_budget_usd(f64::INFINITY), "One.").await;
+    assert_eq!(open(agent, &store).await.cost().await.unwrap().usd, 3.0);
+}
+
+/// It answers with one turn, and bills a dollar for each 10,000 bytes that it is sent of its earlier ones.
+struct Rereader(AssistantMessage);
+
+#[async_trait]
+impl Provider for Rereader {
+    async fn complete(&self, request: Request<'_>, _: OnDelta<'_>) -> Result<Reply, ProviderError> {
+        let bytes = |message: &Message| match message {
+            Message::Assistant(turn) => json!(turn).to_string().len(),
+            _ => 0,
+        };
+        let bytes: usize = request.messages.iter().map(bytes).sum();
+        Ok(Reply::new("m", self.0.clone()).with_cost_usd(bytes as f64 / 10_000.0))
+    }
+
+    fn info(&self, _: &Settings) -> ModelInfo {
+        let mut info = ModelInfo::new("vendor", "m");
+        info.rates = vec![Rate::new(0, 100.0, 0.0)];
+        info
+    }
+}
+
+#[tokio::test]
+async fn encrypted_reasoning_and_long_numbers_count_in_the_worst_case() {
+    let mut reasoned = AssistantMessage::new("Done.", Vec::new());
+    reasoned.opaque = Some(Opaque::new("vendor", json!("x".repeat(20_000))));
+    let numbers = ToolCall::new("plot", json!({"points": vec![u64::MAX; 1000]}));
+    for turn in [reasoned, AssistantMessage::new("", vec![numbers])] {
+        let chat = fresh(Agent::new(Rereader(turn))).await.with_budget_usd(1.0);
+        let _ = chat.send("One.").await.unwrap();
+        let outcome = chat.send("Two.").await.unwrap();
+        assert_eq!(chat.cost().await.unwrap().usd, 0.0);
+        assert_eq!(outcome.status, Status::MaxCost);
+    }
 }
