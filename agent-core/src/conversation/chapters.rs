@@ -16,16 +16,17 @@ use super::shared::{Claim, Head};
 const TITLE_CHARS: usize = 200;
 
 impl Claim<'_> {
-    /// Steering that came too late for the task before goes ahead of `message`, as it was said first.
+    /// Steering from before `position` came too late for its task, and goes ahead of `message` as it was said first.
     pub(super) async fn begin_task(
         &self,
         message: UserMessage,
+        position: u64,
         shape: fn(Run) -> Run,
     ) -> Result<()> {
         self.settle().await?;
         let earlier = {
             let mut state = self.log.state();
-            let late = std::iter::from_fn(|| state.take(|pending| pending.is_steering));
+            let late = std::iter::from_fn(|| state.take_steering(position));
             late.map(Message::User).collect()
         };
         self.begin(Kind::Task, message, |run| shape(run).with_history(earlier))
@@ -49,7 +50,7 @@ impl Claim<'_> {
             if state.timeline.is_open() {
                 return Ok(());
             }
-            match state.take(|_| true) {
+            match state.take_oldest() {
                 Some(message) => message,
                 None if state.timeline.can_go_on() => return Ok(()),
                 None => return Err(ConversationError::NothingToDo("no task to resume")),
@@ -97,6 +98,12 @@ impl Claim<'_> {
     /// Finishes a rewind that was cut short, and gives up a chapter that is open.
     pub(super) async fn settle(&self) -> Result<()> {
         self.finish_rewind().await?;
+        self.mark_start().await?;
+        self.give_up().await
+    }
+
+    /// Ends the last chapter, if it is open.
+    pub(super) async fn give_up(&self) -> Result<()> {
         if !self.log.state().timeline.is_open() {
             return Ok(());
         }
@@ -116,13 +123,14 @@ impl Claim<'_> {
         mut listen: impl FnMut(Update) + Send,
         judge: impl FnMut(&mut Run) + Send,
     ) -> Result<Outcome> {
+        self.mark_start().await?;
         let (journal, run) = self.take_run().await?;
         let agent = self.watched_agent();
         let execution = agent
             .drive(self.with_current_setup(run))
             .with_journal(journal)
             .cancel_on(cancel)
-            .steer_from(|| self.log.state().take(|pending| pending.is_steering))
+            .steer_from(|| self.log.state().take_steering(u64::MAX))
             .on_update(&mut listen);
         let outcome = self.conclude(execution, judge).await?;
         // The next checkpoint makes up for it, so it need not cost the outcome.
@@ -137,17 +145,7 @@ impl Claim<'_> {
         Ok(outcome)
     }
 
-    /// The last chapter's run, once that has its checkpoint.
     async fn take_run(&self) -> Result<(Journal, Run)> {
-        let lacks_checkpoint = self
-            .log
-            .state()
-            .timeline
-            .last()
-            .is_some_and(|chapter| chapter.kind == Kind::Task && chapter.checkpoint.is_none());
-        if lacks_checkpoint && let Some(checkpoint) = self.save_files().await? {
-            self.log.append(Change::Checkpoint(checkpoint)).await?;
-        }
         let Head { journal, run } = self.take_head().await?;
         let run = run.ok_or(ConversationError::NothingToDo("no task to resume"))?;
         Ok((journal, run))

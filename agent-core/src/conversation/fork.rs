@@ -33,7 +33,9 @@ impl Conversation {
             return Err(ConversationError::Exists(id));
         }
         let mut blobs = Vec::new();
-        for chapter in chapters {
+        for mut chapter in chapters {
+            // Without a copy of the checkpoints, their ids could come to name others.
+            chapter.checkpoint.take_if(|_| setup.checkpoints.is_none());
             blobs.push(bequeath(claim.log, chapter).await?);
         }
         fresh.append(Change::Forked(blobs)).await?;

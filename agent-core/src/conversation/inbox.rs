@@ -63,8 +63,7 @@ impl Conversation {
 
     async fn leave(&self, message: UserMessage, is_steering: bool) -> Result<()> {
         let log = &self.0.log;
-        let agent = self.0.setup().agent.clone();
-        let message = admit(&agent, log, message).await?;
+        let message = admit(&self.agent(), log, message).await?;
         let writer = log.writer().await?;
         if log.state().timeline.pending.len() >= MAX_PENDING {
             return Err(ConversationError::Invalid(format!(
@@ -102,13 +101,27 @@ fn check(message: &UserMessage) -> Result<()> {
 }
 
 impl State {
-    /// The oldest pending message that is `wanted`, which the journal's next entry must then hold.
-    pub(super) fn take(&mut self, wanted: impl Fn(&Pending) -> bool) -> Option<UserMessage> {
-        let pending = &self.timeline.pending;
-        let position = self
-            .unclaimed()
-            .find(|position| wanted(&pending[position]))?;
+    /// A position after those of the messages that are pending now, and not after that of any to come.
+    pub(super) fn end_of_pending(&self) -> u64 {
+        let last = self.timeline.pending.keys().next_back();
+        last.map_or(0, |position| position + 1)
+    }
+
+    pub(super) fn take_oldest(&mut self) -> Option<UserMessage> {
+        let position = self.unclaimed().next()?;
+        Some(self.take(position))
+    }
+
+    /// The oldest steering message, if it came `before` that position.
+    pub(super) fn take_steering(&mut self, before: u64) -> Option<UserMessage> {
+        let is_steering = |position: &u64| self.timeline.pending[position].is_steering;
+        let position = self.unclaimed().find(is_steering)?;
+        (position < before).then(|| self.take(position))
+    }
+
+    /// The journal's next entry must hold the message.
+    fn take(&mut self, position: u64) -> UserMessage {
         self.takes.push(position);
-        Some(pending[&position].message.clone())
+        self.timeline.pending[&position].message.clone()
     }
 }

@@ -1,22 +1,17 @@
 //! Going back, with the messages and the files together.
 
 use agent_core::checkpoint::{CheckpointError, CheckpointId, Checkpoints, Restoration};
+use agent_core::run::Run;
 
 use super::error::{ConversationError, Result};
-use super::record::{Change, Point};
+use super::record::{Change, Kind, Point};
 use super::shared::{Claim, Head};
 use super::{Conversation, TaskId};
 
 impl Conversation {
     /// What [`rewind`](Self::rewind) would do to the files. It changes neither them nor the messages.
     pub async fn preview_rewind(&self, task: TaskId) -> Result<Restoration> {
-        let claim = self.0.claim().await?;
-        let to = claim.point_before(task)?;
-        // An open task that has no checkpoint yet has done nothing.
-        if !claim.log.state().timeline.task(task)?.is_open() {
-            claim.require_files(to)?;
-        }
-        claim.preview(to).await
+        self.0.claim().await?.preview_rewind(task).await
     }
 
     /// Takes back `task` and all after it: the messages, the tools' state, and with
@@ -26,12 +21,10 @@ impl Conversation {
     /// The rewind is stored before any file changes. If it is cut short, whatever is done next finishes it.
     pub async fn rewind(&self, task: TaskId) -> Result<Restoration> {
         let claim = self.0.claim().await?;
-        claim.point_before(task)?;
+        // What cannot be restored must not be begun.
+        claim.preview_rewind(task).await?;
         claim.settle().await?;
         let to = claim.point_before(task)?;
-        claim.require_files(to)?;
-        // What cannot be restored must not be begun.
-        claim.preview(to).await?;
         let from = claim.here(claim.save_files().await?);
         claim.travel(Change::Rewound { to, from }).await
     }
@@ -41,7 +34,8 @@ impl Conversation {
         let claim = self.0.claim().await?;
         let mut to = claim.point_before(task)?;
         to.files = None;
-        claim.settle().await?;
+        claim.finish_rewind().await?;
+        claim.give_up().await?;
         let from = claim.here(None);
         claim.travel(Change::Rewound { to, from }).await.map(drop)
     }
@@ -88,6 +82,33 @@ impl Claim<'_> {
         }
     }
 
+    /// Gives the last task its checkpoint, if that is due.
+    pub(super) async fn mark_start(&self) -> Result<()> {
+        if self.task_due_a_checkpoint().await?.is_some()
+            && let Some(checkpoint) = self.save_files().await?
+        {
+            self.log.append(Change::Checkpoint(checkpoint)).await?;
+        }
+        Ok(())
+    }
+
+    /// The last task, if it lacks one and has done nothing. A later one would not show the files as they were before.
+    async fn task_due_a_checkpoint(&self) -> Result<Option<TaskId>> {
+        let lacking = {
+            let state = self.log.state();
+            let last = state.timeline.last();
+            let lacking = last.filter(|last| last.kind == Kind::Task && last.checkpoint.is_none());
+            lacking.map(|last| last.task.id)
+        };
+        if lacking.is_none() || self.setup.checkpoints.is_none() {
+            return Ok(None);
+        }
+        let Head { journal, run } = self.take_head().await?;
+        let is_unstarted = run.as_ref().and_then(Run::unstarted_task).is_some();
+        self.put_back(journal, run);
+        Ok(lacking.filter(|_| is_unstarted))
+    }
+
     pub(super) async fn finish_rewind(&self) -> Result<Option<Restoration>> {
         let Some(to) = self.log.state().timeline.unrestored else {
             return Ok(None);
@@ -119,11 +140,13 @@ impl Claim<'_> {
     }
 
     /// A conversation that keeps checkpoints does not part its messages from its files unasked.
-    fn require_files(&self, to: Point) -> Result<()> {
-        match self.setup.checkpoints.is_some() && to.files.is_none() {
-            true => Err(ConversationError::NoCheckpoint),
-            false => Ok(()),
+    async fn preview_rewind(&self, task: TaskId) -> Result<Restoration> {
+        let to = self.point_before(task)?;
+        let lacks_files = self.setup.checkpoints.is_some() && to.files.is_none();
+        if lacks_files && self.task_due_a_checkpoint().await? != Some(task) {
+            return Err(ConversationError::NoCheckpoint);
         }
+        self.preview(to).await
     }
 
     fn checkpoints(&self) -> Result<&dyn Checkpoints> {

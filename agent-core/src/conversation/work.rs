@@ -27,7 +27,11 @@ pub struct Work<'a> {
 }
 
 enum Order {
-    Send(UserMessage),
+    Send {
+        message: UserMessage,
+        /// Where it stands among the pending messages. The work may be awaited after more have come.
+        position: u64,
+    },
     Resume,
     Compact(String),
 }
@@ -38,7 +42,9 @@ impl Conversation {
     /// A task that is still open, after a kill or to wait for approval, is first given up: what it did stays, and the
     /// model is told which calls did not run.
     pub fn send<'a>(&self, message: impl Into<UserMessage>) -> Work<'a> {
-        self.work(Order::Send(message.into()))
+        let message = message.into();
+        let position = self.0.log.state().end_of_pending();
+        self.work(Order::Send { message, position })
     }
 
     /// Goes on with the task that is open. With none, it starts the oldest [pending](Self::pending) message, and failing
@@ -118,13 +124,13 @@ impl<'a> Work<'a> {
     ) -> Result<Outcome> {
         let (_running, claim) = self.conversation.0.claim_for_task().await?;
         match self.order {
-            Order::Send(message) => {
+            Order::Send { message, position } => {
                 let message = tokio::select! {
                     biased;
                     admitted = admit(&claim.setup.agent, claim.log, message) => admitted?,
                     () = self.interrupt.cancelled() => return Err(ConversationError::Interrupted),
                 };
-                claim.begin_task(message, shape).await?;
+                claim.begin_task(message, position, shape).await?;
             }
             Order::Resume => claim.find_work(shape).await?,
             Order::Compact(guidance) => claim.begin_compaction(guidance).await?,

@@ -12,7 +12,8 @@ use agent_core::message::{Message, ToolCall};
 use agent_core::provider::Request;
 use agent_core::store::{LogId, LogState, MemoryStore};
 use agent_core::tool::{FnTool, ToolContext};
-use agent_core::{Agent, Conversation, Toolbox, async_trait};
+use agent_core::toolbox::{Proposal, Verdict};
+use agent_core::{Agent, Conversation, Limits, Status, Toolbox, async_trait};
 use serde_json::json;
 
 use crate::support::*;
@@ -84,7 +85,12 @@ impl Workspace {
                 async move { cx.state().set("written", &text).map(|()| "ok") }
             },
         );
+        let asks = |call: &Proposal| match call.preparation.arguments["text"] == "risky" {
+            true => Verdict::Ask("It is risky.".into()),
+            false => Verdict::Pass,
+        };
         let toolbox = Toolbox::new().with_tool(write).unwrap();
+        let toolbox = toolbox.with_policy("risks", asks);
         open(Agent::new(model).with_toolbox(toolbox), &self.store).await
     }
 
@@ -338,7 +344,7 @@ async fn a_fork_goes_its_own_way_and_can_be_rewound_into_what_it_inherited() {
 #[tokio::test]
 async fn going_on_with_an_earlier_task_makes_a_rewind_final() {
     let model = script(&["B.", "A."]);
-    let spent = agent(model.clone()).with_limits(agent_core::Limits::default().with_max_turns(0));
+    let spent = agent(model.clone()).with_limits(Limits::default().with_max_turns(0));
     let chat = fresh(spent).await;
     assert!(!chat.send("One.").await.unwrap().status.is_ok());
     chat.set_agent(agent(model));
@@ -351,4 +357,58 @@ async fn going_on_with_an_earlier_task_makes_a_rewind_final() {
         chat.undo_rewind().await,
         Err(ConversationError::NothingToDo(_))
     ));
+}
+
+#[tokio::test]
+async fn a_rewind_that_is_refused_leaves_a_waiting_task_waiting() {
+    let (_workspace, chat) = Workspace::after(&["one"]).await;
+    assert_eq!(chat.send("risky").await.unwrap().status, Status::Suspended);
+    chat.prune_checkpoints(1).await.unwrap();
+
+    let refusal = chat.rewind(chat.tasks()[0].id).await;
+    assert!(matches!(refusal, Err(ConversationError::NoCheckpoint)));
+    assert_eq!(chat.waiting().await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_task_that_began_without_checkpoints_gets_none_halfway() {
+    let (workspace, _) = Workspace::after(&[]).await;
+    let blind = workspace.open_without_checkpoints().await;
+    let one_turn = Limits::default().with_max_turns(1);
+    blind.set_agent(blind.agent().with_limits(one_turn));
+    assert_eq!(blind.send("one").await.unwrap().status, Status::MaxTurns);
+
+    let chat = workspace.open().await;
+    assert!(chat.resume().await.unwrap().status.is_ok());
+    let refusal = chat.rewind(chat.tasks()[0].id).await;
+    assert!(matches!(refusal, Err(ConversationError::NoCheckpoint)));
+}
+
+#[tokio::test]
+async fn a_task_whose_checkpoint_fails_can_be_taken_back_without_one() {
+    let (workspace, chat) = Workspace::after(&[]).await;
+    workspace.saved().is_broken = true;
+    chat.send("one").await.unwrap_err();
+    let task = chat.tasks()[0].id;
+
+    assert!(chat.preview_rewind(task).await.unwrap().changes.is_empty());
+    chat.rewind_messages(task).await.unwrap();
+    assert!(chat.tasks().is_empty() && !chat.has_work());
+}
+
+#[tokio::test]
+async fn a_fork_that_got_no_checkpoints_does_not_take_its_own_for_the_originals() {
+    let (workspace, _) = Workspace::after(&["one"]).await;
+    let blind = workspace.open_without_checkpoints().await;
+    let first = blind.tasks()[0].id;
+    let own = Workspace {
+        saved: Arc::default(),
+        ..workspace.clone()
+    };
+    let fork = blind.fork(first, "fork").await.unwrap();
+    let fork = fork.with_checkpoints(Arc::new(own));
+    ask(&fork, "two").await;
+
+    let refusal = fork.rewind(first).await;
+    assert!(matches!(refusal, Err(ConversationError::NoCheckpoint)));
 }

@@ -219,3 +219,15 @@ async fn however_they_race_each_message_is_either_read_once_or_withdrawn() {
     numbers.sort();
     assert_eq!(numbers, Vec::from_iter(0..300));
 }
+
+#[tokio::test]
+async fn steering_that_comes_after_a_send_follows_it_though_the_task_had_not_begun() {
+    let model = script(&["Done."]);
+    let chat = fresh(agent(model.clone())).await;
+    chat.steer("Before.").await.unwrap();
+    let work = chat.send("Work.");
+    chat.steer("After.").await.unwrap();
+
+    assert!(work.await.unwrap().status.is_ok());
+    assert_eq!(last_request(&model), ["Before.", "Work.", "After."]);
+}
