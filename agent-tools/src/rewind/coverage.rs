@@ -14,6 +14,9 @@ use super::node::{Gap, Node};
 use crate::files::ignores::{Ignores, Verdict};
 
 const REPOSITORY_NAMES: [&str; 4] = [".git", ".hg", ".jj", ".svn"];
+/// All that is looked at in a repository's folder, and never opened. The settings may hold a credential and get another
+/// name, and the rest tells that a commit was made or a branch was left.
+const WATCHED: [&str; 5] = ["", "config", "HEAD", "logs", "logs/HEAD"];
 
 pub(super) struct Coverage {
     jail: Jail,
@@ -51,17 +54,9 @@ impl Coverage {
         if self.excluded.iter().any(|excluded| excluded == path) {
             return Scope::Skip;
         }
-        // Of a repository's data only the settings are watched, as they may hold a credential and get another name.
-        if path
-            .parent()
-            .and_then(Path::file_name)
-            .is_some_and(is_repository)
-        {
-            return if path.ends_with("config") {
-                Scope::Entry
-            } else {
-                Scope::Skip
-            };
+        let mut names = path.iter();
+        if names.any(is_repository) && !WATCHED.iter().any(|it| names.as_path() == Path::new(it)) {
+            return Scope::Skip;
         }
         match kind == FileKind::Directory && !self.is_ignored(path) {
             true => Scope::Tree,

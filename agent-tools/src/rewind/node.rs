@@ -73,7 +73,7 @@ impl Node {
         Self::LeftOut {
             gap,
             identity: None,
-            version: version(gap, metadata),
+            version: version(metadata),
         }
     }
 
@@ -82,7 +82,7 @@ impl Node {
         Self::LeftOut {
             gap,
             identity: Some(Identity::of(metadata)),
-            version: version(gap, metadata),
+            version: version(metadata),
         }
     }
 
@@ -119,9 +119,8 @@ impl Node {
     }
 }
 
-fn version(gap: Gap, metadata: &Metadata) -> Option<(u64, i64, i64)> {
-    let matters = gap != Gap::Repository && !metadata.is_dir();
-    matters.then(|| (metadata.len(), metadata.mtime(), metadata.mtime_nsec()))
+fn version(metadata: &Metadata) -> Option<(u64, i64, i64)> {
+    (!metadata.is_dir()).then(|| (metadata.len(), metadata.mtime(), metadata.mtime_nsec()))
 }
 
 /// Whether they are the same, but for which inode holds them.
