@@ -2,6 +2,7 @@
 
 mod changes;
 mod deny;
+mod exact;
 mod guards;
 mod paths;
 mod properties;
