@@ -36,6 +36,7 @@ pages! {
     performance: "docs/performance.md",
     providers: "docs/providers.md",
     clouds: "docs/clouds.md",
+    rewind: "docs/rewind.md",
     security: "docs/security.md",
     storage: "docs/storage.md",
     subagents: "docs/subagents.md",
