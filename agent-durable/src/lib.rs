@@ -1,0 +1,7 @@
+//! Runs that outlive their machine. Each back end is a feature, and none is on by default.
+//!
+//! | feature | gives |
+//! |---|---|
+//! | `postgres` | A [`Store`](agent_core::Store) and an [`AuditSink`](agent_core::AuditSink) that replicas share. |
+//! | `temporal` | A workflow that drives a run in such a store, on whichever worker is alive. |
+#![forbid(unsafe_code)]
