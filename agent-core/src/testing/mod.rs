@@ -1,12 +1,15 @@
-//! For a host's own tests: a provider that follows a script, one that replays a real exchange, and a check for stores.
+//! For a host's own tests: a provider that follows a script, one that replays a real exchange, and checks for stores
+//! and audit sinks.
 
 mod fingerprint;
 mod replay;
 mod scripted;
+mod sink;
 mod store;
 
 pub use replay::{Recorder, Replay};
 pub use scripted::{ScriptedProvider, SeenRequest};
+pub use sink::{SinkFault, check_sink};
 pub use store::{StoreFault, check_store};
 
 use crate::provider::{Delta, ModelInfo, OnDelta, Reply};
