@@ -1,6 +1,8 @@
 use std::sync::Arc;
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rcgen::{
+    BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair,
+};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio_rustls::rustls::{ServerConfig, crypto};
@@ -25,13 +27,19 @@ impl Authority {
         self.0.pem()
     }
 
-    pub(crate) fn acceptor(&self, names: &[&str]) -> TlsAcceptor {
+    /// A certificate for a server of these names, and its key.
+    pub fn issue(&self, names: &[&str]) -> (Certificate, KeyPair) {
         let key = KeyPair::generate().unwrap();
         let names: Vec<String> = names.iter().map(|&name| name.into()).collect();
         let certificate = CertificateParams::new(names)
             .unwrap()
             .signed_by(&key, &self.0)
             .unwrap();
+        (certificate, key)
+    }
+
+    pub(crate) fn acceptor(&self, names: &[&str]) -> TlsAcceptor {
+        let (certificate, key) = self.issue(names);
         let key = PrivatePkcs8KeyDer::from(key.serialize_der());
         let config =
             ServerConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()))
