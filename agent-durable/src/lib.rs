@@ -5,3 +5,6 @@
 //! | `postgres` | A [`Store`](agent_core::Store) and an [`AuditSink`](agent_core::AuditSink) that replicas share. |
 //! | `temporal` | A workflow that drives a run in such a store, on whichever worker is alive. |
 #![forbid(unsafe_code)]
+
+#[cfg(feature = "postgres")]
+pub mod postgres;

@@ -1,0 +1,149 @@
+use std::sync::Arc;
+
+use agent_core::run::Journal;
+use agent_core::{Agent, AuditSink, Status, Store};
+use agent_durable::postgres::{AuditQuery, PostgresStore};
+use futures_util::FutureExt;
+use sqlx::postgres::PgPoolOptions;
+
+use crate::proxy::Proxy;
+use crate::server::Postgres;
+use crate::support::{
+    Counter, Notes, SHORT, administer, append, connect, drive, entries, log, record, records, until,
+};
+
+fn assert_clear(error: &str, cause: &str) {
+    assert!(error.contains("Postgres at 127.0.0.1:"), "{error}");
+    assert!(error.contains(cause), "{error}");
+    assert!(!error.contains("hunter2"), "{error}");
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn a_refusal_is_named_without_the_password() {
+    let rules = "host all guarded 127.0.0.1/32 password\nhost all postgres 127.0.0.1/32 trust\n";
+    let server = Postgres::start_with("", &[("pg_hba.conf", rules)]);
+    administer(
+        &server,
+        "CREATE ROLE guarded SUPERUSER LOGIN PASSWORD 'hunter2@/'",
+    )
+    .await;
+    let url = |password| {
+        server
+            .url()
+            .replace("postgres@", &format!("guarded:{password}@"))
+    };
+    let refusal =
+        async |url: String| format!("{:?}", PostgresStore::connect(&url).await.unwrap_err());
+
+    let right = url("hunter2%40%2F");
+    let store = PostgresStore::connect(&right).await.unwrap();
+    assert!(!format!("{store:?} {:?}", store.audit_sink()).contains("hunter2"));
+    assert_clear(
+        &refusal(url("hunter2")).await,
+        "password authentication failed",
+    );
+    assert_clear(
+        &refusal(format!("{right}?dbname=none")).await,
+        "does not exist",
+    );
+    server.crash();
+    assert_clear(&refusal(right).await, "Connection refused");
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn a_run_stops_while_the_server_is_down_and_resumes_when_it_is_back() {
+    let server = Postgres::start();
+    let store = connect(&server).await;
+    let notes = Notes::default();
+    let agent = Agent::new(Counter(2)).with_toolbox(notes.toolbox());
+    let (mut journal, _) = Journal::load(Arc::new(store.clone()), log("a"))
+        .await
+        .unwrap();
+    journal.save(&mut agent.new_run("a")).await.unwrap();
+    let url = format!("{}?password=hunter2", server.url());
+    let pool = sqlx::PgPool::connect(&url).await.unwrap();
+    let impatient = PostgresStore::open(pool).await.unwrap();
+    let (journal, run) = Journal::load(Arc::new(impatient.with_timeout(SHORT * 4)), log("a"))
+        .await
+        .unwrap();
+
+    server.crash();
+    let outcome = agent.drive(run.unwrap()).with_journal(journal).await;
+    let Status::JournalError(cause) = outcome.status else {
+        panic!("{}", outcome.status);
+    };
+    assert_clear(&cause, "down or unreachable");
+    assert!(notes.all().is_empty());
+
+    server.resume();
+    assert_eq!(drive(&agent, &store, "a").await.status, Status::Ok);
+    assert_eq!(notes.all(), ["a/0", "a/1"]);
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn a_server_that_hangs_is_an_error_and_does_not_use_up_the_pool() {
+    let server = Postgres::start();
+    let proxy = Proxy::to(&server).await;
+    let pool = PgPoolOptions::new()
+        .max_connections(1)
+        .test_before_acquire(false);
+    let pool = pool.connect(&proxy.url()).await.unwrap();
+    let store = PostgresStore::open(pool.clone()).await.unwrap();
+    append(&store, "a", 0, "{}").await.unwrap();
+    until(async || pool.num_idle() == 1).await;
+
+    proxy.set_frozen(true);
+    let impatient = store.clone().with_timeout(SHORT);
+    let error = impatient.load(&log("a"), 0).await.unwrap_err();
+    assert_clear(&error.to_string(), "gave up within 500ms");
+    let error = impatient
+        .audit_sink()
+        .record(&record("a"))
+        .await
+        .unwrap_err();
+    assert_clear(&error.to_string(), "gave up within 500ms");
+    assert_eq!(pool.size(), 0);
+
+    proxy.set_frozen(false);
+    assert_eq!(entries(&store, "a").await, ["{}"]);
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn writes_wait_out_a_restart_and_a_record_outlasts_its_caller() {
+    let server = Arc::new(Postgres::start());
+    let store = connect(&server).await;
+    server.crash();
+    let sink = store.audit_sink();
+    assert!(sink.record(&record("a")).now_or_never().is_none());
+
+    let resuming = server.clone();
+    let resuming = tokio::task::spawn_blocking(move || resuming.resume());
+    append(&store, "a", 0, "{}").await.unwrap();
+    resuming.await.unwrap();
+    assert_eq!(entries(&store, "a").await, ["{}"]);
+    until(async || records(&store, AuditQuery::default()).await == [record("a")]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn what_was_acknowledged_outlives_a_crash_though_the_host_commits_lazily() {
+    let server = Postgres::start_with("synchronous_commit = off\nwal_writer_delay = 10s", &[]);
+    let store = connect(&server).await;
+    // One flush covers all before it, so each write is the last before a crash of its own.
+    for position in 0..2 {
+        append(&store, "a", position, "{}").await.unwrap();
+        server.restart();
+    }
+    let blob = store.put_blob("acme", b"content").await.unwrap();
+    server.restart();
+    store.audit_sink().record(&record("a")).await.unwrap();
+    server.restart();
+
+    assert_eq!(entries(&store, "a").await, ["{}", "{}"]);
+    assert!(store.get_blob("acme", &blob).await.unwrap().is_some());
+    assert_eq!(records(&store, AuditQuery::default()).await, [record("a")]);
+}
