@@ -8,7 +8,8 @@ use sqlx::postgres::PgRow;
 use sqlx::{AssertSqlSafe, query};
 use uuid::Uuid;
 
-use super::database::{Database, bigint, check_value, column, damage, durably};
+use super::database::{Database, durably};
+use super::values::{bigint, check_value, column, damage};
 
 const INSERT: &str = concat!(
     "INSERT INTO agent_audit (token, tenant, run, record) SELECT $1, $2, $3, $4 WHERE ",

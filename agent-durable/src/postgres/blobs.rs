@@ -6,7 +6,8 @@ use agent_core::store::BlobId;
 use sqlx::query;
 use tokio::task::spawn_blocking;
 
-use super::database::{Database, Statement, check_key, check_value, column, damage, durably};
+use super::database::{Database, Statement, durably};
+use super::values::{check_key, check_value, column, damage};
 
 const PUT: &str = concat!(
     "INSERT INTO agent_blobs (tenant, id, content) SELECT $1, $2, $3 WHERE ",

@@ -5,16 +5,12 @@ use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgRow};
-use sqlx::{Decode, PgPool, Postgres, Row, Type};
+use sqlx::{PgPool, Postgres};
 use tokio::time::{Instant, sleep, timeout};
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
-/// Both parts of a key must fit in a row of an index, which holds some 2,700 bytes.
-const MAX_KEY_BYTES: usize = 1000;
-/// As for a line of a journal in a file. Postgres takes no message of 1 GiB.
-const MAX_VALUE_BYTES: usize = 512 << 20;
 
 pub(super) type Statement<'q> = sqlx::query::Query<'q, Postgres, PgArguments>;
 
@@ -35,9 +31,18 @@ pub(super) struct Database {
 
 /// Why one attempt failed.
 enum Failure {
-    NoConnection,
-    NoAnswer,
-    Driver(sqlx::Error),
+    /// The connection that the pool gave is of no use, and has been closed.
+    BadConnection(String),
+    Transient(String),
+    Permanent(io::Error),
+}
+
+/// What an error of the driver's says of another attempt.
+#[derive(PartialEq)]
+enum Remedy {
+    None,
+    Repeat,
+    Reconnect,
 }
 
 impl Database {
@@ -45,18 +50,15 @@ impl Database {
     pub async fn fetch<'q>(&self, statement: impl Fn() -> Statement<'q>) -> io::Result<Vec<PgRow>> {
         let started = Instant::now();
         let time_left = || self.timeout.saturating_sub(started.elapsed());
+        // A connection can die in silence, so no wait gets more than half of the time.
+        let patience = || time_left().min(self.timeout / 2);
         let mut pause = FIRST_PAUSE;
         loop {
-            let cause = match self.attempt(&statement, time_left).await {
+            let (cause, is_next_at_hand) = match self.attempt(&statement, patience).await {
                 Ok(rows) => return Ok(rows),
-                Err(Failure::Driver(error)) if !may_pass(&error) => {
-                    return Err(driver_error(&self.pool.connect_options(), &error));
-                }
-                Err(Failure::NoConnection | Failure::Driver(sqlx::Error::PoolTimedOut)) => {
-                    "it is down or unreachable, or all of the pool's connections are busy".into()
-                }
-                Err(Failure::NoAnswer) => "it does not answer".into(),
-                Err(Failure::Driver(error)) => describe(&error),
+                Err(Failure::BadConnection(cause)) => (cause, self.pool.num_idle() > 0),
+                Err(Failure::Transient(cause)) => (cause, false),
+                Err(Failure::Permanent(error)) => return Err(error),
             };
             // An attempt with next to no time would only hide this cause behind its own timeout.
             if time_left() <= pause * 2 {
@@ -66,29 +68,43 @@ impl Database {
                 );
                 return Err(self.error(ErrorKind::TimedOut, cause));
             }
-            sleep(pause).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
+            // A restart leaves the pool full of dead connections, and a pause for each could use up the time.
+            if !is_next_at_hand {
+                sleep(pause).await;
+                pause = LONGEST_PAUSE.min(pause * 2);
+            }
         }
     }
 
     async fn attempt<'q>(
         &self,
         statement: impl Fn() -> Statement<'q>,
-        time_left: impl Fn() -> Duration,
+        patience: impl Fn() -> Duration,
     ) -> Result<Vec<PgRow>, Failure> {
-        let acquired = timeout(time_left(), self.pool.acquire()).await;
-        let acquired = acquired.map_err(|_| Failure::NoConnection)?;
-        let mut connection = acquired.map_err(Failure::Driver)?;
-        // A connection can die in silence, so one gets only half of the time.
-        let patience = time_left().min(self.timeout / 2);
-        let failure = match timeout(patience, statement().fetch_all(&mut *connection)).await {
+        let mut connection = match timeout(patience(), self.pool.acquire()).await {
+            Ok(Ok(connection)) => connection,
+            Err(_) | Ok(Err(sqlx::Error::PoolTimedOut)) => {
+                let cause = "it is down or unreachable, or all of the pool's connections are busy";
+                return Err(Failure::Transient(cause.into()));
+            }
+            Ok(Err(error)) => return Err(self.failure(&error)),
+        };
+        let cause = match timeout(patience(), statement().fetch_all(&mut *connection)).await {
             Ok(Ok(rows)) => return Ok(rows),
-            Ok(Err(error)) => Failure::Driver(error),
-            Err(_) => Failure::NoAnswer,
+            Ok(Err(error)) if remedy(&error) == Remedy::Reconnect => describe(&error),
+            Ok(Err(error)) => return Err(self.failure(&error)),
+            Err(_) => "it does not answer".into(),
         };
         // The pool would wait for ever on a silent connection, and would keep one to a demoted primary.
         drop(connection.detach());
-        Err(failure)
+        Err(Failure::BadConnection(cause))
+    }
+
+    fn failure(&self, error: &sqlx::Error) -> Failure {
+        match remedy(error) {
+            Remedy::None => Failure::Permanent(driver_error(&self.pool.connect_options(), error)),
+            Remedy::Repeat | Remedy::Reconnect => Failure::Transient(describe(error)),
+        }
     }
 
     pub fn error(&self, kind: ErrorKind, cause: impl Display) -> io::Error {
@@ -96,22 +112,25 @@ impl Database {
     }
 }
 
-/// Whether another attempt, on another connection, could succeed.
-fn may_pass(error: &sqlx::Error) -> bool {
+fn remedy(error: &sqlx::Error) -> Remedy {
     match error {
-        // These are how a bad certificate, or one that cannot be read, shows.
-        sqlx::Error::Io(error) => !matches!(
-            error.kind(),
-            ErrorKind::InvalidData | ErrorKind::InvalidInput | ErrorKind::PermissionDenied
-        ),
-        sqlx::Error::Database(error) => error.code().is_some_and(|code| {
-            let is_disconnected = code.starts_with("08") || code.starts_with("57P");
-            let has_lost_race = matches!(&*code, "40001" | "40P01" | "55P03");
-            let is_standby = code == "25006";
-            is_disconnected || has_lost_race || is_standby
-        }),
-        sqlx::Error::PoolTimedOut => true,
-        _ => false,
+        sqlx::Error::Io(error) => match error.kind() {
+            // These are how a bad certificate, or one that cannot be read, shows.
+            ErrorKind::InvalidData | ErrorKind::InvalidInput | ErrorKind::PermissionDenied => {
+                Remedy::None
+            }
+            _ => Remedy::Reconnect,
+        },
+        sqlx::Error::Database(error) => match &*error.code().unwrap_or_default() {
+            // A serialization failure, a deadlock, or the host's `lock_timeout`.
+            "40001" | "40P01" | "55P03" => Remedy::Repeat,
+            // The server is read-only, as after a failover.
+            "25006" => Remedy::Reconnect,
+            // The connection failed, or the server is stopping or starting.
+            code if code.starts_with("08") || code.starts_with("57P") => Remedy::Reconnect,
+            _ => Remedy::None,
+        },
+        _ => Remedy::None,
     }
 }
 
@@ -143,42 +162,4 @@ pub(super) fn error_at(
     };
     let port = options.get_port();
     io::Error::new(kind, format!("Postgres at {host}:{port}: {cause}"))
-}
-
-pub(super) fn column<'r, T>(row: &'r PgRow, name: &str) -> io::Result<T>
-where
-    T: Decode<'r, Postgres> + Type<Postgres>,
-{
-    row.try_get(name).map_err(damage)
-}
-
-/// A column of UTF-8 that is kept as `bytea`.
-pub(super) fn text(row: &PgRow, name: &str) -> io::Result<String> {
-    String::from_utf8(column(row, name)?).map_err(damage)
-}
-
-pub(super) fn damage(cause: impl Display) -> io::Error {
-    let cause = format!("a row in Postgres is damaged: {cause}; restore it from a backup");
-    io::Error::new(ErrorKind::InvalidData, cause)
-}
-
-/// A count or a position as Postgres takes it. No table reaches the largest.
-pub(super) fn bigint(number: impl TryInto<i64>) -> i64 {
-    number.try_into().unwrap_or(i64::MAX)
-}
-
-pub(super) fn check_key(what: &str, key: &str) -> io::Result<()> {
-    check_size(what, key.len(), MAX_KEY_BYTES)
-}
-
-pub(super) fn check_value(what: &str, value: &[u8]) -> io::Result<()> {
-    check_size(what, value.len(), MAX_VALUE_BYTES)
-}
-
-fn check_size(what: &str, bytes: usize, limit: usize) -> io::Result<()> {
-    if bytes <= limit {
-        return Ok(());
-    }
-    let cause = format!("{what} of {bytes} bytes is too long to store; keep it to {limit}");
-    Err(io::Error::new(ErrorKind::InvalidInput, cause))
 }

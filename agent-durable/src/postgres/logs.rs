@@ -8,9 +8,8 @@ use sqlx::postgres::PgRow;
 use sqlx::{AssertSqlSafe, query};
 use uuid::Uuid;
 
-use super::database::{
-    Database, Statement, bigint, check_key, check_value, column, damage, durably, text,
-};
+use super::database::{Database, Statement, durably};
+use super::values::{bigint, check_key, check_value, column, damage, text};
 
 const CREATE: &str = concat!(
     "WITH log AS (

@@ -28,6 +28,7 @@ mod database;
 mod logs;
 mod schema;
 mod store;
+mod values;
 
 /// The driver, in the version whose pool [`PostgresStore::open`] takes.
 pub use sqlx;

@@ -4,7 +4,8 @@ use std::io;
 
 use sqlx::query;
 
-use super::database::{Database, column};
+use super::database::Database;
+use super::values::column;
 
 /// Each is safe to repeat and to race. One that has been released is never edited.
 const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];

@@ -2,7 +2,7 @@ use agent_durable::postgres::PostgresStore;
 use futures_util::future::join_all;
 
 use crate::server::Postgres;
-use crate::support::{administer, append, connect, count, entries};
+use crate::support::{administer, append, connect, count};
 
 #[tokio::test]
 #[ignore = "needs Postgres"]
@@ -49,12 +49,12 @@ async fn a_role_that_cannot_create_tables_can_use_them() {
     assert!(error.contains("cannot create the tables") && error.contains("permission denied"));
 
     connect(&server).await;
-    let grant = "GRANT SELECT, INSERT, UPDATE, DELETE ON agent_logs, agent_entries, agent_blobs TO replica;
-        GRANT SELECT, INSERT ON agent_audit TO replica; GRANT SELECT ON agent_migrations TO replica";
+    let grant = "GRANT SELECT, INSERT, UPDATE, DELETE ON agent_logs TO replica; GRANT DELETE ON agent_blobs TO replica;
+        GRANT SELECT, INSERT ON agent_entries, agent_blobs, agent_audit TO replica;
+        GRANT SELECT ON agent_migrations TO replica";
     administer(&server, grant).await;
     let store = PostgresStore::connect(&url).await.unwrap();
-    append(&store, "a", 0, "{}").await.unwrap();
-    assert_eq!(entries(&store, "a").await, ["{}"]);
+    agent_core::testing::check_store(&store).await.unwrap();
     let record = crate::support::record("a");
     let sink = store.audit_sink();
     agent_core::AuditSink::record(&sink, &record).await.unwrap();

@@ -147,3 +147,35 @@ async fn what_was_acknowledged_outlives_a_crash_though_the_host_commits_lazily()
     assert!(store.get_blob("acme", &blob).await.unwrap().is_some());
     assert_eq!(records(&store, AuditQuery::default()).await, [record("a")]);
 }
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn a_pool_full_of_dead_connections_does_not_use_up_the_time() {
+    let server = Postgres::start();
+    let pool = PgPoolOptions::new()
+        .max_connections(40)
+        .test_before_acquire(false);
+    let pool = pool.connect(&server.url()).await.unwrap();
+    let store = PostgresStore::open(pool.clone()).await.unwrap();
+    drop(futures_util::future::join_all((0..40).map(|_| pool.acquire())).await);
+    until(async || pool.num_idle() == 40).await;
+
+    server.restart();
+    append(&store.with_timeout(SHORT * 20), "a", 0, "{}")
+        .await
+        .unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn a_connection_that_has_become_read_only_is_replaced() {
+    let server = Postgres::start();
+    let pool = PgPoolOptions::new().max_connections(1);
+    let pool = pool.connect(&server.url()).await.unwrap();
+    let store = PostgresStore::open(pool.clone()).await.unwrap();
+    let demote = sqlx::raw_sql("SET default_transaction_read_only = on");
+    demote.execute(&pool).await.unwrap();
+
+    append(&store, "a", 0, "{}").await.unwrap();
+    assert_eq!(entries(&store, "a").await, ["{}"]);
+}

@@ -36,7 +36,10 @@ async fn a_server_is_trusted_only_with_a_certificate_for_its_name_from_the_autho
 
     for (url, cause) in [
         (trusting("other.pem", &Authority::generate()), "certificate"),
-        (url.replace("127.0.0.1", "localhost"), "not valid for name"),
+        (
+            format!("{url}&host=other.invalid&hostaddr=127.0.0.1"),
+            "not valid for name",
+        ),
         (format!("{}?sslmode=disable", server.url()), "no encryption"),
     ] {
         let error = refusal(&url).await;
