@@ -8,3 +8,8 @@
 
 #[cfg(feature = "postgres")]
 pub mod postgres;
+
+/// Makes the manual's code samples doctests.
+#[cfg(all(doctest, feature = "postgres", feature = "temporal"))]
+#[doc = include_str!("../../docs/durable.md")]
+mod manual {}

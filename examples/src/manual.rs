@@ -11,7 +11,9 @@ macro_rules! pages {
         fn every_page_is_listed() {
             for page in std::fs::read_dir("../docs").unwrap() {
                 let path = format!("docs/{}", page.unwrap().file_name().display());
-                assert!([$($path),*].contains(&path.as_str()), "add {path} to this list");
+                // `agent-durable` compiles its own page, so that this package need not build it.
+                let listed = ["docs/durable.md", $($path),*];
+                assert!(listed.contains(&path.as_str()), "add {path} to this list");
             }
         }
     };
