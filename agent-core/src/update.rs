@@ -1,6 +1,6 @@
 //! What a host sees of a run while it goes.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::event::Event;
 use crate::message::CallId;
@@ -12,7 +12,7 @@ use crate::message::CallId;
 ///
 /// An event cuts long arguments and output, so show whoever approves a call
 /// [`Run::waiting`](crate::run::Run::waiting), which has it whole.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", content = "data", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Update {

@@ -25,6 +25,17 @@ enum News {
     Answered(Answer),
 }
 
+/// How far a run is taken at once.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Pace {
+    ToTheEnd,
+    FirstStep,
+    NextStep,
+}
+
+/// Makes the outcome of a run.
+type Conclude = fn(Run) -> Outcome;
+
 type Steering<'a> = Box<dyn Fn() -> Option<UserMessage> + Send + Sync + 'a>;
 
 pub(super) struct Driver<'a> {
@@ -41,56 +52,66 @@ pub(super) struct Driver<'a> {
 impl Driver<'_> {
     /// Drives the run to its outcome. Whenever it is done, `judge` may reopen it.
     pub(super) async fn drive(mut self, judge: impl FnMut(&mut Run) + Send) -> Outcome {
-        let conclude = self.advance(judge).await;
-        let outcome = conclude(self.run);
+        let conclude = self.advance(Pace::ToTheEnd, judge).await;
+        let outcome = conclude.unwrap_or(Run::into_outcome)(self.run);
         self.reporter.ended(&outcome);
         outcome
     }
 
-    /// Takes the run as far as it goes, and returns what makes an outcome of it.
+    /// Takes the run as far as `pace` says, and returns what makes an outcome of it, unless it has steps left.
     pub(super) async fn advance(
         &mut self,
+        pace: Pace,
         judge: impl FnMut(&mut Run) + Send,
-    ) -> fn(Run) -> Outcome {
+    ) -> Option<Conclude> {
         self.provider.register_secrets(self.toolbox.redactor());
         if self.run.bind(&self.toolbox).is_err() {
-            return Outcome::wrong_scope;
+            return Some(Outcome::wrong_scope);
         }
-        self.run.reopen();
+        if pace != Pace::NextStep {
+            self.run.reopen();
+        }
         self.run.forget_request();
-        if self.hooks.review_task(&mut self.run, &self.cancel).await {
-            self.run_to_deadline(judge).await;
-        }
-        Run::into_outcome
+        let is_accepted = self.hooks.review_task(&mut self.run, &self.cancel).await;
+        let is_done = !is_accepted || self.run_to_deadline(pace, judge).await;
+        is_done.then_some(Run::into_outcome)
     }
 
-    async fn run_to_deadline(&mut self, judge: impl FnMut(&mut Run)) {
+    async fn run_to_deadline(&mut self, pace: Pace, judge: impl FnMut(&mut Run)) -> bool {
         let model = self.provider.info(self.run.settings());
         self.run.check_model(&model);
-        let span = self.reporter.started(&self.run, &model);
+        let span = match pace {
+            Pace::NextStep => self.reporter.continued(&self.run, &model),
+            Pace::ToTheEnd | Pace::FirstStep => self.reporter.started(&self.run, &model),
+        };
 
         // One token stops whatever is in flight, whether for the host or for the deadline.
         let stop = self.cancel.child_token();
         let started = Instant::now();
         let deadline = sleep(self.run.time_left());
-        let mut steps = pin!(self.steps(started, &stop, judge).instrument(span));
+        let mut steps = pin!(self.steps(pace, started, &stop, judge).instrument(span));
         tokio::select! {
-            () = &mut steps => {}
+            is_done = &mut steps => is_done,
             () = deadline => {
                 stop.cancel();
-                steps.await;
+                steps.await
             }
         }
     }
 
+    /// Returns whether the run is done.
     async fn steps(
         &mut self,
+        pace: Pace,
         started: Instant,
         stop: &CancellationToken,
         mut judge: impl FnMut(&mut Run),
-    ) {
+    ) -> bool {
         let earlier = self.run.elapsed();
-        self.save(stop).await;
+        let clock = || earlier.saturating_add(started.elapsed());
+        if pace != Pace::NextStep {
+            self.save(stop).await;
+        }
         loop {
             self.steer(stop).await;
             let tools = self.toolbox.specs();
@@ -101,17 +122,31 @@ impl Driver<'_> {
             if self.cancel.is_cancelled() {
                 self.run.cancel();
             }
-            let elapsed = earlier.saturating_add(started.elapsed());
-            match self.run.step_for_review(tools, elapsed) {
-                Step::Ask(_) => self.ask(stop).await,
-                Step::Call(calls) => self.call(calls, stop).await,
+            match self.run.step_for_review(tools, clock()) {
+                Step::Ask(_) => {
+                    let is_summary = self.ask(stop).await;
+                    self.run.note_elapsed(clock());
+                    // Any other reply is saved by the step that follows: with its calls, or as the run ends.
+                    if is_summary || self.pauses(pace, stop) {
+                        self.save(stop).await;
+                    }
+                }
+                Step::Call(calls) => self.call(calls, clock, stop).await,
                 Step::Done => {
                     if self.is_finished(stop, &mut judge).await {
-                        return;
+                        return true;
                     }
                 }
             }
+            if self.pauses(pace, stop) {
+                return false;
+            }
         }
+    }
+
+    /// A run that has stopped is taken to its outcome at any pace.
+    fn pauses(&self, pace: Pace, stop: &CancellationToken) -> bool {
+        pace != Pace::ToTheEnd && !self.run.has_ended() && !stop.is_cancelled()
     }
 
     /// Gives the run what the user has said meanwhile, and returns whether there was anything.
@@ -131,22 +166,20 @@ impl Driver<'_> {
         is_steered
     }
 
-    async fn ask(&mut self, stop: &CancellationToken) {
+    /// Returns whether it asked for a summary.
+    async fn ask(&mut self, stop: &CancellationToken) -> bool {
         // A request that dies with the host is billed all the same.
         if self.run.limits().hard_cost_usd.is_some() {
             self.save(stop).await;
         }
         let Some(request) = self.run.open_request(self.toolbox.specs()) else {
-            return;
+            return false;
         };
         let is_summary = request.purpose == Purpose::Summary;
         if let Some(reply) = self.reporter.ask(&*self.provider, request, stop).await {
             self.run.replied(reply);
         }
-        // Any other reply is saved by the step that follows: with its calls, or as the run ends.
-        if is_summary {
-            self.save(stop).await;
-        }
+        is_summary
     }
 
     /// Lets `judge`, the hooks and the user each reopen a run that is done.
@@ -173,7 +206,12 @@ impl Driver<'_> {
     }
 
     /// Each call starts as soon as it is approved, and the journal has heard of that.
-    async fn call(&mut self, calls: Vec<PendingCall>, stop: &CancellationToken) {
+    async fn call(
+        &mut self,
+        calls: Vec<PendingCall>,
+        clock: impl Fn() -> Duration,
+        stop: &CancellationToken,
+    ) {
         let Self {
             toolbox,
             run,
@@ -199,6 +237,7 @@ impl Driver<'_> {
                 .filter_map(|news| take_in(news, run, reporter))
                 .collect();
             sub_agents.record(run, &mut starting);
+            run.note_elapsed(clock());
             let is_saved = {
                 // The other calls go on meanwhile: one may hold what the store is waiting for.
                 let mut saving = pin!(save(journal, run, &starting, stop));

@@ -10,7 +10,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
 
-use super::drive::Driver;
+use super::drive::{Driver, Pace};
 use super::{Reporter, Update};
 use crate::hook::Hooks;
 use crate::message::UserMessage;
@@ -79,9 +79,30 @@ impl<'a> Execution<'a> {
         mut self,
         judge: impl FnMut(&mut Run) + Send,
     ) -> (Outcome, Run, Option<Journal>) {
-        let conclude = self.0.advance(judge).await;
-        let outcome = conclude(self.0.run.clone());
+        let conclude = self.0.advance(Pace::ToTheEnd, judge).await;
+        let outcome = conclude.unwrap_or(Run::into_outcome)(self.0.run.clone());
         self.0.reporter.ended(&outcome);
+        (outcome, self.0.run, self.0.journal)
+    }
+
+    /// Like [`hand_back`](Self::hand_back), but stops after one request or one batch of calls, for a host that schedules
+    /// each step itself. There is an outcome if the run has ended or is suspended. Until then, go on with
+    /// [`next_step`](Self::next_step), in any process.
+    pub async fn first_step(self) -> (Option<Outcome>, Run, Option<Journal>) {
+        self.step(Pace::FirstStep).await
+    }
+
+    /// Like [`first_step`](Self::first_step), but it reports no start and [reopens](Run::reopen) no run.
+    pub async fn next_step(self) -> (Option<Outcome>, Run, Option<Journal>) {
+        self.step(Pace::NextStep).await
+    }
+
+    async fn step(mut self, pace: Pace) -> (Option<Outcome>, Run, Option<Journal>) {
+        let conclude = self.0.advance(pace, Run::check_output_schema).await;
+        let outcome = conclude.map(|conclude| conclude(self.0.run.clone()));
+        if let Some(outcome) = &outcome {
+            self.0.reporter.ended(outcome);
+        }
         (outcome, self.0.run, self.0.journal)
     }
 

@@ -51,16 +51,22 @@ impl<'a> Reporter<'a> {
 
     /// Reports that `run` starts or resumes, and returns the span to drive it in.
     pub fn started(&self, run: &Run, model: &ModelInfo) -> Span {
+        let span = self.continued(run, model);
+        if let Some(task) = run.unstarted_task() {
+            self.prompted(task);
+        }
+        self.event(|_| Event::lifecycle(Phase::TurnStart));
+        span
+    }
+
+    /// Like [`started`](Self::started), but reports nothing, as another reporter has told of the start.
+    pub fn continued(&self, run: &Run, model: &ModelInfo) -> Span {
         let (_, span) = self.run.get_or_init(|| {
             let mut model = model.clone();
             self.redactor.mask_registered(&mut model.model);
             let span = spans::invoke_agent(&model, run.session_id());
             (model, span)
         });
-        if let Some(task) = run.unstarted_task() {
-            self.prompted(task);
-        }
-        self.event(|_| Event::lifecycle(Phase::TurnStart));
         span.clone()
     }
 

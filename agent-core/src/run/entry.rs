@@ -96,6 +96,14 @@ impl Run {
         Ok(entry)
     }
 
+    /// Whether its history, calls and tools' state are as they were last saved.
+    pub(super) fn is_saved(&self) -> bool {
+        self.history.is_saved()
+            && self.calls.changes(true).is_none()
+            && self.tool_state.changes(true).is_none()
+            && self.sub_agent_entries.changes(true).is_none()
+    }
+
     pub(super) fn mark_saved(&mut self) {
         self.history.mark_saved();
         self.calls.mark_saved();
@@ -116,6 +124,18 @@ impl Restoration {
             restoration.apply(entry)?;
         }
         Ok(restoration)
+    }
+
+    /// Goes on from a run that is just as it was last saved.
+    pub(super) fn from_saved(run: Run) -> Self {
+        let mut stored = Stored::default();
+        stored.setup = run.setup;
+        stored.history = run.history;
+        stored.progress = run.progress;
+        stored.calls = run.calls;
+        stored.tool_state = run.tool_state;
+        stored.sub_agent_entries = run.sub_agent_entries;
+        Self(Some(stored))
     }
 
     pub(super) fn apply(&mut self, json: &str) -> Result<(), String> {

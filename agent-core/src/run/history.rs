@@ -74,6 +74,10 @@ impl History {
         delta.apply(&mut self.messages)
     }
 
+    pub(super) fn is_saved(&self) -> bool {
+        self.saved == self.len()
+    }
+
     pub(super) fn mark_saved(&mut self) {
         self.saved = self.len();
         self.sources.clear();

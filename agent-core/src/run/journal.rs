@@ -90,14 +90,38 @@ impl Journal {
     /// It takes no lock. Of two journals on one log, the first to save goes on, and the other's saves then fail.
     /// If the log names a tenant, it takes no run that is bound to another.
     pub async fn load(store: Arc<dyn Store>, id: LogId) -> io::Result<(Self, Option<Run>)> {
-        let entries = store
-            .load(&id, 0)
-            .await
-            .map_err(|error| failure_of(&id, error))?;
+        Self::load_from(store, id, 0, Restoration::default()).await
+    }
+
+    /// Like [`load`](Self::load), but reads only what other writers have added since this journal last loaded or saved
+    /// `run`. Leave the run as it was then: if its messages or calls have changed, the whole log is read.
+    ///
+    /// A file has no other writer, so its run comes back as it is.
+    pub async fn catch_up(self, run: Run) -> io::Result<(Self, Option<Run>)> {
+        let Log::Stored { store, id, entries } = self.log else {
+            return Ok((self, Some(run)));
+        };
+        let is_as_saved = self.stamp == Some(run.progress.stamp)
+            && self.last.is_some_and(|last| last.setup == run.setup)
+            && run.is_saved();
+        match is_as_saved {
+            true => Self::load_from(store, id, entries, Restoration::from_saved(run)).await,
+            false => Self::load(store, id).await,
+        }
+    }
+
+    /// `restoration` has had the entries before position `from`.
+    async fn load_from(
+        store: Arc<dyn Store>,
+        id: LogId,
+        from: u64,
+        mut restoration: Restoration,
+    ) -> io::Result<(Self, Option<Run>)> {
+        let entries = store.load(&id, from).await;
+        let entries = entries.map_err(|error| failure_of(&id, error))?;
         unblock(move || {
-            let mut restoration = Restoration::default();
-            read_each(&id, &entries, |entry| restoration.apply(entry))?;
-            let entries = entries.len() as u64;
+            read_each(&id, from, &entries, |entry| restoration.apply(entry))?;
+            let entries = from + entries.len() as u64;
             Ok(Self::of(Log::Stored { store, id, entries }, restoration))
         })
         .await
@@ -122,7 +146,7 @@ impl Journal {
         let secrets = Secrets::of(redactor);
         unblock(move || {
             let mut said = Vec::new();
-            read_each(&id, &entries, |entry| add_new_messages(entry, &mut said))?;
+            read_each(&id, 0, &entries, |entry| add_new_messages(entry, &mut said))?;
             for message in &mut said {
                 secrets.mask_message(message, &mut Vec::new());
             }
@@ -223,16 +247,14 @@ impl fmt::Debug for Log {
 
 fn read_each(
     log: &LogId,
+    from: u64,
     entries: &[String],
     mut read: impl FnMut(&str) -> Result<(), String>,
 ) -> io::Result<()> {
-    entries
-        .iter()
-        .enumerate()
-        .try_for_each(|(position, entry)| {
-            let invalid = |cause| format!("{log}: entry {position}: {cause}");
-            read(entry).map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, invalid(cause)))
-        })
+    (from..).zip(entries).try_for_each(|(position, entry)| {
+        let invalid = |cause| format!("{log}: entry {position}: {cause}");
+        read(entry).map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, invalid(cause)))
+    })
 }
 
 fn failure_of(log: &LogId, error: StoreError) -> io::Error {

@@ -333,6 +333,11 @@ impl Run {
         self.progress.elapsed
     }
 
+    /// Takes the total time spent between two steps, so that a run which is stored there has it.
+    pub fn note_elapsed(&mut self, elapsed: Duration) {
+        self.progress.elapsed = self.progress.elapsed.max(elapsed);
+    }
+
     /// Whether the run has ended, which a suspended one has not. Some ends can be [taken back](Self::reopen).
     pub fn has_ended(&self) -> bool {
         self.progress.status.is_some()
@@ -361,7 +366,7 @@ impl Run {
         self.apply_staged_state();
         self.forget_lost_marks();
         self.mask_secrets();
-        self.progress.elapsed = self.progress.elapsed.max(elapsed);
+        self.note_elapsed(elapsed);
         self.forget_request();
         if self.time_left().is_zero() {
             self.stop(Status::Timeout);

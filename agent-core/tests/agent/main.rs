@@ -18,6 +18,7 @@ mod policies;
 mod recovery;
 mod secrets;
 mod shared_log;
+mod steps;
 mod store;
 mod support;
 mod tool_context;

@@ -17,6 +17,7 @@ use crate::support::{Effects, KEY, codes, work};
 
 /// `Agent`'s own driver, which would not compile here if it used anything private.
 #[path = "../../src/agent/drive.rs"]
+#[allow(dead_code, reason = "it is only driven to the end here")]
 mod drive;
 
 async fn own_loop(
