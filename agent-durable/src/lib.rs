@@ -6,8 +6,14 @@
 //! | `temporal` | A workflow that drives a run in such a store, on whichever worker is alive. |
 #![forbid(unsafe_code)]
 
+// The SDK's macro for activities names the crate `futures`, for two items that are `futures-util`'s.
+#[cfg(feature = "temporal")]
+extern crate futures_util as futures;
+
 #[cfg(feature = "postgres")]
 pub mod postgres;
+#[cfg(feature = "temporal")]
+pub mod temporal;
 
 /// Makes the manual's code samples doctests.
 #[cfg(all(doctest, feature = "postgres", feature = "temporal"))]
