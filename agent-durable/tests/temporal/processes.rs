@@ -245,6 +245,8 @@ async fn a_hundred_runs_outlive_killed_workers_and_a_restart_of_each_server() {
     let mut runs = Vec::new();
     for number in 0..RUNS {
         let count = Count {
+            // So one call is sure to be in flight when its worker is killed.
+            is_gated: number == 0,
             millis: random.u64(0..600),
             ..Count::default()
         };
@@ -257,10 +259,11 @@ async fn a_hundred_runs_outlive_killed_workers_and_a_restart_of_each_server() {
         .collect();
     moments.sort();
     let mut workers = [site.worker(), site.worker(), site.worker()];
-    let running = Query::default().with_state(LogState::Running).with_limit(1);
+    site.desk.until_begun("run0.call0").await;
+    let running = Query::default().with_state(LogState::Running).with_limit(2);
     for (kill, moment) in moments.into_iter().enumerate() {
         until(async || {
-            site.desk.ran().len() >= moment || site.store.list(&running).await.unwrap().is_empty()
+            site.desk.ran().len() >= moment || site.store.list(&running).await.unwrap().len() < 2
         })
         .await;
         tokio::time::sleep(Duration::from_millis(random.u64(0..100))).await;
@@ -274,6 +277,7 @@ async fn a_hundred_runs_outlive_killed_workers_and_a_restart_of_each_server() {
         }
     }
 
+    (0..CALLS).for_each(|number| site.desk.open(&format!("run0.call{number}")));
     let outcomes = in_time(join_all(runs.iter().map(RunHandle::outcome))).await;
     let mut unknown = 0;
     for (run, outcome) in runs.iter().zip(outcomes) {

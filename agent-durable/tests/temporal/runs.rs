@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agent_core::message::{AssistantMessage, ToolCall, UserMessage};
-use agent_core::provider::{ErrorKind, ProviderError};
+use agent_core::provider::{
+    ErrorKind, ModelInfo, OnDelta, ProviderError, Rate, Reply, Request, Settings,
+};
 use agent_core::run::Run;
 use agent_core::store::{LogState, MemoryStore, Query};
 use agent_core::testing::ScriptedProvider;
-use agent_core::{Agent, Hook, Limits, Status, Store, SubAgent, Update, async_trait};
+use agent_core::{Agent, Hook, Limits, Provider, Status, Store, SubAgent, Update, async_trait};
 use agent_durable::temporal::{Client, Error};
 use serde_json::json;
 
@@ -153,6 +155,42 @@ async fn the_time_of_all_steps_counts_toward_the_deadline() {
     let outcome = rig.serve(rig.desk.agent(), run.outcome()).await.unwrap();
     assert_eq!(outcome.status, Status::Timeout);
     assert!(rig.desk.ran().len() <= 3, "{:?}", codes(&outcome));
+}
+
+/// Never stops calling, and each reply costs a dollar.
+struct Dear;
+
+#[async_trait]
+impl Provider for Dear {
+    async fn complete(&self, request: Request<'_>, _: OnDelta<'_>) -> Result<Reply, ProviderError> {
+        let count = Count {
+            number: request.messages.len(),
+            ..Count::default()
+        };
+        let turn = AssistantMessage::new("", vec![ToolCall::new("count", json!(count))]);
+        Ok(Reply::new("dear", turn).with_cost_usd(1.0))
+    }
+
+    fn info(&self, _: &Settings) -> ModelInfo {
+        let mut info = ModelInfo::new("test", "dear");
+        info.rates = vec![Rate::new(0, 0.0, 1e6 / 256.0)];
+        info
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Temporal's server"]
+async fn a_hard_budget_holds_across_steps() {
+    let rig = Rig::new().await;
+    let mut limits = Limits::default();
+    limits.hard_cost_usd = Some(3.5);
+    let run = rig.start(Run::new("Count.").with_limits(limits)).await;
+    let agent = Agent::new(Dear).with_toolbox(rig.desk.toolbox());
+    let outcome = rig.serve(agent, run.outcome()).await.unwrap();
+    assert_eq!(
+        (outcome.status, outcome.cost_usd),
+        (Status::MaxCost, Some(3.0))
+    );
 }
 
 #[tokio::test]
