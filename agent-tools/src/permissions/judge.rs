@@ -99,7 +99,7 @@ impl Judge {
                 Ruling::Denied(rule) => {
                     return Verdict::Deny(sentence(part, ", which is denied by", rule));
                 }
-                _ if questions.len() == SHOWN_PARTS => continue,
+                _ if questions.len() > SHOWN_PARTS => continue,
                 Ruling::Doubted(rule) => {
                     sentence(part, ", which may be what is denied by", Some(rule))
                 }
@@ -109,6 +109,9 @@ impl Judge {
             if !questions.contains(&question) {
                 questions.push(question);
             }
+        }
+        if let Some(unshown) = questions.get_mut(SHOWN_PARTS) {
+            *unshown = "It would do more that needs approval.".into();
         }
         match questions.is_empty() {
             true => Verdict::Allow,
@@ -143,9 +146,11 @@ impl Judge {
             .iter()
             .chain(&self.rules.deny)
             .any(Rule::is_about_reading);
-        parts.iter().any(|part| {
-            matches!(part, Part::Connect(_))
-                || guards_reading && matches!(part, Part::Read(_) | Part::Write(_))
+        parts.iter().any(|part| match part {
+            Part::Connect(_) => true,
+            // A command asks about nothing, but a policy may add a file to its result.
+            Part::Read(_) | Part::Write(_) | Part::Run(_) => guards_reading,
+            _ => false,
         })
     }
 

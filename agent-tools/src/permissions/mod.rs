@@ -34,6 +34,7 @@ mod paths;
 mod policy;
 mod prefix;
 mod remembered;
+mod routine;
 mod rule;
 mod rules;
 mod shell;

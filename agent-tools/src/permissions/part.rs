@@ -49,8 +49,6 @@ pub(super) struct Command {
     pub arguments: Vec<Word>,
     /// It needs no rule beside a command that has one.
     pub is_incidental: bool,
-    /// How many of the arguments look like `test` in `cargo test`.
-    pub subcommands: usize,
 }
 
 /// Whether a rule speaks of a part.

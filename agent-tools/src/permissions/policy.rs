@@ -68,11 +68,24 @@ impl Permissions {
                 .judge(
                     &request.call.name,
                     &request.effects,
-                    ToolKind::Files,
+                    // A request does not tell the kind of its tool, and this is the strictest.
+                    ToolKind::Other,
                     remembered.clone(),
                     allows,
                 )
                 .await
+    }
+
+    /// Whether a `deny` or `ask` rule covers reading `path`, which is free of links. This blocks.
+    #[cfg(feature = "coding")]
+    pub(crate) fn hides(&self, path: String) -> bool {
+        let judge = Judge::new(
+            "read_file",
+            &self.rules,
+            &Remembered::default(),
+            &self.workspace,
+        );
+        !judge.permits(&[], &Effect::Read(path))
     }
 
     /// Takes a call apart and gives it to `job`, off the runtime's threads.

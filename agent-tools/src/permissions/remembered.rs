@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::part::{Command, Part, Place};
 use super::paths::PathPattern;
+use super::routine;
 use super::rule::Rule;
 use super::shell::Word;
 use crate::command::quoted;
@@ -84,14 +85,14 @@ pub(super) fn exact_rule(tool: &str, part: &Part) -> Option<Rule> {
     rule.ok()
 }
 
-/// Like [`exact_rule`], but `cargo test --lib` gives `cargo test`.
+/// Like [`exact_rule`], but a [routine] such as `cargo test --lib` gives `cargo test`.
 pub(super) fn narrow_rule(tool: &str, part: &Part) -> Option<Rule> {
-    match part {
-        Part::Run(command) if command.subcommands > 0 => {
-            command_rule(command, &command.arguments[..command.subcommands])
-        }
-        _ => exact_rule(tool, part),
+    if let Part::Run(command) = part
+        && let Some(count) = routine::subcommands(command.program.as_ref()?, &command.arguments)
+    {
+        return command_rule(command, &command.arguments[..count]);
     }
+    exact_rule(tool, part)
 }
 
 fn command_rule(command: &Command, arguments: &[Word]) -> Option<Rule> {

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use agent_core::tool::Effect;
 use agent_jail::fs::{FileKind, Jail};
-use agent_jail::process::{Sandbox, Trust};
+use agent_jail::process::{Sandbox, Tier, Trust};
 
 use super::part::{Command, Part, Place};
 use super::prefix::spelling_of;
+use super::routine;
 use super::shell::{self, Candidates, Step, Word, normalized};
 use crate::files::name_of;
 
@@ -20,7 +21,6 @@ const DEVICES: [&str; 5] = [
     "/dev/zero",
     "/dev/urandom",
 ];
-const MAX_SUBCOMMANDS: usize = 2;
 
 #[derive(Debug, Clone)]
 pub(super) struct Workspace {
@@ -172,14 +172,20 @@ impl Workspace {
 
     /// Whether `path` stays in the temporary folder that only the agent's commands see.
     fn is_temporary(&self, path: &Path) -> bool {
-        let Some(Ok((name, jail))) = self.sandbox.as_ref().map(Sandbox::temporary_folder) else {
+        let Some(sandbox) = &self.sandbox else {
             return false;
         };
-        let is_outside = self.inside(path).is_none();
-        is_outside
-            && path
-                .strip_prefix(name)
-                .is_ok_and(|rest| jail.slot(rest).is_ok())
+        let Ok((name, jail)) = sandbox.temporary_folder() else {
+            return false;
+        };
+        // The broker leads `/tmp` there too, but for some of the entries that it really has.
+        let is_led_there = |rest: &&Path| {
+            let is_absent = |entry| Path::new("/tmp").join(entry).symlink_metadata().is_err();
+            sandbox.report().tier() == Tier::Broker && rest.iter().next().is_some_and(is_absent)
+        };
+        let aliased = || path.strip_prefix("/tmp").ok().filter(is_led_there);
+        let rest = path.strip_prefix(name).ok().or_else(aliased);
+        self.inside(path).is_none() && rest.is_some_and(|rest| jail.slot(rest).is_ok())
     }
 
     fn run(&self, words: &[Word], is_incidental: bool, folders: &Candidates) -> Vec<Part> {
@@ -189,33 +195,20 @@ impl Workspace {
         let written = written.start();
         let program = self.program(written, folders);
         let is_incidental = is_incidental && program.as_ref().is_some_and(|it| !it.contains('/'));
-        let is_subcommand = |word: &&Word| {
-            let is_plain = |text: &&str| {
-                text.starts_with(|c: char| c.is_ascii_lowercase())
-                    && text
-                        .chars()
-                        .all(|c| c.is_ascii_lowercase() || "-:".contains(c))
-            };
-            word.known()
-                .filter(is_plain)
-                .is_some_and(|text| self.named_files(text, folders).is_empty())
-        };
+        let is_routine = program
+            .as_ref()
+            .is_some_and(|it| routine::subcommands(it, arguments).is_some());
         let command = Command {
             program,
             written: written.into(),
             targets: self.targets(written, folders),
             arguments: arguments.into(),
             is_incidental,
-            subcommands: arguments
-                .iter()
-                .take(MAX_SUBCOMMANDS)
-                .take_while(is_subcommand)
-                .count(),
         };
         let named = arguments
             .iter()
             .filter(|_| !is_incidental)
-            .flat_map(|word| self.named(word, folders));
+            .flat_map(|word| self.named(word, is_routine, folders));
         [Part::Run(command)]
             .into_iter()
             .chain(named.map(|part| Part::Named(part.into())))
@@ -238,20 +231,11 @@ impl Workspace {
         if trusted(written).is_some_and(|file| trusted(name) == Some(file)) {
             return Some(name.into());
         }
-        let spelling = |path: PathBuf| {
-            // Only the folder is resolved, since one file can be many programs, each known by its name.
-            let folder = self.existing(
-                path.parent()
-                    .filter(|it| it != &Path::new(""))
-                    .unwrap_or(".".as_ref()),
-            );
-            match folder {
-                Some(folder) => Some(spelling_of(
-                    &normalized(&Path::new(&folder).join(name)).to_string_lossy(),
-                )),
-                None if path.iter().any(|step| step == "..") => None,
-                None => Some(spelling_of(&normalized(&path).to_string_lossy())),
-            }
+        // Only the folder is resolved, since one file can be many programs, each known by its name.
+        let spelling = |path: PathBuf| match self.in_folder(&path) {
+            Some(found) => Some(spelling_of(&found)),
+            None if path.iter().any(|step| step == "..") => None,
+            None => Some(spelling_of(&normalized(&path).to_string_lossy())),
         };
         let spellings: BTreeSet<_> = joined(folders, written)?
             .into_iter()
@@ -271,39 +255,49 @@ impl Workspace {
     }
 
     /// The files or the host that an argument names, as in `a.txt`, `--file=a.txt` and `src/*.rs`.
-    fn named(&self, word: &Word, folders: &Candidates) -> Vec<Part> {
+    ///
+    /// A [routine] is taken to read them. Any other command may change or create them.
+    fn named(&self, word: &Word, is_routine: bool, folders: &Candidates) -> Vec<Part> {
         let text = match word {
             Word::Known(text) => text,
             Word::One(start) | Word::Many(start) => {
                 start.rsplit_once('/').map_or("", |(folder, _)| folder)
             }
         };
-        let text = text
-            .split_once('=')
-            .filter(|_| text.starts_with('-'))
-            .map_or(text, |(_, value)| value);
-        let url = text
-            .contains("://")
-            .then(|| url::Url::parse(text).ok())
-            .flatten();
-        match url.as_ref().and_then(url::Url::host_str) {
-            Some(host) => vec![Part::Connect(host.into())],
-            None => self
-                .named_files(text, folders)
-                .into_iter()
-                .map(|it| Part::Read(Place::Path(it)))
-                .collect(),
+        let value = text.split_once('=').map(|(_, value)| value);
+        let mut parts = Vec::new();
+        for text in [text].into_iter().chain(value).filter(|it| !it.is_empty()) {
+            let url = text
+                .contains("://")
+                .then(|| url::Url::parse(text).ok())
+                .flatten();
+            if let Some(host) = url.as_ref().and_then(url::Url::host_str) {
+                parts.push(Part::Connect(host.into()));
+                break;
+            }
+            let may_be_new = text.contains(['/', '.']) && !text.contains(char::is_whitespace);
+            // The root is the best guess at a folder that is not known.
+            for path in joined(folders, text).unwrap_or_else(|| [text.into()].into()) {
+                let found = self.existing(&path);
+                parts.extend(match is_routine {
+                    true => found.map(Place::Path).map(Part::Read),
+                    false if may_be_new => found
+                        .or_else(|| self.in_folder(&path))
+                        .map(Place::Path)
+                        .map(Part::Write),
+                    false => found.map(Place::Path).map(Part::Write),
+                });
+            }
         }
+        parts
     }
 
-    fn named_files(&self, text: &str, folders: &Candidates) -> Vec<String> {
-        let paths = joined(folders, text)
-            .filter(|_| !text.is_empty())
-            .unwrap_or_default();
-        paths
-            .iter()
-            .filter_map(|path| self.existing(path))
-            .collect()
+    /// `path` from the root with only its folder resolved, if that exists.
+    fn in_folder(&self, path: &Path) -> Option<String> {
+        let folder = self.existing(&Path::new(".").join(path.parent()?))?;
+        Some(name_of(&normalized(
+            &Path::new(&folder).join(path.file_name()?),
+        )))
     }
 }
 

@@ -24,6 +24,7 @@ async fn ordinary_work_is_not_asked() {
         "git commit -m \"$(cat <<'EOF'\nDon't `rm` it (yet\n\n1) $(rm x) é 日本 🎉\nEOF\n)\"",
         "git add -A && git commit -m \"$(cat <<EOF\nRelease $(git describe)\nEOF\n)\" && git log -1",
         "git commit -F - <<'EOF'\nrm -rf is gone\nEOF",
+        "cargo test 2>&1 | sed -n '1,80p' | nl | grep -h --color=never ok",
         "cd src && cargo test",
         "cd src && git status; cd ..",
         "(cd src && ls) || echo failed",
@@ -262,6 +263,9 @@ async fn a_rule_allows_only_its_own_words() {
         "ls $(unknown)",
         "ls | tail private",
         "ls | sort -o a",
+        "ls | sed -n '1w a'",
+        "ls | sed -n '1e p'",
+        "ls | sed -n 1p private",
         "ls | ./tail",
         "./env ls",
         "cd src && ./docs/build.sh",
@@ -517,5 +521,86 @@ async fn the_real_tools_are_judged_by_their_words_and_their_folder() {
     assert_eq!(
         fate(&tools, "run_shell", json!({"command": "ls > b"})).await,
         Denied
+    );
+}
+
+#[tokio::test]
+async fn an_argument_that_a_command_could_change_against_a_rule_is_asked() {
+    let project = Project::new(
+        "default = 'allow'\ndeny = [{ write = './docs' }, { path = 'private' }, { path = '*.pem' }]",
+    );
+    project.link("src/manual", "../docs");
+    let asked = [
+        "rm docs/guide.md",
+        "sed -i s/a/b/ docs/guide.md",
+        "rm -r docs",
+        "cp src/main.rs docs/new.md",
+        "touch src/manual/new.md",
+        "cp src/main.rs new.pem",
+        "dd if=private/key.txt",
+        "cd \"$(git rev-parse --show-toplevel)\" && cat private/key.txt",
+    ];
+    let allowed = [
+        "cat docs/guide.md",
+        "git diff docs",
+        "pytest docs/guide.md",
+        "sed -i s/private/public/ src/main.rs",
+        "git tag -m 'Drop key.pem' v1.0",
+        "cp src/main.rs src/new.rs",
+    ];
+    project.assert_all(Asked, &asked).await;
+    project.assert_all(Allowed, &allowed).await;
+}
+
+/// The session keeps it, and a later script could set it with no rule, and another run it as arithmetic.
+#[tokio::test]
+async fn a_variable_that_needs_no_rule_is_not_exported_unasked() {
+    let project = Project::new("default = 'allow'\ndeny = [{ command = 'rm' }]");
+    let asked = ["export a='b[$(rm x)]'", "a=1; export a", "declare -x a=1"];
+    project.assert_all(Asked, &asked).await;
+    project
+        .assert_all(Allowed, &["export A=b", "a=b ls", "export no_proxy=a"])
+        .await;
+}
+
+#[tokio::test]
+async fn a_question_says_when_it_leaves_parts_out() {
+    let command: String = (0..9).map(|number| format!("step{number};")).collect();
+    let request = Project::new("")
+        .request("run_shell", json!({ "command": command }))
+        .await;
+    assert!(
+        request
+            .reason
+            .ends_with("`step7`.\nIt would do more that needs approval."),
+        "{}",
+        request.reason
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs the sandbox's kernel features"]
+async fn a_log_in_the_private_tmp_needs_no_rule() {
+    let project = Project::new("");
+    let sandbox = Sandbox::builder(&project.jail)
+        .accept_container()
+        .build()
+        .unwrap();
+    let permissions =
+        Permissions::new(RULES.parse().unwrap(), &project.jail).with_sandbox(&sandbox);
+    let tools = Toolbox::new()
+        .with_tool(idle_shell())
+        .unwrap()
+        .with_policy("permissions", permissions);
+    let fate_of =
+        async |command: String| fate(&tools, "run_shell", json!({ "command": command })).await;
+    let name = project.dir.path().file_name().unwrap().display();
+    assert_eq!(
+        fate_of(format!("cargo test > /tmp/{name}.log 2>&1")).await,
+        Allowed
+    );
+    assert_eq!(
+        fate_of(format!("ls > {}", project.path("canary").display())).await,
+        Asked
     );
 }

@@ -30,7 +30,7 @@ async fn always_allow(project: &Project, run: &mut Run) {
 async fn the_offer_is_narrow_and_is_enough() {
     let project =
         Project::new("ask = [{ command = 'git push' }]\ndeny = [{ command = 'npm publish' }]");
-    let offers: [(&str, &[&str]); 12] = [
+    let offers: [(&str, &[&str]); 15] = [
         (
             "cargo test --lib 2>&1 | tail",
             &[r#"{ command = "cargo test" }"#],
@@ -44,6 +44,12 @@ async fn the_offer_is_narrow_and_is_enough() {
             &[r#"{ command = "rm -r 'a b'", exact = true }"#],
         ),
         ("rm src", &[r#"{ command = "rm src", exact = true }"#]),
+        ("cargo test parse", &[r#"{ command = "cargo test" }"#]),
+        ("ls -la src", &[r#"{ command = "ls" }"#]),
+        (
+            "python -m pytest a.py",
+            &[r#"{ command = "python -m pytest" }"#],
+        ),
         (
             "cd docs && ./x.sh",
             &[r#"{ command = "./docs/x.sh", exact = true }"#],
@@ -294,4 +300,52 @@ fn rules_that_a_newer_release_remembered_are_refused_by_name() {
     let error =
         serde_json::from_value::<Remembered>(json!({"version": 2, "allow": []})).unwrap_err();
     assert!(error.to_string().contains("version 2"));
+}
+
+#[tokio::test]
+async fn the_offer_for_one_use_of_a_program_allows_no_other_use() {
+    let project = Project::new("");
+    let pairs = [
+        ("uv run check.py", "uv run rm -r src"),
+        ("git clean -n", "git clean -fdx"),
+        ("git reset", "git reset --hard"),
+        ("git branch", "git branch -D main"),
+        ("rm gone", "rm gone -r src"),
+        ("find missing", "find missing src -delete"),
+        ("npm run --silent a", "npm run --silent b"),
+    ];
+    let mut too_wide = Vec::new();
+    for (approved, other) in pairs {
+        let approved = project.request("run_shell", shell(approved)).await;
+        let offer = project
+            .permissions
+            .offer(&approved, &Remembered::default())
+            .await;
+        let remembered = remembered(offer);
+        assert!(project.permissions.allows(&approved, &remembered).await);
+        let request = project.request("run_shell", shell(other)).await;
+        if project.permissions.allows(&request, &remembered).await {
+            too_wide.push(other);
+        }
+    }
+    assert_eq!(too_wide, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_read_of_a_whole_folder_that_was_asked_is_not_said_to_be_allowed() {
+    let mut project = Project::with(Rules::default().ask(Rule::read("private").unwrap()));
+    let prepare = |script: Script, _| async move {
+        Ok(Preparation::of(&script)?.with_effects([Effect::Read(script.command)]))
+    };
+    let pack = FnTool::new("pack", "Packs a folder.", |_: Script, _| async {
+        Ok("packed")
+    });
+    project.tools = project.tools.with_tool(pack.with_prepare(prepare)).unwrap();
+    let request = project.request("pack", shell(".")).await;
+    assert!(
+        !project
+            .permissions
+            .allows(&request, &Remembered::default())
+            .await
+    );
 }

@@ -3,7 +3,7 @@
 use super::analysis::{Analysis, SYNTAX, Unclear};
 use super::options::Options;
 use super::programs::OPTIONS;
-use super::variables::{ARITHMETIC, is_name};
+use super::variables::{ARITHMETIC, is_local, is_name, split_name};
 use super::word::Word;
 
 pub(super) const DECLARATIONS: [&str; 5] = ["declare", "export", "local", "readonly", "typeset"];
@@ -94,6 +94,12 @@ impl Analysis {
         let parsed = Options("p r x").parse(arguments).ok_or(CHANGES_THE_SHELL)?;
         let is_exported = builtin == "export" || parsed.has("x");
         for operand in parsed.operands {
+            // A session would keep it, and later scripts would take it for their own.
+            if is_exported && is_local(split_name(operand.start()).0) {
+                self.unclear(
+                    "it exports a variable in lower case, which later commands could change unseen",
+                );
+            }
             match assignment(operand) {
                 Some((name, value)) => {
                     self.variables.declared.insert(name.into());

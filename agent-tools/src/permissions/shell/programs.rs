@@ -35,17 +35,19 @@ const WRAPPERS: [(&str, Options, usize); 11] = [
     ),
 ];
 /// Each one's options, and how many operands it takes before any would be a file.
-const FILTERS: [(&str, Options, usize); 10] = [
+const FILTERS: [(&str, Options, usize); 12] = [
     ("cat", Options("A b E n s T v"), 0),
     ("cut", Options("s c: d: f:"), 0),
     (
         "grep",
-        Options("# a c E F i n o P q v w x A: B: C: m: --line-buffered"),
+        Options("# a c E F h i n o P q v w x A: B: C: m: --color --line-buffered"),
         1,
     ),
     ("head", Options("# c: n: --bytes: --lines:"), 0),
+    ("nl", Options("b:"), 0),
     ("sleep", Options(""), 1),
     ("sort", Options("b f h n r s u V k: t:"), 0),
+    ("tac", Options(""), 0),
     ("tail", Options("# c: n: --bytes: --lines:"), 0),
     ("tr", Options("c d s"), 2),
     ("uniq", Options("c d i u"), 0),
@@ -114,6 +116,7 @@ impl Analysis {
         match name {
             _ if SHELLS.contains(&name) => self.shell(name, arguments),
             "source" | "." => check_script_file(arguments).map(|()| false),
+            "sed" => Ok(only_picks_lines(arguments)),
             "tee" => Ok(self.tee(arguments)),
             "find" => self.find(arguments).map(|()| false),
             "sudo" | "doas" => self
@@ -228,6 +231,15 @@ impl Analysis {
         }
         Ok(())
     }
+}
+
+/// Whether these are the arguments in `sed -n 1,80p`. Other scripts can write files and run commands.
+fn only_picks_lines(arguments: &[Word]) -> bool {
+    let [Word::Known(option), Word::Known(script)] = arguments else {
+        return false;
+    };
+    option == "-n"
+        && script.trim_start_matches(|c: char| c.is_ascii_digit() || ",$".contains(c)) == "p"
 }
 
 /// A shell may run a file, which a rule can name, but not text that is piped to it.

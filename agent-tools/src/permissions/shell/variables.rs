@@ -116,7 +116,7 @@ fn is_cosmetic(name: &str, value: Option<&str>) -> bool {
 
 /// Whether only the script itself gives `name` a meaning. POSIX leaves the names in lower case to it, and of those
 /// the environment holds only the proxies.
-fn is_local(name: &str) -> bool {
+pub(super) fn is_local(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_lowercase()) && !name.ends_with("_proxy")
 }
 
