@@ -6,7 +6,6 @@ use agent_jail::fs::JailError;
 use agent_jail::process::{ReachError, SandboxError};
 
 use crate::command::CommandSetupError;
-use crate::permissions::RuleError;
 
 /// Why a [`CodingPreset`](super::CodingPreset) could not be opened or built.
 #[derive(Debug, thiserror::Error)]
@@ -24,9 +23,6 @@ pub enum CodingError {
     /// A tool could not join the toolbox.
     #[error(transparent)]
     Toolbox(#[from] ToolboxError),
-    /// A permission rule is malformed.
-    #[error(transparent)]
-    Rule(#[from] RuleError),
     /// The store's folder is not known to be out of the agent's reach.
     #[error("the conversation cannot be kept in that store: {0}")]
     Store(ReachError),

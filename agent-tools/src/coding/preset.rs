@@ -152,16 +152,17 @@ impl CodingPreset {
         };
         let open = |sandbox| ShellSession::open(sandbox, self.shell_settings);
         let session = sandbox.as_ref().map(open).transpose()?;
+        let enforce = |rules| permissions(rules, &self.jail, sandbox.as_ref());
+        let permissions = self.rules.map(enforce);
+        let is_hidden = |path| permissions.as_ref().is_some_and(|it| it.hides(path));
         let instructions = self
             .takes_instructions
-            .then(|| Instructions::read(&self.jail));
+            .then(|| Instructions::read_unless(&self.jail, is_hidden));
 
         let tools = tools(&self.jail, session.as_ref(), instructions.as_ref());
         check_known(&self.left_out, &tools)?;
         let mut toolbox = with_missing(self.toolbox, tools, &self.left_out)?;
 
-        let enforce = |rules| permissions(rules, &self.jail, sandbox.as_ref());
-        let permissions = self.rules.map(enforce).transpose()?;
         if let Some(permissions) = &permissions {
             toolbox = toolbox.with_policy("permissions", permissions.clone());
         }
@@ -233,17 +234,11 @@ fn check_known(left_out: &[String], tools: &[Arc<dyn ToolExecutor>]) -> Result<(
     }
 }
 
-fn permissions(
-    rules: Rules,
-    jail: &Jail,
-    sandbox: Option<&Sandbox>,
-) -> Result<Permissions, CodingError> {
-    let rules = rules
-        .allow(Rule::tool(todos::NAME)?)
-        .allow(Rule::tool(ask::NAME)?);
-    let permissions = Permissions::new(rules, jail);
-    Ok(match sandbox {
+fn permissions(rules: Rules, jail: &Jail, sandbox: Option<&Sandbox>) -> Permissions {
+    let harmless = [todos::NAME, ask::NAME].into_iter().flat_map(Rule::tool);
+    let permissions = Permissions::new(harmless.fold(rules, Rules::allow), jail);
+    match sandbox {
         Some(sandbox) => permissions.with_sandbox(sandbox),
         None => permissions,
-    })
+    }
 }

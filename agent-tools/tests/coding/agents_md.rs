@@ -278,3 +278,59 @@ async fn one_switch_takes_no_instruction_from_the_workspace() {
     assert_eq!(model.requests().len(), 6);
     assert!(!format!("{:?}", model.requests()).contains("CANARY"));
 }
+
+#[tokio::test]
+async fn the_prompt_holds_nothing_that_the_rules_hide() {
+    let dir = project(&[
+        ("private/notes.md", "CANARY"),
+        (".agents/skills/x/SKILL.md", "---\ndescription: CANARY\n---"),
+        (
+            ".agents/skills/y/SKILL.md",
+            "---\ndescription: Open to all.\n---",
+        ),
+    ]);
+    symlink("private/notes.md", dir.path().join("AGENTS.md")).unwrap();
+    let rules = "deny = [{ read = 'private' }]\nask = [{ read = '.agents/skills/x' }]";
+    let preset = preset(&dir).with_rules(rules.parse().unwrap());
+    let prompt = system_prompt(preset.clone()).await;
+    assert!(
+        !prompt.contains("CANARY") && prompt.contains("Open to all."),
+        "{prompt}"
+    );
+    assert_eq!(preset.build().unwrap().skipped().len(), 2);
+}
+
+#[tokio::test]
+#[ignore = "needs the sandbox's kernel features"]
+async fn a_command_brings_no_file_that_the_rules_hide() {
+    let dir = project(&[
+        ("private/notes.md", "CANARY"),
+        ("web/ui/AGENTS.md", "Use tabs."),
+    ]);
+    symlink("../private/notes.md", dir.path().join("web/AGENTS.md")).unwrap();
+    let preset = CodingPreset::open(&dir).unwrap().accept_container();
+    let rules = Rules::allow_all().deny(Rule::read("private").unwrap());
+    let model = calling([("run_shell", json!({"command": "ls web/ui"}))]);
+    let history = run(preset.with_rules(rules), &model).await.history;
+    assert_eq!(holding(&history, "CANARY"), [0; 0]);
+    assert_eq!(holding(&history, "Use tabs."), [0]);
+}
+
+#[tokio::test]
+async fn the_switch_takes_the_instructions_out_of_a_reopened_conversations_prompt() {
+    let dir = project(&[("AGENTS.md", "CANARY")]);
+    let store = Arc::new(MemoryStore::new());
+    let heard = async |preset: CodingPreset| {
+        let model = calling([]);
+        let coding = preset.build().unwrap();
+        let chat = coding.conversation(model.clone(), store.clone(), LogId::new("acme", "a"));
+        _ = chat.await.unwrap().send("Go.").await.unwrap();
+        format!("{:?}", model.requests())
+    };
+    assert!(heard(preset(&dir)).await.contains("CANARY"));
+    assert!(
+        !heard(preset(&dir).without_workspace_instructions())
+            .await
+            .contains("CANARY")
+    );
+}

@@ -34,15 +34,26 @@ pub struct Instructions {
 impl Instructions {
     /// Reads the root's `AGENTS.md`, and each skill's name and description. This blocks.
     pub fn read(jail: &Jail) -> Self {
+        Self::read_unless(jail, |_| false)
+    }
+
+    /// The same, passing over each file that `is_hidden`, which is asked with links resolved.
+    pub(super) fn read_unless(jail: &Jail, is_hidden: impl Fn(String) -> bool) -> Self {
+        let read = |path: &Path| match document::read(jail, path)? {
+            Some(_) if is_hidden(reach::resolved(jail, path)) => {
+                Err(Skipped::new(path, "a permission rule restricts reading it"))
+            }
+            text => Ok(text),
+        };
         let mut skipped = Vec::new();
-        let root = document::read(jail, FILE_NAME.as_ref()).unwrap_or_else(|broken| {
+        let root = read(FILE_NAME.as_ref()).unwrap_or_else(|broken| {
             skipped.push(broken);
             None
         });
         Self {
             jail: jail.clone(),
             root: root.filter(|text| !text.is_empty()),
-            skills: skills::find(jail, &mut skipped).into(),
+            skills: skills::find(jail, &read, &mut skipped).into(),
             skipped,
         }
     }

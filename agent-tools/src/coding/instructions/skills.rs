@@ -22,6 +22,9 @@ const FOLDER: &str = ".agents/skills";
 const MAX_NAME_CHARS: usize = 128;
 const MAX_DESCRIPTION_CHARS: usize = 4096;
 
+/// Gives a file's text as [`document::read`] does.
+type Reader<'a> = dyn Fn(&Path) -> Result<Option<String>, Skipped> + 'a;
+
 /// What the prompt says of one `SKILL.md`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -36,10 +39,10 @@ pub struct Skill {
 
 impl Skill {
     /// `None` for a stray file among the folders.
-    fn read(jail: &Jail, folder: &Entry) -> Result<Option<Self>, Skipped> {
+    fn read(read: &Reader<'_>, folder: &Entry) -> Result<Option<Self>, Skipped> {
         let path = Path::new(FOLDER).join(folder.name()).join("SKILL.md");
         let folder_name = folder.name().to_string_lossy();
-        match document::read(jail, &path)? {
+        match read(&path)? {
             Some(text) => match Self::parse(&text, &folder_name, &path) {
                 Ok(skill) => Ok(Some(skill)),
                 Err(reason) => Err(Skipped::new(&path, reason)),
@@ -89,7 +92,7 @@ impl Skill {
 }
 
 /// The workspace's skills, by name. Those that cannot be used are added to `skipped`.
-pub(super) fn find(jail: &Jail, skipped: &mut Vec<Skipped>) -> Vec<Skill> {
+pub(super) fn find(jail: &Jail, read: &Reader<'_>, skipped: &mut Vec<Skipped>) -> Vec<Skill> {
     let folders = match jail.entry(FOLDER).and_then(|folder| folder.read_dir()) {
         Ok(listing) => listing.entries,
         Err(error) if document::is_absent(&error) => Vec::new(),
@@ -102,7 +105,7 @@ pub(super) fn find(jail: &Jail, skipped: &mut Vec<Skipped>) -> Vec<Skill> {
     let mut room = MAX_BYTES;
     for found in folders
         .iter()
-        .filter_map(|folder| Skill::read(jail, folder).transpose())
+        .filter_map(|folder| Skill::read(read, folder).transpose())
     {
         let skill = match found {
             Ok(skill) => skill,
