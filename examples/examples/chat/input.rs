@@ -73,6 +73,14 @@ fn read_lines(lines: &mpsc::Sender<String>, screen: &Screen) -> io::Result<()> {
             stdin.skip_until(b'\n')?;
             continue;
         }
+        // Each line of UTF-16 has one, and would reach the model as noise, `/undo` included.
+        if bytes.contains(&0) {
+            screen.note("error: a line with a NUL byte was not sent; give the input as UTF-8");
+            continue;
+        }
+        if str::from_utf8(&bytes).is_err() {
+            screen.note("warning: bytes that are not UTF-8 were replaced");
+        }
         let line = String::from_utf8_lossy(&bytes);
         let line = line.trim_start_matches('\u{feff}').trim();
         if lines.blocking_send(line.into()).is_err() {

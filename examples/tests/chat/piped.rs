@@ -291,6 +291,20 @@ fn the_shell_flag_gives_results_as_the_preset_does() {
 }
 
 #[test]
+#[ignore = "needs the sandbox's kernel features"]
+fn input_in_utf_16_is_refused_and_costs_nothing() {
+    let folders = Folders::new(&[]);
+    let server = Server::queue([say("One.")]);
+    let wide: String = "Go.\r\n/undo\r\n".chars().flat_map(|c| [c, '\0']).collect();
+    let ended = pipe(&mut folders.chat(&server), &wide);
+    assert!(
+        ended.stdout.is_empty() && ended.stderr.contains("as UTF-8"),
+        "{ended:?}"
+    );
+    assert_eq!(server.request_count(), 0);
+}
+
+#[test]
 fn a_bad_command_line_is_refused_without_its_controls() {
     for arguments in [
         &["--model", "m"][..],
