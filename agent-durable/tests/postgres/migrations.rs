@@ -49,7 +49,7 @@ async fn a_role_that_cannot_create_tables_can_use_them() {
     assert!(error.contains("cannot create the tables") && error.contains("permission denied"));
 
     connect(&server).await;
-    let grant = "GRANT SELECT, INSERT, UPDATE, DELETE ON agent_logs TO replica; GRANT DELETE ON agent_blobs TO replica;
+    let grant = "GRANT SELECT, INSERT, UPDATE, DELETE ON agent_logs TO replica; GRANT DELETE ON agent_entries, agent_blobs TO replica;
         GRANT SELECT, INSERT ON agent_entries, agent_blobs, agent_audit TO replica;
         GRANT SELECT ON agent_migrations TO replica";
     administer(&server, grant).await;

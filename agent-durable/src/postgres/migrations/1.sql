@@ -24,12 +24,20 @@ BEGIN
 
     -- A token is random, and lets a writer that got no answer recognise its own row.
     CREATE TABLE agent_entries (
-        log bigint NOT NULL REFERENCES agent_logs ON DELETE CASCADE,
+        log bigint NOT NULL,
         position bigint NOT NULL,
         token bytea NOT NULL,
         entry bytea NOT NULL,
         PRIMARY KEY (log, position)
     );
+    -- A foreign key would do the same, and cost every append a look-up of the row that it has just written.
+    CREATE FUNCTION agent_delete_entries() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $body$
+    BEGIN
+        DELETE FROM agent_entries WHERE log = OLD.id;
+        RETURN NULL;
+    END
+    $body$;
+    CREATE TRIGGER delete_entries AFTER DELETE ON agent_logs FOR EACH ROW EXECUTE FUNCTION agent_delete_entries();
 
     CREATE TABLE agent_blobs (
         tenant bytea NOT NULL,
