@@ -159,12 +159,12 @@ impl Status {
         matches!(self, Self::Ok)
     }
 
-    /// Whether the run can go on: a limit or a failed hook stopped it, or a failure of the provider that time, credit or
-    /// a new key mends.
+    /// Whether the run can go on: a limit, a failed hook or a failed audit sink stopped it, or a failure of the provider
+    /// that time, credit or a new key mends.
     pub fn is_resumable(&self) -> bool {
         match self {
             Self::MaxTurns | Self::Timeout | Self::MaxTokens | Self::MaxCost => true,
-            Self::HookError(_) => true,
+            Self::HookError(_) | Self::AuditError(_) => true,
             Self::ProviderError(error) => {
                 error.is_retryable()
                     || matches!(error.kind, ErrorKind::Quota | ErrorKind::Authentication)

@@ -212,6 +212,22 @@ async fn with_required_audit_a_call_that_cannot_be_recorded_does_not_run() {
 }
 
 #[tokio::test]
+async fn a_run_that_a_failed_sink_stopped_goes_on_once_records_are_kept() {
+    let effects = Effects::default();
+    let agent =
+        |model, toolbox: Toolbox| Agent::new(model).with_toolbox(toolbox.with_required_audit());
+    let write = || ScriptedProvider::new().turn(turn([work("write", "a", 0)]));
+    let failing = effects.toolbox().with_audit(Broken::Fails);
+    let stopped = agent(write(), failing).run("Go.").await.stopped.unwrap();
+
+    let mended = effects.toolbox().with_audit(MemorySink::new());
+    let outcome = agent(write().say("Done."), mended).drive(*stopped).await;
+
+    assert_eq!(outcome.text, "Done.");
+    assert_eq!(codes(&outcome.history), ["audit_failed", "ok"]);
+}
+
+#[tokio::test]
 async fn with_required_audit_the_start_is_on_record_before_the_call_runs() {
     let audit = MemorySink::new();
     let seen = audit.clone();

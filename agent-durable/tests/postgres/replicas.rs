@@ -112,7 +112,7 @@ async fn no_call_runs_twice_though_replicas_are_killed_and_the_server_restarts()
         let run = load(number).await.1.unwrap();
         assert!(run.has_ended());
         let outcome = run.into_outcome();
-        // A restart that takes over five seconds ends the runs that are waiting for a required record.
+        // A restart that takes over five seconds stops the runs that are waiting for a required record.
         assert!(matches!(outcome.status, Status::Ok | Status::AuditError(_)));
         stopped += usize::from(!outcome.status.is_ok());
         let errors = outcome.history.iter().filter_map(|message| match message {
