@@ -39,6 +39,7 @@ pub(super) fn attribute(
         let author = judge.author(&path, node.as_ref(), scanner.state(&path));
         edits.push(Edit { path, node, author });
     }
+    extend_beneath_gaps(&mut edits);
     for author in [Author::Unknown, Author::Agent] {
         extend_to_hard_links(&mut edits, author);
     }
@@ -69,9 +70,25 @@ impl Judge<'_> {
     }
 }
 
+/// Who locks a folder takes all that it holds out of sight, though a broker sees only the one change.
+fn extend_beneath_gaps(edits: &mut [Edit]) {
+    let mut gap: Option<(&Path, Author)> = None;
+    for Edit { path, node, author } in edits {
+        match gap {
+            Some((folder, theirs)) if node.is_none() && path.starts_with(folder) => {
+                *author = theirs
+            }
+            _ if node.as_ref().and_then(Node::gap).is_some() => {
+                gap = Some((path.as_path(), *author))
+            }
+            _ => {}
+        }
+    }
+}
+
 /// Who writes to a file under one name changes it under all.
 fn extend_to_hard_links(edits: &mut [Edit], author: Author) {
-    let inode = |edit: &Edit| edit.node.as_ref().and_then(Node::inode);
+    let inode = |edit: &Edit| edit.node.as_ref().and_then(Node::shared_inode);
     let theirs = edits.iter().filter(|edit| edit.author == author);
     let inodes = HashSet::<_>::from_iter(theirs.filter_map(inode));
     for edit in edits {

@@ -36,7 +36,7 @@ impl Coverage {
         }
     }
 
-    /// Keeps to what a checkpoint has, or is about to have, at `path`.
+    /// Keeps to what a checkpoint has at `path`.
     pub fn settle(&mut self, path: &Path, node: Option<&Node>) {
         match node.map(|node| (node.is_folder(), node.gap())) {
             Some((true, _)) => self.is_ignored.insert(path.to_owned(), false),
@@ -44,6 +44,11 @@ impl Coverage {
             Some((_, Some(Gap::Unreadable))) => None,
             _ => self.is_ignored.remove(path),
         };
+    }
+
+    /// Takes `folder` as not ignored, whatever the rules say.
+    pub fn cover(&mut self, folder: &Path) {
+        self.is_ignored.insert(folder.to_owned(), false);
     }
 
     pub fn forget_rules(&mut self) {

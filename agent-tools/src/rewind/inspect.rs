@@ -57,7 +57,7 @@ impl Inspector {
 
     /// From now on, withholds under any name what `node` says is withheld at `path`.
     pub fn learn(&mut self, path: &Path, node: Option<&Node>) {
-        if let Some(identity) = node.and_then(Node::identity) {
+        if let Some(identity) = node.and_then(Node::withheld_identity) {
             self.withheld.insert(identity, path.to_owned());
         }
     }
@@ -94,13 +94,14 @@ impl Inspector {
         if self.settings.redactor.holds_registered(&content) {
             return left_out(Gap::Secret);
         }
-        // A file that has lost its other names keeps its number, so that they can join it again.
-        let was_shared = before.and_then(Node::inode) == Some(metadata.ino());
+        // A file that has lost its other names stays marked, so that they can join it again.
+        let was_shared = before.and_then(Node::shared_inode) == Some(metadata.ino());
         let node = Node::File {
             content: BlobId::of(&content),
             // Set-ID bits vouch for one content and one owner, so the jail never gives them.
             mode: metadata.mode() & 0o1777,
-            inode: (was_shared || metadata.nlink() > 1).then(|| metadata.ino()),
+            identity: Identity::of(&metadata),
+            is_shared: was_shared || metadata.nlink() > 1,
         };
         Ok((Some(node), content))
     }
@@ -126,7 +127,12 @@ impl Inspector {
                     .map_err(|cause| JailError::io(path, cause))?;
                 return Ok(Found::File(file, Box::new(metadata)));
             }
-            (FileKind::Directory, mode) => Node::Folder { mode },
+            (FileKind::Directory, mode) => {
+                let metadata = self.metadata(path);
+                let metadata = metadata.map_err(|cause| JailError::io(path, cause))?;
+                let identity = Identity::of(&metadata);
+                Node::Folder { mode, identity }
+            }
             (FileKind::Symlink, _) => Node::Link {
                 target: exact.read_link()?.into(),
             },

@@ -36,6 +36,7 @@ mod coverage;
 mod inspect;
 mod log;
 mod node;
+mod origins;
 mod plan;
 mod recorder;
 mod restore;

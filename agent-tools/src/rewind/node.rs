@@ -11,18 +11,23 @@ use serde::{Deserialize, Serialize};
 
 use super::any_path;
 
+/// The clock that stamps files is behind by a tick, which is at most a tenth of this.
+const CLOCK_LAG_NANOS: u64 = 100_000_000;
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Node {
     Folder {
         mode: u32,
+        identity: Identity,
     },
     File {
         content: BlobId,
         mode: u32,
-        /// Only of a file that has had several names, to join them again.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        inode: Option<u64>,
+        identity: Identity,
+        /// It has had several names, which are to be joined again.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_shared: bool,
     },
     Link {
         /// Not a `PathBuf`, which takes `a/` for `a`.
@@ -55,16 +60,43 @@ pub(super) enum Gap {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct Identity {
     inode: u64,
-    born: Option<SystemTime>,
+    born: Option<Time>,
 }
 
 impl Identity {
     pub fn of(metadata: &Metadata) -> Self {
-        let born = metadata.created().ok();
         Self {
             inode: metadata.ino(),
-            born: born.filter(|born| *born >= SystemTime::UNIX_EPOCH),
+            born: metadata.created().ok().and_then(Time::of),
         }
+    }
+
+    /// Whether it is sure to have been made before `time`.
+    pub fn is_older_than(self, time: Time) -> bool {
+        self.born
+            .is_some_and(|born| born.0.saturating_add(CLOCK_LAG_NANOS) < time.0)
+    }
+
+    /// Unlike equality, this holds where a file system gives its inodes other numbers at each mount.
+    pub fn is_as_old_as(self, other: Self) -> bool {
+        self.born.is_some() && self.born == other.born
+    }
+}
+
+/// In nanoseconds since 1970.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub(super) struct Time(u64);
+
+impl Time {
+    pub fn now() -> Self {
+        Self::of(SystemTime::now()).unwrap_or_default()
+    }
+
+    fn of(time: SystemTime) -> Option<Self> {
+        let nanos = time.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_nanos();
+        nanos.try_into().ok().filter(|nanos| *nanos > 0).map(Self)
     }
 }
 
@@ -97,14 +129,27 @@ impl Node {
         }
     }
 
-    pub fn inode(&self) -> Option<u64> {
+    /// Of a file that has had several names.
+    pub fn shared_inode(&self) -> Option<u64> {
         match self {
-            Self::File { inode, .. } => *inode,
+            Self::File {
+                identity,
+                is_shared: true,
+                ..
+            } => Some(identity.inode),
             _ => None,
         }
     }
 
+    /// Of a file or a folder that is saved.
     pub fn identity(&self) -> Option<Identity> {
+        match self {
+            Self::File { identity, .. } | Self::Folder { identity, .. } => Some(*identity),
+            _ => None,
+        }
+    }
+
+    pub fn withheld_identity(&self) -> Option<Identity> {
         match self {
             Self::LeftOut { identity, .. } => *identity,
             _ => None,
@@ -125,8 +170,14 @@ fn version(metadata: &Metadata) -> Option<(u64, i64, i64)> {
 
 /// Whether they are the same, but for which inode holds them.
 pub(super) fn are_alike(one: Option<&Node>, other: Option<&Node>) -> bool {
-    use Node::{File, LeftOut};
+    use Node::{File, Folder, LeftOut};
     match (one, other) {
+        (
+            Some(Folder { mode, .. }),
+            Some(Folder {
+                mode: same_mode, ..
+            }),
+        ) => mode == same_mode,
         (
             Some(File { content, mode, .. }),
             Some(File {

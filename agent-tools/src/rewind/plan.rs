@@ -12,7 +12,11 @@ use agent_jail::fs::ExactPath;
 
 use super::coverage::is_repository;
 use super::node::{Gap, Node, are_alike};
+use super::origins::Origins;
 use super::timeline::{Change, Timeline};
+
+const ONLY_COPY: &str =
+    "it was moved here from a place that cannot be restored, and may be the only copy";
 
 #[derive(Default)]
 pub(super) struct Plan {
@@ -27,6 +31,8 @@ pub(super) struct Plan {
 pub(super) struct Move {
     pub now: Option<Node>,
     pub then: Option<Node>,
+    /// What it has been in between.
+    between: Vec<Node>,
     is_uncertain: bool,
 }
 
@@ -34,6 +40,7 @@ impl Move {
     /// Takes back the agent's changes, the latest first, until somebody else's is met. Says whether one was.
     fn undoing(now: Option<&Node>, changes: &[&Change]) -> (Self, bool) {
         let mut then = now;
+        let mut between = Vec::new();
         let mut is_uncertain = false;
         let is_others = |change: &Change| change.author == Author::Other;
         let mut runs = changes.chunk_by(|a, b| is_others(a) == is_others(b)).rev();
@@ -42,6 +49,8 @@ impl Move {
             if is_others(run[0]) {
                 return !are_alike(before, then);
             }
+            between.extend(then.cloned());
+            between.extend(run[1..].iter().filter_map(|change| change.before.clone()));
             then = before;
             is_uncertain |= run.iter().any(|change| change.author != Author::Agent);
             false
@@ -49,6 +58,7 @@ impl Move {
         let undoing = Self {
             now: now.cloned(),
             then: then.cloned(),
+            between,
             is_uncertain,
         };
         (undoing, meets_other)
@@ -82,20 +92,48 @@ impl Plan {
         }
         let mut plan = Self::default();
         let mut wanted = BTreeMap::new();
+        let mut origins = Origins::default();
         for (path, changes) in histories {
             let (undoing, meets_other) = Move::undoing(files.get(path), &changes);
             let is_as_it_was = are_alike(undoing.then.as_ref(), changes[0].before.as_ref());
             if meets_other && !is_as_it_was {
                 plan.kept.insert(path.to_owned());
             }
-            if !undoing.does_nothing() {
-                wanted.insert(path.to_owned(), undoing);
+            origins.learn(&changes, undoing.then.as_ref());
+            match undoing.does_nothing() {
+                true => origins.stays(undoing.then),
+                false => _ = wanted.insert(path.to_owned(), undoing),
             }
         }
         plan.leave_out_gaps(wanted, files);
-        plan.spare_full_folders(files);
-        plan.skip_the_homeless(files);
-        Ok(plan)
+        loop {
+            plan.spare_full_folders(files);
+            plan.skip_the_homeless(files);
+            if !plan.spare_only_copies(&origins) {
+                return Ok(plan);
+            }
+        }
+    }
+
+    /// A rename is taken back whole or not at all. Says whether any was left, which may hold up other moves.
+    fn spare_only_copies(&mut self, origins: &Origins) -> bool {
+        let survivors = origins.survivors(self.moves.values().flat_map(|it| &it.then));
+        let is_only_copy = |undoing: &Move| {
+            let is_lost = |node| survivors.lack(node, undoing.then.as_ref());
+            undoing.now.is_some() && undoing.between.iter().any(is_lost)
+        };
+        let spared = self.moves.iter().filter(|(_, it)| is_only_copy(it));
+        let spared = BTreeSet::from_iter(spared.map(|(path, _)| path.clone()));
+        let is_spared = |path: &Path| path.ancestors().any(|it| spared.contains(it));
+        self.moves.retain(|path, _| !is_spared(path));
+        for path in spared
+            .iter()
+            .filter(|it| !it.parent().is_some_and(is_spared))
+        {
+            self.left_out
+                .insert(path.clone(), Reason::Failed(ONLY_COPY.into()));
+        }
+        !spared.is_empty()
     }
 
     /// Nothing is moved to or from what was not saved, nor beneath it, where absence means nothing.

@@ -10,6 +10,7 @@ use agent_jail::fs::Jail;
 
 use super::authors::{Period, attribute};
 use super::catalog::Catalog;
+use super::node::Time;
 use super::plan::Plan;
 use super::restore::{restore, unlock};
 use super::scanner::Scanner;
@@ -80,6 +81,7 @@ impl Recorder {
         }
         for _ in 0..ATTEMPTS {
             let start = Instant::now();
+            let time = Time::now();
             let entries = self.timeline.entries() + 1;
             let mut upload = Upload::new(&mut self.catalog, self.timeline.id().name(), entries);
             let differences = self.scanner.look(&self.timeline, &mut upload).await?;
@@ -89,7 +91,7 @@ impl Recorder {
             self.scanner.accept(&differences);
             let commands = activity.commands.since(activity.last_look);
             let edits = attribute(differences, &period, &commands, &self.scanner);
-            self.timeline.add_step(edits, next).await?;
+            self.timeline.add_step(edits, next, time).await?;
             activity.last_look = start;
             activity.is_behind = false;
             return Ok(self.timeline.latest());

@@ -58,7 +58,10 @@ pub(super) async fn restore(
         .iter()
         .filter(|(path, _)| !plan.moves.contains_key(*path))
     {
-        originals.extend(node.inode().map(|inode| (inode, (path.as_path(), node))));
+        originals.extend(
+            node.shared_inode()
+                .map(|inode| (inode, (path.as_path(), node))),
+        );
     }
     let mut restore = Restore {
         inspector,
@@ -105,7 +108,7 @@ impl<'a> Restore<'a> {
     fn open_folders(&mut self) {
         let parents = BTreeSet::from_iter(self.moves.keys().filter_map(|path| path.parent()));
         for folder in parents {
-            if let Some(Node::Folder { mode }) = self.files.get(folder)
+            if let Some(Node::Folder { mode, .. }) = self.files.get(folder)
                 && unlock(&self.inspector.jail, folder)
             {
                 self.modes.insert(folder, *mode);
@@ -131,7 +134,7 @@ impl<'a> Restore<'a> {
 
     fn make_folders(&mut self) {
         for (path, undoing) in self.moves {
-            let Some(Node::Folder { mode }) = undoing.then else {
+            let Some(Node::Folder { mode, .. }) = undoing.then else {
                 continue;
             };
             let create = |exact: ExactPath| Ok(exact.create_dir()?);
@@ -159,7 +162,7 @@ impl<'a> Restore<'a> {
                 .unchanged(path, now)
                 .and_then(|exact| self.write(&exact, then, content));
             if self.note(path, written)
-                && let Some(inode) = then.inode()
+                && let Some(inode) = then.shared_inode()
             {
                 self.originals.insert(inode, (path, then));
             }
@@ -188,7 +191,7 @@ impl<'a> Restore<'a> {
     fn original_of(&self, node: &Node) -> Option<ExactPath> {
         let (path, _) = self
             .originals
-            .get(&node.inode()?)
+            .get(&node.shared_inode()?)
             .filter(|(_, it)| *it == node)?;
         self.unchanged(path, Some(node)).ok()
     }

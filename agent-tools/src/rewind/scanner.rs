@@ -73,7 +73,7 @@ impl Scanner {
 
     /// Has the next look enter a folder that a restore brings back, though it may be ignored by now.
     pub fn expect_folder(&self, path: &Path) {
-        lock(&self.coverage).settle(path, Some(&Node::Folder { mode: 0 }));
+        lock(&self.coverage).cover(path);
     }
 
     /// Also gives `upload` the new contents. Until its result is [accepted](Self::accept), a look can be repeated.

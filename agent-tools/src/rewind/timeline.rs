@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::any_path;
 use super::log::Log;
-use super::node::{Identity, Node};
+use super::node::{Identity, Node, Time};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -20,6 +20,8 @@ enum Record {
     Step {
         edits: Vec<Edit>,
         next: Phase,
+        /// When the look began.
+        time: Time,
     },
     Pruned {
         before: CheckpointId,
@@ -51,6 +53,8 @@ pub(super) struct Change {
     pub path: PathBuf,
     pub before: Option<Node>,
     pub author: Author,
+    /// The time of the step before.
+    pub not_before: Time,
 }
 
 /// A restore that has begun and not ended.
@@ -71,6 +75,8 @@ pub(super) struct Timeline {
     oldest: u64,
     /// The steps that have followed it.
     steps: VecDeque<Vec<Change>>,
+    /// Of the latest step.
+    time: Time,
     unfinished: Option<Unfinished>,
 }
 
@@ -92,6 +98,7 @@ impl Timeline {
             phase: Phase::Idle,
             oldest: 0,
             steps: VecDeque::new(),
+            time: Time::default(),
             unfinished: None,
         };
         for record in timeline.log.read_on().await? {
@@ -132,12 +139,17 @@ impl Timeline {
     }
 
     /// Makes a checkpoint, unless it would say nothing new.
-    pub async fn add_step(&mut self, edits: Vec<Edit>, next: Phase) -> Result<(), StoreError> {
+    pub async fn add_step(
+        &mut self,
+        edits: Vec<Edit>,
+        next: Phase,
+        time: Time,
+    ) -> Result<(), StoreError> {
         let goes_on = next == self.phase || (self.phase, next) == (Phase::Restored, Phase::Idle);
         if edits.is_empty() && goes_on {
             return Ok(());
         }
-        self.add(Record::Step { edits, next }).await
+        self.add(Record::Step { edits, next, time }).await
     }
 
     pub async fn prune(&mut self, before: CheckpointId) -> Result<(), CheckpointError> {
@@ -171,12 +183,13 @@ impl Timeline {
 
     fn apply(&mut self, record: Record) {
         match record {
-            Record::Step { edits, next } => {
+            Record::Step { edits, next, time } => {
                 let changes = edits.into_iter().map(|edit| self.edit(edit)).collect();
                 match self.oldest {
                     0 => self.oldest = 1,
                     _ => self.steps.push_back(changes),
                 }
+                self.time = time;
                 self.enter(next);
             }
             Record::Pruned { before } => {
@@ -188,7 +201,7 @@ impl Timeline {
     }
 
     fn edit(&mut self, Edit { path, node, author }: Edit) -> Change {
-        if let Some(identity) = node.as_ref().and_then(Node::identity) {
+        if let Some(identity) = node.as_ref().and_then(Node::withheld_identity) {
             self.withheld.insert(identity, path.clone());
         }
         let before = match node {
@@ -199,6 +212,7 @@ impl Timeline {
             path,
             before,
             author,
+            not_before: self.time,
         }
     }
 

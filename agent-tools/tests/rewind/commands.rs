@@ -231,6 +231,22 @@ async fn a_hosts_tool_that_writes_and_runs_a_command_is_taken_back_whole() {
     );
 }
 
+#[tokio::test]
+#[ignore = "needs the sandbox and bash"]
+async fn the_files_in_a_folder_that_a_command_locked_stay() {
+    let project = Project::new(&[("dir/a", "CANARY"), ("dir/deep/b", "CANARY")]);
+    let tools = tools(&project, broker_only);
+    let before = project.picture();
+    let start = project.save().await;
+    project.checkpoints.call_starts().await;
+    sh(&tools, "chmod 600 dir").await;
+    give_up_privileges();
+    project.checkpoints.call_ended().await;
+    let restored = project.checkpoints.restore(start).await.unwrap();
+    assert_eq!(project.picture(), before, "{restored}");
+    assert_eq!(restored.to_string(), "restore \"dir\"");
+}
+
 /// A job writes `late` between tasks, while the user writes `go`.
 async fn rewind_a_job(
     tier: fn(SandboxBuilder) -> SandboxBuilder,

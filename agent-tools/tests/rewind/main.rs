@@ -7,6 +7,7 @@ mod commands;
 mod coverage;
 mod killed;
 mod kinds;
+mod moves;
 mod properties;
 mod secrets;
 mod storage;
