@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use agent_jail::changes::{Author, Commands, State};
+use agent_jail::changes::{Author, Commands};
 
-use super::node::Node;
+use super::node::{Node, Time};
 use super::plan::Plan;
 use super::scanner::{Differences, Scanner};
 use super::timeline::Edit;
@@ -16,8 +16,12 @@ pub(super) enum Period {
     Idle,
     /// This many calls ran throughout.
     Calls(usize),
-    /// A call ran for a part of it, as when the host was killed.
+    /// Calls ran for a part of it.
     Unwatched,
+    /// A call's end was never told, as when the host was killed. It ran no longer than this.
+    CutShort {
+        until: Time,
+    },
     Restore(Plan),
 }
 
@@ -33,10 +37,11 @@ pub(super) fn attribute(
         is_one_command: matches!(period, Period::Calls(1)) && commands.are_the_work(),
         commands,
         jobs: commands.jobs(),
+        scanner,
     };
     let mut edits = Vec::new();
     for (path, node) in differences {
-        let author = judge.author(&path, node.as_ref(), scanner.state(&path));
+        let author = judge.author(&path, node.as_ref());
         edits.push(Edit { path, node, author });
     }
     extend_beneath_gaps(&mut edits);
@@ -51,10 +56,12 @@ struct Judge<'a> {
     is_one_command: bool,
     commands: &'a Commands,
     jobs: Commands,
+    scanner: &'a Scanner,
 }
 
 impl Judge<'_> {
-    fn author(&self, path: &Path, node: Option<&Node>, state: Option<State>) -> Author {
+    fn author(&self, path: &Path, node: Option<&Node>) -> Author {
+        let state = self.scanner.state(path);
         match self.period {
             Period::Calls(_)
                 if self.is_one_command && !self.commands.may_have_changed(path, state) =>
@@ -63,10 +70,17 @@ impl Judge<'_> {
             }
             Period::Calls(_) => Author::Agent,
             Period::Unwatched => Author::Unknown,
+            Period::CutShort { until } if !self.has_changed_after(path, *until) => Author::Unknown,
             Period::Restore(plan) if plan.explains(path, node) => Author::Agent,
             _ if self.jobs.may_have_changed(path, state) => Author::Unknown,
             _ => Author::Other,
         }
+    }
+
+    /// A removal leaves no time behind, and taking it back replaces nothing.
+    fn has_changed_after(&self, path: &Path, time: Time) -> bool {
+        let metadata = self.scanner.inspector.metadata(path);
+        metadata.is_ok_and(|it| Time::of_last_change(&it) > time)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use agent_core::checkpoint::Reason;
 use agent_core::store::BlobId;
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::any_path;
 
 /// The clock that stamps files is behind by a tick, which is at most a tenth of this.
-const CLOCK_LAG_NANOS: u64 = 100_000_000;
+const CLOCK_LAG: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -73,8 +73,7 @@ impl Identity {
 
     /// Whether it is sure to have been made before `time`.
     pub fn is_older_than(self, time: Time) -> bool {
-        self.born
-            .is_some_and(|born| born.0.saturating_add(CLOCK_LAG_NANOS) < time.0)
+        self.born.is_some_and(|born| born.plus(CLOCK_LAG) < time)
     }
 
     /// Unlike equality, this holds where a file system gives its inodes other numbers at each mount.
@@ -92,6 +91,17 @@ pub(super) struct Time(u64);
 impl Time {
     pub fn now() -> Self {
         Self::of(SystemTime::now()).unwrap_or_default()
+    }
+
+    /// Unlike the modification time, no program can set this.
+    pub fn of_last_change(metadata: &Metadata) -> Self {
+        let seconds = Duration::from_secs(metadata.ctime().try_into().unwrap_or(0));
+        Self(metadata.ctime_nsec() as u64).plus(seconds)
+    }
+
+    pub fn plus(self, duration: Duration) -> Self {
+        let nanos = duration.as_nanos().try_into().unwrap_or(u64::MAX);
+        Self(self.0.saturating_add(nanos))
     }
 
     fn of(time: SystemTime) -> Option<Self> {

@@ -1,7 +1,7 @@
 //! Keeps one conversation's timeline in step with the workspace. Every method blocks.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use agent_core::checkpoint::{CheckpointError, CheckpointId, Restoration};
 use agent_core::store::{LogId, Store, StoreError};
@@ -21,6 +21,8 @@ use super::upload::Upload;
 
 /// Each is spoiled only by another conversation's prune.
 const ATTEMPTS: usize = 8;
+/// How long a call whose end was never told is taken to have run, at most.
+const LONGEST_CALL: Duration = Duration::from_secs(3600);
 
 pub(super) type Result<T> = std::result::Result<T, CheckpointError>;
 
@@ -36,6 +38,7 @@ pub(super) struct Setup {
 /// What the agent has been doing since the last look. No store has this, so it outlasts a recorder that failed.
 pub(super) struct Activity {
     commands: CommandLog,
+    opened: Time,
     last_look: Instant,
     /// How many calls have been running since then.
     pub calls: usize,
@@ -46,6 +49,7 @@ pub(super) struct Activity {
 impl Activity {
     pub fn new(jail: &Jail) -> Self {
         Self {
+            opened: Time::now(),
             last_look: Instant::now(),
             commands: CommandLog::new(jail),
             calls: 0,
@@ -173,7 +177,14 @@ impl Recorder {
     fn period(&self, activity: &Activity) -> Period {
         match self.timeline.phase {
             _ if activity.is_behind => Period::Unwatched,
-            Phase::Call if activity.calls == 0 => Period::Unwatched,
+            Phase::Call if activity.calls == 0 => {
+                let mut until = self.timeline.time.plus(LONGEST_CALL);
+                // An earlier host's call was over when this one started.
+                if self.timeline.time < activity.opened {
+                    until = until.min(activity.opened);
+                }
+                Period::CutShort { until }
+            }
             Phase::Call => Period::Calls(activity.calls),
             Phase::Restoring(to) => {
                 Plan::new(&self.timeline, to).map_or(Period::Unwatched, Period::Restore)

@@ -76,7 +76,7 @@ pub(super) struct Timeline {
     /// The steps that have followed it.
     steps: VecDeque<Vec<Change>>,
     /// Of the latest step.
-    time: Time,
+    pub time: Time,
     unfinished: Option<Unfinished>,
 }
 

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
-use agent_core::store::FileStore;
+use agent_core::store::{FileStore, LogState};
 
 use super::watched_store::Operation;
 use super::*;
@@ -116,6 +116,46 @@ async fn what_a_call_did_before_its_host_was_killed_is_taken_back() {
     assert_eq!(project.read("work/a"), "old");
     assert!(restored.changes[0].is_uncertain);
     assert_eq!(kept(&restored), ["users"]);
+}
+
+#[tokio::test]
+async fn what_the_user_does_once_the_next_host_has_started_stays() {
+    let mut project = Project::new(&[("agents", "old"), ("users", "old")]);
+    let start = project.save().await;
+    project.checkpoints.call_starts().await;
+    project.write("agents", "half done");
+    project.restart();
+    let_the_file_clock_pass();
+    project.write("users", "CANARY");
+    assert_eq!(kept(&project.restore(start).await), ["users"]);
+    assert_eq!(
+        [project.read("agents"), project.read("users")],
+        ["old", "CANARY"]
+    );
+}
+
+#[tokio::test]
+async fn so_does_what_they_do_long_after_the_kill() {
+    let mut project = Project::new(&[("users", "old")]);
+    let start = project.save().await;
+    project.checkpoints.call_starts().await;
+    // Moves the conversation a day into the past.
+    let hash = agent_core::store::BlobId::of(b"chat");
+    let id = log(&format!("checkpoints:{:.32}", hash.as_str()));
+    let entries = project.store.load(&id, 0).await.unwrap();
+    project.store.delete(&id).await.unwrap();
+    for (number, entry) in (0..).zip(entries) {
+        let mut entry: serde_json::Value = serde_json::from_str(&entry).unwrap();
+        let time = &mut entry["records"][0]["step"]["time"];
+        *time = (time.as_u64().unwrap() - 86_400_000_000_000).into();
+        let entry = entry.to_string();
+        let appended = project.store.append(&id, number, LogState::Ended, &entry);
+        appended.await.unwrap();
+    }
+    project.write("users", "CANARY");
+    project.restart();
+    assert_eq!(kept(&project.restore(start).await), ["users"]);
+    assert_eq!(project.read("users"), "CANARY");
 }
 
 #[tokio::test]

@@ -210,6 +210,11 @@ fn left_out(restored: &Restoration) -> Vec<(&str, Reason)> {
         .collect()
 }
 
+/// The clock that stamps files lags, and checkpoints allow for that.
+fn let_the_file_clock_pass() {
+    std::thread::sleep(std::time::Duration::from_millis(150));
+}
+
 /// Makes modes bind this thread, and those that it starts, even if it is root's.
 fn give_up_privileges() {
     #[cfg(target_os = "linux")]

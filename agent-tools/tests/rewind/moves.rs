@@ -2,11 +2,6 @@
 
 use super::*;
 
-/// Lets the clock that stamps files pass their births.
-fn grow_old() {
-    std::thread::sleep(std::time::Duration::from_millis(150));
-}
-
 fn only_copies(restored: &Restoration) -> Vec<&str> {
     let rows = left_out(restored).into_iter();
     let rows = rows.filter(|(_, reason)| reason.to_string().contains("only copy"));
@@ -17,7 +12,7 @@ fn only_copies(restored: &Restoration) -> Vec<&str> {
 async fn an_ignored_folder_that_the_agent_renamed_stays_whole() {
     let mut project = Project::new(&[(".gitignore", "data/\n"), ("data/deep/a", "CANARY")]);
     symlink("deep/a", project.path("data/link")).unwrap();
-    grow_old();
+    let_the_file_clock_pass();
     let start = project.save().await;
     project.agent(|| project.rename("data", "backup")).await;
     let after = project.picture();
@@ -32,7 +27,7 @@ async fn a_file_from_an_ignored_folder_stays_through_two_rewinds_and_the_agents_
     let project = Project::new(&[(".gitignore", "data/\n"), ("data/other", "")]);
     project.save().await;
     project.write("data/a", "CANARY");
-    grow_old();
+    let_the_file_clock_pass();
     let first = project.save().await;
     let work = || {
         project.write("made/own", "agent");
@@ -77,7 +72,7 @@ async fn a_moved_file_stays_if_the_user_has_removed_or_taken_its_old_place() {
 #[tokio::test]
 async fn old_files_that_were_moved_swapped_and_edited_all_return() {
     let project = Project::new(&[("src/deep/a", "a"), ("b", "b"), ("c", "c"), ("d", "d")]);
-    grow_old();
+    let_the_file_clock_pass();
     let work = || {
         project.rename("src", "lib");
         project.write("lib/deep/a", "edited");
