@@ -11,6 +11,8 @@ use std::time::{Instant, SystemTime};
 
 /// A command that names more paths than this may have changed any.
 const MAX_PATHS: usize = 100_000;
+/// So may one whose paths take more bytes than this, as each can be 4 KiB long and need not exist.
+const MAX_PATH_BYTES: usize = 16 << 20;
 /// A listener that has not asked for this many commands keeps only the times of the older ones.
 const MAX_DETAILED: usize = 64;
 
@@ -33,6 +35,7 @@ pub struct Footprint {
 struct Marks {
     /// From the root. `None` if it may have changed anything.
     paths: Option<HashMap<PathBuf, Extent>>,
+    path_bytes: usize,
     is_job: bool,
     ended: Option<(Instant, SystemTime)>,
 }
@@ -41,9 +44,15 @@ impl Footprint {
     /// Called before the command gets to change `path`, which is from the root.
     pub fn note(&self, path: &Path, extent: Extent) {
         let mut marks = lock(&self.marks);
-        marks.paths.take_if(|paths| paths.len() == MAX_PATHS);
-        if let Some(paths) = &mut marks.paths {
-            let known = paths.entry(path.to_owned()).or_insert(extent);
+        let Marks {
+            paths, path_bytes, ..
+        } = &mut *marks;
+        paths.take_if(|paths| paths.len() == MAX_PATHS || *path_bytes > MAX_PATH_BYTES);
+        if let Some(paths) = paths {
+            let known = paths.entry(path.to_owned()).or_insert_with(|| {
+                *path_bytes += path.as_os_str().len();
+                extent
+            });
             *known = extent.max(*known);
         }
     }
@@ -168,6 +177,7 @@ fn summary(ended: &[Arc<Footprint>]) -> Option<Arc<Footprint>> {
         started: ended.iter().map(|it| it.started).max()?,
         marks: Mutex::new(Marks {
             paths: None,
+            path_bytes: 0,
             is_job: ended.iter().any(|it| it.is_job()),
             ended: ended.iter().filter_map(|it| it.ended()).max(),
         }),
@@ -176,4 +186,21 @@ fn summary(ended: &[Arc<Footprint>]) -> Option<Arc<Footprint>> {
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_long_paths_are_forgotten_and_one_that_is_repeated_is_not() {
+        let footprints = Footprints::default();
+        let _listener = footprints.listen();
+        let footprint = footprints.begin(true);
+        let folder = PathBuf::from("long/".repeat(800));
+        (0..5000).for_each(|_| footprint.note(&folder, Extent::Entry));
+        assert!(!footprint.explains("other".as_ref(), None));
+        (0..5000).for_each(|it| footprint.note(&folder.join(it.to_string()), Extent::Entry));
+        assert!(footprint.explains("other".as_ref(), None));
+    }
 }
