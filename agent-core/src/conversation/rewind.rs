@@ -54,6 +54,13 @@ impl Conversation {
         self.0.claim().await?.finish_rewind().await
     }
 
+    /// Records what jobs have written since the last task. Call it before the host exits: the next one cannot tell
+    /// such changes from the user's, and would leave them alone.
+    pub async fn save_checkpoint(&self) -> Result<()> {
+        let claim = self.0.claim().await?;
+        claim.save_files().await.map(drop)
+    }
+
     /// Frees the checkpoints of all but the last `keep` tasks. Only [`rewind_messages`](Self::rewind_messages) goes
     /// further back after that.
     pub async fn prune_checkpoints(&self, keep: usize) -> Result<()> {

@@ -69,6 +69,16 @@ impl Session {
             self.screen
                 .note("The last task was cut short. Say how to go on, or /undo it.");
         }
+        let ended = self.obey_all().await;
+        if !self.chat.tasks().is_empty()
+            && let Err(error) = self.chat.save_checkpoint().await
+        {
+            self.screen.note(format_args!("error: {error}"));
+        }
+        ended
+    }
+
+    async fn obey_all(&mut self) -> examples::Result<()> {
         while let Some(order) = self.next_order().await? {
             if let Err(error) = self.obey(order).await {
                 self.screen.note(format_args!("error: {error}"));

@@ -159,6 +159,27 @@ fn after_a_kill_nothing_is_lost_or_repeated_and_undo_still_works() {
 
 #[test]
 #[ignore = "needs the sandbox's kernel features"]
+fn undo_takes_back_what_a_job_wrote_between_its_task_and_the_exit() {
+    let folders = Folders::new(&[]);
+    let job = "(until test -e go; do sleep 0.01; done; echo late > late.txt; sleep 600) &";
+    let server = Server::queue([shell(job), say("Started.")]);
+    let mut first = Watched::in_terminal(&folders.lasting_chat(&server));
+    first.press("Start it\n").expect("Started.").expect("> ");
+    std::fs::write(folders.project().join("go"), "").unwrap();
+    let is_written = || {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        folders.read("late.txt").is_some_and(|it| it == "late\n")
+    };
+    assert!((0..3000).any(|_| is_written()));
+    assert!(first.leave().success());
+
+    pipe(&mut folders.lasting_chat(&server), "/undo\n");
+    assert!(!folders.project().join("late.txt").exists());
+    assert!(folders.project().join("go").exists());
+}
+
+#[test]
+#[ignore = "needs the sandbox's kernel features"]
 fn a_state_folder_that_the_agent_could_reach_is_refused() {
     let folders = Folders::new(&[]);
     let server = Server::queue([]);
