@@ -20,7 +20,10 @@ async fn load(store: &Arc<MemoryStore>) -> (Journal, Option<Run>) {
 
 fn agent() -> Agent {
     let model = ScriptedProvider::new()
-        .turn(turn([work("write", "a", 2), work("write", "b", 3)]))
+        .turn(turn([
+            work("write", "a", 2).with_id("a"),
+            work("write", "b", 3).with_id("b"),
+        ]))
         .say("Done.");
     Agent::new(model).with_toolbox(Effects::default().toolbox())
 }
