@@ -117,11 +117,13 @@ impl Logs {
     pub fn capture() -> Self {
         // Without a subscriber that outlives every test, a parallel one can cache a call site as unwanted.
         let _ = tracing_subscriber::fmt()
+            .with_ansi(false)
             .with_writer(std::io::sink)
             .try_init();
         let bytes = Buffer::default();
         let writer = bytes.clone();
         let subscriber = tracing_subscriber::fmt()
+            .with_ansi(false)
             .with_span_events(FmtSpan::CLOSE)
             .with_writer(move || writer.clone());
         Self {

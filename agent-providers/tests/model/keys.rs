@@ -127,7 +127,9 @@ async fn a_placeholder_key_does_not_garble_errors() {
 #[tokio::test]
 async fn credentials_stay_out_of_debug_errors_and_logs() {
     let log = tempfile::NamedTempFile::new().unwrap();
-    let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
+    let subscriber = tracing_subscriber::fmt()
+        .with_ansi(false)
+        .with_max_level(tracing::Level::TRACE);
     let _guard = tracing::subscriber::set_default(
         subscriber
             .with_writer(Arc::new(log.reopen().unwrap()))

@@ -147,11 +147,12 @@ async fn ollama_is_free_unless_the_host_prices_it() {
 async fn an_unknown_model_is_warned_of_once() {
     let log = tempfile::NamedTempFile::new().unwrap();
     let subscriber = tracing_subscriber::fmt()
+        .with_ansi(false)
         .with_writer(Arc::new(log.reopen().unwrap()))
         .finish();
     let _guard = tracing::subscriber::set_default(subscriber);
     // With a lone subscriber, tracing lets a test on another thread decide whether an event is wanted.
-    let _second = tracing::Dispatch::new(tracing_subscriber::fmt().finish());
+    let _second = tracing::Dispatch::new(tracing_subscriber::fmt().with_ansi(false).finish());
     let link = Link::new(model(Chat).model("novel-7b"), []);
     assert_eq!(
         [

@@ -280,7 +280,9 @@ async fn a_server_lives_as_long_as_its_tools() {
 #[tokio::test]
 async fn no_word_of_a_server_is_logged() {
     let log = tempfile::NamedTempFile::new().unwrap();
-    let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
+    let subscriber = tracing_subscriber::fmt()
+        .with_ansi(false)
+        .with_max_level(tracing::Level::TRACE);
     subscriber.with_writer(log.reopen().unwrap()).init();
     let (mut host, token) = (Host::new(), "a-made-up-token-for-the-log");
 
