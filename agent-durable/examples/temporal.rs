@@ -37,7 +37,7 @@ async fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
             eprintln!(
                 "{error}\n\nStart a server with `temporal server start-dev`, or give this example its address."
             );
-            eprintln!("The program is conda-forge's `temporalio-cli`, and Homebrew's `temporal`.");
+            eprintln!("The program is conda-forge's `temporalio-cli`.");
             return Ok(ExitCode::FAILURE);
         }
     };

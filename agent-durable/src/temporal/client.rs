@@ -11,7 +11,7 @@ use temporalio_client::{
     ClientOptions, Connection, ConnectionOptions, TlsOptions, Url, WorkflowStartOptions,
 };
 
-use super::error::{Error, Result, with_root_cause};
+use super::error::{Error, Result, root_cause};
 use super::handle::RunHandle;
 use super::link::{Link, workflow_id};
 use super::payload::{Plan, Report, Settings, Version, Workspace};
@@ -54,7 +54,7 @@ impl Client {
             .map_err(|error| {
                 Error::Temporal(format!(
                     "cannot connect to {origin} ({})",
-                    with_root_cause(&error)
+                    root_cause(&error)
                 ))
             })?;
         let temporal =

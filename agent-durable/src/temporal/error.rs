@@ -57,11 +57,17 @@ impl Error {
 /// A transport's error says only "transport error" at its top.
 pub(super) fn with_root_cause(error: &dyn std::error::Error) -> String {
     let text = error.to_string();
-    let causes = std::iter::successors(error.source(), |cause| cause.source());
-    match causes.last().map(ToString::to_string) {
-        Some(root) if !text.contains(&root) => format!("{text}: {root}"),
-        _ => text,
+    match root_cause(error) {
+        root if text.contains(&root) => text,
+        root => format!("{text}: {root}"),
     }
+}
+
+pub(super) fn root_cause(mut error: &dyn std::error::Error) -> String {
+    while let Some(cause) = error.source() {
+        error = cause;
+    }
+    error.to_string()
 }
 
 pub(super) fn io_error(error: StoreError) -> io::Error {
