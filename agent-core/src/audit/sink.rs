@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use async_trait::async_trait;
 
@@ -12,18 +13,27 @@ use crate::time;
 /// Receives one record for each call, failed and refused ones too.
 #[async_trait]
 pub trait AuditSink: Send + Sync {
-    /// Keeps `record`. An error, a panic or a wait of over five seconds is a failure.
+    /// Keeps `record`. An error, a panic or a wait past the [`timeout`](Self::timeout) is a failure.
     ///
     /// A failure shows in [`Update::AuditFailure`](crate::Update::AuditFailure) and in
     /// [`Outcome::audit_failure`](crate::Outcome::audit_failure). The run goes on, unless audit is
     /// [required](crate::Toolbox::with_required_audit).
     async fn record(&self, record: &AuditRecord) -> io::Result<()>;
+
+    /// How long a call waits for its record to be kept. Five seconds by default.
+    fn timeout(&self) -> Duration {
+        Duration::from_secs(5)
+    }
 }
 
 #[async_trait]
 impl<S: AuditSink + ?Sized> AuditSink for Arc<S> {
     async fn record(&self, record: &AuditRecord) -> io::Result<()> {
         (**self).record(record).await
+    }
+
+    fn timeout(&self) -> Duration {
+        (**self).timeout()
     }
 }
 

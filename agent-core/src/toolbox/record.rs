@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
@@ -17,7 +16,6 @@ use crate::panic::caught;
 use crate::text::{Keep, Limit, Redactor, truncate};
 use crate::tool::{ToolError, ToolOutput};
 
-const SINK_PATIENCE: Duration = Duration::from_secs(5);
 const MAX_CAUSE_CHARS: usize = 500;
 const NO_RUNTIME: &str = "there is no tokio runtime with timers, or it is shutting down";
 
@@ -179,11 +177,12 @@ impl Delivery {
         let mut first_failure = None;
         while let Some(sink) = self.sinks.front() {
             let attempt = caught(async { sink.record(&self.record).await });
-            let failure = match timeout(SINK_PATIENCE, attempt).await {
+            let patience = sink.timeout();
+            let failure = match timeout(patience, attempt).await {
                 Ok(Ok(Ok(()))) => None,
                 Ok(Ok(Err(error))) => Some(error.to_string()),
                 Ok(Err(panic)) => Some(format!("it panicked: {panic}")),
-                Err(_) => Some(format!("it did not answer within {SINK_PATIENCE:?}")),
+                Err(_) => Some(format!("it did not answer within {patience:?}")),
             };
             if let Some(cause) = failure {
                 let cause = self.redactor.redact(&cause);

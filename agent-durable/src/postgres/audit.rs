@@ -1,6 +1,7 @@
 //! Audit records: a row for each.
 
 use std::io;
+use std::time::Duration;
 
 use agent_core::audit::AuditRecord;
 use agent_core::{AuditSink, async_trait};
@@ -19,8 +20,8 @@ const INSERT: &str = concat!(
 
 /// Keeps audit records in the table `agent_audit`. It comes from [`audit_sink`](super::PostgresStore::audit_sink).
 ///
-/// A record is stored once, however often it has to be sent. A toolbox waits five seconds for that, and the sink then
-/// goes on trying until the store's [timeout](super::PostgresStore::with_timeout).
+/// A record is stored once, however often it has to be sent. A call waits for that up to the store's
+/// [timeout](super::PostgresStore::with_timeout), so a restart of the server loses none.
 #[derive(Debug, Clone)]
 pub struct PostgresSink(pub(super) Database);
 
@@ -55,9 +56,12 @@ impl PostgresSink {
             .map(AuditRow::of)
             .collect()
     }
+}
 
-    async fn insert(self, record: AuditRecord) -> io::Result<()> {
-        let json = serde_json::to_vec(&record)?;
+#[async_trait]
+impl AuditSink for PostgresSink {
+    async fn record(&self, record: &AuditRecord) -> io::Result<()> {
+        let json = serde_json::to_vec(record)?;
         check_value("an audit record", &json)?;
         let token = Uuid::new_v4().into_bytes();
         let insert = || {
@@ -70,13 +74,10 @@ impl PostgresSink {
         self.0.fetch(insert).await?;
         Ok(())
     }
-}
 
-#[async_trait]
-impl AuditSink for PostgresSink {
-    async fn record(&self, record: &AuditRecord) -> io::Result<()> {
-        // A task of its own, so that a record outlasts a restart of the server that the toolbox does not wait out.
-        tokio::spawn(self.clone().insert(record.clone())).await?
+    fn timeout(&self) -> Duration {
+        // A moment longer, as the database's own error names the cause.
+        self.0.timeout.saturating_add(Duration::from_secs(1))
     }
 }
 

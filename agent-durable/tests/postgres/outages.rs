@@ -1,9 +1,10 @@
 use std::sync::Arc;
+use std::time::Duration;
 
+use agent_core::message::ToolCall;
 use agent_core::run::Journal;
-use agent_core::{Agent, AuditSink, Status, Store};
+use agent_core::{Agent, AuditSink, Status, Store, Toolbox};
 use agent_durable::postgres::{AuditQuery, PostgresStore};
-use futures_util::FutureExt;
 use sqlx::postgres::PgPoolOptions;
 
 use crate::proxy::Proxy;
@@ -113,19 +114,24 @@ async fn a_server_that_hangs_is_an_error_and_does_not_use_up_the_pool() {
 
 #[tokio::test]
 #[ignore = "needs Postgres"]
-async fn writes_wait_out_a_restart_and_a_record_outlasts_its_caller() {
+async fn writes_and_a_calls_record_wait_out_a_long_restart() {
     let server = Arc::new(Postgres::start());
     let store = connect(&server).await;
     server.crash();
-    let sink = store.audit_sink();
-    assert!(sink.record(&record("a")).now_or_never().is_none());
+    let toolbox = Toolbox::new().with_audit(store.audit_sink());
+    let call = ToolCall::new("absent", serde_json::json!({}));
 
     let resuming = server.clone();
-    let resuming = tokio::task::spawn_blocking(move || resuming.resume());
-    append(&store, "a", 0, "{}").await.unwrap();
+    let resuming = tokio::task::spawn_blocking(move || {
+        // Longer than a toolbox waits for a sink that states no timeout.
+        std::thread::sleep(Duration::from_secs(6));
+        resuming.resume();
+    });
+    let (appended, _) = tokio::join!(append(&store, "a", 0, "{}"), toolbox.call(&call));
+    appended.unwrap();
     resuming.await.unwrap();
     assert_eq!(entries(&store, "a").await, ["{}"]);
-    until(async || records(&store, AuditQuery::default()).await == [record("a")]).await;
+    assert_eq!(records(&store, AuditQuery::default()).await.len(), 1);
 }
 
 #[tokio::test]

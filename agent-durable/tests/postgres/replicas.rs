@@ -107,21 +107,17 @@ async fn no_call_runs_twice_though_replicas_are_killed_and_the_server_restarts()
     assert_eq!(ran.len(), noted.lines().count(), "a call ran twice");
 
     let mut results = BTreeMap::new();
-    let mut stopped = 0;
     for number in 0..RUNS {
         let run = load(number).await.1.unwrap();
         assert!(run.has_ended());
         let outcome = run.into_outcome();
-        // A restart that takes over five seconds stops the runs that are waiting for a required record.
-        assert!(matches!(outcome.status, Status::Ok | Status::AuditError(_)));
-        stopped += usize::from(!outcome.status.is_ok());
+        assert_eq!(outcome.status, Status::Ok);
         let errors = outcome.history.iter().filter_map(|message| match message {
             Message::Tool(result) => Some(result.error().cloned()),
             _ => None,
         });
         results.extend((0..).map(|call| format!("{number}/{call}")).zip(errors));
     }
-    assert!(stopped <= REPLICAS * RUNS_AT_ONCE);
     for (call, error) in &results {
         match error.as_ref().map(|code| code.as_str()) {
             None => assert!(ran.contains(&**call), "{call}"),
