@@ -33,8 +33,8 @@ fn front_matter_is_read_as_people_write_it() {
             "Use when: a form, or https://x.test/a",
         ),
         (
-            "description: Fixes issue #12 in C#  # a comment",
-            "Fixes issue #12 in C#",
+            "description: Fixes ticket #12 in C#  # a comment",
+            "Fixes ticket #12 in C#",
         ),
         (
             r#"description: "Say \"hi\": caf\u00e9 # now" # a comment"#,

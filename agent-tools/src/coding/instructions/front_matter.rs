@@ -100,7 +100,7 @@ fn quoted(lines: &[&str], quote: char) -> Result<String, String> {
     Ok(last)
 }
 
-/// A value with no quotes. `#` begins a comment only as a word of its own, so that `issue #12` stays.
+/// A value with no quotes. `#` begins a comment only as a word of its own, so that `ticket #12` stays.
 fn plain(lines: &[&str]) -> Result<String, String> {
     let words = lines
         .iter()
