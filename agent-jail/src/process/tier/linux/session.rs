@@ -228,7 +228,10 @@ impl Enforcer for NamespaceSession {
             .map_err(SandboxError::os("start the proxy"))?;
         let (mounts, restrictions) = spawn::until_covered(|| {
             let restrictions = restrict()?;
-            let covers = Covers::new(&plan.layout, &template.root, &restrictions)?;
+            let covers = Covers {
+                has_broker: self.has_broker(),
+                ..Covers::new(&plan.layout, &template.root, &restrictions)?
+            };
             Ok((
                 spawn::cover(&self.keeper, &template.namespace, &covers)?,
                 restrictions,

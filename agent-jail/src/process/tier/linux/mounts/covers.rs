@@ -18,6 +18,8 @@ pub struct Covers<'a> {
     /// Each writable folder, with the folders in it that may not be renamed, deepest first.
     pub pins: Vec<(CString, Vec<CString>)>,
     pub paths: Vec<(CString, Cover)>,
+    /// Whether a broker judges each open, so that a path which has vanished need not be hidden.
+    pub has_broker: bool,
 }
 
 pub enum Cover {
@@ -59,6 +61,7 @@ impl<'a> Covers<'a> {
                 .iter()
                 .map(|(path, it)| (c_string(path), cover(it)))
                 .collect(),
+            has_broker: false,
         })
     }
 

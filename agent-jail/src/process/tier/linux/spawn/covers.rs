@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::fs::{self, CWD, Mode, OFlags};
-use rustix::io::{Result, write};
+use rustix::io::{Errno, Result, write};
 
 use super::failure::{Failure, Outcome, Step};
 use super::mount::copy_for;
@@ -27,7 +27,11 @@ pub fn apply<'a>(covers: &'a Covers<'_>) -> Outcome<'a> {
         pin(root, folder, pins)?;
     }
     for (path, what) in &covers.paths {
-        covering(path, cover(root, path, what))?;
+        match (cover(root, path, what), what) {
+            // Had it gone a moment later, it would have taken its cover along. Trying again would never outrun a busy job.
+            (Err(Errno::NOENT), Cover::Hide) if covers.has_broker => {}
+            (outcome, _) => covering(path, outcome)?,
+        }
     }
     Ok(())
 }
