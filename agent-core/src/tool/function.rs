@@ -109,6 +109,27 @@ impl FnTool {
         self
     }
 
+    /// Sets [`ToolSpec::additive`].
+    #[must_use]
+    pub fn additive(mut self) -> Self {
+        self.spec.additive = true;
+        self
+    }
+
+    /// Sets [`ToolSpec::idempotent`].
+    #[must_use]
+    pub fn idempotent(mut self) -> Self {
+        self.spec.idempotent = true;
+        self
+    }
+
+    /// Sets [`ToolSpec::closed_world`].
+    #[must_use]
+    pub fn closed_world(mut self) -> Self {
+        self.spec.closed_world = true;
+        self
+    }
+
     /// Sets [`ToolExecutor::grace`].
     #[must_use]
     pub fn with_grace(mut self, grace: Duration) -> Self {

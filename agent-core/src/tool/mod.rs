@@ -114,6 +114,15 @@ pub struct ToolSpec {
     pub parameters: serde_json::Value,
     /// It changes nothing, so its calls may run at the same time as others of that kind.
     pub read_only: bool,
+    /// It only adds, and never overwrites or removes. This and the next two are hints for an MCP client.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub additive: bool,
+    /// Repeating a call has no further effect.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub idempotent: bool,
+    /// It reaches only what the host gave it, such as a workspace, and not the network.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub closed_world: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_sub_agent: bool,
 }
@@ -130,6 +139,9 @@ impl ToolSpec {
             description: description.into(),
             parameters,
             read_only: false,
+            additive: false,
+            idempotent: false,
+            closed_world: false,
             is_sub_agent: false,
         }
     }

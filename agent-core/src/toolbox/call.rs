@@ -131,6 +131,36 @@ impl PendingCall {
         }
     }
 
+    /// A call outside a run that was suspended with `request`, and that a person has approved.
+    ///
+    /// It is reviewed again, and runs only if it is still what they were shown.
+    pub fn approved(call: ToolCall, request: ApprovalRequest, person: Option<String>) -> Self {
+        if call.name != request.call.name {
+            return Self::new(call);
+        }
+        let granted = Box::new(Granted { request, person });
+        Self {
+            pending: Passage::new(call, Gate::Approved(granted)),
+        }
+    }
+
+    /// A call outside a run that a person has refused. It takes the path to be audited and answered with `reason`.
+    pub fn denied(call: ToolCall, reason: &str, person: Option<String>) -> Self {
+        let error = ToolError::new(ErrorCode::DENIED, reason);
+        Self::refused(call, error, Decider::Person { name: person })
+    }
+
+    /// A call outside a run that needs a person for this `reason`, when there is nobody to ask. It is denied.
+    pub fn unattended(call: ToolCall, reason: &str) -> Self {
+        Self::refused(call, needs_approval(reason), Decider::Default)
+    }
+
+    fn refused(call: ToolCall, error: ToolError, decider: Decider) -> Self {
+        let mut pending = Passage::new(call, Gate::Refused(error));
+        pending.decided_by = Some(decider);
+        Self { pending }
+    }
+
     /// The call.
     pub fn call(&self) -> &ToolCall {
         &self.pending.call
@@ -140,6 +170,13 @@ impl PendingCall {
     pub fn refusal(&self) -> Option<&ToolError> {
         self.pending.refusal()
     }
+}
+
+pub(super) fn needs_approval(reason: &str) -> ToolError {
+    ToolError::new(
+        ErrorCode::DENIED,
+        format!("This call needs approval: {reason}"),
+    )
 }
 
 /// A call after [`Toolbox::prepare`](super::Toolbox::prepare).

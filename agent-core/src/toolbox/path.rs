@@ -5,8 +5,6 @@ use tokio_util::sync::CancellationToken;
 use super::Toolbox;
 use super::call::{Answer, Gate, PendingCall, Review, ReviewedCall};
 use super::record::UnfinishedReview;
-use super::review::needs_approval;
-use crate::audit::Decider;
 use crate::message::{ToolCall, ToolResult};
 use crate::update::Update;
 
@@ -21,9 +19,7 @@ impl Toolbox {
                 Answer::Suspended(request) => request.reason,
                 Answer::Deferred(_) | Answer::Paused(_) => String::new(),
             };
-            pending = PendingCall::new(call.clone());
-            pending.pending.gate = Gate::Refused(needs_approval(&reason));
-            pending.pending.decided_by = Some(Decider::Default);
+            pending = PendingCall::unattended(call.clone(), &reason);
         }
     }
 

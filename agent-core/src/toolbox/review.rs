@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Toolbox;
 use super::approval::{Approval, ApprovalRequest, Asker, Granted, Terms};
-use super::call::{Gate, Passage, PreparedCall, Review, ReviewedCall};
+use super::call::{Gate, Passage, PreparedCall, Review, ReviewedCall, needs_approval};
 use super::policy::{Proposal, Verdict};
 use super::prepare::{MAX_PREVIEW_BYTES, crashed, unless_cancelled};
 use crate::audit::Decider;
@@ -379,13 +379,6 @@ pub(super) fn check_expiry(call: &Passage) -> Result<(), ToolError> {
         return Err(ToolError::new(ErrorCode::APPROVAL_EXPIRED, text));
     }
     Ok(())
-}
-
-pub(super) fn needs_approval(reason: &str) -> ToolError {
-    ToolError::new(
-        ErrorCode::DENIED,
-        format!("This call needs approval: {reason}"),
-    )
 }
 
 fn disputed(policy: &str) -> ToolError {

@@ -125,6 +125,7 @@ pub fn write_todos(on_change: impl Fn(&TodoList) + Send + Sync + 'static) -> FnT
         .with_normalizer(drop_extras)
         .with_prepare(|arguments: Arguments, _| std::future::ready(Preparation::of(&arguments)))
         .read_only()
+        .closed_world()
 }
 
 /// Drops what other agents' lists have and this one has no use for.

@@ -30,6 +30,8 @@ struct Arguments {
 }
 
 impl Changes for Arguments {
+    const IS_IDEMPOTENT: bool = true;
+
     fn paths_mut(&mut self) -> Vec<&mut String> {
         vec![&mut self.source, &mut self.destination]
     }

@@ -30,6 +30,9 @@ pub(super) trait Reads: Serialize + DeserializeOwned + JsonSchema + Send + 'stat
 pub(super) trait Changes:
     Serialize + DeserializeOwned + JsonSchema + Send + 'static
 {
+    /// Whether repeating a call has no further effect.
+    const IS_IDEMPOTENT: bool = false;
+
     fn paths_mut(&mut self) -> Vec<&mut String>;
 
     /// What [`run`](Self::run) would change, as things stand.
@@ -72,7 +75,11 @@ pub(super) fn changing<A: Changes>(
         let locks = lock_all(call, &arguments.paths_mut())?;
         arguments.run(call, &locks)
     };
-    Arc::new(tool(workspace, name, description, prepare, run).with_grace(TIME_TO_FINISH_A_CHANGE))
+    let tool = tool(workspace, name, description, prepare, run).with_grace(TIME_TO_FINISH_A_CHANGE);
+    match A::IS_IDEMPOTENT {
+        true => Arc::new(tool.idempotent()),
+        false => Arc::new(tool),
+    }
 }
 
 /// A path that leads nowhere is passed over, and the call will fail on it.
@@ -104,7 +111,9 @@ fn tool<A: Serialize + DeserializeOwned + JsonSchema + Send + 'static>(
 ) -> FnTool {
     let (to_prepare, to_run) = (workspace.clone(), workspace.clone());
     let run = move |arguments, cx| off_the_runtime(to_run.clone(), cx, arguments, run);
-    let tool = FnTool::new(name, description, run).with_normalizer(arguments::normalize);
+    let tool = FnTool::new(name, description, run)
+        .closed_world()
+        .with_normalizer(arguments::normalize);
     tool.with_prepare(move |arguments: A, cx| {
         let workspace = to_prepare.clone();
         async move {

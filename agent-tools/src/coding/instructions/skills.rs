@@ -144,6 +144,7 @@ pub(super) fn tool(jail: &Jail, skills: &Arc<[Skill]>) -> FnTool {
         .with_normalizer(normalize)
         .with_prepare(stage(jail, skills, prepare))
         .read_only()
+        .closed_world()
 }
 
 type Work<T> = Pin<Box<dyn Future<Output = Result<T, ToolError>> + Send>>;

@@ -54,11 +54,20 @@ pub(super) fn all(shell: &Shell) -> [FnTool; 5] {
     let waits = "Waits until a job ends or the timeout passes, and gives its new output.";
     let writes = "Types into a job that has a terminal, and gives its new output.";
     [
-        tool(shell, "list_jobs", "Lists the shell's jobs.", list).read_only(),
-        tool(shell, "read_job", reads, read).read_only(),
-        tool(shell, "wait_job", waits, wait).read_only(),
+        tool(shell, "list_jobs", "Lists the shell's jobs.", list)
+            .read_only()
+            .closed_world(),
+        tool(shell, "read_job", reads, read)
+            .read_only()
+            .closed_world(),
+        tool(shell, "wait_job", waits, wait)
+            .read_only()
+            .closed_world(),
         tool(shell, "write_job", writes, write).with_prepare(prepare),
-        tool(shell, "stop_job", "Ends all of a job's processes.", stop).with_grace(GRACE),
+        tool(shell, "stop_job", "Ends all of a job's processes.", stop)
+            .idempotent()
+            .closed_world()
+            .with_grace(GRACE),
     ]
 }
 
