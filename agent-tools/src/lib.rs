@@ -64,6 +64,8 @@ pub mod permissions;
 #[cfg(any(feature = "command", feature = "files"))]
 mod place;
 pub mod protocol;
+#[cfg(any(feature = "mcp", feature = "mcp-server"))]
+mod quiet;
 #[cfg(feature = "files")]
 pub mod rewind;
 #[cfg(any(feature = "command", feature = "files"))]

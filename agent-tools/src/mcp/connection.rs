@@ -15,8 +15,8 @@ use rmcp::{RoleClient, ServiceError};
 use tokio::time::timeout;
 
 use super::process::Process;
-use super::quiet::{self, QuietThread};
 use super::transport::Pipes;
+use crate::quiet::{self, QuietThread};
 
 pub(super) type Client = RunningService<RoleClient, ClientConfig>;
 

@@ -21,7 +21,6 @@ mod catalog;
 mod connection;
 mod error;
 mod process;
-mod quiet;
 mod tool;
 mod transport;
 

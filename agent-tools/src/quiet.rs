@@ -1,6 +1,6 @@
 //! A thread on which nothing is logged.
 //!
-//! rmcp logs what a server says, and a server may repeat its own token. Its tasks cannot be given a subscriber one by
+//! rmcp logs whole messages, which hold arguments, results and even tokens. Its tasks cannot be given a subscriber one by
 //! one, so they get a runtime of their own.
 
 use std::{io, thread};
@@ -10,12 +10,12 @@ use tokio::sync::oneshot;
 use tracing::subscriber::{NoSubscriber, with_default};
 
 /// The thread ends, with all its tasks, when this is dropped.
-pub(super) struct QuietThread {
+pub(crate) struct QuietThread {
     _alive: oneshot::Sender<()>,
 }
 
 /// Runs `job` on a new thread, where the tasks that it spawns then go on.
-pub(super) async fn start<T: Send + 'static>(
+pub(crate) async fn start<T: Send + 'static>(
     job: impl Future<Output = T> + Send + 'static,
 ) -> io::Result<(T, QuietThread)> {
     let (tell, told) = oneshot::channel();
@@ -28,7 +28,7 @@ pub(super) async fn start<T: Send + 'static>(
         Err(error) => drop(tell.send(Err(error))),
     };
     thread::Builder::new()
-        .name("mcp-client".into())
+        .name("mcp".into())
         .spawn(|| with_default(NoSubscriber::new(), serve))?;
     let output = told.await.map_err(io::Error::other)??;
     Ok((output, QuietThread { _alive: alive }))
