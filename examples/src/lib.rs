@@ -1,6 +1,7 @@
 //! What the examples share.
 
 mod agent_flags;
+mod chat_flags;
 mod flags;
 #[cfg(any(test, doctest))]
 mod manual;
@@ -10,6 +11,7 @@ use std::process::ExitCode;
 use agent_core::text::printable;
 pub use agent_flags::AgentFlags;
 use agent_jail::process::{Report, Sandbox, SandboxBuilder, SandboxError};
+pub use chat_flags::{ChatFlags, out_of_reach};
 pub use flags::ToolFlags;
 
 /// The result of anything that an example does.

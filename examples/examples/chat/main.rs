@@ -2,7 +2,6 @@
 
 mod approval;
 mod input;
-mod options;
 mod question;
 mod screen;
 mod session;
@@ -11,13 +10,28 @@ mod state;
 use std::process::ExitCode;
 
 use agent_core::Toolbox;
-use agent_tools::coding::CodingPreset;
 use agent_tools::permissions::Rules;
 use approval::Approver;
+use examples::ChatFlags;
 use input::Input;
 use screen::Screen;
 use session::Session;
 use state::State;
+
+const USAGE: &str = "\
+usage: chat --provider openai|ollama|anthropic|responses|google|bedrock --model NAME [FLAGS]
+
+Each line of input is a message to a coding agent, which always has a shell, or one of:
+
+  /undo             take back the last task's messages and file changes
+  /redo             take back that undo
+  /compact          replace the history with a summary
+  /cost             print what the conversation has cost
+
+At a terminal, a line typed during a task steers it, Ctrl-C interrupts it, and Ctrl-D leaves. Otherwise each line waits
+for the answer before it, and a call that needs approval is denied.
+
+  --state DIR       keep the conversation there and reopen it; DIR must lie outside the jail";
 
 #[tokio::main]
 async fn main() -> ExitCode {
@@ -36,41 +50,29 @@ async fn run() -> examples::Result<()> {
         .without_time()
         .init();
 
-    let options = options::parse().map_err(|error| format!("{error}; see --help"))?;
-    let mut flags = options.flags;
-    let model = flags.model()?;
-    let budget = flags.limits.hard_cost_usd.take();
-    let sandbox = flags.tools.coding_sandbox(&flags.dir)?;
-    let state = State::open(options.state.as_deref(), &sandbox)?;
+    let flags = ChatFlags::from_env(USAGE)?;
+    let model = flags.agent.model()?;
+    let sandbox = flags.agent.tools.coding_sandbox(&flags.agent.dir)?;
+    let state = State::open(flags.state.as_deref(), &sandbox)?;
 
     let (ask_user, questions) = question::channel();
-    let toolbox = flags.audited(Toolbox::new().with_tool(ask_user)?)?;
-    let rules = match options.rules {
-        Some(file) => Rules::load(file, &sandbox)?,
-        None if options.approves_all => Rules::allow_all(),
-        None => Rules::default(),
+    let toolbox = Toolbox::new().with_tool(ask_user)?;
+    let rules = match flags.approves_all {
+        true => Rules::allow_all(),
+        false => Rules::default(),
     };
-    let mut preset = CodingPreset::in_sandbox(&sandbox)
-        .with_toolbox(flags.tools.add_extras(toolbox, Some(&sandbox))?)
-        .with_limits(flags.limits)
-        .with_rules(rules);
-    if options.is_untrusted {
-        preset = preset.without_workspace_instructions();
-    }
-    let coding = preset.build()?;
+    let coding = flags.preset(&sandbox, toolbox, rules)?.build()?;
 
-    let mut chat = coding
+    let chat = coding
         .conversation(model, state.store.clone(), State::log())
         .await?;
-    if let Some(dollars) = budget {
-        chat = chat.with_budget_usd(dollars);
-    }
+    chat.set_budget_usd(flags.budget_usd);
     let approver = Approver {
         permissions: coding
             .permissions()
             .ok_or("the preset has no rules")?
             .clone(),
-        approves_all: options.approves_all,
+        approves_all: flags.approves_all,
     };
     let input = Input::open(screen.clone())?;
     Session::new(chat, approver, questions, input, screen)

@@ -3,12 +3,12 @@
 use std::fs::{File, TryLockError};
 use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use agent_core::Store;
 use agent_core::store::{FileStore, LogId, MemoryStore};
-use agent_jail::process::{Reach, Sandbox};
+use agent_jail::process::Sandbox;
 
 const TENANT: &str = "chat";
 
@@ -35,31 +35,12 @@ impl State {
     }
 
     fn in_folder(dir: &Path, sandbox: &Sandbox) -> examples::Result<Self> {
-        let dir = out_of_reach(dir, sandbox)?;
+        let dir = examples::out_of_reach(dir, &[TENANT], sandbox)?;
         Ok(Self {
             store: Arc::new(FileStore::open(&dir)?),
             _lock: Some(claim(&dir, sandbox.jail().root())?),
         })
     }
-}
-
-/// Resolves `dir`, which need not exist yet. The agent must control no step of it: the state holds what the user has
-/// allowed, and what an undo will write.
-fn out_of_reach(dir: &Path, sandbox: &Sandbox) -> examples::Result<PathBuf> {
-    let dir = std::path::absolute(dir)?;
-    let existing = dir.ancestors().find(|path| path.symlink_metadata().is_ok());
-    let existing = existing.unwrap_or(&dir);
-    let missing = dir.strip_prefix(existing)?;
-    let dir = Reach::from(sandbox)
-        .resolve_outside(existing)?
-        .join(missing);
-    if missing.iter().any(|step| step == "..") {
-        return Err("it goes up from a folder that does not exist; write it without `..`".into());
-    }
-    if sandbox.jail().root().starts_with(dir.join(TENANT)) {
-        return Err("the workspace lies among its files; choose another folder".into());
-    }
-    Ok(dir)
 }
 
 /// Locks the folder, and ties it to one workspace so that an undo cannot land in another.

@@ -1,0 +1,109 @@
+use std::path::{Path, PathBuf};
+
+use agent_core::Toolbox;
+use agent_jail::process::{Reach, Sandbox};
+use agent_tools::coding::{CodingPreset, defaults};
+use agent_tools::permissions::Rules;
+use lexopt::prelude::*;
+
+use crate::AgentFlags;
+
+const USAGE: &str = "  --yes             approve every call
+  --rules FILE      allow, ask or deny by these rules; by default all but reading is asked
+  --untrusted       take no instruction from AGENTS.md or skills";
+
+/// The command line of the examples that hold a conversation with the coding preset.
+#[derive(Debug)]
+pub struct ChatFlags {
+    /// The model, its limits and its tools.
+    pub agent: AgentFlags,
+    /// Where conversations are kept.
+    pub state: Option<PathBuf>,
+    /// Whether every call is approved.
+    pub approves_all: bool,
+    /// The hard budget of a whole conversation.
+    pub budget_usd: Option<f64>,
+    rules: Option<PathBuf>,
+    is_untrusted: bool,
+}
+
+impl ChatFlags {
+    /// Reads the command line. `--help` prints `usage`, which must end with the line on `--state`, and exits.
+    pub fn from_env(usage: &str) -> crate::Result<Self> {
+        Self::parse(usage).map_err(|error| format!("{error}; see --help").into())
+    }
+
+    fn parse(usage: &str) -> Result<Self, lexopt::Error> {
+        let mut flags = Self {
+            agent: AgentFlags::new(defaults::limits()),
+            state: None,
+            approves_all: false,
+            budget_usd: None,
+            rules: None,
+            is_untrusted: false,
+        };
+        let mut parser = lexopt::Parser::from_env();
+        while let Some(argument) = parser.next()? {
+            match argument {
+                Long("state") => flags.state = Some(parser.value()?.into()),
+                Long("yes") => flags.approves_all = true,
+                Long("rules") => flags.rules = Some(parser.value()?.into()),
+                Long("untrusted") => flags.is_untrusted = true,
+                Long("help") | Short('h') => {
+                    let shared = AgentFlags::usage(&defaults::limits());
+                    println!("{usage}\n{USAGE}\n{shared}");
+                    std::process::exit(0);
+                }
+                Long(flag) => flags.agent.parse(&String::from(flag), &mut parser)?,
+                _ => return Err(argument.unexpected()),
+            }
+        }
+        flags.budget_usd = flags.agent.limits.hard_cost_usd.take();
+        Ok(flags)
+    }
+
+    /// The preset that the flags describe, added to `toolbox`. `default_rules` hold unless a file is named.
+    pub fn preset(
+        &self,
+        sandbox: &Sandbox,
+        toolbox: Toolbox,
+        default_rules: Rules,
+    ) -> crate::Result<CodingPreset> {
+        let toolbox = self.agent.audited(toolbox)?;
+        let rules = match &self.rules {
+            Some(file) => Rules::load(file, sandbox)?,
+            None => default_rules,
+        };
+        let preset = CodingPreset::in_sandbox(sandbox)
+            .with_toolbox(self.agent.tools.add_extras(toolbox, Some(sandbox))?)
+            .with_limits(self.agent.limits.clone())
+            .with_rules(rules);
+        Ok(match self.is_untrusted {
+            true => preset.without_workspace_instructions(),
+            false => preset,
+        })
+    }
+}
+
+/// Resolves `dir`, the folder of a store with these `tenants`, which need not exist yet. The agent must control no step
+/// of it: the state holds what the user has allowed, and what an undo will write.
+pub fn out_of_reach(dir: &Path, tenants: &[&str], sandbox: &Sandbox) -> crate::Result<PathBuf> {
+    let dir = std::path::absolute(dir)?;
+    let existing = dir.ancestors().find(|path| path.symlink_metadata().is_ok());
+    let existing = existing.unwrap_or(&dir);
+    let missing = dir.strip_prefix(existing)?;
+    let dir = Reach::from(sandbox)
+        .resolve_outside(existing)?
+        .join(missing);
+    if missing.iter().any(|step| step == "..") {
+        return Err("it goes up from a folder that does not exist; write it without `..`".into());
+    }
+    let workspace = sandbox.jail().root();
+    if tenants
+        .iter()
+        .any(|tenant| workspace.starts_with(dir.join(tenant)))
+    {
+        return Err("the workspace lies among its files; choose another folder".into());
+    }
+    Ok(dir)
+}
