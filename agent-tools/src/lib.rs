@@ -6,7 +6,7 @@
 //! | `rewind` | `files` | Checkpoints, to take back what file tools, commands and jobs did. |
 //! | `command` | `command` | `run_command` and `run_shell`, in a kernel sandbox. |
 //! | `fetch` | `fetch` | `web_fetch`, under a network policy. |
-//! | `mcp` | `mcp` | The tools of a sandboxed MCP server. |
+//! | `mcp` | `mcp`, `mcp-http` | The tools of MCP servers, in a sandbox or over HTTP. |
 //! | `permissions` | `permissions` | Rules that allow, ask or deny by tool, path, host or command. |
 //! | `coding` | `coding` | A coding agent, put together from these parts. |
 //! | [`config`] | | Tools chosen in a configuration file. |
@@ -55,6 +55,8 @@ pub mod config;
 pub mod fetch;
 #[cfg(feature = "files")]
 pub mod files;
+#[cfg(any(feature = "fetch", feature = "mcp-http"))]
+mod guarded_http;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 #[cfg(any(feature = "command", feature = "files"))]

@@ -8,7 +8,8 @@ use flate2::write::MultiGzDecoder;
 use reqwest::Response;
 use reqwest::header::CONTENT_ENCODING;
 
-use super::failure::{Failure, root_cause};
+use super::failure::Failure;
+use crate::guarded_http::root_cause;
 
 pub(super) const ENCODINGS: &str = "gzip, br";
 

@@ -1,63 +1,44 @@
 //! Sending the request, with every hop under the guard.
 
-use std::net::SocketAddr;
-use std::time::Duration;
-
 use agent_core::tool::{Effect, ToolContext};
-use agent_jail::net::{Blocked, NetGuard, NetPolicy, ResolveError};
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use agent_jail::net::NetGuard;
 use reqwest::header::{ACCEPT, ACCEPT_ENCODING, HeaderValue, LOCATION};
-use reqwest::{Certificate, Response, redirect};
-use tokio::time::timeout;
+use reqwest::{Method, Response};
 use url::Url;
 
-use super::failure::{Failure, root_cause};
-use super::{FetchSettings, FetchSetupError, body};
+use super::body;
+use super::failure::Failure;
+use super::settings::{FetchSettings, FetchSetupError};
+use crate::guarded_http::{ClientSettings, GuardedClient, SendError, SetupError};
 
 const MAX_URL_BYTES: usize = 16 * 1024;
 const ACCEPTED: &str = "text/markdown, text/*;q=0.9, application/json;q=0.9, */*;q=0.5";
-/// Behind a proxy, outside names often get no answer at all.
-const LOOKUP_BEHIND_PROXY: Duration = Duration::from_secs(2);
+const PROXY_HINT: &str =
+    " Any HTTPS_PROXY or HTTP_PROXY was ignored; the user can turn on proxy_from_env.";
 
 pub(super) struct Client {
-    http: reqwest::Client,
-    resolver: GuardedResolver,
+    http: GuardedClient,
     /// Added to failures that a needed proxy would explain.
     pub(super) proxy_hint: &'static str,
 }
 
 impl Client {
     pub(super) fn new(guard: NetGuard, settings: &FetchSettings) -> Result<Self, FetchSetupError> {
-        let user_agent = HeaderValue::try_from(&settings.user_agent)
-            .map_err(|_| FetchSetupError::Setting("user_agent must be one line of text".into()))?;
-        let mut builder = reqwest::Client::builder()
-            .user_agent(user_agent)
-            .redirect(redirect::Policy::none());
-        // Another crate may turn these features on, and they would hide the size on the wire.
-        builder = builder.no_gzip().no_brotli().no_deflate().no_zstd();
-        for pem in &settings.root_certificates {
-            let pem = pem.trim_start_matches('\u{feff}').as_bytes();
-            let roots = Certificate::from_pem_bundle(pem)
-                .ok()
-                .filter(|roots| !roots.is_empty());
-            builder = builder.tls_certs_merge(roots.ok_or_else(|| FetchSetupError::Setting(
-                "each of root_certificates must be PEM text with a BEGIN CERTIFICATE line, not a file's path".into(),
-            ))?);
-        }
-        let (builder, proxies, proxy_hint) = if settings.proxy_from_env {
-            (builder, proxy_hosts_from_env(), "")
-        } else {
-            let hint =
-                " Any HTTPS_PROXY or HTTP_PROXY was ignored; the user can turn on proxy_from_env.";
-            (builder.no_proxy(), Vec::new(), hint)
+        let settings = ClientSettings {
+            user_agent: &settings.user_agent,
+            root_certificates: &settings.root_certificates,
+            proxy_from_env: settings.proxy_from_env,
         };
-        let resolver = GuardedResolver { guard, proxies };
-        let http = builder.dns_resolver(resolver.clone()).build();
-        Ok(Self {
-            http: http.map_err(|error| FetchSetupError::Client(root_cause(&error)))?,
-            resolver,
-            proxy_hint,
-        })
+        let http = GuardedClient::new(guard, &settings).map_err(|error| match error {
+            SetupError::Setting(rule) => FetchSetupError::Setting(rule.into()),
+            SetupError::Client(cause) => FetchSetupError::Client(cause),
+        })?;
+        let proxy_hint = if settings.proxy_from_env {
+            ""
+        } else {
+            PROXY_HINT
+        };
+        Ok(Self { http, proxy_hint })
     }
 
     /// The first response that is not a redirect, with its body unread.
@@ -76,7 +57,8 @@ impl Client {
         }
         let mut redirects = 0;
         loop {
-            let response = self.send(&url).await?;
+            let response = self.send(&url).await;
+            let response = response.map_err(|error| Failure::sending(error, self.proxy_hint))?;
             let code = *status.insert(response.status().as_u16());
             let (301..=303 | 307 | 308, Some(location)) = (code, response.headers().get(LOCATION))
             else {
@@ -107,27 +89,12 @@ impl Client {
         }
     }
 
-    async fn send(&self, url: &Url) -> Result<Response, Failure> {
-        let (host, port) = (
-            url.host_str().unwrap_or_default(),
-            url.port_or_known_default().unwrap_or_default(),
-        );
-        self.resolver
-            .check(host, port)
-            .await
-            .map_err(|rule| Failure::Blocked {
-                host: host.into(),
-                rule,
-            })?;
-        let request = self
-            .http
-            .get(url.clone())
-            .header(ACCEPT, ACCEPTED)
-            .header(ACCEPT_ENCODING, body::ENCODINGS);
-        request
-            .send()
-            .await
-            .map_err(|error| Failure::sending(host, &error, self.proxy_hint))
+    async fn send(&self, url: &Url) -> Result<Response, SendError> {
+        let mut request = self.http.request(Method::GET, url.clone())?;
+        let headers = request.headers_mut();
+        headers.insert(ACCEPT, HeaderValue::from_static(ACCEPTED));
+        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static(body::ENCODINGS));
+        self.http.execute(request).await
     }
 }
 
@@ -154,78 +121,4 @@ pub(super) fn shown(url: &Url) -> String {
     // These fail only where there can be none.
     let _ = (url.set_username(""), url.set_password(None));
     url.into()
-}
-
-/// The client's only source of addresses, so that what it dials is what the guard checked.
-#[derive(Clone)]
-struct GuardedResolver {
-    guard: NetGuard,
-    /// The names of the proxies that the host chose, which may have any address.
-    proxies: Vec<String>,
-}
-
-impl GuardedResolver {
-    /// Judges what the client would not bring to the resolver: the lists, literals and proxied names.
-    async fn check(&self, host: &str, port: u16) -> Result<(), Blocked> {
-        self.guard.policy().check_host(host, port)?;
-        if self.is_proxy(host) {
-            return Err(Blocked::HostDenied);
-        }
-        if !self.proxies.is_empty()
-            && let Ok(Err(ResolveError::Blocked(rule))) =
-                timeout(LOOKUP_BEHIND_PROXY, self.guard.resolve(host)).await
-        {
-            return Err(rule);
-        }
-        Ok(())
-    }
-
-    fn is_proxy(&self, name: &str) -> bool {
-        self.proxies
-            .iter()
-            .any(|proxy| proxy.eq_ignore_ascii_case(name))
-    }
-}
-
-impl Resolve for GuardedResolver {
-    fn resolve(&self, name: Name) -> Resolving {
-        let mut guard = self.guard.clone();
-        if self.is_proxy(name.as_str()) {
-            let everything = ["0.0.0.0/0", "::/0"].into_iter().flat_map(str::parse);
-            guard =
-                guard.with_policy(everything.fold(NetPolicy::default(), NetPolicy::exempt_range));
-        }
-        Box::pin(async move {
-            let addresses = guard.resolve(name.as_str()).await?;
-            Ok(Box::new(
-                addresses
-                    .into_iter()
-                    .map(|address| SocketAddr::new(address, 0)),
-            ) as Addrs)
-        })
-    }
-}
-
-fn proxy_hosts_from_env() -> Vec<String> {
-    let host = |variable| {
-        let value = std::env::var(variable).ok()?;
-        let address = value
-            .split_once("://")
-            .map_or(&*value, |(_scheme, address)| address);
-        Url::parse(&format!("http://{address}"))
-            .ok()?
-            .host_str()
-            .map(String::from)
-    };
-    [
-        "HTTPS_PROXY",
-        "https_proxy",
-        "HTTP_PROXY",
-        "http_proxy",
-        "ALL_PROXY",
-        "all_proxy",
-    ]
-    .into_iter()
-    .filter_map(host)
-    .collect()
 }

@@ -1,9 +1,8 @@
 //! Every way that a fetch fails, with its code and what the model is told.
 
-use std::error::Error;
-use std::iter;
+use agent_jail::net::Blocked;
 
-use agent_jail::net::{Blocked, ResolveError};
+use crate::guarded_http::SendError;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {
@@ -63,36 +62,13 @@ impl Failure {
         }
     }
 
-    /// Finds the guard's verdict, if it is what stopped the request.
-    pub(super) fn sending(host: &str, error: &reqwest::Error, hint: &'static str) -> Self {
-        let host = host.to_owned();
-        match causes(error).find_map(|cause| cause.downcast_ref()) {
-            Some(ResolveError::Blocked(rule)) => Self::Blocked {
-                host,
-                rule: rule.clone(),
-            },
-            Some(other) => Self::Lookup {
-                host,
-                cause: other.to_string(),
-                hint,
-            },
-            None => Self::Connection {
-                host,
-                cause: root_cause(error),
-                hint,
-            },
+    pub(super) fn sending(error: SendError, hint: &'static str) -> Self {
+        match error {
+            SendError::Blocked { host, rule } => Self::Blocked { host, rule },
+            SendError::Lookup { host, cause } => Self::Lookup { host, cause, hint },
+            SendError::Connect { host, cause } | SendError::Broken { host, cause } => {
+                Self::Connection { host, cause, hint }
+            }
         }
     }
-}
-
-/// The innermost error says what happened. The outer ones say "error sending request", and quote the URL.
-pub(super) fn root_cause(error: &reqwest::Error) -> String {
-    causes(error)
-        .last()
-        .map(ToString::to_string)
-        .unwrap_or_default()
-}
-
-fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
-    iter::successors(Some(error as &dyn Error), |&error| error.source())
 }

@@ -1,59 +1,40 @@
-//! What a host can choose, and the steps of a start.
+//! How a host configures a server, and starts one that is a program.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
-use agent_core::ToolExecutor;
-use agent_core::text::{Keep, Limit, Redactor, Secret, truncate};
+use agent_core::text::{Redactor, Secret};
 use agent_jail::process::{Command, Sandbox};
-use tokio::time::timeout;
 
-use super::catalog::Selection;
-use super::connection::{Connection, handshake};
-use super::process::Process;
-use super::tool::McpTool;
-use super::transport::Pipes;
-use super::{McpError, McpServer};
+use super::error::McpError;
+use super::handle::McpServer;
+use super::settings::Settings;
+use super::stdio::Stdio;
+use super::timer::Clock;
 
-const MAX_REASON: Limit = Limit::Bytes(4_000);
-
-/// The settings of an [`McpServer`].
+/// The settings of an [`McpServer`] that is reached over the transport `T`.
 #[derive(Debug, Clone)]
 #[must_use]
-pub struct McpServerBuilder {
-    name: String,
-    command: Command,
-    secrets: Vec<Secret>,
-    selection: Selection,
-    startup_timeout: Duration,
-    call_timeout: Duration,
-    max_message_bytes: usize,
+pub struct McpServerBuilder<T = Stdio> {
+    pub(super) settings: Settings,
+    pub(super) transport: T,
 }
 
-impl McpServerBuilder {
-    pub(super) fn new(name: String, command: Command) -> Self {
-        Self {
-            name,
-            command,
-            secrets: Vec::new(),
-            selection: Selection::default(),
-            startup_timeout: Duration::from_secs(30),
-            call_timeout: Duration::from_secs(120),
-            max_message_bytes: 4 << 20,
+impl McpServer {
+    /// Configures the server that `command` starts, which speaks on its standard input and output.
+    ///
+    /// `name` is 1 to 32 letters, digits or `-`. The model sees each tool as `NAME__TOOL`.
+    pub fn builder(name: impl Into<String>, command: Command) -> McpServerBuilder {
+        McpServerBuilder {
+            settings: Settings::new(name.into(), 4 << 20),
+            transport: Stdio::new(command),
         }
     }
+}
 
-    /// Gives the server a credential in an environment variable, and registers it with the redactor.
-    pub fn secret_env(mut self, name: &str, secret: Secret) -> Self {
-        self.command = self.command.env(name, secret.expose());
-        self.secrets.push(secret);
-        self
-    }
-
+impl<T> McpServerBuilder<T> {
     /// Offers only these tools, named as the server names them. One that it lacks fails the start.
     pub fn only(mut self, tools: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.selection.only = Some(tools.into_iter().map(Into::into).collect::<BTreeSet<_>>());
+        self.settings.only = Some(tools.into_iter().map(Into::into).collect());
         self
     }
 
@@ -61,25 +42,48 @@ impl McpServerBuilder {
     ///
     /// Read-only calls run concurrently, and approval policies often let them through unasked.
     pub fn trust_read_only_hints(mut self) -> Self {
-        self.selection.trust_hints = true;
+        self.settings.trusts_hints = true;
+        self
+    }
+
+    /// Adds the tools `NAME__list_resources` and `NAME__read_resource`, if the server has resources.
+    pub fn resources(mut self) -> Self {
+        self.settings.offers_resources = true;
+        self
+    }
+
+    /// Lets the next call restart a server that has died, or replace a session that has expired. Off by default.
+    ///
+    /// A call that may have reached the server is sent again only if it is [read-only](Self::trust_read_only_hints).
+    pub fn reconnect(mut self) -> Self {
+        self.settings.reconnects = true;
         self
     }
 
     /// How long the server has to answer the handshake and list its tools. 30 seconds by default.
     pub fn startup_timeout(mut self, timeout: Duration) -> Self {
-        self.startup_timeout = timeout;
+        self.settings.startup_timeout = timeout;
         self
     }
 
     /// How long one call may take. 120 seconds by default.
     pub fn call_timeout(mut self, timeout: Duration) -> Self {
-        self.call_timeout = timeout;
+        self.settings.call_timeout = timeout;
         self
     }
 
-    /// The size past which a message from the server is discarded as it arrives. 4 MiB by default.
+    /// The size past which a message from the server is discarded as it arrives. By default 4 MiB for a program,
+    /// and 16 MiB over HTTP.
     pub fn max_message_bytes(mut self, bytes: usize) -> Self {
-        self.max_message_bytes = bytes.max(1);
+        self.settings.max_message_bytes = bytes.max(1);
+        self
+    }
+}
+
+impl McpServerBuilder {
+    /// Gives the server a credential in an environment variable, and registers it with the redactor.
+    pub fn secret_env(mut self, name: &str, secret: Secret) -> Self {
+        self.transport = self.transport.with_secret(name, secret);
         self
     }
 
@@ -92,63 +96,14 @@ impl McpServerBuilder {
         sandbox: &Sandbox,
         redactor: &Redactor,
     ) -> Result<McpServer, McpError> {
-        let server = self.name;
-        // With no `_` in a server's name, no server can spell the name of another's tool.
-        let portable = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-';
-        if !(1..=32).contains(&server.len()) || !server.bytes().all(portable) {
-            return Err(McpError::InvalidName(server));
-        }
-        for secret in &self.secrets {
-            redactor.register(secret.expose());
-        }
-        let mut child = match sandbox.spawn(self.command.piped_stdin()).await {
-            Ok(child) => child,
-            Err(cause) => return Err(McpError::Sandbox { server, cause }),
-        };
-        let pipes = Pipes::take(&mut child, self.max_message_bytes);
-        let process = Process::watch(child, redactor);
-
-        let startup = async {
-            let (client, thread) = handshake(pipes.map_err(|error| error.to_string())?).await?;
-            let offers = self.selection.list(&client, &server, redactor).await?;
-            Ok((client, thread, offers))
-        };
-        let late = || {
-            format!(
-                "it was not ready within {:?} (`startup_timeout`)",
-                self.startup_timeout
-            )
-        };
-        match timeout(self.startup_timeout, startup)
-            .await
-            .unwrap_or_else(|_| Err(late()))
-        {
-            Ok((client, thread, offers)) => {
-                let connection = Arc::new(Connection {
-                    client,
-                    _thread: thread,
-                    process,
-                    call_timeout: self.call_timeout,
-                });
-                let tool = |offer| {
-                    Arc::new(McpTool {
-                        offer,
-                        connection: connection.clone(),
-                    }) as _
-                };
-                let tools: Vec<Arc<dyn ToolExecutor>> = offers.into_iter().map(tool).collect();
-                Ok(McpServer { connection, tools })
-            }
-            Err(reason) => {
-                let reason = truncate(&redactor.redact(&reason), MAX_REASON, Keep::Head)
-                    .text
-                    .into_owned();
-                Err(McpError::Startup {
-                    server,
-                    reason,
-                    ending: process.end().await,
-                })
-            }
-        }
+        let max_bytes = self.settings.max_message_bytes;
+        let launcher = self.transport.launcher(sandbox, redactor, max_bytes);
+        McpServer::open(
+            Box::new(launcher),
+            self.settings,
+            Clock::default(),
+            redactor,
+        )
+        .await
     }
 }

@@ -1,151 +1,141 @@
-//! Turns the server's list of tools into specs that are safe to put in a prompt.
+//! The tools that a server offers now, read again whenever it says that they changed.
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use agent_core::text::{Keep, Limit, Redactor, truncate};
-use agent_core::tool::ToolSpec;
-use rmcp::ServiceError;
-use rmcp::model::{ListToolsRequest, PaginatedRequestParams, ServerResult, Tool};
-use serde_json::{Value, json};
+use agent_core::ToolExecutor;
+use tokio::sync::watch;
+use tokio::task::AbortHandle;
+use tokio::time::sleep;
 
-use super::connection::{Client, listing_failure};
+use super::connection::Connection;
+use super::failure::shown;
+use super::offer::{Listing, Offer};
+use super::session::Session;
+use super::tool::McpTool;
 
-const MAX_PAGES: usize = 1_000;
-/// Of all offered names, descriptions and schemas together.
-const MAX_OFFERED_BYTES: usize = 1 << 20;
-const MAX_OFFERED_TOOLS: usize = 512;
-const MAX_DESCRIPTION: Limit = Limit::Bytes(8_000);
-/// What model servers accept.
-const MAX_NAME_CHARS: usize = 64;
-/// Of the names shown when `only` asks for a tool that is not there.
-const MAX_HINT_BYTES: usize = 2_000;
+/// The pause after a reading doubles from the first to the second while readings find nothing new.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
-/// One tool, as the model and as the server know it.
-pub(super) struct Offer {
-    pub spec: ToolSpec,
-    pub remote_name: String,
+type Tools = Vec<Arc<McpTool>>;
+
+pub(super) struct Catalog {
+    tools: watch::Sender<Tools>,
+    /// Ours, which give way to a tool of the server's with the same name.
+    added: Vec<Arc<dyn ToolExecutor>>,
+    follower: AbortHandle,
+    connection: Arc<Connection>,
 }
 
-#[derive(Debug, Clone, Default)]
-pub(super) struct Selection {
-    pub only: Option<BTreeSet<String>>,
-    pub trust_hints: bool,
+impl Catalog {
+    pub fn new(
+        connection: &Arc<Connection>,
+        offers: Vec<Offer>,
+        added: Vec<Arc<dyn ToolExecutor>>,
+    ) -> Self {
+        let tools = watch::Sender::default();
+        replace(&tools, offers, connection);
+        let follower = tokio::spawn(follow(connection.clone(), tools.clone()));
+        Self {
+            tools,
+            added,
+            follower: follower.abort_handle(),
+            connection: connection.clone(),
+        }
+    }
+
+    pub fn tools(&self) -> Vec<Arc<dyn ToolExecutor>> {
+        let tools = self.tools.borrow();
+        let is_free = |added: &&Arc<dyn ToolExecutor>| {
+            let name = added.spec().name;
+            tools.iter().all(|tool| tool.offer.spec.name != name)
+        };
+        let added = self.added.iter().filter(is_free).cloned();
+        tools
+            .iter()
+            .map(|it| it.clone() as _)
+            .chain(added)
+            .collect()
+    }
+
+    /// Completes at the first change after this call.
+    pub fn changed(&self) -> impl Future<Output = ()> + Send + use<> {
+        let mut tools = self.tools.subscribe();
+        async move {
+            if tools.changed().await.is_err() {
+                std::future::pending().await
+            }
+        }
+    }
 }
 
-impl Selection {
-    pub async fn list(
-        &self,
-        client: &Client,
-        server: &str,
-        redactor: &Redactor,
-    ) -> Result<Vec<Offer>, String> {
-        let (mut offers, mut bytes, mut others, mut cursor) = (Vec::new(), 0, String::new(), None);
-        for _ in 0..MAX_PAGES {
-            let (tools, next) = page(client, cursor).await.map_err(listing_failure)?;
-            for tool in tools {
-                if self
-                    .only
-                    .as_ref()
-                    .is_none_or(|only| only.contains(&*tool.name))
-                {
-                    let offer = self.offer(tool, server, redactor);
-                    bytes += offer.size();
-                    admit(&offer, &offers, bytes)?;
-                    offers.push(offer);
-                } else if others.len() < MAX_HINT_BYTES {
-                    others += &format!(" {:?}", tool.name);
+/// The tools may live on, and their calls must not wait for a reading that will never come.
+impl Drop for Catalog {
+    fn drop(&mut self) {
+        self.follower.abort();
+        // Whoever waits for a change would keep the last tools, and so the server, alive.
+        self.tools.send_if_modified(|tools| {
+            tools.clear();
+            false
+        });
+        self.connection.changes.mark_handled(u64::MAX);
+    }
+}
+
+async fn follow(connection: Arc<Connection>, tools: watch::Sender<Tools>) {
+    let Connection {
+        settings,
+        changes,
+        redactor,
+        ..
+    } = &*connection;
+    let read =
+        |session: Arc<Session>| async move { Listing::read(&session, settings, redactor).await };
+    let mut pause = SHORTEST_PAUSE;
+    loop {
+        changes.pending().await;
+        let mut announced = changes.announced();
+        pause = LONGEST_PAUSE.min(pause * 2);
+        match connection
+            .perform(read, settings.startup_timeout, true)
+            .await
+        {
+            Ok(listing) => {
+                if replace(&tools, listing.offers, &connection) {
+                    pause = SHORTEST_PAUSE;
                 }
             }
-            cursor = next.filter(|cursor| !cursor.is_empty());
-            if cursor.is_none() {
-                let is_missing =
-                    |name: &&String| offers.iter().all(|offer| offer.remote_name != **name);
-                return match self.only.iter().flatten().find(is_missing) {
-                    Some(name) => Err(format!(
-                        "it has no tool {name:?}; its other tools are:{others}"
-                    )),
-                    None => Ok(offers),
-                };
+            Err(failure) => {
+                let reason = shown(&failure.to_string(), redactor);
+                tracing::warn!(
+                    server = settings.name,
+                    reason,
+                    "kept an MCP server's last tools"
+                );
+                // Each restart announces a change, so a server that dies of being asked would restart for ever.
+                announced = changes.announced();
             }
         }
-        Err(format!(
-            "its list of tools did not end within {MAX_PAGES} pages"
-        ))
+        changes.mark_handled(announced);
+        sleep(pause).await;
     }
+}
 
-    fn offer(&self, tool: Tool, server: &str, redactor: &Redactor) -> Offer {
-        let portable = |c: char| {
-            if c.is_ascii_alphanumeric() || c == '-' {
-                c
-            } else {
-                '_'
-            }
-        };
-        let name = format!("{server}__{}", redactor.redact(&tool.name));
-        let name: String = name.chars().map(portable).take(MAX_NAME_CHARS).collect();
-
-        let description = redactor.redact(
-            tool.description
-                .as_deref()
-                .or(tool.title.as_deref())
-                .unwrap_or(""),
-        );
-        let description = truncate(&description, MAX_DESCRIPTION, Keep::Head).text;
-
-        // Model servers refuse a whole request over one schema that lacks these.
-        let mut schema = Arc::unwrap_or_clone(tool.input_schema);
-        schema.insert("type".into(), "object".into());
-        schema.entry("properties").or_insert(json!({}));
-        let mut schema = Value::Object(schema);
-        redactor.redact_json(&mut schema);
-
-        let mut spec = ToolSpec::new(name, description, schema);
-        spec.read_only = self.trust_hints
-            && tool.annotations.and_then(|hints| hints.read_only_hint) == Some(true);
-        Offer {
-            spec,
-            remote_name: tool.name.into_owned(),
+/// Says whether anything changed. A tool that did not keeps its `Arc`.
+fn replace(tools: &watch::Sender<Tools>, offers: Vec<Offer>, connection: &Arc<Connection>) -> bool {
+    tools.send_if_modified(|tools| {
+        if tools.iter().map(|tool| &tool.offer).eq(&offers) {
+            return false;
         }
-    }
-}
-
-/// Not rmcp's `list_tools`, whose cache would keep every page.
-async fn page(
-    client: &Client,
-    cursor: Option<String>,
-) -> Result<(Vec<Tool>, Option<String>), ServiceError> {
-    let request =
-        ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
-    match client.send_request(request.into()).await? {
-        ServerResult::ListToolsResult(page) => Ok((page.tools, page.next_cursor)),
-        _ => Err(ServiceError::UnexpectedResponse),
-    }
-}
-
-fn admit(offer: &Offer, earlier: &[Offer], bytes: usize) -> Result<(), String> {
-    if earlier.len() == MAX_OFFERED_TOOLS || bytes > MAX_OFFERED_BYTES {
-        return Err(format!(
-            "it offers more than {MAX_OFFERED_TOOLS} tools or {MAX_OFFERED_BYTES} bytes of definitions; \
-             choose some with `only`"
-        ));
-    }
-    match earlier
-        .iter()
-        .find(|twin| twin.spec.name == offer.spec.name)
-    {
-        Some(twin) => Err(format!(
-            "its tools {:?} and {:?} would both be named {:?}; leave one out with `only`",
-            twin.remote_name, offer.remote_name, offer.spec.name
-        )),
-        None => Ok(()),
-    }
-}
-
-impl Offer {
-    fn size(&self) -> usize {
-        self.remote_name.len()
-            + self.spec.description.len()
-            + self.spec.parameters.to_string().len()
-    }
+        let by_name = |tool: Arc<McpTool>| (tool.offer.spec.name.clone(), tool);
+        let mut old: HashMap<_, _> = tools.drain(..).map(by_name).collect();
+        for offer in offers {
+            let unchanged = old.remove(&offer.spec.name).filter(|it| it.offer == offer);
+            let connection = connection.clone();
+            tools.push(unchanged.unwrap_or_else(|| Arc::new(McpTool { offer, connection })));
+        }
+        true
+    })
 }

@@ -1,124 +1,162 @@
-//! The conversation with one server.
+//! The sessions with one server, one after another, and the rule for sending a request again.
 
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use agent_core::message::JsonObject;
+use agent_core::CancellationToken;
+use agent_core::text::{Progress, Redactor};
 use agent_core::tool::ToolError;
-use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ClientConfig, ErrorCode,
-    Implementation, ProtocolVersion,
-};
-use rmcp::service::{
-    ClientInitializeError, ClientLifecycleMode, RunningService, serve_client_with_lifecycle,
-};
-use rmcp::{RoleClient, ServiceError};
-use tokio::time::timeout;
+use rmcp::model::ClientRequest;
+use serde_json::Value;
+use tokio::time::sleep;
 
-use super::process::Process;
-use super::transport::Pipes;
-use crate::quiet::{self, QuietThread};
+use super::changes::Changes;
+use super::failure::Failure;
+use super::link::Dialer;
+use super::session::Session;
+use super::settings::Settings;
+use super::timer::{Clock, Timer};
+use super::wire;
 
-pub(super) type Client = RunningService<RoleClient, ClientConfig>;
-
-const HUNG_UP: &str = "it closed the connection";
-const UNCERTAIN: &str = "The call may have taken effect: check before repeating it.";
-
-/// Tries the current protocol, then the `initialize` handshake of the earlier ones.
-pub(super) async fn handshake(pipes: Pipes) -> Result<(Client, QuietThread), String> {
-    let identity = Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
-    let lifecycle = ClientLifecycleMode::Auto {
-        preferred_versions: vec![ProtocolVersion::LATEST],
-        legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
-    };
-    let client = serve_client_with_lifecycle(
-        ClientConfig::new(Default::default(), identity),
-        pipes,
-        lifecycle,
-    );
-    let (client, thread) = quiet::start(client)
-        .await
-        .map_err(|error| error.to_string())?;
-    Ok((client.map_err(handshake_failure)?, thread))
-}
-
-fn handshake_failure(error: ClientInitializeError) -> String {
-    use ClientInitializeError::*;
-    match error {
-        LegacyFallbackFailed { fallback, .. } => handshake_failure(*fallback),
-        ConnectionClosed(_) | TransportError { .. } => HUNG_UP.to_owned(),
-        ResponseTooLarge { max_line_length } => too_large(max_line_length),
-        error => format!("the handshake failed: {error}"),
-    }
-}
-
-pub(super) fn listing_failure(error: ServiceError) -> String {
-    match error {
-        ServiceError::TransportClosed | ServiceError::TransportSend(_) => HUNG_UP.to_owned(),
-        ServiceError::ResponseTooLarge { max_line_length } => too_large(max_line_length),
-        error => format!("it did not list its tools: {error}"),
-    }
-}
-
-fn too_large(limit: usize) -> String {
-    format!("it sent a message of more than {limit} bytes (`max_message_bytes`)")
-}
+/// The pause before each further try of one request, in milliseconds.
+const BACKOFF: [u64; 5] = [0, 250, 1_000, 2_000, 4_000];
 
 pub(super) struct Connection {
-    pub client: Client,
-    pub _thread: QuietThread,
-    pub process: Process,
-    pub call_timeout: Duration,
+    pub settings: Settings,
+    pub changes: Changes,
+    pub redactor: Redactor,
+    dialer: Box<dyn Dialer>,
+    clock: Clock,
+    session: Mutex<Arc<Session>>,
+    /// Held while a session is opened, so that one serves all who wait.
+    opening: tokio::sync::Mutex<()>,
+    shut_down: CancellationToken,
 }
 
 impl Connection {
-    /// If this is dropped or runs out of time, the server is told to cancel the call.
-    pub async fn call(
-        &self,
-        tool: &str,
-        arguments: JsonObject,
-    ) -> Result<CallToolResult, ToolError> {
-        let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
-        let limit = self.call_timeout;
-        let (code, text) = match timeout(limit, self.client.peer().call_tool_once(request)).await {
-            Ok(Ok(CallToolResponse::Complete(result))) => return Ok(result),
-            Ok(Ok(_)) => (
-                "mcp_error",
-                "The tool needs input or polling, which this host does not offer.".into(),
-            ),
-            Ok(Err(ServiceError::McpError(error))) if error.code == ErrorCode::INVALID_PARAMS => {
-                return Err(ToolError::invalid_arguments(error.message));
-            }
-            Ok(Err(ServiceError::McpError(error))) => {
-                ("mcp_error", format!("The server refused: {error}"))
-            }
-            Ok(Err(ServiceError::ResponseTooLarge { max_line_length })) => (
-                "too_large",
-                format!(
-                    "The call ran, but its result was over {max_line_length} bytes and is lost. Ask for less."
-                ),
-            ),
-            Ok(Err(ServiceError::TransportClosed | ServiceError::TransportSend(_))) => (
-                "mcp_closed",
-                format!(
-                    "The server is gone, and none of its tools will work again. {}",
-                    self.close().await
-                ),
-            ),
-            Ok(Err(error)) => (
-                "mcp_error",
-                format!("The server's answer is unreadable: {error}. {UNCERTAIN}"),
-            ),
-            Err(_) => (
-                "timeout",
-                format!("The server did not answer within {limit:?}. {UNCERTAIN}"),
-            ),
-        };
-        Err(ToolError::new(code, text))
+    pub fn new(
+        session: Session,
+        dialer: Box<dyn Dialer>,
+        settings: Settings,
+        changes: Changes,
+        clock: Clock,
+        redactor: &Redactor,
+    ) -> Self {
+        Self {
+            settings,
+            changes,
+            redactor: redactor.clone(),
+            dialer,
+            clock,
+            session: Mutex::new(Arc::new(session)),
+            opening: Default::default(),
+            shut_down: CancellationToken::new(),
+        }
     }
 
-    /// Ends the server, and says how it ended.
-    pub async fn close(&self) -> String {
-        self.client.cancellation_token().cancel();
-        self.process.end().await
+    /// If this is dropped or runs out of time, the server is told to cancel the request.
+    pub async fn call(
+        &self,
+        request: ClientRequest,
+        read_only: bool,
+        progress: &Progress,
+    ) -> Result<Value, ToolError> {
+        let request = &request;
+        let send =
+            |session: Arc<Session>| async move { session.request(request.clone(), progress).await };
+        let limit = self.settings.call_timeout;
+        match self.perform(send, limit, read_only).await {
+            Ok(result) => Ok(wire::unwrap(result)),
+            Err(failure) => Err(failure.into_tool_error(self.is_gone())),
+        }
+    }
+
+    /// With reconnection on, `job` is tried again while it cannot have run, and once if it is `read_only`.
+    pub async fn perform<T, F: Future<Output = Result<T, Failure>>>(
+        &self,
+        job: impl Fn(Arc<Session>) -> F,
+        limit: Duration,
+        read_only: bool,
+    ) -> Result<T, Failure> {
+        let mut may_repeat = read_only;
+        let mut pauses = BACKOFF.into_iter().map(Duration::from_millis);
+        loop {
+            let failure = match self.attempt(&job, limit).await {
+                Ok(output) => return Ok(output),
+                Err(failure) => failure,
+            };
+            let is_safe = match failure {
+                Failure::Unreachable(_) | Failure::Expired => true,
+                Failure::Lost(_) => std::mem::take(&mut may_repeat),
+                _ => false,
+            };
+            match pauses.next() {
+                Some(pause) if is_safe && self.settings.reconnects => sleep(pause).await,
+                _ => return Err(failure),
+            }
+        }
+    }
+
+    /// Ends the server for good.
+    pub async fn close(&self) {
+        self.shut_down.cancel();
+        let _opening = self.opening.lock().await;
+        self.current().close().await;
+    }
+
+    async fn attempt<T, F: Future<Output = Result<T, Failure>>>(
+        &self,
+        job: impl Fn(Arc<Session>) -> F,
+        limit: Duration,
+    ) -> Result<T, Failure> {
+        let session = self
+            .shut_down
+            .run_until_cancelled(self.live_session())
+            .await;
+        let session = session.ok_or_else(|| Failure::Down("it was shut down".into()))??;
+        match self.clock.timer(limit).run(job(session.clone())).await {
+            Ok(output) => Ok(output),
+            Err(failure) => Err(session.judge(failure).await),
+        }
+    }
+
+    async fn live_session(&self) -> Result<Arc<Session>, Failure> {
+        let session = self.current();
+        if session.is_alive() {
+            Ok(session)
+        } else if self.settings.reconnects {
+            self.reopen(self.clock.timer(self.settings.startup_timeout))
+                .await
+        } else {
+            Err(session.cause_of_death().await)
+        }
+    }
+
+    async fn reopen(&self, mut timer: Timer) -> Result<Arc<Session>, Failure> {
+        let turn = timer.run(async { Ok(self.opening.lock().await) }).await;
+        let _opening = turn.map_err(|late| Failure::Down(late.to_string()))?;
+        let old = self.current();
+        if old.is_alive() {
+            return Ok(old);
+        }
+        // An old process may hold a lock or a port that the new one needs.
+        old.cause_of_death().await;
+        let session = Session::open(&*self.dialer, &self.changes, &mut timer).await;
+        let session = Arc::new(session.map_err(|it| it.into_failure(&self.redactor))?);
+        *self.slot() = session.clone();
+        self.changes.announce();
+        Ok(session)
+    }
+
+    fn is_gone(&self) -> bool {
+        self.shut_down.is_cancelled() || !(self.settings.reconnects || self.current().is_alive())
+    }
+
+    fn current(&self) -> Arc<Session> {
+        self.slot().clone()
+    }
+
+    fn slot(&self) -> MutexGuard<'_, Arc<Session>> {
+        self.session.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

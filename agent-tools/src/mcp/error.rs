@@ -27,4 +27,22 @@ pub enum McpError {
         /// How the process ended, the connections that it was refused, and its standard error.
         ending: String,
     },
+    /// A server at a URL gave no usable tools in time, or its settings cannot work.
+    #[error("cannot connect to the MCP server `{server}`: {reason}")]
+    #[non_exhaustive]
+    Connect {
+        /// The server's name.
+        server: String,
+        /// What went wrong.
+        reason: String,
+    },
+    /// A server at a URL wants credentials, or better ones.
+    #[error("the MCP server `{server}` refused access: {reason}")]
+    #[non_exhaustive]
+    Unauthorized {
+        /// The server's name.
+        server: String,
+        /// What the server, or the source of credentials, said.
+        reason: String,
+    },
 }

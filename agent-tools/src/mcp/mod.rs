@@ -1,4 +1,5 @@
-//! The tools of a Model Context Protocol server that runs inside a [`Sandbox`](agent_jail::process::Sandbox).
+//! The tools of Model Context Protocol servers, which run inside a [`Sandbox`](agent_jail::process::Sandbox) or,
+//! with the feature `mcp-http`, are reached under a [`NetPolicy`](agent_jail::net::NetPolicy).
 //!
 //! ```no_run
 //! use agent_core::Toolbox;
@@ -18,55 +19,31 @@
 
 mod builder;
 mod catalog;
+mod changes;
 mod connection;
+mod content;
 mod error;
+mod failure;
+mod handle;
+#[cfg(feature = "mcp-http")]
+mod http;
+mod inbox;
+mod link;
+mod offer;
+mod pipes;
 mod process;
+mod resources;
+mod schema;
+mod session;
+mod settings;
+mod stdio;
+mod timer;
 mod tool;
-mod transport;
-
-use std::fmt;
-use std::sync::Arc;
-
-use agent_core::ToolExecutor;
-use agent_jail::process::Command;
+mod wire;
 
 pub use builder::McpServerBuilder;
-use connection::Connection;
 pub use error::McpError;
-
-/// A running server. It is stopped when this, its clones and all of its tools have been dropped.
-#[derive(Clone)]
-pub struct McpServer {
-    connection: Arc<Connection>,
-    tools: Vec<Arc<dyn ToolExecutor>>,
-}
-
-impl McpServer {
-    /// Configures the server that `command` starts, which speaks on its standard input and output.
-    ///
-    /// `name` is 1 to 32 letters, digits or `-`. The model sees each tool as `NAME__TOOL`.
-    pub fn builder(name: impl Into<String>, command: Command) -> McpServerBuilder {
-        McpServerBuilder::new(name.into(), command)
-    }
-
-    /// The tools that it offered at start-up, for [`Toolbox::with_tools`](agent_core::Toolbox::with_tools).
-    pub fn tools(&self) -> Vec<Arc<dyn ToolExecutor>> {
-        self.tools.clone()
-    }
-
-    /// Stops the server and waits until its processes are gone. Calls to its tools fail from then on.
-    ///
-    /// Its input is closed first. It gets SIGTERM a second later, and SIGKILL three seconds after that.
-    pub async fn shutdown(&self) {
-        self.connection.close().await;
-    }
-}
-
-impl fmt::Debug for McpServer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names: Vec<_> = self.tools.iter().map(|tool| tool.spec().name).collect();
-        f.debug_struct("McpServer")
-            .field("tools", &names)
-            .finish_non_exhaustive()
-    }
-}
+pub use handle::McpServer;
+#[cfg(feature = "mcp-http")]
+pub use http::Http;
+pub use stdio::Stdio;

@@ -20,9 +20,11 @@ pub(super) struct Process {
 impl Process {
     /// Reads standard error all along, or a talkative server would block on it.
     pub fn watch(mut child: Child, redactor: &Redactor) -> Self {
-        let (stop, (tell, ending)) = (CancellationToken::new(), watch::channel(None));
+        let stop = CancellationToken::new();
+        let (tell, ending) = watch::channel(None);
         let mut stderr = Capture::new(MAX_STDERR_BYTES).redact(redactor);
-        let (stopped, redactor) = (stop.clone(), redactor.clone());
+        let stopped = stop.clone();
+        let redactor = redactor.clone();
         tokio::spawn(async move {
             let overdue = async {
                 stopped.cancelled().await;

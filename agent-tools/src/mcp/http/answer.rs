@@ -1,0 +1,78 @@
+//! What the response to a posted request means.
+
+use reqwest::Response;
+use reqwest::header::CONTENT_TYPE;
+use rmcp::model::{JsonRpcMessage, RequestId, ServerJsonRpcMessage};
+
+use super::endpoint::{Endpoint, error_body, header_text, status_line};
+use crate::guarded_http::root_cause;
+use crate::mcp::failure::{Failure, UNCERTAIN};
+use crate::mcp::wire::{Incoming, UNREADABLE};
+
+const WRONG_PLACE: &str = "; check that the URL is that of a Streamable HTTP endpoint, such as /mcp, and not of the older /sse";
+
+pub(super) fn is_event_stream(response: &Response) -> bool {
+    let media_type = header_text(response, &CONTENT_TYPE).unwrap_or_default();
+    let essence = media_type.split(';').next().unwrap_or_default();
+    essence.trim().eq_ignore_ascii_case("text/event-stream")
+}
+
+/// Reads the one message of a successful response.
+pub(super) async fn of_success(
+    mut response: Response,
+    request: &RequestId,
+    max_bytes: usize,
+) -> Result<ServerJsonRpcMessage, Failure> {
+    let broken = |error| Failure::Lost(format!("its answer broke off: {}", root_cause(&error)));
+    let mut body = Incoming::new(max_bytes);
+    while !body.is_too_large()
+        && let Some(chunk) = response.chunk().await.map_err(broken)?
+    {
+        body.push(&chunk);
+    }
+    answer(body, request).ok_or_else(|| {
+        let media_type = header_text(&response, &CONTENT_TYPE).unwrap_or("no content".into());
+        let status = response.status();
+        Failure::Unreadable(format!(
+            "HTTP {status} came with {media_type} and no JSON-RPC answer"
+        ))
+    })
+}
+
+/// The server's own error if the response holds one, and else what its status says.
+pub(super) async fn of_failure(
+    endpoint: &Endpoint,
+    response: Response,
+    request: Option<&RequestId>,
+) -> Result<ServerJsonRpcMessage, Failure> {
+    let status = response.status().as_u16();
+    let line = status_line(&response);
+    let bytes = error_body(response).await;
+    let mut body = Incoming::new(bytes.len());
+    body.push(&bytes);
+    if let Some(JsonRpcMessage::Error(error)) = request.and_then(|id| answer(body, id))
+        && error.error.code != UNREADABLE
+        && !matches!(status, 405 | 429)
+    {
+        return Ok(JsonRpcMessage::Error(error));
+    }
+    let said = endpoint.quote(line, &bytes);
+    Err(match status {
+        404 | 405 => Failure::Rejected(said + WRONG_PLACE),
+        // A gateway says so when the server behind it is down, and when it went down half way.
+        502..=504 => Failure::Lost(said),
+        500.. => Failure::Rejected(format!("{said}. {}", UNCERTAIN.trim_end_matches('.'))),
+        _ => Failure::Rejected(said),
+    })
+}
+
+/// A body answers its own request, whatever id it names.
+fn answer(mut body: Incoming, request: &RequestId) -> Option<ServerJsonRpcMessage> {
+    let id = || request.clone();
+    let mut messages = body.finish(Some(request)).into_iter();
+    messages.find_map(|message| match message {
+        JsonRpcMessage::Response(it) => Some(JsonRpcMessage::response(it.result, id())),
+        JsonRpcMessage::Error(it) => Some(JsonRpcMessage::error(it.error, Some(id()))),
+        _ => None,
+    })
+}

@@ -1,0 +1,272 @@
+//! Sends one HTTP request to the server: through its redirects, and again after a challenge.
+
+use std::sync::Arc;
+
+use agent_core::text::{Keep, Limit, Secret, truncate};
+use bytes::Bytes;
+use reqwest::header::{
+    AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER, WWW_AUTHENTICATE,
+};
+use reqwest::{Method, Request, Response};
+use tokio::runtime::Handle;
+use tokio::task::JoinSet;
+use url::{Origin, Url};
+
+use super::authorizer::{Authorizer, Challenge, Site};
+use super::body::read_body;
+use crate::guarded_http::SendError;
+use crate::mcp::failure::Failure;
+use crate::mcp::timer::Clock;
+
+pub(super) const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
+const MAX_REDIRECTS: usize = 5;
+const MAX_CHALLENGES: usize = 3;
+const MAX_ERROR_BODY_BYTES: usize = 64 << 10;
+const MAX_QUOTE: Limit = Limit::Bytes(500);
+
+pub(super) struct Endpoint {
+    pub site: Arc<Site>,
+    /// The host's, for the server's origin alone.
+    pub headers: HeaderMap,
+    pub authorizer: Option<Arc<dyn Authorizer>>,
+    pub max_message_bytes: usize,
+    pub clock: Clock,
+    /// Connections and the resolver's tasks outlive a session, so they must not run on its runtime.
+    pub host: Handle,
+}
+
+pub(super) struct Outgoing {
+    pub method: Method,
+    pub headers: HeaderMap,
+    pub body: Option<Bytes>,
+    /// The session's id, and the only origin that may see it.
+    pub session: Option<(HeaderValue, Origin)>,
+}
+
+impl Endpoint {
+    /// A refused request did not run, so it is sent again as often as the authorizer has a better token.
+    pub async fn send_authorized(&self, outgoing: &Outgoing) -> Result<Response, Failure> {
+        let mut earlier = 0;
+        loop {
+            let token = self.token().await?;
+            let (response, stayed_home) = self.follow(outgoing, token.as_ref()).await?;
+            if !matches!(response.status().as_u16(), 401 | 403) {
+                return Ok(response);
+            }
+            let has_credentials = token.is_some() || !self.headers.is_empty();
+            let may_ask = stayed_home && earlier < MAX_CHALLENGES;
+            if !(may_ask && self.challenged(&response, token, earlier).await?) {
+                let hint = match (stayed_home, has_credentials) {
+                    (true, true) => "",
+                    (true, false) => "; no credentials were sent",
+                    (false, _) => {
+                        "; credentials do not follow a redirect to another origin, so set the URL to where it leads"
+                    }
+                };
+                return Err(Failure::Unauthorized(self.describe(response).await + hint));
+            }
+            earlier += 1;
+        }
+    }
+
+    /// For requests that nobody waits for, and that are no reason to make a person sign in.
+    pub async fn send(&self, outgoing: &Outgoing) -> Result<Response, Failure> {
+        let token = self.token().await?;
+        let (response, _) = self.follow(outgoing, token.as_ref()).await?;
+        Ok(response)
+    }
+
+    /// The status of a failed response, and the start of what it says.
+    pub async fn describe(&self, response: Response) -> String {
+        let status = status_line(&response);
+        self.quote(status, &error_body(response).await)
+    }
+
+    pub fn quote(&self, status: String, body: &[u8]) -> String {
+        let said = format!("{status} {}", String::from_utf8_lossy(body));
+        let said = self.site.redactor.redact(said.trim());
+        truncate(&said, MAX_QUOTE, Keep::Head).text.into_owned()
+    }
+
+    /// The first response that is no redirect, and whether every hop went to the server's origin.
+    async fn follow(
+        &self,
+        outgoing: &Outgoing,
+        token: Option<&Secret>,
+    ) -> Result<(Response, bool), Failure> {
+        let mut url = self.site.url.clone();
+        let mut stayed_home = true;
+        for _ in 0..=MAX_REDIRECTS {
+            stayed_home &= url.origin() == self.site.url.origin();
+            let mut request = self
+                .site
+                .client
+                .request(outgoing.method.clone(), url.clone())?;
+            if stayed_home {
+                self.add_credentials(request.headers_mut(), token)?;
+            }
+            outgoing.fill(&mut request);
+            let response = self.execute(request).await?;
+            match redirect(&response, &url)? {
+                Some(next) => url = next,
+                None => return Ok((response, stayed_home)),
+            }
+        }
+        Err(Failure::Rejected(format!(
+            "it redirects more than {MAX_REDIRECTS} times"
+        )))
+    }
+
+    fn add_credentials(
+        &self,
+        headers: &mut HeaderMap,
+        token: Option<&Secret>,
+    ) -> Result<(), Failure> {
+        headers.extend(self.headers.clone());
+        if let Some(token) = token {
+            let mut value = HeaderValue::try_from(format!("Bearer {}", token.expose().trim()))
+                .map_err(|_| Failure::Unauthorized("the token is not one line of text".into()))?;
+            value.set_sensitive(true);
+            headers.insert(AUTHORIZATION, value);
+        }
+        Ok(())
+    }
+
+    async fn execute(&self, request: Request) -> Result<Response, Failure> {
+        let client = self.site.client.clone();
+        // Dropping the set abandons the request.
+        let mut task = JoinSet::new();
+        task.spawn_on(async move { client.execute(request).await }, &self.host);
+        match task.join_next().await {
+            Some(Ok(response)) => Ok(response?),
+            _ => Err(Failure::Lost(
+                "the runtime that connected to it has stopped".into(),
+            )),
+        }
+    }
+
+    async fn token(&self) -> Result<Option<Secret>, Failure> {
+        let Some(authorizer) = self.authorizer.clone() else {
+            return Ok(None);
+        };
+        let site = self.site.clone();
+        let token = self
+            .ask(async move { authorizer.token(&site).await })
+            .await?;
+        if let Some(token) = &token {
+            self.site.redactor.register(token.expose().trim());
+        }
+        Ok(token)
+    }
+
+    async fn challenged(
+        &self,
+        response: &Response,
+        token: Option<Secret>,
+        earlier: usize,
+    ) -> Result<bool, Failure> {
+        let Some(authorizer) = self.authorizer.clone() else {
+            return Ok(false);
+        };
+        let site = self.site.clone();
+        let status = response.status().as_u16();
+        let www_authenticate = header_text(response, &WWW_AUTHENTICATE);
+        let pause = self.clock.pause();
+        let answer = async move {
+            let _pause = pause;
+            let challenge = Challenge {
+                status,
+                www_authenticate: www_authenticate.as_deref(),
+                token: token.as_ref(),
+                earlier,
+            };
+            authorizer.challenged(&site, challenge).await
+        };
+        self.ask(answer).await
+    }
+
+    /// The question is not abandoned with its request, for a token that is half renewed may be lost.
+    async fn ask<T: Send + 'static>(
+        &self,
+        question: impl Future<Output = Result<T, String>> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let answer = self.host.spawn(question).await;
+        let answer = answer.unwrap_or_else(|error| Err(error.to_string()));
+        answer.map_err(Failure::Unauthorized)
+    }
+}
+
+impl Outgoing {
+    fn fill(&self, request: &mut Request) {
+        request.headers_mut().extend(self.headers.clone());
+        if let Some((id, origin)) = &self.session
+            && *origin == request.url().origin()
+        {
+            request.headers_mut().insert(SESSION_ID, id.clone());
+        }
+        *request.body_mut() = self.body.clone().map(Into::into);
+    }
+}
+
+/// Where to send the same request. Only 307 and 308 promise that it has not been acted on.
+fn redirect(response: &Response, from: &Url) -> Result<Option<Url>, Failure> {
+    let status = response.status();
+    let location = header_text(response, &LOCATION).filter(|_| status.is_redirection());
+    let Some(location) = location else {
+        return Ok(None);
+    };
+    let next = from
+        .join(&location)
+        .map_err(|cause| Failure::Rejected(format!("it redirects to an invalid URL ({cause})")))?;
+    let obstacle = if !matches!(status.as_u16(), 307 | 308) {
+        "only 307 and 308 are followed"
+    } else if next.scheme() != from.scheme() && next.scheme() != "https" {
+        "a redirect may change the scheme only to https"
+    } else {
+        return Ok(Some(next));
+    };
+    let place = format!("{}{}", next.origin().ascii_serialization(), next.path());
+    Err(Failure::Rejected(format!(
+        "it redirects to {place} with HTTP {status}, and {obstacle}"
+    )))
+}
+
+pub(super) fn status_line(response: &Response) -> String {
+    let mut line = format!("HTTP {}", response.status());
+    for name in [WWW_AUTHENTICATE, RETRY_AFTER] {
+        if let Some(value) = header_text(response, &name) {
+            line += &format!(" ({name}: {value})");
+        }
+    }
+    line
+}
+
+/// Empty if it is too long to be an explanation.
+pub(super) async fn error_body(response: Response) -> Vec<u8> {
+    read_body(response, MAX_ERROR_BODY_BYTES)
+        .await
+        .unwrap_or_default()
+}
+
+pub(super) fn header_text(response: &Response, name: &HeaderName) -> Option<String> {
+    let values = response.headers().get_all(name).iter();
+    let values: Vec<_> = values
+        .map(|it| String::from_utf8_lossy(it.as_bytes()))
+        .collect();
+    (!values.is_empty()).then(|| values.join(", "))
+}
+
+impl From<SendError> for Failure {
+    fn from(error: SendError) -> Self {
+        match &error {
+            SendError::Blocked { rule, .. } if rule.code() == "blocked_loopback" => Self::Rejected(
+                format!("{error} (`allow_loopback` does, for a local server)"),
+            ),
+            SendError::Blocked { .. } => Self::Rejected(error.to_string()),
+            SendError::Lookup { .. } | SendError::Connect { .. } => {
+                Self::Unreachable(error.to_string())
+            }
+            SendError::Broken { .. } => Self::Lost(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! Streamable HTTP: rmcp's transport, on a client that obeys the host's network policy.
+
+mod answer;
+pub(super) mod authorizer;
+pub(super) mod body;
+mod builder;
+mod client;
+mod endpoint;
+mod events;
+
+pub use builder::Http;

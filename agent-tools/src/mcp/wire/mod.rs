@@ -1,0 +1,11 @@
+//! From the bytes that a server sent to messages that rmcp can carry, on any transport.
+//!
+//! What has one sensible reading is mended. An answer that has none becomes an error, so its request does not wait.
+
+mod envelope;
+mod incoming;
+mod json;
+mod result;
+
+pub(super) use incoming::{Incoming, NO_METHOD, TOO_LARGE, UNREADABLE};
+pub(super) use result::unwrap;
