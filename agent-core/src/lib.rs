@@ -83,5 +83,5 @@ pub use run::{Limits, Outcome, Status};
 pub use scope::{Scope, WrongScope};
 pub use store::Store;
 pub use sub_agent::SubAgent;
-pub use tool::ToolExecutor;
+pub use tool::{ToolExecutor, ToolSource};
 pub use toolbox::Toolbox;

@@ -34,7 +34,8 @@ const DEFAULT_MAX_BYTES: usize = 128 << 20;
 
 /// The tools in OpenAI's function-calling format: an array of `{"type": "function", "function": {...}}`.
 pub fn schemas(toolbox: &Toolbox) -> Value {
-    let functions = toolbox.specs().iter().map(|spec| {
+    let specs = toolbox.all_specs();
+    let functions = specs.iter().map(|spec| {
         let function =
             json!({"name": spec.name, "description": spec.description, "parameters": spec.parameters});
         json!({"type": "function", "function": function})

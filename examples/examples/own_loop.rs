@@ -37,7 +37,8 @@ async fn main() -> examples::Result<()> {
     let outcome = loop {
         let mut run: Run = serde_json::from_str(&stored)?;
         run.bind(&toolbox)?;
-        match run.step_for_review(toolbox.specs(), clock.elapsed()) {
+        let tools = run.offer(&toolbox);
+        match run.step_for_review(&tools, clock.elapsed()) {
             Step::Ask(request) => match reporter.ask(&model, request, &cancel).await {
                 Some(reply) => run.replied(reply),
                 None => run.cancel(),

@@ -9,6 +9,7 @@ use agent_core::hook::Hooks;
 use agent_core::message::UserMessage;
 use agent_core::provider::Purpose;
 use agent_core::run::{Journal, Outcome, Run, Step, SubAgentSaves};
+use agent_core::tool::ToolSpec;
 use agent_core::toolbox::{Answer, PendingCall, Review, ReviewedCall};
 use agent_core::{CancellationToken, Provider, Toolbox};
 use futures_util::stream::FuturesUnordered;
@@ -114,17 +115,17 @@ impl Driver<'_> {
         }
         loop {
             self.steer(stop).await;
-            let tools = self.toolbox.specs();
-            for failure in self.hooks.before_step(&mut self.run, tools, stop).await {
+            let tools = self.run.offer(&self.toolbox);
+            for failure in self.hooks.before_step(&mut self.run, &tools, stop).await {
                 self.reporter
                     .warn(&format!("a hook failed before compaction: {failure}"));
             }
             if self.cancel.is_cancelled() {
                 self.run.cancel();
             }
-            match self.run.step_for_review(tools, clock()) {
+            match self.run.step_for_review(&tools, clock()) {
                 Step::Ask(_) => {
-                    let is_summary = self.ask(stop).await;
+                    let is_summary = self.ask(&tools, stop).await;
                     self.run.note_elapsed(clock());
                     // Any other reply is saved by the step that follows: with its calls, or as the run ends.
                     if is_summary || self.pauses(pace, stop) {
@@ -167,12 +168,12 @@ impl Driver<'_> {
     }
 
     /// Returns whether it asked for a summary.
-    async fn ask(&mut self, stop: &CancellationToken) -> bool {
+    async fn ask(&mut self, tools: &[ToolSpec], stop: &CancellationToken) -> bool {
         // A request that dies with the host is billed all the same.
         if self.run.limits().hard_cost_usd.is_some() {
             self.save(stop).await;
         }
-        let Some(request) = self.run.open_request(self.toolbox.specs()) else {
+        let Some(request) = self.run.open_request(tools) else {
             return false;
         };
         let is_summary = request.purpose == Purpose::Summary;

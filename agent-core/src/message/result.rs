@@ -31,6 +31,8 @@ impl ErrorCode {
     pub const UNKNOWN_OUTCOME: Self = Self::new("unknown_outcome");
     /// What the call would touch changed after its review, so it did not run.
     pub const STALE_APPROVAL: Self = Self::new("stale_approval");
+    /// The tool changed or went away after the call was made or reviewed, so it did not run.
+    pub const TOOL_CHANGED: Self = Self::new("tool_changed");
     /// The call did not run within the time that its approval was good for.
     pub const APPROVAL_EXPIRED: Self = Self::new("approval_expired");
     /// The call is bound to another tenant or workspace than the toolbox's.

@@ -212,6 +212,7 @@ impl Run {
             deadline: None,
             budget: self.budget(),
         };
+        pending.revision = self.progress.called_revisions.get(&call.name).cloned();
         pending.time_left = Some(self.time_left());
         pending.state = self.tool_state.snapshot();
         if let Some(CallState::Started(started)) = self.calls.get(&call.id) {

@@ -15,7 +15,8 @@
 //! run.bind(&toolbox)?;
 //! run.check_model(&provider.info(run.settings()));
 //! loop {
-//!     match run.step(toolbox.specs(), clock.elapsed()) {
+//!     let tools = run.offer(&toolbox);
+//!     match run.step(&tools, clock.elapsed()) {
 //!         Step::Ask(request) => {
 //!             let reply = provider.complete(request, &mut |_| {}).await;
 //!             run.replied(reply);
@@ -48,6 +49,7 @@ mod images;
 mod interjections;
 mod journal;
 mod limits;
+mod offer;
 mod outcome;
 mod output;
 mod remembered;
@@ -184,6 +186,9 @@ struct Progress {
     /// The changes to the tools' state since the last step.
     #[serde(skip_serializing_if = "StateMap::is_empty")]
     staged_state: StateMap,
+    /// The tools that the last turn calls, as the model was shown them.
+    #[serde(skip_serializing_if = "is_default")]
+    called_revisions: offer::Revisions,
     #[serde(skip_serializing_if = "Option::is_none")]
     audit_failure: Option<AuditFailure>,
     /// How many sub-agents it has started, with those that they started.
@@ -343,7 +348,7 @@ impl Run {
         self.progress.status.is_some()
     }
 
-    /// Decides what comes next, given the tools on offer and the total time spent on the run.
+    /// Decides what comes next, given the tools on [offer](Self::offer) and the total time spent on the run.
     ///
     /// The deadline is checked here, so before every request and every batch of calls. A call that was handed out
     /// and not answered, as after a crash, comes back refused with `unknown_outcome`: it never runs twice.

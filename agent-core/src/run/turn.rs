@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use super::calls::CallState;
 use super::gauge::Question;
+use super::offer::{Revisions, revisions};
 use super::{Run, Status, Step, history};
 use crate::message::{AssistantMessage, CallId, Message};
 use crate::provider::{ErrorKind, Finish, ProviderError, Purpose, Reply, Request, Settings};
@@ -31,6 +32,7 @@ pub(super) struct Outgoing {
     pub task: Option<usize>,
     pub settings: Option<Settings>,
     withholds_tools: bool,
+    shown: Revisions,
     /// A loaded run knows that it had asked, but not what.
     is_open: bool,
 }
@@ -74,6 +76,7 @@ impl Run {
         let is_open = self.outgoing.is_open && !self.has_ended();
         let question = self.progress.asked.filter(|_| is_open)?;
         let tools = self.outgoing.offered(tools);
+        self.outgoing.shown = revisions(tools);
         let ceiling = self.progress.ceiling.as_ref();
         let common = Request {
             settings: self
@@ -118,7 +121,7 @@ impl Run {
         let Some(question) = self.progress.asked.take() else {
             return;
         };
-        self.outgoing = Outgoing::default();
+        let shown = std::mem::take(&mut self.outgoing).shown;
         let mut reply = match reply {
             Ok(reply) => reply,
             Err(error) => return self.failed(question, error),
@@ -143,6 +146,7 @@ impl Run {
             Some(end) => self.take_summary(question, end, reply),
             None => self.take_turn(reply.message, &reply.finish),
         }
+        self.hold_calls_to(shown);
     }
 
     /// Gives up on a request that is still open, as after a crash, and counts it as of unknown cost.

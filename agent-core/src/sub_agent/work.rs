@@ -77,7 +77,7 @@ impl SubAgent {
 
     fn toolbox(&self, delegation: &Delegation, cx: &ToolContext) -> Result<Toolbox, ToolError> {
         let parent = &delegation.toolbox;
-        let is_missing = |name: &&String| parent.specs().iter().all(|tool| tool.name != **name);
+        let is_missing = |name: &&String| !parent.has_tool(name);
         // Further down, a tool may be missing because an outer sub-agent lacks it.
         if cx.parent_call_id().is_none()
             && let Some(name) = self.named_tools.iter().find(is_missing)
@@ -87,8 +87,9 @@ impl SubAgent {
             )));
         }
         let may_delegate = delegation.commission.allowance.depth > 0;
-        let toolbox = parent.narrowed(&delegation.call_id, cx, may_delegate, |tool| {
-            self.filters.iter().all(|keep| keep(tool))
+        let filters = self.filters.clone();
+        let toolbox = parent.narrowed(&delegation.call_id, cx, may_delegate, move |tool| {
+            filters.iter().all(|keep| keep(tool))
         });
         let policies = self.policies.iter().cloned();
         Ok(policies.fold(toolbox, |toolbox, (name, policy)| {

@@ -9,6 +9,7 @@ mod preparation;
 mod restrictions;
 mod schema;
 mod shown;
+mod source;
 mod state;
 
 use std::sync::Arc;
@@ -25,6 +26,7 @@ pub use preparation::{Effect, Preparation, Preview};
 pub(crate) use restrictions::Restrictions;
 pub(crate) use schema::schema_for;
 pub(crate) use shown::MARK_PREFIX;
+pub use source::ToolSource;
 pub use state::ToolState;
 pub(crate) use state::{IS_LASTING, REMEMBERED, StateMap, storable};
 
@@ -125,7 +127,14 @@ pub struct ToolSpec {
     pub closed_world: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_sub_agent: bool,
+    /// A toolbox sets it on each tool of a source.
+    #[serde(skip)]
+    pub(crate) revision: Option<Revision>,
 }
+
+/// Tells one definition of a tool from another, in any process.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Revision(pub Arc<str>);
 
 impl ToolSpec {
     /// A tool that may change things.
@@ -143,11 +152,17 @@ impl ToolSpec {
             idempotent: false,
             closed_world: false,
             is_sub_agent: false,
+            revision: None,
         }
     }
 
     /// Whether it is a [`SubAgent`](crate::SubAgent), which does nothing but by calls that are reviewed in their turn.
     pub fn is_sub_agent(&self) -> bool {
         self.is_sub_agent
+    }
+
+    pub(crate) fn has_portable_name(&self) -> bool {
+        let portable = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+        (1..=64).contains(&self.name.len()) && self.name.bytes().all(portable)
     }
 }

@@ -1,6 +1,6 @@
 //! What tools keep with a run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::Serialize;
@@ -89,6 +89,22 @@ impl ToolState {
             true => self.changes().insert(key.to_owned(), Value::Null),
             false => self.changes().remove(key),
         };
+    }
+
+    /// Each `T` whose key starts with `prefix`, under the rest of its key and in that order.
+    pub(crate) fn under<T: DeserializeOwned>(&self, prefix: &str) -> Vec<(String, T)> {
+        let rests_in = |map: &StateMap| -> BTreeSet<String> {
+            let keys = map.range(prefix.to_owned()..).map(|(key, _)| key);
+            let rests = keys.map_while(|key| key.strip_prefix(prefix));
+            rests.map(str::to_owned).collect()
+        };
+        let mut rests = rests_in(&self.stored);
+        rests.append(&mut rests_in(&self.changes()));
+        let entry = |rest| {
+            let value = self.get(&format!("{prefix}{rest}"))?;
+            Some((rest, value))
+        };
+        rests.into_iter().filter_map(entry).collect()
     }
 
     pub(crate) fn stored(&self) -> &StateMap {

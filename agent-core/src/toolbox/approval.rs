@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::message::{Arguments, CallId, ToolCall};
 use crate::scope::Scope;
 use crate::text::Redactor;
-use crate::tool::{Effect, Preparation, Preview, ToolSpec};
+use crate::tool::{Effect, Preparation, Preview, Revision, ToolSpec};
 
 /// Has the last word on whether a call may run. A closure over the same two arguments is one too.
 ///
@@ -68,6 +68,8 @@ pub struct ApprovalRequest {
 pub(crate) struct Terms {
     pub scope: Option<Scope>,
     pub basis: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Revision>,
     pub asked_by: Asker,
     /// An earlier call of the same turn has since changed a file that this one would change.
     pub is_overtaken: bool,

@@ -11,7 +11,7 @@ use super::commission::{Commission, PausedCall};
 use crate::audit::Decider;
 use crate::message::{CallId, ErrorCode, ToolCall, ToolResult};
 use crate::stored::version::CallVersion;
-use crate::tool::{Origin, Preparation, Restrictions, StateMap, ToolError};
+use crate::tool::{Origin, Preparation, Restrictions, Revision, StateMap, ToolError};
 
 /// What is known of a call. Each stage adds to it.
 #[derive(Debug, Serialize, Deserialize)]
@@ -20,6 +20,9 @@ pub(crate) struct Passage {
     pub call: ToolCall,
     pub gate: Gate,
     pub origin: Origin,
+    /// Of a source's tool: as the model was shown it, or else as the call was prepared with it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Revision>,
     /// A run has no clock, so preparing turns this into the origin's deadline.
     pub time_left: Option<Duration>,
     /// The same deadline on the clock that the driver keeps, which means nothing to another process.
@@ -61,6 +64,7 @@ impl Passage {
             call,
             gate,
             origin: Origin::default(),
+            revision: None,
             time_left: None,
             stop_at: None,
             state: Arc::default(),

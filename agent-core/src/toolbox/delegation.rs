@@ -172,17 +172,17 @@ impl Toolbox {
         call: &mut Passage,
         mut on_update: impl FnMut(Update),
     ) -> Option<Tally> {
-        let index = self
-            .index_of(call)
+        let tool = self
+            .tool_for(call)
             .ok()
-            .filter(|index| self.specs[*index].is_sub_agent)?;
+            .filter(|it| it.spec().is_sub_agent)?;
         let arguments = call.call.arguments.as_object()?.clone();
         let cancelled = CancellationToken::new();
         cancelled.cancel();
         let mut cx = self.context(call, &cancelled);
         let delegation = Delegation::lend(self, call, &mut cx);
         let work = std::pin::pin!(caught(async {
-            self.tools[index].execute(arguments, cx).await
+            tool.executor().execute(arguments, cx).await
         }));
         // The call's result is the refusal.
         let _ = Delegation::relay(Some(&delegation), work, &mut on_update).await;

@@ -13,6 +13,8 @@ use super::Toolbox;
 use super::call::{Answer, Gate, Passage, ReviewedCall};
 use super::commission::PausedCall;
 use super::delegation::Delegation;
+use super::loaded;
+use super::lookup::Tool;
 use super::policy::Proposal;
 use super::prepare::{crashed, unless_cancelled};
 use super::record::OpenRecord;
@@ -78,8 +80,9 @@ impl Toolbox {
             }
         }
 
-        let tool = self.specs.iter().find(|spec| spec.name == call.call.name);
-        let span = spans::execute_tool(tool, &self.redactor.redact(call.call.id.as_str()));
+        let tool = self.tool_for(&call).ok();
+        let spec = tool.as_ref().map(Tool::spec);
+        let span = spans::execute_tool(spec, &self.redactor.redact(call.call.id.as_str()));
         let record = OpenRecord::new(self, &call);
         let mut aftermath = Aftermath::default();
         if self.requires_audit && call.refusal().is_none() && !call.has_begun() {
@@ -112,8 +115,8 @@ impl<'a> StartedCall<'a> {
         let mut open = self.0;
         let span = open.span.clone();
         let result = match open.runnable(cancel).await {
-            Ok((index, preparation)) => {
-                open.run(index, preparation, cancel, on_update)
+            Ok((tool, preparation)) => {
+                open.run(tool, preparation, cancel, on_update)
                     .instrument(span)
                     .await
             }
@@ -131,21 +134,21 @@ impl<'a> StartedCall<'a> {
     }
 }
 
-impl Open<'_> {
+impl<'a> Open<'a> {
     async fn runnable(
         &self,
         cancel: &CancellationToken,
-    ) -> Result<(usize, Arc<Preparation>), ToolError> {
+    ) -> Result<(Tool<'a>, Arc<Preparation>), ToolError> {
         if let Some(refusal) = self.call.refusal() {
             return Err(refusal.clone());
         }
         unless_cancelled(cancel, async {}).await?;
-        Ok((self.toolbox.index_of(&self.call)?, self.call.prepared()?))
+        Ok((self.toolbox.tool_for(&self.call)?, self.call.prepared()?))
     }
 
     async fn run(
         &mut self,
-        index: usize,
+        tool: Tool<'_>,
         preparation: Arc<Preparation>,
         cancel: &CancellationToken,
         mut on_update: impl FnMut(Update),
@@ -156,8 +159,14 @@ impl Open<'_> {
             reviewed: call.is_previewed.then(|| preparation.clone()),
             ..toolbox.context(call, cancel)
         };
-        let is_sub_agent = toolbox.specs[index].is_sub_agent;
-        let delegation = is_sub_agent.then(|| Delegation::lend(toolbox, call, &mut cx));
+        let spec = tool.spec();
+        if spec.revision.is_some() {
+            // A tool that is called stays loaded. If the state is full, it can be called all the same.
+            let _ = loaded::load(&cx.state, &[&spec.name], toolbox.max_loaded());
+        }
+        let delegation = spec
+            .is_sub_agent
+            .then(|| Delegation::lend(toolbox, call, &mut cx));
         let progress = |text: String| {
             let call_id = call.call.id.clone();
             (!text.is_empty()).then_some(Update::Progress { call_id, text })
@@ -165,7 +174,7 @@ impl Open<'_> {
 
         let mut result = {
             let _stop_work_on_other_threads = cx.cancellation.clone().drop_guard();
-            let tool = &toolbox.tools[index];
+            let tool = tool.executor();
             let work = async {
                 tokio::select! {
                     biased;
@@ -173,7 +182,7 @@ impl Open<'_> {
                     () = async { cancel.cancelled().await; tokio::time::sleep(tool.grace()).await } => Err(interrupted()),
                 }
             };
-            let work = toolbox.between_checkpoints(&toolbox.specs[index], cancel, caught(work));
+            let work = toolbox.between_checkpoints(spec, cancel, caught(work));
             let mut work = pin!(async { work.await.unwrap_or_else(|| Ok(Err(interrupted()))) });
             loop {
                 tokio::select! {
@@ -209,7 +218,7 @@ impl Open<'_> {
             ..cx
         };
         let proposal = Proposal {
-            tool: &toolbox.specs[index],
+            tool: spec,
             preparation: &preparation,
             context: &cx,
         };

@@ -31,16 +31,23 @@
 
 mod approval;
 mod call;
+mod catalog;
 mod checkpoints;
 mod commission;
 mod delegation;
 mod execute;
+mod loaded;
+mod lookup;
 mod narrow;
 mod path;
 mod policy;
 mod prepare;
+mod ranking;
 mod record;
 mod review;
+mod search;
+mod sources;
+mod words;
 
 use std::any::Any;
 use std::fmt;
@@ -51,6 +58,7 @@ pub use approval::{Approval, ApprovalPolicy, ApprovalRequest};
 pub(crate) use approval::{Asker, Granted};
 pub use call::{Answer, PendingCall, PreparedCall, Review, ReviewedCall};
 pub(crate) use call::{Gate, Passage};
+pub use catalog::SEARCH_TOOL;
 pub use commission::PausedCall;
 pub(crate) use commission::{Allowance, Commission, Decision, Save, Saver};
 pub(crate) use delegation::Delegation;
@@ -71,6 +79,7 @@ use crate::tool::{HostValues, ToolExecutor, ToolSpec};
 pub struct Toolbox {
     specs: Arc<Vec<ToolSpec>>,
     tools: Vec<Arc<dyn ToolExecutor>>,
+    sources: sources::Sources,
     sinks: Vec<Arc<dyn AuditSink>>,
     requires_audit: bool,
     policies: Vec<NamedPolicy>,
@@ -103,6 +112,7 @@ impl Toolbox {
         Self {
             specs: Arc::default(),
             tools: Vec::new(),
+            sources: sources::Sources::default(),
             sinks: Vec::new(),
             requires_audit: false,
             policies: Vec::new(),
@@ -125,8 +135,7 @@ impl Toolbox {
     /// Adds a tool. The model sees tools in the order added.
     pub fn with_tool(mut self, tool: impl ToolExecutor + 'static) -> Result<Self, ToolboxError> {
         let spec = tool.spec();
-        let portable = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
-        if !(1..=64).contains(&spec.name.len()) || !spec.name.bytes().all(portable) {
+        if !spec.has_portable_name() {
             return Err(ToolboxError::InvalidName(spec.name));
         }
         if self.specs.iter().any(|known| known.name == spec.name) {
@@ -135,6 +144,7 @@ impl Toolbox {
         tool.register_secrets(&self.redactor);
         Arc::make_mut(&mut self.specs).push(spec);
         self.tools.push(Arc::new(tool));
+        self.renew_catalog();
         Ok(self.with_new_identity())
     }
 
@@ -244,6 +254,7 @@ impl Toolbox {
             tool.register_secrets(&redactor);
         }
         self.redactor = redactor;
+        self.renew_catalog();
         self
     }
 
@@ -261,7 +272,7 @@ impl Toolbox {
         self
     }
 
-    /// The tools as the model sees them.
+    /// The fixed tools as the model sees them. [`all_specs`](Self::all_specs) adds those of the sources.
     pub fn specs(&self) -> &[ToolSpec] {
         &self.specs
     }

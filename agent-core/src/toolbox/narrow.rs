@@ -23,7 +23,7 @@ impl Toolbox {
         call_id: &CallId,
         cx: &ToolContext,
         may_delegate: bool,
-        keep: impl Fn(&ToolSpec) -> bool,
+        keep: impl Fn(&ToolSpec) -> bool + Send + Sync + 'static,
     ) -> Self {
         let mut narrowed = Self {
             specs: Arc::default(),
@@ -44,6 +44,8 @@ impl Toolbox {
                 narrowed.tools.push(tool.clone());
             }
         }
+        let may_use = move |spec: &ToolSpec| keep(spec) && (may_delegate || !spec.is_sub_agent);
+        narrowed.sources.filters.push(Arc::new(may_use));
         narrowed.parent = Some(Arc::new(Parent {
             run_id: cx.run_id().map(str::to_owned),
             call_id: call_id.clone(),

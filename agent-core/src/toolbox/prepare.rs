@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Toolbox;
 use super::call::{Gate, Passage, PendingCall, PreparedCall};
-use super::commission::Allowance;
+use super::lookup::check_guess;
 use crate::message::{Arguments, ErrorCode, JsonObject};
 use crate::panic::caught;
 use crate::scope;
@@ -61,11 +61,20 @@ impl Toolbox {
         arguments: Arguments,
         cancel: &CancellationToken,
     ) -> Result<(), ToolError> {
-        let tool = &self.tools[self.index_of(call)?];
+        if !self.sources().is_empty() && call.refusal().is_none() {
+            unless_cancelled(cancel, Box::pin(self.wait_for(&call.call.name))).await?;
+        }
+        let tool = self.tool_for(call)?;
         let arguments = well_formed(arguments)?;
+        if call.revision.is_none() && tool.spec().revision.is_some() {
+            if call.origin.run_id.is_some() && !call.is_resumed() {
+                check_guess(&arguments, tool.spec())?;
+            }
+            call.revision = tool.spec().revision.clone();
+        }
         let cx = self.context(call, cancel);
         let _stop_work_on_other_threads = cx.cancellation.clone().drop_guard();
-        let attempt = caught(async { tool.prepare(arguments, cx).await });
+        let attempt = caught(async { tool.executor().prepare(arguments, cx).await });
         let mut preparation = unless_cancelled(cancel, attempt)
             .await?
             .map_err(crashed)??;
@@ -91,27 +100,6 @@ impl Toolbox {
                 ErrorCode::WRONG_SCOPE,
                 "This call belongs to another workspace, and did not run.",
             )
-        })
-    }
-
-    pub(super) fn index_of(&self, call: &Passage) -> Result<usize, ToolError> {
-        let index = self
-            .specs
-            .iter()
-            .position(|spec| spec.name == call.call.name);
-        index.ok_or_else(|| {
-            if self.is_too_deep_for(&call.call.name) {
-                return Allowance::too_deep();
-            }
-            let names: Vec<_> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
-            let text = match names.as_slice() {
-                [] => "There are no tools. Answer in text.".to_owned(),
-                names => format!(
-                    "There is no such tool. The tools are: {}.",
-                    names.join(", ")
-                ),
-            };
-            ToolError::new(ErrorCode::UNKNOWN_TOOL, text)
         })
     }
 

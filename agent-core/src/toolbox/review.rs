@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::Toolbox;
 use super::approval::{Approval, ApprovalRequest, Asker, Granted, Terms};
 use super::call::{Gate, Passage, PreparedCall, Review, ReviewedCall, needs_approval};
+use super::lookup::changed;
 use super::policy::{Proposal, Verdict};
 use super::prepare::{MAX_PREVIEW_BYTES, crashed, unless_cancelled};
 use crate::audit::Decider;
@@ -135,7 +136,11 @@ impl Toolbox {
         }
         let judged = call.prepared()?;
         let was_previewed = call.is_previewed;
+        let revision = call.revision.clone();
         self.preview(call, cancel).await?;
+        if call.revision != revision {
+            return Err(changed());
+        }
         if was_previewed && !judged.agrees_with(&*call.prepared()?) {
             return Err(stale());
         }
@@ -233,8 +238,9 @@ impl Toolbox {
         call: &Passage,
         cancel: &CancellationToken,
     ) -> Result<Verdict, ToolError> {
+        let tool = self.tool_for(call)?;
         let proposal = Proposal {
-            tool: &self.specs[self.index_of(call)?],
+            tool: tool.spec(),
             preparation: &*call.prepared()?,
             context: &self.context(call, cancel),
         };
@@ -280,7 +286,7 @@ impl Toolbox {
         let Some(policy) = &self.approval else {
             return Ok(None);
         };
-        let tool = &self.specs[self.index_of(call)?];
+        let tool = self.tool_for(call)?;
         let judged = match self.policies.is_empty() {
             true => &call.call,
             false => &as_prepared(call)?,
@@ -289,7 +295,7 @@ impl Toolbox {
             // So that the host has a sub-agent's news of this call before it is asked.
             tokio::task::yield_now().await;
         }
-        let approval = caught(async { policy.review(judged, tool).await });
+        let approval = caught(async { policy.review(judged, tool.spec()).await });
         let approval = unless_cancelled(cancel, approval).await?;
         call.decided_by = Some(Decider::Policy {
             name: APPROVAL_POLICY.into(),
@@ -307,6 +313,9 @@ impl Toolbox {
         Granted { request, person }: &Granted,
         call: &mut Passage,
     ) -> Result<bool, ToolError> {
+        if request.terms.revision != call.revision {
+            return Err(changed());
+        }
         let decider = Some(Decider::Person {
             name: person.clone(),
         });
@@ -352,6 +361,7 @@ impl Toolbox {
             terms: Box::new(Terms {
                 scope: call.origin.scope.clone(),
                 basis: preparation.basis.clone(),
+                revision: call.revision.clone(),
                 asked_by,
                 is_overtaken: false,
             }),
