@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::error::SandboxError;
 use super::hiding::Hiding;
 use super::plan::{self, Layout, Plan, System, Toolchains};
-use super::report::Guarantee;
+use super::report::{Guarantee, Tier};
 use super::runner::{Runner, Shared};
 use super::running::egress::Egress;
 use super::sandbox::Sandbox;
@@ -42,6 +42,17 @@ impl Sandbox {
             },
             toolchains_from_env: false,
             egress: Egress::default(),
+        }
+    }
+
+    /// Builds another sandbox on this workspace, with `spec` and with private folders of its own. This blocks.
+    ///
+    /// All else is as it was chosen for this one: the gaps accepted, the toolchains and the network's guard.
+    pub fn sibling(&self, spec: SandboxSpec) -> Result<Sandbox, SandboxError> {
+        let builder = self.0.shared.builder.clone().spec(spec);
+        match self.report().tier() {
+            Tier::Unconfined => builder.dangerously_build_unconfined(),
+            _ => builder.build(),
         }
     }
 }
@@ -161,6 +172,7 @@ impl SandboxBuilder {
     }
 
     fn prepare(mut self) -> Result<Shared, SandboxError> {
+        let builder = self.clone();
         if self.jail.is_read_only() {
             self.spec = self.spec.with_workspace_mode(WorkspaceMode::ReadOnly);
         }
@@ -181,6 +193,7 @@ impl SandboxBuilder {
             hiding,
             egress: self.egress,
             accepted: self.accepted,
+            builder,
             _scratch: scratch,
         })
     }

@@ -11,6 +11,7 @@ use std::sync::{Arc, mpsc};
 use rustix::fs::{fstat, stat};
 use tokio::sync::oneshot;
 
+use super::builder::SandboxBuilder;
 use super::command::Command;
 use super::error::SandboxError;
 use super::hiding::{Exposure, Hiding};
@@ -33,6 +34,8 @@ pub(super) struct Shared {
     pub hiding: Hiding,
     pub egress: Egress,
     pub accepted: BTreeSet<Guarantee>,
+    /// What it was built from.
+    pub builder: SandboxBuilder,
     pub _scratch: Scratch,
 }
 
