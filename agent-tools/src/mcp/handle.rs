@@ -1,10 +1,11 @@
 //! What a host holds of a server, and the steps of a start.
 
 use std::fmt;
+use std::pin::Pin;
 use std::sync::Arc;
 
-use agent_core::ToolExecutor;
 use agent_core::text::{Keep, Limit, Redactor, truncate};
+use agent_core::{ToolExecutor, ToolSource};
 
 use super::catalog::Catalog;
 use super::changes::Changes;
@@ -69,6 +70,8 @@ impl McpServer {
     }
 
     /// The tools that it offers now, for [`Toolbox::with_tools`](agent_core::Toolbox::with_tools).
+    ///
+    /// To follow its changes, give the server to [`Toolbox::with_source`](agent_core::Toolbox::with_source) instead.
     pub fn tools(&self) -> Vec<Arc<dyn ToolExecutor>> {
         self.catalog.tools()
     }
@@ -86,6 +89,16 @@ impl McpServer {
     /// URL is asked to end the session.
     pub async fn shutdown(&self) {
         self.connection.close().await;
+    }
+}
+
+impl ToolSource for McpServer {
+    fn tools(&self) -> Vec<Arc<dyn ToolExecutor>> {
+        self.catalog.tools()
+    }
+
+    fn changed(&self) -> Pin<Box<dyn Future<Output = ()> + Send>> {
+        Box::pin(self.catalog.changed())
     }
 }
 

@@ -1,21 +1,26 @@
 //! The conversation with a server, from one handshake to its end.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use agent_core::text::Progress;
 use rmcp::model::{
-    ClientRequest, ServerResult, SubscriptionFilter, SubscriptionsListenRequest,
+    ClientRequest, ProtocolVersion, ServerResult, SubscriptionFilter, SubscriptionsListenRequest,
     SubscriptionsListenRequestParams,
 };
 use rmcp::service::{PeerRequestOptions, RequestHandle};
 use rmcp::{Peer, RoleClient};
 use tokio::runtime::Handle;
+use tokio::time::timeout;
 
 use super::changes::Changes;
 use super::failure::{Failure, StartFailure};
 use super::inbox::await_answer;
 use super::link::{Client, Dialer, Handshake, Link};
 use super::timer::{Pace, Timer};
+
+/// How long a server that works already has to answer in a newer protocol.
+const MAX_PROBE: Duration = Duration::from_secs(10);
 
 pub(super) struct Session {
     link: Link,
@@ -38,16 +43,28 @@ impl Session {
         changes: &Changes,
         timer: &mut Timer,
     ) -> Result<Self, StartFailure> {
-        let first = match Self::greet(dialer, Handshake::Initialize, changes, timer).await {
+        let first = Self::greet(dialer, Handshake::Initialize, changes, timer).await;
+        let second = Self::greet(dialer, Handshake::Discover, changes, timer);
+        match first {
+            Ok(session) if session.may_have_better() => match timeout(MAX_PROBE, second).await {
+                Ok(Ok(better)) => Ok(better),
+                _ => Ok(session),
+            },
             Err(first) if matches!(first.failure, Failure::Refused(_) | Failure::Rejected(_)) => {
-                first
+                second.await.map_err(|second| match second.failure {
+                    Failure::Unauthorized(_) => second,
+                    _ => first,
+                })
             }
-            outcome => return outcome,
-        };
-        match Self::greet(dialer, Handshake::Discover, changes, timer).await {
-            Err(second) if !matches!(second.failure, Failure::Unauthorized(_)) => Err(first),
             outcome => outcome,
         }
+    }
+
+    /// Over HTTP, a server that speaks both kinds of protocol often announces changes only in the newer one.
+    fn may_have_better(&self) -> bool {
+        let info = self.client.peer.peer_info();
+        let version = info.as_ref().map(|info| &info.protocol_version);
+        !self.link.has_process() && version == Some(&ProtocolVersion::LATEST_WITH_INITIALIZE)
     }
 
     async fn greet(

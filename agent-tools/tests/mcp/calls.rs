@@ -105,6 +105,23 @@ async fn every_kind_of_result_reads_as_text() {
 }
 
 #[tokio::test]
+async fn structured_content_is_shown_unless_the_text_gives_it() {
+    let host = running().await;
+    let structured = json!({"city": "Zürich", "days": [21, 23]});
+    for (text, is_added) in [
+        ("Here is the forecast.", true),
+        ("Zürich: 21, then 23", false),
+        (r#"{ "days": [21, 23], "city": "Z\u00fcrich" }"#, false),
+    ] {
+        let result =
+            json!({"content": [{"type": "text", "text": text}], "structuredContent": structured});
+        let added = is_added.then(|| format!("\n{structured}"));
+        let result = host.call("reply", json!({"result": result})).await;
+        assert_eq!(result.text(), text.to_owned() + &added.unwrap_or_default());
+    }
+}
+
+#[tokio::test]
 async fn images_pass_through_and_a_bad_one_leaves_a_note() {
     const DOT: &str = "R0lGODlhAQABAIAAAAAAAP///ywAAAAAAQABAAACAkQBADs=";
     let host = running().await;

@@ -1,15 +1,28 @@
-//! MCP, against the real filesystem server and against this very program playing servers that misbehave.
+//! MCP, against real servers and against this very program playing servers that misbehave.
 #![cfg(feature = "mcp")]
 
 mod calls;
 mod filesystem;
+#[cfg(feature = "mcp-http")]
+mod http;
+mod malformed;
 mod mock;
+mod reconnection;
+#[cfg(feature = "mcp-http")]
+mod remote;
+mod resources;
+#[cfg(feature = "mcp-http")]
+mod sdks;
+#[cfg(feature = "mcp-http")]
+mod sessions;
 mod startup;
+mod updates;
 
 use std::time::Duration;
 
-use agent_core::Toolbox;
 use agent_core::message::{ToolCall, ToolResult};
+use agent_core::testing::ScriptedProvider;
+use agent_core::{Agent, Toolbox, Update};
 use agent_jail::fs::Jail;
 use agent_jail::process::{Command, Sandbox, Trust};
 use agent_tools::mcp::{McpError, McpServer, McpServerBuilder};
@@ -77,6 +90,26 @@ impl Host {
             .await
     }
 
+    /// What the host is shown while a model's call to `tool` runs.
+    async fn progress_of(&self, tool: &str) -> String {
+        let model = ScriptedProvider::new().call(format!("mock__{tool}"), json!({}));
+        let agent = Agent::new(model.say("Done.")).with_toolbox(self.toolbox.clone());
+        let mut shown = String::new();
+        let keep = |update| {
+            if let Update::Progress { text, .. } = update {
+                shown += &text;
+            }
+        };
+        assert!(agent.run("Go.").on_update(keep).await.status.is_ok());
+        shown
+    }
+
+    /// A server's record of what it did, one event to a line.
+    fn count_in_log(&self, event: &str) -> usize {
+        let log = std::fs::read_to_string(self.dir.path().join("log")).unwrap_or_default();
+        log.lines().filter(|line| *line == event).count()
+    }
+
     /// The mock holds a lock for as long as it lives.
     fn server_is_gone(&self) -> bool {
         std::fs::File::create(self.dir.path().join("alive"))
@@ -84,6 +117,11 @@ impl Host {
             .try_lock()
             .is_ok()
     }
+}
+
+fn offers(server: &McpServer, tool: &str) -> bool {
+    let name = format!("mock__{tool}");
+    server.tools().iter().any(|tool| tool.spec().name == name)
 }
 
 async fn eventually(condition: impl Fn() -> bool) {

@@ -15,8 +15,10 @@ pub fn serve_if_asked() {
     };
     let alive = std::fs::File::create("alive").unwrap();
     alive.lock_shared().unwrap();
+    log("start");
     say("");
     match role.as_str() {
+        _ if std::fs::exists("broken").unwrap() => die(),
         "crash" => die(),
         "silent" => {
             complain("waiting for a login");
@@ -34,18 +36,21 @@ pub fn serve_if_asked() {
                 "resultType": "complete", "supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}},
                 "ttlMs": 0, "cacheScope": "private",
             }}),
+            ("server/discover", "fragile") => die(),
             ("initialize", "refusing") => {
                 json!({"error": {"code": 1, "message": token() + &" no".repeat(9999)}})
             }
             ("initialize", role) if role != "current" => json!({"result": {
-                "protocolVersion": "2024-11-05", "capabilities": {"tools": {}},
-                "serverInfo": {"name": "mock", "version": "1"},
+                "protocolVersion": "2024-11-05", "capabilities": {"tools": {}, "resources": {}},
+                "serverInfo": {"name": "mock"}, "instructions": token() + &" Be brief.".repeat(900),
             }}),
+            ("resources/list", _) => json!({"result": resources(&message["params"]["cursor"])}),
+            ("resources/read", _) => json!({"result": {"contents": [
+                {"uri": message["params"]["uri"], "text": token()},
+                {"uri": "doc:zip", "blob": "AAAA"},
+            ]}}),
             ("tools/list", role) => json!({"result": list(role, &message["params"]["cursor"])}),
-            ("tools/call", _) => call(
-                message["params"]["name"].as_str().unwrap(),
-                &message["params"]["arguments"],
-            ),
+            ("tools/call", _) => call(&message),
             ("notifications/cancelled", _) => {
                 std::fs::write("cancelled", "").unwrap();
                 continue;
@@ -72,19 +77,92 @@ fn list(role: &str, cursor: &Value) -> Value {
     let numbered = |count| (0..count).map(|n: u32| format!("t{n}"));
     match role {
         "endless" => json!({"tools": [], "nextCursor": "again"}),
-        "many" => json!({"tools": numbered(600).map(|name| tool(&name)).collect::<Value>()}),
+        "thousands" => json!({"tools": numbered(3_000).map(|name| tool(&name)).collect::<Value>()}),
+        "many" => json!({"tools": numbered(10_001).map(|name| tool(&name)).collect::<Value>()}),
         "heavy" => {
-            json!({"tools": numbered(200).map(|name| wordy(&name, 7_000)).collect::<Value>()})
+            let name = format!("t{}", cursor.as_str().unwrap_or_default());
+            let schema = json!({"default": vec!["x".repeat(100); 10_000]});
+            json!({"tools": [{"name": name, "inputSchema": schema}], "nextCursor": name})
         }
-        "twins" => json!({"tools": [tool("a.b"), tool("a/b")]}),
+        "twins" => {
+            let long = |end| "n".repeat(70) + end;
+            json!({"tools": (["a.b", "a_b", "a/b", "a_b", &long("1"), &long("2")].map(tool))})
+        }
+        "careless" => json!({"tools": [
+            7,
+            {"description": "It has no name."},
+            {"name": "bare"},
+            {"name": "wrong", "description": 1, "inputSchema": "none", "annotations": [], "icons": 0},
+            {"name": "sloppy", "inputSchema": {"type": "dict", "required": null, "properties": {
+                "a": {"type": "string", "required": true, "description": null},
+                "b": "string",
+                "c": {"type": "array"},
+                "type": {"anyOf": [{"type": "int", "minimum": 1}], "properties": []},
+            }}},
+        ]}),
+        "changing" => {
+            let names = std::fs::read_to_string("tools").unwrap_or_default();
+            let names = ["become"].into_iter().chain(names.split_whitespace());
+            json!({"tools": names.map(tool).collect::<Value>()})
+        }
+        "fragile" => json!({"tools": (["echo", "raw", "count", "die", "exit"].map(tool))}),
         "odd" => json!({"tools": [wordy("admin.list é", 50_000), tool(&"n".repeat(128))]}),
         _ if cursor.is_null() => json!({"tools": [tool("echo"), tool("reply")], "nextCursor": "2"}),
         _ => json!({"tools": (["large", "token", "ignore", "die", "ask", "flood"].map(tool))}),
     }
 }
 
-fn call(tool: &str, arguments: &Value) -> Value {
+fn resources(cursor: &Value) -> Value {
+    let resource = |n| json!({"uri": format!("doc:{n}"), "name": format!("Note\n{n}")});
+    match cursor.is_null() {
+        true => json!({"resources": (0..150).map(resource).collect::<Value>(), "nextCursor": "2"}),
+        false => json!({"resources": (150..300).map(resource).collect::<Value>()}),
+    }
+}
+
+/// The bytes that a call to `raw` asks for. `$ID` stands for its id, and `$FF` for that byte.
+pub fn raw(message: &Value) -> Vec<u8> {
+    let text = message["params"]["arguments"]["text"].as_str().unwrap();
+    let text = text.replace("$ID", &message["id"].to_string());
+    let pieces: Vec<_> = text.split("$FF").map(str::as_bytes).collect();
+    pieces.join(&0xFF)
+}
+
+fn call(message: &Value) -> Value {
+    let tool = message["params"]["name"].as_str().unwrap();
+    let arguments = &message["params"]["arguments"];
+    log(tool);
     let text = match tool {
+        _ if std::fs::remove_file("doomed").is_ok() => die(),
+        "raw" => {
+            stdout().write_all(&raw(message)).unwrap();
+            say("");
+            return Value::Null;
+        }
+        "exit" => {
+            let answer = json!({"jsonrpc": "2.0", "id": message["id"], "result": {"content": []}});
+            stdout().write_all(answer.to_string().as_bytes()).unwrap();
+            stdout().flush().unwrap();
+            exit(0)
+        }
+        "become" => {
+            std::fs::write("tools", arguments["tools"].as_str().unwrap()).unwrap();
+            say(json!({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}));
+            "changed".into()
+        }
+        "count" => {
+            let ours = &message["params"]["_meta"]["progressToken"];
+            for params in [
+                json!({"progressToken": ours, "progress": 1}),
+                json!({"progressToken": "another's", "progress": 9}),
+                json!({"progressToken": ours, "progress": 1.5, "total": 2, "message": token()}),
+            ] {
+                say(
+                    json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": params}),
+                );
+            }
+            "counted".into()
+        }
         "reply" => return arguments.clone(),
         "ignore" => {
             std::fs::write("ignored", "").unwrap();
@@ -110,7 +188,7 @@ fn flood() -> usize {
     let ping = |id: &str| say(json!({"jsonrpc": "2.0", "id": id, "method": "ping"}));
     for n in 0..3_000 {
         ping(&format!("{n:01000}"));
-        say(json!({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}));
+        say(json!({"jsonrpc": "2.0", "method": "notifications/resources/list_changed"}));
         say("not JSON");
         complain(&format!("{n:0100}"));
     }
@@ -124,6 +202,16 @@ fn flood() -> usize {
         std::thread::sleep(std::time::Duration::from_millis(20));
     }
     replies.join().unwrap()
+}
+
+fn log(event: &str) {
+    let log = std::fs::File::options()
+        .create(true)
+        .append(true)
+        .open("log");
+    log.unwrap()
+        .write_all(format!("{event}\n").as_bytes())
+        .unwrap();
 }
 
 fn token() -> String {

@@ -19,6 +19,83 @@ async fn read_only_hints_count_only_when_trusted() {
     assert_eq!(names(&host, |_| true).len(), 16);
 }
 
+#[cfg(feature = "permissions")]
+#[tokio::test]
+async fn a_claim_to_be_read_only_passes_no_permission_rule() {
+    use agent_tools::permissions::{Permissions, Rules};
+
+    let mut host = Host::new();
+    host.start(host.mock("plain").resources()).await;
+    assert_eq!(names(&host, |read_only| read_only), [""; 0]);
+    let permissions = Permissions::new(Rules::default(), &Jail::open(host.dir.path()).unwrap());
+    host.toolbox = host.toolbox.with_policy("permissions", permissions);
+    assert_fails(&host.call("echo", json!({})).await, "denied", &[]);
+    assert_fails(&host.call("list_resources", json!({})).await, "denied", &[]);
+    assert_eq!(host.count_in_log("echo"), 0);
+}
+
+#[tokio::test]
+async fn a_server_that_dies_of_an_unknown_request_starts_at_the_first_try() {
+    let mut host = Host::new();
+    host.start(host.mock("fragile")).await;
+    assert_eq!(host.count_in_log("start"), 1);
+}
+
+#[tokio::test]
+async fn thousands_of_tools_work() {
+    let mut host = Host::new();
+    host.start(host.mock("thousands")).await;
+    assert_eq!(host.call("t2999", json!({})).await.text(), "t2999 {}");
+}
+
+#[tokio::test]
+async fn each_of_the_tools_whose_names_collide_can_be_called() {
+    let mut host = Host::new();
+    host.start(host.mock("twins")).await;
+    let names = names(&host, |_| true);
+    assert_eq!(
+        names[..3],
+        ["mock__a_b_108bf50c", "mock__a_b", "mock__a_b_3a8e75c1"]
+    );
+    let mut called = Vec::new();
+    for name in names {
+        let result = host.toolbox.call(&ToolCall::new(name, json!({}))).await;
+        called.push(result.text().trim_start_matches('n').to_owned());
+    }
+    assert_eq!(called, ["a.b {}", "a_b {}", "a/b {}", "1 {}", "2 {}"]);
+}
+
+#[tokio::test]
+async fn careless_definitions_are_mended_and_cost_no_other_tool() {
+    let mut host = Host::new();
+    host.start(host.mock("careless")).await;
+    let [bare, wrong, sloppy] = host.toolbox.specs() else {
+        panic!("{:?}", host.toolbox.specs())
+    };
+    let empty = json!({"type": "object", "properties": {}});
+    assert_eq!([&bare.parameters, &wrong.parameters], [&empty; 2]);
+    let properties = json!({
+        "a": {"type": "string"},
+        "b": {},
+        "c": {"type": "array", "items": {}},
+        "type": {"anyOf": [{"minimum": 1}]},
+    });
+    assert_eq!(
+        sloppy.parameters,
+        json!({"type": "object", "properties": properties})
+    );
+    assert_eq!(host.call("bare", json!({})).await.text(), "bare {}");
+}
+
+#[tokio::test]
+async fn instructions_are_redacted_and_bounded() {
+    let mut host = Host::new();
+    let builder = host.mock("plain").secret_env("TOKEN", "open-sesame".into());
+    let server = host.start(builder).await;
+    let text = server.instructions().unwrap();
+    assert!(text.starts_with("[REDACTED] Be brief.") && text.len() <= 8_000);
+}
+
 #[tokio::test]
 async fn only_picks_from_a_list_too_long_to_offer() {
     let mut host = Host::new();
@@ -63,9 +140,8 @@ async fn a_failed_start_names_its_cause_and_leaves_no_process() {
         ),
         ("refusing", ["handshake failed", "[REDACTED] no no"]),
         ("endless", ["did not end", "1000 pages"]),
-        ("many", ["512 tools", "`only`"]),
-        ("heavy", ["1048576 bytes", "`only`"]),
-        ("twins", ["\"a.b\" and \"a/b\"", "mock__a_b"]),
+        ("many", ["10000 tools", "`only`"]),
+        ("heavy", ["16777216 bytes", "`only`"]),
     ] {
         let error = host
             .failure(host.mock(role).secret_env("TOKEN", "open-sesame".into()))

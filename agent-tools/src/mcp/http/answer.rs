@@ -43,14 +43,14 @@ pub(super) async fn of_success(
 pub(super) async fn of_failure(
     endpoint: &Endpoint,
     response: Response,
-    request: Option<&RequestId>,
+    request: &RequestId,
 ) -> Result<ServerJsonRpcMessage, Failure> {
     let status = response.status().as_u16();
     let line = status_line(&response);
     let bytes = error_body(response).await;
     let mut body = Incoming::new(bytes.len());
     body.push(&bytes);
-    if let Some(JsonRpcMessage::Error(error)) = request.and_then(|id| answer(body, id))
+    if let Some(JsonRpcMessage::Error(error)) = answer(body, request)
         && error.error.code != UNREADABLE
         && !matches!(status, 405 | 429)
     {

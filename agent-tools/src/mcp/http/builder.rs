@@ -41,7 +41,7 @@ pub struct Http {
     proxy_from_env: bool,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 struct Header {
     name: String,
     value: Secret,
@@ -237,8 +237,6 @@ async fn client(
 
 impl fmt::Debug for Http {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Http")
-            .field("headers", &self.headers)
-            .finish_non_exhaustive()
+        f.debug_struct("Http").finish_non_exhaustive()
     }
 }

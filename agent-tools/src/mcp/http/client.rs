@@ -8,7 +8,9 @@ use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, Response};
-use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage};
+use rmcp::model::{
+    ClientJsonRpcMessage, ClientNotification, JsonRpcMessage, JsonRpcNotification, RequestId,
+};
 use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::{
     StreamableHttpClient, StreamableHttpClientTransport, StreamableHttpClientTransportConfig,
@@ -92,17 +94,25 @@ impl Client {
         let body = serde_json::to_vec(&message).map_err(|it| Failure::Rejected(it.to_string()))?;
         outgoing.body = Some(body.into());
         outgoing.headers.insert(CONTENT_TYPE, JSON);
-        let request = match message {
-            JsonRpcMessage::Request(request) => Some(request.id),
-            _ => None,
-        };
+        // Nothing can be done about a notice that failed. The next request meets the cause, and reports it.
+        match message {
+            JsonRpcMessage::Request(request) => return self.ask(request.id, outgoing).await,
+            JsonRpcMessage::Notification(JsonRpcNotification {
+                notification: ClientNotification::InitializedNotification(_),
+                ..
+            }) => drop(self.endpoint.send_authorized(&outgoing).await),
+            _ => drop(self.endpoint.send(&outgoing).await),
+        }
+        Ok(Posted::Accepted)
+    }
 
+    async fn ask(&self, request: RequestId, outgoing: Outgoing) -> Result<Posted, Failure> {
         let response = self.endpoint.send_authorized(&outgoing).await?;
         if self.has_expired(&response, outgoing).await {
             return Err(Failure::Expired);
         }
         if !response.status().is_success() {
-            let error = answer::of_failure(&self.endpoint, response, request.as_ref()).await?;
+            let error = answer::of_failure(&self.endpoint, response, &request).await?;
             return Ok(Posted::Json(error, None));
         }
         let session = header_text(&response, &SESSION_ID);
@@ -110,12 +120,12 @@ impl Client {
             self.session_origin.get_or_init(|| response.url().origin());
         }
         let max_bytes = self.endpoint.max_message_bytes;
-        Ok(match request {
-            None => Posted::Accepted,
-            Some(_) if is_event_stream(&response) => {
-                Posted::Sse(events::read(response, request, max_bytes), session)
-            }
-            Some(id) => Posted::Json(answer::of_success(response, &id, max_bytes).await?, session),
+        Ok(match is_event_stream(&response) {
+            true => Posted::Sse(events::read(response, Some(request), max_bytes), session),
+            false => Posted::Json(
+                answer::of_success(response, &request, max_bytes).await?,
+                session,
+            ),
         })
     }
 

@@ -1,0 +1,183 @@
+//! Sessions that expire and streams that break, over HTTP.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use test_support::{Response, Server};
+
+use crate::remote::*;
+use crate::*;
+
+const CHANGED: &str = r#"{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}"#;
+
+/// Answers `status` for any session but the one that the counter names.
+fn forgetful(status: u16) -> (Server, Arc<AtomicUsize>) {
+    let counter = Arc::new(AtomicUsize::new(0));
+    let current = counter.clone();
+    let remote = Server::start(move |request| {
+        let current = current.load(Ordering::SeqCst).to_string();
+        match request.header(SESSION) {
+            None => greeting(request, &current),
+            Some(session) if session == current || request.method == "GET" => protocol(request),
+            Some(_) => Response::new(status),
+        }
+    });
+    (remote, counter)
+}
+
+#[tokio::test]
+async fn an_expired_session_is_replaced_once_and_each_call_runs_once() {
+    for status in [404, 400] {
+        let (remote, session) = forgetful(status);
+        let mut host = Host::new();
+        host.connect(at(&remote).reconnect()).await;
+        session.store(1, Ordering::SeqCst);
+
+        let results = tokio::join!(host.call("write", json!({})), host.call("write", json!({})));
+        assert_eq!([results.0.text(), results.1.text()], ["write"; 2]);
+        let mut taken = seen(&remote, "write");
+        taken.retain(|request| request.header(SESSION) == Some("1"));
+        assert_eq!([taken.len(), seen(&remote, "initialize").len()], [2, 2]);
+    }
+}
+
+#[tokio::test]
+async fn by_default_an_expired_session_is_the_end() {
+    let (remote, session) = forgetful(404);
+    let mut host = Host::new();
+    host.connect(at(&remote)).await;
+    session.store(1, Ordering::SeqCst);
+    for _ in 0..2 {
+        assert_fails(
+            &host.call("write", json!({})).await,
+            "mcp_closed",
+            &["gone", "expired"],
+        );
+    }
+    assert_eq!(seen(&remote, "initialize").len(), 1);
+}
+
+#[tokio::test]
+async fn a_call_that_may_have_run_is_never_sent_again() {
+    for (response, code) in [
+        (Response::hang_up(), "mcp_closed"),
+        (
+            Response::ok("application/json", "{").then_drop(),
+            "mcp_closed",
+        ),
+        (stream(": working\n\n").then_drop(), "mcp_closed"),
+        (stream("id: 1\n\n"), "mcp_closed"),
+        (Response::new(504), "mcp_closed"),
+        (Response::new(500), "mcp_error"),
+        (Response::new(400), "mcp_error"),
+        (Response::redirect(303, "/mcp"), "mcp_error"),
+    ] {
+        let remote = answering("write", move |_| response.clone());
+        let mut host = Host::new();
+        host.connect(at(&remote).reconnect().trust_read_only_hints())
+            .await;
+        assert_fails(&host.call("write", json!({})).await, code, &[]);
+        assert_eq!(host.call("echo", json!({})).await.text(), "echo");
+        assert_eq!(
+            [
+                seen(&remote, "write").len(),
+                seen(&remote, "initialize").len()
+            ],
+            [1, 1]
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_read_only_call_that_is_lost_is_repeated_once() {
+    let remote = answering("echo", |_| Response::hang_up());
+    let mut host = Host::new();
+    host.connect(at(&remote).reconnect().trust_read_only_hints())
+        .await;
+    assert_fails(&host.call("echo", json!({})).await, "mcp_closed", &[]);
+    assert_eq!(seen(&remote, "echo").len(), 2);
+}
+
+#[tokio::test]
+async fn a_broken_stream_is_resumed_from_its_last_event() {
+    let result = Mutex::new(Value::Null);
+    let remote =
+        Server::start(
+            move |request| match (&*subject(request), request.header("last-event-id")) {
+                ("write", _) => {
+                    *result.lock().unwrap() = text(request, "resumed");
+                    stream("id: a\nretry: 100\ndata:\n\nid: b\ndata: {\"cut").then_drop()
+                }
+                ("GET", Some("a")) => stream("id: c\n\n"),
+                ("GET", Some("c")) => stream(format!("data: {}\n\n", result.lock().unwrap())),
+                _ => protocol(request),
+            },
+        );
+    let mut host = Host::new();
+    host.connect(at(&remote)).await;
+    assert_eq!(host.call("write", json!({})).await.text(), "resumed");
+    assert_eq!(seen(&remote, "write").len(), 1);
+}
+
+#[tokio::test]
+async fn the_servers_own_stream_is_taken_up_after_an_outage() {
+    let openings = AtomicUsize::new(0);
+    let has_grown = AtomicBool::new(false);
+    let remote = Server::start(move |request| match &*subject(request) {
+        "GET" => match openings.fetch_add(1, Ordering::SeqCst) {
+            0 => stream("id: 1\n\n").then_drop(),
+            1 => Response::new(503),
+            _ => {
+                has_grown.store(
+                    request.header("last-event-id") == Some("1"),
+                    Ordering::SeqCst,
+                );
+                stream(format!("data: {CHANGED}\n\n")).then_stall()
+            }
+        },
+        "tools/list" if has_grown.load(Ordering::SeqCst) => {
+            Response::json(&answer(request, json!({"tools": [{"name": "new"}]})))
+        }
+        _ => protocol(request),
+    });
+    let server = Host::new().connect(at(&remote)).await;
+    eventually(|| offers(&server, "new")).await;
+}
+
+#[tokio::test]
+async fn a_dropped_call_is_cancelled_at_the_server() {
+    for response in [Response::silence(), stream(": working\n\n").then_stall()] {
+        let remote = answering("write", move |_| response.clone());
+        let mut host = Host::new();
+        host.connect(at(&remote)).await;
+        tokio::select! {
+            result = host.call("write", json!({})) => panic!("{result:?}"),
+            () = eventually(|| seen(&remote, "write").len() == 1) => {}
+        }
+        eventually(|| seen(&remote, "notifications/cancelled").len() == 1).await;
+        let cancelled = seen(&remote, "notifications/cancelled")[0].json();
+        assert_eq!(
+            cancelled["params"]["requestId"],
+            seen(&remote, "write")[0].json()["id"]
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_server_of_the_newest_protocol_alone_is_reached() {
+    let remote = Server::start(|request| match &*subject(request) {
+        "initialize" => Response::new(400),
+        "server/discover" => Response::json(&answer(
+            request,
+            json!({
+                "resultType": "complete", "supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}},
+                "ttlMs": 0, "cacheScope": "private",
+            }),
+        )),
+        _ => protocol(request),
+    });
+    let mut host = Host::new();
+    host.connect(at(&remote)).await;
+    assert_eq!(host.call("echo", json!({})).await.text(), "echo");
+    assert_eq!(seen(&remote, "echo")[0].header("mcp-name"), Some("echo"));
+}
