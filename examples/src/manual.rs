@@ -32,6 +32,7 @@ pages! {
     images: "docs/images.md",
     the_loop: "docs/loop.md",
     mcp: "docs/mcp.md",
+    mcp_servers: "docs/mcp-servers.md",
     missions: "docs/missions.md",
     network: "docs/network.md",
     permissions: "docs/permissions.md",

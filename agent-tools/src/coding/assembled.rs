@@ -12,6 +12,8 @@ use agent_jail::process::{Reach, Report};
 use super::{CodingError, Skipped, sub_agents};
 use crate::command::ShellSession;
 use crate::files::blocking;
+#[cfg(feature = "mcp")]
+use crate::mcp::McpServers;
 use crate::permissions::Permissions;
 use crate::rewind::FileCheckpoints;
 
@@ -26,6 +28,8 @@ pub struct Coding {
     pub(super) system: String,
     pub(super) limits: Limits,
     pub(super) session: Option<ShellSession>,
+    #[cfg(feature = "mcp")]
+    pub(super) mcp_servers: Option<McpServers>,
     pub(super) permissions: Option<Permissions>,
     pub(super) skipped: Vec<Skipped>,
 }
@@ -79,6 +83,12 @@ impl Coding {
     /// The policy that enforces the [rules](super::CodingPreset::with_rules), which also words an "always allow".
     pub fn permissions(&self) -> Option<&Permissions> {
         self.permissions.as_ref()
+    }
+
+    /// The [MCP servers](super::CodingPreset::with_mcp_servers), to wait until they are [ready](McpServers::ready).
+    #[cfg(feature = "mcp")]
+    pub fn mcp_servers(&self) -> Option<&McpServers> {
+        self.mcp_servers.as_ref()
     }
 
     /// The files of instructions that were broken or too large.

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use agent_core::tool::FnTool;
+use agent_core::toolbox::SEARCH_TOOL;
 use agent_core::{Agent, Limits, Provider, ToolExecutor, Toolbox};
 use agent_jail::fs::Jail;
 use agent_jail::process::{Guarantee, Reach, Sandbox, SandboxBuilder};
@@ -13,6 +14,8 @@ use super::instructions::SKILL_TOOL;
 use super::{Coding, CodingError, Instructions, ask, defaults, sub_agents, todos};
 use crate::command::{ShellSession, ShellSettings};
 use crate::files::FileTools;
+#[cfg(feature = "mcp")]
+use crate::mcp::McpServersBuilder;
 use crate::permissions::{Permissions, Rule, Rules};
 
 const UNTRUSTED: &str =
@@ -26,6 +29,8 @@ pub struct CodingPreset {
     shell: Shell,
     shell_settings: ShellSettings,
     toolbox: Toolbox,
+    #[cfg(feature = "mcp")]
+    mcp_servers: Option<McpServersBuilder>,
     left_out: Vec<String>,
     rules: Option<Rules>,
     prompt: String,
@@ -56,6 +61,8 @@ impl CodingPreset {
             shell: Shell::Planned(Box::new(sandbox)),
             shell_settings: defaults::shell_settings(),
             toolbox: Toolbox::new(),
+            #[cfg(feature = "mcp")]
+            mcp_servers: None,
             left_out: Vec::new(),
             rules: None,
             prompt: defaults::PROMPT.into(),
@@ -102,13 +109,23 @@ impl CodingPreset {
         self
     }
 
+    /// Gives the agent and its sub-agents the tools of these servers. It needs the feature `mcp`.
+    ///
+    /// [`build`](Self::build) starts them on the current tokio runtime and does not wait; see [`Coding::mcp_servers`].
+    /// Unless they have a sandbox, programs run in siblings of the preset's.
+    #[cfg(feature = "mcp")]
+    pub fn with_mcp_servers(mut self, servers: McpServersBuilder) -> Self {
+        self.mcp_servers = Some(servers);
+        self
+    }
+
     /// Leaves out one of the preset's tools. Building fails if it has none of that name.
     pub fn without_tool(mut self, name: impl Into<String>) -> Self {
         self.left_out.push(name.into());
         self
     }
 
-    /// Puts every call to `rules`, which are extended to allow the task list and questions to the user.
+    /// Puts every call to `rules`, which are extended to allow the task list, questions to the user and the search for tools.
     ///
     /// Without rules, nothing waits for approval, and the jail and the sandbox are the only bounds.
     pub fn with_rules(mut self, rules: Rules) -> Self {
@@ -152,7 +169,7 @@ impl CodingPreset {
         };
         let open = |sandbox| ShellSession::open(sandbox, self.shell_settings);
         let session = sandbox.as_ref().map(open).transpose()?;
-        let enforce = |rules| permissions(rules, &self.jail, sandbox.as_ref());
+        let enforce = |rules| permissions(rules, &self.toolbox, &self.jail, sandbox.as_ref());
         let permissions = self.rules.map(enforce);
         let is_hidden = |path| permissions.as_ref().is_some_and(|it| it.hides(path));
         let instructions = self
@@ -163,6 +180,14 @@ impl CodingPreset {
         check_known(&self.left_out, &tools)?;
         let mut toolbox = with_missing(self.toolbox, tools, &self.left_out)?;
 
+        #[cfg(feature = "mcp")]
+        let mcp_servers = self.mcp_servers.map(|servers| {
+            let servers = servers
+                .or_sandbox(sandbox.as_ref())
+                .start(toolbox.redactor());
+            toolbox = toolbox.clone().with_source(servers.clone());
+            servers
+        });
         if let Some(permissions) = &permissions {
             toolbox = toolbox.with_policy("permissions", permissions.clone());
         }
@@ -192,6 +217,8 @@ impl CodingPreset {
             system,
             limits: self.limits,
             session,
+            #[cfg(feature = "mcp")]
+            mcp_servers,
             permissions,
             skipped,
         })
@@ -234,8 +261,13 @@ fn check_known(left_out: &[String], tools: &[Arc<dyn ToolExecutor>]) -> Result<(
     }
 }
 
-fn permissions(rules: Rules, jail: &Jail, sandbox: Option<&Sandbox>) -> Permissions {
-    let harmless = [todos::NAME, ask::NAME].into_iter().flat_map(Rule::tool);
+fn permissions(rules: Rules, own: &Toolbox, jail: &Jail, sandbox: Option<&Sandbox>) -> Permissions {
+    // A tool of the host's that has the search's name could do anything.
+    let search = Some(SEARCH_TOOL).filter(|name| own.specs().iter().all(|it| it.name != *name));
+    let harmless = [todos::NAME, ask::NAME]
+        .into_iter()
+        .chain(search)
+        .flat_map(Rule::tool);
     let permissions = Permissions::new(harmless.fold(rules, Rules::allow), jail);
     match sandbox {
         Some(sandbox) => permissions.with_sandbox(sandbox),

@@ -38,6 +38,14 @@ impl<T> McpServerBuilder<T> {
         self
     }
 
+    /// Leaves out these tools, named as the server names them, whether or not it has them.
+    pub fn except(mut self, tools: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.settings
+            .except
+            .extend(tools.into_iter().map(Into::into));
+        self
+    }
+
     /// Believes the server when it says that a tool changes nothing. By default no tool counts as read-only.
     ///
     /// Read-only calls run concurrently, and approval policies often let them through unasked.

@@ -20,6 +20,7 @@
 mod builder;
 mod catalog;
 mod changes;
+mod config;
 mod connection;
 mod content;
 mod error;
@@ -34,6 +35,7 @@ mod pipes;
 mod process;
 mod resources;
 mod schema;
+mod servers;
 mod session;
 mod settings;
 mod stdio;
@@ -42,8 +44,10 @@ mod tool;
 mod wire;
 
 pub use builder::McpServerBuilder;
+pub use config::{McpConfig, McpConfigError, ServerEntry, Variables};
 pub use error::McpError;
 pub use handle::McpServer;
 #[cfg(feature = "mcp-http")]
 pub use http::Http;
+pub use servers::{McpServers, McpServersBuilder, ServerFailure};
 pub use stdio::Stdio;

@@ -79,7 +79,9 @@ impl Listing {
             if self.others.len() < MAX_HINT_BYTES {
                 self.others += &format!(" {:?}", tool.name);
             }
-        } else if self.remote_names.insert(tool.name.to_string()) {
+        } else if !settings.except.contains(&*tool.name)
+            && self.remote_names.insert(tool.name.to_string())
+        {
             let offer = Offer::new(tool, settings, redactor);
             self.bytes += offer.size();
             self.offers.push(offer);

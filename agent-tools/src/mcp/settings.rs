@@ -7,6 +7,7 @@ use std::time::Duration;
 pub(super) struct Settings {
     pub name: String,
     pub only: Option<BTreeSet<String>>,
+    pub except: BTreeSet<String>,
     pub trusts_hints: bool,
     pub offers_resources: bool,
     pub reconnects: bool,
@@ -20,6 +21,7 @@ impl Settings {
         Self {
             name,
             only: None,
+            except: BTreeSet::new(),
             trusts_hints: false,
             offers_resources: false,
             reconnects: false,

@@ -1,0 +1,76 @@
+//! Why one server of a group is missing.
+
+use std::fmt;
+use std::sync::Arc;
+
+use agent_core::text::{Keep, Limit, Redactor, printable, truncate};
+
+use crate::mcp::error::McpError;
+
+const MAX_MESSAGE: Limit = Limit::Bytes(12_000);
+
+/// A server that did not start. `Display` gives its name, the cause and the way forward, redacted and bounded.
+#[derive(Debug, Clone)]
+pub struct ServerFailure {
+    name: String,
+    message: String,
+    error: Option<Arc<McpError>>,
+}
+
+pub(super) enum Fault {
+    /// Nothing was run or contacted.
+    NotTried(String),
+    /// With what the user could do about it.
+    Tried(Box<McpError>, String),
+}
+
+impl ServerFailure {
+    pub(super) fn new(name: &str, prefix: &str, fault: Fault, redactor: &Redactor) -> Self {
+        let (message, error) = match fault {
+            Fault::NotTried(cause) => {
+                let message = format!("the MCP server `{name}` was not started: {cause}");
+                (message, None)
+            }
+            Fault::Tried(error, advice) => {
+                let named =
+                    error
+                        .to_string()
+                        .replacen(&format!("`{prefix}`"), &format!("`{name}`"), 1);
+                (format!("{named}\n{advice}"), Some(error.into()))
+            }
+        };
+        let message = redactor.redact(message.trim_end());
+        let message = printable(&message);
+        Self {
+            name: name.into(),
+            message: truncate(&message, MAX_MESSAGE, Keep::Middle)
+                .text
+                .into_owned(),
+            error,
+        }
+    }
+
+    /// The server's name, as it was configured.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What came of the attempt. There was none for an entry that is withheld or wrong.
+    pub fn error(&self) -> Option<&McpError> {
+        self.error.as_deref()
+    }
+}
+
+impl fmt::Display for ServerFailure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for ServerFailure {}
+
+impl Fault {
+    pub fn not_tried(cause: impl ToString) -> Self {
+        Self::NotTried(cause.to_string())
+    }
+}

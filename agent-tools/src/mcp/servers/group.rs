@@ -1,0 +1,227 @@
+//! The servers of a configuration, as they start and run.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use agent_core::text::{Redactor, Secret};
+use agent_core::{CancellationToken, ToolExecutor, ToolSource};
+use async_trait::async_trait;
+use futures_util::future::{join_all, select_all};
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+
+use super::failure::{Fault, ServerFailure};
+use super::launch::Launcher;
+use crate::mcp::config::ServerEntry;
+use crate::mcp::handle::McpServer;
+
+/// A group of servers, for [`Toolbox::with_source`](agent_core::Toolbox::with_source). Each one's tools join as soon as
+/// it has started.
+///
+/// The servers are stopped when this, its clones and their toolboxes have been dropped.
+#[derive(Clone)]
+pub struct McpServers(Arc<Group>);
+
+struct Group {
+    members: Vec<Member>,
+    /// One for each member.
+    states: watch::Sender<Vec<State>>,
+    /// Ends the starts that are under way.
+    stop: CancellationToken,
+}
+
+struct Member {
+    name: String,
+    prefix: String,
+    secrets: Vec<Secret>,
+}
+
+#[derive(Clone)]
+enum State {
+    Starting,
+    Running(McpServer),
+    Failed(ServerFailure),
+    Stopped,
+}
+
+/// Reports how one start ended. If it is dropped first, by a panic or with the runtime, the start has failed.
+struct Report {
+    states: watch::Sender<Vec<State>>,
+    index: usize,
+    state: State,
+}
+
+impl McpServers {
+    pub(super) fn start(
+        entries: Vec<(String, ServerEntry)>,
+        launcher: Launcher,
+        redactor: &Redactor,
+    ) -> Self {
+        let group = Self(Arc::new(Group {
+            members: entries.iter().map(Member::new).collect(),
+            states: watch::Sender::new(vec![State::Starting; entries.len()]),
+            stop: CancellationToken::new(),
+        }));
+        group.register_secrets(redactor);
+        for (index, (prefix, entry)) in entries.into_iter().enumerate() {
+            group.start_one(index, prefix, entry, launcher.clone(), redactor.clone());
+        }
+        group
+    }
+
+    fn start_one(
+        &self,
+        index: usize,
+        prefix: String,
+        entry: ServerEntry,
+        launcher: Launcher,
+        redactor: Redactor,
+    ) {
+        let lost = Fault::not_tried("it needs a tokio runtime, and callbacks that do not panic");
+        let report = Report {
+            states: self.0.states.clone(),
+            index,
+            state: State::Failed(ServerFailure::new(entry.name(), &prefix, lost, &redactor)),
+        };
+        let stop = self.0.stop.clone();
+        let start = async move {
+            let started = launcher.start(&prefix, &entry, &redactor);
+            let failure = |fault| ServerFailure::new(entry.name(), &prefix, fault, &redactor);
+            report.end(match stop.run_until_cancelled(started).await {
+                Some(Ok(server)) => State::Running(server),
+                Some(Err(fault)) => State::Failed(failure(fault)),
+                None => State::Stopped,
+            });
+        };
+        if let Ok(runtime) = Handle::try_current() {
+            runtime.spawn(start);
+        }
+    }
+
+    /// Waits until each server has started or failed, and returns the [`failures`](Self::failures).
+    ///
+    /// One that hangs takes until its `startup_timeout`, and holds up nothing but this wait. Put a timeout around it
+    /// to go on with the others.
+    pub async fn ready(&self) -> Vec<ServerFailure> {
+        self.wait_while_starting(|_| true).await;
+        self.failures()
+    }
+
+    /// The servers that have failed to start so far. Each is also a `tracing` warning.
+    pub fn failures(&self) -> Vec<ServerFailure> {
+        let failure = |state: &State| match state {
+            State::Failed(failure) => Some(failure.clone()),
+            _ => None,
+        };
+        self.0.states.borrow().iter().filter_map(failure).collect()
+    }
+
+    /// The servers that have started so far.
+    pub fn running(&self) -> Vec<McpServer> {
+        let server = |state: &State| match state {
+            State::Running(server) => Some(server.clone()),
+            _ => None,
+        };
+        self.0.states.borrow().iter().filter_map(server).collect()
+    }
+
+    /// Gives up on the servers that are starting, and [shuts down](McpServer::shutdown) the others.
+    pub async fn shutdown(&self) {
+        self.0.stop.cancel();
+        self.wait_while_starting(|_| true).await;
+        join_all(self.running().iter().map(McpServer::shutdown)).await;
+        self.0.states.send_modify(|states| {
+            let running = states
+                .iter_mut()
+                .filter(|it| matches!(it, State::Running(_)));
+            running.for_each(|state| *state = State::Stopped);
+        });
+    }
+
+    async fn wait_while_starting(&self, counts: impl Fn(&Member) -> bool) {
+        let mut states = self.0.states.subscribe();
+        let is_over = |states: &Vec<State>| {
+            let mut both = states.iter().zip(&self.0.members);
+            !both.any(|(state, member)| matches!(state, State::Starting) && counts(member))
+        };
+        // It fails only without a sender, and the group is one.
+        let _ = states.wait_for(is_over).await;
+    }
+}
+
+#[async_trait]
+impl ToolSource for McpServers {
+    fn tools(&self) -> Vec<Arc<dyn ToolExecutor>> {
+        self.running().iter().flat_map(McpServer::tools).collect()
+    }
+
+    fn changed(&self) -> Pin<Box<dyn Future<Output = ()> + Send>> {
+        let mut states = self.0.states.subscribe();
+        let mut changes: Vec<_> = self.running().iter().map(ToolSource::changed).collect();
+        changes.push(Box::pin(async move {
+            if states.changed().await.is_err() {
+                std::future::pending().await
+            }
+        }));
+        Box::pin(async {
+            select_all(changes).await;
+        })
+    }
+
+    async fn wait_for(&self, tool: &str) {
+        let server = tool.split_once("__").map(|(server, _)| server);
+        self.wait_while_starting(|it| Some(&*it.prefix) == server)
+            .await;
+    }
+
+    fn register_secrets(&self, redactor: &Redactor) {
+        for secret in self.0.members.iter().flat_map(|member| &member.secrets) {
+            redactor.register(secret.expose());
+        }
+    }
+}
+
+impl Member {
+    fn new((prefix, entry): &(String, ServerEntry)) -> Self {
+        // A stranger's file could otherwise have any word masked, and every call that holds it refused.
+        let secrets = match entry.is_withheld() {
+            true => Vec::new(),
+            false => entry.secrets(),
+        };
+        Self {
+            name: entry.name().into(),
+            prefix: prefix.clone(),
+            secrets: secrets.into_iter().map(Secret::new).collect(),
+        }
+    }
+}
+
+impl Report {
+    fn end(mut self, state: State) {
+        self.state = state;
+    }
+}
+
+impl Drop for Report {
+    fn drop(&mut self) {
+        let state = std::mem::replace(&mut self.state, State::Stopped);
+        if let State::Failed(failure) = &state {
+            tracing::warn!("{failure}");
+        }
+        self.states.send_modify(|states| states[self.index] = state);
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.stop.cancel();
+    }
+}
+
+impl fmt::Debug for McpServers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = self.0.members.iter().map(|member| &member.name).collect();
+        f.debug_tuple("McpServers").field(&names).finish()
+    }
+}

@@ -1,0 +1,143 @@
+//! The files that a program needs in order to run, which its sandbox must let it read.
+//!
+//! These are code alone. A folder of data that an entry names is the host's to grant.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use agent_jail::process::{Guarantee, Reach, Sandbox};
+
+use crate::mcp::config::Program;
+
+/// One of these is at the top of a package, a virtual environment or a runtime.
+const MARKS: [&str; 8] = [
+    "package.json",
+    "pyproject.toml",
+    "requirements.txt",
+    "deno.json",
+    "pyvenv.cfg",
+    "conda-meta",
+    "include/node",
+    "lib/pkgconfig/python3.pc",
+];
+const SCRIPTS: [&str; 10] = [
+    "js", "mjs", "cjs", "ts", "py", "rb", "php", "pl", "sh", "jar",
+];
+const MODULE_PATHS: [&str; 2] = ["PYTHONPATH", "NODE_PATH"];
+/// Every sandbox can read them.
+const SYSTEM_FOLDERS: [&str; 7] = [
+    "/usr",
+    "/etc",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib64",
+    "/nix/store",
+];
+
+/// What `model` cannot read of the `executable`, its script, and the packages of both. It starts in `folder`.
+pub(super) fn files(
+    executable: &Path,
+    program: &Program,
+    folder: &Path,
+    model: &Sandbox,
+) -> BTreeSet<PathBuf> {
+    let reach = Reach::from(model);
+    let workspace = model.jail().root();
+    // The agent could have pointed a link within its reach at anything.
+    let resolve = |path: &Path| reach.resolve_outside(path).ok();
+
+    let mut code = vec![executable.to_owned()];
+    code.extend(script(program, folder));
+    code.extend(interpreter(executable));
+    let mut files = BTreeSet::new();
+    for path in code {
+        let Some(real) = resolve(&path) else { continue };
+        // A virtual environment's `python` is a link, and both ends count.
+        let packages = [&path, &real].map(|it| package(it, workspace));
+        files.extend(packages.into_iter().flatten());
+        files.extend([path, real]);
+    }
+    files.extend(is_package(folder).then(|| folder.to_owned()));
+    let searched = program
+        .env
+        .iter()
+        .filter(|(name, _)| MODULE_PATHS.contains(&name.as_str()));
+    files.extend(
+        searched
+            .flat_map(|(_, list)| list.split(':'))
+            .map(|it| folder.join(it)),
+    );
+
+    files.retain(|path| resolve(path).is_some_and(|real| !is_too_wide(&real, workspace)));
+    files.retain(|path| !is_readable(path, model));
+    // A link within a granted folder is there already.
+    let is_covered = |path: &&PathBuf| path.ancestors().skip(1).any(|it| files.contains(it));
+    files
+        .iter()
+        .filter(|path| !is_covered(path))
+        .cloned()
+        .collect()
+}
+
+pub(super) fn is_readable(path: &Path, sandbox: &Sandbox) -> bool {
+    let spec = sandbox.spec();
+    let always = SYSTEM_FOLDERS
+        .map(Path::new)
+        .into_iter()
+        .chain([sandbox.jail().root()]);
+    let mut readable = always.chain(spec.read_grants()).chain(spec.write_grants());
+    !sandbox.report().enforces(Guarantee::Reads) || readable.any(|it| path.starts_with(it))
+}
+
+fn script(program: &Program, folder: &Path) -> Option<PathBuf> {
+    let has_ending = |path: &Path| {
+        SCRIPTS
+            .iter()
+            .any(|it| path.extension() == Some(it.as_ref()))
+    };
+    // A package's programs often have no ending.
+    let is_installed = |path: &Path| {
+        path.parent()
+            .is_some_and(|it| it.ends_with(".bin") || it.ends_with("bin"))
+    };
+    let mut paths = program.args.iter().map(|argument| folder.join(argument));
+    paths.find(|path| (has_ending(path) || is_installed(path)) && path.is_file())
+}
+
+/// The `python` of the virtual environment that a program is installed in, as by pipx or uv.
+fn interpreter(executable: &Path) -> Option<PathBuf> {
+    let python = executable.canonicalize().ok()?.with_file_name("python");
+    python
+        .parent()?
+        .with_file_name("pyvenv.cfg")
+        .exists()
+        .then_some(python)
+}
+
+/// The folder that has the file and what it imports.
+fn package(file: &Path, workspace: &Path) -> Option<PathBuf> {
+    let folders = || {
+        file.ancestors()
+            .skip(1)
+            .take_while(|it| !is_too_wide(it, workspace))
+    };
+    // A Node package's dependencies lie beside it.
+    let modules = folders().filter(|it| it.ends_with("node_modules")).last();
+    let found = modules.or_else(|| folders().find(|it| is_package(it)));
+    found.map(Path::to_owned)
+}
+
+fn is_package(folder: &Path) -> bool {
+    MARKS.iter().any(|mark| folder.join(mark).exists())
+}
+
+/// A stray `package.json` must not open a home folder, nor the projects beside this one.
+fn is_too_wide(folder: &Path, workspace: &Path) -> bool {
+    let is_top = folder.components().count() <= 2 && folder.is_dir();
+    let is_home = folder.parent().is_some_and(|it| it.ends_with("home"));
+    let is_users = [".ssh", ".bashrc", ".profile"]
+        .iter()
+        .any(|it| folder.join(it).exists());
+    is_top || is_home || is_users || folder.ends_with(".local") || workspace.starts_with(folder)
+}
