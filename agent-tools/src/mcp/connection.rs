@@ -79,6 +79,7 @@ impl Connection {
         read_only: bool,
     ) -> Result<T, Failure> {
         let mut may_repeat = read_only;
+        let mut may_renew = true;
         let mut pauses = BACKOFF.into_iter().map(Duration::from_millis);
         loop {
             let failure = match self.attempt(&job, limit).await {
@@ -86,7 +87,9 @@ impl Connection {
                 Err(failure) => failure,
             };
             let is_safe = match failure {
-                Failure::Unreachable(_) | Failure::Expired => true,
+                Failure::Unreachable(_) => true,
+                // If a new session is said to have expired too, the server means something else.
+                Failure::Expired => std::mem::take(&mut may_renew),
                 Failure::Lost(_) => std::mem::take(&mut may_repeat),
                 _ => false,
             };

@@ -17,7 +17,7 @@ use super::wire::{TOO_LARGE, UNREADABLE};
 
 const MAX_REASON: Limit = Limit::Bytes(4_000);
 const HUNG_UP: &str = "it closed the connection";
-pub(super) const UNCERTAIN: &str = "The call may have taken effect: check before repeating it.";
+const UNCERTAIN: &str = "The call may have taken effect: check before repeating it.";
 
 /// Its text may quote the server, unredacted.
 #[derive(Debug, thiserror::Error)]

@@ -98,3 +98,26 @@ impl Pace {
         self.last_turn = Some(Instant::now());
     }
 }
+
+#[cfg(all(test, feature = "mcp-http"))]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_limit_counts_all_jobs_and_no_pause() {
+        let seconds = Duration::from_secs;
+        let clock = Clock::default();
+        let mut timer = clock.timer(seconds(10));
+        let start = Instant::now();
+        let first = async {
+            sleep(seconds(4)).await;
+            let _pause = clock.pause();
+            sleep(seconds(100)).await;
+            Ok(())
+        };
+        timer.run(first).await.unwrap();
+        let second = timer.run::<()>(std::future::pending()).await;
+        assert!(matches!(second, Err(Failure::Timeout(_))));
+        assert_eq!(start.elapsed(), seconds(110));
+    }
+}

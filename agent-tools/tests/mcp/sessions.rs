@@ -42,6 +42,40 @@ async fn an_expired_session_is_replaced_once_and_each_call_runs_once() {
 }
 
 #[tokio::test]
+async fn a_call_that_two_sessions_turn_away_is_given_up() {
+    let remote = answering("write", |_| Response::new(404));
+    let mut host = Host::new();
+    host.connect(at(&remote).reconnect()).await;
+    assert_fails(
+        &host.call("write", json!({})).await,
+        "mcp_closed",
+        &["expired"],
+    );
+    assert_eq!(seen(&remote, "write").len(), 2);
+}
+
+#[tokio::test]
+async fn a_call_waits_for_a_server_that_is_out_of_reach() {
+    // Another address of loopback, so that no other test takes the port meanwhile.
+    let place = || Server::builder().ip([127, 0, 77, 1]);
+    let first = place().start(protocol);
+    let port = first.addr().port();
+    let mut host = Host::new();
+    host.connect(at(&first).reconnect()).await;
+    drop(first);
+    // This call may find a connection that is not yet known to be closed.
+    let _ = tokio::time::timeout(Duration::from_millis(100), host.call("echo", json!({}))).await;
+
+    let comeback = async {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        place().port(port).start(protocol)
+    };
+    let (result, second) = tokio::join!(host.call("write", json!({})), comeback);
+    assert_eq!(result.text(), "write");
+    assert_eq!(seen(&second, "write").len(), 1);
+}
+
+#[tokio::test]
 async fn by_default_an_expired_session_is_the_end() {
     let (remote, session) = forgetful(404);
     let mut host = Host::new();
@@ -68,7 +102,7 @@ async fn a_call_that_may_have_run_is_never_sent_again() {
         (stream(": working\n\n").then_drop(), "mcp_closed"),
         (stream("id: 1\n\n"), "mcp_closed"),
         (Response::new(504), "mcp_closed"),
-        (Response::new(500), "mcp_error"),
+        (Response::new(500), "mcp_closed"),
         (Response::new(400), "mcp_error"),
         (Response::redirect(303, "/mcp"), "mcp_error"),
     ] {

@@ -6,7 +6,7 @@ use rmcp::model::{JsonRpcMessage, RequestId, ServerJsonRpcMessage};
 
 use super::endpoint::{Endpoint, error_body, header_text, status_line};
 use crate::guarded_http::root_cause;
-use crate::mcp::failure::{Failure, UNCERTAIN};
+use crate::mcp::failure::Failure;
 use crate::mcp::wire::{Incoming, UNREADABLE};
 
 const WRONG_PLACE: &str = "; check that the URL is that of a Streamable HTTP endpoint, such as /mcp, and not of the older /sse";
@@ -59,9 +59,8 @@ pub(super) async fn of_failure(
     let said = endpoint.quote(line, &bytes);
     Err(match status {
         404 | 405 => Failure::Rejected(said + WRONG_PLACE),
-        // A gateway says so when the server behind it is down, and when it went down half way.
-        502..=504 => Failure::Lost(said),
-        500.. => Failure::Rejected(format!("{said}. {}", UNCERTAIN.trim_end_matches('.'))),
+        // The server, or the one behind a gateway, may have failed half way.
+        500.. => Failure::Lost(said),
         _ => Failure::Rejected(said),
     })
 }

@@ -176,8 +176,11 @@ impl Header {
     fn checked(&self, redactor: &Redactor) -> Result<(HeaderName, HeaderValue), String> {
         let text = self.value.expose().trim();
         if self.is_secret {
-            // A server would repeat `Bearer TOKEN` without its first word.
-            redactor.register(text.split_once(' ').map_or(text, |(_, token)| token.trim()));
+            redactor.register(text);
+            // A server may repeat `Bearer TOKEN` without its first word.
+            if let Some((_scheme, token)) = text.split_once(' ') {
+                redactor.register(token.trim());
+            }
         }
         let name = HeaderName::try_from(&self.name).map_err(
             |_| "a header's name is not valid: give the name alone, with no colon or space",
