@@ -33,6 +33,7 @@ pages! {
     the_loop: "docs/loop.md",
     mcp: "docs/mcp.md",
     mcp_servers: "docs/mcp-servers.md",
+    mcp_oauth: "docs/mcp-oauth.md",
     missions: "docs/missions.md",
     network: "docs/network.md",
     permissions: "docs/permissions.md",

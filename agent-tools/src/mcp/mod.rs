@@ -30,6 +30,8 @@ mod handle;
 mod http;
 mod inbox;
 mod link;
+#[cfg(feature = "mcp-http")]
+pub mod oauth;
 mod offer;
 mod pipes;
 mod process;

@@ -2,11 +2,15 @@
 #![cfg(feature = "mcp")]
 
 mod calls;
+#[cfg(feature = "mcp-http")]
+mod conformance;
 mod filesystem;
 #[cfg(feature = "mcp-http")]
 mod http;
 mod malformed;
 mod mock;
+#[cfg(feature = "mcp-http")]
+mod oauth;
 mod reconnection;
 #[cfg(feature = "mcp-http")]
 mod remote;

@@ -9,7 +9,6 @@ use url::Url;
 use crate::guarded_http::GuardedClient;
 
 /// The server that tokens are for, and the means to reach others under the same rules.
-#[allow(dead_code)]
 pub(in crate::mcp) struct Site {
     pub name: String,
     pub url: Url,
@@ -19,7 +18,6 @@ pub(in crate::mcp) struct Site {
 }
 
 /// A refusal from the server's own origin.
-#[allow(dead_code)]
 pub(in crate::mcp) struct Challenge<'a> {
     /// 401 or 403.
     pub status: u16,

@@ -207,7 +207,7 @@ fn parse_url(text: &str) -> Result<Url, String> {
     }
 }
 
-fn is_loopback(url: &Url) -> bool {
+pub(in crate::mcp) fn is_loopback(url: &Url) -> bool {
     url.host().is_some_and(|host| match host {
         Host::Domain(name) => name.trim_end_matches('.') == "localhost",
         Host::Ipv4(address) => address.is_loopback(),

@@ -9,3 +9,4 @@ mod endpoint;
 mod events;
 
 pub use builder::Http;
+pub(super) use builder::is_loopback;

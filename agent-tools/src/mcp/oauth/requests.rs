@@ -1,0 +1,147 @@
+//! The requests of rmcp's OAuth client: encrypted, under the host's network policy, and bounded.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use http::header::{CONTENT_TYPE, LOCATION};
+use http::{Method, StatusCode};
+use rmcp::transport::auth::{
+    OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRedirectPolicy, OAuthHttpRequest,
+};
+use url::Url;
+
+use crate::guarded_http::GuardedClient;
+use crate::mcp::http::body::read_body;
+use crate::mcp::http::is_loopback;
+
+const MAX_BODY_BYTES: usize = 1 << 20;
+/// For one renewal, redirects included. Trying every well-known place takes about a dozen.
+const MAX_REQUESTS: usize = 50;
+
+pub(super) struct Requests {
+    client: GuardedClient,
+    history: Mutex<History>,
+}
+
+/// rmcp's errors leave out why a request failed, and whether trying again could help.
+#[derive(Default)]
+struct History {
+    sent: usize,
+    last: Option<Result<StatusCode, String>>,
+}
+
+impl Requests {
+    pub(super) fn new(client: GuardedClient) -> Self {
+        Self {
+            client,
+            history: Mutex::default(),
+        }
+    }
+
+    /// Why the last request got no answer.
+    pub(super) fn last_failure(&self) -> Option<String> {
+        self.history().last.clone()?.err()
+    }
+
+    /// Whether the last request got an answer that asking again would not change.
+    pub(super) fn last_answer_is_final(&self) -> bool {
+        let Some(Ok(status)) = self.history().last else {
+            return false;
+        };
+        let busy = [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS];
+        !status.is_server_error() && !busy.contains(&status)
+    }
+
+    async fn exchange(&self, asked: OAuthHttpRequest) -> Result<http::Response<Vec<u8>>, String> {
+        let mut url = Url::parse(&asked.request.uri().to_string())
+            .map_err(|error| format!("an OAuth endpoint has an invalid URL: {error}"))?;
+        loop {
+            let response = self.send(&asked.request, &url).await;
+            let response = response.map_err(|cause| format!("{}: {cause}", shown(&url)))?;
+            match redirect(&response, &url) {
+                // Only a registration asks for this, and it carries no secret.
+                Some(next) if asked.redirect_policy == OAuthHttpRedirectPolicy::Follow => {
+                    url = next
+                }
+                _ => return Ok(response),
+            }
+        }
+    }
+
+    async fn send(
+        &self,
+        asked: &http::Request<Vec<u8>>,
+        url: &Url,
+    ) -> Result<http::Response<Vec<u8>>, String> {
+        check_encrypted(url)?;
+        self.count_request()?;
+        let mut request = reqwest::Request::new(asked.method().clone(), url.clone());
+        *request.headers_mut() = asked.headers().clone();
+        if asked.method() != Method::GET {
+            *request.body_mut() = Some(asked.body().clone().into());
+        }
+        let response = self.client.execute(request).await;
+        let response = response.map_err(|error| error.to_string())?;
+
+        let mut answer = http::Response::new(Vec::new());
+        *answer.status_mut() = response.status();
+        *answer.headers_mut() = response.headers().clone();
+        // Discovery may ask the MCP endpoint itself, whose stream of events has no end.
+        let content_type = answer.headers().get(CONTENT_TYPE);
+        if !content_type.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
+            let body = read_body(response, MAX_BODY_BYTES).await;
+            *answer.body_mut() = body.map_err(|error| error.to_string())?;
+        }
+        Ok(answer)
+    }
+
+    fn count_request(&self) -> Result<(), String> {
+        let mut history = self.history();
+        history.sent += 1;
+        if history.sent > MAX_REQUESTS {
+            return Err(format!("getting a token took over {MAX_REQUESTS} requests"));
+        }
+        Ok(())
+    }
+
+    fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl OAuthHttpClient for Requests {
+    fn execute(&self, request: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
+        Box::pin(async move {
+            self.history().last = None;
+            let answer = self.exchange(request).await;
+            let status = answer.as_ref().map(http::Response::status);
+            self.history().last = Some(status.map_err(String::clone));
+            Ok(answer?)
+        })
+    }
+}
+
+/// Where a redirect that keeps the method leads.
+fn redirect(response: &http::Response<Vec<u8>>, from: &Url) -> Option<Url> {
+    let keeps_method = matches!(response.status().as_u16(), 307 | 308);
+    let location = response.headers().get(LOCATION).filter(|_| keeps_method)?;
+    from.join(location.to_str().ok()?).ok()
+}
+
+pub(super) fn check_encrypted(url: &Url) -> Result<(), String> {
+    match url.scheme() {
+        "https" => Ok(()),
+        "http" if is_loopback(url) => Ok(()),
+        _ => Err("OAuth needs an https URL, or http on loopback".into()),
+    }
+}
+
+/// `url` without the parts that may hold a key.
+pub(super) fn shown(url: &Url) -> Url {
+    let mut url = url.clone();
+    // These fail only where there can be none.
+    let _ = url.set_username("");
+    let _ = url.set_password(None);
+    url.set_query(None);
+    url.set_fragment(None);
+    url
+}

@@ -1,0 +1,66 @@
+//! One server's grant, in memory and in the host's store.
+
+use std::sync::Arc;
+
+use agent_core::text::Secret;
+
+use super::grant::Grant;
+use super::host::TokenStore;
+use crate::mcp::http::authorizer::Site;
+
+pub(super) struct Vault {
+    store: Option<Arc<dyn TokenStore>>,
+    pub(super) grant: Option<Grant>,
+    /// What the store held when it was last read or written. It lags behind `grant` after a failed save.
+    record: Option<Secret>,
+}
+
+impl Vault {
+    pub(super) fn new(store: Option<Arc<dyn TokenStore>>) -> Self {
+        Self {
+            store,
+            grant: None,
+            record: None,
+        }
+    }
+
+    /// Takes what others have done to the store: a sign-in, a refresh or a sign-out. Says whether they did anything.
+    pub(super) async fn reload(&mut self, site: &Site) -> Result<bool, String> {
+        let Some(store) = &self.store else {
+            return Ok(false);
+        };
+        let server = site.url.as_str();
+        let record = store.load(server).await;
+        let record = record.map_err(|error| format!("cannot load the stored tokens: {error}"))?;
+        let text = record.as_ref().map(Secret::expose);
+        if text == self.record.as_ref().map(Secret::expose) {
+            return Ok(false);
+        }
+        self.grant = Grant::from_record(text.unwrap_or_default(), server)?;
+        self.record = record;
+        if let Some(grant) = &self.grant {
+            grant.register_secrets(&site.redactor);
+        }
+        Ok(true)
+    }
+
+    /// A store that fails does not cost the grant, since the refresh token that it replaces may be spent.
+    pub(super) async fn keep(&mut self, site: &Site, grant: Grant) {
+        grant.register_secrets(&site.redactor);
+        let grant = self.grant.insert(grant);
+        let Some(store) = &self.store else { return };
+        let server = site.url.as_str();
+        let save = async {
+            let record = grant.to_record(server)?;
+            store.save(server, record.clone()).await.map(|()| record)
+        };
+        match save.await {
+            Ok(record) => self.record = Some(record),
+            Err(error) => {
+                let error = error.to_string();
+                let error = site.redactor.redact(&error);
+                tracing::warn!(server = site.name, %error, "cannot save the OAuth tokens");
+            }
+        }
+    }
+}
