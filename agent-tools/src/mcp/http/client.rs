@@ -9,7 +9,8 @@ use futures_util::{StreamExt, TryStreamExt};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, Response};
 use rmcp::model::{
-    ClientJsonRpcMessage, ClientNotification, JsonRpcMessage, JsonRpcNotification, RequestId,
+    ClientJsonRpcMessage, ClientNotification, ClientRequest, JsonRpcMessage, JsonRpcNotification,
+    RequestId,
 };
 use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::{
@@ -27,6 +28,8 @@ use crate::mcp::link::{Dialer, Handshake, Link};
 use crate::mcp::timer::Pace;
 
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
+const METHOD: HeaderName = HeaderName::from_static("mcp-method");
+const INITIALIZE: HeaderValue = HeaderValue::from_static("initialize");
 const ACCEPTED: HeaderValue = HeaderValue::from_static("application/json, text/event-stream");
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
 const PING: &str = r#"{"jsonrpc":"2.0","id":"is-the-session-alive","method":"ping"}"#;
@@ -94,6 +97,12 @@ impl Client {
         let body = serde_json::to_vec(&message).map_err(|it| Failure::Rejected(it.to_string()))?;
         outgoing.body = Some(body.into());
         outgoing.headers.insert(CONTENT_TYPE, JSON);
+        // rmcp names the method only once a version is agreed, but a gateway routes the first request too.
+        if let JsonRpcMessage::Request(sent) = &message
+            && let ClientRequest::InitializeRequest(_) = sent.request
+        {
+            outgoing.headers.insert(METHOD, INITIALIZE);
+        }
         // Nothing can be done about a notice that failed. The next request meets the cause, and reports it.
         match message {
             JsonRpcMessage::Request(request) => return self.ask(request.id, outgoing).await,
