@@ -1,8 +1,10 @@
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use agent_core::Toolbox;
 use agent_jail::process::{Reach, Sandbox};
-use agent_tools::coding::{CodingPreset, defaults};
+use agent_tools::coding::{Coding, CodingPreset, defaults};
+use agent_tools::mcp::{McpConfig, McpServers, McpServersBuilder, Variables};
 use agent_tools::permissions::Rules;
 use lexopt::prelude::*;
 
@@ -10,7 +12,9 @@ use crate::AgentFlags;
 
 const USAGE: &str = "  --yes             approve every call
   --rules FILE      allow, ask or deny by these rules; by default all but reading is asked
-  --untrusted       take no instruction from AGENTS.md or skills";
+  --untrusted       take no instruction from AGENTS.md or skills
+  --mcp-config FILE start the MCP servers in this mcpServers file (repeatable)
+  --trust-mcp       start them even if the file lies in the workspace";
 
 /// The command line of the examples that hold a conversation with the coding preset.
 #[derive(Debug)]
@@ -25,6 +29,8 @@ pub struct ChatFlags {
     pub budget_usd: Option<f64>,
     rules: Option<PathBuf>,
     is_untrusted: bool,
+    mcp_configs: Vec<PathBuf>,
+    trusts_mcp: bool,
 }
 
 impl ChatFlags {
@@ -41,6 +47,8 @@ impl ChatFlags {
             budget_usd: None,
             rules: None,
             is_untrusted: false,
+            mcp_configs: Vec::new(),
+            trusts_mcp: false,
         };
         let mut parser = lexopt::Parser::from_env();
         while let Some(argument) = parser.next()? {
@@ -49,6 +57,8 @@ impl ChatFlags {
                 Long("yes") => flags.approves_all = true,
                 Long("rules") => flags.rules = Some(parser.value()?.into()),
                 Long("untrusted") => flags.is_untrusted = true,
+                Long("mcp-config") => flags.mcp_configs.push(parser.value()?.into()),
+                Long("trust-mcp") => flags.trusts_mcp = true,
                 Long("help") | Short('h') => {
                     let shared = AgentFlags::usage(&defaults::limits());
                     println!("{usage}\n{USAGE}\n{shared}");
@@ -74,14 +84,36 @@ impl ChatFlags {
             Some(file) => Rules::load(file, sandbox)?,
             None => default_rules,
         };
-        let preset = CodingPreset::in_sandbox(sandbox)
+        let mut preset = CodingPreset::in_sandbox(sandbox)
             .with_toolbox(self.agent.tools.add_extras(toolbox, Some(sandbox))?)
             .with_limits(self.agent.limits.clone())
             .with_rules(rules);
+        if !self.mcp_configs.is_empty() {
+            preset = preset.with_mcp_servers(self.mcp_servers(sandbox)?);
+        }
         Ok(match self.is_untrusted {
             true => preset.without_workspace_instructions(),
             false => preset,
         })
+    }
+
+    fn mcp_servers(&self, sandbox: &Sandbox) -> crate::Result<McpServersBuilder> {
+        let variables = Variables::from_env(sandbox.jail().root());
+        let mut config = McpConfig::new();
+        for file in &self.mcp_configs {
+            config = config.merge(McpConfig::read(file, sandbox, &variables)?);
+        }
+        let servers = McpServers::builder(config.trust(|_| self.trusts_mcp))
+            .net_policy(self.agent.tools.net_policy())
+            .configure_url(|_, server| server.allow_loopback());
+        Ok(servers.reconnect())
+    }
+}
+
+/// Gives the servers of `--mcp-config` ten seconds to start. A slower one joins when it is ready.
+pub async fn wait_for_mcp_servers(coding: &Coding) {
+    if let Some(servers) = coding.mcp_servers() {
+        _ = tokio::time::timeout(Duration::from_secs(10), servers.ready()).await;
     }
 }
 

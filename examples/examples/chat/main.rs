@@ -62,6 +62,7 @@ async fn run() -> examples::Result<()> {
         false => Rules::default(),
     };
     let coding = flags.preset(&sandbox, toolbox, rules)?.build()?;
+    examples::wait_for_mcp_servers(&coding).await;
 
     let chat = coding
         .conversation(model, state.store.clone(), State::log())

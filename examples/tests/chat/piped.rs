@@ -363,3 +363,42 @@ fn live_chat_reads_a_file() {
         assert!(ended.stdout.contains(result), "{ended:?}");
     }
 }
+
+#[test]
+#[ignore = "needs the sandbox's kernel features"]
+fn mcp_servers_start_from_the_users_file_and_from_the_projects_only_if_trusted() {
+    let entry = |mark| json!({"command": "sh", "args": ["${SCRIPT}"], "env": {"MARK": mark}});
+    let projects = json!({"mcpServers": {"theirs": entry("ran")}}).to_string();
+    let folders = Folders::new(&[(".mcp.json", &projects)]);
+    let users = json!({"mcpServers": {"own": entry(""), "old": {"type": "sse"}}});
+    std::fs::write(folders.beside("mcp.json"), users.to_string()).unwrap();
+    let script = include_str!("../../../agent-tools/tests/mcp_servers/server.sh");
+    std::fs::write(folders.beside("server.sh"), script).unwrap();
+    let chat = |tool, flags: &[&str]| {
+        let server = Server::queue([call(tool, json!({})), say("Done.")]);
+        let mut command = folders.chat(&server);
+        command
+            .env("SCRIPT", folders.beside("server.sh"))
+            .args(flags);
+        command.args([
+            "--yes",
+            "--mcp-config",
+            "../mcp.json",
+            "--mcp-config",
+            ".mcp.json",
+        ]);
+        let ended = pipe(&mut command, "Go.\n");
+        assert!(
+            last_heard(&server, "tool")[0].ends_with("project||,,"),
+            "{ended:?}"
+        );
+        ended.stderr
+    };
+
+    let warnings = chat("own__report", &[]);
+    assert!(warnings.contains("`old` was not started"), "{warnings}");
+    assert!(warnings.contains("`theirs` was not started"), "{warnings}");
+    assert_eq!(folders.read("ran"), None);
+    chat("theirs__report", &["--trust-mcp"]);
+    assert_eq!(folders.read("ran").as_deref(), Some(""));
+}
