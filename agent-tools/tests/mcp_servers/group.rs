@@ -1,12 +1,14 @@
 //! Several servers as one source.
 
+use std::time::Duration;
+
 use agent_core::Toolbox;
 use agent_core::message::ToolCall;
 use agent_tools::mcp::{McpConfig, McpError, McpServers};
 use futures_util::FutureExt;
 use serde_json::json;
 
-use crate::{Host, Started, assert_has, server, tools, write};
+use crate::{Host, PATIENCE, Started, assert_has, server, tools, write};
 
 async fn until_it_has(toolbox: &Toolbox, tool: &str) {
     loop {
@@ -52,6 +54,31 @@ async fn a_server_that_hangs_or_dies_holds_up_no_other() {
     servers.shutdown().await;
     assert_eq!(tools(&toolbox), [""; 0]);
     assert_eq!(servers.ready().await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_server_lasts_as_long_as_its_toolbox() {
+    let host = Host::new();
+    let entry = host.entry("a").env("MARK", "a");
+    let Started {
+        servers, toolbox, ..
+    } = host.start(McpConfig::new().with_server(entry)).await;
+    drop(servers);
+    assert_eq!(
+        toolbox
+            .call(&ToolCall::new("a__report", json!({})))
+            .await
+            .error(),
+        None
+    );
+
+    drop(toolbox);
+    let ended = async {
+        while !host.workspace.join("a.ended").exists() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(PATIENCE, ended).await.unwrap();
 }
 
 #[tokio::test]

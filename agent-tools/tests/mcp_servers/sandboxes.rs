@@ -20,7 +20,11 @@ fn reading(script: &str, file: &str) -> Value {
 #[ignore = "needs the sandbox's kernel features"]
 async fn a_program_reads_its_own_package_and_no_more() {
     let host = Host::confined();
-    for script in ["app/dist/main.sh", "npm/node_modules/a/main.sh"] {
+    for script in [
+        "app/dist/main.sh",
+        "npm/own/main.sh",
+        "npm/node_modules/a/main.sh",
+    ] {
         write(&host.home.join(script), SERVER);
     }
     let marks = [
@@ -43,6 +47,7 @@ async fn a_program_reads_its_own_package_and_no_more() {
     let config = host.config(json!({
         "own": reading("~/app/dist/main.sh", "~/app/package.json"),
         "dependency": reading("~/npm/node_modules/a/main.sh", "~/npm/node_modules/b/lib"),
+        "hoisted": reading("~/npm/own/main.sh", "~/npm/node_modules/b/lib"),
         "linked": {"command": "~/tool", "env": {"V1": "~/venv/pyvenv.cfg"}},
         "granted": server(with_data.clone()),
         "data": server(with_data),
@@ -57,7 +62,7 @@ async fn a_program_reads_its_own_package_and_no_more() {
             _ => spec,
         });
     let started = Started::from(builder).await;
-    for name in ["own", "dependency", "linked", "granted"] {
+    for name in ["own", "dependency", "hoisted", "linked", "granted"] {
         assert_eq!(
             started.call(&format!("{name}__cat")).await,
             "read",

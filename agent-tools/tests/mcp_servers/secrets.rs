@@ -89,6 +89,8 @@ fn what_is_no_secret_stays() {
         ("AUTH_MODE", "interactive"),
         ("GIT_AUTHOR", "Ada Lovelace"),
         ("MAX_TOKENS", "10000000"),
+        ("JIRA_PROJECT_KEY", "PLATFORM"),
+        ("POSTGRES_PASSWORD", "postgres"),
         ("DATABASE_ID", RANDOM),
         ("DATA", &path),
         ("GOOGLE_APPLICATION_CREDENTIALS", "/srv/account.json"),

@@ -29,3 +29,4 @@ while read -r line; do
     esac
     printf '{"jsonrpc":"2.0","id":%s,"result":%s}\n' "$id" "$result"
 done
+[ -z "$MARK" ] || : > "$MARK.ended"

@@ -18,7 +18,7 @@ pub struct ServerEntry {
     pub(in crate::mcp) except: Vec<String>,
     /// Why it is withheld.
     pub(in crate::mcp) doubt: Option<String>,
-    /// It was withheld at first, so it belongs to the project.
+    /// Its file is the project's.
     pub(in crate::mcp) is_from_workspace: bool,
     pub(super) is_disabled: bool,
     pub(super) json: Option<String>,
@@ -127,11 +127,6 @@ impl ServerEntry {
         self.variables.keys().map(String::as_str)
     }
 
-    pub(super) fn withhold(&mut self, reason: &str) {
-        self.doubt = Some(reason.into());
-        self.is_from_workspace = true;
-    }
-
     pub(in crate::mcp) fn secrets(&self) -> Vec<&str> {
         let (mut found, settings) = match &self.target {
             Target::Program(program) => (secrets::in_arguments(&program.args), &program.env[..]),
@@ -141,9 +136,13 @@ impl ServerEntry {
         for (name, value) in settings {
             found.extend(secrets::within(name, value));
         }
+        // A variable's name can tell what the name of its place does not.
         for (name, value) in &self.variables {
-            found.extend(secrets::within(name, value.expose()));
+            if secrets::is_secrets_name(name) {
+                found.extend(secrets::within(name, value.expose()));
+            }
         }
+        found.retain(|secret| !secrets::is_placeholder(secret));
         found
     }
 

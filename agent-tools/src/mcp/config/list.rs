@@ -75,7 +75,8 @@ impl McpConfig {
         if let Some(doubt) = doubt {
             let reason = format!("it comes from {}, and {doubt}", path.display());
             for entry in &mut config.entries {
-                entry.withhold(&reason);
+                entry.doubt = Some(reason.clone());
+                entry.is_from_workspace = matches!(doubt, ReachError::Within(_));
             }
         }
         Ok(config)

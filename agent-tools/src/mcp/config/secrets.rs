@@ -25,28 +25,48 @@ const PUBLIC_ENDINGS: [&str; 20] = [
     "dir", "domain", "enabled", "endpoint", "env", "file", "header", "host", "id", "ids", "method",
     "mode", "name", "path", "provider", "scope", "type", "url", "user", "username",
 ];
+/// Or it is a key of one of these kinds.
+const PUBLIC_KEYS: [&str; 6] = ["issue", "partition", "project", "sort", "space", "team"];
+/// Guides have these as passwords and settings, and they occur in ordinary work.
+const PLACEHOLDERS: [&str; 8] = [
+    "changeme", "default", "disabled", "enabled", "example", "mongodb", "password", "postgres",
+];
 /// Of letters and digits in a row. A model's name has no such run.
 const SHORTEST_RANDOM_RUN: usize = 16;
 
 /// The secrets in a variable, header or option of this `name`, which may be empty.
 pub(super) fn within<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
     let value = value.trim();
-    let words = words(name);
-    let last = words.last().map_or("", String::as_str);
+    let is_named = is_secrets_name(name);
     // A path under a secret's name says where the secret is. Base64 can start with `/` too, but has no `.`.
-    if is_path(value) && (value.contains('.') || !names_secret(&words) || name == "PWD") {
+    if is_path(value) && (value.contains('.') || !is_named || name == "PWD") {
         return Vec::new();
     }
     if let Some((_, address)) = value.split_once("://").filter(|_| !value.contains(' ')) {
         return in_address(address);
     }
-    if names_secret(&words) && !PUBLIC_ENDINGS.contains(&last) {
+    if is_named {
         return vec![without_scheme(value)];
     }
-    match last {
-        "id" | "ids" => Vec::new(),
+    match words(name).last().map(String::as_str) {
+        Some("id" | "ids") => Vec::new(),
         _ => in_text(value),
     }
+}
+
+pub(super) fn is_secrets_name(name: &str) -> bool {
+    let words = words(name);
+    let has_ending = |word: &str| SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending));
+    let is_secret = |word: &String| SECRET_WORDS.contains(&word.as_str()) || has_ending(word);
+    match &words[..] {
+        [.., last] if PUBLIC_ENDINGS.contains(&last.as_str()) => false,
+        [.., kind, key] if key.starts_with("key") && PUBLIC_KEYS.contains(&kind.as_str()) => false,
+        words => words.iter().any(is_secret),
+    }
+}
+
+pub(super) fn is_placeholder(value: &str) -> bool {
+    PLACEHOLDERS.iter().any(|it| it.eq_ignore_ascii_case(value))
 }
 
 /// The secrets in `--token VALUE`, `--token=VALUE`, `TOKEN=VALUE`, `Authorization: VALUE` and the like.
@@ -72,8 +92,6 @@ fn in_address(address: &str) -> Vec<&str> {
     let (login, place) = address.rsplit_once('@').unwrap_or(("", address));
     let path = place.split_once('/').map_or("", |(_, path)| path);
     let password = login.split_once(':').map(|(_, password)| password);
-    // In `postgres://postgres:postgres@…` the password is a word that will be needed.
-    let password = password.filter(|password| !login.starts_with(password));
     let parameters = query.split('&').filter_map(|pair| pair.split_once('='));
     let is_plain = |(_, value): &(&str, &str)| !value.contains("://");
     let in_query = parameters
@@ -85,7 +103,7 @@ fn in_address(address: &str) -> Vec<&str> {
 
 /// Such as a connection string, or headers as JSON.
 fn in_text(text: &str) -> Vec<&str> {
-    let is_secret = |(name, _): &(&str, &str)| names_secret(&words(name));
+    let is_secret = |(name, _): &(&str, &str)| is_secrets_name(name);
     let settings = text
         .split([';', ',', ' '])
         .filter_map(|it| it.split_once('='));
@@ -115,13 +133,6 @@ fn without_scheme(value: &str) -> &str {
         Some((scheme, token)) if is_scheme(scheme) => token.trim(),
         _ => value,
     }
-}
-
-fn names_secret(words: &[String]) -> bool {
-    let has_ending = |word: &String| SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending));
-    words
-        .iter()
-        .any(|word| SECRET_WORDS.contains(&word.as_str()) || has_ending(word))
 }
 
 fn words(name: &str) -> Vec<String> {

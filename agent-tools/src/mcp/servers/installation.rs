@@ -24,6 +24,9 @@ const SCRIPTS: [&str; 10] = [
     "js", "mjs", "cjs", "ts", "py", "rb", "php", "pl", "sh", "jar",
 ];
 const MODULE_PATHS: [&str; 2] = ["PYTHONPATH", "NODE_PATH"];
+const SHARED_FOLDERS: [&str; 8] = [
+    "/home", "/mnt", "/opt", "/root", "/run", "/srv", "/tmp", "/var",
+];
 /// Every sandbox can read them.
 const SYSTEM_FOLDERS: [&str; 7] = [
     "/usr",
@@ -56,18 +59,16 @@ pub(super) fn files(
         // A virtual environment's `python` is a link, and both ends count.
         let packages = [&path, &real].map(|it| package(it, workspace));
         files.extend(packages.into_iter().flatten());
+        // Node looks for dependencies in every folder above.
+        files.extend(real.ancestors().map(|it| it.join("node_modules")));
         files.extend([path, real]);
     }
     files.extend(is_package(folder).then(|| folder.to_owned()));
-    let searched = program
-        .env
-        .iter()
-        .filter(|(name, _)| MODULE_PATHS.contains(&name.as_str()));
-    files.extend(
-        searched
-            .flat_map(|(_, list)| list.split(':'))
-            .map(|it| folder.join(it)),
-    );
+    for (name, list) in &program.env {
+        if MODULE_PATHS.contains(&name.as_str()) {
+            files.extend(list.split(':').map(|it| folder.join(it)));
+        }
+    }
 
     files.retain(|path| resolve(path).is_some_and(|real| !is_too_wide(&real, workspace)));
     files.retain(|path| !is_readable(path, model));
@@ -90,7 +91,7 @@ pub(super) fn is_readable(path: &Path, sandbox: &Sandbox) -> bool {
     !sandbox.report().enforces(Guarantee::Reads) || readable.any(|it| path.starts_with(it))
 }
 
-fn script(program: &Program, folder: &Path) -> Option<PathBuf> {
+pub(super) fn script(program: &Program, folder: &Path) -> Option<PathBuf> {
     let has_ending = |path: &Path| {
         SCRIPTS
             .iter()
@@ -115,17 +116,12 @@ fn interpreter(executable: &Path) -> Option<PathBuf> {
         .then_some(python)
 }
 
-/// The folder that has the file and what it imports.
+/// The folder that has the file and the rest of its package.
 fn package(file: &Path, workspace: &Path) -> Option<PathBuf> {
-    let folders = || {
-        file.ancestors()
-            .skip(1)
-            .take_while(|it| !is_too_wide(it, workspace))
-    };
-    // A Node package's dependencies lie beside it.
-    let modules = folders().filter(|it| it.ends_with("node_modules")).last();
-    let found = modules.or_else(|| folders().find(|it| is_package(it)));
-    found.map(Path::to_owned)
+    let mut folders = file
+        .ancestors()
+        .take_while(|it| !is_too_wide(it, workspace));
+    folders.find(|it| is_package(it)).map(Path::to_owned)
 }
 
 fn is_package(folder: &Path) -> bool {
@@ -134,7 +130,7 @@ fn is_package(folder: &Path) -> bool {
 
 /// A stray `package.json` must not open a home folder, nor the projects beside this one.
 fn is_too_wide(folder: &Path, workspace: &Path) -> bool {
-    let is_top = folder.components().count() <= 2 && folder.is_dir();
+    let is_top = SHARED_FOLDERS.iter().any(|it| folder == Path::new(it));
     let is_home = folder.parent().is_some_and(|it| it.ends_with("home"));
     let is_users = [".ssh", ".bashrc", ".profile"]
         .iter()

@@ -136,8 +136,11 @@ fn advice(program: &Program, folder: &Path, is_apart: bool, sandbox: &Sandbox) -
     let mut advice = Vec::new();
     let values = program.env.iter().map(|(_, value)| value);
     let paths = program.args.iter().chain(values).map(Path::new);
+    let script = installation::script(program, folder);
+    let beside_script = script.as_deref().and_then(Path::parent);
     let paths = paths
         .chain([folder])
+        .chain(beside_script)
         .filter(|path| path.is_absolute() && path.exists());
     for path in paths.filter(|path| !installation::is_readable(path, sandbox)) {
         advice.push(format!(
