@@ -75,6 +75,7 @@ fn a_file_that_cannot_be_read_says_why_and_quotes_nothing() {
         (format!(r#"{{"command": "{KEY}"}}"#), "names no servers"),
         ("{“mcpServers”: {}}".into(), "straight quotes"),
         ("{\u{a0}}".into(), "non-breaking"),
+        ("```json\n{}\n```".into(), "Markdown fence"),
         ("{\0}\0".into(), "not UTF-8"),
         (format!(r#"{{"a": {}"#, "[".repeat(100_000)), "not JSON"),
         (json!({"servers": many}).to_string(), "256 servers"),

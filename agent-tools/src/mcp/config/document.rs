@@ -86,6 +86,7 @@ fn explain(error: &serde_json::Error, text: &str) -> String {
     let advice = match line.unwrap_or_default() {
         line if line.contains(['“', '”']) => "; use straight quotes",
         line if line.contains('\u{a0}') => "; replace the non-breaking spaces",
+        line if line.starts_with("```") => "; remove the Markdown fence",
         _ => "",
     };
     format!("it is not JSON: {error}{advice}")
