@@ -49,7 +49,15 @@ impl Sandbox {
     ///
     /// All else is as it was chosen for this one: the gaps accepted, the toolchains and the network's guard.
     pub fn sibling(&self, spec: SandboxSpec) -> Result<Sandbox, SandboxError> {
-        let builder = self.0.shared.builder.clone().spec(spec);
+        let shared = &self.0.shared;
+        let builder = SandboxBuilder {
+            jail: shared.jail.clone(),
+            spec,
+            accepted: shared.accepted.clone(),
+            ceiling: shared.ceiling,
+            toolchains_from_env: shared.toolchains_from_env,
+            egress: shared.egress.clone(),
+        };
         match self.report().tier() {
             Tier::Unconfined => builder.dangerously_build_unconfined(),
             _ => builder.build(),
@@ -172,7 +180,6 @@ impl SandboxBuilder {
     }
 
     fn prepare(mut self) -> Result<Shared, SandboxError> {
-        let builder = self.clone();
         if self.jail.is_read_only() {
             self.spec = self.spec.with_workspace_mode(WorkspaceMode::ReadOnly);
         }
@@ -193,7 +200,8 @@ impl SandboxBuilder {
             hiding,
             egress: self.egress,
             accepted: self.accepted,
-            builder,
+            ceiling: self.ceiling,
+            toolchains_from_env: self.toolchains_from_env,
             _scratch: scratch,
         })
     }

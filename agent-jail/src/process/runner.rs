@@ -11,7 +11,6 @@ use std::sync::{Arc, mpsc};
 use rustix::fs::{fstat, stat};
 use tokio::sync::oneshot;
 
-use super::builder::SandboxBuilder;
 use super::command::Command;
 use super::error::SandboxError;
 use super::hiding::{Exposure, Hiding};
@@ -22,7 +21,7 @@ use super::running::egress::{Egress, Route};
 use super::running::exit::Exit;
 use super::running::streams::Streams;
 use super::scratch::Scratch;
-use super::tier::{self, Enforcer, Started};
+use super::tier::{self, Ceiling, Enforcer, Started};
 use crate::footprints::Footprint;
 use crate::fs::Jail;
 
@@ -34,8 +33,8 @@ pub(super) struct Shared {
     pub hiding: Hiding,
     pub egress: Egress,
     pub accepted: BTreeSet<Guarantee>,
-    /// What it was built from.
-    pub builder: SandboxBuilder,
+    pub ceiling: Ceiling,
+    pub toolchains_from_env: bool,
     pub _scratch: Scratch,
 }
 

@@ -80,6 +80,17 @@ async fn a_program_reads_its_own_package_and_no_more() {
 
 #[tokio::test]
 #[ignore = "needs the sandbox's kernel features"]
+async fn a_program_shares_no_private_folder_with_the_agents_commands() {
+    let host = Host::confined();
+    let (as_commands_see_it, folder) = host.sandbox.temporary_folder().unwrap();
+    write(&folder.root().join("planted"), "read");
+    let planted = as_commands_see_it.join("planted");
+    let config = host.config(json!({"a": reading("~/server.sh", planted.to_str().unwrap())}));
+    assert_eq!(host.start(config).await.call("a__cat").await, "unreadable");
+}
+
+#[tokio::test]
+#[ignore = "needs the sandbox's kernel features"]
 async fn a_link_in_the_workspace_opens_nothing() {
     let host = Host::confined();
     write(&host.home.join("private/package.json"), "{}");

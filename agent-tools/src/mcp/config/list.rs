@@ -76,7 +76,7 @@ impl McpConfig {
             let reason = format!("it comes from {}, and {doubt}", path.display());
             for entry in &mut config.entries {
                 entry.doubt = Some(reason.clone());
-                entry.is_from_workspace = matches!(doubt, ReachError::Within(_));
+                entry.is_from_workspace = matches!(doubt, ReachError::Within { .. });
             }
         }
         Ok(config)
