@@ -32,6 +32,10 @@ const FORBIDDEN: [u8; 4] = [127, 0, 0, 2];
 
 /// Opens a page that approves at once, and gives the URL to which it redirects.
 pub async fn approve(page: &str) -> io::Result<String> {
+    let is_local = ["http://127.0.0.1:", "http://localhost:"]
+        .iter()
+        .any(|start| page.starts_with(start));
+    assert!(is_local, "the browser was sent to {page}");
     let client = reqwest::Client::builder()
         .no_proxy()
         .tls_certs_only([])
