@@ -7,6 +7,7 @@
 //! | `command` | `command` | `run_command` and `run_shell`, in a kernel sandbox. |
 //! | `fetch` | `fetch` | `web_fetch`, under a network policy. |
 //! | `mcp` | `mcp`, `mcp-http` | The tools of MCP servers, in a sandbox or over HTTP. |
+//! | `mcp_server` | `mcp-server`, `mcp-server-http` | Any toolbox as an MCP server, on stdio or as an HTTP service. |
 //! | `permissions` | `permissions` | Rules that allow, ask or deny by tool, path, host or command. |
 //! | `coding` | `coding` | A coding agent, put together from these parts. |
 //! | [`config`] | | Tools chosen in a configuration file. |
@@ -57,8 +58,12 @@ pub mod fetch;
 pub mod files;
 #[cfg(any(feature = "fetch", feature = "mcp-http"))]
 mod guarded_http;
+#[cfg(feature = "mcp-server")]
+mod json_rpc;
 #[cfg(feature = "mcp")]
 pub mod mcp;
+#[cfg(feature = "mcp-server")]
+pub mod mcp_server;
 #[cfg(any(feature = "command", feature = "files"))]
 mod own_thread;
 #[cfg(feature = "permissions")]

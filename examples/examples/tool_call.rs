@@ -1,9 +1,10 @@
-//! The tools as a JSON protocol on standard input and output, jailed to the working directory.
+//! The tools as a JSON protocol or an MCP server on standard input and output, jailed to the working directory.
 
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
+use agent_tools::mcp_server::Server;
 use agent_tools::protocol::{self, Requests};
 use examples::ToolFlags;
 use lexopt::prelude::*;
@@ -12,6 +13,7 @@ const USAGE: &str = r#"usage: tool_call [FLAGS]
 
 Answers each {"tool": NAME, "args": {...}} on standard input with one line of JSON.
 
+  --mcp             serve the tools by the Model Context Protocol instead
   --schema          print the tools in OpenAI's function-calling format, and stop"#;
 
 fn main() -> ExitCode {
@@ -23,10 +25,13 @@ fn main() -> ExitCode {
 }
 
 fn serve() -> examples::Result<()> {
-    let (mut schema, mut tools) = (false, ToolFlags::default());
+    let mut schema = false;
+    let mut mcp = false;
+    let mut tools = ToolFlags::default();
     let mut parser = lexopt::Parser::from_env();
     while let Some(argument) = parser.next()? {
         match argument {
+            Long("mcp") => mcp = true,
             Long("schema") => schema = true,
             Long("help") | Short('h') => {
                 return Ok(writeln!(io::stdout(), "{USAGE}\n{}", ToolFlags::USAGE)?);
@@ -41,6 +46,10 @@ fn serve() -> examples::Result<()> {
     let toolbox = runtime.block_on(async { tools.toolbox(Path::new(".")) })?;
     if schema {
         return Ok(writeln!(io::stdout(), "{:#}", protocol::schemas(&toolbox))?);
+    }
+    if mcp {
+        let server = Server::new("tool_call", env!("CARGO_PKG_VERSION"));
+        return Ok(runtime.block_on(server.serve_stdio(toolbox))?);
     }
     for request in Requests::new(io::stdin().lock()) {
         let reply = runtime.block_on(protocol::respond(&toolbox, request?));

@@ -42,6 +42,7 @@ pages! {
     clouds: "docs/clouds.md",
     rewind: "docs/rewind.md",
     security: "docs/security.md",
+    serving_mcp: "docs/serving-mcp.md",
     storage: "docs/storage.md",
     subagents: "docs/subagents.md",
     tools: "docs/tools.md",

@@ -1,5 +1,7 @@
 //! The `tool_call` example, driven as a script would drive it.
 
+mod mcp;
+#[path = "../support/mod.rs"]
 mod support;
 
 use std::io::{BufRead, BufReader, Write};

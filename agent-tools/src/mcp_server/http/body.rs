@@ -1,0 +1,63 @@
+//! The bodies of a request and of its response.
+
+use std::convert::Infallible;
+use std::error::Error;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http::StatusCode;
+use http_body::{Body, Frame, SizeHint};
+use http_body_util::combinators::BoxBody;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use tracing::Dispatch;
+
+use super::rejection::Rejection;
+use super::sessions::Visit;
+use crate::json_rpc::Refusal;
+
+pub(super) async fn read(
+    body: impl Body<Error: Into<Box<dyn Error + Send + Sync>>>,
+    limit: usize,
+) -> Result<Bytes, Rejection> {
+    let too_large = || {
+        Rejection(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            Refusal::too_large(&[], &[], limit),
+        )
+    };
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    match Limited::new(body, limit).collect().await {
+        Ok(body) => Ok(body.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
+        Err(_) => Err(Rejection::new(
+            StatusCode::BAD_REQUEST,
+            "The body broke off.",
+        )),
+    }
+}
+
+/// rmcp's response. It keeps its session in use, and is read with no log, as rmcp would log each message.
+pub(super) struct ResponseBody {
+    pub body: BoxBody<Bytes, Infallible>,
+    pub _visit: Visit,
+}
+
+impl Body for ResponseBody {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        let _quiet = tracing::dispatcher::set_default(&Dispatch::none());
+        Pin::new(&mut self.body).poll_frame(cx)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}

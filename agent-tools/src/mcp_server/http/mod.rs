@@ -1,0 +1,13 @@
+//! Serving many clients over Streamable HTTP.
+
+mod authentication;
+mod body;
+mod builder;
+mod origin;
+mod rejection;
+mod service;
+mod sessions;
+
+pub use authentication::Authentication;
+pub use builder::HttpServiceBuilder;
+pub use service::HttpService;

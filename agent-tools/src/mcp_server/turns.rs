@@ -1,0 +1,52 @@
+//! Keeps a client's calls in the order sent, as far as that stalls nothing.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
+
+/// More than there can be calls, so a reader always finds a place and a writer takes them all.
+const PLACES: u32 = 1 << 20;
+
+/// A fair queue, in which calls that only read go together and any other goes alone.
+pub(super) struct Turns {
+    places: Arc<Semaphore>,
+    head_start: Duration,
+}
+
+pub(super) struct Turn {
+    places: Option<OwnedSemaphorePermit>,
+    head_start: Duration,
+}
+
+impl Turns {
+    pub fn new(head_start: Duration) -> Self {
+        Self {
+            places: Arc::new(Semaphore::new(PLACES as usize)),
+            head_start,
+        }
+    }
+
+    pub async fn wait(&self, only_reads: bool) -> Turn {
+        let needed = if only_reads { 1 } else { PLACES };
+        Turn {
+            places: self.places.clone().acquire_many_owned(needed).await.ok(),
+            head_start: self.head_start,
+        }
+    }
+}
+
+impl Turn {
+    /// Does `work`, and lets later calls begin once it is over or has had its head start.
+    pub async fn spend_on<T>(self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        let early = timeout(self.head_start, &mut work).await;
+        drop(self.places);
+        match early {
+            Ok(output) => output,
+            Err(_) => work.await,
+        }
+    }
+}
