@@ -66,16 +66,22 @@ pub fn peak_memory_growth(job: impl FnOnce()) -> u64 {
     std::fs::write("/proc/self/clear_refs", "5").expect("reset the peak");
     let before = resident_memory();
     job();
-    status_bytes("VmHWM:").saturating_sub(before)
+    status_bytes("self", "VmHWM:").saturating_sub(before)
 }
 
 /// This process's resident memory, in bytes.
 pub fn resident_memory() -> u64 {
-    status_bytes("VmRSS:")
+    status_bytes("self", "VmRSS:")
 }
 
-fn status_bytes(field: &str) -> u64 {
-    let status = std::fs::read_to_string("/proc/self/status").expect("read the process status");
+/// The most resident memory that another process has had, in bytes.
+pub fn peak_memory_of(process: u32) -> u64 {
+    status_bytes(&process.to_string(), "VmHWM:")
+}
+
+fn status_bytes(process: &str, field: &str) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status"))
+        .expect("read the process status");
     let line = status
         .lines()
         .find_map(|line| line.strip_prefix(field))
