@@ -10,6 +10,7 @@
 //! | `mcp_server` | `mcp-server`, `mcp-server-http` | Any toolbox as an MCP server, on stdio or as an HTTP service. |
 //! | `permissions` | `permissions` | Rules that allow, ask or deny by tool, path, host or command. |
 //! | `coding` | `coding` | A coding agent, put together from these parts. |
+//! | `acp` | `acp` | Any conversation as an editor's agent, over the Agent Client Protocol. |
 //! | [`config`] | | Tools chosen in a configuration file. |
 //! | [`protocol`] | | A toolbox as JSON requests and replies. |
 //!
@@ -43,6 +44,8 @@
 //! - A file, a page or a command's output can hold text that steers the model, and a fetched URL can carry data out.
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "acp")]
+pub mod acp;
 #[cfg(any(feature = "command", feature = "files"))]
 mod activity;
 #[cfg(any(feature = "command", feature = "fetch", feature = "files"))]
@@ -58,7 +61,7 @@ pub mod fetch;
 pub mod files;
 #[cfg(any(feature = "fetch", feature = "mcp-http"))]
 mod guarded_http;
-#[cfg(feature = "mcp-server")]
+#[cfg(any(feature = "acp", feature = "mcp-server"))]
 mod json_rpc;
 #[cfg(feature = "mcp")]
 pub mod mcp;

@@ -70,12 +70,6 @@ impl ToolFlags {
         Ok(crate::lenient(builder).build()?)
     }
 
-    /// A sandbox for MCP servers, widened by the flags. Its spec is apart, so that each server can be granted its files.
-    pub fn mcp_sandbox(&self, jail: &Jail) -> (SandboxBuilder, SandboxSpec) {
-        let builder = self.builder(jail, SandboxSpec::new());
-        (crate::lenient(builder), self.widened(SandboxSpec::new()))
-    }
-
     /// Which addresses count as public.
     pub fn net_policy(&self) -> NetPolicy {
         self.policy.clone()
@@ -102,17 +96,15 @@ impl ToolFlags {
     }
 
     fn builder(&self, jail: &Jail, spec: SandboxSpec) -> SandboxBuilder {
-        Sandbox::builder(jail)
-            .spec(self.widened(spec))
-            .net_guard(self.policy.clone())
-    }
-
-    fn widened(&self, spec: SandboxSpec) -> SandboxSpec {
         let network = match self.hosts.is_empty() {
             true => Network::None,
             false => Network::Allowlist(self.hosts.clone()),
         };
-        spec.with_network(network)
-            .with_git_commits(self.git_commits)
+        let spec = spec
+            .with_network(network)
+            .with_git_commits(self.git_commits);
+        Sandbox::builder(jail)
+            .spec(spec)
+            .net_guard(self.policy.clone())
     }
 }

@@ -28,6 +28,7 @@ pages! {
     commands: "docs/commands.md",
     containers: "docs/containers.md",
     conversations: "docs/conversations.md",
+    editors: "docs/editors.md",
     events: "docs/events.md",
     images: "docs/images.md",
     the_loop: "docs/loop.md",

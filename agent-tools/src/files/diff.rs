@@ -10,7 +10,7 @@ use similar::{Algorithm, DiffOp, DiffTag, capture_diff_slices_deadline, group_di
 pub(super) const PATIENCE: Duration = Duration::from_secs(1);
 
 /// The diff of one file, with its headers. `None` stands for no file.
-pub(super) fn of_file(
+pub(crate) fn of_file(
     path: &Path,
     old: Option<&str>,
     new: Option<&str>,

@@ -25,7 +25,7 @@
 mod call;
 mod change;
 mod delete;
-mod diff;
+pub(crate) mod diff;
 mod echo;
 mod edit;
 mod encoding;

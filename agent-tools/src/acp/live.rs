@@ -1,0 +1,174 @@
+//! A session that is open, and runs one prompt at a time.
+
+use std::sync::Mutex;
+
+use agent_client_protocol::v1::schema::{
+    ContentBlock, McpServer, SessionInfoUpdate, SessionUpdate, StopReason,
+};
+use agent_core::{CancellationToken, Conversation};
+use uuid::Uuid;
+
+use super::commands::Order;
+use super::editor::{Editor, Peer};
+use super::error::{Result, busy};
+use super::host::Session;
+use super::look::Look;
+use super::mode::Mode;
+use super::prompt;
+use super::registry::Registry;
+use super::servers::Servers;
+use super::turn::Turn;
+use super::watcher::Watcher;
+use super::workspace::Workspace;
+use crate::files::sync::lock;
+use crate::permissions::Permissions;
+
+/// What the editor has said of a session that it wants open.
+pub(super) struct Wanted {
+    pub id: Uuid,
+    pub workspace: Workspace,
+    pub mcp_servers: Vec<McpServer>,
+    pub mode: Mode,
+    pub peer: Peer,
+}
+
+pub(super) struct Live {
+    pub id: Uuid,
+    pub conversation: Conversation,
+    pub watcher: Watcher,
+    permissions: Option<Permissions>,
+    servers: Servers,
+    registry: Registry,
+    closing: CancellationToken,
+    /// That of the latest prompt. It also fires when the prompt ends.
+    latest: Mutex<Option<CancellationToken>>,
+    /// Held until a prompt has been answered, as a cancelled one takes a moment to stop.
+    working: tokio::sync::Mutex<()>,
+}
+
+impl Live {
+    /// `closing` cancels each prompt, now and to come.
+    pub fn new(
+        wanted: Wanted,
+        session: Session,
+        registry: Registry,
+        closing: CancellationToken,
+    ) -> Self {
+        let agent = session.conversation.agent();
+        let redactor = agent.redactor().clone();
+        let servers = Servers::start(wanted.mcp_servers, &session, &redactor);
+        let editor = Editor {
+            peer: wanted.peer,
+            session: wanted.id.to_string().into(),
+            redactor: redactor.clone(),
+        };
+        let look = Look {
+            workspace: wanted.workspace,
+            jail: session.jail,
+            redactor,
+        };
+        let watcher = Watcher::new(editor, look, wanted.mode);
+        let toolbox = servers.join(agent.toolbox().clone());
+        let toolbox = toolbox.with_policy("editor", watcher.clone());
+        session.conversation.set_agent(agent.with_toolbox(toolbox));
+        Self {
+            id: wanted.id,
+            conversation: session.conversation,
+            watcher,
+            permissions: session.permissions,
+            servers,
+            registry,
+            closing,
+            latest: Mutex::default(),
+            working: Default::default(),
+        }
+    }
+
+    /// Admits a prompt, and gives the token that cancels it. Do this in the order of the editor's messages.
+    pub fn admit(&self) -> Result<CancellationToken> {
+        let mut latest = lock(&self.latest);
+        if latest.as_ref().is_some_and(|it| !it.is_cancelled()) {
+            return Err(busy());
+        }
+        Ok(latest.insert(self.closing.child_token()).clone())
+    }
+
+    pub fn cancel(&self) {
+        lock(&self.latest)
+            .iter()
+            .for_each(CancellationToken::cancel);
+    }
+
+    /// Runs an admitted prompt. The next can be admitted before it is answered, and starts only after that.
+    pub async fn prompt(
+        &self,
+        blocks: Vec<ContentBlock>,
+        cancel: CancellationToken,
+        answer: impl FnOnce(Result<StopReason>),
+    ) {
+        let _working = self.working.lock().await;
+        let admitted = cancel.drop_guard_ref();
+        let ended = self.run(blocks, &cancel).await;
+        drop(admitted);
+        answer(ended);
+    }
+
+    async fn run(
+        &self,
+        blocks: Vec<ContentBlock>,
+        cancel: &CancellationToken,
+    ) -> Result<StopReason> {
+        let Watcher { editor, look, .. } = &self.watcher;
+        let message = prompt::message(blocks, &look.workspace, &look.redactor)?;
+        cancel.run_until_cancelled(self.servers.ready()).await;
+        if cancel.is_cancelled() {
+            return Ok(StopReason::Cancelled);
+        }
+        for failure in self.servers.new_failures() {
+            editor.warn(&failure);
+        }
+        let turn = Turn {
+            conversation: &self.conversation,
+            permissions: self.permissions.as_ref(),
+            watcher: &self.watcher,
+            cancel,
+        };
+        let old_title = self.title();
+        let ended = turn.run(Order::parse(message)).await;
+        if let Some(title) = self
+            .title()
+            .filter(|title| Some(title) != old_title.as_ref())
+        {
+            let info = SessionInfoUpdate::new().title(title);
+            editor.update(SessionUpdate::SessionInfoUpdate(info));
+        }
+        if let Err(error) = self.save_record().await {
+            editor.warn(&error.message);
+        }
+        ended
+    }
+
+    pub async fn save_record(&self) -> Result<()> {
+        let workspace = &self.watcher.look.workspace;
+        self.registry.save(self.id, workspace, self.title()).await
+    }
+
+    /// The first line of the first task.
+    fn title(&self) -> Option<String> {
+        let task = self.conversation.tasks().into_iter().next()?;
+        let line = task.title.trim().lines().next()?;
+        Some(self.watcher.editor.safe(line))
+    }
+
+    /// Cancels the prompt and stops the servers. The shell's jobs end when this is dropped.
+    pub async fn close(&self) {
+        self.closing.cancel();
+        let _working = self.working.lock().await;
+        if !self.conversation.tasks().is_empty()
+            && let Err(error) = self.conversation.save_checkpoint().await
+        {
+            tracing::warn!("a session's last checkpoint was not saved: {error}");
+        }
+        self.servers.shutdown().await;
+    }
+}

@@ -1,0 +1,158 @@
+//! The sessions of one connection: opening, finding and closing them.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use agent_client_protocol::ErrorCode;
+use agent_client_protocol::v1::schema::{
+    ListSessionsRequest, ListSessionsResponse, McpServer, SessionId,
+};
+use agent_core::CancellationToken;
+use futures_util::future::join_all;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use uuid::Uuid;
+
+use super::editor::Peer;
+use super::error::{Result, error, failed, unknown_session};
+use super::host::Opener;
+use super::live::{Live, Wanted};
+use super::mode::Mode;
+use super::registry::{Registry, parse_id};
+use super::workspace::Workspace;
+use crate::files::sync::lock;
+
+const MAX_SESSIONS: usize = 256;
+
+pub(super) struct Sessions {
+    registry: Registry,
+    opener: Opener,
+    first_mode: Mode,
+    open: Mutex<HashMap<Uuid, Slot>>,
+    room: Arc<Semaphore>,
+    ending: CancellationToken,
+}
+
+struct Slot {
+    live: Arc<Live>,
+    _room: OwnedSemaphorePermit,
+}
+
+impl Sessions {
+    pub fn new(registry: Registry, opener: Opener, first_mode: Mode) -> Self {
+        Self {
+            registry,
+            opener,
+            first_mode,
+            open: Mutex::default(),
+            room: Arc::new(Semaphore::new(MAX_SESSIONS)),
+            ending: CancellationToken::new(),
+        }
+    }
+
+    pub fn get(&self, id: &SessionId) -> Result<Arc<Live>> {
+        let live = parse_id(id).and_then(|id| Some(lock(&self.open).get(&id)?.live.clone()));
+        live.ok_or_else(unknown_session)
+    }
+
+    pub async fn create(
+        &self,
+        cwd: PathBuf,
+        mcp_servers: Vec<McpServer>,
+        peer: Peer,
+    ) -> Result<Arc<Live>> {
+        let wanted = Wanted {
+            id: Uuid::new_v4(),
+            workspace: Workspace::find(cwd).await?,
+            mcp_servers,
+            mode: self.first_mode,
+            peer,
+        };
+        let slot = self.open(wanted).await?;
+        if let Err(error) = slot.live.save_record().await {
+            slot.live.close().await;
+            return Err(error);
+        }
+        Ok(self.keep(slot).await)
+    }
+
+    /// One that is open already is opened afresh, with the servers that the editor names now. It keeps its mode.
+    pub async fn reopen(
+        &self,
+        id: &SessionId,
+        cwd: PathBuf,
+        mcp_servers: Vec<McpServer>,
+        peer: Peer,
+    ) -> Result<Arc<Live>> {
+        let workspace = Workspace::find(cwd).await?;
+        let mut wanted = Wanted {
+            id: self.registry.find(id, &workspace).await?,
+            workspace,
+            mcp_servers,
+            mode: self.first_mode,
+            peer,
+        };
+        if let Ok(earlier) = self.get(id) {
+            earlier.admit()?;
+            wanted.mode = earlier.watcher.mode();
+            self.close(&earlier).await;
+        }
+        let slot = self.open(wanted).await?;
+        Ok(self.keep(slot).await)
+    }
+
+    async fn open(&self, wanted: Wanted) -> Result<Slot> {
+        let room = self.room.clone().try_acquire_owned().map_err(|_| {
+            let cause = format!("{MAX_SESSIONS} sessions are open; close one first");
+            error(ErrorCode::INVALID_REQUEST, cause)
+        })?;
+        let opening = self.registry.opening(wanted.id, &wanted.workspace);
+        let session = (self.opener)(opening).await.map_err(failed)?;
+        let live = Live::new(
+            wanted,
+            session,
+            self.registry.clone(),
+            self.ending.child_token(),
+        );
+        Ok(Slot {
+            live: Arc::new(live),
+            _room: room,
+        })
+    }
+
+    async fn keep(&self, slot: Slot) -> Arc<Live> {
+        let live = slot.live.clone();
+        let displaced = lock(&self.open).insert(live.id, slot);
+        if let Some(displaced) = displaced {
+            displaced.live.close().await;
+        }
+        live
+    }
+
+    pub async fn list(&self, request: ListSessionsRequest) -> Result<ListSessionsResponse> {
+        let workspace = match request.cwd {
+            Some(cwd) => Some(Workspace::find(cwd).await?),
+            None => None,
+        };
+        let workspace = workspace.as_ref().map(Workspace::real);
+        self.registry
+            .list(workspace, request.cursor.as_deref())
+            .await
+    }
+
+    /// It stays listed while it closes, so that a load waits for its last write.
+    pub async fn close(&self, live: &Arc<Live>) {
+        live.close().await;
+        lock(&self.open).retain(|_, slot| !Arc::ptr_eq(&slot.live, live));
+    }
+
+    /// Cancels each prompt, now and to come.
+    pub fn cancel_all(&self) {
+        self.ending.cancel();
+    }
+
+    pub async fn close_all(&self) {
+        let open = std::mem::take(&mut *lock(&self.open));
+        join_all(open.values().map(|slot| slot.live.close())).await;
+    }
+}

@@ -1,0 +1,82 @@
+//! The coding preset as an editor's agent. Standard output carries the protocol, and warnings go to standard error.
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use agent_core::store::{FileStore, MemoryStore};
+use agent_core::{Provider, Store, Toolbox};
+use agent_jail::process::Sandbox;
+use agent_tools::acp::{AcpAgent, Mode, Opening, Session};
+use agent_tools::coding::Coding;
+use agent_tools::permissions::Rules;
+use examples::ChatFlags;
+
+const USAGE: &str = "\
+usage: acp --provider openai|ollama|anthropic|responses|google|bedrock --model NAME [FLAGS]
+
+Speaks the Agent Client Protocol on standard input and output, for an editor to start. Each session has a coding agent
+with a shell, in the folder that the editor names, so --dir has no effect.
+
+  --state DIR       keep the sessions there, for the editor to load; DIR must lie outside every workspace";
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_max_level(tracing_subscriber::filter::LevelFilter::WARN)
+        .init();
+    run()
+        .await
+        .map_or_else(examples::fail, |()| ExitCode::SUCCESS)
+}
+
+async fn run() -> examples::Result<()> {
+    let flags = Arc::new(ChatFlags::from_env(USAGE)?);
+    let model = Arc::new(flags.agent.model()?);
+    let store: Arc<dyn Store> = match &flags.state {
+        Some(dir) => Arc::new(FileStore::open(dir)?),
+        None => Arc::new(MemoryStore::new()),
+    };
+    let mode = match flags.approves_all {
+        true => Mode::AllowAll,
+        false => Mode::Ask,
+    };
+    let agent = AcpAgent::new(store, move |opening| {
+        open(flags.clone(), model.clone(), opening)
+    });
+    Ok(agent.with_mode(mode).serve_stdio().await?)
+}
+
+async fn open(
+    flags: Arc<ChatFlags>,
+    model: impl Provider + 'static,
+    opening: Opening,
+) -> examples::Result<Session> {
+    let build = {
+        let flags = flags.clone();
+        move || build(&flags, &opening.workspace)
+    };
+    let (coding, sandbox) = tokio::task::spawn_blocking(build).await??;
+    let chat = coding
+        .conversation(model, opening.store, opening.log)
+        .await?;
+    chat.set_budget_usd(flags.budget_usd);
+    examples::wait_for_mcp_servers(&coding).await;
+    Ok(Session::new(chat)
+        .with_jail(coding.jail())
+        .with_permissions(coding.permissions().ok_or("the preset has no rules")?)
+        .with_mcp_sandbox(&sandbox)
+        .with_mcp_network(flags.agent.tools.net_policy()))
+}
+
+fn build(flags: &ChatFlags, workspace: &Path) -> examples::Result<(Coding, Sandbox)> {
+    let sandbox = flags.agent.tools.coding_sandbox(workspace)?;
+    if let Some(dir) = &flags.state {
+        examples::out_of_reach(dir, &["acp", "acp-sessions"], &sandbox)
+            .map_err(|error| format!("--state {dir:?}: {error}"))?;
+    }
+    // The rules ask even with --yes, so that the user can leave that mode.
+    let preset = flags.preset(&sandbox, Toolbox::new(), Rules::default())?;
+    Ok((preset.build()?, sandbox))
+}
