@@ -13,11 +13,15 @@ use agent_tools::mcp::McpServer;
 use agent_tools::mcp::oauth::{Browser, OAuth, RegisteredClient, SignIn};
 use serde_json::{Value, json};
 
-use crate::PATIENCE;
 use crate::oauth::{REDIRECT_URI, approve};
+use crate::{PATIENCE, assert_says};
 
 const ENTRY: &str = "conformance::the_client_passes_all_but_the_scenarios_in_the_manual";
+const LOOPBACK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mcp/loopback.cjs");
 const MANUAL: &str = include_str!("../../../docs/mcp-oauth.md");
+
+/// Each scenario that ran, with what went wrong in it.
+type Outcomes = BTreeMap<String, Vec<String>>;
 
 #[tokio::test]
 #[ignore = "needs the conformance suite in AGENT_TEST_NPM, and Node 22 in AGENT_TEST_NODE"]
@@ -26,14 +30,17 @@ async fn the_client_passes_all_but_the_scenarios_in_the_manual() {
         return act_as_client(&scenario).await;
     }
     // The first runs each scenario once, most of them on protocol 2025-11-25.
-    let mut failures = run_suite(["--suite", "all"]);
-    failures.extend(run_suite(["--requirements", "2026-07-28"]));
+    let mut all = run_suite(["--suite", "all"]);
+    let required = run_suite(["--requirements", "2026-07-28"]);
     // It takes any GET for a reconnection, even the client's standing one if a busy machine has delayed that.
     for _ in 0..5 {
-        if failures.remove("sse-retry").is_some() {
-            failures.extend(run_suite(["--scenario", "sse-retry"]));
+        if !all["sse-retry"].is_empty() {
+            all.extend(run_suite(["--scenario", "sse-retry"]));
         }
     }
+    let scores = [score(&all), score(&required)];
+    let outcomes = all.into_iter().chain(required);
+    let mut failures: Outcomes = outcomes.filter(|(_, faults)| !faults.is_empty()).collect();
 
     let expected = listed_in_manual();
     let failed: BTreeSet<_> = failures.keys().map(String::as_str).collect();
@@ -44,11 +51,17 @@ async fn the_client_passes_all_but_the_scenarios_in_the_manual() {
     );
     failures.retain(|scenario, _| !expected.contains(scenario.as_str()));
     assert!(failures.is_empty(), "{failures:#?}");
+    assert_says(MANUAL, &scores.each_ref().map(String::as_str));
 }
 
-/// What is quoted in the first column of the table under "Conformance".
+fn score(outcomes: &Outcomes) -> String {
+    let passed = outcomes.values().filter(|faults| faults.is_empty());
+    format!("| {} of {} |", passed.count(), outcomes.len())
+}
+
+/// What is quoted in the first column of the table of scenarios.
 fn listed_in_manual() -> BTreeSet<&'static str> {
-    let (_, section) = MANUAL.split_once("## Conformance").unwrap();
+    let (_, section) = MANUAL.split_once("| scenario |").unwrap();
     let cells = section
         .lines()
         .filter_map(|line| line.strip_prefix('|')?.split('|').next());
@@ -57,8 +70,7 @@ fn listed_in_manual() -> BTreeSet<&'static str> {
         .collect()
 }
 
-/// What went wrong in each scenario that failed.
-fn run_suite(selection: [&str; 2]) -> BTreeMap<String, Vec<String>> {
+fn run_suite(selection: [&str; 2]) -> Outcomes {
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("set {name}"));
     let package = "node_modules/@modelcontextprotocol/conformance/dist/index.js";
     let results = tempfile::tempdir().unwrap();
@@ -66,6 +78,7 @@ fn run_suite(selection: [&str; 2]) -> BTreeMap<String, Vec<String>> {
         .env_clear()
         .env("CLIENT", env::current_exe().unwrap())
         .current_dir(&results)
+        .args(["--require", LOOPBACK])
         .arg(Path::new(&variable("AGENT_TEST_NPM")).join(package))
         .args(["client", "--output-dir", ".", "--timeout", "120000"])
         .args([
@@ -78,16 +91,18 @@ fn run_suite(selection: [&str; 2]) -> BTreeMap<String, Vec<String>> {
 
     let mut outcomes = BTreeMap::new();
     read_outcomes(results.path(), "", &mut outcomes);
-    let started = String::from_utf8_lossy(&output.stderr)
-        .matches("Starting scenario")
-        .count();
+    let log = String::from_utf8_lossy(&output.stderr);
+    let started = log.matches("Starting scenario").count();
     assert!(started > 0 && started == outcomes.len(), "{output:?}");
-    outcomes.retain(|_, faults| !faults.is_empty());
+    assert!(
+        log.matches("Bound to 127.0.0.1").count() >= started,
+        "{log}"
+    );
     outcomes
 }
 
 /// Each result is a folder named `SCENARIO-DATE`, and a scenario's name may have a slash.
-fn read_outcomes(folder: &Path, prefix: &str, outcomes: &mut BTreeMap<String, Vec<String>>) {
+fn read_outcomes(folder: &Path, prefix: &str, outcomes: &mut Outcomes) {
     for entry in fs::read_dir(folder).unwrap() {
         let path = entry.unwrap().path();
         let name = format!("{prefix}{}", path.file_name().unwrap().display());
@@ -161,8 +176,11 @@ fn report(text: impl Display) {
 }
 
 async fn oauth(scenario: &str, url: &str, context: &Value) -> OAuth {
-    let document = "https://conformance-test.local/client-metadata.json";
-    let oauth = OAuth::browser(REDIRECT_URI, Approver).client_metadata_url(document);
+    let oauth = OAuth::browser(REDIRECT_URI, Approver);
+    // This scenario only compares the URL. Another would try to fetch it.
+    if scenario == "auth/basic-cimd" {
+        return oauth.client_metadata_url("https://conformance-test.local/client-metadata.json");
+    }
     let (Some(id), Some(secret)) = (
         context["client_id"].as_str(),
         context["client_secret"].as_str(),
