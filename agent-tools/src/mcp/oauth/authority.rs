@@ -19,7 +19,7 @@ use super::requests::{Requests, check_encrypted, shown};
 use super::settings::{OAuth, RegisteredClient};
 use crate::mcp::http::authorizer::Site;
 
-const STEP_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const STEP_TIMEOUT: Duration = Duration::from_secs(30);
 const OFFLINE_ACCESS: &str = "offline_access";
 
 /// It is found anew for each renewal, so that a server can move to another.
@@ -40,7 +40,7 @@ impl Authority {
     ) -> Result<Self, String> {
         let resource = shown(&site.url);
         check_encrypted(&resource).map_err(|cause| format!("{resource}: {cause}"))?;
-        let requests = Arc::new(Requests::new(site.client.clone()));
+        let requests = Arc::new(Requests::new(site.client.clone(), site.redactor.clone()));
         let find = async {
             let mut manager =
                 AuthorizationManager::new_with_oauth_http_client(resource, requests.clone())

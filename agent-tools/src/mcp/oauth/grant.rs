@@ -83,9 +83,9 @@ impl Grant {
     }
 
     pub(super) fn register_secrets(&self, redactor: &Redactor) {
-        redactor.register(&self.tokens.access_token);
+        conceal(redactor, &self.tokens.access_token);
         for secret in self.tokens.refresh_token.iter().chain(&self.client.secret) {
-            redactor.register(secret);
+            conceal(redactor, secret);
         }
     }
 }
@@ -96,6 +96,13 @@ impl Tokens {
         self.expires_in
             .is_some_and(|life| age >= life - RENEWAL_MARGIN_SECONDS.min(life / 2))
     }
+}
+
+/// Masks `secret` as it is, and as a form carries it, since an error may repeat the request.
+pub(super) fn conceal(redactor: &Redactor, secret: &str) {
+    let encoded: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+    redactor.register(secret);
+    redactor.register(&encoded);
 }
 
 fn now() -> u64 {

@@ -35,7 +35,7 @@ pub struct SignIn {
 /// Keeps one record for each server, so that a sign-in outlives the process.
 ///
 /// A record is versioned JSON text with tokens in it: keep it where a password would be safe, outside any workspace.
-/// Delete it to sign out.
+/// Delete it to sign out. A call that takes over 30 seconds is dropped, and counts as an error.
 #[async_trait]
 pub trait TokenStore: Send + Sync {
     /// The record that was last saved for the server with this URL. An error fails the request that needed it.

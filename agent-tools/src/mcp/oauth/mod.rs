@@ -26,6 +26,7 @@ mod renewal;
 mod requests;
 mod settings;
 mod sign_in;
+mod token_answer;
 mod vault;
 
 use std::sync::Arc;

@@ -8,11 +8,13 @@ use rmcp::transport::auth::WWWAuthenticateParams;
 use tokio::sync::{Mutex, watch};
 
 use super::authority::Authority;
-use super::grant::Grant;
+use super::grant::{Grant, conceal};
 use super::settings::{Flow, OAuth};
 use super::sign_in::SignInFlow;
 use super::vault::Vault;
 use crate::mcp::http::authorizer::{Authorizer, Challenge, Site};
+
+const MAX_SCOPES_BYTES: usize = 16 << 10;
 
 pub(super) struct Renewer {
     /// Held during a renewal, which may wait for a person.
@@ -27,6 +29,8 @@ struct Tenure {
     vault: Vault,
     /// `None` until the store has been read.
     origin: Option<Origin>,
+    /// Whether this connection asked for the grant's scopes. An account may have gained rights since another did.
+    asked_for_scopes: bool,
 }
 
 /// Where the grant in the vault came from, which says what is left to try if its token is refused.
@@ -46,9 +50,10 @@ enum Lack {
 impl Renewer {
     pub(super) fn new(settings: OAuth) -> Self {
         let tenure = Tenure {
-            vault: Vault::new(settings.store.clone()),
+            vault: Vault::new(&settings),
             settings,
             origin: None,
+            asked_for_scopes: false,
         };
         Self {
             tenure: Mutex::new(tenure),
@@ -122,7 +127,7 @@ impl Tenure {
             .as_ref()
             .and_then(|own| own.secret.as_ref())
         {
-            site.redactor.register(secret.expose());
+            conceal(&site.redactor, secret.expose());
         }
         if self.origin.is_none() || self.expires_soon() {
             self.reload(site).await?;
@@ -140,6 +145,7 @@ impl Tenure {
     async fn reload(&mut self, site: &Site) -> Result<(), String> {
         if self.vault.reload(site).await? || self.origin.is_none() {
             self.origin = Some(Origin::Stored);
+            self.asked_for_scopes = false;
         }
         Ok(())
     }
@@ -197,9 +203,7 @@ impl Tenure {
                     grant.issuer
                 ))
             }
-            Lack::Scopes(scopes)
-                if scopes.is_subset(&grant.scopes) && self.origin != Some(Origin::Stored) =>
-            {
+            Lack::Scopes(scopes) if scopes.is_subset(&grant.scopes) && self.asked_for_scopes => {
                 Err(format!(
                     "it needs the scopes {scopes:?}, which {} was asked for already; the account may lack the right",
                     grant.issuer
@@ -235,6 +239,7 @@ impl Tenure {
         {
             scopes.extend(old.scopes.iter().cloned());
         }
+        check_scopes(&scopes)?;
         let grant = match &settings.flow {
             Flow::ClientCredentials => authority.client_credentials(site, settings, scopes).await?,
             Flow::AuthorizationCode {
@@ -250,6 +255,7 @@ impl Tenure {
                 flow.run(authority, scopes).await?
             }
         };
+        self.asked_for_scopes = true;
         self.keep(site, grant, Origin::Granted).await;
         Ok(())
     }
@@ -257,5 +263,21 @@ impl Tenure {
     async fn keep(&mut self, site: &Site, grant: Grant, origin: Origin) {
         self.origin = Some(origin);
         self.vault.keep(site, grant).await;
+    }
+}
+
+/// A server names them, and a host shows them to a person.
+fn check_scopes(scopes: &BTreeSet<String>) -> Result<(), String> {
+    if scopes.iter().map(String::len).sum::<usize>() > MAX_SCOPES_BYTES {
+        return Err(format!(
+            "its scopes have over {MAX_SCOPES_BYTES} bytes; choose some (`OAuth::scopes`)"
+        ));
+    }
+    let is_printable = |scope: &str| scope.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+    match scopes.iter().find(|scope| !is_printable(scope)) {
+        Some(scope) => Err(format!(
+            "scopes must be printable ASCII, and {scope:?} is not"
+        )),
+        None => Ok(()),
     }
 }

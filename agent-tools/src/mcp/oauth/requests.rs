@@ -2,23 +2,28 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use http::header::{CONTENT_TYPE, LOCATION};
-use http::{Method, StatusCode};
+use agent_core::text::Redactor;
+use http::header::{AUTHORIZATION, CONTENT_TYPE, LOCATION};
+use http::{HeaderMap, Method, StatusCode};
 use rmcp::transport::auth::{
     OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRedirectPolicy, OAuthHttpRequest,
 };
 use url::Url;
 
+use super::token_answer::standardize;
 use crate::guarded_http::GuardedClient;
 use crate::mcp::http::body::read_body;
 use crate::mcp::http::is_loopback;
 
-const MAX_BODY_BYTES: usize = 1 << 20;
+const MAX_METADATA_BYTES: usize = 1 << 20;
+/// For an answer with secrets in it, which the redactor keeps for good.
+const MAX_CREDENTIALS_BYTES: usize = 64 << 10;
 /// For one renewal, redirects included. Trying every well-known place takes about a dozen.
 const MAX_REQUESTS: usize = 50;
 
 pub(super) struct Requests {
     client: GuardedClient,
+    redactor: Redactor,
     history: Mutex<History>,
 }
 
@@ -30,9 +35,10 @@ struct History {
 }
 
 impl Requests {
-    pub(super) fn new(client: GuardedClient) -> Self {
+    pub(super) fn new(client: GuardedClient, redactor: Redactor) -> Self {
         Self {
             client,
+            redactor,
             history: Mutex::default(),
         }
     }
@@ -76,9 +82,12 @@ impl Requests {
         self.count_request()?;
         let mut request = reqwest::Request::new(asked.method().clone(), url.clone());
         *request.headers_mut() = asked.headers().clone();
+        let mut max_bytes = MAX_METADATA_BYTES;
         if asked.method() != Method::GET {
             *request.body_mut() = Some(asked.body().clone().into());
+            max_bytes = MAX_CREDENTIALS_BYTES;
         }
+        self.conceal_basic_credentials(asked.headers());
         let response = self.client.execute(request).await;
         let response = response.map_err(|error| error.to_string())?;
 
@@ -86,12 +95,23 @@ impl Requests {
         *answer.status_mut() = response.status();
         *answer.headers_mut() = response.headers().clone();
         // Discovery may ask the MCP endpoint itself, whose stream of events has no end.
-        let content_type = answer.headers().get(CONTENT_TYPE);
-        if !content_type.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
-            let body = read_body(response, MAX_BODY_BYTES).await;
+        if !has_type(answer.headers(), "text/event-stream") {
+            let body = read_body(response, max_bytes).await;
             *answer.body_mut() = body.map_err(|error| error.to_string())?;
         }
+        // Only a request for tokens is a form.
+        if has_type(asked.headers(), "application/x-www-form-urlencoded") {
+            standardize(&mut answer);
+        }
         Ok(answer)
+    }
+
+    /// An error may repeat the header, whose Base64 holds the client's secret.
+    fn conceal_basic_credentials(&self, headers: &HeaderMap) {
+        let header = headers.get(AUTHORIZATION);
+        if let Some(encoded) = header.and_then(|it| it.to_str().ok()?.strip_prefix("Basic ")) {
+            self.redactor.register(encoded);
+        }
     }
 
     fn count_request(&self) -> Result<(), String> {
@@ -118,6 +138,11 @@ impl OAuthHttpClient for Requests {
             Ok(answer?)
         })
     }
+}
+
+fn has_type(headers: &HeaderMap, media_type: &str) -> bool {
+    let value = headers.get(CONTENT_TYPE);
+    value.is_some_and(|value| value.as_bytes().starts_with(media_type.as_bytes()))
 }
 
 /// Where a redirect that keeps the method leads.

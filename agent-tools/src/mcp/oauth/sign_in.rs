@@ -1,6 +1,7 @@
 //! A person's sign-in: the authorization code grant, with PKCE.
 
 use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use agent_jail::net::{Blocked, NetGuard, ResolveError};
@@ -8,7 +9,7 @@ use rmcp::transport::auth::{AuthorizationRequest, AuthorizationSession, OAuthCli
 use url::Url;
 
 use super::authority::{Authority, client_config, step, tokens};
-use super::grant::{Client, Grant};
+use super::grant::{Client, Grant, conceal};
 use super::host::{Browser, SignIn};
 use super::requests::{check_encrypted, shown};
 use super::settings::OAuth;
@@ -64,7 +65,7 @@ impl SignInFlow<'_> {
             state: expected.state.clone(),
         };
         let callback = self.show(page, &redirect_url).await?;
-        self.site.redactor.register(&expected.code_in(&callback)?);
+        conceal(&self.site.redactor, &expected.code_in(&callback)?);
         let finish = async { tokens(session.handle_callback_url(callback.as_str()).await?) };
         Ok(Grant {
             issuer,
@@ -158,7 +159,7 @@ impl SignInFlow<'_> {
             format!("the server may need {way_forward}: {reason}")
         })?;
         if let Some(secret) = &registered.client_secret {
-            self.site.redactor.register(secret);
+            conceal(&self.site.redactor, secret);
         }
         Ok(Client {
             id: registered.client_id,
@@ -182,7 +183,9 @@ impl SignInFlow<'_> {
 impl Expected {
     /// The authorization code. rmcp checks only a return that has one, but an error may be forged just as well.
     fn code_in(&self, callback: &Url) -> Result<String, String> {
-        if parameter(callback, "state").as_ref() != Some(&self.state) {
+        let state = parameter(callback, "state")
+            .ok_or("the browser came back with no `state`: its whole URL is needed")?;
+        if state != self.state {
             return Err("the browser came back from another sign-in: its `state` differs".into());
         }
         let is_from_issuer = match parameter(callback, "iss") {
@@ -207,6 +210,10 @@ async fn check_policy(guard: &NetGuard, url: &Url) -> Result<(), Blocked> {
     let host = url.host_str().unwrap_or_default();
     let port = url.port_or_known_default().unwrap_or_default();
     guard.policy().check_host(host, port)?;
+    // A browser takes these names for loopback, whatever a lookup says.
+    if host.trim_end_matches('.').rsplit('.').next() == Some("localhost") {
+        return guard.policy().check_address(Ipv4Addr::LOCALHOST.into());
+    }
     match tokio::time::timeout(LOOKUP_TIMEOUT, guard.resolve(host)).await {
         Ok(Err(ResolveError::Blocked(rule))) => Err(rule),
         // Behind a proxy, a browser finds names that cannot be looked up here.

@@ -1,24 +1,30 @@
 //! One server's grant, in memory and in the host's store.
 
+use std::io;
 use std::sync::Arc;
 
 use agent_core::text::Secret;
 
+use super::authority::STEP_TIMEOUT;
 use super::grant::Grant;
 use super::host::TokenStore;
+use super::settings::OAuth;
 use crate::mcp::http::authorizer::Site;
 
 pub(super) struct Vault {
     store: Option<Arc<dyn TokenStore>>,
+    /// The id of the client that the host has registered, if it has.
+    client_id: Option<String>,
     pub(super) grant: Option<Grant>,
     /// What the store held when it was last read or written. It lags behind `grant` after a failed save.
     record: Option<Secret>,
 }
 
 impl Vault {
-    pub(super) fn new(store: Option<Arc<dyn TokenStore>>) -> Self {
+    pub(super) fn new(settings: &OAuth) -> Self {
         Self {
-            store,
+            store: settings.store.clone(),
+            client_id: settings.client.as_ref().map(|client| client.id.clone()),
             grant: None,
             record: None,
         }
@@ -30,18 +36,26 @@ impl Vault {
             return Ok(false);
         };
         let server = site.url.as_str();
-        let record = store.load(server).await;
+        let record = in_time(store.load(server)).await;
         let record = record.map_err(|error| format!("cannot load the stored tokens: {error}"))?;
         let text = record.as_ref().map(Secret::expose);
         if text == self.record.as_ref().map(Secret::expose) {
             return Ok(false);
         }
-        self.grant = Grant::from_record(text.unwrap_or_default(), server)?;
+        let grant = Grant::from_record(text.unwrap_or_default(), server)?;
+        self.grant = grant.filter(|grant| self.is_for_this_client(grant));
         self.record = record;
         if let Some(grant) = &self.grant {
             grant.register_secrets(&site.redactor);
         }
         Ok(true)
+    }
+
+    /// Another client's tokens may carry other rights.
+    fn is_for_this_client(&self, grant: &Grant) -> bool {
+        self.client_id
+            .as_ref()
+            .is_none_or(|id| *id == grant.client.id)
     }
 
     /// A store that fails does not cost the grant, since the refresh token that it replaces may be spent.
@@ -52,7 +66,8 @@ impl Vault {
         let server = site.url.as_str();
         let save = async {
             let record = grant.to_record(server)?;
-            store.save(server, record.clone()).await.map(|()| record)
+            in_time(store.save(server, record.clone())).await?;
+            io::Result::Ok(record)
         };
         match save.await {
             Ok(record) => self.record = Some(record),
@@ -63,4 +78,12 @@ impl Vault {
             }
         }
     }
+}
+
+/// No other clock runs during a renewal, and every refused request waits for it.
+async fn in_time<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    let late = |_| io::Error::other(format!("the store gave no answer within {STEP_TIMEOUT:?}"));
+    tokio::time::timeout(STEP_TIMEOUT, work)
+        .await
+        .map_err(late)?
 }

@@ -1,13 +1,19 @@
 //! What a server cannot make the client do. A second loopback server is the canary.
 
+use std::collections::HashMap;
+use std::net::IpAddr;
 use std::time::Duration;
 
+use agent_core::text::Redactor;
+use agent_jail::net::{NetGuard, NetPolicy};
 use agent_tools::mcp::McpServer;
 use agent_tools::mcp::oauth::RegisteredClient;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 use test_support::{Response, Server};
 
 use super::issuer::Issuer;
+use super::resource::Resource;
 use super::sign_in::skip;
 use super::{Client, FORBIDDEN, World};
 use crate::{assert_says, eventually};
@@ -94,6 +100,29 @@ async fn the_browser_is_sent_only_to_a_web_page() {
 }
 
 #[tokio::test]
+async fn a_page_under_localhost_is_on_loopback_with_no_lookup() {
+    let elsewhere = || Server::builder().ip([127, 0, 0, 3]);
+    let issuer = Issuer::on(elsewhere());
+    let resource = Resource::on(elsewhere(), &issuer);
+    let world = World::of(issuer, resource);
+    let policy = NetPolicy::default().exempt_range("127.0.0.3/32".parse().unwrap());
+    let guard = NetGuard::new(policy).with_resolver(HashMap::<String, IpAddr>::new());
+    for page in [
+        "https://admin.localhost/",
+        "https://A.LOCALHOST./",
+        "http://localhost/",
+    ] {
+        world.issuer.state().metadata["authorization_endpoint"] = json!(page);
+        let builder = world.builder(world.oauth());
+        let failure = builder
+            .connect(guard.clone(), &Redactor::new())
+            .await
+            .unwrap_err();
+        assert_says(&failure.to_string(), &["will not open the sign-in page"]);
+    }
+}
+
+#[tokio::test]
 async fn metadata_for_another_resource_or_issuer_is_refused() {
     let world = World::new();
     world.issuer.state().metadata["issuer"] = json!("https://allowed.test");
@@ -116,10 +145,14 @@ async fn a_registered_client_is_shown_only_to_its_issuer() {
 
 #[tokio::test]
 async fn answers_are_bounded_in_size_number_and_time() {
-    for path in [METADATA, "/register", "/token"] {
+    for (path, limit) in [
+        (METADATA, "1048576"),
+        ("/register", "65536"),
+        ("/token", "65536"),
+    ] {
         let world = World::new();
         answer(&world, path, Response::text("").endless([b' '; 1 << 16]));
-        assert_says(&world.failure().await, &[path, "1048576"]);
+        assert_says(&world.failure().await, &[path, limit]);
     }
 
     let world = World::new();
@@ -169,4 +202,22 @@ async fn no_secret_reaches_a_result_an_error_or_a_log() {
     said += &std::fs::read_to_string(&log).unwrap();
     assert_says(&said, &["invalid_client", "invalid_grant", "the log works"]);
     assert!(!said.contains("made-up"), "{said}");
+    let basic = BASE64_STANDARD.encode("unknown:own-made-up-secret");
+    assert!(!said.contains(&basic), "{said}");
+}
+
+#[tokio::test]
+async fn a_person_is_shown_only_scopes_that_are_plain_and_few() {
+    let world = World::new();
+    let many = (0..10_000).map(|n| format!("scope-{n}")).collect();
+    for scopes in [
+        json!(["read\u{1b}[2K"]),
+        json!(["a\nb"]),
+        json!(["\u{202e}daer"]),
+        many,
+    ] {
+        world.resource.state().metadata["scopes_supported"] = scopes;
+        assert_says(&world.failure().await, &["scopes"]);
+    }
+    assert!(world.person.sign_ins().is_empty());
 }

@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use test_support::{Request, Response, Server};
+use test_support::{Request, Response, Server, ServerBuilder};
 
 pub type Form = HashMap<String, String>;
 
@@ -33,6 +33,8 @@ pub struct IssuerState {
     pub refresh_tokens: HashMap<String, String>,
     pub expires_in: Option<u64>,
     pub keeps_refresh_tokens: bool,
+    /// Changes each answer that has tokens.
+    pub quirk: Option<fn(&mut Value)>,
     /// A scope that it never grants.
     pub withheld: &'static str,
     /// Each with the request that it answered.
@@ -42,9 +44,13 @@ pub struct IssuerState {
 
 impl Issuer {
     pub fn start() -> Self {
+        Self::on(Server::builder())
+    }
+
+    pub fn on(server: ServerBuilder) -> Self {
         let state = Arc::<Mutex<IssuerState>>::default();
         let shared = state.clone();
-        let server = Server::start(move |request| shared.lock().unwrap().answer(request));
+        let server = server.start(move |request| shared.lock().unwrap().answer(request));
         state.lock().unwrap().metadata = json!({
             "issuer": server.url(""),
             "authorization_endpoint": server.url("/authorize"),
@@ -85,19 +91,25 @@ impl IssuerState {
             "/authorize" => self.authorize(form(query.as_bytes())),
             "/token" => self.token(request).unwrap_or_else(|error| {
                 // As a careless server does, it repeats all that it was sent.
-                let said = format!("{:?} {:?}", form(&request.body), client_of(request));
+                let said = format!(
+                    "{:?} {:?} {} {:?}",
+                    form(&request.body),
+                    client_of(request),
+                    String::from_utf8_lossy(&request.body),
+                    request.header("authorization"),
+                );
                 Response::json(&json!({"error": error, "error_description": said})).status(400)
             }),
             _ => Response::new(404),
         }
     }
 
-    /// Each starts with the port, so that no two issuers make the same.
+    /// Each starts with the port, so that no two issuers make the same, and has a slash, which a form must encode.
     fn make_up(&mut self, kind: &str) -> String {
         self.issued += 1;
         let endpoint = self.metadata["issuer"].as_str().unwrap();
         let port = endpoint.rsplit(':').next().unwrap();
-        format!("{port}-{}-made-up-{kind}", self.issued)
+        format!("{port}/{}-made-up-{kind}", self.issued)
     }
 
     fn register(&mut self, mut client: Value) -> Response {
@@ -144,6 +156,9 @@ impl IssuerState {
             tokens["refresh_token"] = json!(refresh_token);
             self.refresh_tokens.insert(refresh_token, scope);
         }
+        if let Some(quirk) = self.quirk {
+            quirk(&mut tokens);
+        }
         Ok(Response::json(&tokens))
     }
 
@@ -172,5 +187,5 @@ fn client_of(request: &Request) -> (String, String) {
     };
     let pair = String::from_utf8(BASE64_STANDARD.decode(&basic[6..]).unwrap()).unwrap();
     let (id, secret) = pair.split_once(':').unwrap();
-    (id.into(), secret.into())
+    (id.into(), secret.replace("%2F", "/"))
 }

@@ -6,6 +6,7 @@ mod renewal;
 mod resource;
 mod sign_in;
 mod storage;
+mod tls;
 
 use std::collections::HashMap;
 use std::io;
@@ -32,13 +33,19 @@ const FORBIDDEN: [u8; 4] = [127, 0, 0, 2];
 
 /// Opens a page that approves at once, and gives the URL to which it redirects.
 pub async fn approve(page: &str) -> io::Result<String> {
-    let is_local = ["http://127.0.0.1:", "http://localhost:"]
-        .iter()
-        .any(|start| page.starts_with(start));
+    let is_local = [
+        "http://127.0.0.1:",
+        "http://localhost:",
+        "https://allowed.test:",
+    ]
+    .iter()
+    .any(|start| page.starts_with(start));
     assert!(is_local, "the browser was sent to {page}");
+    let root = reqwest::Certificate::from_pem(tls::ROOT.pem().as_bytes()).unwrap();
     let client = reqwest::Client::builder()
         .no_proxy()
-        .tls_certs_only([])
+        .resolve(tls::HOST, ([127, 0, 0, 1], 0).into())
+        .tls_certs_only([root])
         .redirect(reqwest::redirect::Policy::none());
     let response = client.build().unwrap().get(page).send().await;
     let response = response.map_err(io::Error::other)?;
@@ -89,6 +96,8 @@ struct SlotState {
     record: Option<String>,
     is_full: bool,
     is_locked: bool,
+    /// How many more loads and saves it answers, if it is going to hang.
+    answers_left: Option<isize>,
 }
 
 impl Slot {
@@ -99,11 +108,29 @@ impl Slot {
     fn put(&self, record: Option<String>) {
         self.0.lock().unwrap().record = record;
     }
+
+    fn hangs(&self) -> bool {
+        self.0
+            .lock()
+            .unwrap()
+            .answers_left
+            .is_some_and(|left| left < 0)
+    }
+
+    async fn take_turn(&self) {
+        if let Some(left) = &mut self.0.lock().unwrap().answers_left {
+            *left -= 1;
+        }
+        if self.hangs() {
+            std::future::pending().await
+        }
+    }
 }
 
 #[async_trait]
 impl TokenStore for Slot {
     async fn load(&self, _: &str) -> io::Result<Option<Secret>> {
+        self.take_turn().await;
         if self.0.lock().unwrap().is_locked {
             return Err(io::Error::other("the keychain is locked"));
         }
@@ -111,6 +138,7 @@ impl TokenStore for Slot {
     }
 
     async fn save(&self, _: &str, record: Secret) -> io::Result<()> {
+        self.take_turn().await;
         if self.0.lock().unwrap().is_full {
             return Err(io::ErrorKind::StorageFull.into());
         }
@@ -129,8 +157,13 @@ struct World {
 impl World {
     fn new() -> Self {
         let issuer = Issuer::start();
+        let resource = Resource::start(&issuer);
+        Self::of(issuer, resource)
+    }
+
+    fn of(issuer: Issuer, resource: Resource) -> Self {
         Self {
-            resource: Resource::start(&issuer),
+            resource,
             issuer,
             person: Person::default(),
             slot: Slot::default(),

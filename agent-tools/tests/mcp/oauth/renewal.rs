@@ -1,7 +1,7 @@
 use std::io;
 
 use futures_util::future::join_all;
-use serde_json::json;
+use serde_json::{Value, json};
 use test_support::Response;
 
 use super::World;
@@ -168,4 +168,60 @@ async fn a_new_issuer_sees_nothing_of_the_old_one() {
 
     assert_eq!(successor.grants(), ["authorization_code"]);
     assert_eq!(successor.requests_to("/register").len(), 1);
+}
+
+#[tokio::test]
+async fn a_later_connection_asks_again_for_a_right_that_was_withheld() {
+    let world = World::new();
+    world.issuer.state().withheld = "admin";
+    let needs_admin = json!({"needs": "admin"});
+    world.connect().await.failure(needs_admin.clone()).await;
+
+    world.issuer.state().withheld = "";
+    world.expire_access_tokens();
+    assert_eq!(world.connect().await.call(needs_admin).await.text(), "done");
+}
+
+#[tokio::test]
+async fn tokens_are_taken_as_servers_really_write_them() {
+    let quirks: [fn(&mut Value); 7] = [
+        |answer| answer["expires_in"] = json!("3600"),
+        |answer| answer["expires_in"] = json!(3599.5),
+        |answer| answer["expires_in"] = json!(-1),
+        |answer| answer["scope"] = json!(["read"]),
+        |answer| answer["token_type"] = Value::Null,
+        |answer| answer["received_at"] = json!("today"),
+        |answer| answer["error"] = Value::Null,
+    ];
+    for quirk in quirks {
+        let world = World::new();
+        world.issuer.state().quirk = Some(quirk);
+        let client = world.connect().await;
+        world.expire_access_tokens();
+        client.works().await;
+        assert_eq!(
+            world.issuer.grants(),
+            ["authorization_code", "refresh_token"]
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_blank_refresh_token_does_not_replace_a_good_one() {
+    let world = World::new();
+    let client = world.connect().await;
+    world.issuer.state().keeps_refresh_tokens = true;
+    world.issuer.state().quirk = Some(|answer| answer["refresh_token"] = json!(""));
+    for _ in 0..2 {
+        world.expire_access_tokens();
+        client.works().await;
+    }
+    assert_eq!(world.person.sign_ins().len(), 1);
+}
+
+#[tokio::test]
+async fn an_error_under_status_200_is_told() {
+    let world = World::new();
+    world.issuer.state().quirk = Some(|answer| *answer = json!({"error": "bad_verification_code"}));
+    assert_says(&world.failure().await, &["bad_verification_code"]);
 }

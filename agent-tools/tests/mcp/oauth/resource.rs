@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::{Value, json};
-use test_support::{Request, Response, Server};
+use test_support::{Request, Response, Server, ServerBuilder};
 
 use super::issuer::{Issuer, IssuerState};
 
@@ -25,6 +25,10 @@ pub struct ResourceState {
 
 impl Resource {
     pub fn start(issuer: &Issuer) -> Self {
+        Self::on(Server::builder(), issuer)
+    }
+
+    pub fn on(server: ServerBuilder, issuer: &Issuer) -> Self {
         let state = Arc::new(Mutex::new(ResourceState {
             metadata: Value::Null,
             metadata_url: String::new(),
@@ -33,7 +37,7 @@ impl Resource {
             issuer: issuer.state.clone(),
         }));
         let shared = state.clone();
-        let server = Server::start(move |request| shared.lock().unwrap().answer(request));
+        let server = server.start(move |request| shared.lock().unwrap().answer(request));
         let resource = Self { server, state };
         resource.state().metadata_url = resource.server.url("/metadata");
         resource.state().metadata =

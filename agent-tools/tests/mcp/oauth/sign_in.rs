@@ -136,7 +136,8 @@ async fn the_browser_may_come_back_with_only_a_path() {
 async fn a_return_that_does_not_match_is_never_redeemed() {
     let cases = [
         ("state=", "state=x", "`state` differs"),
-        ("state=", "other=", "`state` differs"),
+        ("state=", "other=", "no `state`"),
+        ("?", "#", "whole URL"),
         ("iss=", "iss=x", "another issuer"),
         ("iss=", "other=", "another issuer"),
         ("iss=", "error=call_us&iss=x", "another issuer"),

@@ -1,8 +1,12 @@
+use std::time::Duration;
+
+use agent_tools::mcp::oauth::{OAuth, RegisteredClient};
 use serde_json::{Value, json};
 
 use super::World;
 use super::resource::Resource;
-use crate::assert_says;
+use super::sign_in::skip;
+use crate::{PATIENCE, assert_says, eventually};
 
 #[tokio::test]
 async fn a_record_of_version_1_opens_however_it_was_saved() {
@@ -113,4 +117,40 @@ async fn a_store_that_cannot_save_loses_no_token() {
         world.issuer.grants(),
         ["authorization_code", "refresh_token", "refresh_token"]
     );
+}
+
+#[tokio::test]
+async fn a_store_that_hangs_is_given_up() {
+    // A renewal loads, and then saves.
+    for (answers, said) in [(0, "cannot load the stored tokens"), (1, "done")] {
+        let world = World::new();
+        let client = world.connect().await;
+        world.expire_access_tokens();
+        world.slot.0.lock().unwrap().answers_left = Some(answers);
+        let wait = async {
+            eventually(|| world.slot.hangs()).await;
+            skip(Duration::from_secs(31)).await;
+        };
+        let call = tokio::time::timeout(PATIENCE, client.call(json!({})));
+        let (result, ()) = tokio::join!(call, wait);
+        assert_says(result.unwrap().text(), &[said]);
+    }
+}
+
+#[tokio::test]
+async fn a_registered_client_does_not_act_with_the_tokens_of_another() {
+    let world = World::new();
+    world.connect().await;
+    for id in ["reader", "writer", "writer"] {
+        let secret = "own-made-up-secret";
+        world
+            .issuer
+            .state()
+            .clients
+            .insert(id.into(), secret.into());
+        let client = RegisteredClient::new(world.issuer.server.url(""), id).secret(secret.into());
+        let oauth = OAuth::client_credentials(client).store(world.slot.clone());
+        world.connect_with(oauth).await.works().await;
+    }
+    assert_eq!(world.issuer.grants()[1..], ["client_credentials"; 2]);
 }
