@@ -18,6 +18,7 @@ pub const SEARCH_TOOL: &str = "search_tools";
 pub(super) struct Entry {
     pub spec: ToolSpec,
     pub executor: Arc<dyn ToolExecutor>,
+    bytes: OnceLock<usize>,
     vocabulary: OnceLock<Vocabulary>,
 }
 
@@ -44,8 +45,15 @@ impl Entry {
         Self {
             spec,
             executor,
+            bytes: OnceLock::new(),
             vocabulary: OnceLock::new(),
         }
+    }
+
+    /// About what its definition adds to a request.
+    pub fn bytes(&self) -> usize {
+        let measure = || self.spec.description.len() + self.spec.parameters.to_string().len();
+        *self.bytes.get_or_init(measure)
     }
 
     pub fn vocabulary(&self) -> &Vocabulary {

@@ -10,6 +10,8 @@ use super::{loaded, search};
 use crate::tool::{ToolSource, ToolSpec, ToolState};
 
 const DEFAULT_MAX_OFFERED: usize = 50;
+/// Some 25,000 tokens in every request.
+const DEFAULT_MAX_OFFERED_BYTES: usize = 100_000;
 /// Some providers refuse a request with more.
 const MAX_TOOLS_IN_REQUEST: usize = 128;
 
@@ -38,7 +40,7 @@ impl Toolbox {
     }
 
     /// Sets how many tools the sources may have before the model is offered [a search](super::SEARCH_TOOL) in their
-    /// place. The default is 50, or fewer if a request would have over 128 tools.
+    /// place. The default is 50, or fewer if a request would have over 128 tools or their definitions over 100,000 bytes.
     #[must_use]
     pub fn with_search_threshold(mut self, tools: usize) -> Self {
         self.sources.search_threshold = Some(tools);
@@ -99,9 +101,16 @@ impl Toolbox {
     /// The search tool, if the model is to have it in place of `sourced`.
     pub(super) fn search_among(&self, sourced: &[Arc<Entry>]) -> Option<Arc<Entry>> {
         let catalog = self.sources.catalog.as_ref()?;
-        let threshold = self.sources.search_threshold.unwrap_or(self.room());
-        (sourced.len() > threshold)
+        self.are_too_many(sourced)
             .then(|| search::tool(&catalog.search_name, sourced.to_vec(), self.max_loaded()).into())
+    }
+
+    fn are_too_many(&self, sourced: &[Arc<Entry>]) -> bool {
+        let bytes = || sourced.iter().map(|entry| entry.bytes()).sum::<usize>();
+        match self.sources.search_threshold {
+            Some(threshold) => sourced.len() > threshold,
+            None => sourced.len() > self.room() || bytes() > DEFAULT_MAX_OFFERED_BYTES,
+        }
     }
 
     pub(super) fn max_loaded(&self) -> usize {

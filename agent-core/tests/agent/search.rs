@@ -198,6 +198,19 @@ async fn the_search_takes_over_past_the_threshold() {
     assert_eq!(names(&beside), ["search_tools", "search_tools_"]);
 }
 
+#[test]
+fn the_search_takes_over_from_a_few_large_tools_unless_the_host_set_a_number() {
+    let offered = |toolbox: Toolbox, count| {
+        let schema = json!({"type": "object", "description": "x".repeat(9_500)});
+        let large = |n| ToolSpec::new(format!("wiki__t{n}"), "", schema.clone());
+        let toolbox = toolbox.with_source(Shelf::of((0..count).map(large)));
+        agent_core::run::Run::new("Go.").offer(&toolbox).len()
+    };
+    assert_eq!(offered(Toolbox::new(), 10), 10);
+    assert_eq!(offered(Toolbox::new(), 11), 1);
+    assert_eq!(offered(Toolbox::new().with_search_threshold(50), 11), 11);
+}
+
 #[tokio::test]
 async fn a_request_never_has_over_128_tools() {
     let fixed = (0..100).map(|n| FnTool::new(format!("t{n}"), "", |_: (), _| async { Ok("") }));
