@@ -2,28 +2,9 @@
 
 use std::ops::Range;
 
-use crate::text::MASK;
+use crate::text::{MASK, SECRET_ENDINGS, SECRET_WORDS};
 
 const QUOTES: [char; 2] = ['"', '\''];
-
-/// A name that holds one of these, once case and punctuation are set aside, names a secret.
-const SECRET_WORDS: [&str; 13] = [
-    "accesskey",
-    "apikey",
-    "authorization",
-    "authorisation",
-    "bearer",
-    "cookie",
-    "credential",
-    "passphrase",
-    "passwd",
-    "password",
-    "privatekey",
-    "secret",
-    "token",
-];
-/// In a URL's query, so does a name that ends in one of these.
-const SECRET_QUERY_ENDINGS: [&str; 4] = ["auth", "key", "sig", "signature"];
 
 /// `text` without the passwords of its URLs or the values of its secret names.
 pub(super) fn masked(text: &str) -> String {
@@ -109,7 +90,7 @@ fn secret_value(name: &str, after: &str, in_query: bool) -> Option<Range<usize>>
         return None;
     };
     let has_secret_ending = || {
-        SECRET_QUERY_ENDINGS
+        SECRET_ENDINGS
             .iter()
             .any(|ending| bare(name).ends_with(ending))
     };

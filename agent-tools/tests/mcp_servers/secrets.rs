@@ -42,6 +42,9 @@ fn a_secret_is_masked_wherever_the_entry_has_it() {
             "/wJalr+XUtnFEMI",
         ),
         (env("ANYTHING", RANDOM), RANDOM),
+        (env("AUTH_HEADER", &format!("Bearer {KEY}")), KEY),
+        (args(&["-c", &format!("TOKEN={KEY} exec server")]), KEY),
+        (args(&["-c", &format!("server --api-key '{KEY}'")]), KEY),
         (env("ANYTHING", "prefix ${API_KEY}"), KEY),
         (
             env("DATABASE_URL", &format!("postgres://ada:{KEY}@db/shop")),

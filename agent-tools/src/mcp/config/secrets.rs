@@ -3,30 +3,8 @@
 //! Too many is no safer than too few: a call that holds a registered secret is refused, so a path or a project's name
 //! must not count as one.
 
-/// A name with one of these as a word holds a secret.
-const SECRET_WORDS: [&str; 7] = ["auth", "bearer", "jwt", "pass", "pat", "pw", "pwd"];
-/// So does a name with a word that ends in one of these.
-const SECRET_ENDINGS: [&str; 12] = [
-    "authorization",
-    "cookie",
-    "credential",
-    "credentials",
-    "key",
-    "keys",
-    "passphrase",
-    "passwd",
-    "password",
-    "secret",
-    "signature",
-    "token",
-];
-/// Unless its last word is one of these.
-const PUBLIC_ENDINGS: [&str; 20] = [
-    "dir", "domain", "enabled", "endpoint", "env", "file", "header", "host", "id", "ids", "method",
-    "mode", "name", "path", "provider", "scope", "type", "url", "user", "username",
-];
-/// Or it is a key of one of these kinds.
-const PUBLIC_KEYS: [&str; 6] = ["issue", "partition", "project", "sort", "space", "team"];
+use agent_core::text::Secrecy;
+
 /// Guides have these as passwords and settings, and they occur in ordinary work.
 const PLACEHOLDERS: [&str; 8] = [
     "changeme", "default", "disabled", "enabled", "example", "mongodb", "password", "postgres",
@@ -46,23 +24,20 @@ pub(super) fn within<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
         return in_address(address);
     }
     if is_named {
-        return vec![without_scheme(value)];
+        return vec![after_scheme(value).unwrap_or(value)];
     }
-    match words(name).last().map(String::as_str) {
-        Some("id" | "ids") => Vec::new(),
+    if let Some(token) = after_scheme(value).filter(|token| !token.contains(' ')) {
+        return vec![token];
+    }
+    let last_word = name.rsplit(['-', '_', '.']).next().unwrap_or_default();
+    match last_word.to_lowercase().as_str() {
+        "id" | "ids" => Vec::new(),
         _ => in_text(value),
     }
 }
 
 pub(super) fn is_secrets_name(name: &str) -> bool {
-    let words = words(name);
-    let has_ending = |word: &str| SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending));
-    let is_secret = |word: &String| SECRET_WORDS.contains(&word.as_str()) || has_ending(word);
-    match &words[..] {
-        [.., last] if PUBLIC_ENDINGS.contains(&last.as_str()) => false,
-        [.., kind, key] if key.starts_with("key") && PUBLIC_KEYS.contains(&kind.as_str()) => false,
-        words => words.iter().any(is_secret),
-    }
+    Secrecy::of(name) == Secrecy::Likely
 }
 
 pub(super) fn is_placeholder(value: &str) -> bool {
@@ -71,6 +46,31 @@ pub(super) fn is_placeholder(value: &str) -> bool {
 
 /// The secrets in `--token VALUE`, `--token=VALUE`, `TOKEN=VALUE`, `Authorization: VALUE` and the like.
 pub(super) fn in_arguments(arguments: &[String]) -> Vec<&str> {
+    let mut secrets = in_words(arguments.iter().map(String::as_str));
+    for pair in arguments
+        .windows(2)
+        .filter(|pair| is_script_option(&pair[0]))
+    {
+        let words = pair[1].split([' ', '\n', ';', '"', '\'']);
+        secrets.extend(in_words(words.filter(|word| !word.is_empty())));
+    }
+    // A shell would put the secret in the place of `$TOKEN`.
+    secrets.retain(|secret| !is_reference(secret));
+    secrets
+}
+
+/// As in `sh -c` and `bash -lc`.
+fn is_script_option(argument: &str) -> bool {
+    matches!(argument, "-c" | "-lc" | "-ic")
+}
+
+fn is_reference(word: &str) -> bool {
+    let is_name_part = |c: char| c.is_ascii_uppercase() || c == '_';
+    word.strip_prefix('$')
+        .is_some_and(|name| name.chars().all(is_name_part))
+}
+
+fn in_words<'a>(arguments: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     let mut secrets = Vec::new();
     let mut option = "";
     for argument in arguments {
@@ -127,20 +127,11 @@ fn random_words(text: &str) -> impl Iterator<Item = &str> {
     words.filter(move |word| is_uuid(word) || word.split(['-', '_']).any(is_random))
 }
 
-fn without_scheme(value: &str) -> &str {
-    let is_scheme = |word: &str| ["basic", "bearer", "token"].contains(&&*word.to_lowercase());
-    match value.split_once(' ') {
-        Some((scheme, token)) if is_scheme(scheme) => token.trim(),
-        _ => value,
-    }
-}
-
-fn words(name: &str) -> Vec<String> {
-    let words = name.split(|c: char| !c.is_ascii_alphabetic());
-    words
-        .filter(|it| !it.is_empty())
-        .map(str::to_lowercase)
-        .collect()
+/// The token of `Bearer TOKEN`.
+fn after_scheme(value: &str) -> Option<&str> {
+    let (scheme, token) = value.split_once(' ')?;
+    let is_scheme = ["basic", "bearer", "token"].contains(&&*scheme.to_lowercase());
+    is_scheme.then_some(token.trim())
 }
 
 fn is_path(value: &str) -> bool {
