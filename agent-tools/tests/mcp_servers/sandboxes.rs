@@ -3,6 +3,7 @@
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
+use agent_tools::mcp::ServerEntry;
 use serde_json::{Value, json};
 
 use crate::{Host, SERVER, Started, assert_has, server, write};
@@ -75,6 +76,75 @@ async fn a_program_reads_its_own_package_and_no_more() {
             "unreadable",
             "{name}"
         );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the sandbox's kernel features"]
+async fn a_folder_opens_only_if_it_is_the_programs_code() {
+    let host = Host::confined();
+    for file in [
+        "keys/id",
+        "lib/tool/__init__.py",
+        "weather/pyproject.toml",
+        ".config/package.json",
+    ] {
+        write(&host.home.join(file), "read");
+    }
+    write(&host.home.join(".config/main.sh"), SERVER);
+    install(&host.home.join("uv"), SERVER);
+    let with_path = |name: &str, path, file| server(json!({"env": {name: path, "V1": file}}));
+    let uv = |args: &[&str]| json!({"command": "~/uv", "args": args, "env": {"V1": "~/weather/pyproject.toml"}});
+    let started = host
+        .start(host.config(json!({
+            "modules": with_path("PYTHONPATH", "~/lib", "~/lib/tool/__init__.py"),
+            "uv": uv(&["--directory", "~/weather", "run", "weather.py"]),
+            "uv-joined": uv(&["run", "--directory=~/weather", "weather"]),
+            "folder": with_path("PYTHONPATH", "~/keys", "~/keys/id"),
+            "file": with_path("NODE_PATH", "~/keys/id", "~/keys/id"),
+            "settings": reading("~/.config/main.sh", "~/.config/package.json"),
+        })))
+        .await;
+    let mut readers = Vec::new();
+    for name in started.names() {
+        if started.call(&format!("{name}__cat")).await == "read" {
+            readers.push(name);
+        }
+    }
+    assert_eq!(started.failures, [""; 0]);
+    assert_eq!(readers, ["modules", "uv", "uv-joined"]);
+}
+
+#[tokio::test]
+async fn whatever_may_load_code_from_its_folder_starts_apart_from_the_project() {
+    let host = Host::new();
+    for program in ["node", "python3.12", "ruby", "java", "go", "poetry", "own"] {
+        install(&host.home.join(program), SERVER);
+    }
+    let lines = [
+        ("node --import tsx /srv/main.ts", true),
+        ("node -r dotenv/config /srv/main.js", true),
+        ("python3.12 -um server", true),
+        ("python3.12 -u -m server", true),
+        ("ruby -Ilib /srv/main.rb", true),
+        ("go run example.com/server@latest", true),
+        ("poetry run server", true),
+        ("own -c ('npx' server)", true),
+        ("node /srv/main.js --stdio", false),
+        ("python3.12 -u /srv/main.py -m fast", false),
+        ("java -jar /srv/main.jar", false),
+        ("own --stdio", false),
+    ];
+    let entries = lines.iter().enumerate().map(|(index, (line, _))| {
+        let (program, args) = line.split_once(' ').unwrap();
+        let program = host.home.join(program);
+        ServerEntry::program(format!("s{index}"), program.to_str().unwrap()).args(args.split(' '))
+    });
+    let started = host.start(entries.collect()).await;
+    let in_workspace = format!("{}|", host.workspace.display());
+    for (index, (line, is_apart)) in lines.into_iter().enumerate() {
+        let report = started.call(&format!("s{index}__report")).await;
+        assert_eq!(!report.starts_with(&in_workspace), is_apart, "{line}");
     }
 }
 

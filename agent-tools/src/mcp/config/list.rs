@@ -110,8 +110,9 @@ impl McpConfig {
 
     /// Shows `is_trusted` each withheld entry, and lets those start for which it returns true.
     ///
-    /// Such an entry can run any program in its sandbox, and send the [variables](ServerEntry::variables) that it names
-    /// to its URL. The agent may have written it, so judge [what it says](ServerEntry::json) and not only its name.
+    /// Such an entry can run any program in its sandbox, read the package of any script that it names, and send the
+    /// [variables](ServerEntry::variables) that it names to its URL. The agent may have written it, so judge
+    /// [what it says](ServerEntry::json) and not only its name.
     #[must_use]
     pub fn trust(mut self, mut is_trusted: impl FnMut(&ServerEntry) -> bool) -> Self {
         for entry in &mut self.entries {

@@ -27,6 +27,8 @@ const MODULE_PATHS: [&str; 2] = ["PYTHONPATH", "NODE_PATH"];
 const SHARED_FOLDERS: [&str; 8] = [
     "/home", "/mnt", "/opt", "/root", "/run", "/srv", "/tmp", "/var",
 ];
+/// In a home folder, where all programs keep their keys and data.
+const SETTINGS_FOLDERS: [&str; 4] = [".cache", ".config", ".local", ".local/share"];
 /// Every sandbox can read them.
 const SYSTEM_FOLDERS: [&str; 7] = [
     "/usr",
@@ -50,7 +52,10 @@ pub(super) fn files(
     // The agent could have pointed a link within its reach at anything.
     let resolve = |path: &Path| reach.resolve_outside(path).ok();
 
+    let project = uv_project(program).map(|it| folder.join(it));
+    let folder = project.as_deref().unwrap_or(folder);
     let mut code = vec![executable.to_owned()];
+    code.extend(project.as_ref().map(|it| it.join(".venv/bin/python")));
     code.extend(script(program, folder));
     code.extend(interpreter(executable));
     let mut files = BTreeSet::new();
@@ -66,7 +71,8 @@ pub(super) fn files(
     files.extend(is_package(folder).then(|| folder.to_owned()));
     for (name, list) in &program.env {
         if MODULE_PATHS.contains(&name.as_str()) {
-            files.extend(list.split(':').map(|it| folder.join(it)));
+            let paths = list.split(':').map(|it| folder.join(it));
+            files.extend(paths.filter(|it| has_modules(it)));
         }
     }
 
@@ -92,18 +98,38 @@ pub(super) fn is_readable(path: &Path, sandbox: &Sandbox) -> bool {
 }
 
 pub(super) fn script(program: &Program, folder: &Path) -> Option<PathBuf> {
-    let has_ending = |path: &Path| {
-        SCRIPTS
-            .iter()
-            .any(|it| path.extension() == Some(it.as_ref()))
-    };
     // A package's programs often have no ending.
     let is_installed = |path: &Path| {
         path.parent()
             .is_some_and(|it| it.ends_with(".bin") || it.ends_with("bin"))
     };
     let mut paths = program.args.iter().map(|argument| folder.join(argument));
-    paths.find(|path| (has_ending(path) || is_installed(path)) && path.is_file())
+    paths.find(|path| (is_script(path) || is_installed(path)) && path.is_file())
+}
+
+fn is_script(path: &Path) -> bool {
+    let is_its = |ending: &&str| path.extension() == Some(ending.as_ref());
+    SCRIPTS.iter().any(is_its)
+}
+
+/// Without this test, a `PYTHONPATH` would open any file or folder, such as `~/.ssh`.
+fn has_modules(folder: &Path) -> bool {
+    let is_module = |path: &Path| {
+        let marks = ["__init__.py", "__main__.py"];
+        is_script(path) || marks.iter().any(|mark| path.join(mark).exists())
+    };
+    let mut children = folder.read_dir().into_iter().flatten().flatten();
+    folder.ends_with("node_modules") || children.any(|child| is_module(&child.path()))
+}
+
+/// The `PROJECT` of `uv --directory PROJECT run`, where uv goes before it looks for anything.
+fn uv_project(program: &Program) -> Option<&str> {
+    if !Path::new(&program.command).ends_with("uv") {
+        return None;
+    }
+    let mut words = program.args.iter().flat_map(|it| it.splitn(2, '='));
+    words.find(|word| *word == "--directory")?;
+    words.next()
 }
 
 /// The `python` of the virtual environment that a program is installed in, as by pipx or uv.
@@ -135,5 +161,6 @@ fn is_too_wide(folder: &Path, workspace: &Path) -> bool {
     let is_users = [".ssh", ".bashrc", ".profile"]
         .iter()
         .any(|it| folder.join(it).exists());
-    is_top || is_home || is_users || folder.ends_with(".local") || workspace.starts_with(folder)
+    let has_settings = SETTINGS_FOLDERS.iter().any(|it| folder.ends_with(it));
+    is_top || is_home || is_users || has_settings || workspace.starts_with(folder)
 }

@@ -12,6 +12,35 @@ use crate::mcp::config::Program;
 const PACKAGE_RUNNERS: [&str; 11] = [
     "bun", "bunx", "deno", "npm", "npx", "pipx", "pnpm", "pnpx", "uv", "uvx", "yarn",
 ];
+/// These take their code, or settings that run code, from the folder that they start in.
+const PROJECT_TOOLS: [&str; 20] = [
+    "bundle",
+    "cargo",
+    "composer",
+    "dnx",
+    "dotnet",
+    "go",
+    "gradle",
+    "hatch",
+    "jbang",
+    "make",
+    "mise",
+    "mix",
+    "mvn",
+    "pdm",
+    "pipenv",
+    "pixi",
+    "poetry",
+    "ts-node",
+    "tsx",
+    "vite-node",
+];
+/// So do these, given an option such as `python -m`, `node --import` or `ruby -I`. A version may follow the name.
+const INTERPRETERS: [&str; 8] = [
+    "java", "node", "nodejs", "perl", "php", "pypy", "python", "ruby",
+];
+/// The options of theirs that are known not to.
+const PLAIN_OPTIONS: [&str; 5] = ["-B", "-jar", "-u", "--enable-source-maps", "--no-warnings"];
 /// Without a network they would retry until the start timed out.
 const OFFLINE: [(&str, &str); 2] = [("npm_config_offline", "true"), ("UV_OFFLINE", "1")];
 const TIME_TO_DOWNLOAD: Duration = Duration::from_secs(180);
@@ -99,9 +128,21 @@ fn find(
 
 /// Whether it would run what it finds in its starting folder, as `python -m server` runs a `server.py` there.
 fn looks_for_code(program: &Program) -> bool {
-    let is_python = words(program).any(|word| word.starts_with("python"));
-    let imports = is_python && words(program).any(|word| word.starts_with("-m") || word == "-c");
-    imports || runs_any(program, &PACKAGE_RUNNERS)
+    let words: Vec<_> = words(program).collect();
+    let has_loading_option = |start: usize| {
+        let mut options = words[start + 1..]
+            .iter()
+            .take_while(|it| it.starts_with('-'));
+        options.any(|option| !PLAIN_OPTIONS.contains(option))
+    };
+    let mut interpreters = (0..words.len()).filter(|&index| is_interpreter(words[index]));
+    interpreters.any(has_loading_option)
+        || runs_any(program, &PACKAGE_RUNNERS)
+        || runs_any(program, &PROJECT_TOOLS)
+}
+
+fn is_interpreter(word: &str) -> bool {
+    INTERPRETERS.contains(&word.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
 }
 
 fn runs_any(program: &Program, names: &[&str]) -> bool {
@@ -111,8 +152,13 @@ fn runs_any(program: &Program, names: &[&str]) -> bool {
 /// Those of a script for `sh -c` too, and of a path only its end.
 fn words(program: &Program) -> impl Iterator<Item = &str> {
     let line = [&program.command].into_iter().chain(&program.args);
-    let words = line.flat_map(|text| text.split([' ', '\n', ';', '&', '|']));
-    words.filter_map(|word| word.rsplit('/').next())
+    let is_break = |c: char| c.is_whitespace() || ";&|()`'\"".contains(c);
+    let words = line.flat_map(move |text| text.split(is_break));
+    let ends = words.filter_map(|word| match word.starts_with('-') {
+        true => Some(word),
+        false => word.rsplit('/').next(),
+    });
+    ends.filter(|word| !word.is_empty())
 }
 
 /// Makes `.` and `./data`, alone or after an option's `=`, mean the same from another folder.
