@@ -129,3 +129,31 @@ async fn an_entry_made_in_code_is_taken_as_it_stands() {
         "needs a sandbox",
     );
 }
+
+#[tokio::test]
+async fn with_reconnection_a_server_that_failed_to_start_joins_later() {
+    let host = Host::new();
+    let script = "[ -e ~/up ] || { : > ~/up; exit 1; }; . \"$0\"";
+    let late =
+        json!({"command": "sh", "args": ["-c", script, "~/server.sh"], "env": {"HOME": "~"}});
+    let started = Started::from(host.builder(host.config(json!({"a": late}))).reconnect()).await;
+    assert_has(started.failure("a"), "did not start");
+
+    let joined = until_it_has(&started.toolbox, "a__report");
+    tokio::time::timeout(PATIENCE / 2, joined).await.unwrap();
+    assert!(started.servers.failures().is_empty());
+}
+
+#[tokio::test]
+async fn entries_start_as_zed_and_settings_forms_save_them() {
+    let host = Host::new();
+    let nested = json!({"path": "sh", "args": ["~/server.sh"], "env": {"V1": "nested"}});
+    let config = host.config(json!({
+        "zed": {"command": nested, "settings": {}},
+        "form": server(json!({"env": "", "cwd": "", "disabled": ""})),
+        "windows": {"command": "cmd.exe", "args": ["/C", "sh", "~/server.sh"]},
+    }));
+    let started = host.start(config).await;
+    assert_eq!(started.failures, [""; 0]);
+    assert_has(&started.call("zed__report").await, "|nested,");
+}

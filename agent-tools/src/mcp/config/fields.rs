@@ -1,10 +1,8 @@
 //! Reads one server's entry, as any of the usual clients spells it. No error quotes a value.
 
-use std::collections::BTreeMap;
-
 use serde_json::value::RawValue;
 
-use super::document::{folded, object};
+use super::document::{Object, folded, object};
 use super::entry::{Program, ServerEntry, Target};
 use super::variables::{Expander, Variables};
 
@@ -13,8 +11,8 @@ const OLD_SSE: &str = "it asks for the old HTTP+SSE transport, which is not spok
 const NO_ENV_FILE: &str =
     "`envFile` is not read. Name the variables under `env`, as in \"KEY\": \"${KEY}\"";
 
-/// By [`folded`] name, and without those that are `null`.
-struct Fields<'a>(BTreeMap<String, &'a RawValue>);
+/// Those that are [`filled`].
+struct Fields<'a>(Object<'a>);
 
 pub(super) fn entry(name: String, json: &RawValue, variables: &Variables) -> ServerEntry {
     let Some(fields) = Fields::of(json) else {
@@ -34,9 +32,15 @@ pub(super) fn entry(name: String, json: &RawValue, variables: &Variables) -> Ser
 
 impl<'a> Fields<'a> {
     fn of(json: &'a RawValue) -> Option<Self> {
-        let fields = object(json)?.into_iter();
-        let fields = fields.filter(|(_, value)| value.get() != "null");
-        Some(Self(fields.map(|(key, it)| (folded(&key), it)).collect()))
+        let mut fields = filled(json)?;
+        // Zed has had `"command": {"path": .., "args": .., "env": ..}`.
+        if let Some(mut nested) = fields.get("command").and_then(|json| filled(json))
+            && let Some(path) = nested.remove("path")
+        {
+            fields.extend(nested);
+            fields.insert("command".into(), path);
+        }
+        Some(Self(fields))
     }
 
     fn target(&self, expander: &mut Expander) -> Result<Target, String> {
@@ -69,7 +73,10 @@ impl<'a> Fields<'a> {
         let mut words = self.command()?;
         words.extend(self.list("args")?);
         // Guides for Windows have this in front of `npx`.
-        if matches!(&words[..], [cmd, flag, _, ..] if cmd == "cmd" && flag == "/c") {
+        if let [cmd, flag, _, ..] = &words[..]
+            && matches!(cmd.as_str(), "cmd" | "cmd.exe")
+            && flag.eq_ignore_ascii_case("/c")
+        {
             words.drain(..2);
         }
         let mut words = words.iter().map(|word| expander.expand_path(word));
@@ -122,9 +129,8 @@ impl<'a> Fields<'a> {
         self.0.get(&folded(key)).copied()
     }
 
-    /// Some clients' forms save the fields that were left empty.
     fn has(&self, key: &str) -> bool {
-        self.get(key).is_some_and(|json| json.get() != "\"\"")
+        self.get(key).is_some()
     }
 
     fn text(&self, key: &str) -> Result<String, String> {
@@ -144,7 +150,7 @@ impl<'a> Fields<'a> {
     }
 
     fn list(&self, key: &str) -> Result<Vec<String>, String> {
-        let Some(json) = self.get(key).filter(|_| self.has(key)) else {
+        let Some(json) = self.get(key) else {
             return Ok(Vec::new());
         };
         let items = serde_json::from_str::<Vec<&RawValue>>(json.get()).ok();
@@ -166,6 +172,13 @@ impl<'a> Fields<'a> {
         }
         Ok(pairs)
     }
+}
+
+/// An object's fields by [`folded`] name, less those that are `null` or `""`, as forms save what was left empty.
+fn filled(json: &RawValue) -> Option<Object<'_>> {
+    let fields = object(json)?.into_iter();
+    let fields = fields.filter(|(_, value)| !matches!(value.get(), "null" | "\"\""));
+    Some(fields.map(|(key, it)| (folded(&key), it)).collect())
 }
 
 /// A string, or a number or boolean as it is written.

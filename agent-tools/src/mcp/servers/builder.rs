@@ -58,7 +58,9 @@ impl McpServersBuilder {
         self
     }
 
-    /// Turns on [reconnection](McpServerBuilder::reconnect) for every server.
+    /// Turns on [reconnection](McpServerBuilder::reconnect) for every server, and tries again one that fails to start.
+    ///
+    /// A program is tried four more times, and a URL until it answers. A refusal of access is final.
     pub fn reconnect(mut self) -> Self {
         self.launcher.reconnects = true;
         self

@@ -2,12 +2,15 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use agent_core::text::{Keep, Limit, Redactor, printable, truncate};
 
 use crate::mcp::error::McpError;
 
 const MAX_MESSAGE: Limit = Limit::Bytes(12_000);
+/// Before each further try to start a server, in seconds.
+const PAUSES: [u64; 4] = [1, 4, 15, 60];
 
 /// A server that did not start. `Display` gives its name, the cause and the way forward, redacted and bounded.
 #[derive(Debug, Clone)]
@@ -72,5 +75,20 @@ impl std::error::Error for ServerFailure {}
 impl Fault {
     pub fn not_tried(cause: impl ToString) -> Self {
         Self::NotTried(cause.to_string())
+    }
+
+    /// How long to wait before another try, if one is worth making after the `earlier` ones.
+    pub fn pause(&self, earlier: usize) -> Option<Duration> {
+        let Self::Tried(error, _) = self else {
+            return None;
+        };
+        let seconds = match **error {
+            McpError::Startup { .. } => PAUSES.get(earlier),
+            // A network can come back at any time, and asking costs little.
+            McpError::Connect { .. } => PAUSES.get(earlier).or(PAUSES.last()),
+            // After a refusal of access, the user would be asked to sign in again and again.
+            _ => None,
+        };
+        seconds.copied().map(Duration::from_secs)
     }
 }

@@ -45,11 +45,12 @@ enum State {
     Stopped,
 }
 
-/// Reports how one start ended. If it is dropped first, by a panic or with the runtime, the start has failed.
+/// Reports on one member. If it is dropped before it has, by a panic or with the runtime, the start has failed.
 struct Report {
     states: watch::Sender<Vec<State>>,
     index: usize,
-    state: State,
+    stop: CancellationToken,
+    if_lost: ServerFailure,
 }
 
 impl McpServers {
@@ -82,24 +83,34 @@ impl McpServers {
         let report = Report {
             states: self.0.states.clone(),
             index,
-            state: State::Failed(ServerFailure::new(entry.name(), &prefix, lost, &redactor)),
+            stop: self.0.stop.clone(),
+            if_lost: ServerFailure::new(entry.name(), &prefix, lost, &redactor),
         };
-        let stop = self.0.stop.clone();
-        let start = async move {
-            let started = launcher.start(&prefix, &entry, &redactor);
-            let failure = |fault| ServerFailure::new(entry.name(), &prefix, fault, &redactor);
-            report.end(match stop.run_until_cancelled(started).await {
-                Some(Ok(server)) => State::Running(server),
-                Some(Err(fault)) => State::Failed(failure(fault)),
-                None => State::Stopped,
-            });
+        let tries = async move {
+            for earlier in 0.. {
+                let fault = match launcher.start(&prefix, &entry, &redactor).await {
+                    Ok(server) => return report.set(State::Running(server)),
+                    Err(fault) => fault,
+                };
+                let pause = fault.pause(earlier).filter(|_| launcher.reconnects);
+                report.set(State::Failed(ServerFailure::new(
+                    entry.name(),
+                    &prefix,
+                    fault,
+                    &redactor,
+                )));
+                match pause {
+                    Some(pause) => tokio::time::sleep(pause).await,
+                    None => return,
+                }
+            }
         };
         if let Ok(runtime) = Handle::try_current() {
-            runtime.spawn(start);
+            runtime.spawn(self.0.stop.clone().run_until_cancelled_owned(tries));
         }
     }
 
-    /// Waits until each server has started or failed, and returns the [`failures`](Self::failures).
+    /// Waits until each server has started or failed once, and returns the [`failures`](Self::failures).
     ///
     /// One that hangs takes until its `startup_timeout`, and holds up nothing but this wait. Put a timeout around it
     /// to go on with the others.
@@ -108,7 +119,7 @@ impl McpServers {
         self.failures()
     }
 
-    /// The servers that have failed to start so far. Each is also a `tracing` warning.
+    /// The servers that failed at their latest try to start. Each one's first failure is also a `tracing` warning.
     pub fn failures(&self) -> Vec<ServerFailure> {
         let failure = |state: &State| match state {
             State::Failed(failure) => Some(failure.clone()),
@@ -198,18 +209,32 @@ impl Member {
 }
 
 impl Report {
-    fn end(mut self, state: State) {
-        self.state = state;
+    fn set(&self, state: State) {
+        if let State::Failed(failure) = &state
+            && self.is_starting()
+            && !self.stop.is_cancelled()
+        {
+            tracing::warn!("{failure}");
+        }
+        // Asked under the lock, so that no server joins after `shutdown` has listed those that run.
+        self.states.send_modify(|states| {
+            states[self.index] = match self.stop.is_cancelled() {
+                true => State::Stopped,
+                false => state,
+            }
+        });
+    }
+
+    fn is_starting(&self) -> bool {
+        matches!(self.states.borrow()[self.index], State::Starting)
     }
 }
 
 impl Drop for Report {
     fn drop(&mut self) {
-        let state = std::mem::replace(&mut self.state, State::Stopped);
-        if let State::Failed(failure) = &state {
-            tracing::warn!("{failure}");
+        if self.is_starting() {
+            self.set(State::Failed(self.if_lost.clone()));
         }
-        self.states.send_modify(|states| states[self.index] = state);
     }
 }
 
