@@ -151,6 +151,9 @@ impl Page {
 }
 
 fn split_chars(text: &str, chars: usize) -> (&str, &str) {
+    if text.len() <= chars {
+        return (text, "");
+    }
     text.split_at(
         text.char_indices()
             .nth(chars)
