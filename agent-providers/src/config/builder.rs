@@ -12,21 +12,36 @@ use super::server::Variables;
 use super::{Config, ConfigError, Engine, EngineConfig, EngineStatus, Engines, NoTools};
 use crate::model::{BuildError, Clients, Model};
 
-/// A [`Config`] and a host's own providers, on their way to being [`Engines`].
+impl<T: Default> Engines<T> {
+    /// Builds every engine, with keys from the process's environment. It contacts no server.
+    pub fn from_env(config: Config<T>) -> Result<Self, ConfigError> {
+        Self::builder(config).build_from_env()
+    }
+
+    /// For adding a host's own providers, or taking keys from elsewhere.
+    pub fn builder(config: Config<T>) -> EnginesBuilder<T> {
+        EnginesBuilder {
+            config,
+            providers: BTreeMap::new(),
+        }
+    }
+}
+
+/// Builds [`Engines`] from a [`Config`] and a host's own providers.
 #[must_use]
 pub struct EnginesBuilder<T: Default = NoTools> {
-    pub(super) config: Config<T>,
-    pub(super) providers: BTreeMap<String, Arc<dyn Provider>>,
+    config: Config<T>,
+    providers: BTreeMap<String, Arc<dyn Provider>>,
 }
 
 /// An engine's provider before its fallbacks are joined to it.
-struct Single {
+struct BaseProvider {
     provider: Arc<dyn Provider>,
     built_in: Option<Model>,
 }
 
 impl<T: Default> EnginesBuilder<T> {
-    /// Adds an engine that `provider` answers for. An entry of that name in the configuration gives it a model,
+    /// Adds an engine that uses `provider`. An entry of that name in the configuration gives it a model,
     /// limits, tools and the like, and must not describe a server.
     pub fn provider(mut self, name: impl Into<String>, provider: impl Provider + 'static) -> Self {
         let name = name.into();
@@ -48,59 +63,47 @@ impl<T: Default> EnginesBuilder<T> {
         if self.config.engines.is_empty() {
             return Err(ConfigError::NoEngines);
         }
-        let (mut singles, mut clients) = (BTreeMap::new(), Clients::default());
+        let mut bases = BTreeMap::new();
+        let mut clients = Clients::default();
         for (name, config) in &self.config.engines {
-            let single = single(config, self.providers.get(name), &variables, &mut clients);
-            singles.insert(
-                name.clone(),
-                single.map_err(|cause| ConfigError::Engine {
-                    engine: name.clone(),
-                    cause,
-                })?,
-            );
+            let base = base_provider(config, self.providers.get(name), &variables, &mut clients)
+                .map_err(in_engine(name))?;
+            bases.insert(name.clone(), base);
         }
-        let siblings: Arc<[_]> = singles
-            .values()
-            .map(|single| single.provider.clone())
-            .collect();
+        let siblings: Arc<[_]> = bases.values().map(|base| base.provider.clone()).collect();
         let mut engines = BTreeMap::new();
         for (name, config) in self.config.engines {
-            let provider = with_fallbacks(&name, &config.fallback, &singles).map_err(|cause| {
-                ConfigError::Engine {
-                    engine: name.clone(),
-                    cause,
-                }
-            })?;
-            let status = EngineStatus::new(&name, &*provider, singles[&name].built_in.as_ref());
-            let EngineConfig {
-                system,
-                limits,
-                tools,
-                ..
-            } = config;
-            engines.insert(
-                name,
-                Engine {
-                    status,
-                    provider,
-                    siblings: siblings.clone(),
-                    system,
-                    limits,
-                    tools,
-                },
-            );
+            let provider =
+                with_fallbacks(&name, &config.fallback, &bases).map_err(in_engine(&name))?;
+            let status = EngineStatus::new(&name, &*provider, bases[&name].built_in.as_ref());
+            let engine = Engine {
+                status,
+                provider,
+                siblings: siblings.clone(),
+                system: config.system,
+                limits: config.limits,
+                tools: config.tools,
+            };
+            engines.insert(name, engine);
         }
         Engines::new(engines, self.config.default)
     }
 }
 
-fn single<T: Default>(
+fn in_engine(name: &str) -> impl FnOnce(BuildError) -> ConfigError {
+    move |cause| ConfigError::Engine {
+        engine: name.into(),
+        cause,
+    }
+}
+
+fn base_provider<T: Default>(
     config: &EngineConfig<T>,
-    hosts: Option<&Arc<dyn Provider>>,
+    from_host: Option<&Arc<dyn Provider>>,
     variables: Variables<'_>,
     clients: &mut Clients,
-) -> Result<Single, BuildError> {
-    let mut single = match hosts {
+) -> Result<BaseProvider, BuildError> {
+    let mut base = match from_host {
         Some(_) if config.describes_a_server() => {
             let reason = "the host supplies this engine's provider, so remove the settings that describe a server";
             return Err(BuildError::invalid("server", reason));
@@ -110,7 +113,7 @@ fn single<T: Default>(
             defaults.model.clone_from(&config.model);
             (defaults.temperature, defaults.max_output_tokens) =
                 (config.temperature, config.max_output_tokens);
-            Single {
+            BaseProvider {
                 provider: Arc::new(WithDefaults {
                     provider: provider.clone(),
                     defaults,
@@ -120,24 +123,24 @@ fn single<T: Default>(
         }
         None => {
             let model = config.build_model(variables, clients)?;
-            Single {
+            BaseProvider {
                 provider: Arc::new(model.clone()),
                 built_in: Some(model),
             }
         }
     };
     if config.retries > 0 {
-        single.provider = Arc::new(Retry::new(single.provider).with_retries(config.retries));
+        base.provider = Arc::new(Retry::new(base.provider).with_retries(config.retries));
     }
-    Ok(single)
+    Ok(base)
 }
 
 fn with_fallbacks(
     name: &str,
     fallbacks: &[String],
-    singles: &BTreeMap<String, Single>,
+    bases: &BTreeMap<String, BaseProvider>,
 ) -> Result<Arc<dyn Provider>, BuildError> {
-    let mut chain = singles[name].provider.clone();
+    let mut chain = bases[name].provider.clone();
     for (position, next) in fallbacks.iter().enumerate() {
         let invalid = |reason: &str| {
             Err(BuildError::invalid(
@@ -145,17 +148,16 @@ fn with_fallbacks(
                 format!("`{next}` {reason}"),
             ))
         };
-        let Some(single) = singles.get(next) else {
+        let Some(base) = bases.get(next) else {
             return invalid("is not a declared engine");
         };
         if next == name || fallbacks[..position].contains(next) {
             return invalid("would be asked twice; use `retries` for that");
         }
-        if single.built_in.is_some() && single.provider.info(&Settings::default()).model.is_empty()
-        {
+        if base.built_in.is_some() && base.provider.info(&Settings::default()).model.is_empty() {
             return invalid("needs a `model`, as a run's own is asked only of the first engine");
         }
-        chain = Arc::new(Fallback::new(chain, single.provider.clone()));
+        chain = Arc::new(Fallback::new(chain, base.provider.clone()));
     }
     Ok(chain)
 }

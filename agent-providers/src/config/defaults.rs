@@ -11,7 +11,7 @@ pub(super) struct WithDefaults {
 }
 
 impl WithDefaults {
-    fn under(&self, run: &Settings) -> Settings {
+    fn fill_in(&self, run: &Settings) -> Settings {
         let mut settings = run.clone();
         settings.model = settings.model.or_else(|| self.defaults.model.clone());
         settings.temperature = settings.temperature.or(self.defaults.temperature);
@@ -29,13 +29,14 @@ impl Provider for WithDefaults {
         request: Request<'_>,
         on_delta: OnDelta<'_>,
     ) -> Result<Reply, ProviderError> {
-        let (settings, mut request) = (self.under(request.settings), request);
+        let settings = self.fill_in(request.settings);
+        let mut request = request;
         request.settings = &settings;
         self.provider.complete(request, on_delta).await
     }
 
     fn info(&self, settings: &Settings) -> ModelInfo {
-        self.provider.info(&self.under(settings))
+        self.provider.info(&self.fill_in(settings))
     }
 
     fn register_secrets(&self, redactor: &Redactor) {

@@ -145,34 +145,30 @@ fn headers<'de, D: Deserializer<'de>>(
 impl<T: Default> EngineConfig<T> {
     /// Whether it says anything that only a built-in provider could act on.
     pub(super) fn describes_a_server(&self) -> bool {
-        let choices = [
-            self.stream,
-            self.prompt_cache,
-            self.split_think_tags,
-            self.echo_reasoning,
-        ];
-        let texts = [&self.url, &self.key_env, &self.region, &self.project];
         self.preset.is_some()
             || self.protocol.is_some()
+            || self.url.is_some()
+            || self.key_env.is_some()
             || self.pasted_key.is_some()
             || self.keyless
             || self.cloud_credentials
+            || self.region.is_some()
+            || self.project.is_some()
+            || !self.headers.is_empty()
+            || !self.headers_env.is_empty()
+            || !self.body.is_empty()
+            || self.stream.is_some()
             || self.reasoning_effort.is_some()
+            || self.prompt_cache.is_some()
+            || self.split_think_tags.is_some()
+            || self.echo_reasoning.is_some()
             || self.output_cap.is_some()
+            || !self.lacks.is_empty()
+            || !self.prices.is_empty()
+            || !self.model_limits.is_empty()
+            || self.connect_timeout_seconds.is_some()
+            || self.idle_timeout_seconds.is_some()
             || self.max_response_bytes.is_some()
-            || self
-                .connect_timeout_seconds
-                .or(self.idle_timeout_seconds)
-                .is_some()
-            || choices.iter().any(Option::is_some)
-            || texts.into_iter().any(Option::is_some)
-            || self.headers.len()
-                + self.headers_env.len()
-                + self.body.len()
-                + self.lacks.len()
-                + self.prices.len()
-                + self.model_limits.len()
-                > 0
     }
 }
 

@@ -23,12 +23,14 @@
 
 mod builder;
 mod defaults;
+mod engine;
 mod engines;
 mod error;
 mod file;
 mod server;
 
 pub use builder::EnginesBuilder;
-pub use engines::{Engine, EngineStatus, Engines};
+pub use engine::{Engine, EngineStatus};
+pub use engines::Engines;
 pub use error::ConfigError;
 pub use file::{Config, EngineConfig, NoTools};

@@ -17,12 +17,12 @@ impl<T: Default> EngineConfig<T> {
     ) -> Result<Model, BuildError> {
         let preset = self.server()?;
         let mut model = Model::builder(preset);
-        macro_rules! pass_on {
+        macro_rules! set_if_given {
             ($($method:ident: $values:expr),* $(,)?) => {
                 $(model = $values.into_iter().fold(model, ModelBuilder::$method);)*
             };
         }
-        pass_on! {
+        set_if_given! {
             base_url: self.url.as_ref(),
             key: self.key(&preset, variables)?,
             region: self.region.as_ref(),
@@ -42,40 +42,31 @@ impl<T: Default> EngineConfig<T> {
             idle_timeout: duration("idle_timeout_seconds", self.idle_timeout_seconds)?,
             max_response_bytes: self.max_response_bytes,
         }
-        model = self
-            .prices
-            .iter()
-            .fold(model, |model, (name, price)| model.price(name, *price));
-        model = self.body.iter().fold(model, |model, (name, value)| {
-            model.body_field(name, value.clone())
-        });
-        model = self.headers.iter().fold(model, |model, (name, value)| {
-            model.header(name, value.as_str())
-        });
-        for (name, variable) in &self.headers_env {
-            let unset = || {
-                BuildError::invalid(
-                    "`headers_env`",
-                    format!("set the environment variable {}", shown(variable)),
-                )
-            };
-            model = model.secret_header(
-                name,
-                look_up("`headers_env`", variable, variables)?.ok_or_else(unset)?,
-            );
+        for (name, price) in &self.prices {
+            model = model.price(name, *price);
         }
-        model = self
-            .model_limits
-            .iter()
-            .fold(model, |model, (name, limits)| {
-                model.model_limits(name, *limits)
-            });
+        for (name, limits) in &self.model_limits {
+            model = model.model_limits(name, *limits);
+        }
+        for (name, value) in &self.body {
+            model = model.body_field(name, value.clone());
+        }
+        for (name, value) in &self.headers {
+            model = model.header(name, value.as_str());
+        }
+        for (name, variable) in &self.headers_env {
+            let Some(value) = look_up("`headers_env`", variable, variables)? else {
+                let fix = format!("set the environment variable {}", redacted(variable));
+                return Err(BuildError::invalid("`headers_env`", fix));
+            };
+            model = model.secret_header(name, value);
+        }
         model = model.location_from(|name| variables(name).map(|value| value.expose().to_owned()));
         if self.cloud_credentials {
             model = model.cloud_credentials()?;
         } else if self.keyless {
             model = model.keyless();
-        } else if self.key_env.is_none() && self.is_a_stranger(&preset) {
+        } else if self.key_env.is_none() && self.is_third_party(&preset) {
             model = model.withholding_key(format!(
                 "no key was sent, as an engine with a bare `protocol` gets one only through `key_env`: if this server \
                  should have your usual key, add `key_env = \"{}\"` to the engine",
@@ -85,8 +76,8 @@ impl<T: Default> EngineConfig<T> {
         model.build_with(clients)
     }
 
-    /// Whether the server only speaks a vendor's protocol, and so has no claim to that vendor's key.
-    fn is_a_stranger(&self, preset: &Preset) -> bool {
+    /// Whether the server speaks a vendor's protocol but is not that vendor's, and so must not get its key.
+    fn is_third_party(&self, preset: &Preset) -> bool {
         let is_bare = self.preset.is_none() || !Preset::ALL.contains(preset);
         is_bare && self.url.as_ref().is_some_and(|url| !preset.is_key_for(url))
     }
@@ -130,11 +121,11 @@ impl<T: Default> EngineConfig<T> {
             (Some(name), false) => {
                 let key = look_up("`key_env`", name, variables)?;
                 key.map(Some).ok_or_else(|| BuildError::MissingKey {
-                    variable: shown(name),
+                    variable: redacted(name),
                 })
             }
             (None, true) => Ok(None),
-            (None, false) if self.is_a_stranger(preset) => Ok(None),
+            (None, false) if self.is_third_party(preset) => Ok(None),
             (None, false) => Ok(variables(preset.key_variable())),
         }
     }
@@ -161,8 +152,8 @@ fn look_up(
     Ok(variables(name).filter(|value| !value.expose().trim().is_empty()))
 }
 
-/// Some keys are all capitals and digits, and so pass for a name.
-fn shown(variable: &str) -> String {
+/// Redacts a variable's name for a message, because a key of capitals and digits is a valid name too.
+fn redacted(variable: &str) -> String {
     Redactor::new().redact(variable).into_owned()
 }
 
