@@ -11,52 +11,36 @@ use serde_json::Value;
 use super::catalog::{Additions, Catalog};
 use super::http::{Clients, Endpoint, HttpSettings};
 use super::options::Options;
-use super::{Effort, Feature, Model, ModelLimits, OutputCap, Preset, Price, wire};
+use super::{BuildError, Effort, Feature, Model, ModelLimits, OutputCap, Preset, Price, wire};
 
-/// Why a [`Model`] could not be built. No variant holds a key.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum BuildError {
-    /// No preset has this name.
-    #[error("there is no preset `{name}`; choose one of {}", Preset::ALL.iter().map(Preset::name).collect::<Vec<_>>().join(", "))]
-    #[non_exhaustive]
-    UnknownPreset {
-        /// The name given.
-        name: String,
-    },
-    /// The server has no usual address, and none was given.
-    #[error("no base URL: give the server's `url`, written as its own SDK takes it")]
-    MissingUrl,
-    /// The server needs a key, and there is none.
-    #[error(
-        "no API key: set the environment variable {variable}, or choose `keyless` if the server needs none"
-    )]
-    #[non_exhaustive]
-    MissingKey {
-        /// The environment variable that should hold it.
-        variable: String,
-    },
-    /// A setting has a value that cannot work.
-    #[error("invalid {setting}: {reason}")]
-    #[non_exhaustive]
-    Invalid {
-        /// Which setting.
-        setting: String,
-        /// What is wrong with it.
-        reason: String,
-    },
-}
+impl Model {
+    /// `model` at the preset's usual address, with this key.
+    pub fn new(
+        preset: Preset,
+        model: impl Into<String>,
+        key: impl Into<Secret>,
+    ) -> Result<Self, BuildError> {
+        Self::builder(preset).model(model).key(key).build()
+    }
 
-impl BuildError {
-    pub(crate) fn invalid(setting: impl Into<String>, reason: impl fmt::Display) -> Self {
-        Self::Invalid {
-            setting: setting.into(),
-            reason: reason.to_string(),
-        }
+    /// `model` at the preset's usual address, with the key in the [preset's variable](Preset::key_variable).
+    ///
+    /// A cloud's [location](ModelBuilder::location_from_env) comes from the environment too.
+    pub fn from_env(preset: Preset, model: impl Into<String>) -> Result<Self, BuildError> {
+        Self::builder(preset)
+            .model(model)
+            .key_from_env()
+            .location_from_env()
+            .build()
+    }
+
+    /// Starts from a [`Preset`], or from a bare [`Protocol`] for any other server.
+    pub fn builder(preset: impl Into<Preset>) -> ModelBuilder {
+        ModelBuilder::new(preset.into())
     }
 }
 
-/// The settings of a [`Model`] to be. [`Model::builder`] makes one.
+/// Builds a [`Model`]. [`Model::builder`] makes one.
 #[derive(Clone)]
 #[must_use]
 pub struct ModelBuilder {
@@ -67,7 +51,7 @@ pub struct ModelBuilder {
 }
 
 impl ModelBuilder {
-    pub(super) fn new(preset: Preset) -> Self {
+    fn new(preset: Preset) -> Self {
         Self {
             preset,
             http: HttpSettings::default(),
@@ -151,7 +135,7 @@ impl ModelBuilder {
 
     pub(crate) fn location_from(mut self, variable: impl Fn(&str) -> Option<String>) -> Self {
         if let Some(cloud) = self.preset.dialect.cloud {
-            cloud.locate(&mut self.http.location, variable);
+            cloud.fill_location(&mut self.http.location, variable);
         }
         self
     }
@@ -222,7 +206,7 @@ impl ModelBuilder {
         self
     }
 
-    /// Whether to ask a server that does not do so unasked to cache the prompt. On by default.
+    /// Whether to ask for prompt caching, where the server needs to be asked. On by default.
     pub fn prompt_cache(mut self, cache: bool) -> Self {
         self.options.prompt_cache = cache;
         self
@@ -297,7 +281,7 @@ impl ModelBuilder {
                 "it must be more than 0",
             ));
         }
-        wire::settle_options(self.preset.protocol(), &mut self.options)?;
+        wire::complete_options(self.preset.protocol(), &mut self.options)?;
         let endpoint = Endpoint::new(&self.preset, self.http, clients)?;
         let reseller = endpoint
             .dialect
@@ -308,7 +292,7 @@ impl ModelBuilder {
     }
 }
 
-/// Hosts may rely on these.
+/// Hosts may rely on these auto traits, so a field that loses one must not compile.
 const _: fn() = || {
     fn is_plain_data<T: Send + Sync + std::panic::UnwindSafe + std::panic::RefUnwindSafe>() {}
     is_plain_data::<ModelBuilder>();

@@ -2,7 +2,7 @@
 //! their cargo features Gemini, Vertex AI and Bedrock.
 //!
 //! A [`Model`] is the [`Provider`](agent_core::provider::Provider) for every [`Protocol`], and a
-//! [`Preset`] holds the address and the habits of one server.
+//! [`Preset`] holds the address and the quirks of one server.
 //!
 //! ```no_run
 //! use agent_providers::model::{Model, Preset, Protocol};
@@ -18,20 +18,25 @@ mod catalog;
 mod cloud;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+mod dialect;
+mod error;
 mod http;
 mod name;
 mod options;
 mod preset;
+mod protocol;
 mod provider;
 mod wire;
 
-pub use builder::{BuildError, ModelBuilder};
+pub use builder::ModelBuilder;
 pub use catalog::{ModelLimits, Price};
 #[cfg(feature = "aws-credentials")]
 pub use cloud::AwsCredentials;
 #[cfg(feature = "google-credentials")]
 pub use cloud::GoogleCredentials;
+pub use error::BuildError;
 pub(crate) use http::Clients;
 pub use options::{Effort, Feature, OutputCap};
-pub use preset::{Preset, Protocol};
+pub use preset::Preset;
+pub use protocol::Protocol;
 pub use provider::Model;

@@ -5,49 +5,12 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use url::Url;
 
+#[cfg(any(feature = "bedrock", feature = "vertex"))]
 use super::cloud::Cloud;
-use super::{BuildError, OutputCap};
+use super::dialect::{Billing, CallIds, Dialect, Echo, GPT, PLAIN, Schemas};
+use super::{BuildError, Protocol};
 
-/// A wire format. As a [`Preset`] it stands for any server that speaks it, and has no address.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Protocol {
-    /// OpenAI Chat Completions. The base URL includes `/v1`.
-    #[serde(alias = "openai")]
-    Chat,
-    /// OpenAI Responses. The base URL includes `/v1`.
-    Responses,
-    /// Anthropic Messages. The base URL has no `/v1`.
-    Anthropic,
-    /// Ollama's `/api/chat`. The base URL has no path.
-    Ollama,
-    /// Gemini's `generateContent`. The base URL has no version.
-    #[cfg(feature = "gemini")]
-    #[serde(alias = "google")]
-    Gemini,
-    /// Amazon Bedrock's Converse. The base URL has no path.
-    #[cfg(feature = "bedrock")]
-    Bedrock,
-}
-
-impl Protocol {
-    /// What follows the base URL.
-    pub(super) fn path(self) -> &'static str {
-        match self {
-            Self::Chat => "/chat/completions",
-            Self::Responses => "/responses",
-            Self::Anthropic => "/v1/messages",
-            Self::Ollama => "/api/chat",
-            #[cfg(feature = "gemini")]
-            Self::Gemini => "/v1beta/models",
-            #[cfg(feature = "bedrock")]
-            Self::Bedrock => "/model",
-        }
-    }
-}
-
-/// A server's protocol, address, key variable and habits. It is stored and parsed by its name.
+/// A server's protocol, address, key variable and quirks. It is stored and parsed by its name.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Preset {
     name: &'static str,
@@ -58,91 +21,7 @@ pub struct Preset {
     pub(super) dialect: Dialect,
 }
 
-/// How one server departs from the plain form of its protocol.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct Dialect {
-    /// As OpenTelemetry's `gen_ai.provider.name` spells it.
-    pub vendor: &'static str,
-    /// The header for a bare key, in place of a bearer token.
-    pub key_header: Option<&'static str>,
-    pub cloud: Option<Cloud>,
-    pub output_cap: OutputCap,
-    pub billing: Billing,
-    pub echo: Echo,
-    pub schemas: Schemas,
-    pub call_ids: CallIds,
-    /// Its gpt-5.4 and later take no tools while they reason over Chat Completions.
-    pub serves_gpt: bool,
-    /// It takes at most 128 tools over Chat Completions.
-    pub limits_tools: bool,
-    /// It is Google's, and checks thought signatures.
-    pub signs_calls: bool,
-    /// It refuses the ids of Responses items that it has not stored.
-    pub refuses_item_ids: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Billing {
-    ByTable,
-    /// Only the reply tells: it states the cost, or names the model behind a deployment.
-    ByReply,
-    Free,
-}
-
-/// Which Chat Completions reasoning text goes back.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Echo {
-    Never,
-    /// Only `reasoning_content`, which some servers need. None needs `reasoning`, and some refuse it.
-    IfNeeded,
-    AsReceived,
-    /// Every assistant turn must have `reasoning_content`, whoever made it.
-    Always,
-}
-
-/// When a Chat Completions reply can be held to a schema.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Schemas {
-    Never,
-    /// The constraint would also rule out calls.
-    WithoutTools,
-    Always,
-}
-
-/// Which call ids a server takes.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum CallIds {
-    Any,
-    /// Letters, digits, `_` and `-`, up to this many.
-    Plain(usize),
-    NineAlphanumerics,
-}
-
-const PLAIN: Dialect = Dialect {
-    vendor: "openai",
-    key_header: None,
-    cloud: None,
-    output_cap: OutputCap::MaxTokens,
-    billing: Billing::ByTable,
-    echo: Echo::IfNeeded,
-    schemas: Schemas::WithoutTools,
-    call_ids: CallIds::Any,
-    serves_gpt: false,
-    limits_tools: false,
-    signs_calls: false,
-    refuses_item_ids: false,
-};
-
-const GPT: Dialect = Dialect {
-    output_cap: OutputCap::MaxCompletionTokens,
-    schemas: Schemas::Always,
-    call_ids: CallIds::Plain(40),
-    serves_gpt: true,
-    limits_tools: true,
-    ..PLAIN
-};
-
-/// Where else a vendor takes the key of its variable.
+/// Vendors' addresses that no preset has, each with the variable whose key may be sent there.
 const OTHER_ADDRESSES: &[(&str, &str)] = &[
     ("OPENAI_API_KEY", "https://eu.api.openai.com"),
     ("OPENAI_API_KEY", "https://us.api.openai.com"),
@@ -410,7 +289,7 @@ impl Preset {
             || self.dialect.cloud.is_some_and(|cloud| cloud.is_at(url))
     }
 
-    /// The dialect to use at `url`: a known vendor's own, however the host came to name its address.
+    /// The dialect to use at `url`. A known vendor's address gets that vendor's dialect, whichever preset was chosen.
     pub(super) fn dialect_at(&self, url: &Url) -> Dialect {
         let is_there = |preset: &&Self| match preset.base_url {
             Some(base) => {
@@ -465,9 +344,10 @@ impl FromStr for Preset {
             .iter()
             .chain(&generic)
             .find(|preset| preset.name == name);
-        found
-            .copied()
-            .ok_or_else(|| BuildError::UnknownPreset { name: name.into() })
+        found.copied().ok_or_else(|| BuildError::UnknownPreset {
+            name: name.into(),
+            known: Self::ALL.iter().map(|preset| preset.name.into()).collect(),
+        })
     }
 }
 

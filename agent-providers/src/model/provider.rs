@@ -6,14 +6,14 @@ use std::sync::Arc;
 use agent_core::provider::{
     Delta, Finish, ModelInfo, OnDelta, Provider, ProviderError, Reply, Request, Settings, Waste,
 };
-use agent_core::text::{Redactor, Secret};
+use agent_core::text::Redactor;
 use async_trait::async_trait;
 
+use super::Protocol;
 use super::catalog::Catalog;
 use super::http::Endpoint;
 use super::options::Options;
 use super::wire::{Call, Turn};
-use super::{BuildError, ModelBuilder, Preset, Protocol};
 
 /// A language model behind an HTTP server. Clones are cheap, and share their connections.
 ///
@@ -28,31 +28,6 @@ struct Parts {
 }
 
 impl Model {
-    /// `model` at the preset's usual address, with this key.
-    pub fn new(
-        preset: Preset,
-        model: impl Into<String>,
-        key: impl Into<Secret>,
-    ) -> Result<Self, BuildError> {
-        Self::builder(preset).model(model).key(key).build()
-    }
-
-    /// `model` at the preset's usual address, with the key in the [preset's variable](Preset::key_variable).
-    ///
-    /// A cloud's [location](ModelBuilder::location_from_env) comes from the environment too.
-    pub fn from_env(preset: Preset, model: impl Into<String>) -> Result<Self, BuildError> {
-        Self::builder(preset)
-            .model(model)
-            .key_from_env()
-            .location_from_env()
-            .build()
-    }
-
-    /// Starts from a [`Preset`], or from a bare [`Protocol`] for any other server.
-    pub fn builder(preset: impl Into<Preset>) -> ModelBuilder {
-        ModelBuilder::new(preset.into())
-    }
-
     /// The protocol that it speaks.
     pub fn protocol(&self) -> Protocol {
         self.0.endpoint.protocol
@@ -106,16 +81,15 @@ impl Parts {
     }
 
     /// The cost, unless the figure could be too low.
-    fn cost(&self, Turn { bill, model, .. }: &Turn<'_>, requested: &str) -> Option<f64> {
+    fn cost(&self, turn: &Turn<'_>, requested: &str) -> Option<f64> {
+        let bill = &turn.bill;
+        let named = turn.model.as_deref();
         if bill.stated_cost.is_some() {
             return bill.stated_cost;
         }
-        let Some(tariff) = self.catalog.tariff(model.as_deref(), requested) else {
-            self.catalog.warn_once(
-                self.endpoint
-                    .secrets
-                    .excerpt(model.as_deref().unwrap_or(requested)),
-            );
+        let Some(tariff) = self.catalog.tariff(named, requested) else {
+            let model = self.endpoint.secrets.excerpt(named.unwrap_or(requested));
+            self.catalog.warn_once(model);
             return None;
         };
         if tariff.is_free() {
@@ -127,7 +101,7 @@ impl Parts {
             .map(|usage| tariff.cost(&usage, bill.hour_cache_writes))
     }
 
-    /// What a reply that failed is billed for. Only one that `has_ended` has told all its usage.
+    /// What a failed reply is billed for. Its usage is complete only if it `has_ended`.
     fn waste(&self, turn: &Turn<'_>, requested: &str, has_ended: bool) -> Waste {
         let is_free = self
             .catalog

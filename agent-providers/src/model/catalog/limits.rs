@@ -28,8 +28,8 @@ impl ModelLimits {
 
     /// The built-in limits of this model, under its maker's name for it, a cloud's or a gateway's.
     pub fn of(model: &str) -> Option<Self> {
-        let &(_, context_window, max_output_tokens, ..) = table::row(Name::new(model).as_str())?;
-        Some(Self::new(context_window, max_output_tokens))
+        let row = table::find(Name::new(model).as_str())?;
+        Some(Self::new(row.context_window, row.max_output_tokens))
     }
 
     /// The most tokens of a request.

@@ -14,11 +14,11 @@ pub use price::Price;
 
 use super::BuildError;
 use super::cloud::Cloud;
+use super::dialect::Billing;
 use super::name::Name;
-use super::preset::Billing;
 use table::names;
 
-/// A server could name a new model in every reply.
+/// Bounds the set of warnings given, as a server could name a new model in every reply.
 const MOST_WARNINGS: usize = 100;
 
 /// What a host adds to the built-in table, by model name.
@@ -29,7 +29,7 @@ pub(super) struct Additions {
 }
 
 pub(super) struct Catalog {
-    own: Additions,
+    additions: Additions,
     billing: Billing,
     /// The cloud that resells the models, and its region.
     reseller: Option<(Cloud, String)>,
@@ -39,7 +39,7 @@ pub(super) struct Catalog {
 /// What one request is charged by.
 pub(super) struct Tariff {
     price: Price,
-    /// It is the table's, which holds only standard rates.
+    /// The price is from the built-in table, which knows no surcharges.
     pub is_standard: bool,
 }
 
@@ -55,11 +55,11 @@ impl Tariff {
 
 impl Catalog {
     pub fn new(
-        own: Additions,
+        additions: Additions,
         billing: Billing,
         reseller: Option<(Cloud, String)>,
     ) -> Result<Self, BuildError> {
-        if let Some((model, _)) = own.prices.iter().find(|(_, price)| !price.is_valid()) {
+        if let Some((model, _)) = additions.prices.iter().find(|(_, price)| !price.is_valid()) {
             return Err(BuildError::invalid(
                 format!("price of `{model}`"),
                 "every rate must be 0 or more",
@@ -67,14 +67,14 @@ impl Catalog {
         }
         let has_zero =
             |limits: &ModelLimits| limits.context_window() == 0 || limits.max_output_tokens() == 0;
-        if let Some((model, _)) = own.limits.iter().find(|(_, limits)| has_zero(limits)) {
+        if let Some((model, _)) = additions.limits.iter().find(|(_, limits)| has_zero(limits)) {
             return Err(BuildError::invalid(
                 format!("limits of `{model}`"),
                 "each must be more than 0",
             ));
         }
         Ok(Self {
-            own,
+            additions,
             billing,
             reseller,
             warned: Mutex::default(),
@@ -82,14 +82,14 @@ impl Catalog {
     }
 
     pub fn limits(&self, model: &str) -> Option<ModelLimits> {
-        let own = names(model).find_map(|name| self.own.limits.get(name));
-        own.copied().or_else(|| ModelLimits::of(model))
+        let additions = names(model).find_map(|name| self.additions.limits.get(name));
+        additions.copied().or_else(|| ModelLimits::of(model))
     }
 
     /// The tariff of a reply that names the model `named`, to a request for `requested`.
     pub fn tariff(&self, named: Option<&str>, requested: &str) -> Option<Tariff> {
         let mut candidates = named.into_iter().chain([requested]).flat_map(names);
-        if let Some(&price) = candidates.find_map(|name| self.own.prices.get(name)) {
+        if let Some(&price) = candidates.find_map(|name| self.additions.prices.get(name)) {
             return Some(Tariff {
                 price,
                 is_standard: false,

@@ -3,7 +3,7 @@
 use agent_core::provider::{Rate, Usage};
 use serde::{Deserialize, Serialize};
 
-use super::table;
+use super::table::{self, LongPrompt};
 
 /// A model's rates, in US dollars for a million tokens.
 ///
@@ -28,14 +28,6 @@ pub struct Price {
     long_prompt: Option<LongPrompt>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct LongPrompt {
-    pub above: u64,
-    pub input_factor: f64,
-    pub output_factor: f64,
-}
-
 impl Price {
     /// Rates under which caching changes nothing.
     pub fn new(input: f64, output: f64) -> Self {
@@ -55,15 +47,15 @@ impl Price {
 
     /// The built-in price, times `factor`.
     pub(super) fn marked_up(model: &str, factor: f64) -> Option<Self> {
-        let &(name, .., rates, long_prompt) = table::row(model)?;
-        let [input, cached, write, output] =
-            rates.map(|rate| rate * factor * table::discount(name));
+        let row = table::find(model)?;
+        let discount = table::discount(row.name);
+        let [input, cached, write, output] = row.rates.map(|rate| rate * factor * discount);
         Some(Self {
             input,
             output,
             cached_input: Some(cached),
             cache_write: Some(write),
-            long_prompt,
+            long_prompt: row.long_prompt,
         })
     }
 
@@ -106,11 +98,11 @@ impl Price {
     /// `hour_writes` is the part of the cache writes kept for an hour, at twice the input rate.
     pub(super) fn cost_with(&self, usage: &Usage, hour_writes: u64) -> f64 {
         let (cached, written) = (usage.cached_input_tokens, usage.cache_write_tokens);
-        let input = usage
+        let uncached = usage
             .input_tokens
             .saturating_sub(cached)
-            .saturating_sub(written) as f64
-            * self.input
+            .saturating_sub(written);
+        let input = uncached as f64 * self.input
             + cached as f64 * self.cached_input.unwrap_or(self.input)
             + written.saturating_sub(hour_writes) as f64 * self.cache_write.unwrap_or(self.input)
             + hour_writes as f64 * 2.0 * self.input;

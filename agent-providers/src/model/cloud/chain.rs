@@ -4,7 +4,7 @@ use std::error::Error;
 
 use agent_core::provider::{ErrorKind, ProviderError};
 
-/// The chains read files, load certificates and run programs without yielding.
+/// Polls `future` on a blocking thread, because the chains read files and run programs without yielding.
 pub(super) async fn off_the_runtime<T: Send + 'static>(
     future: impl Future<Output = T> + Send + 'static,
 ) -> Result<T, ProviderError> {

@@ -41,7 +41,11 @@ impl Location {
 
 impl Cloud {
     /// Fills in what `location` lacks from the variables that the cloud's SDKs read.
-    pub(super) fn locate(self, location: &mut Location, variable: impl Fn(&str) -> Option<String>) {
+    pub(super) fn fill_location(
+        self,
+        location: &mut Location,
+        variable: impl Fn(&str) -> Option<String>,
+    ) {
         let first = |names: &[&str]| {
             names
                 .iter()
@@ -99,7 +103,7 @@ impl Cloud {
         }
     }
 
-    /// Whether `url` is Bedrock's own address in some region. No bare protocol stands for Vertex.
+    /// Whether `url` is Bedrock's own address in some region. Vertex needs no such test, as it is only used by preset.
     pub(super) fn is_at(self, url: &str) -> bool {
         let Ok(url) = Url::parse(url) else {
             return false;

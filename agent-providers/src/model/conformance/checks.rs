@@ -9,7 +9,7 @@ use agent_core::tool::ToolSpec;
 use serde_json::json;
 
 use super::Subject;
-use super::stage::{Answer, KEY, MODEL, Stage};
+use super::fixture::{Answer, Fixture, KEY, MODEL};
 
 type Verdict<T = ()> = Result<T, String>;
 type Check<'a> = (
@@ -17,7 +17,7 @@ type Check<'a> = (
     Pin<Box<dyn Future<Output = Verdict> + Send + 'a>>,
 );
 
-const WORDS: &str = "Grüße, 世界 🦀\n\"quoted\"";
+const TEXT: &str = "Grüße, 世界 🦀\n\"quoted\"";
 
 pub(super) fn all(subject: &dyn Subject) -> Vec<Check<'_>> {
     macro_rules! named {
@@ -41,7 +41,7 @@ pub(super) fn all(subject: &dyn Subject) -> Vec<Check<'_>> {
     ]
 }
 
-fn same<T: PartialEq + Debug>(what: &str, got: T, wanted: T) -> Verdict {
+fn expect_eq<T: PartialEq + Debug>(what: &str, got: T, wanted: T) -> Verdict {
     if got == wanted {
         Ok(())
     } else {
@@ -49,7 +49,7 @@ fn same<T: PartialEq + Debug>(what: &str, got: T, wanted: T) -> Verdict {
     }
 }
 
-fn saying(text: &str, calls: Vec<ToolCall>) -> Reply {
+fn reply_with(text: &str, calls: Vec<ToolCall>) -> Reply {
     Reply::new("model-that-answered", AssistantMessage::new(text, calls))
         .with_usage(Usage::new(11, 7))
 }
@@ -61,76 +61,80 @@ fn error_answer(head: &str, message: &str) -> Answer {
     Answer::Whole(format!("{head}\r\ncontent-type: application/json"), body)
 }
 
-async fn ask(stage: &Stage) -> (Result<Reply, ProviderError>, String) {
-    stage.ask(Request::new(&[Message::user("Hello.")])).await
+async fn ask(fixture: &Fixture) -> (Result<Reply, ProviderError>, String) {
+    fixture.ask(Request::new(&[Message::user("Hello.")])).await
 }
 
 /// What the provider makes of `reply`, and the text of its deltas.
-async fn hear(subject: &dyn Subject, reply: &Reply) -> Verdict<(Reply, String)> {
+async fn round_trip(subject: &dyn Subject, reply: &Reply) -> Verdict<(Reply, String)> {
     let (reply, shown) =
-        ask(&Stage::new(subject, vec![Answer::body(subject.response(reply))]).await?).await;
+        ask(&Fixture::new(subject, vec![Answer::body(subject.response(reply))]).await?).await;
     Ok((reply.map_err(|error| error.to_string())?, shown))
 }
 
 /// The error that the provider makes of `answer`, and how many requests it sent.
 async fn fail(subject: &dyn Subject, answer: Answer) -> Verdict<(ProviderError, usize)> {
-    let stage = Stage::new(subject, vec![answer]).await?;
-    let error = ask(&stage)
+    let fixture = Fixture::new(subject, vec![answer]).await?;
+    let error = ask(&fixture)
         .await
         .0
         .err()
         .ok_or("a failure was passed off as a reply")?;
-    Ok((error, stage.requests.borrow().len()))
+    Ok((error, fixture.requests.borrow().len()))
 }
 
 /// All that the server receives for `request`.
 async fn sent(subject: &dyn Subject, request: Request<'_>) -> Verdict<String> {
-    let stage = Stage::new(
+    let fixture = Fixture::new(
         subject,
-        vec![Answer::body(subject.response(&saying(WORDS, vec![])))],
+        vec![Answer::body(subject.response(&reply_with(TEXT, vec![])))],
     )
     .await?;
-    stage
+    fixture
         .ask(request)
         .await
         .0
         .map_err(|error| error.to_string())?;
-    Ok(stage.requests.borrow().concat())
+    Ok(fixture.requests.borrow().concat())
 }
 
 async fn reads_text_however_it_is_split(subject: &dyn Subject) -> Verdict {
-    let (reply, shown) = hear(subject, &saying(WORDS, vec![])).await?;
-    same("the text", reply.message.text.as_str(), WORDS)?;
-    same("the finish", reply.finish, Finish::Complete)?;
+    let (reply, shown) = round_trip(subject, &reply_with(TEXT, vec![])).await?;
+    expect_eq("the text", reply.message.text.as_str(), TEXT)?;
+    expect_eq("the finish", reply.finish, Finish::Complete)?;
     // A provider that does not stream need report no deltas.
     if shown.is_empty() {
         Ok(())
     } else {
-        same("the deltas", shown.as_str(), WORDS)
+        expect_eq("the deltas", shown.as_str(), TEXT)
     }
 }
 
 async fn reads_calls_in_order(subject: &dyn Subject) -> Verdict {
     let calls = vec![
-        ToolCall::new("find", json!({"words": WORDS, "in": [1, 2]})),
+        ToolCall::new("find", json!({"words": TEXT, "in": [1, 2]})),
         ToolCall::new("wait", json!({})),
     ];
-    let (reply, _) = hear(subject, &saying("", calls.clone())).await?;
-    let gist = |calls: &[ToolCall]| {
+    let (reply, _) = round_trip(subject, &reply_with("", calls.clone())).await?;
+    let names_and_arguments = |calls: &[ToolCall]| {
         calls
             .iter()
             .map(|c| (c.name.clone(), c.arguments.clone()))
             .collect::<Vec<_>>()
     };
-    same("the calls", gist(&reply.message.calls), gist(&calls))?;
-    same("the finish", reply.finish, Finish::Complete)?;
+    expect_eq(
+        "the calls",
+        names_and_arguments(&reply.message.calls),
+        names_and_arguments(&calls),
+    )?;
+    expect_eq("the finish", reply.finish, Finish::Complete)?;
     let ids: Vec<_> = reply
         .message
         .calls
         .iter()
         .map(|call| call.id.as_str())
         .collect();
-    same(
+    expect_eq(
         "each call has an id of its own",
         ids[0] != ids[1] && !ids.contains(&""),
         true,
@@ -138,9 +142,9 @@ async fn reads_calls_in_order(subject: &dyn Subject) -> Verdict {
 }
 
 async fn reports_usage_and_the_billed_model(subject: &dyn Subject) -> Verdict {
-    let wanted = saying(WORDS, vec![]);
-    let (reply, _) = hear(subject, &wanted).await?;
-    same(
+    let wanted = reply_with(TEXT, vec![]);
+    let (reply, _) = round_trip(subject, &wanted).await?;
+    expect_eq(
         "the usage and model",
         (reply.usage, reply.model),
         (wanted.usage, wanted.model),
@@ -148,15 +152,19 @@ async fn reports_usage_and_the_billed_model(subject: &dyn Subject) -> Verdict {
 }
 
 async fn reports_a_cut_off_reply(subject: &dyn Subject) -> Verdict {
-    let (reply, _) = hear(subject, &saying(WORDS, vec![]).with_finish(Finish::CutOff)).await?;
-    same("the finish", reply.finish, Finish::CutOff)
+    let (reply, _) = round_trip(
+        subject,
+        &reply_with(TEXT, vec![]).with_finish(Finish::CutOff),
+    )
+    .await?;
+    expect_eq("the finish", reply.finish, Finish::CutOff)
 }
 
 async fn fails_on_half_a_response(subject: &dyn Subject) -> Verdict {
-    let (content_type, mut body) = subject.response(&saying(&WORDS.repeat(100), vec![]));
+    let (content_type, mut body) = subject.response(&reply_with(&TEXT.repeat(100), vec![]));
     body.truncate(body.len() / 2);
     let (error, _) = fail(subject, Answer::body((content_type, body))).await?;
-    same("the class", error.kind, ErrorKind::Retryable)
+    expect_eq("the class", error.kind, ErrorKind::Retryable)
 }
 
 async fn sends_the_whole_request(subject: &dyn Subject) -> Verdict {
@@ -181,7 +189,7 @@ async fn sends_the_whole_request(subject: &dyn Subject) -> Verdict {
     let parts = history
         .into_iter()
         .chain(["the-description", "the_parameter", MODEL, KEY]);
-    same(
+    expect_eq(
         "what was left out",
         parts.filter(|part| !sent.contains(part)).collect(),
         Vec::new(),
@@ -190,7 +198,7 @@ async fn sends_the_whole_request(subject: &dyn Subject) -> Verdict {
 
 async fn mentions_no_tools_when_there_are_none(subject: &dyn Subject) -> Verdict {
     let sent = sent(subject, Request::new(&[Message::user("Hello.")])).await?;
-    same(
+    expect_eq(
         "a field about tools was sent",
         sent.contains("\"tool"),
         false,
@@ -210,7 +218,7 @@ async fn withholds_foreign_opaque_data(subject: &dyn Subject) -> Verdict {
         Message::user("Go on."),
     ];
     let sent = sent(subject, Request::new(&messages)).await?;
-    same(
+    expect_eq(
         "another maker's reasoning was sent",
         sent.contains("foreign-"),
         false,
@@ -235,12 +243,12 @@ async fn classes_errors(subject: &dyn Subject) -> Verdict {
             error_answer(&format!("{status} No{headers}"), "the-cause"),
         )
         .await?;
-        same(
+        expect_eq(
             "the error",
             (error.status, error.kind, error.retry_after),
             (Some(status), kind, wait),
         )?;
-        same(
+        expect_eq(
             "the server's words are kept",
             error.message.contains("the-cause"),
             true,
@@ -250,7 +258,7 @@ async fn classes_errors(subject: &dyn Subject) -> Verdict {
 }
 
 async fn never_retries(subject: &dyn Subject) -> Verdict {
-    same(
+    expect_eq(
         "requests",
         fail(subject, error_answer("503 No", "Try again.")).await?.1,
         1,
@@ -258,13 +266,13 @@ async fn never_retries(subject: &dyn Subject) -> Verdict {
 }
 
 async fn follows_no_redirect(subject: &dyn Subject) -> Verdict {
-    let elsewhere = Stage::new(subject, vec![error_answer("400 No", "Not here.")]).await?;
+    let elsewhere = Fixture::new(subject, vec![error_answer("400 No", "Not here.")]).await?;
     fail(
         subject,
         error_answer(&format!("307 Moved\r\nlocation: {}", elsewhere.url), ""),
     )
     .await?;
-    same(
+    expect_eq(
         "requests to the other server",
         elsewhere.requests.borrow().len(),
         0,
@@ -274,12 +282,12 @@ async fn follows_no_redirect(subject: &dyn Subject) -> Verdict {
 async fn hides_its_key(subject: &dyn Subject) -> Verdict {
     let words = format!("{KEY} is wrong. {}", "Long. ".repeat(4000));
     let (error, _) = fail(subject, error_answer("401 No", &words)).await?;
-    same(
+    expect_eq(
         "the key is shown",
         format!("{error} {error:?}").contains(KEY),
         false,
     )?;
-    same(
+    expect_eq(
         "the message is bounded",
         error.message.len() < words.len() / 2,
         true,
@@ -288,11 +296,11 @@ async fn hides_its_key(subject: &dyn Subject) -> Verdict {
 
 async fn registers_its_key(subject: &dyn Subject) -> Verdict {
     let redactor = Redactor::new();
-    Stage::new(subject, Vec::new())
+    Fixture::new(subject, Vec::new())
         .await?
         .provider
         .register_secrets(&redactor);
-    same(
+    expect_eq(
         "the redactor shows the key",
         redactor.redact(KEY).contains(KEY),
         false,
@@ -302,14 +310,14 @@ async fn registers_its_key(subject: &dyn Subject) -> Verdict {
 async fn survives_a_dropped_call(subject: &dyn Subject) -> Verdict {
     let answers = vec![
         Answer::Silence,
-        Answer::body(subject.response(&saying(WORDS, vec![]))),
+        Answer::body(subject.response(&reply_with(TEXT, vec![]))),
     ];
-    let stage = Stage::new(subject, answers).await?;
-    let mut requests = stage.requests.clone();
+    let fixture = Fixture::new(subject, answers).await?;
+    let mut requests = fixture.requests.clone();
     tokio::select! {
-        _ = ask(&stage) => return Err("it answered before the server did".into()),
+        _ = ask(&fixture) => return Err("it answered before the server did".into()),
         _ = requests.wait_for(|requests| !requests.is_empty()) => {}
     }
-    let text = ask(&stage).await.0.map(|reply| reply.message.text);
-    same("the next reply", text.as_deref(), Ok(WORDS))
+    let text = ask(&fixture).await.0.map(|reply| reply.message.text);
+    expect_eq("the next reply", text.as_deref(), Ok(TEXT))
 }

@@ -1,6 +1,6 @@
 //! The checks that a [`Provider`] over HTTP must pass, to run from a host's own tests.
 //!
-//! The suite serves each scene on loopback. A [`Subject`] points its provider there, and writes the replies in
+//! The suite serves each case on loopback. A [`Subject`] points its provider there, and writes the replies in
 //! its own protocol.
 //!
 //! ```
@@ -27,7 +27,7 @@
 //! ```
 
 mod checks;
-mod stage;
+mod fixture;
 
 use agent_core::provider::{Provider, Reply};
 

@@ -27,7 +27,7 @@ pub(super) fn stated(headers: &HeaderMap) -> Option<Duration> {
         .or_else(date)
 }
 
-/// When the rate limits that are used up start afresh, or else when the first of any does.
+/// The time until every exhausted rate limit has reset. If none is exhausted, the time until the first reset.
 pub(super) fn until_reset(headers: &HeaderMap) -> Option<Duration> {
     let resets = headers
         .keys()

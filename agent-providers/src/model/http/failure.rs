@@ -52,15 +52,15 @@ pub(super) fn classify(error: &Value, arrival: Arrival) -> ProviderError {
     // A server that has begun to answer, or that blames itself, found no fault in the request.
     let was_accepted = matches!(status, None | Some(424 | 500..));
     let kind = match status {
-        _ if wording::is_about_money(&words) => ErrorKind::Quota,
+        _ if wording::is_out_of_credit(&words) => ErrorKind::Quota,
         Some(402) => ErrorKind::Quota,
         Some(413) => ErrorKind::ContextOverflow,
-        Some(429) if wording::exceeds_a_rate_alone(&words) => ErrorKind::ContextOverflow,
+        Some(429) if wording::exceeds_whole_rate_limit(&words) => ErrorKind::ContextOverflow,
         Some(429) => ErrorKind::RateLimited,
-        _ if wording::is_about_size(&words) => ErrorKind::ContextOverflow,
-        _ if wording::blames_the_model(&words, was_accepted) => ErrorKind::InvalidToolCall,
-        _ if wording::is_about_the_key(&words) => ErrorKind::Authentication,
-        _ if wording::is_about_set_up(&words) => ErrorKind::Permanent,
+        _ if wording::is_context_overflow(&words) => ErrorKind::ContextOverflow,
+        _ if wording::is_invalid_tool_call(&words, was_accepted) => ErrorKind::InvalidToolCall,
+        _ if wording::is_invalid_key(&words) => ErrorKind::Authentication,
+        _ if wording::is_misconfigured(&words) => ErrorKind::Permanent,
         Some(401 | 403) => ErrorKind::Authentication,
         Some(408 | 409 | 424 | 500..) => ErrorKind::Retryable,
         None if matches!(arrival, Arrival::Stream) => ErrorKind::Retryable,
@@ -109,7 +109,7 @@ fn describe(error: &Value, code: Option<&str>) -> String {
     }
 }
 
-pub(super) fn silent(timeout: Duration) -> ProviderError {
+pub(super) fn idle_timeout_error(timeout: Duration) -> ProviderError {
     let message =
         format!("the server sent nothing for {timeout:?}; raise `idle_timeout` if it is just slow");
     ProviderError::new(ErrorKind::Retryable, message)

@@ -1,6 +1,8 @@
 //! The transport that all protocols share.
 
+mod address;
 mod auth;
+mod clients;
 mod delay;
 mod endpoint;
 mod failure;
@@ -8,8 +10,11 @@ mod frames;
 mod nesting;
 mod response;
 mod secrets;
+mod send;
+mod settings;
 mod wording;
 
-pub(crate) use endpoint::Clients;
-pub(super) use endpoint::{Endpoint, HttpSettings};
+pub(crate) use clients::Clients;
+pub(super) use endpoint::Endpoint;
 pub(super) use response::Response;
+pub(super) use settings::HttpSettings;

@@ -1,6 +1,6 @@
 //! Lets a reply be read although a call in it nests deeper than a JSON parser goes.
 
-/// Far enough down that the arguments are still over their own limit, and so go back to the model.
+/// This is above the nesting limit of arguments, so a pruned call is still refused and the model is told why.
 const KEPT_LEVELS: usize = 90;
 
 /// `json` with `null` for each value below the kept levels.

@@ -17,7 +17,7 @@ use super::{Endpoint, nesting};
 use crate::model::Protocol;
 
 const ERROR_BODY_BYTES: usize = 64 << 10;
-/// The status has told the most already, so its body is not waited for long.
+/// An error is classed mostly by its status, so its body is not worth a long wait.
 const ERROR_BODY_WAIT: Duration = Duration::from_secs(5);
 /// How long to wait for a body to close after its end marker, so that the connection can be used again.
 const CLOSE_WAIT: Duration = Duration::from_millis(100);
@@ -45,7 +45,7 @@ impl<'a> Response<'a> {
         credential: Option<Arc<Credential>>,
         stream: bool,
     ) -> Result<Self, ProviderError> {
-        // A server may ignore `stream`, or answer with an error page, so its own word comes first.
+        // A server may ignore `stream`, or answer with an error page, so its content type decides.
         let framing = match header(http.headers(), "content-type").unwrap_or_default() {
             #[cfg(feature = "bedrock")]
             kind if endpoint.protocol == Protocol::Bedrock
@@ -61,13 +61,13 @@ impl<'a> Response<'a> {
             _ if endpoint.protocol == Protocol::Ollama => Framing::Lines,
             _ => Framing::Events,
         };
-        let (frames, values) = (Frames::new(framing), VecDeque::new());
+
         let mut response = Self {
             endpoint,
             http,
             credential,
-            frames,
-            values,
+            frames: Frames::new(framing),
+            values: VecDeque::new(),
             received: 0,
             closed: false,
             broken: None,
@@ -77,7 +77,7 @@ impl<'a> Response<'a> {
         match response.http.status() {
             status if status.is_success() => Ok(response),
             status => {
-                let error = response.refusal(status).await;
+                let error = response.read_error(status).await;
                 Err(response.annotate(error))
             }
         }
@@ -176,7 +176,7 @@ impl<'a> Response<'a> {
                     );
                     Some(ProviderError::new(ErrorKind::Retryable, message))
                 }
-                Err(_) => Some(failure::silent(self.endpoint.idle_timeout)),
+                Err(_) => Some(failure::idle_timeout_error(self.endpoint.idle_timeout)),
             };
         self.closed = true;
         None
@@ -231,7 +231,7 @@ impl<'a> Response<'a> {
         failure::classify(error, arrival)
     }
 
-    async fn refusal(&mut self, status: StatusCode) -> ProviderError {
+    async fn read_error(&mut self, status: StatusCode) -> ProviderError {
         if status.is_redirection() {
             let target =
                 header(self.http.headers(), "location").and_then(|url| url.split('?').next());
@@ -277,7 +277,7 @@ impl<'a> Response<'a> {
     }
 }
 
-/// The JSON values in a frame, up to and with its first fault.
+/// The JSON values in a frame. If one is invalid, its error is the last item.
 fn values_in(frame: &[u8]) -> Vec<serde_json::Result<Value>> {
     let read = |json: &[u8]| -> Vec<_> {
         serde_json::Deserializer::from_slice(json)

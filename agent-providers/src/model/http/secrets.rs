@@ -1,7 +1,11 @@
-//! Keeps credentials out of what a server's words end up in.
+//! Masks credentials in text from a server, before it reaches an error or a log.
 
 use agent_core::text::{Keep, Limit, MASK, Redactor, Secret, truncate, truncate_with};
 
+/// A header or query parameter whose name contains one of these holds a credential.
+const CREDENTIAL_WORDS: [&str; 7] = [
+    "key", "token", "auth", "secret", "password", "cookie", "sig",
+];
 const EXCERPT_CHARS: usize = 1000;
 /// A word that shares this many bytes in a row with a key quotes it.
 const QUOTED_BYTES: usize = 8;
@@ -21,24 +25,17 @@ impl Secrets {
     }
 
     /// Adds the value of a header or query parameter whose name says that it is a credential.
-    pub fn add_if_named_so(&mut self, name: &str, value: &str) {
+    pub fn add_if_credential(&mut self, name: &str, value: &str) {
         let name = name.to_ascii_lowercase();
-        if [
-            "key", "token", "auth", "secret", "password", "cookie", "sig",
-        ]
-        .iter()
-        .any(|word| name.contains(word))
-        {
-            let schemes = ["bearer", "basic"];
-            let is_scheme = |word: &str| {
-                schemes
-                    .iter()
-                    .any(|scheme| word.eq_ignore_ascii_case(scheme))
-            };
-            value
-                .split_whitespace()
-                .filter(|word| !is_scheme(word))
-                .for_each(|word| self.add(word));
+        if !CREDENTIAL_WORDS.iter().any(|word| name.contains(word)) {
+            return;
+        }
+        for word in value.split_whitespace() {
+            let is_scheme =
+                word.eq_ignore_ascii_case("bearer") || word.eq_ignore_ascii_case("basic");
+            if !is_scheme {
+                self.add(word);
+            }
         }
     }
 

@@ -67,7 +67,7 @@ pub(super) fn status_of(codes: &str) -> Option<u64> {
 }
 
 /// It means that the credit is spent, even under status 429.
-pub(super) fn is_about_money(words: &str) -> bool {
+pub(super) fn is_out_of_credit(words: &str) -> bool {
     has_any(
         words,
         &[
@@ -79,16 +79,16 @@ pub(super) fn is_about_money(words: &str) -> bool {
     )
 }
 
-pub(super) fn is_about_the_key(words: &str) -> bool {
+pub(super) fn is_invalid_key(words: &str) -> bool {
     has_any(words, &["api key not valid", "api key expired"])
 }
 
-/// llama.cpp answers 500 to what only its operator can mend.
-pub(super) fn is_about_set_up(words: &str) -> bool {
+/// llama.cpp answers 500 when it was started without a flag, and no retry helps with that.
+pub(super) fn is_misconfigured(words: &str) -> bool {
     words.contains("requires --jinja")
 }
 
-pub(super) fn is_about_size(words: &str) -> bool {
+pub(super) fn is_context_overflow(words: &str) -> bool {
     let words = &words.replace('_', " ");
     let window = [
         "context length",
@@ -124,7 +124,7 @@ pub(super) fn is_about_size(words: &str) -> bool {
 }
 
 /// Whether one request is over what a rate limit allows in its whole period, so that waiting cannot help.
-pub(super) fn exceeds_a_rate_alone(words: &str) -> bool {
+pub(super) fn exceeds_whole_rate_limit(words: &str) -> bool {
     let words = &words.replace(',', "");
     let number_after = |label: &str| {
         words.match_indices(label).find_map(|(at, _)| {
@@ -146,7 +146,7 @@ pub(super) fn exceeds_a_rate_alone(words: &str) -> bool {
 }
 
 /// Whether the server could not read a call that the model wrote.
-pub(super) fn blames_the_model(words: &str, was_accepted: bool) -> bool {
+pub(super) fn is_invalid_tool_call(words: &str, was_accepted: bool) -> bool {
     let plainly = [
         "tool_use_failed",
         "output_parse_failed",

@@ -3,7 +3,8 @@
 use agent_core::provider::ProviderError;
 use url::Url;
 
-use super::{Call, unsupported};
+use super::Call;
+use super::error::unsupported;
 use crate::model::Protocol;
 
 impl Call<'_> {

@@ -1,25 +1,25 @@
-//! A request joined with the provider's own settings, and the pieces that every protocol writes alike.
+//! A request joined with the provider's own settings.
 
 use std::borrow::Cow;
 
-use agent_core::message::{AssistantMessage, CallId, Image, JsonObject, Message, ToolCall};
+use agent_core::message::{AssistantMessage, CallId, Message};
 use agent_core::provider::{ErrorKind, ProviderError, Request};
-use serde::ser::Error as _;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use serde_json::Value;
-use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
+use super::body::{Fields, merge};
+use super::error::unsupported;
 use super::history::{self, Order};
 use super::images::ImageRules;
+use super::layout;
 use super::tools::{ToolRules, is_plain};
-use super::{layout, unsupported};
 use crate::model::catalog::Catalog;
 use crate::model::cloud::Cloud;
+use crate::model::dialect::CallIds;
 use crate::model::http::Endpoint;
 use crate::model::name::Name;
 use crate::model::options::Options;
-use crate::model::preset::CallIds;
 use crate::model::{Feature, Protocol};
 
 const MOST_CHAT_TOOLS: usize = 128;
@@ -201,11 +201,10 @@ impl<'a> Call<'a> {
 
     /// [`fields`](Self::fields), with others in place of the model and `stream`.
     pub(super) fn fields_over(&self, mut fields: Value, defaults: Value) -> Fields {
-        defaults
-            .as_object()
-            .into_iter()
-            .chain([&self.options.body])
-            .for_each(|more| merge(&mut fields, more));
+        if let Some(defaults) = defaults.as_object() {
+            merge(&mut fields, defaults);
+        }
+        merge(&mut fields, &self.options.body);
         if self.request.tools.is_empty()
             && let Some(fields) = fields.as_object_mut()
         {
@@ -242,81 +241,5 @@ impl<'a> Call<'a> {
             )
         })?;
         Ok(bytes)
-    }
-}
-
-/// The fields of a body other than its history and tools.
-#[derive(Serialize)]
-pub(super) struct Fields(pub Value);
-
-impl Fields {
-    /// Sets the field at `path`, if there is a value for it.
-    pub fn set(&mut self, path: &[&str], value: Option<impl Serialize>) {
-        if let Some(value) = value {
-            *path
-                .iter()
-                .fold(&mut self.0, |holder, name| field(holder, name)) = serde_json::json!(value);
-        }
-    }
-}
-
-fn field<'a>(holder: &'a mut Value, name: &str) -> &'a mut Value {
-    if !holder.is_object() {
-        *holder = JsonObject::new().into();
-    }
-    &mut holder[name]
-}
-
-fn merge(into: &mut Value, more: &JsonObject) {
-    for (name, value) in more {
-        match (value, into.get(name)) {
-            (Value::Null, _) => drop(into.as_object_mut().map(|fields| fields.shift_remove(name))),
-            (Value::Object(more), Some(Value::Object(_))) => merge(field(into, name), more),
-            _ => *field(into, name) = value.clone(),
-        }
-    }
-}
-
-/// A call's arguments as an object. Malformed ones become `{}`, since some servers parse them again.
-pub(super) struct ArgumentObject<'a>(pub &'a ToolCall);
-
-impl Serialize for ArgumentObject<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0
-            .arguments
-            .as_object()
-            .unwrap_or(&JsonObject::new())
-            .serialize(serializer)
-    }
-}
-
-/// The same object as a string of JSON.
-pub(super) struct ArgumentString<'a>(pub &'a ToolCall);
-
-impl Serialize for ArgumentString<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(
-            &serde_json::to_string(&ArgumentObject(self.0)).map_err(S::Error::custom)?,
-        )
-    }
-}
-
-/// A result's content: a string, or blocks if it has images.
-#[derive(Serialize)]
-#[serde(untagged)]
-pub(super) enum ResultContent<'a, Block> {
-    Text(&'a RawValue),
-    Blocks(Vec<Block>),
-}
-
-pub(super) struct DataUrl<'a>(pub &'a Image);
-
-impl Serialize for DataUrl<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&format_args!(
-            "data:{};base64,{}",
-            self.0.media_type(),
-            self.0.base64()
-        ))
     }
 }

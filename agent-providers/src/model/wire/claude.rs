@@ -5,8 +5,9 @@ use agent_core::provider::ProviderError;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::error::unsupported;
 use super::tools::Function;
-use super::{Call, schema, unsupported};
+use super::{Call, schema};
 use crate::model::Effort;
 
 const LEAST_THINKING_TOKENS: u32 = 1024;
@@ -64,14 +65,11 @@ pub(super) fn output_schema(call: &Call<'_>) -> Option<Value> {
     (is_simple && !is_too_old).then_some(closed.schema)
 }
 
-/// Stands for the system prompt and tools. Thinking that was signed under others is refused.
+/// A hash of the system prompt and tools. The server refuses thinking that was signed under different ones.
 pub(super) fn prompt_digest(call: &Call<'_>) -> String {
     let tools: Vec<_> = call.request.tools.iter().map(Function::new).collect();
     let prompt = serde_json::to_vec(&(call.system(), tools)).unwrap_or_default();
-    Sha256::digest(prompt)[..12]
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    hex::encode(&Sha256::digest(prompt)[..12])
 }
 
 /// Whether the thinking of `turn` was signed under the prompt with this `digest`, and under the same history.

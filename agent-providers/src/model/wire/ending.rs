@@ -1,8 +1,8 @@
-//! Judges how a reply ended, from the server's word for it and from what the reply holds.
+//! Judges how a reply ended, from the server's finish reason and from what the reply holds.
 
 use agent_core::provider::{ErrorKind, Finish, ProviderError};
 
-/// What a reason means. Where a reply gives several, the later one here counts.
+/// What a finish reason means. If a reply gives several, the one that is lowest in this list wins.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Meaning {
     /// The stream ended in good order, and gave no reason.
@@ -18,7 +18,7 @@ enum Meaning {
     BadCall,
 }
 
-/// The words of all protocols, in lower case.
+/// The finish reasons of all protocols, in lower case.
 const REASONS: &[(Meaning, &[&str])] = &[
     (
         Meaning::Complete,
@@ -101,8 +101,8 @@ pub(super) struct Ending {
 }
 
 impl Ending {
-    /// Takes a reason that the server gave. An empty one says nothing.
-    pub fn hear(&mut self, reason: &str) {
+    /// Adds a finish reason that the server gave. An empty one is ignored.
+    pub fn add_reason(&mut self, reason: &str) {
         let word = reason.to_ascii_lowercase();
         let listed = REASONS
             .iter()
@@ -122,11 +122,11 @@ impl Ending {
     }
 
     pub fn refuse(&mut self) {
-        self.hear("refusal");
+        self.add_reason("refusal");
     }
 
     pub fn cut_off(&mut self) {
-        self.hear("length");
+        self.add_reason("length");
     }
 
     pub fn is_stated(&self) -> bool {
@@ -156,7 +156,7 @@ impl Ending {
             Meaning::Paused => Finish::Paused,
             Meaning::CutOff => Finish::CutOff,
             Meaning::Refused => Finish::Refused,
-            // Its result tells the model what was wrong with it.
+            // The call is passed on, so that its result can tell the model what was wrong with it.
             Meaning::BadCall if has_calls && reason.eq_ignore_ascii_case(UNEXPECTED_CALL) => {
                 Finish::Other(reason)
             }

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 
 use agent_core::message::{AssistantMessage, Message, ToolCall, ToolResult, UserMessage, paired};
 
-const FOR_THE_USER: &str = "Go on.";
-const FOR_THE_MODEL: &str = "I have the results.";
+const USER_FILLER: &str = "Go on.";
+const ASSISTANT_FILLER: &str = "I have the results.";
 
 /// Where servers differ in the order that they take.
 pub(super) struct Order<'a> {
@@ -16,8 +16,8 @@ pub(super) struct Order<'a> {
     pub is_paused: &'a dyn Fn(&AssistantMessage) -> bool,
 }
 
-/// `messages` such that the user speaks first, roles alternate, nobody says nothing, no two calls share an id, and
-/// each call has its one result right after its turn.
+/// Repairs `messages` so that the user speaks first, roles alternate, no message is empty, no two calls share an id,
+/// and each call has one result right after its turn.
 ///
 /// What is added depends only on what comes before it, so a growing history keeps its cached prefix.
 pub(super) fn acceptable<'a>(
@@ -27,26 +27,26 @@ pub(super) fn acceptable<'a>(
     if is_acceptable(&messages, order) {
         return messages;
     }
-    let mut mended: Vec<Message> = Vec::with_capacity(messages.len());
+    let mut repaired: Vec<Message> = Vec::with_capacity(messages.len());
     for message in with_unique_ids(paired(messages.into_owned())) {
         if is_blank(&message, order) {
             continue;
         }
-        match (mended.last_mut(), message) {
+        match (repaired.last_mut(), message) {
             (Some(Message::User(first)), Message::User(second)) => join(first, second),
             (last, message) => {
                 let between = between(last.as_deref(), &message, order);
-                mended.extend(between.into_iter().chain([message]));
+                repaired.extend(between.into_iter().chain([message]));
             }
         }
     }
-    if mended.is_empty() {
-        mended.push(Message::user(FOR_THE_USER));
+    if repaired.is_empty() {
+        repaired.push(Message::user(USER_FILLER));
     }
-    mended.into()
+    repaired.into()
 }
 
-/// The usual case, which is told without copying anything.
+/// Whether nothing needs repair. That is the usual case, so this copies nothing.
 fn is_acceptable(messages: &[Message], order: &Order<'_>) -> bool {
     let (mut last, mut open, mut ids) = (None, [].iter(), HashSet::new());
     for message in messages {
@@ -84,10 +84,10 @@ fn between(last: Option<&Message>, next: &Message, order: &Order<'_>) -> Option<
     match (last, next) {
         (Some(Message::Assistant(turn)), Message::Assistant(_)) if (order.is_paused)(turn) => None,
         (None | Some(Message::Assistant(_)), Message::Assistant(_)) => {
-            Some(Message::user(FOR_THE_USER))
+            Some(Message::user(USER_FILLER))
         }
         (Some(Message::Tool(_)), Message::User(_)) if !order.user_may_follow_result => Some(
-            Message::Assistant(AssistantMessage::new(FOR_THE_MODEL, Vec::new())),
+            Message::Assistant(AssistantMessage::new(ASSISTANT_FILLER, Vec::new())),
         ),
         _ => None,
     }

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use agent_core::message::{Image, Message, UserMessage, paired};
 use agent_core::provider::{ProviderError, Request};
 
+use super::error::unsupported;
 use super::tools::tool_name;
-use super::unsupported;
 
 /// Vendors differ in what they take of a user's images, and these are OpenAI's limits, which are the widest.
 const MOST_BYTES_OF_ONE: usize = 20 << 20;
@@ -46,7 +46,7 @@ impl ImageRules {
         Err(unsupported(objection))
     }
 
-    /// The messages with a note for each other image that the model cannot read, and the rest where it takes them.
+    /// Replaces images that the model cannot read with a note, and moves the others to where the protocol takes them.
     pub fn arrange<'a>(&self, request: Request<'a>) -> Cow<'a, [Message]> {
         let mut messages = Cow::Borrowed(request.messages);
         for (index, message) in request.messages.iter().enumerate() {

@@ -41,8 +41,8 @@ fn laid_out<'a>(turn: &'a AssistantMessage, layout: &'a Value) -> Option<Vec<Par
     let parts = layout.as_array()?.iter().map(|part| {
         let fields = part["fields"].as_object();
         if let Some(bytes) = part["text"].as_u64() {
-            let head;
-            (head, text) = text.split_at_checked(bytes.try_into().ok()?)?;
+            let (head, rest) = text.split_at_checked(bytes.try_into().ok()?)?;
+            text = rest;
             Some(Part::Text(head, fields))
         } else if part.get("call").is_some() {
             Some(Part::Call(calls.next()?, fields))
@@ -67,6 +67,8 @@ pub(super) fn string<'a>(fields: &'a JsonObject, name: &str) -> &'a str {
 pub(super) fn append(fields: &mut JsonObject, name: &str, more: &str) {
     match fields.get_mut(name) {
         Some(Value::String(text)) => text.push_str(more),
-        _ => drop(fields.insert(name.into(), more.into())),
+        _ => {
+            fields.insert(name.into(), more.into());
+        }
     }
 }

@@ -6,10 +6,13 @@ mod assembly;
 #[cfg(feature = "bedrock")]
 mod bedrock;
 mod bill;
+mod body;
 mod call;
 mod chat;
 mod claude;
+mod decoder;
 mod ending;
+mod error;
 #[cfg(feature = "gemini")]
 mod gemini;
 mod history;
@@ -21,14 +24,14 @@ mod schema;
 mod tools;
 mod turn;
 
-use agent_core::provider::{ErrorKind, ProviderError};
-use serde::Deserialize;
-use serde_json::Value;
+use agent_core::provider::ProviderError;
 
 pub(super) use bill::Bill;
 pub(super) use call::Call;
 pub(super) use turn::Turn;
 
+use self::decoder::{Decoder, Progress};
+use self::error::unreadable;
 use super::http::Response;
 use super::options::Options;
 use super::{BuildError, Protocol};
@@ -46,23 +49,11 @@ const RESERVED_FIELDS: &[&str] = &[
     "tools",
 ];
 
-/// Reads one protocol's replies. A reply that is not streamed is a stream of one frame.
-trait Decoder: Send {
-    fn frame(&mut self, frame: Value, turn: &mut Turn<'_>) -> Result<Progress, ProviderError>;
-
-    /// Completes the turn once nothing more will come, and says whether the reply had ended.
-    /// `done` is set if the stream closed with `[DONE]`.
-    fn finish(&mut self, done: bool, turn: &mut Turn<'_>) -> bool;
-}
-
-#[derive(PartialEq)]
-enum Progress {
-    More,
-    End,
-}
-
 /// Checks a host's options, and fills in what the protocol cannot do without.
-pub(super) fn settle_options(protocol: Protocol, options: &mut Options) -> Result<(), BuildError> {
+pub(super) fn complete_options(
+    protocol: Protocol,
+    options: &mut Options,
+) -> Result<(), BuildError> {
     if let Some(name) = RESERVED_FIELDS
         .iter()
         .find(|&&name| options.body.contains_key(name))
@@ -121,20 +112,4 @@ impl Call<'_> {
             false => Err(response.cut_short()),
         }
     }
-}
-
-/// Reads a frame, or a part of one, as the type that the protocol promises.
-fn read<'a, T: Deserialize<'a>>(frame: &'a Value) -> Result<T, ProviderError> {
-    T::deserialize(frame).map_err(|error| unreadable(format!("{error}, in {frame}")))
-}
-
-fn unreadable(why: impl std::fmt::Display) -> ProviderError {
-    let message = format!(
-        "the reply does not follow the protocol, so check the base URL and the preset: {why}"
-    );
-    ProviderError::new(ErrorKind::Permanent, message)
-}
-
-fn unsupported(message: impl Into<String>) -> ProviderError {
-    ProviderError::new(ErrorKind::Unsupported, message)
 }

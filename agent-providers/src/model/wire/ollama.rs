@@ -10,9 +10,10 @@ use serde_json::{Value, json};
 
 use super::assembly::{Piece, json_text};
 use super::bill::count;
-use super::call::{ArgumentObject, Fields};
+use super::body::{ArgumentObject, Fields};
+use super::decoder::{Decoder, Progress, read};
 use super::tools::{Function, Wrapped};
-use super::{Call, Decoder, Progress, Turn, read, schema};
+use super::{Call, Turn, schema};
 use crate::model::Effort;
 use crate::model::options::Options;
 
@@ -178,26 +179,26 @@ fn check_window(call: &Call<'_>) -> Result<(), ProviderError> {
 #[derive(Deserialize)]
 struct Line<'a> {
     model: Option<&'a str>,
-    message: Option<Said<'a>>,
+    message: Option<ReplyMessage<'a>>,
     done: Option<bool>,
     done_reason: Option<&'a str>,
 }
 
 #[derive(Default, Deserialize)]
-struct Said<'a> {
+struct ReplyMessage<'a> {
     content: Option<&'a str>,
     thinking: Option<&'a str>,
-    tool_calls: Option<Vec<MadeCall<'a>>>,
+    tool_calls: Option<Vec<ReceivedCall<'a>>>,
 }
 
 #[derive(Deserialize)]
-struct MadeCall<'a> {
+struct ReceivedCall<'a> {
     id: Option<&'a str>,
-    function: MadeInvocation<'a>,
+    function: ReceivedInvocation<'a>,
 }
 
 #[derive(Deserialize)]
-struct MadeInvocation<'a> {
+struct ReceivedInvocation<'a> {
     name: Option<&'a str>,
     #[serde(default)]
     arguments: Value,
@@ -211,11 +212,11 @@ pub(super) struct Reader {
 impl Decoder for Reader {
     fn frame(&mut self, frame: Value, turn: &mut Turn<'_>) -> Result<Progress, ProviderError> {
         let line: Line = read(&frame)?;
-        turn.name_model(line.model);
-        let said = line.message.unwrap_or_default();
-        turn.add_reasoning(said.thinking.unwrap_or_default());
-        turn.add_text(said.content.unwrap_or_default());
-        for call in said.tool_calls.into_iter().flatten() {
+        turn.set_model(line.model);
+        let message = line.message.unwrap_or_default();
+        turn.add_reasoning(message.thinking.unwrap_or_default());
+        turn.add_text(message.content.unwrap_or_default());
+        for call in message.tool_calls.into_iter().flatten() {
             turn.add_call(Piece {
                 id: call.id.unwrap_or_default(),
                 name: call.function.name.unwrap_or_default(),
@@ -232,7 +233,7 @@ impl Decoder for Reader {
             count(&frame["eval_count"]),
         );
         turn.opaque = (!turn.reasoning.is_empty()).then(|| json!({}));
-        turn.ending.hear(line.done_reason.unwrap_or_default());
+        turn.ending.add_reason(line.done_reason.unwrap_or_default());
         Ok(Progress::End)
     }
 

@@ -3,7 +3,7 @@
 use agent_core::message::JsonObject;
 use serde_json::{Value, json};
 
-/// Keywords that Ollama drops and constrained decoders refuse. They are told in the description instead.
+/// Keywords that Ollama drops and constrained decoders refuse. They are moved into the description.
 const HINTS: &[&str] = &[
     "default",
     "format",

@@ -1,4 +1,4 @@
-//! Tools in a form that the server takes. One that it would refuse fails every request, so that is told first.
+//! Tools in a form that the server takes. A tool that it would refuse is reported before anything is sent.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -17,7 +17,7 @@ const MAX_PROPERTY_BYTES: usize = 64;
 /// A schema can refer to itself, so only this many of its forms are followed.
 const MOST_FORMS: usize = 256;
 
-/// What a server asks of tools that no rewriting can give without changing their calls.
+/// A server's requirements that cannot be met by rewriting a tool, as that would change its calls.
 #[derive(Default)]
 pub(super) struct ToolRules {
     pub most: Option<usize>,

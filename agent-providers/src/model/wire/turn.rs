@@ -40,7 +40,7 @@ impl<'a> Turn<'a> {
     }
 
     /// Reports a piece without keeping it.
-    pub(super) fn show(&mut self, delta: Delta<'_>) {
+    pub(super) fn emit(&mut self, delta: Delta<'_>) {
         if !matches!(
             delta,
             Delta::Text("") | Delta::Reasoning("") | Delta::Arguments("")
@@ -52,24 +52,24 @@ impl<'a> Turn<'a> {
 
     pub(super) fn add_text(&mut self, more: &str) {
         self.text.push_str(more);
-        self.show(Delta::Text(more));
+        self.emit(Delta::Text(more));
     }
 
     pub(super) fn add_reasoning(&mut self, more: &str) {
         self.reasoning.push_str(more);
-        self.show(Delta::Reasoning(more));
+        self.emit(Delta::Reasoning(more));
     }
 
     /// Adds and reports a call that came whole. See [`Assembly::add_whole`].
     pub(super) fn add_call(&mut self, call: Piece<'_>) -> Option<usize> {
-        self.show(Delta::Arguments(call.arguments));
+        self.emit(Delta::Arguments(call.arguments));
         self.calls.add_whole(call)
     }
 
     /// Makes these the turn's whole text and reasoning, and reports whatever the deltas so far got wrong.
-    pub(super) fn settle(&mut self, reasoning: &str, text: &str) {
+    pub(super) fn set_content(&mut self, reasoning: &str, text: &str) {
         if !reasoning.starts_with(&self.reasoning) || !text.starts_with(&self.text) {
-            self.show(Delta::Discard);
+            self.emit(Delta::Discard);
             self.reasoning.clear();
             self.text.clear();
         }
@@ -77,7 +77,7 @@ impl<'a> Turn<'a> {
         self.add_text(&text[self.text.len()..]);
     }
 
-    pub(super) fn name_model(&mut self, model: Option<&str>) {
+    pub(super) fn set_model(&mut self, model: Option<&str>) {
         if let Some(model) =
             model.filter(|&model| !model.is_empty() && self.model.as_deref() != Some(model))
         {
@@ -91,7 +91,7 @@ impl<'a> Turn<'a> {
             && let Some((thought, answer)) = self.text.clone().split_once("</think>")
         {
             let thought = thought.trim().trim_start_matches("<think>").trim_start();
-            self.settle(&format!("{}{thought}", self.reasoning), answer.trim_start());
+            self.set_content(&format!("{}{thought}", self.reasoning), answer.trim_start());
         }
         self.ending
             .judge(!self.text.trim().is_empty(), self.calls.len() > 0)

@@ -18,7 +18,8 @@ pub(super) fn take(unread: &mut BytesMut) -> Result<Option<Frame>, &'static str>
         return Ok(None);
     };
     checked(prelude).ok_or("the checksum of a frame's length is wrong")?;
-    let (total, header_bytes) = (prelude.get_u32() as usize, prelude.get_u32() as usize);
+    let total = prelude.get_u32() as usize;
+    let header_bytes = prelude.get_u32() as usize;
     if total > MAX_FRAME_BYTES {
         return Err("a frame is over the limit of 16 MiB");
     }

@@ -22,7 +22,7 @@ pub(super) enum Framing {
     Binary,
 }
 
-/// Bytes, since a read can end inside a character.
+/// One event, line or body. It holds bytes and not text, since a read can end inside a character.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Frame {
     pub data: Bytes,
@@ -47,16 +47,15 @@ pub(super) struct Frames {
 
 impl Frames {
     pub fn new(framing: Framing) -> Self {
-        let (unread, data) = Default::default();
         Self {
             framing,
             damage: None,
-            unread,
+            unread: BytesMut::new(),
             scanned: 0,
             is_known: !matches!(framing, Framing::Whole | Framing::Events),
             started: false,
             after_cr: false,
-            data,
+            data: BytesMut::new(),
             is_error: false,
         }
     }
@@ -64,12 +63,12 @@ impl Frames {
     pub fn push(&mut self, bytes: &[u8]) {
         self.unread.extend_from_slice(bytes);
         if !self.is_known {
-            self.correct_label();
+            self.detect_framing();
         }
     }
 
-    /// Gateways label events as JSON, and a whole reply as events.
-    fn correct_label(&mut self) {
+    /// Corrects the framing by the start of the body, as gateways label events as JSON and a whole reply as events.
+    fn detect_framing(&mut self) {
         let head = &self.unread[..self.unread.len().min(MAX_HEAD_BYTES)];
         let start = head.strip_prefix(BOM).unwrap_or(head).trim_ascii_start();
         let begins = |marks: &[&str]| marks.iter().any(|mark| start.starts_with(mark.as_bytes()));

@@ -7,8 +7,10 @@ use serde_json::{Value, json};
 
 use super::usage::Counts;
 use crate::model::wire::assembly::{self, json_text};
+use crate::model::wire::decoder::{Decoder, Progress, read};
+use crate::model::wire::error::unreadable;
 use crate::model::wire::layout::{self, append, string};
-use crate::model::wire::{Call, Decoder, Progress, Turn, claude, read, unreadable};
+use crate::model::wire::{Call, Turn, claude};
 
 #[derive(Deserialize)]
 struct Whole<'a> {
@@ -20,13 +22,13 @@ struct Whole<'a> {
 }
 
 #[derive(Deserialize)]
-struct Started {
+struct BlockStart {
     index: u64,
     content_block: JsonObject,
 }
 
 #[derive(Deserialize)]
-struct Continued<'a> {
+struct BlockDelta<'a> {
     index: u64,
     #[serde(borrow)]
     delta: Piece<'a>,
@@ -65,11 +67,12 @@ impl Reader {
     }
 
     fn message(&mut self, message: Whole<'_>, turn: &mut Turn<'_>) {
-        turn.name_model(message.model);
-        (0..)
-            .zip(message.content.into_iter().flatten())
-            .for_each(|(index, block)| self.start(index, block, turn));
-        turn.ending.hear(message.stop_reason.unwrap_or_default());
+        turn.set_model(message.model);
+        for (index, block) in (0..).zip(message.content.into_iter().flatten()) {
+            self.start(index, block, turn);
+        }
+        turn.ending
+            .add_reason(message.stop_reason.unwrap_or_default());
         self.counts.update(&message.usage);
     }
 
@@ -86,7 +89,7 @@ impl Reader {
 
     fn extend(
         &mut self,
-        Continued { index, delta }: Continued<'_>,
+        BlockDelta { index, delta }: BlockDelta<'_>,
         turn: &mut Turn<'_>,
     ) -> Result<(), ProviderError> {
         let block = self
@@ -103,17 +106,15 @@ impl Reader {
         }
         if let Some(json) = delta.partial_json {
             block.body.push_str(json);
-            turn.show(Delta::Arguments(json));
+            turn.emit(Delta::Arguments(json));
         }
-        block.fields.extend(
-            delta
-                .signature
-                .map(|signature| ("signature".into(), signature.into())),
-        );
+        if let Some(signature) = delta.signature {
+            block.fields.insert("signature".into(), signature.into());
+        }
         Ok(())
     }
 
-    fn settle_blocks(&mut self, turn: &mut Turn<'_>) {
+    fn finish_blocks(&mut self, turn: &mut Turn<'_>) {
         let (mut parts, mut text, mut is_plain) = (Vec::new(), String::new(), true);
         for Block { mut fields, body } in std::mem::take(&mut self.blocks).into_values() {
             match string(&fields, "type") {
@@ -127,7 +128,7 @@ impl Reader {
                         .get("input")
                         .filter(|&input| body.is_empty() && *input != json!({}));
                     let input = input.map(json_text);
-                    turn.show(Delta::Arguments(input.as_deref().unwrap_or_default()));
+                    turn.emit(Delta::Arguments(input.as_deref().unwrap_or_default()));
                     let position = turn.calls.add_whole(assembly::Piece {
                         id: string(&fields, "id"),
                         name: string(&fields, "name"),
@@ -141,17 +142,15 @@ impl Reader {
                     parts.extend(position.map(|position| layout::call(position, fields)));
                 }
                 _ => {
-                    fields.extend(
-                        serde_json::from_str(&body)
-                            .ok()
-                            .map(|input| ("input".into(), input)),
-                    );
+                    if let Ok(input) = serde_json::from_str(&body) {
+                        fields.insert("input".into(), input);
+                    }
                     is_plain = false;
                     parts.push(layout::other(fields));
                 }
             }
         }
-        turn.settle(&turn.reasoning.clone(), &text);
+        turn.set_content(&turn.reasoning.clone(), &text);
         turn.opaque = (!is_plain).then(|| json!({"prompt": self.prompt_digest, "blocks": parts}));
     }
 }
@@ -165,7 +164,7 @@ impl Decoder for Reader {
             }
             Some("message_start") => self.message(read(&frame["message"])?, turn),
             Some("content_block_start") => {
-                let Started {
+                let BlockStart {
                     index,
                     content_block,
                 } = read(&frame)?;
@@ -173,8 +172,9 @@ impl Decoder for Reader {
             }
             Some("content_block_delta") => self.extend(read(&frame)?, turn)?,
             Some("message_delta") => {
-                turn.ending
-                    .hear(read::<Option<_>>(&frame["delta"]["stop_reason"])?.unwrap_or_default());
+                turn.ending.add_reason(
+                    read::<Option<_>>(&frame["delta"]["stop_reason"])?.unwrap_or_default(),
+                );
                 self.counts.update(&frame["usage"]);
             }
             Some("message_stop") => self.ended = true,
@@ -188,8 +188,8 @@ impl Decoder for Reader {
     }
 
     fn finish(&mut self, _: bool, turn: &mut Turn<'_>) -> bool {
-        std::mem::take(&mut self.counts).settle(turn.model.as_deref(), &mut turn.bill);
-        self.settle_blocks(turn);
+        std::mem::take(&mut self.counts).write_to(turn.model.as_deref(), &mut turn.bill);
+        self.finish_blocks(turn);
         self.ended
     }
 }

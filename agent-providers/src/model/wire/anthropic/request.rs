@@ -5,10 +5,11 @@ use agent_core::provider::ProviderError;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::model::wire::call::{ArgumentObject, Fields, ResultContent};
+use crate::model::wire::body::{ArgumentObject, Fields, ResultContent};
+use crate::model::wire::error::unsupported;
 use crate::model::wire::layout::{self, Part};
 use crate::model::wire::tools::{Function, tool_name};
-use crate::model::wire::{Call, claude, unsupported};
+use crate::model::wire::{Call, claude};
 
 /// The protocol needs a cap, even for a model whose own limit is unknown.
 const DEFAULT_MAX_TOKENS: u32 = 16_384;

@@ -21,7 +21,7 @@ impl Counts {
             .extend(stated.map(|(name, value)| (name.clone(), value.clone())));
     }
 
-    pub fn settle(self, model: Option<&str>, bill: &mut Bill) {
+    pub fn write_to(self, model: Option<&str>, bill: &mut Bill) {
         let counts = Value::Object(self.0);
         if bill
             .count(

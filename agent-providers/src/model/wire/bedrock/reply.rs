@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use crate::model::wire::assembly::{Piece, json_text};
 use crate::model::wire::bill::count;
-use crate::model::wire::{Call, Decoder, Progress, Turn, claude, layout, read};
+use crate::model::wire::decoder::{Decoder, Progress, read};
+use crate::model::wire::{Call, Turn, claude, layout};
 
 /// A block of a whole reply, or the start or a delta of one in a stream.
 #[derive(Default, Deserialize)]
@@ -49,19 +50,19 @@ struct Cited<'a> {
 #[derive(Default)]
 struct Block {
     text: String,
-    call: Option<MadeCall>,
+    call: Option<ReceivedCall>,
     thought: String,
     signature: String,
     redacted: Vec<String>,
 }
 
 #[derive(Default)]
-struct MadeCall {
+struct ReceivedCall {
     id: String,
     name: String,
     input: String,
     /// The server ran it.
-    is_servers: bool,
+    is_server_side: bool,
 }
 
 #[derive(Default)]
@@ -91,9 +92,9 @@ impl Block {
                 .extend(piece.tool_use_id.filter(|_| call.id.is_empty()));
             call.name
                 .extend(piece.name.filter(|_| call.name.is_empty()));
-            call.is_servers |= piece.r#type == Some("server_tool_use");
+            call.is_server_side |= piece.r#type == Some("server_tool_use");
             call.input.push_str(&input);
-            turn.show(Delta::Arguments(&input));
+            turn.emit(Delta::Arguments(&input));
         }
         if let Some(mut reasoning) = content.reasoning_content {
             self.redacted
@@ -163,7 +164,7 @@ impl Decoder for Reader {
             }
         }
         if let Some(reason) = frame.get("messageStop").unwrap_or(&frame)["stopReason"].as_str() {
-            turn.ending.hear(reason);
+            turn.ending.add_reason(reason);
             self.ended = true;
         }
         let holder = frame.get("metadata").unwrap_or(&frame);
@@ -192,10 +193,11 @@ impl Decoder for Reader {
             );
             text.push_str(&block.text);
             match block.call {
-                Some(MadeCall {
-                    is_servers: true, ..
+                Some(ReceivedCall {
+                    is_server_side: true,
+                    ..
                 }) => turn.bill.has_surcharge = true,
-                Some(MadeCall {
+                Some(ReceivedCall {
                     id, name, input, ..
                 }) => {
                     let position = turn.calls.add_whole(Piece {
@@ -210,7 +212,7 @@ impl Decoder for Reader {
                 None => {}
             }
         }
-        turn.settle(&turn.reasoning.clone(), &text);
+        turn.set_content(&turn.reasoning.clone(), &text);
         turn.opaque = is_signed.then(|| json!({"prompt": self.prompt_digest, "blocks": parts}));
         self.ended
     }

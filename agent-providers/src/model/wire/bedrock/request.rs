@@ -3,10 +3,11 @@ use agent_core::provider::ProviderError;
 use serde_json::{Value, json};
 
 use crate::model::Effort;
-use crate::model::wire::call::{ArgumentObject, Fields};
+use crate::model::wire::body::{ArgumentObject, Fields};
+use crate::model::wire::error::unsupported;
 use crate::model::wire::layout::{self, Part};
 use crate::model::wire::tools::{Function, tool_name};
-use crate::model::wire::{Call, claude, unsupported};
+use crate::model::wire::{Call, claude};
 
 /// What a Claude model of unknown limits is taken to have room for, when it is told how long to think.
 const USUAL_MAX_TOKENS: u32 = 16_384;
@@ -88,7 +89,7 @@ fn fields(call: &Call<'_>) -> Result<Fields, ProviderError> {
     Ok(fields)
 }
 
-/// Calls and results are refused in a request that offers no tools, so there they are told in words.
+/// Calls and results are refused in a request that offers no tools, so there they are sent as text.
 fn has_tools(call: &Call<'_>) -> bool {
     !call.request.tools.is_empty()
 }

@@ -4,8 +4,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::model::wire::assembly::{Piece, json_text};
+use crate::model::wire::decoder::{Decoder, Progress, read};
 use crate::model::wire::layout::{append, string};
-use crate::model::wire::{Call, Decoder, Progress, Turn, read};
+use crate::model::wire::{Call, Turn};
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
@@ -16,21 +17,21 @@ struct Chunk<'a> {
 #[derive(Deserialize)]
 struct Choice<'a> {
     index: Option<u64>,
-    delta: Option<Said<'a>>,
-    message: Option<Said<'a>>,
+    delta: Option<ReplyMessage<'a>>,
+    message: Option<ReplyMessage<'a>>,
     finish_reason: Option<&'a str>,
     native_finish_reason: Option<&'a str>,
 }
 
 #[derive(Deserialize)]
-struct Said<'a> {
+struct ReplyMessage<'a> {
     content: Option<Content<'a>>,
     refusal: Option<&'a str>,
     reasoning_content: Option<&'a str>,
     reasoning: Option<&'a str>,
     reasoning_details: Option<Vec<JsonObject>>,
     extra_content: Option<Value>,
-    tool_calls: Option<Vec<MadeCall<'a>>>,
+    tool_calls: Option<Vec<ReceivedCall<'a>>>,
     function_call: Option<Invocation<'a>>,
 }
 
@@ -50,7 +51,7 @@ struct Part<'a> {
 
 /// A call, or in a stream a piece of one.
 #[derive(Default, Deserialize)]
-struct MadeCall<'a> {
+struct ReceivedCall<'a> {
     index: Option<i64>,
     id: Option<&'a str>,
     function: Option<Invocation<'a>>,
@@ -82,59 +83,62 @@ impl Reader {
         }
     }
 
-    /// Takes from a stream's `message`, which holds the reply so far, whatever its deltas left out.
-    fn catch_up(&mut self, mut said: Said<'_>, is_last: bool, turn: &mut Turn<'_>) {
-        said.content = match said.content {
+    /// Some streams also carry a `message` with the whole reply so far. This adds what the deltas left out of it.
+    fn catch_up(&mut self, mut message: ReplyMessage<'_>, is_last: bool, turn: &mut Turn<'_>) {
+        message.content = match message.content {
             Some(Content::Text(text)) => text.strip_prefix(&turn.text).map(Content::Text),
             parts => parts.filter(|_| turn.text.is_empty()),
         };
         if !turn.reasoning.is_empty() {
             (
-                said.reasoning,
-                said.reasoning_content,
-                said.reasoning_details,
+                message.reasoning,
+                message.reasoning_content,
+                message.reasoning_details,
             ) = (None, None, None);
         }
         if turn.calls.len() > 0 || !is_last {
-            (said.tool_calls, said.function_call) = (None, None);
+            (message.tool_calls, message.function_call) = (None, None);
         }
         self.whole |= is_last;
-        self.hear(said, turn);
+        self.add_message(message, turn);
     }
 
-    fn hear(&mut self, said: Said<'_>, turn: &mut Turn<'_>) {
+    fn add_message(&mut self, message: ReplyMessage<'_>, turn: &mut Turn<'_>) {
         // Some servers send the same words in both fields.
         let fields = [
-            ("reasoning_content", said.reasoning_content),
-            ("reasoning", said.reasoning),
+            ("reasoning_content", message.reasoning_content),
+            ("reasoning", message.reasoning),
         ];
         if let Some((field, text)) = fields
             .into_iter()
-            .find_map(|(field, text)| Some((field, filled(text)?)))
+            .find_map(|(field, text)| Some((field, non_empty(text)?)))
         {
             self.think(field, text, turn);
         }
-        if let Some(content) = said.content {
+        if let Some(content) = message.content {
             self.content(content, false, turn);
         }
-        if let Some(refusal) = filled(said.refusal) {
+        if let Some(refusal) = non_empty(message.refusal) {
             turn.ending.refuse();
             turn.add_text(refusal);
         }
-        said.reasoning_details
+        message
+            .reasoning_details
             .into_iter()
             .flatten()
             .for_each(|detail| self.detail(detail));
-        self.kept.extend(
-            said.extra_content
-                .map(|extra| ("extra_content".into(), extra)),
-        );
-        let legacy = said.function_call.filter(|_| said.tool_calls.is_none());
-        let legacy = legacy.map(|function| MadeCall {
+        if let Some(extra) = message.extra_content {
+            self.kept.insert("extra_content".into(), extra);
+        }
+        let legacy = message
+            .function_call
+            .filter(|_| message.tool_calls.is_none());
+        let legacy = legacy.map(|function| ReceivedCall {
             function: Some(function),
-            ..MadeCall::default()
+            ..ReceivedCall::default()
         });
-        said.tool_calls
+        message
+            .tool_calls
             .into_iter()
             .flatten()
             .chain(legacy)
@@ -154,15 +158,15 @@ impl Reader {
             Content::Text(text) => turn.add_text(text),
             Content::Parts(parts) => {
                 for part in parts {
-                    if let Some(signature) = filled(part.signature) {
+                    if let Some(signature) = non_empty(part.signature) {
                         self.kept.insert("signature".into(), signature.into());
                     }
-                    part.thinking
-                        .into_iter()
-                        .for_each(|thinking| self.content(thinking, true, turn));
-                    part.text
-                        .into_iter()
-                        .for_each(|text| self.content(Content::Text(text), is_thinking, turn));
+                    if let Some(thinking) = part.thinking {
+                        self.content(thinking, true, turn);
+                    }
+                    if let Some(text) = part.text {
+                        self.content(Content::Text(text), is_thinking, turn);
+                    }
                 }
             }
         }
@@ -189,12 +193,14 @@ impl Reader {
             match (name.as_str(), value) {
                 (_, Value::Null) => {}
                 ("text" | "summary", Value::String(more)) => append(last, &name, &more),
-                (_, value) => drop(last.insert(name, value)),
+                (_, value) => {
+                    last.insert(name, value);
+                }
             }
         }
     }
 
-    fn call(&self, call: MadeCall<'_>, turn: &mut Turn<'_>) {
+    fn call(&self, call: ReceivedCall<'_>, turn: &mut Turn<'_>) {
         let function = call.function.unwrap_or_default();
         let piece = Piece {
             index: call.index,
@@ -203,7 +209,7 @@ impl Reader {
             arguments: &json_text(&function.arguments),
             extra: call.extra_content,
         };
-        turn.show(Delta::Arguments(piece.arguments));
+        turn.emit(Delta::Arguments(piece.arguments));
         if !self.whole {
             turn.calls.add_piece(piece);
         } else if [piece.id, piece.name, piece.arguments] != [""; 3] {
@@ -215,29 +221,29 @@ impl Reader {
 impl Decoder for Reader {
     fn frame(&mut self, frame: Value, turn: &mut Turn<'_>) -> Result<Progress, ProviderError> {
         let chunk: Chunk = read(&frame)?;
-        turn.name_model(chunk.model);
+        turn.set_model(chunk.model);
         for choice in chunk
             .choices
             .into_iter()
             .flatten()
             .filter(|choice| choice.index.unwrap_or(0) == 0)
         {
-            let reason = filled(choice.finish_reason);
+            let reason = non_empty(choice.finish_reason);
             if let Some(delta) = choice.delta {
                 self.has_deltas = true;
-                self.hear(delta, turn);
+                self.add_message(delta, turn);
             }
             match choice.message {
                 Some(message) if !self.has_deltas => {
                     self.whole = true;
-                    self.hear(message, turn);
+                    self.add_message(message, turn);
                 }
                 Some(message) => self.catch_up(message, reason.is_some(), turn),
                 None => {}
             }
             // A gateway calls any reason that it does not know `stop`, and passes the model's own on beside it.
             for reason in reason.into_iter().chain(choice.native_finish_reason) {
-                turn.ending.hear(reason);
+                turn.ending.add_reason(reason);
             }
         }
         turn.bill.read_openai(&frame, self.is_gemini);
@@ -261,6 +267,6 @@ impl Decoder for Reader {
     }
 }
 
-fn filled(text: Option<&str>) -> Option<&str> {
+fn non_empty(text: Option<&str>) -> Option<&str> {
     text.filter(|text| !text.is_empty())
 }

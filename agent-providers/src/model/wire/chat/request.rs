@@ -7,11 +7,12 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::model::OutputCap;
+use crate::model::dialect::{Echo, Schemas};
 use crate::model::name::Name;
-use crate::model::preset::{Echo, Schemas};
-use crate::model::wire::call::{ArgumentString, DataUrl, Fields};
+use crate::model::wire::body::{ArgumentString, DataUrl, Fields};
+use crate::model::wire::error::unsupported;
 use crate::model::wire::tools::{Function, Wrapped, tool_name};
-use crate::model::wire::{Call, schema, unsupported};
+use crate::model::wire::{Call, schema};
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -171,7 +172,7 @@ fn fields(call: &Call<'_>) -> Result<Fields, ProviderError> {
     }
     if dialect.serves_gpt
         && has_tools
-        && reasons_without_tools(&call.name, fields.0["reasoning_effort"].as_str())
+        && reasoning_rules_out_tools(&call.name, fields.0["reasoning_effort"].as_str())
     {
         return Err(unsupported(format!(
             "{} cannot use tools while it reasons over Chat Completions: use the Responses protocol, or set the \
@@ -183,7 +184,7 @@ fn fields(call: &Call<'_>) -> Result<Fields, ProviderError> {
 }
 
 /// From gpt-5.4 on, reasoning rules out tools here. From gpt-5.6 on, models reason unless told not to, and some always.
-fn reasons_without_tools(name: &Name, effort: Option<&str>) -> bool {
+fn reasoning_rules_out_tools(name: &Name, effort: Option<&str>) -> bool {
     let version = name.version("gpt");
     match effort {
         Some("none") => {

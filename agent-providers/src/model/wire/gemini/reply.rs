@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use crate::model::wire::assembly::{Piece, json_text};
 use crate::model::wire::bill::count;
-use crate::model::wire::{Decoder, Progress, Turn, layout, read};
+use crate::model::wire::decoder::{Decoder, Progress, read};
+use crate::model::wire::{Turn, layout};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -34,11 +35,11 @@ struct Part<'a> {
     text: Option<&'a str>,
     thought: Option<bool>,
     thought_signature: Option<&'a str>,
-    function_call: Option<MadeCall<'a>>,
+    function_call: Option<ReceivedCall<'a>>,
 }
 
 #[derive(Deserialize)]
-struct MadeCall<'a> {
+struct ReceivedCall<'a> {
     id: Option<&'a str>,
     name: Option<&'a str>,
     #[serde(default)]
@@ -55,7 +56,7 @@ pub(in crate::model::wire) struct Reader {
 impl Reader {
     fn chunk(&mut self, frame: &Value, turn: &mut Turn<'_>) -> Result<(), ProviderError> {
         let chunk: Chunk = read(frame)?;
-        turn.name_model(chunk.model_version);
+        turn.set_model(chunk.model_version);
         for candidate in chunk
             .candidates
             .into_iter()
@@ -73,7 +74,7 @@ impl Reader {
             let reason = candidate
                 .finish_reason
                 .filter(|&reason| reason != "FINISH_REASON_UNSPECIFIED");
-            turn.ending.hear(reason.unwrap_or_default());
+            turn.ending.add_reason(reason.unwrap_or_default());
         }
         if frame["promptFeedback"]["blockReason"].is_string() {
             turn.ending.refuse();

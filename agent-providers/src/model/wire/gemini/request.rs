@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::model::Effort;
 use crate::model::name::Name;
-use crate::model::wire::call::ArgumentObject;
+use crate::model::wire::body::ArgumentObject;
 use crate::model::wire::layout::{self, Part};
 use crate::model::wire::tools::{Function, tool_name};
 use crate::model::wire::{Call, schema};

@@ -5,9 +5,10 @@ use agent_core::provider::{Delta, ErrorKind, ProviderError};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::model::wire::Turn;
 use crate::model::wire::assembly::{Piece, json_text};
+use crate::model::wire::decoder::{Decoder, Progress, read};
 use crate::model::wire::layout::{self, string};
-use crate::model::wire::{Decoder, Progress, Turn, read};
 
 #[derive(Default, Deserialize)]
 struct Whole<'a> {
@@ -22,18 +23,18 @@ struct Incomplete<'a> {
     reason: Option<&'a str>,
 }
 
-/// The finished items are the record. Events only fill in what those lack.
+/// The finished items make up the reply. The events of a stream only fill in what those lack.
 #[derive(Default)]
 pub(in crate::model::wire) struct Reader {
     items: Vec<JsonObject>,
-    calls: Vec<Begun>,
+    calls: Vec<StreamedCall>,
     /// Each call's place in `calls`, under every name that an event may give it.
     places: HashMap<String, usize>,
     ended: bool,
 }
 
-/// A call as its events tell it.
-struct Begun {
+/// A call as put together from the events of a stream.
+struct StreamedCall {
     item: JsonObject,
     arguments: String,
     is_done: bool,
@@ -49,7 +50,7 @@ impl Reader {
         let names = names.into_iter().filter(|name| !name.is_null());
         self.places
             .extend(names.map(|name| (name.to_string(), self.calls.len())));
-        self.calls.push(Begun {
+        self.calls.push(StreamedCall {
             item: read(&frame["item"])?,
             arguments: String::new(),
             is_done: false,
@@ -58,7 +59,7 @@ impl Reader {
     }
 
     /// The call that an event about arguments is for.
-    fn begun(&mut self, frame: &Value) -> Option<&mut Begun> {
+    fn streamed_call(&mut self, frame: &Value) -> Option<&mut StreamedCall> {
         let named = ["item_id", "output_index"]
             .iter()
             .find_map(|name| self.places.get(&frame[name].to_string()));
@@ -66,9 +67,9 @@ impl Reader {
         self.calls.get_mut(place)
     }
 
-    /// Gives the calls among the items the arguments that only their events had, and adds those that have no item.
+    /// Fills in arguments that a finished item lacks from its events, and adds streamed calls that have no item.
     fn complete_calls(&mut self) {
-        let mut begun: Vec<_> = self.calls.drain(..).map(Some).collect();
+        let mut streamed: Vec<_> = self.calls.drain(..).map(Some).collect();
         let recorded = self
             .items
             .iter_mut()
@@ -77,7 +78,7 @@ impl Reader {
             let place = ["id", "call_id"]
                 .iter()
                 .find_map(|&name| self.places.get(&item.get(name)?.to_string()));
-            let call = begun
+            let call = streamed
                 .get_mut(place.copied().unwrap_or(position))
                 .and_then(Option::take);
             let lacks_arguments = matches!(
@@ -88,7 +89,7 @@ impl Reader {
                 item.insert("arguments".into(), call.arguments.into());
             }
         }
-        for mut call in begun.into_iter().flatten() {
+        for mut call in streamed.into_iter().flatten() {
             if call.is_done {
                 call.item.insert("arguments".into(), call.arguments.into());
                 self.items.push(call.item);
@@ -106,7 +107,7 @@ impl Reader {
     ) -> Result<(), ProviderError> {
         let response = read::<Option<Whole>>(frame)?.unwrap_or_default();
         self.ended = true;
-        turn.name_model(response.model);
+        turn.set_model(response.model);
         turn.bill.read_openai(frame, false);
         // Some gateways leave `output` empty, and others send no item events.
         if let Some(output) = response
@@ -118,8 +119,8 @@ impl Reader {
         self.complete_calls();
         self.record(turn);
         let status = response.status.unwrap_or(marker);
-        turn.ending.hear(status);
-        turn.ending.hear(
+        turn.ending.add_reason(status);
+        turn.ending.add_reason(
             response
                 .incomplete_details
                 .and_then(|details| details.reason)
@@ -188,7 +189,7 @@ impl Reader {
         } else {
             turn.reasoning.clone()
         };
-        turn.settle(&reasoning, &text);
+        turn.set_content(&reasoning, &text);
         turn.opaque = (!parts.is_empty()).then(|| json!({"items": parts}));
     }
 }
@@ -217,7 +218,7 @@ impl Decoder for Reader {
             Some(marker @ ("completed" | "incomplete" | "failed")) => {
                 self.end(&frame["response"], marker, turn)?;
             }
-            Some("created") => turn.name_model(frame["response"]["model"].as_str()),
+            Some("created") => turn.set_model(frame["response"]["model"].as_str()),
             Some("output_item.added") if frame["item"]["type"] == "function_call" => {
                 self.begin(&frame)?
             }
@@ -231,13 +232,16 @@ impl Decoder for Reader {
                 turn.add_reasoning(delta()?)
             }
             Some("function_call_arguments.delta") => {
-                turn.show(Delta::Arguments(delta()?));
-                if let Some(call) = self.begun(&frame) {
+                turn.emit(Delta::Arguments(delta()?));
+                if let Some(call) = self.streamed_call(&frame) {
                     call.arguments.push_str(delta()?);
                 }
             }
             Some("function_call_arguments.done") => {
-                if let Some(call) = self.begun(&frame).filter(|_| !frame["arguments"].is_null()) {
+                if let Some(call) = self
+                    .streamed_call(&frame)
+                    .filter(|_| !frame["arguments"].is_null())
+                {
                     (call.arguments, call.is_done) = (json_text(&frame["arguments"]).into(), true);
                 }
             }

@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 use serde_json::json;
 
 use crate::model::wire::Call;
-use crate::model::wire::call::{ArgumentString, DataUrl, Fields, ResultContent};
+use crate::model::wire::body::{ArgumentString, DataUrl, Fields, ResultContent};
 use crate::model::wire::layout::{self, Part, string};
 use crate::model::wire::schema;
 use crate::model::wire::tools::{Function, tool_name};

@@ -26,7 +26,7 @@ impl Answer {
     }
 }
 
-pub(super) struct Stage {
+pub(super) struct Fixture {
     pub provider: Box<dyn Provider>,
     pub url: String,
     /// Each request, head and body.
@@ -34,7 +34,7 @@ pub(super) struct Stage {
     server: JoinHandle<()>,
 }
 
-impl Stage {
+impl Fixture {
     /// Gives `answers` in order, and the last one from then on.
     pub async fn new(subject: &dyn Subject, answers: Vec<Answer>) -> Result<Self, String> {
         let cannot = |error| format!("cannot serve on loopback: {error}");
@@ -72,7 +72,7 @@ impl Stage {
     }
 }
 
-impl Drop for Stage {
+impl Drop for Fixture {
     fn drop(&mut self) {
         self.server.abort();
     }
@@ -92,12 +92,10 @@ async fn serve(
         .lines()
         .find_map(|line| line.strip_prefix("content-length:")?.trim().parse().ok())
     {
-        Some(length) => drop(
-            (&mut stream)
-                .take(length)
-                .read_to_string(&mut request)
-                .await?,
-        ),
+        Some(length) => {
+            let mut body = (&mut stream).take(length);
+            body.read_to_string(&mut request).await?;
+        }
         None if head.contains("chunked") => {
             while !request.ends_with("\n0\r\n\r\n") && stream.read_line(&mut request).await? > 0 {}
         }
