@@ -37,7 +37,7 @@ pub(super) struct Session {
 }
 
 /// Sets `known` unless `value` is empty or too long for a name or a path. Every later event repeats it.
-pub(super) fn learn(known: &mut String, value: &str) {
+pub(super) fn set_if_valid(known: &mut String, value: &str) {
     if (1..=MAX_NAME_BYTES).contains(&value.len()) {
         value.clone_into(known);
     }
@@ -108,7 +108,7 @@ impl Context {
 #[derive(Debug, Default)]
 pub(super) struct Seen {
     hasher: RandomState,
-    young: HashSet<u64>,
+    recent: HashSet<u64>,
     old: HashSet<u64>,
 }
 
@@ -119,10 +119,10 @@ impl Seen {
 
     /// Whether `key` comes for the first time. It is remembered either way.
     pub fn is_new(&mut self, key: impl Hash) -> bool {
-        if self.young.len() == REMEMBERED {
-            self.old = std::mem::take(&mut self.young);
+        if self.recent.len() == REMEMBERED {
+            self.old = std::mem::take(&mut self.recent);
         }
         let hash = self.hasher.hash_one(key);
-        self.young.insert(hash) && !self.old.contains(&hash)
+        self.recent.insert(hash) && !self.old.contains(&hash)
     }
 }

@@ -1,9 +1,8 @@
 //! The harnesses that can be read.
 
-use std::fmt::Debug;
 use std::str::FromStr;
 
-use super::context::Context;
+use super::dialect::Dialect;
 use super::{claude, codex, gemini};
 
 /// What wrote the records. It parses from `claude`, `hook`, `codex` and `gemini`.
@@ -18,16 +17,6 @@ pub enum Format {
     Codex,
     /// A Gemini CLI session, as JSON lines or as one JSON object.
     Gemini,
-}
-
-/// Maps one harness's records, and remembers what later records need.
-pub(super) trait Dialect: Debug + Send + Sync {
-    /// Emits the events of one record, which begins with `{`. After an error it is given the record again,
-    /// mended, and must not repeat an event.
-    fn map(&mut self, record: &str, cx: &mut Context) -> serde_json::Result<()>;
-
-    /// Takes a record that could not be read.
-    fn reject(&mut self, _record: &[u8], _cx: &mut Context) {}
 }
 
 impl Format {

@@ -7,8 +7,8 @@ use agent_core::event::{Event, Phase};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::context::{Context, IMAGE, learn};
-use super::format::Dialect;
+use super::context::{Context, IMAGE, set_if_valid};
+use super::dialect::Dialect;
 use super::json::{Field, Json, join};
 
 /// What Gemini CLI has the model answer to the summary that replaces old turns.
@@ -114,7 +114,7 @@ impl Dialect for Chat {
 
 impl Chat {
     fn record(&mut self, mut record: Record<'_>, cx: &mut Context) {
-        learn(&mut cx.session.id, record.session_id.str());
+        set_if_valid(&mut cx.session.id, record.session_id.str());
         cx.set_time(record.timestamp.str());
         if let Field::Text(id) = &record.rewind_to {
             cx.emit(
@@ -144,10 +144,9 @@ impl Chat {
         while let Some(message) = messages.next() {
             let follows_summary =
                 |next: &Record<'_>| next.r#type.str() == "gemini" && next.text() == AFTER_SUMMARY;
-            if messages
-                .next_if(|next| message.r#type.str() == "user" && follows_summary(next))
-                .is_none()
-            {
+            let is_summary = message.r#type.str() == "user"
+                && messages.next_if(|next| follows_summary(next)).is_some();
+            if !is_summary {
                 self.is_rewriting = is_rewritten;
                 self.record(*message, cx);
             } else if cx.seen.is_new(("user", message.text())) {
@@ -167,7 +166,10 @@ impl Chat {
             return true;
         }
         self.has_messages = true;
-        self.is_rewriting &= !(is_new && kind == "user" && !text.is_empty());
+        if is_new && kind == "user" && !text.is_empty() {
+            // A new prompt ends the rewrite.
+            self.is_rewriting = false;
+        }
         self.is_rewriting && !is_new
     }
 
@@ -183,7 +185,7 @@ impl Chat {
             }
             return;
         }
-        learn(&mut cx.session.model, message.model.str());
+        set_if_valid(&mut cx.session.model, message.model.str());
         for (index, thought) in message.thoughts.objects().enumerate() {
             if cx.seen.is_new((id, "thought", index)) {
                 cx.set_time(thought.timestamp.or(message.timestamp.str()));
@@ -205,11 +207,11 @@ impl Chat {
         if is_first || (id == last_id && text != last_text) {
             // The new part is found after redaction, or a secret that straddles the two would be missed.
             let (whole, known) = (cx.redactor.redact(text), cx.redactor.redact(last_text));
-            let news = whole
+            let new_part = whole
                 .strip_prefix(&*known)
                 .filter(|_| !is_first)
                 .unwrap_or(&whole);
-            cx.message("gemini:text", news);
+            cx.message("gemini:text", new_part);
             self.last_reply = (id.into(), text.into());
         }
     }

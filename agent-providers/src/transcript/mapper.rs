@@ -1,26 +1,12 @@
 //! Bytes in, events out.
 
-use std::borrow::Cow;
-
-use agent_core::event::{Event, mend_surrogates};
+use agent_core::event::mend_surrogates;
 use agent_core::text::Redactor;
 
-use super::Format;
 use super::context::{Context, Session};
-use super::format::Dialect;
+use super::dialect::Dialect;
 use super::records::{Record, Records};
-
-/// An event, with the record that it came from.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct Mapped {
-    /// The event. It has no time if its record had no valid one.
-    pub event: Event,
-    /// The kind of record, such as `assistant:tool_use`.
-    pub record_type: Cow<'static, str>,
-    /// The record's number in its file, from 1. Blank lines are not numbered.
-    pub line: u64,
-}
+use super::{Format, Mapped};
 
 /// What a [`Mapper`] has read.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -146,7 +132,7 @@ impl Mapper {
         self.records.unfinished()
     }
 
-    /// Goes on with another file. Records already seen stay known, so a rewritten file gives only its news.
+    /// Goes on with another file. Records already seen stay known, so a rewritten file gives only its new events.
     pub(super) fn restart(&mut self) {
         self.dialect = self.format.dialect();
         (self.cx.session, self.cx.line) = (Session::default(), 0);

@@ -15,9 +15,11 @@
 mod claude;
 mod codex;
 mod context;
+mod dialect;
 mod format;
 mod gemini;
 mod json;
+mod mapped;
 mod mapper;
 mod position;
 pub(crate) mod records;
@@ -26,7 +28,8 @@ mod tailer;
 mod timers;
 
 pub use format::{Format, UnknownFormat};
-pub use mapper::{Counts, Mapped, Mapper};
+pub use mapped::Mapped;
+pub use mapper::{Counts, Mapper};
 pub use position::Position;
 pub use relay::Relay;
 pub use tailer::{Batch, TailError, Tailer};

@@ -88,7 +88,7 @@ impl Trail {
             .chain_update(&self.head)
             .chain_update(&self.tail)
             .finalize();
-        digest.iter().map(|byte| format!("{byte:02x}")).collect()
+        hex::encode(digest)
     }
 }
 

@@ -61,8 +61,8 @@ impl Records {
             let Some(end) = memchr::memchr(b'\n', bytes) else {
                 break;
             };
-            let line;
-            (line, bytes) = bytes.split_at(end + 1);
+            let (line, rest) = bytes.split_at(end + 1);
+            bytes = rest;
             if self.unfinished == 0 && line.len() <= self.limit && !self.opens_document(line) {
                 deliver(line, &mut each);
                 continue;

@@ -15,8 +15,9 @@ pub struct Relay {
     pub(super) mapper: Mapper,
     pub(super) envelopes: EnvelopeBuilder,
     pub(super) machine: StatusMachine,
-    /// The session id and directory that `envelopes` was last told.
-    told: (String, String),
+    /// The session id and directory that were last set on `envelopes`.
+    last_id: String,
+    last_cwd: String,
 }
 
 impl Relay {
@@ -27,7 +28,8 @@ impl Relay {
             mapper,
             envelopes,
             machine: StatusMachine::new(),
-            told: Default::default(),
+            last_id: String::new(),
+            last_cwd: String::new(),
         }
     }
 
@@ -92,16 +94,17 @@ impl Relay {
             mapper,
             envelopes,
             machine,
-            told: (told_id, told_cwd),
+            last_id,
+            last_cwd,
         } = self;
         let mut out = Vec::new();
         mapper.read(bytes, is_last, |session, events| {
-            if !session.id.is_empty() && session.id != *told_id {
-                told_id.clone_from(&session.id);
+            if !session.id.is_empty() && session.id != *last_id {
+                last_id.clone_from(&session.id);
                 *envelopes = envelopes.clone().with_harness_session_id(&session.id);
             }
-            if !session.cwd.is_empty() && session.cwd != *told_cwd {
-                told_cwd.clone_from(&session.cwd);
+            if !session.cwd.is_empty() && session.cwd != *last_cwd {
+                last_cwd.clone_from(&session.cwd);
                 *envelopes = envelopes.clone().with_cwd(&session.cwd);
             }
             for mapped in events.drain(..) {

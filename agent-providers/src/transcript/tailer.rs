@@ -122,11 +122,11 @@ impl Tailer {
         loop {
             let polled =
                 tokio::task::spawn_blocking(move || (self.poll(SystemTime::now()), self)).await;
-            let batch;
-            (batch, self) = polled.map_err(|error| TailError::Read {
+            let (batch, tailer) = polled.map_err(|error| TailError::Read {
                 path: path.clone(),
                 source: error.into(),
             })?;
+            self = tailer;
             let batch = batch?;
             let (position, caught_up) = (batch.position.clone(), batch.caught_up);
             if !batch.envelopes.is_empty() {
@@ -174,7 +174,8 @@ impl Tailer {
             };
             self.catch_up(&file, now)?;
             self.resuming = false;
-            // If a heartbeat went out after the position was saved, its number is spent on this and no event.
+            // A heartbeat sent after the position was saved used the next sequence number. Announcing the status
+            // takes that number again, so that a receiver that drops repeats loses no event.
             return Ok((vec![self.relay.announce(now)], false));
         }
         if let Some(envelopes) = self.read(now)? {

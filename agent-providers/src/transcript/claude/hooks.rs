@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use agent_core::event::{Event, Phase};
 use serde_json::Value;
 
-use super::{call, exit_code, typed};
-use crate::transcript::context::{Context, IMAGE, learn};
-use crate::transcript::format::Dialect;
+use super::{call, exit_code, user_input};
+use crate::transcript::context::{Context, IMAGE, set_if_valid};
+use crate::transcript::dialect::Dialect;
 use crate::transcript::json::join;
 
 #[derive(Debug)]
@@ -18,11 +18,11 @@ impl Dialect for Hooks {
         let hook: Value = serde_json::from_str(record)?;
         // The agent may change directory, but its session stays filed where it began.
         if cx.session.cwd.is_empty() || text(&hook, "session_id") != cx.session.id {
-            learn(&mut cx.session.cwd, text(&hook, "cwd"));
+            set_if_valid(&mut cx.session.cwd, text(&hook, "cwd"));
         }
-        learn(&mut cx.session.id, text(&hook, "session_id"));
-        learn(&mut cx.session.turn_id, text(&hook, "prompt_id"));
-        learn(&mut cx.session.model, text(&hook, "model"));
+        set_if_valid(&mut cx.session.id, text(&hook, "session_id"));
+        set_if_valid(&mut cx.session.turn_id, text(&hook, "prompt_id"));
+        set_if_valid(&mut cx.session.model, text(&hook, "model"));
         let name = first(&hook, &["hook_event_name"], "unknown").to_owned();
         emit(&name, hook, cx);
         for mapped in &mut cx.events {
@@ -40,7 +40,7 @@ impl Dialect for Hooks {
     }
 }
 
-/// Stands in until the hook's name is put on all of its events.
+/// A placeholder record type, which `map` replaces with the hook's name.
 const HOOK: &str = "hook";
 
 fn emit(name: &str, mut hook: Value, cx: &mut Context) {
@@ -75,9 +75,9 @@ fn emit(name: &str, mut hook: Value, cx: &mut Context) {
                 text(&hook, "tool_name"),
                 input,
             );
-            call.to_approval_request()
-                .into_iter()
-                .for_each(|request| cx.emit(HOOK, request));
+            if let Some(request) = call.to_approval_request() {
+                cx.emit(HOOK, request);
+            }
         }
         "Elicitation" => ask(&hook, text(&hook, "mcp_server_name"), "elicitation", cx),
         "Notification" if asks_permission(&hook) => {
@@ -88,7 +88,7 @@ fn emit(name: &str, mut hook: Value, cx: &mut Context) {
         | "SessionEnd" | "PreCompact"
             if in_subagent => {}
         "UserPromptSubmit" => match text(&hook, "source") {
-            "" | "user" | "sdk" => cx.prompt(HOOK, &typed(text(&hook, "prompt"))),
+            "" | "user" | "sdk" => cx.prompt(HOOK, &user_input(text(&hook, "prompt"))),
             _ => cx.lifecycle(HOOK, Phase::TurnStart),
         },
         "Stop" | "Interrupt" => {

@@ -26,7 +26,7 @@ const INJECTED: [&str; 9] = [
 ];
 
 /// What the user typed to produce `text`, which is empty if they typed nothing.
-fn typed(text: &str) -> Cow<'_, str> {
+fn user_input(text: &str) -> Cow<'_, str> {
     let mut start = text.trim_start();
     while let Some((_, rest)) = start
         .strip_prefix("<system-reminder>")

@@ -4,9 +4,9 @@ use agent_core::event::{Event, Phase};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{call, exit_code, typed};
-use crate::transcript::context::{Context, IMAGE, learn};
-use crate::transcript::format::Dialect;
+use super::{call, exit_code, user_input};
+use crate::transcript::context::{Context, IMAGE, set_if_valid};
+use crate::transcript::dialect::Dialect;
 use crate::transcript::json::{Field, Json, SHORT_RECORD_BYTES, without_long_strings};
 
 #[derive(Deserialize)]
@@ -85,7 +85,7 @@ impl Block<'_> {
 #[derive(Debug, Default)]
 pub struct Transcript {
     has_main_thread: bool,
-    /// The end of a turn has up to three signs, and should give one event.
+    /// Up to three records mark the end of one turn, and only the first should give an event.
     turn_ended: bool,
 }
 
@@ -94,19 +94,22 @@ impl Dialect for Transcript {
         let shortened = without_copy(record);
         let mut record: Record<'_> = serde_json::from_str(shortened.as_deref().unwrap_or(record))?;
         if cx.session.cwd.is_empty() && (cx.session.id.is_empty() || !record.cwd.str().is_empty()) {
-            learn(&mut cx.session.id, record.session_id.str());
-            learn(&mut cx.session.cwd, record.cwd.str());
+            set_if_valid(&mut cx.session.id, record.session_id.str());
+            set_if_valid(&mut cx.session.cwd, record.cwd.str());
         }
-        if !matches!(
+        let is_mapped = matches!(
             record.r#type.str(),
             "user" | "assistant" | "system" | "attachment"
-        ) || self.is_other_thread(&record)
-            || !(record.uuid.str().is_empty() || cx.seen.is_new(record.uuid.str()))
-        {
+        );
+        if !is_mapped || self.is_other_thread(&record) {
+            return Ok(());
+        }
+        let uuid = record.uuid.str();
+        if !uuid.is_empty() && !cx.seen.is_new(uuid) {
             return Ok(());
         }
         cx.set_time(record.timestamp.str());
-        learn(&mut cx.session.turn_id, record.prompt_id.str());
+        set_if_valid(&mut cx.session.turn_id, record.prompt_id.str());
         let message = std::mem::take(&mut record.message);
         match (record.r#type.str(), message) {
             ("user", Field::Object(message)) if message.role.str() == "user" => {
@@ -118,8 +121,8 @@ impl Dialect for Transcript {
             ("system", _) => self.system(&record, cx),
             ("attachment", _) => {
                 if let Some(queued) = record.attachment.object()
-                    && (queued.r#type.str(), queued.command_mode.str())
-                        == ("queued_command", "prompt")
+                    && queued.r#type.str() == "queued_command"
+                    && queued.command_mode.str() == "prompt"
                 {
                     self.prompt(
                         "attachment:queued_command",
@@ -188,7 +191,7 @@ impl Transcript {
         if text.starts_with(INTERRUPT) {
             return self.end_turn("user:interrupt", cx);
         }
-        let text = typed(text);
+        let text = user_input(text);
         self.turn_ended &= text.is_empty();
         cx.prompt(record_type, &text);
     }
@@ -204,7 +207,7 @@ impl Transcript {
             return self.end_turn("assistant:api_error", cx);
         }
         if message.model.str() != "<synthetic>" {
-            learn(&mut cx.session.model, message.model.str());
+            set_if_valid(&mut cx.session.model, message.model.str());
         }
         let mut has_text = false;
         for mut block in message.content.into_objects() {

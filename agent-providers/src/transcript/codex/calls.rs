@@ -43,7 +43,7 @@ impl Calls {
             "function_call_output" | "custom_tool_call_output" | "tool_search_output" => {
                 self.result(item, cx)?
             }
-            "mcp_tool_call_end" if self.is_untold(item, cx) => {
+            "mcp_tool_call_end" if self.is_unannounced(item, cx) => {
                 self.call(item, "mcp", cx);
                 self.result(item, cx)?;
             }
@@ -69,8 +69,8 @@ impl Calls {
         self.open.iter_mut().rfind(|call| call.id == id)
     }
 
-    /// Whether no record has told of this call, and no script accounts for it.
-    fn is_untold(&self, item: &Item<'_>, cx: &mut Context) -> bool {
+    /// Whether this call has had no earlier record, and is not part of an open script.
+    fn is_unannounced(&self, item: &Item<'_>, cx: &mut Context) -> bool {
         !self.open.iter().any(|call| call.is_script) && cx.seen.is_new(item.call_id())
     }
 
@@ -151,7 +151,7 @@ impl Calls {
         Ok(())
     }
 
-    /// Notes what a restatement knows, for the result that follows it.
+    /// Keeps the outcome that a duplicate record gives, for the result that follows it.
     fn enrich(&mut self, item: &Item<'_>) -> serde_json::Result<()> {
         let outcome = Outcome::stated(item).and(outcome::read(&Field::read(item.result)?).1);
         let call = match self.find(item.call_id()) {

@@ -1,6 +1,6 @@
 //! The records of `~/.codex/sessions/**/rollout-*.jsonl`.
 //!
-//! A rollout tells most things twice: as a `response_item` for the model, and as an `event_msg` for the
+//! A rollout records most things twice: as a `response_item` for the model, and as an `event_msg` for the
 //! screen. Calls and replies are taken from the first. Prompts are taken from the second, because the first
 //! mixes them with text that Codex injects.
 
@@ -14,8 +14,8 @@ use calls::Calls;
 use record::{Item, Part, Record};
 use serde_json::Value;
 
-use super::context::{Context, IMAGE, learn};
-use super::format::Dialect;
+use super::context::{Context, IMAGE, set_if_valid};
+use super::dialect::Dialect;
 use super::json::Field;
 
 /// The flat layout has no `event_msg`, so there a prompt is any user text that does not begin like this.
@@ -30,7 +30,7 @@ const INJECTED: [&str; 5] = [
 #[derive(Debug, Default)]
 pub(super) struct Rollout {
     calls: Calls,
-    /// The last reply and its record type, until its twin or anything else is mapped.
+    /// The last reply and its record type, kept to recognise its duplicate in the next record.
     last_reply: Option<(&'static str, String)>,
     last_error: String,
 }
@@ -45,13 +45,13 @@ impl Dialect for Rollout {
         let Field::Object(mut item) = record.payload else {
             return self.flat(&mut serde_json::from_str(line)?, cx);
         };
-        learn(&mut cx.session.turn_id, item.turn_id.str());
+        set_if_valid(&mut cx.session.turn_id, item.turn_id.str());
         match record.r#type.str() {
             "session_meta" if cx.session.id.is_empty() => {
-                learn(&mut cx.session.id, item.id.or(item.session_id.str()));
-                learn(&mut cx.session.cwd, item.cwd.str());
+                set_if_valid(&mut cx.session.id, item.id.or(item.session_id.str()));
+                set_if_valid(&mut cx.session.cwd, item.cwd.str());
             }
-            "turn_context" => learn(&mut cx.session.model, item.model.str()),
+            "turn_context" => set_if_valid(&mut cx.session.model, item.model.str()),
             "compacted" => cx.lifecycle("compacted", Phase::Compact),
             _ => self.item(&mut item, cx)?,
         }
@@ -62,7 +62,7 @@ impl Dialect for Rollout {
 impl Rollout {
     fn flat(&mut self, item: &mut Item<'_>, cx: &mut Context) -> serde_json::Result<()> {
         match (item.r#type.str(), item.role.str()) {
-            ("", _) if cx.session.id.is_empty() => learn(&mut cx.session.id, item.id.str()),
+            ("", _) if cx.session.id.is_empty() => set_if_valid(&mut cx.session.id, item.id.str()),
             ("message", "user") => self.prompt(item, &INJECTED, cx)?,
             _ => self.item(item, cx)?,
         }

@@ -1,4 +1,4 @@
-//! Keeps the bulk of a rollout's restatements from the JSON parser, which is slow even to skip them.
+//! Drops or shortens a rollout's duplicate records before parsing, as the JSON parser is slow even to skip them.
 //!
 //! A record is recognised by how Codex begins it. One that is written otherwise is simply parsed whole.
 
@@ -6,12 +6,12 @@ use std::borrow::Cow;
 
 use crate::transcript::json::{SHORT_RECORD_BYTES, without_long_strings};
 
-const SILENT: [&str; 2] = [
+const IGNORED: [&str; 2] = [
     r#""payload":{"type":"token_count""#,
     r#""item":{"type":"Reasoning""#,
 ];
 /// Only the outcome of these is read, and they repeat the command's whole output.
-const RESTATED: [&str; 2] = [
+const DUPLICATES: [&str; 2] = [
     r#""item":{"type":"CommandExecution""#,
     r#"{"type":"exec_command_end""#,
 ];
@@ -26,10 +26,10 @@ pub(super) fn worth_parsing(line: &str) -> Option<Cow<'_, str>> {
     let is_one_of = |marks: [&str; 2]| marks.iter().any(|mark| head.contains(mark));
     if !head.contains(r#""type":"event_msg""#) {
         Some(line.into())
-    } else if line.len() > SHORT_RECORD_BYTES && is_one_of(RESTATED) {
+    } else if line.len() > SHORT_RECORD_BYTES && is_one_of(DUPLICATES) {
         Some(without_long_strings(line, 0).into())
     } else {
-        (!is_one_of(SILENT) || !looks_whole(line)).then_some(line.into())
+        (!is_one_of(IGNORED) || !looks_whole(line)).then_some(line.into())
     }
 }
 
