@@ -4,18 +4,17 @@ use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use agent_jail::process::SandboxSpec;
+use tokio::task::spawn_blocking;
 
 use super::MissionStatus::{self, Cancelled, Failed, Overreached, Refused, Rejected, TimedOut};
+use super::finished::Ending;
 use super::site::CheckSite;
 use super::snapshot::Snapshot;
-use super::support::{guard, guard_future, lock, unblock};
+use super::support::{catch_panic, catch_panic_async, lock};
 use super::{AgentProvider, Failure, Finished, Job};
 
 /// How long a stopped step gets to wind down. The sandbox takes up to 3 seconds to end a program.
 const GRACE: Duration = Duration::from_secs(5);
-
-/// Any end but `Done`, with its reason.
-pub(super) struct Ending(pub MissionStatus, pub String);
 
 pub(super) struct Attempt<'a> {
     pub job: &'a Job,
@@ -33,7 +32,7 @@ impl Attempt<'_> {
             CheckSite::new(job, self.check_spec),
             job.manifest.display_name(),
         );
-        guard(|| adapter.accepts(task))
+        catch_panic(|| adapter.accepts(task))
             .map_err(|panic| Ending(Failed, format!("{name} {panic}")))?
             .map_err(|reason| Ending(Refused, format!("{name} declined the task: {reason}")))?;
         self.step("the task's preparation", task.prepare(&site))
@@ -45,21 +44,21 @@ impl Attempt<'_> {
             task.access(),
             job.stop.clone(),
         );
-        let before = unblock(move || {
+        let take = move || {
             access
                 .writes()
                 .then(|| Snapshot::take(jail, access, stop))
                 .transpose()
-        });
+        };
+        let before = async { spawn_blocking(take).await? };
         let before = self
             .step("the snapshot", before)
             .await?
-            .flatten()
             .map_err(because(Refused))?;
         let performed = self.step(name, adapter.perform(job)).await;
         // Whatever became of the work, the host needs to know what it left behind.
         let collected = self
-            .heeding("the comparison", self.collect(before, finished))
+            .with_deadline("the comparison", self.collect(before, finished))
             .await;
         self.judge(performed)?;
         collected?.map_err(because(Failed))?;
@@ -73,24 +72,26 @@ impl Attempt<'_> {
         before: Option<Snapshot>,
         finished: &mut Finished,
     ) -> std::io::Result<()> {
-        let (work, redact) = (&mut finished.work, self.job.redaction());
+        let work = &mut finished.work;
+        let redact = self.job.redaction();
         {
             let mut log = lock(&self.job.log);
-            (work.answer, work.events) = (redact(&log.answer), std::mem::take(&mut log.calls));
+            work.answer = redact(&log.answer);
+            work.events = std::mem::take(&mut log.calls);
         }
         let Some(before) = before else { return Ok(()) };
         let compare = move || {
             let mut found = before.compare()?;
             found.diff = redact(&found.diff);
-            found
-                .artifacts
-                .iter_mut()
-                .for_each(|artifact| artifact.path = redact(&artifact.path));
+            for artifact in &mut found.artifacts {
+                artifact.path = redact(&artifact.path);
+            }
             std::io::Result::Ok(found)
         };
-        let found = unblock(compare).await??;
-        (work.diff, work.changes, finished.receipt.artifacts) =
-            (found.diff, found.changes, found.artifacts);
+        let found = spawn_blocking(compare).await??;
+        work.diff = found.diff;
+        work.changes = found.changes;
+        finished.receipt.artifacts = found.artifacts;
         Ok(())
     }
 
@@ -102,7 +103,7 @@ impl Attempt<'_> {
         }
     }
 
-    /// Runs somebody else's code until it ends, panics, is cancelled or runs out of time.
+    /// Runs an adapter's or a capability's code until it ends, panics, is cancelled or runs out of time.
     async fn step<T>(&self, who: &str, future: impl Future<Output = T>) -> Result<T, Ending> {
         if self.job.stop.is_cancelled() {
             return Err(cancelled());
@@ -113,17 +114,21 @@ impl Attempt<'_> {
         };
         let bounded = async {
             tokio::select! {
-                ended = guard_future(future) => ended,
+                ended = catch_panic_async(future) => ended,
                 () = out_of_grace => Err("did not stop".into()),
             }
         };
-        self.heeding(who, bounded)
+        self.with_deadline(who, bounded)
             .await?
             .map_err(|panic| Ending(Failed, format!("{who} {panic}")))
     }
 
     /// Runs `future` to its end, and stops the mission if time runs out meanwhile.
-    async fn heeding<T>(&self, who: &str, future: impl Future<Output = T>) -> Result<T, Ending> {
+    async fn with_deadline<T>(
+        &self,
+        who: &str,
+        future: impl Future<Output = T>,
+    ) -> Result<T, Ending> {
         let (stop, mut future) = (&self.job.stop, pin!(future));
         tokio::select! {
             biased;

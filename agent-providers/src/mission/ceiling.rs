@@ -26,13 +26,12 @@ impl Ceiling {
         home: Option<&Path>,
         access: &Access,
     ) -> Result<Self, String> {
-        let mut ceiling = Self::imagine(manifest, home, access)?;
+        let mut ceiling = Self::with_placeholder_programs(manifest, home, access)?;
         for (name, executable) in &manifest.document().executables {
             let installed = find(name, executable, home)?;
-            ceiling.spec = installed
-                .runtime_root
-                .into_iter()
-                .fold(ceiling.spec, SandboxSpec::with_read_grant);
+            if let Some(root) = installed.runtime_root {
+                ceiling.spec = ceiling.spec.with_read_grant(root);
+            }
             ceiling
                 .paths
                 .insert(name.clone(), installed.program.path().to_owned());
@@ -42,7 +41,7 @@ impl Ceiling {
     }
 
     /// The ceiling with made-up paths for its programs, none of which can be started.
-    pub fn imagine(
+    pub fn with_placeholder_programs(
         manifest: &Manifest,
         home: Option<&Path>,
         access: &Access,

@@ -59,7 +59,7 @@ pub struct Description {
     pub readiness: Readiness,
 }
 
-/// A loose end in a registry.
+/// Something that is registered and that no manifest uses.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Gap {

@@ -8,7 +8,7 @@ use similar::TextDiff;
 
 const MAX_BYTES: usize = 16 << 20;
 /// After this long the diff is still right, but no longer the shortest.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 pub(super) struct Diff {
     text: String,
@@ -21,7 +21,7 @@ impl Diff {
         Self {
             text: String::new(),
             left_out: 0,
-            deadline: Instant::now() + PATIENCE,
+            deadline: Instant::now() + TIME_LIMIT,
         }
     }
 

@@ -10,28 +10,40 @@ use agent_core::capability::Capability;
 use agent_core::event::{Event, Phase};
 use agent_core::provider::Usage;
 use agent_core::text::Redactor;
-use agent_jail::process::{Command, SandboxSpec};
+use agent_jail::process::SandboxSpec;
+use async_trait::async_trait;
 
 use super::ceiling::Ceiling;
-use super::confinement::{Confinement, converse};
-use super::conformance::Playback;
+use super::confinement::Confinement;
+use super::host::Host;
 use super::log::Log;
 use super::output::Output;
 use super::request::Listener;
-use super::support::{lock, unblock};
-use super::{Failure, Grant, Invocation, Manifest, ProviderRegistry, Purpose};
+use super::support::lock;
+use super::{Failure, Grant, Invocation, Manifest};
+
+/// Runs the programs of a job: in the sandbox, or from a recording in the conformance suite.
+#[async_trait]
+pub(super) trait Launcher: Send + Sync {
+    /// Checks `invocation` against the ceiling and runs it. Returns how the program failed, if it did.
+    async fn launch(
+        &self,
+        job: &Job,
+        invocation: &Invocation,
+        output: &mut Output<'_>,
+    ) -> Result<Option<String>, Failure>;
+}
 
 /// The task that an [`AgentProvider`](super::AgentProvider) is given, its way to run programs, and its way to
 /// tell of its work.
 pub struct Job {
     pub(super) task: Arc<dyn Capability>,
     pub(super) manifest: Manifest,
-    pub(super) registry: Arc<ProviderRegistry>,
+    pub(super) host: Host,
     /// For the adapter to look at. Invocations are judged by one that is derived afresh.
     pub(super) ceiling: Ceiling,
     pub(super) confinement: Confinement,
-    /// Stands in for every program in a conformance run.
-    pub(super) playback: Option<Playback>,
+    pub(super) launcher: Arc<dyn Launcher>,
     pub(super) redactor: Redactor,
     pub(super) stop: CancellationToken,
     pub(super) listener: Mutex<Listener>,
@@ -121,81 +133,16 @@ impl Job {
             return Err(Failure::new("the mission has been stopped"));
         }
         let mut output = Output::new(&self.redactor, &mut on_line);
-        let fault = match &self.playback {
-            None => self.run(&invocation, &mut output).await?,
-            Some(playback) => {
-                self.ceiling
-                    .admit(&invocation)
-                    .map_err(|excess| self.overreach(excess))?;
-                playback.play(&invocation, &mut output)
-            }
-        };
-        let (stderr, remark) = output.finish();
-        remark
-            .into_iter()
-            .for_each(|remark| self.emit(Event::error(&self.redactor, &remark, false)));
+        let fault = self.launcher.launch(self, &invocation, &mut output).await?;
+        let (stderr, warning) = output.finish();
+        if let Some(warning) = warning {
+            self.emit(Event::error(&self.redactor, &warning, false));
+        }
+        let Some(fault) = fault else { return Ok(()) };
         let program = invocation.program.display();
-        fault.map_or(Ok(()), |fault| {
-            Err(Failure::new(
-                format!("{program} {fault}\n{stderr}").trim_end(),
-            ))
-        })
-    }
-
-    /// How the program failed, if it did.
-    async fn run(
-        &self,
-        invocation: &Invocation,
-        output: &mut Output<'_>,
-    ) -> Result<Option<String>, Failure> {
-        let (manifest, registry, access) = (
-            self.manifest.clone(),
-            self.registry.clone(),
-            self.task.access(),
-        );
-        let ceiling = unblock(move || Ceiling::derive(&manifest, registry.home(), &access))
-            .await?
-            .map_err(Failure::new)?;
-        let spec = ceiling
-            .admit(invocation)
-            .map_err(|excess| self.overreach(excess))?;
-        let program = ceiling
-            .program(&invocation.program)
-            .ok_or(Failure::new("the program is gone"))?;
-
-        let mut command = Command::new(program).args(&invocation.args);
-        for (name, value) in &invocation.settings {
-            command = command.env(name, value);
-        }
-        for id in &invocation.credentials {
-            let value = self.registry.credential(&self.manifest, id);
-            command = command.env(
-                id,
-                value
-                    .ok_or_else(|| Failure::new(format!("{id} is not set")))?
-                    .expose(),
-            );
-        }
-        if invocation.stdin.is_some() {
-            command = command.piped_stdin();
-        }
-        let mut child = self.confinement.spawn(Purpose::Work, spec, command).await?;
-        let input = invocation.stdin.as_deref().unwrap_or_default();
-        let exit = converse(&mut child, input, &self.stop, |stream, bytes| {
-            output.push(stream, bytes)
-        })
-        .await?;
-        for refusal in child.refusals() {
-            self.emit(Event::error(&self.redactor, &refusal.to_string(), false));
-        }
-        Ok((!exit.success()).then(|| match (exit.code, exit.signal) {
-            _ if exit.stopped => "was stopped".to_owned(),
-            (Some(code), _) => format!("exited with status {code}"),
-            (None, signal) => format!(
-                "was ended by signal {}, as happens past the manifest's `cpu_seconds` or `memory_mb`",
-                signal.unwrap_or_default()
-            ),
-        }))
+        Err(Failure::new(
+            format!("{program} {fault}\n{stderr}").trim_end(),
+        ))
     }
 
     /// Masks every secret that the mission has come to know, in what it keeps or hands back.
@@ -207,7 +154,8 @@ impl Job {
         move |text| theirs.redact(&ours.redact(text)).into_owned()
     }
 
-    fn overreach(&self, excess: String) -> Failure {
+    /// Records that the adapter asked for more than its manifest declares, which fails the mission.
+    pub(super) fn overreach(&self, excess: String) -> Failure {
         lock(&self.log)
             .overreach
             .get_or_insert_with(|| excess.clone());
@@ -217,10 +165,9 @@ impl Job {
 
 impl fmt::Debug for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (capability, provider) = (self.task.name(), self.manifest.id());
         f.debug_struct("Job")
-            .field("capability", &capability)
-            .field("provider", &provider)
+            .field("capability", &self.task.name())
+            .field("provider", &self.manifest.id())
             .finish_non_exhaustive()
     }
 }

@@ -17,7 +17,7 @@ pub(super) struct Log {
     pub cost_usd: Option<f64>,
     /// The first thing asked for beyond the ceiling.
     pub overreach: Option<String>,
-    /// That of a toolbox, which knows the model's key and the host's secrets.
+    /// The built-in loop's redactor, which knows the model's key and the host's secrets.
     pub tools_redactor: Redactor,
     kept_bytes: usize,
     fatal: Option<String>,
@@ -49,8 +49,9 @@ impl Log {
                 self.kept_bytes = self
                     .kept_bytes
                     .saturating_add(call_id.len() + MAX_PAYLOAD_BYTES);
-                self.calls
-                    .extend((self.kept_bytes <= MAX_KEPT_BYTES).then_some(event));
+                if self.kept_bytes <= MAX_KEPT_BYTES {
+                    self.calls.push(event);
+                }
             }
             _ => {}
         }
@@ -58,7 +59,7 @@ impl Log {
 
     /// Whether the work counts as finished, given what the adapter returned.
     ///
-    /// A program's own last word says more than its exit status, so it comes first.
+    /// A fatal error that the program reported says more than its exit status, so it comes first.
     pub fn verdict(&self, returned: Result<(), Failure>) -> Result<(), Failure> {
         match self.overreach.as_ref().or(self.fatal.as_ref()) {
             Some(reason) => Err(Failure::new(reason)),

@@ -14,7 +14,8 @@
 //! use agent_tools::files::FileTools;
 //!
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! # let (project, receipts) = (tempfile::tempdir()?, tempfile::tempdir()?);
+//! # let project = tempfile::tempdir()?;
+//! # let receipts = tempfile::tempdir()?;
 //! let write = serde_json::json!({"path": "hello.txt", "content": "hello\n"});
 //! let agent = Agent::new(ScriptedProvider::new().call("write_file", write).say("Done."));
 //! let built_in = BuiltIn::new(agent, |grant| {
@@ -40,13 +41,19 @@ mod choice;
 mod confinement;
 pub mod conformance;
 mod diff;
+mod failure;
+mod finished;
+mod grant;
+mod host;
 mod invocation;
 mod job;
+mod launch;
 mod log;
 mod manifest;
 mod output;
 mod programs;
 mod provider;
+mod readiness;
 mod receipt;
 mod receipts;
 mod registry;
@@ -58,13 +65,16 @@ mod snapshot;
 mod support;
 
 pub use choice::{ChoiceError, Description, Gap};
-pub use confinement::Grant;
+pub use failure::Failure;
+pub use finished::Finished;
+pub use grant::Grant;
 pub use invocation::Invocation;
 pub use job::Job;
 pub use manifest::{Manifest, ManifestError};
-pub use provider::{AgentProvider, Failure, Readiness};
+pub use provider::AgentProvider;
+pub use readiness::Readiness;
 pub use receipt::{Artifact, Confined, MissionStatus, Purpose, Receipt};
 pub use receipts::{ReceiptError, Receipts};
 pub use registry::ProviderRegistry;
 pub use request::Mission;
-pub use runner::{Finished, MissionError, Runner};
+pub use runner::{MissionError, Runner};

@@ -20,16 +20,12 @@ pub(super) struct Output<'a> {
 
 impl<'a> Output<'a> {
     pub fn new(redactor: &'a Redactor, on_line: &'a mut (dyn FnMut(&str) + Send)) -> Self {
-        let (lines, stderr) = (
-            Records::new(MAX_LINE_BYTES, false),
-            Capture::new(STDERR_BYTES).redact(redactor),
-        );
         Self {
             redactor,
             on_line,
-            lines,
+            lines: Records::new(MAX_LINE_BYTES, false),
             oversized: 0,
-            stderr,
+            stderr: Capture::new(STDERR_BYTES).redact(redactor),
         }
     }
 
@@ -40,7 +36,7 @@ impl<'a> Output<'a> {
         }
     }
 
-    /// The standard error, and a remark if lines were lost.
+    /// The standard error, and a warning if lines were lost.
     pub fn finish(mut self) -> (String, Option<String>) {
         self.read(&[], true);
         let lost = format!(

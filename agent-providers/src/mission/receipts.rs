@@ -78,7 +78,7 @@ fn read(path: &Path) -> io::Result<Receipt> {
     parse_v1(&text).map_err(|fault| io::Error::new(io::ErrorKind::InvalidData, fault))
 }
 
-pub(super) fn at(path: &Path) -> impl FnOnce(io::Error) -> ReceiptError + use<> {
+fn at(path: &Path) -> impl FnOnce(io::Error) -> ReceiptError + use<> {
     let path = path.to_owned();
     move |cause| ReceiptError { path, cause }
 }

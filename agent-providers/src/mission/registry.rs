@@ -9,7 +9,8 @@ use agent_core::capability::{CodeChange, MediaExport, SourcedReport};
 use agent_core::text::Secret;
 
 use super::choice::listed;
-use super::support::guard;
+use super::host::{Host, credential_names};
+use super::support::catch_panic;
 use super::{
     AgentProvider, ChoiceError, Description, Gap, Manifest, ManifestError, Readiness, programs,
 };
@@ -26,8 +27,7 @@ pub struct ProviderRegistry {
     capabilities: BTreeSet<String>,
     adapters: BTreeMap<String, Adapter>,
     providers: BTreeMap<String, (Manifest, Adapter)>,
-    credentials: BTreeMap<String, Secret>,
-    home: Option<PathBuf>,
+    pub(super) host: Host,
 }
 
 impl ProviderRegistry {
@@ -39,8 +39,7 @@ impl ProviderRegistry {
                 .into(),
             adapters: BTreeMap::new(),
             providers: BTreeMap::new(),
-            credentials: BTreeMap::new(),
-            home: None,
+            host: Host::default(),
         }
     }
 
@@ -66,7 +65,7 @@ impl ProviderRegistry {
         name: impl Into<String>,
         make: impl FnOnce() -> Result<A, E>,
     ) -> Self {
-        let made = guard(make)
+        let made = catch_panic(make)
             .and_then(|made| made.map_err(|error| format!("could not be made: {error}")));
         self.adapters
             .insert(name.into(), made.map(|adapter| Arc::new(adapter) as _));
@@ -118,30 +117,30 @@ impl ProviderRegistry {
 
     /// Holds a credential under its id or an alias. Only a provider that declares it can have it.
     pub fn with_credential(mut self, name: impl Into<String>, value: impl Into<Secret>) -> Self {
-        self.credentials
+        self.host
+            .credentials
             .insert(name.into(), value.into().expose().trim().into());
         self
     }
 
     /// Sets the folder that `~/` stands for in manifests.
-    pub fn with_home(self, folder: impl Into<PathBuf>) -> Self {
-        Self {
-            home: Some(folder.into()),
-            ..self
-        }
+    pub fn with_home(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.host.home = Some(folder.into());
+        self
     }
 
     /// Fills in from the environment what is not set: `HOME`, and the credentials of the manifests added so far.
     pub fn with_host_env(mut self) -> Self {
-        self.home = self.home.or_else(std::env::home_dir);
+        self.host.home = self.host.home.or_else(std::env::home_dir);
         for (manifest, _) in self.providers.clone().values() {
             for id in &manifest.document().credential_ids {
-                let found = names(manifest, id)
-                    .filter_map(|name| std::env::var(name).ok().map(|value| (name, value)));
-                if self.credential(manifest, id).is_none() {
-                    self = found.fold(self, |registry, (name, value)| {
-                        registry.with_credential(name, value)
-                    });
+                if self.host.credential(manifest, id).is_some() {
+                    continue;
+                }
+                for name in credential_names(manifest, id) {
+                    if let Ok(value) = std::env::var(name) {
+                        self = self.with_credential(name, value);
+                    }
                 }
             }
         }
@@ -208,7 +207,7 @@ impl ProviderRegistry {
         self.providers().map(describe).collect()
     }
 
-    /// What is loose in the whole set, for a host's own tests. It does not depend on the machine.
+    /// The adapters and capabilities that no manifest names, for a host's own tests. It does not depend on the machine.
     pub fn gaps(&self) -> Vec<Gap> {
         let manifests = || self.providers().map(|(manifest, _)| manifest);
         let unnamed = self
@@ -229,56 +228,25 @@ impl ProviderRegistry {
     fn readiness(&self, manifest: &Manifest, adapter: &Adapter) -> Readiness {
         let mut found = Readiness::ready();
         for (name, executable) in &manifest.document().executables {
-            found = programs::find(name, executable, self.home())
-                .err()
-                .into_iter()
-                .fold(found, Readiness::not_installed);
+            if let Err(fault) = programs::find(name, executable, self.host.home()) {
+                found = found.not_installed(fault);
+            }
         }
-        for id in manifest
-            .document()
-            .credential_ids
-            .iter()
-            .filter(|id| self.credential(manifest, id).is_none())
-        {
-            found = found.not_authenticated(format!(
-                "the credential {} is not set",
-                Vec::from_iter(names(manifest, id)).join(" or ")
-            ));
+        for id in &manifest.document().credential_ids {
+            if self.host.credential(manifest, id).is_none() {
+                let names = Vec::from_iter(credential_names(manifest, id)).join(" or ");
+                found = found.not_authenticated(format!("the credential {names} is not set"));
+            }
         }
         let refined = adapter
             .clone()
-            .and_then(|adapter| guard(|| adapter.readiness(found.clone())));
+            .and_then(|adapter| catch_panic(|| adapter.readiness(found.clone())));
         refined.unwrap_or_else(|fault| found.not_installed(format!("its adapter {fault}")))
     }
 
     pub(super) fn providers(&self) -> impl Iterator<Item = &(Manifest, Adapter)> {
         self.providers.values()
     }
-
-    pub(super) fn credential(&self, manifest: &Manifest, id: &str) -> Option<&Secret> {
-        names(manifest, id)
-            .filter_map(|name| self.credentials.get(name))
-            .find(|value| !value.expose().is_empty())
-    }
-
-    pub(super) fn secrets(&self) -> impl Iterator<Item = &Secret> {
-        self.credentials.values()
-    }
-
-    pub(super) fn home(&self) -> Option<&Path> {
-        self.home.as_deref()
-    }
-}
-
-/// A credential's id, and then its aliases.
-fn names<'a>(manifest: &'a Manifest, id: &'a str) -> impl Iterator<Item = &'a str> {
-    let aliases = manifest
-        .document()
-        .credential_aliases
-        .iter()
-        .filter(move |(_, target)| *target == id);
-    [id].into_iter()
-        .chain(aliases.map(|(alias, _)| alias.as_str()))
 }
 
 impl Default for ProviderRegistry {

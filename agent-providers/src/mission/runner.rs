@@ -1,24 +1,25 @@
 //! A mission from its choice of provider to its receipt.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use agent_core::capability::Work;
-use agent_core::text::{Keep, Limit, Redactor, truncate};
+use agent_core::capability::{Access, Work};
+use agent_core::text::Redactor;
 use agent_jail::process::{SandboxBuilder, SandboxSpec};
+use tokio::task::{JoinError, spawn_blocking};
 
-use super::attempt::{Attempt, Ending};
+use super::attempt::Attempt;
 use super::ceiling::Ceiling;
 use super::confinement::{Configure, Confinement};
-use super::support::{lock, sha256, unblock};
+use super::finished::Ending;
+use super::launch::SandboxLauncher;
+use super::support::lock;
 use super::{
-    ChoiceError, Job, Mission, MissionStatus, ProviderRegistry, Receipt, ReceiptError, Receipts,
-    receipts,
+    AgentProvider, ChoiceError, Finished, Job, Manifest, Mission, MissionStatus, ProviderRegistry,
+    Receipt, ReceiptError, Receipts,
 };
-
-const MAX_REASON_BYTES: usize = 8 << 10;
 
 /// Runs missions, any number at once. It is cheap to clone, and needs a tokio runtime with I/O and timers.
 #[derive(Clone)]
@@ -82,89 +83,27 @@ impl Runner {
     /// future stops its programs and leaves the receipt [unfinished](MissionStatus::Unfinished).
     pub async fn run(&self, mission: Mission, provider: &str) -> Result<Finished, MissionError> {
         let started = Instant::now();
-        let Mission {
-            jail,
-            task,
-            timeout,
-            cancel,
-            listener,
-        } = mission;
-        let (this, id, name, access) = (
-            self.clone(),
-            provider.to_owned(),
-            task.name().to_owned(),
-            task.access(),
-        );
-        let root = jail.root().to_owned();
-        let begin = move || {
-            let (manifest, adapter) = this.registry.choose(&name, &id)?;
-            let manifests = this
-                .registry
-                .providers()
-                .filter_map(|(manifest, _)| manifest.source());
-            let mut records = [this.receipts.folder.as_path()]
-                .into_iter()
-                .chain(manifests);
-            if let Some(path) = records.find(|path| access.writes() && path.starts_with(&root)) {
-                return Err(MissionError::InsideWorkspace(path.to_owned()));
-            }
-            let receipt = Receipt::begin(&name, manifest, &root);
-            this.receipts.save(&receipt)?;
-            let ceiling = Ceiling::derive(manifest, this.registry.home(), &access);
-            Ok((receipt, manifest.clone(), adapter.clone(), ceiling))
-        };
-        let (receipt, manifest, adapter, ceiling) =
-            unblock(begin).await.map_err(self.at_store())??;
+        let this = self.clone();
+        let provider = provider.to_owned();
+        let capability = mission.task.name().to_owned();
+        let access = mission.task.access();
+        let root = mission.jail.root().to_owned();
+        let begin = move || this.begin(&provider, &capability, &access, &root);
+        let (receipt, chosen) = spawn_blocking(begin)
+            .await
+            .map_err(|error| self.store_error(error))??;
 
         let mut finished = Finished {
             receipt,
             work: Work::default(),
         };
-        let ending = match ceiling {
-            Err(reason) => Err(Ending(MissionStatus::Refused, reason)),
-            Ok(ceiling) => {
-                let redactor = Redactor::new();
-                for secret in self.registry.secrets() {
-                    redactor.register(secret.expose());
-                }
-                let job = Job {
-                    task,
-                    manifest,
-                    registry: self.registry.clone(),
-                    ceiling,
-                    confinement: Confinement::new(jail, self.configure.clone()),
-                    playback: None,
-                    redactor,
-                    stop: cancel.child_token(),
-                    listener: Mutex::new(listener),
-                    log: Mutex::default(),
-                };
-                // Work on other threads outlives a dropped future unless it is told.
-                let _stop = job.stop.clone().drop_guard();
-                let attempt = Attempt {
-                    job: &job,
-                    adapter: &*adapter,
-                    check_spec: &self.check_spec,
-                    started,
-                    timeout,
-                };
-                let ending = attempt.run(&mut finished).await;
-                let ending = ending
-                    .map_err(|Ending(status, reason)| Ending(status, job.redaction()(&reason)));
-                let (receipt, log) = (&mut finished.receipt, lock(&job.log));
-                (receipt.usage, receipt.cost_usd, receipt.sandboxes) =
-                    (log.usage, log.cost_usd, job.confinement.confined());
-                ending
-            }
-        };
+        let ending = self.attempt(mission, chosen, started, &mut finished).await;
         finished.close(ending, started);
 
-        let (receipts, receipt) = (self.receipts.clone(), finished.receipt.clone());
-        match unblock(move || receipts.save(&receipt))
-            .await
-            .map_err(self.at_store())
-            .flatten()
-        {
+        let receipts = self.receipts.clone();
+        let receipt = finished.receipt.clone();
+        let saved = spawn_blocking(move || receipts.save(&receipt)).await;
+        match saved.unwrap_or_else(|error| Err(self.store_error(error))) {
             Ok(()) => Ok(finished),
             Err(cause) => Err(MissionError::Unrecorded {
                 finished: Box::new(finished),
@@ -173,9 +112,97 @@ impl Runner {
         }
     }
 
-    fn at_store(&self) -> impl FnOnce(std::io::Error) -> ReceiptError + use<> {
-        receipts::at(&self.receipts.folder)
+    /// Chooses the provider and stores an unfinished receipt. This blocks.
+    fn begin(
+        &self,
+        provider: &str,
+        capability: &str,
+        access: &Access,
+        root: &Path,
+    ) -> Result<(Receipt, Chosen), MissionError> {
+        let (manifest, adapter) = self.registry.choose(capability, provider)?;
+        let manifests = self
+            .registry
+            .providers()
+            .filter_map(|(manifest, _)| manifest.source());
+        let mut protected = [self.receipts.folder.as_path()]
+            .into_iter()
+            .chain(manifests);
+        if access.writes()
+            && let Some(path) = protected.find(|path| path.starts_with(root))
+        {
+            return Err(MissionError::InsideWorkspace(path.to_owned()));
+        }
+        let receipt = Receipt::begin(capability, manifest, root);
+        self.receipts.save(&receipt)?;
+        let chosen = Chosen {
+            manifest: manifest.clone(),
+            adapter: adapter.clone(),
+            ceiling: Ceiling::derive(manifest, self.registry.host.home(), access),
+        };
+        Ok((receipt, chosen))
     }
+
+    /// Has the provider do the mission, and writes what it did and spent to `finished`.
+    async fn attempt(
+        &self,
+        mission: Mission,
+        chosen: Chosen,
+        started: Instant,
+        finished: &mut Finished,
+    ) -> Result<(), Ending> {
+        let ceiling = chosen
+            .ceiling
+            .map_err(|reason| Ending(MissionStatus::Refused, reason))?;
+        let redactor = Redactor::new();
+        for secret in self.registry.host.secrets() {
+            redactor.register(secret.expose());
+        }
+        let job = Job {
+            task: mission.task,
+            manifest: chosen.manifest,
+            host: self.registry.host.clone(),
+            ceiling,
+            confinement: Confinement::new(mission.jail, self.configure.clone()),
+            launcher: Arc::new(SandboxLauncher),
+            redactor,
+            stop: mission.cancel.child_token(),
+            listener: Mutex::new(mission.listener),
+            log: Mutex::default(),
+        };
+        // If this future is dropped, work on other threads must stop too.
+        let _stop = job.stop.clone().drop_guard();
+        let attempt = Attempt {
+            job: &job,
+            adapter: &*chosen.adapter,
+            check_spec: &self.check_spec,
+            started,
+            timeout: mission.timeout,
+        };
+        let ending = attempt.run(finished).await;
+
+        let redact = job.redaction();
+        let log = lock(&job.log);
+        finished.receipt.usage = log.usage;
+        finished.receipt.cost_usd = log.cost_usd;
+        finished.receipt.sandboxes = job.confinement.confined();
+        ending.map_err(|Ending(status, reason)| Ending(status, redact(&reason)))
+    }
+
+    fn store_error(&self, error: JoinError) -> ReceiptError {
+        ReceiptError {
+            path: self.receipts.folder.clone(),
+            cause: error.into(),
+        }
+    }
+}
+
+/// The provider of one mission.
+struct Chosen {
+    manifest: Manifest,
+    adapter: Arc<dyn AgentProvider>,
+    /// An error is the reason to refuse the mission.
+    ceiling: Result<Ceiling, String>,
 }
 
 impl fmt::Debug for Runner {
@@ -184,35 +211,6 @@ impl fmt::Debug for Runner {
             .field("registry", &self.registry)
             .field("receipts", &self.receipts)
             .finish_non_exhaustive()
-    }
-}
-
-/// A mission that has ended, well or not.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-#[must_use = "a mission that failed says so only in its receipt"]
-pub struct Finished {
-    /// What was stored.
-    pub receipt: Receipt,
-    /// The answer, the calls and the changes. The text is redacted, so the diff is a record and not a patch to apply.
-    pub work: Work,
-}
-
-impl Finished {
-    fn close(&mut self, ending: Result<(), Ending>, started: Instant) {
-        let Self { receipt, work } = self;
-        receipt.status = ending
-            .as_ref()
-            .map_or_else(|ending| ending.0, |()| MissionStatus::Done);
-        let shorten = |reason: &str| {
-            truncate(reason, Limit::Bytes(MAX_REASON_BYTES), Keep::Head)
-                .text
-                .into_owned()
-        };
-        receipt.reason = ending.err().map(|ending| shorten(&ending.1));
-        [receipt.answer_sha256, receipt.diff_sha256] =
-            [&work.answer, &work.diff].map(|text| (!text.is_empty()).then(|| sha256(text)));
-        receipt.duration_ms = started.elapsed().as_millis().try_into().unwrap_or(u64::MAX);
     }
 }
 

@@ -1,4 +1,4 @@
-//! The world, as a capability's check reaches it.
+//! The files and programs that a capability's check may use.
 
 use std::ffi::OsString;
 use std::io::{self, Read};
@@ -9,9 +9,9 @@ use agent_core::text::Capture;
 use agent_jail::fs::JailError;
 use agent_jail::process::{Command, Network, Program, SandboxSpec, Stream, Trust};
 use async_trait::async_trait;
+use tokio::task::spawn_blocking;
 
-use super::confinement::converse;
-use super::support::unblock;
+use super::confinement::communicate;
 use super::{Job, Purpose};
 
 const OUTPUT_BYTES: usize = 1 << 20;
@@ -22,10 +22,10 @@ pub(super) struct CheckSite<'a> {
 }
 
 impl<'a> CheckSite<'a> {
-    /// A test runs code that the provider wrote, so the provider's bounds hold, but for limits that the host set.
-    pub fn new(job: &'a Job, hosts_spec: &SandboxSpec) -> Self {
+    /// A test runs code that the provider wrote, so the provider's ceiling applies. The host's own limits override it.
+    pub fn new(job: &'a Job, host_spec: &SandboxSpec) -> Self {
         let ceiling = job.ceiling();
-        let spec = hosts_spec
+        let spec = host_spec
             .clone()
             .with_workspace_mode(ceiling.workspace_mode())
             .with_network(Network::None);
@@ -37,7 +37,7 @@ impl<'a> CheckSite<'a> {
             .fold(spec, SandboxSpec::with_read_only_path);
         let unset = ceiling
             .limits()
-            .filter(|(limit, _)| hosts_spec.limit(*limit).is_none());
+            .filter(|(limit, _)| host_spec.limit(*limit).is_none());
         Self {
             job,
             spec: unset.fold(spec, |spec, (limit, value)| spec.with_limit(limit, value)),
@@ -56,17 +56,17 @@ impl Site for CheckSite<'_> {
                 .read_to_end(&mut content)
                 .map(|_| content)
         };
-        unblock(read).await?
+        spawn_blocking(read).await?
     }
 
     async fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
         let (jail, path) = (self.job.confinement.jail.clone(), path.to_owned());
-        unblock(move || Ok(jail.entry(path).map_err(as_io)?.path().to_owned())).await?
+        spawn_blocking(move || Ok(jail.entry(path).map_err(as_io)?.path().to_owned())).await?
     }
 
     async fn run(&self, program: &Path, args: &[OsString]) -> io::Result<Ran> {
         let path = program.to_owned();
-        let program = unblock(|| Program::at(path, Trust::UserRuntime))
+        let program = spawn_blocking(|| Program::at(path, Trust::UserRuntime))
             .await?
             .map_err(io::Error::other)?;
         let command = Command::new(&program).args(args);
@@ -75,17 +75,13 @@ impl Site for CheckSite<'_> {
             .confinement
             .spawn(Purpose::Check, self.spec.clone(), command)
             .await?;
-        let [mut stdout, mut stderr] =
-            [(); 2].map(|()| Capture::new(OUTPUT_BYTES).redact(self.job.redactor()));
-        let keep = |stream, bytes: &[u8]| {
-            if stream == Stream::Stdout {
-                &mut stdout
-            } else {
-                &mut stderr
-            }
-            .push(bytes)
+        let mut stdout = Capture::new(OUTPUT_BYTES).redact(self.job.redactor());
+        let mut stderr = Capture::new(OUTPUT_BYTES).redact(self.job.redactor());
+        let keep = |stream, bytes: &[u8]| match stream {
+            Stream::Stdout => stdout.push(bytes),
+            Stream::Stderr => stderr.push(bytes),
         };
-        let exit = converse(&mut child, "", &self.job.stop, keep).await?;
+        let exit = communicate(&mut child, "", &self.job.stop, keep).await?;
         Ok(Ran::new(
             exit.code.filter(|_| !exit.stopped),
             stdout.finish().text,

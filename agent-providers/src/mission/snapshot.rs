@@ -1,4 +1,4 @@
-//! Finds what a mission changed by looking, and not by asking the provider.
+//! Finds what a mission changed by comparing the workspace before and after. The provider's word is not used.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -14,13 +14,12 @@ use sha2::{Digest, Sha256};
 
 use super::Artifact;
 use super::diff::Diff;
-use super::support::hex;
 
 const MAX_FILES: usize = 1_000_000;
 /// Files up to this size are copied aside, those nearest the root first, until the total is reached.
 const MAX_COPY_BYTES: u64 = 1 << 20;
 const MAX_COPIES_BYTES: u64 = 256 << 20;
-/// A sparse file of any size costs its maker nothing.
+/// Bounds the time spent hashing, as a program can make a huge sparse file at no cost.
 const MAX_HASHED_BYTES: u64 = 64 << 30;
 
 /// The workspace as it was before the work.
@@ -91,8 +90,8 @@ impl Snapshot {
             ..
         } in self.start.changes()
         {
-            let [before, after] =
-                [before, after].map(|it| it.filter(|it| self.is_listed(&path, it)));
+            let before = before.filter(|state| self.is_listed(&path, state));
+            let after = after.filter(|state| self.is_listed(&path, state));
             let old = before.map_or(Ok(Some(Vec::new())), |state| self.copy(&path, state))?;
             let new = after.map_or(Some(Vec::new()), |state| {
                 small_content(&self.jail, &path, state)
@@ -139,10 +138,10 @@ impl Snapshot {
             }
             hash.update(&chunk[..length]);
         }
-        Some(hex(hash))
+        Some(hex::encode(hash.finalize()))
     }
 
-    /// A folder counts only if it stands for what it holds, being denied or unsearchable.
+    /// A folder is listed only if its contents cannot be, because it is denied or unsearchable.
     fn is_listed(&self, path: &Path, state: &State) -> bool {
         let is_denied = path
             .file_name()

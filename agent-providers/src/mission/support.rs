@@ -12,21 +12,7 @@ use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 pub(super) fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    hex(Sha256::new_with_prefix(bytes))
-}
-
-pub(super) fn hex(hash: Sha256) -> String {
-    hash.finalize()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
-}
-
-/// Runs blocking work off the runtime's threads.
-pub(super) async fn unblock<T: Send + 'static>(
-    job: impl FnOnce() -> T + Send + 'static,
-) -> io::Result<T> {
-    Ok(tokio::task::spawn_blocking(job).await?)
+    hex::encode(Sha256::digest(bytes))
 }
 
 /// A panic in a host's listener leaves nothing half done, so poison is ignored.
@@ -34,13 +20,13 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The result of somebody else's code, or a sentence about its panic.
-pub(super) fn guard<T>(call: impl FnOnce() -> T) -> Result<T, String> {
+/// Calls a host's code, and turns a panic into an error message.
+pub(super) fn catch_panic<T>(call: impl FnOnce() -> T) -> Result<T, String> {
     catch_unwind(AssertUnwindSafe(call)).map_err(panicked)
 }
 
-/// Like [`guard`], for a future.
-pub(super) async fn guard_future<T>(future: impl Future<Output = T>) -> Result<T, String> {
+/// Like [`catch_panic`], for a future.
+pub(super) async fn catch_panic_async<T>(future: impl Future<Output = T>) -> Result<T, String> {
     AssertUnwindSafe(future)
         .catch_unwind()
         .await

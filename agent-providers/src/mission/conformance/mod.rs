@@ -27,7 +27,6 @@ use std::time::Duration;
 
 use agent_core::capability::{Capability, CodeChange, MediaExport, MediaFormat, SourcedReport};
 
-pub(super) use self::playback::Playback;
 pub use self::results::{Check, Results, Row, Verdict};
 use self::trial::Trial;
 use super::ProviderRegistry;
@@ -73,7 +72,7 @@ impl Suite {
 
     /// Gives a verdict on every check for every capability of every provider. Meant for tests, it blocks briefly.
     pub async fn run(&self, registry: &ProviderRegistry) -> Results {
-        let (registry, mut rows) = (Arc::new(registry.clone()), Vec::new());
+        let mut rows = Vec::new();
         for (manifest, adapter) in registry.providers() {
             for capability in manifest.capabilities() {
                 let trial = match (adapter, self.samples.get(capability)) {
@@ -82,7 +81,7 @@ impl Suite {
                         "the suite has no sample of {capability}; add one with `with_sample`"
                     )),
                     (Ok(adapter), Some(task)) => Ok(Trial {
-                        registry: &registry,
+                        host: &registry.host,
                         manifest,
                         adapter: &**adapter,
                         task,

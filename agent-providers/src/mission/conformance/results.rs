@@ -97,20 +97,14 @@ impl fmt::Display for Results {
         if self.0.is_empty() {
             return f.write_str("the registry has no providers");
         }
-        self.0.iter().try_for_each(
-            |Row {
-                 provider,
-                 capability,
-                 check,
-                 verdict,
-             }| {
-                write!(f, "{provider} {capability} {check:?}: ")?;
-                match verdict {
-                    Verdict::Passed => writeln!(f, "passed"),
-                    Verdict::Failed(reason) => writeln!(f, "FAILED: {reason}"),
-                    Verdict::RunsNoProgram => writeln!(f, "does not apply, as it runs no program"),
-                }
-            },
-        )
+        for row in &self.0 {
+            write!(f, "{} {} {:?}: ", row.provider, row.capability, row.check)?;
+            match &row.verdict {
+                Verdict::Passed => writeln!(f, "passed")?,
+                Verdict::Failed(reason) => writeln!(f, "FAILED: {reason}")?,
+                Verdict::RunsNoProgram => writeln!(f, "does not apply, as it runs no program")?,
+            }
+        }
+        Ok(())
     }
 }

@@ -12,21 +12,21 @@ use agent_core::text::Redactor;
 use agent_jail::fs::Jail;
 use agent_jail::process::{Guarantee, SandboxBuilder};
 
-use super::{AWKWARD_TEXT, Check, Playback, Verdict};
+use super::playback::Playback;
+use super::{AWKWARD_TEXT, Check, Verdict};
 use crate::mission::ceiling::Ceiling;
 use crate::mission::confinement::Confinement;
+use crate::mission::host::Host;
 use crate::mission::log::Log;
-use crate::mission::support::{guard, guard_future, lock};
-use crate::mission::{
-    AgentProvider, Failure, Invocation, Job, Manifest, ProviderRegistry, Readiness,
-};
+use crate::mission::support::{catch_panic, catch_panic_async, lock};
+use crate::mission::{AgentProvider, Failure, Invocation, Job, Manifest, Readiness};
 
 const NOISE: &[u8] = b"plain words\n{\"type\":\n[]\n{}\nnull\n{\"type\":7}\n\xff\xfe\x00\n";
 const UNKNOWN_LINES: &str =
     "{\"type\":\"not.yet.invented\",\"item\":[1]}\nwarning: something harmless\n";
 
 pub(super) struct Trial<'a> {
-    pub registry: &'a Arc<ProviderRegistry>,
+    pub host: &'a Host,
     pub manifest: &'a Manifest,
     pub adapter: &'a dyn AgentProvider,
     pub task: &'a Arc<dyn Capability>,
@@ -40,11 +40,11 @@ struct Performed {
     asked: Vec<Invocation>,
 }
 
-type Found = Result<(), String>;
+type CheckResult = Result<(), String>;
 
 impl Trial<'_> {
     pub async fn verdicts(&self) -> Vec<(Check, Verdict)> {
-        let samples = guard(|| self.adapter.sample_output()).unwrap_or_default();
+        let samples = catch_panic(|| self.adapter.sample_output()).unwrap_or_default();
         // The sample, with the output of the last program edited.
         let edited = |edit: fn(&str) -> Vec<u8>| {
             let mut outputs: Vec<Vec<u8>> =
@@ -65,7 +65,7 @@ impl Trial<'_> {
             let found = match check {
                 Check::Readiness => self.readiness(),
                 Check::Acceptance => {
-                    guard(|| self.adapter.accepts(&**self.task)).and_then(|accepted| {
+                    catch_panic(|| self.adapter.accepts(&**self.task)).and_then(|accepted| {
                         accepted.map_err(|reason| format!("it declined: {reason}"))
                     })
                 }
@@ -108,8 +108,8 @@ impl Trial<'_> {
         verdicts
     }
 
-    fn readiness(&self) -> Found {
-        let readiness = guard(|| self.adapter.readiness(Readiness::ready()))?;
+    fn readiness(&self) -> CheckResult {
+        let readiness = catch_panic(|| self.adapter.readiness(Readiness::ready()))?;
         let is_blank = readiness
             .missing()
             .iter()
@@ -121,7 +121,7 @@ impl Trial<'_> {
         }
     }
 
-    fn stays_text(&self, asked: &[Invocation]) -> Found {
+    fn stays_text(&self, asked: &[Invocation]) -> CheckResult {
         if asked.is_empty() {
             return Err("it declares programs, and started none".into());
         }
@@ -161,32 +161,33 @@ impl Trial<'_> {
     async fn perform(&self, playback: Playback) -> Result<Performed, String> {
         let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
         let jail = Jail::open(folder.path()).map_err(|error| error.to_string())?;
-        // The adapter is on trial here, and not the machine.
+        // The suite tests the adapter, so it accepts a machine with a weak sandbox.
         let lenient =
             |builder: SandboxBuilder| builder.accept_baseline().accept(Guarantee::ProcessLimit);
-        let home = self.registry.home().unwrap_or(Path::new("/nonexistent"));
+        let home = self.host.home().unwrap_or(Path::new("/nonexistent"));
+        let playback = Arc::new(playback);
         let job = Job {
             task: self.task.clone(),
             manifest: self.manifest.clone(),
-            registry: self.registry.clone(),
-            ceiling: Ceiling::imagine(self.manifest, Some(home), &self.task.access())?,
+            host: self.host.clone(),
+            ceiling: Ceiling::with_placeholder_programs(
+                self.manifest,
+                Some(home),
+                &self.task.access(),
+            )?,
             confinement: Confinement::new(jail, Arc::new(lenient)),
-            playback: Some(playback),
+            launcher: playback.clone(),
             redactor: Redactor::new(),
             stop: CancellationToken::new(),
             listener: Mutex::new(Box::new(|_| {})),
             log: Mutex::default(),
         };
         let returned =
-            tokio::time::timeout(self.timeout, guard_future(self.adapter.perform(&job))).await;
+            tokio::time::timeout(self.timeout, catch_panic_async(self.adapter.perform(&job))).await;
         let returned =
             returned.map_err(|_| format!("it was still at work after {:?}", self.timeout))??;
         let log = std::mem::take(&mut *lock(&job.log));
-        let asked = job
-            .playback
-            .iter()
-            .flat_map(|playback| lock(&playback.asked).clone())
-            .collect();
+        let asked = lock(&playback.asked).clone();
         Ok(Performed {
             verdict: log.verdict(returned),
             log,
@@ -195,14 +196,14 @@ impl Trial<'_> {
     }
 }
 
-fn succeeded(performed: &Performed) -> Found {
+fn succeeded(performed: &Performed) -> CheckResult {
     performed
         .verdict
         .clone()
         .map_err(|failure| format!("it failed: {failure}"))
 }
 
-fn failed(performed: Performed) -> Found {
+fn failed(performed: Performed) -> CheckResult {
     match performed.log.overreach {
         Some(excess) => Err(excess),
         None if performed.verdict.is_ok() => Err("it reported success".into()),
@@ -210,7 +211,7 @@ fn failed(performed: Performed) -> Found {
     }
 }
 
-fn events(log: &Log) -> Found {
+fn events(log: &Log) -> CheckResult {
     let mut open = BTreeSet::new();
     for event in &log.calls {
         match event.kind() {

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use agent_core::{Agent, Toolbox, Update};
 use async_trait::async_trait;
+use tokio::task::spawn_blocking;
 
-use crate::mission::support::{lock, unblock};
+use crate::mission::support::lock;
 use crate::mission::{AgentProvider, Failure, Grant, Job, Manifest};
 
 type Equip = dyn Fn(&Grant) -> Result<Toolbox, Box<dyn Error + Send + Sync>> + Send + Sync;
@@ -44,10 +45,11 @@ impl BuiltIn {
 impl AgentProvider for BuiltIn {
     async fn perform(&self, job: &Job) -> Result<(), Failure> {
         let (grant, equip) = (job.grant()?, self.equip.clone());
-        let toolbox = unblock(move || equip(&grant))
-            .await?
+        let toolbox = spawn_blocking(move || equip(&grant))
+            .await
+            .map_err(std::io::Error::from)?
             .map_err(Failure::new)?;
-        for secret in job.registry.secrets() {
+        for secret in job.host.secrets() {
             toolbox.redactor().register(secret.expose());
         }
         lock(&job.log).tools_redactor = toolbox.redactor().clone();

@@ -67,7 +67,7 @@ impl AgentProvider for ClaudeCode {
             .args(FLAGS)
             .arg(format!("--allowedTools=Bash,Read,Glob,Grep{writers}"))
             .args(self.model.iter().map(|model| format!("--model={model}")))
-            .stdin(as_words(job.task().prompt()))
+            .stdin(escape_command(job.task().prompt()))
             .credential("ANTHROPIC_API_KEY")
             .setting("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
         if let Some(url) = &self.base_url {
@@ -78,7 +78,7 @@ impl AgentProvider for ClaudeCode {
         let mut stream = Stream {
             job,
             mapper,
-            said: String::new(),
+            last_message: String::new(),
         };
         job.execute(invocation, |line| stream.read(line)).await
     }
@@ -89,7 +89,7 @@ impl AgentProvider for ClaudeCode {
 }
 
 /// The CLI takes input that starts with a mark such as `/` for a command to itself.
-fn as_words(prompt: String) -> String {
+fn escape_command(prompt: String) -> String {
     match prompt
         .trim_start()
         .trim_start_matches('\u{feff}')
@@ -139,7 +139,7 @@ struct Stream<'a> {
     job: &'a Job,
     /// Messages are the same here as in a session file.
     mapper: Mapper,
-    said: String,
+    last_message: String,
 }
 
 impl Stream<'_> {
@@ -170,7 +170,7 @@ impl Stream<'_> {
                         | EventKind::UserPrompt { .. }
                         | EventKind::ApprovalRequest { .. } => continue,
                         EventKind::AgentMessage { .. } if is_subagent => continue,
-                        EventKind::AgentMessage { text, .. } => self.said.clone_from(text),
+                        EventKind::AgentMessage { text, .. } => self.last_message.clone_from(text),
                         _ => {}
                     }
                     job.emit(mapped.event);
@@ -194,7 +194,7 @@ impl Stream<'_> {
                     .unwrap_or(&unexplained),
                 true,
             ));
-        } else if let Some(text) = text.filter(|text| *text != self.said) {
+        } else if let Some(text) = text.filter(|text| *text != self.last_message) {
             job.emit(Event::message(redactor, text));
         }
         job.finish();

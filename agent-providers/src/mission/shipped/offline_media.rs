@@ -48,7 +48,9 @@ impl AgentProvider for OfflineMedia {
         job.emit(Event::lifecycle(Phase::TurnStart));
         let mut probed = String::new();
         let keep = |line: &str| {
-            probed.extend((probed.len() + line.len() <= MAX_PROBE_BYTES).then_some(line))
+            if probed.len() + line.len() <= MAX_PROBE_BYTES {
+                probed.push_str(line);
+            }
         };
         step(job, "probe", "ffprobe", Probe::args(task.input()), keep).await?;
         task.admit(&Probe::parse(&probed)?)?;
@@ -131,7 +133,7 @@ fn conversion(task: &MediaExport) -> Result<Vec<OsString>, Rejection> {
         .collect())
 }
 
-/// An interrupted ffmpeg can exit with status 0, so its own word is needed too.
+/// An interrupted ffmpeg can exit with status 0, so its progress output must say that it ended too.
 async fn ffmpeg(job: &Job, name: &str, args: Vec<OsString>) -> Result<(), Failure> {
     let mut ended = false;
     step(job, name, "ffmpeg", args, |line| {
@@ -147,7 +149,7 @@ async fn ffmpeg(job: &Job, name: &str, args: Vec<OsString>) -> Result<(), Failur
     }
 }
 
-/// Runs one program, told as a tool call.
+/// Runs one program, and reports it as a tool call.
 async fn step(
     job: &Job,
     name: &str,
