@@ -6,10 +6,12 @@ use std::path::Path;
 use agent_core::tool::ToolError;
 use agent_jail::fs::{JailError, Slot, Staged, Written};
 
-use super::call::{Call, Result, count, refused, too_large};
+use super::call::Call;
 use super::encoding::lossy_text;
+use super::error::{Result, refused, too_large};
 use super::fingerprint::{changed_at, fingerprint};
 use super::lock::Locks;
+use super::plural::count;
 use super::reviewed::{self, Source};
 use super::seen::{Parts, Seen};
 use super::sync::lock;
@@ -24,7 +26,7 @@ pub(super) struct Change {
     pub after: Option<Vec<u8>>,
 }
 
-/// How much of a file's content a change gives up.
+/// How much of a file's content a change replaces.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Extent {
     Whole,
@@ -92,10 +94,10 @@ pub(super) fn admit(call: &Call, changes: &[Change]) -> Result<()> {
     lock(&workspace.history).check_room(sources, workspace.limits.undo_bytes)
 }
 
-/// The last look before the first rename. It is for programs that take no lock.
+/// Checks the files once more just before the first rename, since other programs may ignore the locks.
 pub(super) fn confirm(changes: &[Change], locks: &Locks) -> Result<()> {
     for change in changes {
-        if !locks.cover(&change.slot) || !holds(&change.slot, change.before.as_deref()) {
+        if !locks.protects(&change.slot) || !holds(&change.slot, change.before.as_deref()) {
             return Err(stale(change.slot.path()));
         }
     }
@@ -115,7 +117,7 @@ pub(super) fn apply(
 ) -> Result<Vec<String>> {
     admit(call, changes)?;
     let mut staging = Staging::new(changes)?;
-    call.still_wanted()?;
+    call.check_cancelled()?;
     confirm(changes, locks)?;
     let (kept, failure) = staging.commit(changes);
     for (change, written) in &kept {
@@ -126,7 +128,8 @@ pub(super) fn apply(
 }
 
 fn record(call: &Call, change: &Change, extent: Extent, written: &Written) {
-    let (memory, (path, before)) = (&call.workspace.seen, change.source());
+    let memory = &call.workspace.seen;
+    let (path, before) = change.source();
     let [old, new] = [before, change.after.as_deref()].map(Option::unwrap_or_default);
     let content = fingerprint(new);
     let mut seen = Seen::new(&content, Parts::default());
@@ -160,7 +163,7 @@ fn split_link_note(written: &Written) -> String {
     }
 }
 
-/// All the new content, on disk but not in place: a full disk is met before any file has changed.
+/// All the new content, in temporary files, so that a full disk is noticed before any file has changed.
 struct Staging(Vec<Staged>);
 
 impl Staging {
@@ -176,7 +179,7 @@ impl Staging {
             .map_err(|error| ToolError::new(error.code(), format!("{error}. Nothing was changed.")))
     }
 
-    /// Returns the changes that stand. After a failure those are only the ones that could not be undone.
+    /// Returns the changes that are now on disk. After a failure, those are the ones that could not be undone.
     fn commit<'a>(
         &mut self,
         changes: &'a [Change],
@@ -193,12 +196,9 @@ impl Staging {
             return (done, None);
         };
         // The new files are not locked, so another process may have edited one already.
-        let take_back = |Change {
-                             slot,
-                             before,
-                             after,
-                         }: &Change| {
-            holds(slot, after.as_deref()) && restore(slot, before.as_deref()).is_ok()
+        let take_back = |change: &Change| {
+            holds(&change.slot, change.after.as_deref())
+                && restore(&change.slot, change.before.as_deref()).is_ok()
         };
         done.retain(|(change, _)| !take_back(change));
         let stuck: Vec<_> = done.iter().map(|(change, _)| change.slot.path()).collect();

@@ -6,10 +6,12 @@ use agent_core::tool::{ToolError, ToolExecutor, ToolOutput};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::call::{Call, Result, count, refused};
+use super::call::Call;
 use super::change::{self, Change, Extent};
+use super::error::{Result, refused};
 use super::lock::Locks;
 use super::names::{Spelled, shown};
+use super::plural::count;
 use super::sync::lock;
 use super::tool::{Changes, changing};
 use super::workspace::Workspace;
@@ -39,7 +41,7 @@ impl Changes for Arguments {
         let changes = std::slice::from_ref(&change);
         change::admit(call, changes)?;
         let attributes = change.slot.attributes().map_err(refused)?;
-        call.still_wanted()?;
+        call.check_cancelled()?;
         change::confirm(changes, locks)?;
         change.slot.remove().map_err(refused)?;
 
@@ -64,14 +66,11 @@ impl Arguments {
         let before = change::load(call, &slot, limits.file_bytes, Extent::Whole)?;
         let size = count(before.as_ref().map_or(0, Vec::len), "byte");
         let summary = format!("Deleted {} ({size}){}", shown(slot.path()), spelled.note);
-        let after = None;
-        Ok((
-            Change {
-                slot,
-                before,
-                after,
-            },
-            summary,
-        ))
+        let change = Change {
+            slot,
+            before,
+            after: None,
+        };
+        Ok((change, summary))
     }
 }

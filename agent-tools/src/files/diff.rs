@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use similar::{Algorithm, DiffOp, DiffTag, capture_diff_slices_deadline, group_diff_ops};
 
 /// After this long the diff is still right, but no longer the shortest.
-pub(super) const PATIENCE: Duration = Duration::from_secs(1);
+pub(super) const TIME_LIMIT: Duration = Duration::from_secs(1);
 
 /// The diff of one file, with its headers. `None` stands for no file.
 pub(crate) fn of_file(
@@ -93,7 +93,7 @@ pub(super) fn hunks(
 
 /// For each line of `new`, its number in `old`, if it was there.
 pub(super) fn origins(old: &str, new: &str) -> impl Iterator<Item = Option<usize>> + use<> {
-    let (_, _, operations) = compare(old, new, Instant::now() + PATIENCE);
+    let (_, _, operations) = compare(old, new, Instant::now() + TIME_LIMIT);
     operations.into_iter().flat_map(|operation| {
         let (tag, from, to) = operation.as_tag_tuple();
         (1..=to.len()).map(move |line| (tag == DiffTag::Equal).then_some(from.start + line))

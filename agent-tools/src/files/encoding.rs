@@ -11,7 +11,7 @@ use agent_core::text::{RedactStream, Redactor};
 use agent_core::tool::ToolError;
 use encoding_rs::{Decoder, Encoding, UTF_8, UTF_16LE};
 
-use super::call::Result;
+use super::error::Result;
 
 pub(super) const BOM: char = '\u{FEFF}';
 /// How much of a file decides whether it is text.
@@ -62,8 +62,8 @@ pub(super) struct RedactedText<'a> {
     decoder: Decoder,
     /// `None` after the last piece.
     redaction: Option<RedactStream>,
-    /// A final CR waits to see whether an LF follows.
-    holds_cr: bool,
+    /// A CR at the end of a piece is held back, so that no CRLF is split.
+    has_pending_cr: bool,
     is_lossy: bool,
     has_masked: bool,
 }
@@ -84,7 +84,7 @@ impl<'a> RedactedText<'a> {
             unread: bytes,
             chunk: Vec::new(),
             redaction: Some(redactor.stream()),
-            holds_cr: false,
+            has_pending_cr: false,
             is_lossy: false,
             has_masked: false,
         }
@@ -128,7 +128,7 @@ impl<'a> RedactedText<'a> {
             .decode_to_string(&self.chunk, &mut text, is_last);
         self.is_lossy |= is_lossy;
 
-        let mut piece = String::from(if self.holds_cr { "\r" } else { "" });
+        let mut piece = String::from(if self.has_pending_cr { "\r" } else { "" });
         redaction.push(&text, &mut piece);
         if is_last {
             redaction.flush(&mut piece);
@@ -137,8 +137,8 @@ impl<'a> RedactedText<'a> {
         if is_last {
             return Ok(Some(piece));
         }
-        self.holds_cr = piece.ends_with('\r');
-        piece.truncate(piece.len() - usize::from(self.holds_cr));
+        self.has_pending_cr = piece.ends_with('\r');
+        piece.truncate(piece.len() - usize::from(self.has_pending_cr));
         self.redaction = Some(redaction);
         Ok(Some(piece))
     }

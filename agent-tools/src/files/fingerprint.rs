@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use sha2::{Digest, Sha256};
 
-/// Stands for a file's content. Modification times miss quick changes, and move without any.
+/// A hash of a file's content. A modification time would miss quick changes, and can change while the content does not.
 pub(super) type Fingerprint = [u8; 32];
 
 pub(super) fn fingerprint(content: &[u8]) -> Fingerprint {

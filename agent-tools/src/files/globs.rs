@@ -6,7 +6,7 @@ use agent_core::tool::ToolError;
 use agent_jail::fs::{Entry, FileKind, Jail};
 use globset::{GlobBuilder, GlobSet};
 
-use super::call::Result;
+use super::error::Result;
 
 const GLOB_BYTES: usize = 4096;
 

@@ -20,7 +20,7 @@ pub(super) struct TouchedFile {
     pub latest: Option<Fingerprint>,
     /// Something else changed the file between two changes by the tools.
     pub shared: bool,
-    /// Those of the first file that was removed from there, since no later one inherits them.
+    /// The attributes of the first file that was removed from this path. A file created there later would lack them.
     pub attributes: Option<Attributes>,
 }
 

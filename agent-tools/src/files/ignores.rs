@@ -60,7 +60,7 @@ impl Ignores {
         let any_child = start.path().join("\u{1}");
         let mut way = any_child.ancestors().take_while(|path| *path != top);
         let is_top = ignores.top_inside(jail).as_deref() == Some(start.path());
-        if !is_top && way.any(|path| ignores.names(path, true)) {
+        if !is_top && way.any(|path| ignores.is_ignored_by_rules(path, true)) {
             ignores.rules.clear();
         }
         ignores
@@ -94,7 +94,7 @@ impl Ignores {
     }
 
     pub fn judge(&self, path: &Path, is_dir: bool) -> Verdict {
-        if !self.only_tracked && !self.names(path, is_dir) {
+        if !self.only_tracked && !self.is_ignored_by_rules(path, is_dir) {
             Verdict::Wanted
         } else if self.worktree.as_ref().is_some_and(|it| it.tracks(path)) {
             Verdict::Tracked
@@ -153,7 +153,7 @@ impl Ignores {
         }
     }
 
-    fn names(&self, path: &Path, is_dir: bool) -> bool {
+    fn is_ignored_by_rules(&self, path: &Path, is_dir: bool) -> bool {
         let mut verdicts = self.rules.iter().rev().filter_map(|rules| {
             let matched = |path: &Path| rules.patterns.matched(path, is_dir).map(drop);
             Some(match &rules.base {

@@ -8,9 +8,11 @@ use agent_jail::fs::FileKind;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::call::{Call, Result, count};
+use super::call::Call;
+use super::error::Result;
 use super::globs::Include;
 use super::locate::Located;
+use super::plural::count;
 use super::tool::{Reads, reading};
 use super::walk::{Coverage, Skip, Visit, Walk};
 use super::workspace::Workspace;
@@ -79,7 +81,7 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
     // The deepest entries make way first, so that one big folder cannot crowd out its neighbours.
     let (mut kept, mut total, mut unopened) = (BinaryHeap::new(), 0, 0);
     while let Some(visit) = walk.next() {
-        call.still_wanted()?;
+        call.check_cancelled()?;
         match visit.entry.kind() {
             FileKind::Directory if visit.ignored => walk.skipped.add(Skip::Ignored),
             FileKind::Directory if visit.depth == levels => unopened += 1,

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use agent_core::tool::ToolError;
 use agent_jail::fs::{Entry, Jail};
 
-use super::call::{Call, Result, refused};
+use super::call::Call;
+use super::error::{Result, refused};
 use super::names::{Spelled, shown};
 use super::reviewed;
 use crate::activity::temporary_folder;

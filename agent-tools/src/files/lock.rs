@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use agent_jail::fs::{Jail, Slot};
 
 /// Whoever holds a file longer than this is not a tool in the middle of a change.
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 /// Files are locked in path order, but hard links can still make a cycle. Letting go after this long breaks it.
 const ONE_ATTEMPT: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_micros(500);
@@ -42,7 +42,7 @@ impl Locks {
             let Some(busy) = paths.iter().find(|path| !locks.add(jail, path)) else {
                 return Ok(locks);
             };
-            if started.elapsed() > PATIENCE || !is_wanted() {
+            if started.elapsed() > TIMEOUT || !is_wanted() {
                 return Err(busy.clone());
             }
             drop(locks);
@@ -79,7 +79,7 @@ impl Locks {
     }
 
     /// Whether the slot is vacant, or holds a file that is locked here.
-    pub fn cover(&self, slot: &Slot) -> bool {
+    pub fn protects(&self, slot: &Slot) -> bool {
         let file = slot.open_file().ok();
         file.is_none_or(|file| self.has(identity(&file)))
     }

@@ -26,19 +26,22 @@ mod call;
 mod change;
 mod delete;
 pub(crate) mod diff;
-mod echo;
 mod edit;
 mod encoding;
+mod error;
 mod fingerprint;
 mod globs;
 mod history;
 pub(crate) mod ignores;
 mod limits;
+mod line_index;
 mod list;
 mod locate;
 mod lock;
 mod names;
 mod patch;
+mod placeholders;
+mod plural;
 mod preview;
 mod read;
 mod rename;
@@ -46,7 +49,6 @@ mod reviewed;
 mod search;
 mod seen;
 mod stat;
-mod survey;
 pub(crate) mod sync;
 mod tool;
 mod undo;
@@ -65,8 +67,8 @@ pub use undo::{Checkpoint, UndoError};
 use workspace::Workspace;
 #[cfg(feature = "permissions")]
 pub(crate) use {
-    call::blocking,
     reviewed::{is_of_file_tool, name_of},
+    sync::blocking,
 };
 
 /// The file tools of one agent, and what they remember: the files it has seen, and its checkpoints.

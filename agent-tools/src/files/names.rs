@@ -8,7 +8,7 @@ use agent_core::tool::ToolError;
 use agent_jail::fs::{Entry, Jail};
 use unicode_normalization::UnicodeNormalization;
 
-use super::call::Result;
+use super::error::Result;
 
 /// The size that a file system gives a folder of about a thousand names.
 const SMALL_FOLDER_BYTES: u64 = 32 << 10;
@@ -23,7 +23,7 @@ pub(super) struct Spelled {
 }
 
 impl Spelled {
-    /// Takes each name that does not exist for its one look-alike, which a model cannot tell from it.
+    /// Replaces a name that does not exist with its only look-alike, since a model cannot tell the two apart.
     pub fn new(jail: &Jail, typed: &str) -> Result<Self> {
         let missing = |path: &Path| jail.entry(path).is_err_and(|error| error.is_not_found());
         let mut path = PathBuf::new();

@@ -46,7 +46,7 @@ fn body(path: &Path, old: Option<&[u8]>, new: Option<&[u8]>) -> String {
     let texts = [old, new].map(|content| content.map(text_of));
     if !texts.contains(&Some(None)) {
         let [old, new] = texts.map(Option::flatten);
-        return diff::of_file(path, old, new, Instant::now() + diff::PATIENCE);
+        return diff::of_file(path, old, new, Instant::now() + diff::TIME_LIMIT);
     }
     let [from, to] = [old, new].map(|content| content.map_or_else(|| "0".repeat(40), blob_id));
     let [forward, reverse] = [new, old].map(|content| literal(content.unwrap_or_default()));

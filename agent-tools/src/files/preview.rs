@@ -6,9 +6,10 @@ use std::time::Instant;
 
 use agent_core::tool::{Effect, Preparation, Preview};
 
-use super::call::{Call, Result};
+use super::call::Call;
 use super::change::Change;
 use super::encoding::{is_binary, lossy_text};
+use super::error::Result;
 use super::names::{Spelled, needs_a_shell};
 use super::{diff, reviewed};
 
@@ -26,7 +27,7 @@ pub(super) fn resolve_writes(call: &Call, paths: Vec<&mut String>) -> Result<Vec
     let mut seen = HashSet::new();
     let mut effects = Vec::new();
     for path in paths {
-        call.still_wanted()?;
+        call.check_cancelled()?;
         let effect = Effect::Write(resolve(call, path, |path| slot_path(call, path)));
         if seen.insert(effect.clone()) {
             effects.push(effect);
@@ -61,7 +62,7 @@ pub(super) fn of_read(call: &Call, preparation: Preparation, effect: Effect) -> 
         .with_basis(reviewed::basis(call, []))
 }
 
-/// A call that would fail is still reviewed, as its error could tell the model what a policy would keep from it.
+/// A call that would fail is still reviewed, because its error could reveal what a policy hides from the model.
 pub(super) fn of_changes(
     call: &Call,
     preparation: Preparation,
@@ -85,7 +86,7 @@ pub(super) fn of_changes(
 }
 
 pub(super) fn diffs(call: &Call, changes: &[Change]) -> String {
-    let deadline = Instant::now() + diff::PATIENCE;
+    let deadline = Instant::now() + diff::TIME_LIMIT;
     let diffs = changes.iter().map(|change| diff_of(call, change, deadline));
     diffs.collect()
 }

@@ -6,9 +6,10 @@ use agent_core::tool::{ToolError, ToolExecutor, ToolOutput};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::call::{Call, Result, refused};
+use super::call::Call;
 use super::change::{self, Change};
 use super::diff::quoted;
+use super::error::{Result, refused};
 use super::fingerprint::fingerprint;
 use super::lock::Locks;
 use super::names::{Spelled, shown};
@@ -51,12 +52,13 @@ impl Changes for Arguments {
         change::admit(call, &changes)?;
         let [from, to] = &changes;
         let attributes = from.slot.attributes().map_err(refused)?;
-        call.still_wanted()?;
+        call.check_cancelled()?;
         change::confirm(&changes, locks)?;
         let written = from.slot.move_to(&to.slot).map_err(refused)?;
 
         let Workspace { seen, history, .. } = &*call.workspace;
-        let ((from, content), to) = (from.source(), to.slot.path());
+        let (from, content) = from.source();
+        let to = to.slot.path();
         seen.forget(&call.cx, to);
         if let Some(known) = seen.recall(&call.cx, from) {
             seen.remember(&call.cx, to, known);

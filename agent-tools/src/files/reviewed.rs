@@ -1,4 +1,4 @@
-//! Holds a running call to what was reviewed, on the very files that it has opened.
+//! Checks that the files which a call has opened are the ones that were reviewed.
 
 use std::path::Path;
 
@@ -6,7 +6,8 @@ use agent_core::message::ErrorCode;
 use agent_core::tool::{Effect, Preparation, ToolError};
 use sha2::{Digest, Sha256};
 
-use super::call::{Call, Result};
+use super::call::Call;
+use super::error::Result;
 use super::fingerprint::{fingerprint, hex};
 use crate::place::place;
 
@@ -16,7 +17,7 @@ const OURS: &str = "files:";
 /// A file's path, and its content if it exists.
 pub(super) type Source<'a> = (&'a Path, Option<&'a [u8]>);
 
-/// Stands for the workspace, and for the files that a change was made from.
+/// A hash of the workspace and of the files that a change was made from.
 pub(super) fn basis<'a>(call: &Call, sources: impl IntoIterator<Item = Source<'a>>) -> String {
     let mut hash = Sha256::new_with_prefix(fingerprint(
         place(&call.cx, &call.workspace.jail).as_bytes(),

@@ -53,7 +53,7 @@ impl Parts {
         self.0.iter().chain(&other.0).cloned().collect()
     }
 
-    /// The same lines once the model has edited `old` into `new`, and those that it wrote.
+    /// What the model has seen after editing `old` into `new`: the lines that it had seen, and those that it wrote.
     pub fn after_edit(&self, old: &str, new: &str) -> Self {
         if self.is_empty() || *self == Self::whole() {
             return self.clone();
@@ -113,7 +113,7 @@ type Records = HashMap<PathBuf, (Option<String>, Seen)>;
 #[derive(Default)]
 pub(super) struct Memory {
     of_agent: Mutex<Records>,
-    /// Apart, since no model has seen what another was shown.
+    /// Kept apart, since an agent has not seen what its sub-agents were shown.
     of_sub_agents: Mutex<Records>,
 }
 
@@ -150,7 +150,8 @@ impl Memory {
     }
 }
 
-/// The run's own record counts, but calls that were handed out together do not see each other's there.
+/// Prefers the record in the run's state. Parallel calls do not see each other's records there, so a later one in
+/// `records` from the same run wins.
 fn latest(records: &Records, cx: &ToolContext, path: &Path) -> Option<Seen> {
     let is_own_run = |run: &Option<String>| run.as_deref() == cx.run_id();
     let kept = records.get(path);

@@ -7,7 +7,8 @@ use agent_jail::fs::FileKind;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::call::{Call, Result, refused};
+use super::call::Call;
+use super::error::{Result, refused};
 use super::locate::Located;
 use super::tool::{Reads, reading};
 use super::workspace::Workspace;
@@ -43,8 +44,8 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
     ];
     if entry.kind() == FileKind::File {
         let file = entry.open_file().map_err(refused);
-        let lines = match file.and_then(|file| call.survey(&file, entry.path())) {
-            Ok(Some(survey)) => survey.lines.to_string(),
+        let lines = match file.and_then(|file| call.line_index(&file, entry.path())) {
+            Ok(Some(index)) => index.lines.to_string(),
             Ok(None) => "not counted (binary)".into(),
             Err(error) => format!("not counted ({})", error.code),
         };

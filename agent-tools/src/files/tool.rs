@@ -8,11 +8,13 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::call::{Call, Result, blocking};
+use super::call::Call;
 use super::change::Change;
+use super::error::Result;
 use super::lock::{self, Locks};
 use super::names::Spelled;
 use super::preview;
+use super::sync::blocking;
 use super::workspace::Workspace;
 use crate::arguments;
 
@@ -64,14 +66,14 @@ pub(super) fn changing<A: Changes>(
     description: &str,
 ) -> Arc<dyn ToolExecutor> {
     let prepare = |mut arguments: A, call: &Call| {
-        let _turn = call.workspace.reading();
+        let _guard = call.workspace.read_lock();
         let effects = preview::resolve_writes(call, arguments.paths_mut())?;
         let preparation = Preparation::of(&arguments)?.with_effects(effects);
         let plan = arguments.plan(call);
         Ok(preview::of_changes(call, preparation, plan, A::describe))
     };
     let run = |mut arguments: A, call: &Call| {
-        let _turn = call.workspace.changing();
+        let _guard = call.workspace.write_lock();
         let locks = lock_all(call, &arguments.paths_mut())?;
         arguments.run(call, &locks)
     };
@@ -91,12 +93,12 @@ fn lock_all(call: &Call, typed: &[&mut String]) -> Result<Locks> {
     };
     let most = limits.batch_edits.max(2);
     let paths = typed.iter().take(most).filter_map(find).collect();
-    let locks = Locks::take(jail, paths, || call.still_wanted().is_ok());
-    call.still_wanted()?;
+    let locks = Locks::take(jail, paths, || call.check_cancelled().is_ok());
+    call.check_cancelled()?;
     locks.map_err(|path| {
         let text = format!(
             "Another program has held a lock on {path:?} for {:?}, so nothing was changed. Try again when it is done.",
-            lock::PATIENCE
+            lock::TIMEOUT
         );
         ToolError::new("file_busy", text)
     })

@@ -9,14 +9,13 @@ use std::sync::{Arc, Mutex};
 use agent_jail::fs::JailError;
 
 use super::FileTools;
-use super::call::blocking;
 use super::change::{content_of, restore};
 use super::fingerprint::fingerprint;
 use super::history::{Touched, TouchedFile};
 use super::lock::Locks;
 use super::names::shown;
 use super::patch::{self, Side};
-use super::sync::lock;
+use super::sync::{blocking, lock};
 use super::workspace::Workspace;
 
 /// A moment to compare with or return to, from [`FileTools::checkpoint`].
@@ -61,7 +60,7 @@ impl FileTools {
     pub async fn diff(&self, since: &Checkpoint) -> Result<String, UndoError> {
         let (workspace, checkpoint) = (self.0.clone(), since.clone());
         blocking(move || {
-            let _turn = workspace.reading();
+            let _guard = workspace.read_lock();
             let patch_of = |(path, file): (PathBuf, TouchedFile)| {
                 patch_of(&workspace, &path, &file).unwrap_or_else(|error| {
                     let (path, code) = (shown(&path), error.code());
@@ -116,7 +115,7 @@ impl Checkpoint {
         workspace: &Workspace,
         conflicts: Conflicts,
     ) -> Result<Vec<PathBuf>, UndoError> {
-        let _turn = workspace.changing();
+        let _guard = workspace.write_lock();
         let touched = self.touched(workspace)?;
         if conflicts == Conflicts::Refuse {
             refuse_conflicts(workspace, &touched)?;

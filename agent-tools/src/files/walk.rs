@@ -7,7 +7,8 @@ use std::vec;
 use agent_core::tool::{Effect, ToolContext};
 use agent_jail::fs::{Entry, FileKind, Jail, JailError};
 
-use super::call::{Call, Result, refused};
+use super::call::Call;
+use super::error::{Result, refused};
 use super::ignores::{Ignores, Verdict};
 use super::locate::Located;
 use super::reviewed::name_of;

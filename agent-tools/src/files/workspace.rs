@@ -6,18 +6,18 @@ use agent_jail::fs::Jail;
 
 use super::FileLimits;
 use super::history::History;
+use super::line_index::LineIndexCache;
 use super::seen::Memory;
-use super::survey::Surveys;
 
 pub(super) struct Workspace {
     pub jail: Jail,
     pub limits: FileLimits,
     pub history: Mutex<History>,
     pub seen: Memory,
-    pub surveys: Surveys,
+    pub line_indexes: LineIndexCache,
     /// Held by the one search that may have a very long line in memory.
     pub long_line: Mutex<()>,
-    turn: RwLock<()>,
+    access: RwLock<()>,
 }
 
 impl Workspace {
@@ -27,19 +27,19 @@ impl Workspace {
             limits,
             history: Mutex::default(),
             seen: Memory::default(),
-            surveys: Surveys::default(),
+            line_indexes: LineIndexCache::default(),
             long_line: Mutex::default(),
-            turn: RwLock::default(),
+            access: RwLock::default(),
         }
     }
 
     /// Keeps changes out, so that what is read is still true when it is remembered.
-    pub fn reading(&self) -> RwLockReadGuard<'_, ()> {
-        self.turn.read().unwrap_or_else(PoisonError::into_inner)
+    pub fn read_lock(&self) -> RwLockReadGuard<'_, ()> {
+        self.access.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Changes take turns, each from its first look at a file to its last rename.
-    pub fn changing(&self) -> RwLockWriteGuard<'_, ()> {
-        self.turn.write().unwrap_or_else(PoisonError::into_inner)
+    /// Only one change runs at a time, from its first read of a file to its last rename.
+    pub fn write_lock(&self) -> RwLockWriteGuard<'_, ()> {
+        self.access.write().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -7,12 +7,14 @@ use agent_core::tool::{ToolError, ToolExecutor, ToolOutput};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::call::{Call, Result, count, refused, too_large};
+use super::call::Call;
 use super::change::{self, Change, Extent};
-use super::echo;
 use super::encoding::{BOM, Document, is_binary};
+use super::error::{Result, refused, too_large};
 use super::lock::Locks;
 use super::names::{Spelled, shown};
+use super::placeholders;
+use super::plural::count;
 use super::tool::{Changes, changing};
 use super::workspace::Workspace;
 
@@ -25,7 +27,7 @@ pub(super) fn tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
 struct Arguments {
     path: String,
     content: String,
-    /// Only a refusal tells of this, or a model would always set it.
+    /// Left out of the schema, where a model would always set it. A refusal tells the model of it.
     #[schemars(skip)]
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     verbatim: bool,
@@ -71,8 +73,8 @@ fn draft(call: &Call, arguments: Arguments) -> Result<(Change, String)> {
         before,
         after,
     };
-    echo::refuse_stand_ins(call, &change, verbatim)?;
-    let unseen_note = echo::account_for_unseen(call, &change, verbatim)?;
+    placeholders::refuse_placeholders(call, &change, verbatim)?;
+    let unseen_note = placeholders::check_unseen_lines(call, &change, verbatim)?;
     let name = shown(change.slot.path());
     let summary = format!(
         "Wrote {size} to {name}{unseen_note}{form_note}{}",

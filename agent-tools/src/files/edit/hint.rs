@@ -13,7 +13,8 @@ const LEAST_LIKENESS: f32 = 0.4;
 
 /// The lines of the redacted `text` that are most like `wanted`, and the likely cause of the miss.
 pub(super) fn nearest(call: &Call, text: &str, wanted: &str) -> String {
-    let (lines, wanted): (Vec<_>, Vec<_>) = (text.lines().collect(), wanted.lines().collect());
+    let lines: Vec<_> = text.lines().collect();
+    let wanted: Vec<_> = wanted.lines().collect();
     let Some(start) = by_equal_lines(&lines, &wanted).or_else(|| by_likeness(&lines, &wanted))
     else {
         return "Nothing in it comes close. Read the file again.".into();
@@ -51,7 +52,7 @@ pub(super) fn nearest(call: &Call, text: &str, wanted: &str) -> String {
     hint
 }
 
-/// Names what sets two lines apart, if the eye cannot.
+/// Explains a difference between two lines that look the same.
 fn unseen_difference(line: &str, wanted: &str) -> &'static str {
     let hidden = |text: &str| String::from_iter(text.chars().filter(|c| is_invisible(*c)));
     let composed = |text: &str| text.nfc().collect::<String>();

@@ -1,28 +1,30 @@
 //! `edit_file` and `multi_edit`.
 
+mod arguments;
+mod explain;
 mod hint;
 mod replace;
 mod report;
 mod respell;
 mod view;
 
-use std::path::Path;
 use std::sync::Arc;
 
-use agent_core::text::MASK;
 use agent_core::tool::{ToolError, ToolExecutor, ToolOutput};
 use agent_jail::fs::Slot;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
+use self::arguments::{Batch, Edit};
+use self::explain::{explain, no_change, not_utf8};
 use self::replace::{Miss, Replaced, replace};
 use self::respell::respelled;
-use super::call::{Call, Result, count, refused, too_large};
+use super::call::Call;
 use super::change::{self, Change, Extent};
-use super::echo;
 use super::encoding::{BOM, Document};
+use super::error::{Result, refused};
 use super::lock::Locks;
 use super::names::{Spelled, shown};
+use super::placeholders;
+use super::plural::count;
 use super::tool::{Changes, changing};
 use super::workspace::Workspace;
 
@@ -36,25 +38,6 @@ pub(super) fn batch_tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
     let description =
         "Apply several edit_file edits in order, across files. All succeed or none does.";
     changing::<Batch>(workspace, "multi_edit", description)
-}
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-struct Edit {
-    path: String,
-    /// As in the file, without line numbers.
-    old_text: String,
-    new_text: String,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    replace_all: bool,
-    /// Only a refusal tells of this, or a model would always set it.
-    #[schemars(skip)]
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    verbatim: bool,
-}
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-struct Batch {
-    edits: Vec<Edit>,
 }
 
 impl Changes for Edit {
@@ -105,7 +88,7 @@ fn draft_all(call: &Call, edits: &[Edit]) -> Result<(Vec<Change>, Vec<String>)> 
     }
     let mut drafts = Vec::new();
     for (index, edit) in edits.iter().enumerate() {
-        call.still_wanted()?;
+        call.check_cancelled()?;
         draft_for(call, &edit.path, &mut drafts)
             .and_then(|draft| draft.apply(call, edit))
             .map_err(|mut error| {
@@ -124,7 +107,7 @@ fn draft_all(call: &Call, edits: &[Edit]) -> Result<(Vec<Change>, Vec<String>)> 
     let (changes, summaries): (Vec<_>, _) = drafts.into_iter().map(Draft::finish).unzip();
     let verbatim = edits.iter().any(|edit| edit.verbatim);
     for change in &changes {
-        echo::refuse_stand_ins(call, change, verbatim)?;
+        placeholders::refuse_placeholders(call, change, verbatim)?;
     }
     Ok((changes, summaries))
 }
@@ -198,7 +181,7 @@ impl Draft {
         if !edit.new_text.is_ascii() && str::from_utf8(body).is_err() {
             return Err(not_utf8(path, "only ASCII can be put in it"));
         }
-        let (mut replaced, note) = replace_somehow(call, body, edit)
+        let (mut replaced, note) = replace_or_respell(call, body, edit)
             .map_err(|miss| explain(call, path, body, edit, miss))?;
         if self.document.has_bom() && edit.new_text.starts_with(BOM) {
             // The file keeps its own mark, and must not get a second.
@@ -248,7 +231,7 @@ impl Draft {
 }
 
 /// Tries the edit as it was given, and then as the file spells it. The text is a line for the result.
-fn replace_somehow(
+fn replace_or_respell(
     call: &Call,
     body: &[u8],
     edit: &Edit,
@@ -264,70 +247,5 @@ fn replace_somehow(
             Ok((attempt(&texts.old, &texts.new)?, note))
         }
         outcome => Ok((outcome?, "")),
-    }
-}
-
-fn no_change() -> ToolError {
-    ToolError::new(
-        "no_change",
-        "The edit would change nothing. Make new_text differ from the text it replaces.",
-    )
-}
-
-fn not_utf8(path: &Path, so: &str) -> ToolError {
-    let text = format!(
-        "{path:?} is not UTF-8, so {so}. Edit around such text, or convert the file first."
-    );
-    ToolError::new("unsupported_encoding", text)
-}
-
-fn explain(call: &Call, path: &Path, body: &[u8], edit: &Edit, miss: Miss) -> ToolError {
-    let (redactor, text) = (call.cx.redactor(), String::from_utf8_lossy(body));
-    let holds_a_secret = || !redactor.secrets_in(&text).is_empty();
-    match miss {
-        Miss::TooLarge => too_large(path, call.workspace.limits.edit_bytes),
-        Miss::Absent if edit.old_text.contains(MASK) && holds_a_secret() => {
-            let advice =
-                "An edit that spans masks must match once, and keep each of them in its place.";
-            echo::stand_in_error(path, MASK, advice)
-        }
-        Miss::InsideCharacter => not_utf8(path, "the match may begin inside a character"),
-        Miss::Absent
-            if edit.old_text.contains(char::REPLACEMENT_CHARACTER)
-                && str::from_utf8(body).is_err() =>
-        {
-            not_utf8(path, "\u{FFFD} only stands for its other bytes")
-        }
-        Miss::Absent => {
-            let hint = hint::nearest(call, &redactor.redact(&text), &edit.old_text);
-            ToolError::new(
-                "no_match",
-                format!("old_text was not found in {path:?}. {hint}"),
-            )
-        }
-        Miss::Several {
-            count,
-            lines,
-            fuzzy,
-        } => {
-            let more = if count > lines.len() { " and more" } else { "" };
-            let lines = lines
-                .iter()
-                .map(usize::to_string)
-                .collect::<Vec<_>>()
-                .join(", ");
-            let (how, remedy) = match fuzzy {
-                true => (
-                    " if quotes, dashes and blanks are ignored",
-                    "copy the text exactly",
-                ),
-                false => ("", "set replace_all"),
-            };
-            let text = format!(
-                "old_text matches {count} times in {path:?}{how}, at lines {lines}{more}. Add surrounding text \
-                 to pick one, or {remedy}."
-            );
-            ToolError::new("ambiguous_match", text)
-        }
     }
 }

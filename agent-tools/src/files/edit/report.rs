@@ -5,17 +5,19 @@ use std::time::Instant;
 use agent_core::text::{Keep, Limit, truncate};
 use agent_core::tool::ToolOutput;
 
-use crate::files::call::{Call, Result, count};
+use crate::files::call::Call;
 use crate::files::change::Change;
 use crate::files::diff;
 use crate::files::encoding::lossy_text;
+use crate::files::error::Result;
+use crate::files::plural::count;
 
 /// The diffs of the first changes, as many as fit in half a page of `read_file`.
 pub(super) fn diffs(call: &Call, changes: &[Change]) -> Result<Vec<ToolOutput>> {
-    let deadline = Instant::now() + diff::PATIENCE;
+    let deadline = Instant::now() + diff::TIME_LIMIT;
     let (mut diffs, mut bytes) = (Vec::new(), 0);
     for change in changes {
-        call.still_wanted()?;
+        call.check_cancelled()?;
         let diff = short_diff(call, change, deadline);
         bytes += diff.text.len();
         if bytes > call.workspace.limits.read_chars / 2 && !diffs.is_empty() {

@@ -38,7 +38,7 @@ pub(super) fn respelled(
     Some((forms.into_iter().find(occurs)?, note))
 }
 
-/// Puts each secret back, if `old` is once in what the model was shown and `new` keeps its masks.
+/// Puts each secret back in place of its mask. `old` must occur once in the masked text, and `new` must keep its masks.
 fn unmasked(redactor: &Redactor, text: &str, old: &str, new: &str) -> Option<Texts> {
     let (text, old) = (text.replace("\r\n", "\n"), old.replace("\r\n", "\n"));
     // What each mask stands for. One that the file spells out stands for itself.

@@ -10,7 +10,7 @@ pub(super) enum Tolerance {
     Fuzzy,
 }
 
-/// Where blanks that were dropped at an offset lie, seen from that offset in the original.
+/// Where the view dropped blanks, one offset in it matches either side of them. This says where the blanks should lie.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Blanks {
     Behind,

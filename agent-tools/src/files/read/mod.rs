@@ -12,12 +12,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::page::Page;
-use super::call::{Call, Result, count, refused, unreadable};
-use super::echo;
+use super::call::Call;
 use super::encoding::RedactedText;
+use super::error::{Result, refused, unreadable};
+use super::line_index::LineIndex;
 use super::locate::{Located, saved_output};
+use super::placeholders;
+use super::plural::count;
 use super::seen::{Parts, Position, Seen};
-use super::survey::Survey;
 use super::tool::{Reads, reading};
 use super::workspace::Workspace;
 
@@ -46,11 +48,11 @@ impl Reads for Arguments {
         if let Some(file) = saved_output(call, &self.path)? {
             return Ok(self.read(call, &file)?.0);
         }
-        let _turn = call.workspace.reading();
+        let _guard = call.workspace.read_lock();
         let located = Located::new(call, &self.path)?;
         let file = located.entry.open_file().map_err(refused)?;
         let (mut output, seen) = self.read(call, &file)?;
-        call.still_wanted()?;
+        call.check_cancelled()?;
         let (memory, path) = (&call.workspace.seen, located.entry.path());
         match seen {
             _ if !located.is_in_workspace() => {}
@@ -65,35 +67,35 @@ impl Reads for Arguments {
 impl Arguments {
     /// The result, and what it shows of a file that could be changed.
     fn read(&self, call: &Call, file: &File) -> Result<(ToolOutput, Option<Seen>)> {
-        let Some(survey) = call.survey(file, &self.path)? else {
+        let Some(index) = call.line_index(file, &self.path)? else {
             let output = binary::read(file, &self.path).map_err(unreadable(&self.path))?;
             return Ok((output, None));
         };
-        let seen = |parts| survey.fingerprint.map(|content| Seen::new(&content, parts));
-        let (start, last_line) = self.window(survey.lines)?;
-        if survey.lines == 0 {
+        let seen = |parts| index.fingerprint.map(|content| Seen::new(&content, parts));
+        let (start, last_line) = self.window(index.lines)?;
+        if index.lines == 0 {
             return Ok(("[the file is empty]".into(), seen(Parts::whole())));
         }
-        if start.line > survey.lines {
-            let lines = count(survey.lines, "line");
+        if start.line > index.lines {
+            let lines = count(index.lines, "line");
             let text = format!(
                 "[line {} is past the end: the file has {lines}]",
                 start.line
             );
             return Ok((text.into(), seen(Parts::default())));
         }
-        let (page, text) = self.fill(call, file, &survey, start, last_line)?;
-        let mut notices = page.notices(survey.lines);
-        if survey.lines == 1 && page.text.contains('\r') {
+        let (page, text) = self.fill(call, file, &index, start, last_line)?;
+        let mut notices = page.notices(index.lines);
+        if index.lines == 1 && page.text.contains('\r') {
             notices += "\n[lines end in a bare CR, so they count as one; spell out the CR to edit across them]";
         }
         if text.is_lossy() && page.text.contains(char::REPLACEMENT_CHARACTER) {
             notices += "\n[not valid UTF-8: undecodable bytes are shown as \u{FFFD}, and edit_file keeps them]";
         }
         let path = Path::new(&self.path);
-        let notices = echo::record_page(call, path, &page.text, text.has_masked(), notices);
+        let notices = placeholders::record_page(call, path, &page.text, text.has_masked(), notices);
         let output = ToolOutput::new(page.text.clone() + &notices).with_truncated(page.is_full());
-        Ok((output, seen(Parts::from_iter([page.part(survey.lines)]))))
+        Ok((output, seen(Parts::from_iter([page.part(index.lines)]))))
     }
 
     /// Where the window starts, and its last line, in a file that has `lines`.
@@ -121,20 +123,20 @@ impl Arguments {
         &self,
         call: &Call,
         file: &'a File,
-        survey: &Survey,
+        index: &LineIndex,
         start: Position,
         last_line: usize,
     ) -> Result<(Page, RedactedText<'a>)> {
-        let approach = survey.approach(start);
-        let mut page = Page::new(start, last_line, approach.at, &call.workspace.limits);
-        let bytes = approach.offset..survey.size;
-        let mut text = RedactedText::new(file, bytes, survey.encoding, call.cx.redactor());
+        let seek = index.seek_point(start);
+        let mut page = Page::new(start, last_line, seek.at, &call.workspace.limits);
+        let bytes = seek.offset..index.size;
+        let mut text = RedactedText::new(file, bytes, index.encoding, call.cx.redactor());
         while !page.is_past_window() {
-            call.still_wanted()?;
+            call.check_cancelled()?;
             let offset = text.offset();
             if page.is_full()
-                && last_line >= survey.lines
-                && let Some(chars) = survey.chars_from(offset)
+                && last_line >= index.lines
+                && let Some(chars) = index.chars_from(offset)
             {
                 page.count_unread(chars);
                 text.stop();
@@ -142,11 +144,11 @@ impl Arguments {
             let Some(piece) = text.next_piece().map_err(unreadable(&self.path))? else {
                 break;
             };
-            if offset < approach.context_end {
+            if offset < seek.context_end {
                 continue;
             }
             if !page.is_full() && page.at.line >= start.line {
-                survey.set_bookmark(offset, page.at);
+                index.set_bookmark(offset, page.at);
             }
             page.push(&piece);
         }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use crate::files::FileLimits;
-use crate::files::call::count;
+use crate::files::plural::count;
 use crate::files::seen::Position;
 
 /// Keeps what fits of a window on a text that arrives in pieces.
@@ -18,10 +18,17 @@ pub(super) struct Page {
     shown_chars: usize,
     window_chars: usize,
     unread_chars: usize,
-    /// The length of `text` and the characters shown when the latest line began, and that line.
-    line_began: (usize, usize, usize),
+    line_start: LineStart,
     /// Where the next page begins, once this one is full.
     resume: Option<Position>,
+}
+
+/// The state of a page when its latest line began, to go back to if that line does not fit.
+#[derive(Default)]
+struct LineStart {
+    line: usize,
+    text_bytes: usize,
+    shown_chars: usize,
 }
 
 impl Page {
@@ -37,7 +44,7 @@ impl Page {
             shown_chars: 0,
             window_chars: 0,
             unread_chars: 0,
-            line_began: (0, 0, 0),
+            line_start: LineStart::default(),
             resume: None,
         }
     }
@@ -78,12 +85,16 @@ impl Page {
         if self.resume.is_some() {
             return;
         }
-        if self.line_began.2 != line {
+        if self.line_start.line != line {
             if line - self.start.line == self.max_lines || self.shown_chars >= self.max_chars {
                 self.resume = Some(Position { line, column: 1 });
                 return;
             }
-            self.line_began = (self.text.len(), self.shown_chars, line);
+            self.line_start = LineStart {
+                line,
+                text_bytes: self.text.len(),
+                shown_chars: self.shown_chars,
+            };
             _ = write!(
                 self.text,
                 "{}{line}\t",
@@ -103,8 +114,8 @@ impl Page {
                 column: self.start.column + self.shown_chars,
             }
         } else {
-            self.text.truncate(self.line_began.0);
-            self.shown_chars = self.line_began.1;
+            self.text.truncate(self.line_start.text_bytes);
+            self.shown_chars = self.line_start.shown_chars;
             Position { line, column: 1 }
         });
     }

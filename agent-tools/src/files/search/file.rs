@@ -33,7 +33,7 @@ pub(super) struct Hit {
 
 /// Which files are searched.
 #[derive(Clone, Copy)]
-pub(super) struct Reach {
+pub(super) struct FileFilter {
     pub max_bytes: usize,
     pub binary: bool,
 }
@@ -44,18 +44,18 @@ pub(super) struct FileSearcher<'a> {
     matcher: RegexMatcher,
     searcher: Searcher,
     context: usize,
-    reach: Reach,
+    filter: FileFilter,
     head: Vec<u8>,
 }
 
 impl<'a> FileSearcher<'a> {
-    pub fn new(call: &'a Call, matcher: &RegexMatcher, context: usize, reach: Reach) -> Self {
+    pub fn new(call: &'a Call, matcher: &RegexMatcher, context: usize, filter: FileFilter) -> Self {
         Self {
             call,
             matcher: matcher.clone(),
             searcher: searcher(USUAL_LINE_BYTES),
             context,
-            reach,
+            filter,
             head: vec![0; FIRST_READ],
         }
     }
@@ -70,24 +70,24 @@ impl<'a> FileSearcher<'a> {
         let (workspace, unreadable) = (&self.call.workspace, |_: io::Error| Skip::Unreadable);
         let length = self.read_head(file).map_err(unreadable)?;
         let head = &self.head[..length];
-        if !self.reach.binary && is_binary(head) {
+        if !self.filter.binary && is_binary(head) {
             return Err(Skip::Binary);
         }
         let size = match length {
             FIRST_READ => file.metadata().map_err(unreadable)?.len(),
             _ => length as u64,
         };
-        if size > self.reach.max_bytes as u64 {
+        if size > self.filter.max_bytes as u64 {
             return Err(Skip::Large);
         }
 
         let room = workspace.limits.search_matches.saturating_sub(hits.len());
-        let (mut matches, mut _turn) = (Vec::new(), None);
+        let (mut matches, mut _guard) = (Vec::new(), None);
         let stream = |searcher: &mut Searcher, matches: &mut Vec<usize>| {
             let mut file = file;
             file.rewind()?;
             matches.clear();
-            let reader = WhileWanted(self.call, file.take(size));
+            let reader = Cancellable(self.call, file.take(size));
             searcher.search_reader(&self.matcher, reader, collect(matches, room))
         };
         if length < FIRST_READ {
@@ -95,7 +95,7 @@ impl<'a> FileSearcher<'a> {
             let searched = self.searcher.search_slice(&self.matcher, head, sink);
             searched.map_err(unreadable)?;
         } else if stream(&mut self.searcher, &mut matches).is_err() {
-            _turn = Some(lock(&workspace.long_line));
+            _guard = Some(lock(&workspace.long_line));
             let mut searcher = searcher(workspace.limits.file_bytes.saturating_add(FIRST_READ));
             stream(&mut searcher, &mut matches).map_err(|_| Skip::LongLine)?;
         }
@@ -140,7 +140,7 @@ impl<'a> FileSearcher<'a> {
                 .min(matched + self.context);
             let mut hit = Hit::new(String::new(), index == 0 || first > next);
             for number in first..=last {
-                let Some(line) = lines.get(number, || self.call.still_wanted().is_ok())? else {
+                let Some(line) = lines.get(number, || self.call.check_cancelled().is_ok())? else {
                     break;
                 };
                 if lines.has_masked() && hit.mask_note.is_empty() {
@@ -198,11 +198,11 @@ fn collect(matches: &mut Vec<usize>, room: usize) -> impl Sink<Error = io::Error
 }
 
 /// Feeds a large file to the searcher piece by piece, so that a slow pattern can be cancelled between lines.
-struct WhileWanted<'a, R>(&'a Call, R);
+struct Cancellable<'a, R>(&'a Call, R);
 
-impl<R: Read> Read for WhileWanted<'_, R> {
+impl<R: Read> Read for Cancellable<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.still_wanted().map_err(|_| io::ErrorKind::Other)?;
+        self.0.check_cancelled().map_err(|_| io::ErrorKind::Other)?;
         let piece = buffer.len().min(FIRST_READ);
         self.1.read(&mut buffer[..piece])
     }

@@ -1,31 +1,30 @@
 //! `search_files`.
 
 mod file;
+mod findings;
 mod lines;
+mod tree;
 
-use std::collections::BTreeMap;
 use std::fs::File;
-use std::sync::{Arc, Mutex};
-use std::thread;
+use std::sync::Arc;
 
 use agent_core::tool::{ToolError, ToolExecutor, ToolOutput};
-use agent_jail::fs::{Entry, FileKind};
+use agent_jail::fs::FileKind;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::file::{FileSearcher, Hit, Reach};
-use super::FileLimits;
-use super::call::{Call, Result, count, refused};
+use self::file::{FileFilter, FileSearcher};
+use self::findings::Findings;
+use self::tree::search_tree;
+use super::call::Call;
+use super::error::{Result, refused};
 use super::globs::Include;
 use super::locate::{Located, saved_output};
-use super::sync::lock;
 use super::tool::{Reads, reading};
-use super::walk::{Coverage, Skip, Skipped, Walk};
+use super::walk::{Coverage, Walk};
 use super::workspace::Workspace;
 
-/// Files that a thread takes at once. Each may hold its folder's descriptor.
-const BATCH_FILES: usize = 16;
 const MOST_CONTEXT_LINES: usize = 50;
 const PATTERN_BYTES: usize = 32 << 10;
 const REGEX_BYTES: usize = 10 << 20;
@@ -71,18 +70,18 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
         return Err(ToolError::invalid_arguments(text));
     }
     let matcher = compile(&arguments)?;
-    let searcher = |reach| FileSearcher::new(call, &matcher, context, reach);
+    let searcher = |filter| FileSearcher::new(call, &matcher, context, filter);
     let search_one = |file: File, name: String| {
-        let reach = Reach {
+        let filter = FileFilter {
             max_bytes: usize::MAX,
             binary: true,
         };
         let mut findings = Findings::default();
-        findings.search(&mut searcher(reach), Ok(file), || name);
+        findings.search(&mut searcher(filter), Ok(file), || name);
         findings
     };
     let report = |findings: Findings| {
-        call.still_wanted()?;
+        call.check_cancelled()?;
         Ok(findings.report(limits, context > 0))
     };
     let path = arguments.path.as_deref().unwrap_or(".");
@@ -100,7 +99,7 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
         let binary = arguments.all;
         let walk = Walk::new(call, &located, &include.start, coverage, usize::MAX)?;
         search_tree(call, &located, walk, &include, || {
-            searcher(Reach { max_bytes, binary })
+            searcher(FileFilter { max_bytes, binary })
         })
     } else {
         search_one(start.open_file().map_err(refused)?, located.name_of(start))
@@ -130,167 +129,4 @@ fn compile(arguments: &Arguments) -> Result<RegexMatcher> {
             "A match lies within one line. Put \\ before punctuation to match it literally.";
         ToolError::new("invalid_pattern", format!("{error}\n{advice}"))
     })
-}
-
-/// Threads take numbered batches from one walk, which merge in order: every run gives the same result.
-fn search_tree<'a>(
-    call: &Call,
-    located: &Located,
-    walk: Walk,
-    include: &Include,
-    searcher: impl Fn() -> FileSearcher<'a> + Sync,
-) -> Findings {
-    let limits = &call.workspace.limits;
-    let source = Mutex::new((walk, 0));
-    let sink = Mutex::new(Merger::default());
-    let work = || {
-        let mut searcher = searcher();
-        while call.still_wanted().is_ok() && !lock(&sink).has_enough(limits) {
-            let (files, mut findings, number) = {
-                let (walk, batches) = &mut *lock(&source);
-                let files = next_batch(call, walk, include);
-                *batches += 1;
-                (
-                    files,
-                    Findings {
-                        skipped: std::mem::take(&mut walk.skipped),
-                        ..Findings::default()
-                    },
-                    *batches - 1,
-                )
-            };
-            for entry in &files {
-                if !findings.overflows(limits) && call.still_wanted().is_ok() {
-                    findings.search(&mut searcher, file::open(entry), || located.name_of(entry));
-                }
-            }
-            lock(&sink).add(number, findings, limits);
-            if files.len() < BATCH_FILES {
-                return;
-            }
-        }
-    };
-    let threads = thread::available_parallelism()
-        .map_or(1, usize::from)
-        .min(limits.search_threads);
-    thread::scope(|scope| {
-        for _ in 1..threads {
-            // Without a helper the search is only slower.
-            _ = thread::Builder::new().spawn_scoped(scope, work);
-        }
-        work();
-    });
-    std::mem::take(&mut lock(&sink).merged)
-}
-
-fn next_batch(call: &Call, walk: &mut Walk, include: &Include) -> Vec<Entry> {
-    let mut files = Vec::with_capacity(BATCH_FILES);
-    while files.len() < BATCH_FILES
-        && call.still_wanted().is_ok()
-        && let Some(visit) = walk.next()
-    {
-        match visit.entry.kind() {
-            FileKind::Directory if visit.ignored => walk.skipped.add(Skip::Ignored),
-            FileKind::Directory => {}
-            FileKind::Symlink => walk.skipped.add(Skip::Link),
-            _ if !include.admits(&visit.entry) => {}
-            _ if visit.ignored => walk.skipped.add(Skip::Ignored),
-            FileKind::File => files.push(visit.entry),
-            _ => walk.skipped.add(Skip::Special),
-        }
-    }
-    files
-}
-
-#[derive(Default)]
-struct Merger {
-    merged: Findings,
-    next: usize,
-    /// Batches that finished ahead of their turn.
-    early: BTreeMap<usize, Findings>,
-    early_hits: usize,
-}
-
-impl Merger {
-    fn add(&mut self, number: usize, findings: Findings, limits: &FileLimits) {
-        self.early_hits += findings.hits.len();
-        self.early.insert(number, findings);
-        while !self.merged.overflows(limits)
-            && let Some(findings) = self.early.remove(&self.next)
-        {
-            self.next += 1;
-            self.early_hits -= findings.hits.len();
-            self.merged.hits.extend(findings.hits);
-            self.merged.files += findings.files;
-            self.merged.skipped.merge(&findings.skipped);
-        }
-    }
-
-    fn has_enough(&self, limits: &FileLimits) -> bool {
-        self.merged.hits.len() + self.early_hits > limits.search_matches
-    }
-}
-
-#[derive(Default)]
-struct Findings {
-    hits: Vec<Hit>,
-    files: usize,
-    skipped: Skipped,
-}
-
-impl Findings {
-    fn search(
-        &mut self,
-        searcher: &mut FileSearcher,
-        file: Result<File, Skip>,
-        name: impl FnOnce() -> String,
-    ) {
-        match file.and_then(|file| searcher.search(&file, name, &mut self.hits)) {
-            Ok(()) => self.files += 1,
-            Err(why) => self.skipped.add(why),
-        }
-    }
-
-    fn overflows(&self, limits: &FileLimits) -> bool {
-        self.hits.len() > limits.search_matches
-    }
-
-    fn report(self, limits: &FileLimits, with_context: bool) -> ToolOutput {
-        if self.hits.is_empty() {
-            return format!(
-                "No matches in {}.{}",
-                count(self.files, "file"),
-                self.skipped.note()
-            )
-            .into();
-        }
-        let (mut text, mut shown) = (String::new(), 0);
-        for hit in self.hits.iter().take(limits.search_matches) {
-            if shown > 0 && text.len() + hit.lines.len() > limits.search_output_bytes {
-                break;
-            }
-            text += if with_context && hit.starts_group && shown > 0 {
-                "--\n"
-            } else {
-                ""
-            };
-            text += &hit.lines;
-            shown += 1;
-        }
-        text.pop();
-        let truncated = shown < self.hits.len();
-        if truncated {
-            text += &format!(
-                "\n[stopped after {}; narrow pattern, path or include]",
-                count(shown, "matching line")
-            );
-        }
-        let clipped = self.hits[..shown].iter().any(|hit| hit.clipped);
-        if clipped {
-            text += "\n[long lines are cut at …; read_file shows them whole]";
-        }
-        let mut mask_notes = self.hits[..shown].iter().map(|hit| &*hit.mask_note);
-        text += mask_notes.find(|note| !note.is_empty()).unwrap_or_default();
-        ToolOutput::new(text + &self.skipped.note()).with_truncated(truncated || clipped)
-    }
 }

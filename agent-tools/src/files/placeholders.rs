@@ -1,4 +1,4 @@
-//! Judges a write against what the model was shown, so that nothing a tool added or left out ends up in a file.
+//! Checks a write against what the model was shown, so that no mask, notice or line number ends up in a file.
 
 use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
@@ -7,10 +7,12 @@ use std::path::Path;
 use agent_core::text::{MASK, Redactor};
 use agent_core::tool::ToolError;
 
-use super::call::{Call, Result, count};
+use super::call::Call;
 use super::change::Change;
 use super::diff::common_start;
 use super::encoding::lossy_text;
+use super::error::Result;
+use super::plural::count;
 use crate::stand_ins::{StandIn, note_masks};
 
 const OVERRIDE: &str = "If you do mean exactly this text, repeat the call with verbatim=true.";
@@ -38,8 +40,9 @@ pub(super) fn record_page(
     notices
 }
 
-/// Refuses a mask, a notice or line numbers in place of a file's text. `verbatim` lifts all but a lost secret.
-pub(super) fn refuse_stand_ins(call: &Call, change: &Change, verbatim: bool) -> Result<()> {
+/// Refuses a mask, a notice or line numbers in place of a file's text. With `verbatim`, only the loss of a secret
+/// is refused.
+pub(super) fn refuse_placeholders(call: &Call, change: &Change, verbatim: bool) -> Result<()> {
     let (path, redactor) = (change.slot.path(), call.cx.redactor());
     let [old, new] = texts(change);
     let old_lines = LazyCell::new(|| HashSet::<&str>::from_iter(old.lines()));
@@ -56,7 +59,7 @@ pub(super) fn refuse_stand_ins(call: &Call, change: &Change, verbatim: bool) -> 
     if !secrets.is_empty() {
         let kept = secrets_in(redactor, &new);
         if secrets.iter().any(|(it, times)| kept.get(it) < Some(times)) {
-            return Err(stand_in_error(path, MASK, ""));
+            return Err(placeholder_error(path, MASK, ""));
         }
     }
     if verbatim {
@@ -66,10 +69,10 @@ pub(super) fn refuse_stand_ins(call: &Call, change: &Change, verbatim: bool) -> 
         StandIn::Masked(line).was_shown(&call.cx) || !secrets.is_empty() && assigns_mask(line)
     };
     if new.matches(MASK).count() > old.matches(MASK).count() && masked.iter().any(is_copied) {
-        return Err(stand_in_error(path, MASK, OVERRIDE));
+        return Err(placeholder_error(path, MASK, OVERRIDE));
     }
 
-    // The toolbox and the loop cut results too, and no tool sees that.
+    // The toolbox and the loop also truncate results. Their markers are not recorded, so they are known by form.
     let loses_lines = || new.lines().count() <= old.lines().count();
     let is_notice = |line: &&str| {
         StandIn::Notice(line).was_shown(&call.cx)
@@ -79,10 +82,10 @@ pub(super) fn refuse_stand_ins(call: &Call, change: &Change, verbatim: bool) -> 
         .into_iter()
         .find(is_notice)
     {
-        return Err(stand_in_error(path, notice, OVERRIDE));
+        return Err(placeholder_error(path, notice, OVERRIDE));
     }
 
-    if are_echoed(call, path, &old, &added(|line| numbered(line).is_some())) {
+    if are_copied_from_a_page(call, path, &old, &added(|line| numbered(line).is_some())) {
         let text = format!(
             "The text has the line numbers that read_file puts before each line. They are not part of a file, so \
              {path:?} was not changed. Leave out each number and its tab. {OVERRIDE}"
@@ -92,7 +95,7 @@ pub(super) fn refuse_stand_ins(call: &Call, change: &Change, verbatim: bool) -> 
     Ok(())
 }
 
-pub(super) fn stand_in_error(path: &Path, marker: &str, advice: &str) -> ToolError {
+pub(super) fn placeholder_error(path: &Path, marker: &str, advice: &str) -> ToolError {
     let text = format!(
         "`{marker}` stands for text that you were not shown, and is not what {path:?} holds. Nothing was \
          changed. Use edit_file to edit around it. {advice}"
@@ -100,8 +103,9 @@ pub(super) fn stand_in_error(path: &Path, marker: &str, advice: &str) -> ToolErr
     ToolError::new("placeholder_text", text.trim_end())
 }
 
-/// Refuses to take the part of a file that was read for all of it. Else says what unseen text a write replaces.
-pub(super) fn account_for_unseen(call: &Call, change: &Change, verbatim: bool) -> Result<String> {
+/// Refuses a write that mistakes the part of a file that was read for all of it. For any other write, returns a note
+/// on the unseen text that it replaces.
+pub(super) fn check_unseen_lines(call: &Call, change: &Change, verbatim: bool) -> Result<String> {
     let (path, Some(before @ [_, ..])) = change.source() else {
         return Ok(String::new());
     };
@@ -113,13 +117,16 @@ pub(super) fn account_for_unseen(call: &Call, change: &Change, verbatim: bool) -
         ));
     };
     let [old, new] = texts(change);
-    let mut supply = HashMap::<&str, usize>::new();
+    let mut unmatched = HashMap::<&str, usize>::new();
     for line in new.lines() {
-        *supply.entry(line.trim()).or_default() += 1;
+        *unmatched.entry(line.trim()).or_default() += 1;
     }
-    let mut is_kept = |line: &str| {
-        let left = supply.get_mut(line.trim()).filter(|left| **left > 0);
-        left.map(|left| *left -= 1).is_some()
+    let mut is_kept = |line: &str| match unmatched.get_mut(line.trim()) {
+        Some(left) if *left > 0 => {
+            *left -= 1;
+            true
+        }
+        _ => false,
     };
     let lines = (1..).zip(old.lines());
     let (shown, unseen): (Vec<_>, Vec<_>) = lines
@@ -174,7 +181,7 @@ fn extension(path: &Path) -> &str {
 }
 
 /// Whether numbered `lines` are a page of this file, or of another of its type, and not rows that begin with an id.
-fn are_echoed(call: &Call, path: &Path, old: &str, lines: &[&str]) -> bool {
+fn are_copied_from_a_page(call: &Call, path: &Path, old: &str, lines: &[&str]) -> bool {
     let rows = lines.iter().filter_map(|line| numbered(line));
     let rows = Vec::from_iter(rows.filter(|(_, text)| !text.trim().is_empty()));
     if rows.is_empty() {

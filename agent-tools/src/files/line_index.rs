@@ -1,4 +1,4 @@
-//! One quick pass over a file, after which any part of it can be read without the rest.
+//! An index of a file's lines. It takes one quick pass to build, and then any page can be read without the rest.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -26,7 +26,7 @@ struct Mark {
     chars: usize,
 }
 
-pub(super) struct Survey {
+pub(super) struct LineIndex {
     pub encoding: &'static Encoding,
     pub size: u64,
     pub lines: usize,
@@ -41,14 +41,14 @@ pub(super) struct Survey {
 }
 
 /// Where to begin reading. It is early enough to see the start of any secret that reaches into the page.
-pub(super) struct Approach {
+pub(super) struct SeekPoint {
     pub offset: u64,
     /// The text up to this byte is only context, and `at` is the position after it.
     pub context_end: u64,
     pub at: Position,
 }
 
-impl Survey {
+impl LineIndex {
     /// `None` for a binary file.
     fn new(
         file: &File,
@@ -92,23 +92,23 @@ impl Survey {
         }))
     }
 
-    pub fn approach(&self, start: Position) -> Approach {
+    pub fn seek_point(&self, start: Position) -> SeekPoint {
         if let Some((offset, at)) = *lock(&self.bookmark)
             && at.line == start.line
             && at.column <= start.column
         {
-            return Approach {
+            return SeekPoint {
                 offset: offset.saturating_sub(CHUNK_BYTES),
                 context_end: offset,
                 at,
             };
         }
         let earlier = self.marks.partition_point(|it| it.breaks + 1 < start.line);
-        let index = earlier.saturating_sub(2);
-        Approach {
-            offset: index as u64 * self.stride,
+        let mark = earlier.saturating_sub(2);
+        SeekPoint {
+            offset: mark as u64 * self.stride,
             context_end: 0,
-            at: Position::start_of(self.marks.get(index).map_or(1, |it| it.breaks + 1)),
+            at: Position::start_of(self.marks.get(mark).map_or(1, |it| it.breaks + 1)),
         }
     }
 
@@ -155,33 +155,34 @@ impl Mark {
 /// A file's device, inode, size and time of change.
 type Stamp = (u64, u64, u64, SystemTime);
 
-/// The surveys of the latest large files, so that paging through one passes over it once.
+/// The indexes of the latest large files, so that paging through one scans it only once.
 #[derive(Default)]
-pub(super) struct Surveys(Mutex<VecDeque<(Stamp, Arc<Survey>)>>);
+pub(super) struct LineIndexCache(Mutex<VecDeque<(Stamp, Arc<LineIndex>)>>);
 
-impl Surveys {
+impl LineIndexCache {
     /// `None` for a binary file. One of up to `hashed_bytes` gets a fingerprint.
     pub fn of(
         &self,
         file: &File,
         hashed_bytes: usize,
         is_wanted: impl Fn() -> bool,
-    ) -> io::Result<Option<Arc<Survey>>> {
+    ) -> io::Result<Option<Arc<LineIndex>>> {
         let metadata = file.metadata()?;
         let (size, changed) = (metadata.len(), changed_at(&metadata));
         let stamp = (metadata.dev(), metadata.ino(), size, changed);
-        if let Some((_, survey)) = lock(&self.0).iter().find(|(kept, _)| *kept == stamp) {
-            return Ok(Some(survey.clone()));
+        if let Some((_, index)) = lock(&self.0).iter().find(|(kept, _)| *kept == stamp) {
+            return Ok(Some(index.clone()));
         }
         // A second change within one tick of the file system's clock would leave the stamp as it is.
         let tick = Duration::from_millis(if metadata.ctime_nsec() == 0 { 2000 } else { 20 });
         let is_settled = changed.elapsed().is_ok_and(|age| age > tick);
-        let survey = Survey::new(file, size, size <= hashed_bytes as u64, is_wanted)?.map(Arc::new);
-        if let Some(survey) = survey.clone().filter(|_| is_settled && size > CHUNK_BYTES) {
+        let index =
+            LineIndex::new(file, size, size <= hashed_bytes as u64, is_wanted)?.map(Arc::new);
+        if let Some(index) = index.clone().filter(|_| is_settled && size > CHUNK_BYTES) {
             let mut kept = lock(&self.0);
-            kept.push_front((stamp, survey));
+            kept.push_front((stamp, index));
             kept.truncate(MOST_KEPT);
         }
-        Ok(survey)
+        Ok(index)
     }
 }
