@@ -19,7 +19,7 @@ use crate::fetch::{FetchSetupError, web_fetch};
 #[cfg(feature = "files")]
 use crate::files::FileTools;
 
-/// A [`ToolsConfig`](super::ToolsConfig) and what its tools may reach, on their way to being [`Tools`].
+/// Builds [`Tools`] from a [`ToolsConfig`](super::ToolsConfig) and what its tools may reach.
 #[derive(Debug)]
 #[must_use]
 pub struct ToolsBuilder<'a> {

@@ -101,22 +101,19 @@ impl Fetcher {
         } else {
             ""
         };
-        match outcome
+        let page = outcome
             .unwrap_or(Ok(None))
-            .and_then(|page| page.ok_or(Failure::Timeout { limit, hint }))
-            .map(|page| page.part(offset, self.settings.max_chars))
-        {
-            Ok(output) if status.is_some_and(|status| (200..300).contains(&status)) => {
-                Ok(output.with_http_status(status))
-            }
-            Ok(output) => Err(ToolError::new(
-                "http_error",
-                output.with_http_status(status),
-            )),
-            Err(failure) => Err(ToolError::new(
-                failure.code(),
-                ToolOutput::new(failure.to_string()).with_http_status(status),
-            )),
+            .and_then(|page| page.ok_or(Failure::Timeout { limit, hint }));
+        let page = page.map_err(|failure| {
+            let output = ToolOutput::new(failure.to_string()).with_http_status(status);
+            ToolError::new(failure.code(), output)
+        })?;
+        let output = page
+            .part(offset, self.settings.max_chars)
+            .with_http_status(status);
+        match status {
+            Some(200..300) => Ok(output),
+            _ => Err(ToolError::new("http_error", output)),
         }
     }
 

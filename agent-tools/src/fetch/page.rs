@@ -88,7 +88,7 @@ impl Download {
                 charset.name()
             ));
         }
-        // Before conversion, which may add markup after half a secret at the cut.
+        // Redact before converting, which could add markup after a secret that the size limit cut in half.
         let mut text = redact(&source, body.capped, redactor);
         if body.capped {
             head.push(format!(
@@ -106,7 +106,7 @@ impl Download {
             head.extend(
                 target.map(|url| format!("[The page forwards to {}; fetch that.]", shown(&url))),
             );
-            // And after it, because tags and character references can disguise one too.
+            // Redact again, because tags and character references can disguise a secret.
             text = redactor.redact(&readable.text).into_owned();
         }
         Some(Page {

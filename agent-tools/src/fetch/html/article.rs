@@ -50,14 +50,15 @@ pub(super) fn find(page: &Document) -> Option<Article> {
 fn cut_out(page: &Document, policy: ParsePolicy) -> Option<Article> {
     let (title, chosen) = ask_readability(page, policy)?;
     let (body, mut cut) = (page.body()?, Cut::default());
-    let everything = cut.weigh(&body, &chosen);
+    let everything = cut.measure(&body, &chosen);
     let core = cut.core(body)?;
     let root = cut.widened(core);
     cut.prune(&root, &core, root.id == core.id);
     name_images(root);
 
-    let kept = cut.weigh(&root, &chosen);
-    let is_one_of_many = kept.chars < SHORT_CHARS && 2 * kept.chars < everything.outside_furniture;
+    let kept = cut.measure(&root, &chosen);
+    let is_one_of_many =
+        kept.chars < SHORT_CHARS && 2 * kept.chars < everything.outside_boilerplate;
     let is_index = 2 * kept.linked > kept.chars;
     let is_article = kept.chars >= LEAST_CHARS && !is_one_of_many && !is_index;
     (is_article && kept.chars < everything.chars).then(|| Article {

@@ -4,51 +4,55 @@ use std::collections::{HashMap, HashSet};
 
 use dom_query::{NodeId, NodeRef};
 
-use super::furniture::{is_furniture, is_never_content, is_one_of};
+use super::boilerplate::{is_boilerplate, is_never_content, is_one_of};
 
 /// How much text an element holds.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Weight {
+pub(super) struct TextStats {
     pub chars: usize,
     pub linked: usize,
-    pub outside_furniture: usize,
+    pub outside_boilerplate: usize,
     has_heading: bool,
     /// Code, a table or a formula.
-    has_exhibit: bool,
+    has_figure: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Cut {
-    weights: HashMap<NodeId, Weight>,
+    stats: HashMap<NodeId, TextStats>,
     /// For each element that has any, how many in it Readability chose.
     chosen: HashMap<NodeId, usize>,
 }
 
 impl Cut {
     /// The page's depth is bounded, so this and `prune` can recurse.
-    pub fn weigh(&mut self, node: &NodeRef, chosen: &HashSet<NodeId>) -> Weight {
-        let mut weight = Weight::default();
+    pub fn measure(&mut self, node: &NodeRef, chosen: &HashSet<NodeId>) -> TextStats {
+        let mut stats = TextStats::default();
         let Some(name) = node.node_name() else {
-            weight.chars = node.text().split_whitespace().map(str::len).sum();
-            weight.outside_furniture = weight.chars;
-            return weight;
+            stats.chars = node.text().split_whitespace().map(str::len).sum();
+            stats.outside_boilerplate = stats.chars;
+            return stats;
         };
         let mut chosen_count = usize::from(chosen.contains(&node.id));
         for child in node.children_it(false) {
-            let part = self.weigh(&child, chosen);
-            weight.chars += part.chars;
-            weight.linked += part.linked;
-            weight.outside_furniture += part.outside_furniture;
-            weight.has_heading |= part.has_heading;
-            weight.has_exhibit |= part.has_exhibit;
+            let part = self.measure(&child, chosen);
+            stats.chars += part.chars;
+            stats.linked += part.linked;
+            stats.outside_boilerplate += part.outside_boilerplate;
+            stats.has_heading |= part.has_heading;
+            stats.has_figure |= part.has_figure;
             chosen_count += self.chosen.get(&child.id).unwrap_or(&0);
         }
         match &*name {
-            "a" if node.has_attr("href") => weight.linked = weight.chars,
+            "a" if node.has_attr("href") => stats.linked = stats.chars,
             "h1" | "h2" | "h3" | "h4" | "h5" | "h6" => {
-                (weight.has_heading, weight.linked) = (true, 0)
+                stats.has_heading = true;
+                stats.linked = 0;
             }
-            "pre" | "table" | "math" | "script" => (weight.has_exhibit, weight.linked) = (true, 0),
+            "pre" | "table" | "math" | "script" => {
+                stats.has_figure = true;
+                stats.linked = 0;
+            }
             _ => {}
         }
         if is_never_content(node) {
@@ -56,15 +60,15 @@ impl Cut {
         }
         if chosen_count > 0 {
             self.chosen.insert(node.id, chosen_count);
-        } else if is_furniture(node) {
-            weight.outside_furniture = 0;
+        } else if is_boilerplate(node) {
+            stats.outside_boilerplate = 0;
         }
-        self.weights.insert(node.id, weight);
-        weight
+        self.stats.insert(node.id, stats);
+        stats
     }
 
-    fn weight(&self, node: &NodeRef) -> Weight {
-        self.weights.get(&node.id).copied().unwrap_or_default()
+    fn stats(&self, node: &NodeRef) -> TextStats {
+        self.stats.get(&node.id).copied().unwrap_or_default()
     }
 
     /// The innermost element around all that Readability chose.
@@ -91,15 +95,15 @@ impl Cut {
     fn is_one_section_of_several(&self, node: &NodeRef) -> bool {
         let is_twin = |other: &NodeRef| {
             let is_alike = other.node_name() == node.node_name() && other.class() == node.class();
-            let weight = self.weight(other);
-            other.id != node.id && is_alike && weight.has_heading && self.is_prose(weight)
+            let stats = self.stats(other);
+            other.id != node.id && is_alike && stats.has_heading && self.is_prose(stats)
         };
         let siblings = node.parent().map(|parent| parent.element_children());
-        self.weight(node).has_heading && siblings.iter().flatten().any(is_twin)
+        self.stats(node).has_heading && siblings.iter().flatten().any(is_twin)
     }
 
-    fn is_prose(&self, weight: Weight) -> bool {
-        weight.outside_furniture > 0 && 3 * weight.linked < weight.chars
+    fn is_prose(&self, stats: TextStats) -> bool {
+        stats.outside_boilerplate > 0 && 3 * stats.linked < stats.chars
     }
 
     pub fn prune(&self, node: &NodeRef, core: &NodeRef, in_core: bool) {
@@ -112,20 +116,20 @@ impl Cut {
         }
     }
 
-    /// Within the core, what is in doubt stays. Around it, that goes.
+    /// A doubtful element is kept inside the core, and dropped outside it.
     fn keeps(&self, parent: &NodeRef, child: &NodeRef, in_core: bool) -> bool {
-        if self.chosen.contains_key(&child.id) || is_furniture(child) {
+        if self.chosen.contains_key(&child.id) || is_boilerplate(child) {
             return self.chosen.contains_key(&child.id);
         }
-        let weight = self.weight(child);
+        let stats = self.stats(child);
         let is_link_block = is_one_of(child, "div section header ul ol dl p a")
-            && weight.chars > 0
-            && !weight.has_exhibit
-            && !self.is_prose(weight);
-        // A parent that Readability did not choose was weighed, and kept, with its links.
+            && stats.chars > 0
+            && !stats.has_figure
+            && !self.is_prose(stats);
+        // A parent that Readability did not choose was measured with its links, and was kept all the same.
         let is_part_of_kept_text = || child.has_name("a") && !self.chosen.contains_key(&parent.id);
         !is_link_block
             || is_part_of_kept_text()
-            || in_core && (weight.has_heading || !child.has_name("div"))
+            || in_core && (stats.has_heading || !child.has_name("div"))
     }
 }

@@ -5,8 +5,9 @@ use htmd::node::Node;
 use htmd::options::{BulletListMarker, Options};
 use htmd::{Element, HtmlToMarkdown};
 
+use super::limits::MAX_DEPTH;
 use super::markup::{UNREAD, literal, one_line, unescaped};
-use super::{MAX_DEPTH, code, math, table};
+use super::{code, math, table};
 
 /// `None` if the page nests too deeply.
 pub(super) fn convert(html: &str) -> Option<String> {
@@ -104,7 +105,7 @@ fn link(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
     )
 }
 
-/// Or else 2<sup>10</sup> reads as 210.
+/// Marks a superscript, or 2<sup>10</sup> would read as 210.
 fn superscript(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
     let content = handlers.walk_children_content(element.node, element.context);
     let markdown = match content.trim() {
@@ -115,7 +116,7 @@ fn superscript(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResu
     Some(markdown.into())
 }
 
-/// Or else an old value runs into the new one.
+/// Marks deleted text, or an old value would run into the new one.
 fn struck(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
     let content = handlers.walk_children_content(element.node, element.context);
     let markdown = match content.trim() {

@@ -24,7 +24,7 @@ pub(super) fn literal(text: &str) -> String {
     text.replace('\\', r"\\")
 }
 
-/// An attribute needs this, as its lines would be indented and no budget counts them.
+/// Joins the words of `text` with `space`. An attribute's lines would be indented at a cost that no limit counts.
 pub(super) fn one_line(text: &str, space: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(space)
 }

@@ -5,26 +5,22 @@
 //! reduced to its plain text, which needs no tree.
 
 mod article;
+mod boilerplate;
 mod code;
 mod cut;
-mod furniture;
+mod dry_run;
+mod limits;
 mod markdown;
 mod markup;
 mod math;
 mod plain;
-mod rehearsal;
 mod table;
 
 use std::time::Instant;
 
 use dom_query::Document;
 
-pub(super) use rehearsal::declared_charset;
-
-/// How much is parsed between looks at the clock.
-const STEP_BYTES: usize = 512;
-/// Real pages stay under a hundred.
-const MAX_DEPTH: usize = 200;
+pub(super) use dry_run::declared_charset;
 
 /// How many parses of a dense page the search for its article can cost.
 const SEARCH_COST: u32 = 16;
@@ -47,7 +43,7 @@ pub(super) fn readable(html: &str, whole: bool, deadline: Instant) -> Option<Rea
     // The later parses and the conversion each take about as long again.
     let now = Instant::now();
     let affordable =
-        rehearsal::is_affordable(html, now + deadline.saturating_duration_since(now) / 8);
+        dry_run::is_affordable(html, now + deadline.saturating_duration_since(now) / 8);
     let has_time_to_search = Instant::now() + now.elapsed() * SEARCH_COST < deadline;
     let page = affordable.then(|| Document::from(html));
     let forwards_to = page.as_ref().and_then(refresh_target);
@@ -89,12 +85,4 @@ fn refresh_target(page: &Document) -> Option<String> {
         _ => target,
     };
     Some(target.trim().trim_matches(['"', '\'']).to_owned()).filter(|url| !url.is_empty())
-}
-
-fn steps(mut text: &str) -> impl Iterator<Item = &str> {
-    std::iter::from_fn(move || {
-        let step;
-        (step, text) = text.split_at(text.floor_char_boundary(STEP_BYTES));
-        (!step.is_empty()).then_some(step)
-    })
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 use html5ever::tokenizer::states::RawKind;
 use html5ever::tokenizer::{BufferQueue, TagKind, Token, TokenSink, TokenSinkResult, Tokenizer};
 
-use super::steps;
+use super::limits::steps;
 
 const INLINE: [&str; 9] = ["a", "b", "code", "em", "font", "i", "span", "strong", "u"];
 

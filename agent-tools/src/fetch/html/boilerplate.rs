@@ -12,7 +12,7 @@ const WORDS: &str = "ad ads advert advertisement banner breadcrumb breadcrumbs c
     cookies disqus editsection footer menu modal nav navbar navbox navigation newsletter pager pagination \
     popup promo recommended related share sharing sidebar signup social sponsor sponsored subscribe toc";
 
-pub(super) fn is_furniture(element: &NodeRef) -> bool {
+pub(super) fn is_boilerplate(element: &NodeRef) -> bool {
     let (tag, class) = (
         element.node_name().unwrap_or_default(),
         element.attr_or("class", ""),
@@ -47,7 +47,7 @@ fn lists(words: &str, word: &str) -> bool {
     !word.is_empty() && words.any(|listed| listed.eq_ignore_ascii_case(word))
 }
 
-/// What Readability lets through although it is furniture: menus, and a wiki's links to edit.
+/// What Readability lets through although it is boilerplate: menus, and a wiki's links to edit.
 pub(super) fn is_never_content(element: &NodeRef) -> bool {
     element.has_name("nav") || element.has_class("mw-editsection")
 }

@@ -10,7 +10,7 @@ use html5ever::tendril::{StrTendril, TendrilSink};
 use html5ever::tree_builder::{ElementFlags, NodeOrText, QuirksMode, TreeBuilderOpts, TreeSink};
 use html5ever::{Attribute, ParseOpts, Parser, QualName, TokenizerResult, local_name, ns};
 
-use super::{MAX_DEPTH, steps};
+use super::limits::{MAX_DEPTH, steps};
 
 /// Browsers look through 1,024 bytes before parsing, and honour a later `<meta>` by starting again.
 const CHARSET_SEARCH_BYTES: usize = 4096;
