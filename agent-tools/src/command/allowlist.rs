@@ -69,11 +69,11 @@ impl Allowlist {
         }
         let leads_to =
             |file: &Path| path.is_absolute() && path.canonicalize().is_ok_and(|real| real == file);
-        let mut namesakes = self
+        let mut same_name = self
             .programs
             .iter()
             .filter(|program| name(program.path()) == name(path));
-        namesakes
+        same_name
             .find(|program| !command.contains('/') || leads_to(program.real_path()))
             .ok_or_else(|| Failure::NotAllowed(self.names()))
     }

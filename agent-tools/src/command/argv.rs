@@ -103,8 +103,8 @@ impl Runner {
         let admitted = tokio::task::spawn_blocking(admit).await;
         let command = admitted.map_err(|error| Failure::Start(error.into()))??;
         let settings = &self.settings;
-        let [stdout, stderr] =
-            [settings.stdout_bytes, settings.stderr_bytes].map(|it| settings.bounds(it));
+        let stdout = settings.bounds(settings.stdout_bytes);
+        let stderr = settings.bounds(settings.stderr_bytes);
         let streams = Streams::new(&cx, stdout, Some(stderr));
         let limit = Duration::from_millis(settings.timeout_ms);
         let call = async {
@@ -120,7 +120,7 @@ impl Runner {
         folder: PathBuf,
     ) -> Result<Command, Failure> {
         let program = self.allowlist.find(command)?;
-        // Before the characters, since their advice would send the model after a `-c` that can never work.
+        // This check comes first, or the advice on shell characters would have the model retry a `-c` that never works.
         let script = python::is_python(program)
             .then(|| python::script(args))
             .transpose()?;

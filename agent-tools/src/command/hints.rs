@@ -124,7 +124,7 @@ struct Evidence<'a> {
 }
 
 impl Evidence<'_> {
-    fn saying(&self, signs: &[&str]) -> impl Iterator<Item = &str> {
+    fn lines_with(&self, signs: &[&str]) -> impl Iterator<Item = &str> {
         let says = |lower: &str| signs.iter().any(|sign| lower.contains(sign));
         self.lines
             .iter()
@@ -147,15 +147,15 @@ impl Evidence<'_> {
                       allow commits."
             }
         };
-        (is_protected && self.saying(DENIED).any(in_git)).then(|| rule.into())
+        (is_protected && self.lines_with(DENIED).any(in_git)).then(|| rule.into())
     }
 
     fn files(&self) -> Option<String> {
         let is_hidden = self.sandbox.report().tier() != Tier::Baseline
             && self
-                .saying(&["no such file"])
+                .lines_with(&["no such file"])
                 .flat_map(paths)
-                .any(|path| self.is_out_of_sight(path));
+                .any(|path| self.is_outside_the_sandbox(path));
         let access = match self.sandbox.spec().workspace_mode() {
             WorkspaceMode::Write => "write to the working directory, $HOME and $TMPDIR",
             _ => "read the working directory, write only to $HOME and $TMPDIR",
@@ -167,7 +167,7 @@ impl Evidence<'_> {
             _ => "",
         };
         let is_denied = self
-            .saying(DENIED)
+            .lines_with(DENIED)
             .any(|line| !self.is_plain_permission(line));
         (is_hidden || is_denied).then(|| {
             format!(
@@ -188,7 +188,7 @@ impl Evidence<'_> {
         line.ends_with("Permission denied") && (runs_a_script || could_not_run)
     }
 
-    fn is_out_of_sight(&self, path: &Path) -> bool {
+    fn is_outside_the_sandbox(&self, path: &Path) -> bool {
         let spec = self.sandbox.spec();
         let granted = spec
             .read_grants()
@@ -201,7 +201,7 @@ impl Evidence<'_> {
     }
 
     fn network(&self) -> Option<String> {
-        self.saying(OFFLINE).next()?;
+        self.lines_with(OFFLINE).next()?;
         let hosts: Vec<_> = self
             .sandbox
             .spec()
@@ -231,7 +231,7 @@ impl Evidence<'_> {
                     .spec()
                     .limit(limit)
                     .filter(|_| self.sandbox.report().enforces(guarantee))?;
-                self.saying(signs)
+                self.lines_with(signs)
                     .next()
                     .map(|_| format!("Commands are limited to {value} {unit}."))
             })

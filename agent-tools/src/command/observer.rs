@@ -11,7 +11,7 @@ use super::settings::CommandSetupError;
 use crate::activity::{TemporaryFolder, record_command};
 use crate::stand_ins::{StandIn, note_masks};
 
-/// Of one result. Text that is written back has its first markers too.
+/// How many markers of one result are recorded. Output that is written back to a file would contain the first ones.
 const MOST_MARKERS: usize = 8;
 
 type Answer = Result<ToolOutput, ToolError>;
@@ -41,7 +41,7 @@ impl Observer {
         text: &str,
         call: impl Future<Output = Answer>,
     ) -> Answer {
-        if let Some(line) = text.lines().find(|line| is_stand_in(cx, line)) {
+        if let Some(line) = text.lines().find(|line| is_placeholder(cx, line)) {
             let text = format!(
                 "The line `{line:.200}` stands for text that you were not shown, and writing it would destroy that \
                  text. Nothing was run. Use edit_file to edit around it."
@@ -64,7 +64,7 @@ impl Observer {
     }
 }
 
-fn is_stand_in(cx: &ToolContext, line: &str) -> bool {
+fn is_placeholder(cx: &ToolContext, line: &str) -> bool {
     line.contains(MASK) && StandIn::Masked(line).was_shown(cx)
         || line.starts_with('[') && StandIn::Notice(line).was_shown(cx)
 }

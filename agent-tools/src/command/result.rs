@@ -78,7 +78,7 @@ impl Finished {
             Some(Stop::TimedOut(limit)) => format!("[timed out after {limit:?}, and was stopped]"),
             Some(Stop::Cancelled) => "[cancelled, and was stopped]".into(),
         };
-        // Any finer, and no two results would be equal, which is how a run notices that it is going in circles.
+        // Whole seconds keep repeated results equal, which is how a run notices that it is going in circles.
         let duration = match self.exit.duration.as_secs() {
             0 => "under 1s".into(),
             seconds => format!("{seconds}s"),
@@ -92,24 +92,15 @@ pub(super) fn shell_code(exit: &Exit) -> i32 {
     exit.code.unwrap_or(128 + exit.signal.unwrap_or(0))
 }
 
-fn section(
-    name: &str,
-    Captured {
-        text,
-        truncated,
-        original_bytes,
-        ..
-    }: Captured,
-) -> String {
-    match original_bytes {
-        0 => String::new(),
-        _ => {
-            format!(
-                "[{name}: {original_bytes} bytes{}]\n{text}",
-                if truncated { ", truncated" } else { "" }
-            )
-        }
+fn section(name: &str, output: Captured) -> String {
+    if output.original_bytes == 0 {
+        return String::new();
     }
+    let cut = if output.truncated { ", truncated" } else { "" };
+    format!(
+        "[{name}: {} bytes{cut}]\n{}",
+        output.original_bytes, output.text
+    )
 }
 
 fn join([first, second]: [String; 2]) -> String {

@@ -76,10 +76,11 @@ pub(super) async fn run(
         streams,
         stop.clone().cancelled_owned(),
     );
-    let (tell, told) = oneshot::channel();
-    on_own_thread(async move { drop(tell.send(watching.await)) })?;
+    let (sender, receiver) = oneshot::channel();
+    on_own_thread(async move { drop(sender.send(watching.await)) })?;
     let mut job = pin!(async {
-        told.await
+        receiver
+            .await
             .map_err(|gone| Failure::Lost(io::Error::other(gone)))?
     });
     let cause = match within(limit, cx, &mut job).await {
@@ -118,7 +119,7 @@ pub(super) fn may_be_shown(exit: &io::Result<Exit>) -> bool {
     exit.as_ref().is_ok_and(|exit| !exit.secret_exposed)
 }
 
-/// What the sandbox has to tell of a command: what its proxy refused, and what it set aside.
+/// The sandbox's notes on a command: what its proxy refused, and what it set aside.
 pub(super) fn sandbox_notes(child: &mut Child) -> Vec<String> {
     let refusals = child.refusals().into_iter();
     let refusals = refusals.map(|refusal| format!("{refusal}."));

@@ -36,9 +36,13 @@ struct Arguments {
 /// It looks bash up on disk now and never again, so make it once, at start-up.
 pub fn run_shell(sandbox: &Sandbox, settings: ShellSettings) -> Result<FnTool, CommandSetupError> {
     let shell = Arc::new(Shell::new(sandbox, settings)?);
-    let Shell { usual, longest, .. } = *shell;
+    let Shell {
+        default_timeout,
+        max_timeout,
+        ..
+    } = *shell;
     let description = format!(
-        "Runs a bash command, with no input, for up to {usual:?} (timeout can make that {longest:?}). Each call \
+        "Runs a bash command, with no input, for up to {default_timeout:?} (timeout can make that {max_timeout:?}). Each call \
          starts afresh in the working directory, and its background processes end with it."
     );
     let preparer = shell.clone();
@@ -54,21 +58,21 @@ pub(super) struct Shell {
     pub sandbox: Sandbox,
     pub observer: Observer,
     pub bash: Program,
-    pub usual: Duration,
-    pub longest: Duration,
+    pub default_timeout: Duration,
+    pub max_timeout: Duration,
     pub settings: ShellSettings,
 }
 
 impl Shell {
     pub fn new(sandbox: &Sandbox, settings: ShellSettings) -> Result<Self, CommandSetupError> {
         settings.validate()?;
-        let longest = Duration::from_millis(settings.max_timeout_ms);
+        let max_timeout = Duration::from_millis(settings.max_timeout_ms);
         Ok(Self {
             sandbox: sandbox.clone(),
             observer: Observer::new(sandbox)?,
             bash: sandbox.program(&settings.bash, settings.trust)?,
-            usual: Duration::from_millis(settings.timeout_ms).min(longest),
-            longest,
+            default_timeout: Duration::from_millis(settings.timeout_ms).min(max_timeout),
+            max_timeout,
             settings,
         })
     }
@@ -77,16 +81,16 @@ impl Shell {
     pub fn limit(
         &self,
         timeout: Option<f64>,
-        unless_given: Duration,
+        default: Duration,
     ) -> Result<(Duration, Vec<String>), ToolError> {
         match timeout {
-            None => Ok((unless_given, Vec::new())),
-            Some(seconds) if seconds > self.longest.as_secs_f64() => {
+            None => Ok((default, Vec::new())),
+            Some(seconds) if seconds > self.max_timeout.as_secs_f64() => {
                 let note = format!(
                     "The timeout was lowered to its maximum, {:?}.",
-                    self.longest
+                    self.max_timeout
                 );
-                Ok((self.longest, vec![note]))
+                Ok((self.max_timeout, vec![note]))
             }
             Some(seconds) if seconds > 0.0 => Ok((Duration::from_secs_f64(seconds), Vec::new())),
             Some(_) => Err(ToolError::invalid_arguments(
@@ -117,7 +121,7 @@ impl Shell {
             return self.check_syntax(command, *timeout, &cx).await;
         }
         check_script(command)?;
-        let (limit, notes) = self.limit(*timeout, self.usual)?;
+        let (limit, notes) = self.limit(*timeout, self.default_timeout)?;
         let folder = workdir::resolve(&self.sandbox, arguments.workdir.as_deref()).await?;
         let bash = self
             .bash_with(["-c", RUN_VARIABLE])
@@ -134,7 +138,7 @@ impl Shell {
         cx: &ToolContext,
     ) -> Result<ToolOutput, ToolError> {
         check_script(script)?;
-        let (limit, mut notes) = self.limit(timeout, self.usual)?;
+        let (limit, mut notes) = self.limit(timeout, self.default_timeout)?;
         notes.push("Dry run: the syntax was checked, and nothing was run.".into());
         let output = self
             .run(self.bash_with(["-nc", "--", script]), limit, &notes, cx)

@@ -14,9 +14,10 @@ pub(super) async fn resolve(
     sandbox: &Sandbox,
     workdir: Option<&str>,
 ) -> Result<Option<PathBuf>, ToolError> {
-    let (jail, Some(typed)) = (sandbox.jail().clone(), workdir.map(str::to_owned)) else {
+    let Some(typed) = workdir.map(str::to_owned) else {
         return Ok(None);
     };
+    let jail = sandbox.jail().clone();
     let find = move || match jail.entry(&typed) {
         Ok(entry) if entry.kind() == FileKind::Directory => {
             Ok(Some(jail.root().join(entry.path())))

@@ -42,15 +42,15 @@ struct Status {
 #[derive(Clone)]
 pub(super) enum End {
     Exited(Exit),
-    /// What a call left running has ended. Nobody was there to learn its exit code.
+    /// The processes that a call left running have ended. Their exit codes are not known.
     Gone {
         stopped: bool,
     },
     Lost(String),
 }
 
-/// What a job has to tell since it was last read.
-pub(super) struct News {
+/// What a job has printed since it was last read, and how it ended if it has.
+pub(super) struct JobUpdate {
     pub output: Captured,
     pub notes: Vec<String>,
     pub end: Option<End>,
@@ -59,7 +59,7 @@ pub(super) struct News {
 /// How the bash of a foreground call ended.
 pub(super) struct Returned {
     pub exit: Exit,
-    pub news: News,
+    pub update: JobUpdate,
     pub listing: Vec<u8>,
 }
 
@@ -71,7 +71,7 @@ impl Job {
     ) -> Result<(Self, oneshot::Receiver<io::Result<Returned>>), Failure> {
         let shared = Shared::new(capture, None);
         let job = Self(shared.clone());
-        let (tell, told) = oneshot::channel();
+        let (sender, receiver) = oneshot::channel();
         on_own_thread(async move {
             let mut listing = Vec::new();
             let on_output = |stream, bytes: &[u8]| match stream {
@@ -85,11 +85,11 @@ impl Job {
                 shared.withhold();
             }
             // Read here, since that may write a spill file.
-            let mut news = shared.read(!left_running);
-            news.notes = sandbox_notes(&mut child);
-            drop(tell.send(exit.map(|exit| Returned {
+            let mut update = shared.read(!left_running);
+            update.notes = sandbox_notes(&mut child);
+            drop(sender.send(exit.map(|exit| Returned {
                 exit,
-                news,
+                update,
                 listing,
             })));
             if left_running {
@@ -99,7 +99,7 @@ impl Job {
                 shared.follow(child, Some(Stream::Stdout), end).await;
             }
         })?;
-        Ok((job, told))
+        Ok((job, receiver))
     }
 
     pub fn background(mut child: Child, capture: Capture) -> Result<Self, Failure> {
@@ -121,10 +121,10 @@ impl Job {
         self.0.unread().terminal.clone()
     }
 
-    pub fn read(&self) -> News {
+    pub fn read(&self) -> JobUpdate {
         let end = self.end();
-        let news = self.0.read(end.is_some());
-        News { end, ..news }
+        let update = self.0.read(end.is_some());
+        JobUpdate { end, ..update }
     }
 
     pub fn stop(&self) {
@@ -201,7 +201,7 @@ impl Shared {
         }
     }
 
-    fn read(&self, is_last: bool) -> News {
+    fn read(&self, is_last: bool) -> JobUpdate {
         let mut unread = self.unread();
         self.status.send_modify(|status| status.has_output = false);
         let output = if is_last {
@@ -209,7 +209,7 @@ impl Shared {
         } else {
             unread.capture.as_mut().map(Capture::take)
         };
-        News {
+        JobUpdate {
             output: output.unwrap_or_else(|| Capture::new(0).finish()),
             notes: mem::take(&mut unread.notes),
             end: None,

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::jobs::describe;
-use super::run_shell::{FIRST_WORDS, SessionShell};
+use super::run_shell::{FIRST_OUTPUT_WAIT, SessionShell};
 use crate::arguments::normalize;
 use crate::command::failure::Failure;
 use crate::command::preview;
@@ -101,7 +101,7 @@ async fn read(shell: Shell, Wait { id, timeout }: Wait, cx: ToolContext) -> Answ
 
 async fn wait(shell: Shell, Wait { id, timeout }: Wait, cx: ToolContext) -> Answer {
     let job = shell.jobs.get(id)?;
-    let (limit, notes) = shell.shell.limit(timeout, shell.shell.usual)?;
+    let (limit, notes) = shell.shell.limit(timeout, shell.shell.default_timeout)?;
     let call = async {
         pause(limit, &cx, job.ended()).await?;
         Ok(describe(id, job.read(), &notes))
@@ -128,7 +128,7 @@ fn prepare_write(
 
 async fn write(shell: Shell, Write { id, input, timeout }: Write, cx: ToolContext) -> Answer {
     let job = shell.jobs.get(id)?;
-    let (limit, mut notes) = shell.shell.limit(timeout, FIRST_WORDS)?;
+    let (limit, mut notes) = shell.shell.limit(timeout, FIRST_OUTPUT_WAIT)?;
     if input.split(['\n', '\r']).any(|line| line.len() > MAX_LINE) {
         return Err(Failure::LineTooLong(MAX_LINE).into());
     }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use agent_core::text::{Keep, Limit, Redactor, truncate_with};
 use agent_core::tool::ToolOutput;
 
-use super::job::{End, Job, News};
+use super::job::{End, Job, JobUpdate};
 use crate::command::failure::Failure;
 use crate::command::result::shell_code;
 
@@ -95,16 +95,16 @@ impl Table {
 }
 
 /// The result of a call about job `id`.
-pub(super) fn describe(id: u64, news: News, notes: &[String]) -> ToolOutput {
-    let mut lines = vec![status(id, news.end.as_ref())];
+pub(super) fn describe(id: u64, update: JobUpdate, notes: &[String]) -> ToolOutput {
+    let mut lines = vec![status(id, update.end.as_ref())];
     lines.extend(notes.iter().map(|note| format!("[{note}]")));
-    lines.extend(news.notes.iter().map(|note| format!("[sandbox: {note}]")));
-    lines.push(match news.output.text {
+    lines.extend(update.notes.iter().map(|note| format!("[sandbox: {note}]")));
+    lines.push(match update.output.text {
         text if text.is_empty() => "[no new output]".into(),
         text => text,
     });
-    let output = ToolOutput::new(lines.join("\n")).with_truncated(news.output.truncated);
-    match news.end {
+    let output = ToolOutput::new(lines.join("\n")).with_truncated(update.output.truncated);
+    match update.end {
         Some(End::Exited(exit)) if !exit.stopped => output.with_exit_code(shell_code(&exit)),
         _ => output,
     }

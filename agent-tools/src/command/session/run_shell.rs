@@ -10,7 +10,7 @@ use agent_jail::process::{Child, Exit, Sandbox, SandboxError, Session};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::job::{End, Job, News, Returned};
+use super::job::{End, Job, JobUpdate, Returned};
 use super::jobs::{Jobs, describe};
 use super::state::{State, Storable};
 use crate::arguments::normalize;
@@ -22,9 +22,9 @@ use crate::command::{CommandSetupError, ShellSettings, hints, preview, workdir};
 use crate::place::place;
 
 /// How long a call waits for a job's first output, or for its answer to input.
-pub(super) const FIRST_WORDS: Duration = Duration::from_secs(2);
+pub(super) const FIRST_OUTPUT_WAIT: Duration = Duration::from_secs(2);
 /// A job can freeze a process that is starting, so even that has a limit.
-const STARTING: Duration = Duration::from_secs(120);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
 const STATE_KEY: &str = "shell";
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -50,9 +50,13 @@ pub(super) struct SessionShell {
 }
 
 pub(super) fn tool(shell: &Arc<SessionShell>) -> FnTool {
-    let Shell { usual, longest, .. } = shell.shell;
+    let Shell {
+        default_timeout,
+        max_timeout,
+        ..
+    } = shell.shell;
     let description = format!(
-        "Runs a bash command, with no input, for up to {usual:?} (timeout can make that {longest:?}). The folder \
+        "Runs a bash command, with no input, for up to {default_timeout:?} (timeout can make that {max_timeout:?}). The folder \
          and exported variables last from call to call. What it leaves running, such as `server &`, becomes a \
          job; up to {} can run.",
         shell.shell.settings.max_jobs
@@ -129,24 +133,26 @@ impl SessionShell {
         folder: Option<PathBuf>,
         cx: &ToolContext,
     ) -> Result<ToolOutput, ToolError> {
-        let (limit, mut notes) = self.shell.limit(arguments.timeout, self.shell.usual)?;
+        let (limit, mut notes) = self
+            .shell
+            .limit(arguments.timeout, self.shell.default_timeout)?;
         let command = self
             .state_in(folder, cx)
             .foreground(&self.shell.bash, &arguments.command);
         let child = started(self.session.spawn(command)).await?;
-        let (job, mut told) = Job::foreground(child, capture(cx, self.shell.bounds()))?;
+        let (job, mut receiver) = Job::foreground(child, capture(cx, self.shell.bounds()))?;
 
-        let (returned, stop) = match within(limit, cx, &mut told).await {
+        let (returned, stop) = match within(limit, cx, &mut receiver).await {
             Ok(returned) => (returned, None),
             Err(cause) => {
                 job.stop();
-                (told.await, Some(cause))
+                (receiver.await, Some(cause))
             }
         };
         let returned = returned.map_err(io::Error::other).flatten();
         let Returned {
             exit,
-            news,
+            update,
             listing,
         } = returned.map_err(Failure::Lost)?;
         notes.extend(self.update(&listing, arguments.workdir.is_some(), cx));
@@ -161,7 +167,7 @@ impl SessionShell {
                 }
             }
         }
-        self.finished(exit, stop, news).into_result(cx, &notes)
+        self.finished(exit, stop, update).into_result(cx, &notes)
     }
 
     async fn start_job(
@@ -170,7 +176,7 @@ impl SessionShell {
         folder: Option<PathBuf>,
         cx: &ToolContext,
     ) -> Result<ToolOutput, ToolError> {
-        let (limit, notes) = self.shell.limit(arguments.timeout, FIRST_WORDS)?;
+        let (limit, notes) = self.shell.limit(arguments.timeout, FIRST_OUTPUT_WAIT)?;
         self.jobs.check_room()?;
         let command = self
             .state_in(folder, cx)
@@ -204,7 +210,7 @@ impl SessionShell {
     fn state(&self, cx: &ToolContext) -> State {
         let latest = self.latest().clone();
         match cx.state().get::<Storable>(STATE_KEY) {
-            // The session's has the secrets too.
+            // The stored state leaves out secrets, so the session's own copy of it is the fuller one.
             Some(own) if own == latest.storable(cx.redactor()) => latest,
             Some(own) => own.into(),
             None if cx.state().is_lasting() && cx.parent_call_id().is_none() => State::default(),
@@ -240,14 +246,14 @@ impl SessionShell {
         notes
     }
 
-    fn finished(&self, exit: Exit, stop: Option<Stop>, news: News) -> Finished {
-        let lines = news.output.text.lines();
-        let guesses = hints::explain(&self.shell.sandbox, &exit, !news.notes.is_empty(), lines);
-        let hints = [news.notes, guesses].concat();
+    fn finished(&self, exit: Exit, stop: Option<Stop>, update: JobUpdate) -> Finished {
+        let lines = update.output.text.lines();
+        let guesses = hints::explain(&self.shell.sandbox, &exit, !update.notes.is_empty(), lines);
+        let hints = [update.notes, guesses].concat();
         Finished {
             exit,
             stop: stop.filter(|_| exit.stopped),
-            stdout: news.output,
+            stdout: update.output,
             stderr: None,
             hints,
         }
@@ -261,6 +267,6 @@ impl SessionShell {
 async fn started(
     start: impl Future<Output = Result<Child, SandboxError>>,
 ) -> Result<Child, Failure> {
-    let started = tokio::time::timeout(STARTING, start).await;
+    let started = tokio::time::timeout(START_TIMEOUT, start).await;
     Ok(started.map_err(|late| Failure::Start(late.into()))??)
 }

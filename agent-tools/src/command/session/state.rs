@@ -18,7 +18,8 @@ const MAX_CHANGES: usize = 120 * 1024;
 /// Room for both lists of the largest state that is kept.
 pub(super) const MAX_LISTING: usize = 1 << 20;
 
-// These come in variables, so `pgrep -f` finds none of it. They make one line, so errors give the command's own.
+// These scripts are passed in variables, so `pgrep -f` does not match them. Together they are one line, so the line
+// numbers in errors are those of the model's command.
 const START: &str = "export -n __shell_script __shell_command __shell_folder __shell_changes; ";
 const LIST_FIRST: &str = r"exec 254>&2; { printf '\0'; declare -px; } >&254; ";
 /// A command that was meant for a folder that is gone must not run in another, so it gets a removed one.
@@ -63,7 +64,7 @@ impl From<Storable> for State {
 }
 
 impl State {
-    /// All but what is not UTF-8, and the variables that hold a secret. Bash's quoting would hide one from a mask.
+    /// Leaves out what is not UTF-8, and variables that hold a secret. Masking could miss one behind bash's quoting.
     pub fn storable(&self, redactor: &Redactor) -> Storable {
         let is_harmless = |line: &&str| {
             let mut spellings = [(*line).to_owned(), unescaped(line)].into_iter();
