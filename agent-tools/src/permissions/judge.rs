@@ -1,4 +1,4 @@
-//! Weighs the rules that speak of each part of a call.
+//! Applies the rules to each part of a call.
 
 use agent_core::text::{Keep, Limit, printable, truncate};
 use agent_core::tool::Effect;
@@ -25,7 +25,7 @@ enum Ruling<'a> {
     Allowed,
     Asked(Option<&'a Rule>),
     /// Whether this rule denies it is known only once it runs.
-    Doubted(&'a Rule),
+    MaybeDenied(&'a Rule),
     Denied(Option<&'a Rule>),
 }
 
@@ -72,12 +72,12 @@ impl Judge {
         let allows = |rules: &[Rule]| rules.iter().any(|rule| rule.allows(part));
         let is_allowed = part.is_incidental() || allows(allow);
         let asking = ask.iter().find(|rule| rule.restricts(part) != Fit::No);
-        // A person's answer outweighs a rule that asks only if they named this very thing.
+        // A remembered answer overrides an `ask` rule only if it names exactly this part.
         let is_answered =
             || exact_rule(&self.tool, part).is_some_and(|rule| self.remembered.contains(&rule));
         match (fitting(Fit::Maybe), asking) {
             (_, None) if !is_allowed && *default == Decision::Deny => Ruling::Denied(None),
-            (Some(rule), _) => Ruling::Doubted(rule),
+            (Some(rule), _) => Ruling::MaybeDenied(rule),
             _ if matches!(part, Part::Unclear(_)) => Ruling::Asked(None),
             (_, Some(_)) if is_answered() => Ruling::Allowed,
             (_, Some(rule)) => Ruling::Asked(Some(rule)),
@@ -100,7 +100,7 @@ impl Judge {
                     return Verdict::Deny(sentence(part, ", which is denied by", rule));
                 }
                 _ if questions.len() > SHOWN_PARTS => continue,
-                Ruling::Doubted(rule) => {
+                Ruling::MaybeDenied(rule) => {
                     sentence(part, ", which may be what is denied by", Some(rule))
                 }
                 Ruling::Asked(None) => sentence(part, "", None),
@@ -127,7 +127,7 @@ impl Judge {
                 Ruling::Allowed => continue,
                 Ruling::Asked(None) => narrow_rule(&self.tool, part),
                 Ruling::Asked(Some(_)) => exact_rule(&self.tool, part),
-                Ruling::Doubted(_) | Ruling::Denied(_) => None,
+                Ruling::MaybeDenied(_) | Ruling::Denied(_) => None,
             };
             self.remembered.extend(rule);
             let is_too_much = self.remembered.len() - known > SHOWN_PARTS;
@@ -138,7 +138,7 @@ impl Judge {
         self.remembered.split_off(known)
     }
 
-    /// Whether a call with these `parts` could come upon something, as it runs, that it must keep from.
+    /// Whether a call with these `parts` could reach a restricted path or host while it runs.
     pub fn must_restrict(&self, parts: &[Part]) -> bool {
         let guards_reading = self
             .rules

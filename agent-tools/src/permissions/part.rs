@@ -51,7 +51,7 @@ pub(super) struct Command {
     pub is_incidental: bool,
 }
 
-/// Whether a rule speaks of a part.
+/// Whether a rule matches a part.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Fit {
     No,

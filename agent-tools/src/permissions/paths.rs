@@ -7,7 +7,7 @@ use unicode_normalization::UnicodeNormalization;
 
 const SPECIAL: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
 
-/// A pattern as in `.gitignore`. It covers whatever lies beneath a path that it matches.
+/// A pattern as in `.gitignore`. If it matches a folder, it matches all that lies beneath.
 #[derive(Debug, Clone)]
 pub(super) struct PathPattern {
     steps: Vec<Step>,
@@ -24,9 +24,9 @@ enum Step {
     Glob(GlobMatcher),
 }
 
-/// How a pattern bears on a path.
+/// How much of the tree at a path a pattern matches.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Cover {
+pub(super) enum Match {
     Nothing,
     /// It may match something beneath the path.
     Beneath,
@@ -67,19 +67,19 @@ impl PathPattern {
         "./".chars().chain(path.chars().flat_map(escape)).collect()
     }
 
-    pub fn covers_everything(&self) -> bool {
+    pub fn matches_everything(&self) -> bool {
         self.steps
             .iter()
             .all(|step| matches!(step, Step::AnyFolders))
     }
 
-    pub fn covers(&self, path: &str) -> bool {
-        cover(&self.steps, path) == Cover::All
+    pub fn matches(&self, path: &str) -> bool {
+        match_path(&self.steps, path) == Match::All
     }
 
     /// Matches as a file system that ignores case would, so that no spelling slips past a rule that restricts.
-    pub fn cover_in_any_spelling(&self, path: &str) -> Cover {
-        cover(&self.folded, &folded(path))
+    pub fn match_in_any_spelling(&self, path: &str) -> Match {
+        match_path(&self.folded, &folded(path))
     }
 
     /// The same pattern, with the names that it starts with replaced by where `resolve` says that they lead.
@@ -141,7 +141,7 @@ fn steps(text: &str) -> Result<Vec<Step>, String> {
 }
 
 /// Keeps every position in the pattern that the path so far can have reached, so no input makes it backtrack.
-fn cover(steps: &[Step], path: &str) -> Cover {
+fn match_path(steps: &[Step], path: &str) -> Match {
     let mut reached = vec![false; steps.len() + 1];
     reached[0] = true;
     let mut names = names_in(path);
@@ -150,13 +150,13 @@ fn cover(steps: &[Step], path: &str) -> Cover {
             reached[index + 1] |= reached[index] && matches!(step, Step::AnyFolders);
         }
         if reached[steps.len()] {
-            return Cover::All;
+            return Match::All;
         }
         if !reached.contains(&true) {
-            return Cover::Nothing;
+            return Match::Nothing;
         }
         let Some(name) = names.next() else {
-            return Cover::Beneath;
+            return Match::Beneath;
         };
         for (index, step) in steps.iter().enumerate().rev() {
             let is_match = match step {

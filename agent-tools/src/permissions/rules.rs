@@ -31,7 +31,7 @@ pub struct Rules {
     pub(super) deny: Vec<Rule>,
 }
 
-/// What becomes of a call that no rule speaks of.
+/// What becomes of a call that no rule matches.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

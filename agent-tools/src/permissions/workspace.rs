@@ -31,7 +31,7 @@ pub(super) struct Workspace {
 /// What is known of a tool beyond a call's effects.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum ToolKind {
-    /// It puts each path beneath a folder to the policies.
+    /// It asks the policies about each path that it finds beneath a folder.
     Files,
     SubAgent,
     Other,
@@ -113,7 +113,7 @@ impl Workspace {
                 } => parts.extend(self.run(&words, is_incidental, &folders)),
             }
         }
-        // What is incidental to nothing is the point of the call, and needs a rule like any command.
+        // If every command is incidental, they are the point of the call and each needs a rule.
         if !parts
             .iter()
             .any(|part| matches!(part, Part::Run(command) if !command.is_incidental))

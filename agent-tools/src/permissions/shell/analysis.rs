@@ -3,21 +3,17 @@
 use std::time::{Duration, Instant};
 
 use super::folders::{Candidates, Folders};
+use super::unclear::Unclear;
 use super::variables::Variables;
 use super::word::Word;
 
 /// Twice what the kernel lets a command be.
 pub(super) const MAX_SCRIPT_BYTES: usize = 256 << 10;
-/// Of substitutions, wrappers and scripts within scripts.
+/// How deep substitutions, wrappers and scripts within scripts may nest.
 const MAX_NESTING: usize = 24;
 const MAX_WORDS: usize = 20_000;
 /// The parser can be slow to recover from errors.
-const PATIENCE: Duration = Duration::from_secs(10);
-
-/// Why what a script would do cannot be known. It completes "The command cannot be judged, as".
-pub(super) type Unclear = &'static str;
-
-pub(super) const SYNTAX: Unclear = "its syntax is wrong, or too unusual to be sure of";
+const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 /// One thing that a script could do.
 #[derive(Debug)]
@@ -53,7 +49,7 @@ impl Analysis {
         Self {
             folders: Folders::new(folder),
             variables: Variables::default(),
-            deadline: Instant::now() + PATIENCE,
+            deadline: Instant::now() + TIME_LIMIT,
             steps: Vec::new(),
             doubt: None,
             nesting: 0,
@@ -108,7 +104,7 @@ impl Analysis {
         if let Err(cause) = self.variables.check() {
             self.unclear(cause);
         }
-        if self.folders.are_lost() {
+        if self.folders.are_unknown() {
             for step in &mut self.steps {
                 if let Step::Run { folders, .. }
                 | Step::Read(_, folders)

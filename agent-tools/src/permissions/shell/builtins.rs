@@ -1,14 +1,14 @@
 //! The commands of bash itself, which can change how all that follows is run.
 
-use super::analysis::{Analysis, SYNTAX, Unclear};
+use super::analysis::Analysis;
 use super::options::Options;
-use super::programs::OPTIONS;
-use super::variables::{ARITHMETIC, is_local, is_name, split_name};
+use super::unclear::{ARITHMETIC, OPTIONS, SYNTAX, Unclear};
+use super::variables::{is_local, is_name, split_name};
 use super::word::Word;
 
 pub(super) const DECLARATIONS: [&str; 5] = ["declare", "export", "local", "readonly", "typeset"];
 /// With the wrappers, these are all of bash's builtins and keywords, less those that change nothing in the shell.
-const IDLE: &str = ": break continue echo exit false pwd return shift true";
+const INERT: &str = ": break continue echo exit false pwd return shift true";
 const UNDERSTOOD: &str = "[ cd eval popd printf pushd read set test trap unset wait";
 const OPAQUE: &str =
     "alias bind compgen complete enable fc getopts hash history jobs let mapfile readarray shopt";
@@ -19,7 +19,7 @@ const CHANGES_THE_SHELL: Unclear = "it changes how the shell runs commands";
 
 pub(super) fn is_builtin(name: &str) -> bool {
     DECLARATIONS.contains(&name)
-        || [IDLE, UNDERSTOOD, OPAQUE, KEYWORDS]
+        || [INERT, UNDERSTOOD, OPAQUE, KEYWORDS]
             .iter()
             .any(|names| lists(names, name))
 }
@@ -48,7 +48,7 @@ impl Analysis {
             // `time A=1 x` and `time ! x` are more than words.
             _ if name.contains('=') || lists(KEYWORDS, name) => return Err(SYNTAX),
             _ if name.contains('/') => return Ok(false),
-            _ if lists(IDLE, name) => {}
+            _ if lists(INERT, name) => {}
             _ if DECLARATIONS.contains(&name) => return self.declaration(name, arguments),
             "cd" => self.folders.change(folder(arguments)),
             "pushd" | "popd" => self.folders.change(None),

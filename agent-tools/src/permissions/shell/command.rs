@@ -2,14 +2,15 @@
 
 use std::mem;
 
-use super::analysis::{SYNTAX, Step, Unclear};
+use super::analysis::Step;
 use super::builtins::DECLARATIONS;
 use super::expansion::Context;
 use super::reader::{HereDocument, Reader, continues_chain};
-use super::variables::{ARITHMETIC, is_name, is_number, split_name};
+use super::unclear::{ARITHMETIC, SYNTAX, Unclear};
+use super::variables::{is_name, is_number, split_name};
 use super::word::Word;
 
-/// The longer before those that they start with.
+/// Each operator comes before any shorter one that it starts with.
 const REDIRECTIONS: [&str; 12] = [
     "<<<", "<<-", "<<", "<&", "<>", "<", "&>>", "&>", ">>", ">&", ">|", ">",
 ];

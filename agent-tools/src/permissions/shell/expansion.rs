@@ -1,10 +1,10 @@
 //! Reads a word: its quotes, its expansions and the scripts within them.
 
-use super::analysis::{SYNTAX, Unclear};
 use super::reader::Reader;
 use super::syntax;
+use super::unclear::{SYNTAX, Unclear};
 use super::variables::{is_name, is_number, split_name};
-use super::word::{Draft, Word};
+use super::word::{Word, WordBuilder};
 
 const EXPANSION: Unclear = "it has an expansion that bash could run as code";
 
@@ -25,7 +25,7 @@ impl<'a> Reader<'a> {
 
     pub fn word_in(&mut self, context: Context) -> Result<Word, Unclear> {
         let start = self.at;
-        let mut word = Draft::default();
+        let mut word = WordBuilder::default();
         // What stands outside quotes and expansions, and how much of the word came before the first brace there.
         let mut bare = String::new();
         let mut before_braces = None;
@@ -68,7 +68,7 @@ impl<'a> Reader<'a> {
     /// Reads to the end of the text as bash does a here-document.
     pub fn expansions(&mut self) -> Result<(), Unclear> {
         while !self.rest().is_empty() {
-            self.quoted_piece(&mut Draft::default())?;
+            self.quoted_piece(&mut WordBuilder::default())?;
         }
         Ok(())
     }
@@ -81,7 +81,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads quoted text or an escaped character, if that is next.
-    fn quotation(&mut self, word: &mut Draft) -> Result<bool, Unclear> {
+    fn quotation(&mut self, word: &mut WordBuilder) -> Result<bool, Unclear> {
         if self.eat("'") {
             let (text, _) = self.rest().split_once('\'').ok_or(SYNTAX)?;
             word.push(text);
@@ -105,7 +105,7 @@ impl<'a> Reader<'a> {
         Ok(true)
     }
 
-    fn quoted_piece(&mut self, word: &mut Draft) -> Result<(), Unclear> {
+    fn quoted_piece(&mut self, word: &mut WordBuilder) -> Result<(), Unclear> {
         if self.eat("\\") {
             match self.character()? {
                 "\n" => {}
@@ -119,7 +119,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads `$'…'`, from after its opening quote.
-    fn c_string(&mut self, word: &mut Draft) -> Result<(), Unclear> {
+    fn c_string(&mut self, word: &mut WordBuilder) -> Result<(), Unclear> {
         loop {
             match self.character()? {
                 "'" => return Ok(()),
@@ -135,7 +135,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads what a `$` or a backtick starts, if that is next.
-    fn expansion(&mut self, word: &mut Draft, context: Context) -> Result<bool, Unclear> {
+    fn expansion(&mut self, word: &mut WordBuilder, context: Context) -> Result<bool, Unclear> {
         let is_quoted = context != Context::Argument;
         if self.eat("`") {
             self.backticks()?;
@@ -163,7 +163,11 @@ impl<'a> Reader<'a> {
         Ok(true)
     }
 
-    fn plain_parameter(&mut self, word: &mut Draft, context: Context) -> Result<bool, Unclear> {
+    fn plain_parameter(
+        &mut self,
+        word: &mut WordBuilder,
+        context: Context,
+    ) -> Result<bool, Unclear> {
         let Some(after) = self.rest().strip_prefix('$') else {
             return Ok(false);
         };
@@ -210,7 +214,7 @@ impl<'a> Reader<'a> {
             _ => return Err(EXPANSION),
         }
         let is_in_quotes = context == Context::Quotes;
-        let ignored = &mut Draft::default();
+        let ignored = &mut WordBuilder::default();
         while !self.eat("}") {
             // What these mean here depends on the operator, and on bash's version.
             let is_quote = self.rest().starts_with('\'') || self.rest().starts_with("$'");
@@ -232,7 +236,7 @@ impl<'a> Reader<'a> {
     /// Reads `"…"` within `"${…}"`. Bash drops such quotes before it expands, so they could hide a `$(`.
     fn nested_quotes(&mut self) -> Result<(), Unclear> {
         let start = self.at;
-        self.quotation(&mut Draft::default())?;
+        self.quotation(&mut WordBuilder::default())?;
         let text = &self.text[start..self.at];
         let is_plain =
             !text.contains('\\') && !text.ends_with("$\"") && !self.text[..start].ends_with('$');
@@ -267,7 +271,7 @@ impl<'a> Reader<'a> {
                 '"' => self.analysis.unclear(SYNTAX),
                 _ => {}
             }
-            self.quoted_piece(&mut Draft::default())?;
+            self.quoted_piece(&mut WordBuilder::default())?;
         }
     }
 

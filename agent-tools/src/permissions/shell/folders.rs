@@ -63,7 +63,7 @@ impl Folders {
     }
 
     /// Whether a `cd` could precede steps that were read before it.
-    pub fn are_lost(&self) -> bool {
+    pub fn are_unknown(&self) -> bool {
         self.has_moved_in_loop || self.has_moved && self.has_deferred_code
     }
 }

@@ -5,6 +5,7 @@
 //! again from the text, each byte must be accounted for, and where the two readings differ the step is `Unclear`.
 
 mod analysis;
+mod assignments;
 mod builtins;
 mod command;
 mod expansion;
@@ -13,6 +14,7 @@ mod options;
 mod programs;
 mod reader;
 mod syntax;
+mod unclear;
 mod variables;
 mod word;
 

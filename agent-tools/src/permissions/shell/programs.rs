@@ -1,15 +1,14 @@
 //! The programs that run other programs, and those that only pass text along.
 //!
-//! These tables only ever spare a question or find a part to deny. A program that is not in them needs a rule of its
+//! These tables can only avoid a question or find a part to deny. A program that is not in them needs a rule of its
 //! own, and so does one whose options are not.
 
-use super::analysis::{Analysis, Step, Unclear};
+use super::analysis::{Analysis, Step};
 use super::builtins;
 use super::options::Options;
+use super::unclear::{OPTIONS, Unclear};
 use super::word::Word;
 
-pub(super) const OPTIONS: Unclear =
-    "what it runs depends on an option or a value that is not understood";
 const UNKNOWN_PROGRAM: Unclear = "the program that it runs is known only once it runs";
 
 /// Each one's options, and how many operands come before the command that it runs.

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use tree_sitter::Node;
 
-use super::analysis::{Analysis, SYNTAX, Unclear};
+use super::analysis::Analysis;
+use super::unclear::{SYNTAX, Unclear};
 use super::variables::{is_name, is_number};
 use super::word::Word;
 use super::{programs, syntax};

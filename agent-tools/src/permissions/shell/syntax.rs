@@ -6,7 +6,8 @@ use std::time::Instant;
 
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
-use super::analysis::{MAX_SCRIPT_BYTES, SYNTAX, Unclear};
+use super::analysis::MAX_SCRIPT_BYTES;
+use super::unclear::{SYNTAX, Unclear};
 
 const SLOW: Unclear = "it takes too long to parse";
 

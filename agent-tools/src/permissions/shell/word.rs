@@ -57,13 +57,13 @@ impl fmt::Display for Word {
 
 /// A word as it is being read.
 #[derive(Default)]
-pub(super) struct Draft {
+pub(super) struct WordBuilder {
     start: String,
     is_open: bool,
     is_many: bool,
 }
 
-impl Draft {
+impl WordBuilder {
     pub fn push(&mut self, text: &str) {
         if !self.is_open {
             self.start += text;
