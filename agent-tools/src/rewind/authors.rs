@@ -1,4 +1,4 @@
-//! Judges who made each change between two looks. The kernel names no writer, so this goes by what was going on.
+//! Judges who made each change between two scans. The kernel names no writer, so this goes by what was going on.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -10,7 +10,7 @@ use super::plan::Plan;
 use super::scanner::{Differences, Scanner};
 use super::timeline::Edit;
 
-/// What went on between two looks.
+/// What went on between two scans.
 pub(super) enum Period {
     /// No call ran.
     Idle,
@@ -18,7 +18,7 @@ pub(super) enum Period {
     Calls(usize),
     /// Calls ran for a part of it.
     Unwatched,
-    /// A call's end was never told, as when the host was killed. It ran no longer than this.
+    /// A call's end was never recorded, as when the host was killed. It ran no longer than this.
     CutShort {
         until: Time,
     },
@@ -33,7 +33,7 @@ pub(super) fn attribute(
 ) -> Vec<Edit> {
     let judge = Judge {
         period,
-        // Then its broker knows more than the clock does.
+        // The sandbox's broker then knows which paths the command changed, which is more exact than timing.
         is_one_command: matches!(period, Period::Calls(1)) && commands.are_the_work(),
         commands,
         jobs: commands.jobs(),
@@ -84,7 +84,7 @@ impl Judge<'_> {
     }
 }
 
-/// Who locks a folder takes all that it holds out of sight, though a broker sees only the one change.
+/// Making a folder unreadable hides all that it holds, so those removals get the same author as the folder's change.
 fn extend_beneath_gaps(edits: &mut [Edit]) {
     let mut gap: Option<(&Path, Author)> = None;
     for Edit { path, node, author } in edits {
@@ -100,7 +100,7 @@ fn extend_beneath_gaps(edits: &mut [Edit]) {
     }
 }
 
-/// Who writes to a file under one name changes it under all.
+/// A write through one hard link changes them all, so they all get the same author.
 fn extend_to_hard_links(edits: &mut [Edit], author: Author) {
     let inode = |edit: &Edit| edit.node.as_ref().and_then(Node::shared_inode);
     let theirs = edits.iter().filter(|edit| edit.author == author);

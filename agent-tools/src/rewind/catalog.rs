@@ -33,7 +33,7 @@ pub(super) struct Pack {
     contents: Vec<(BlobId, usize)>,
 }
 
-/// These packs stay whole until the log of `timeline` has this many entries, and so speaks for itself.
+/// Protects these packs from pruning until the log of `timeline` has this many entries, and so names their contents.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Claim {
     pub timeline: String,
@@ -149,7 +149,7 @@ impl Catalog {
     }
 
     /// Appends `records`, whatever others append meanwhile.
-    pub async fn insist(&mut self, records: &[Record]) -> Result<(), StoreError> {
+    pub async fn append_until_done(&mut self, records: &[Record]) -> Result<(), StoreError> {
         while let Appended::Overtaken(_) = self.append(records).await? {}
         Ok(())
     }
@@ -170,7 +170,7 @@ impl Catalog {
 
     /// Takes in what others have appended, if anything, and gives the packs that they named.
     pub async fn catch_up(&mut self) -> Result<Option<BTreeSet<BlobId>>, StoreError> {
-        let records = self.log.read_on().await?;
+        let records = self.log.read_new().await?;
         self.apply(&records);
         let mut named = BTreeSet::new();
         for record in &records {

@@ -84,12 +84,14 @@ impl FileCheckpoints {
 
     /// Deletes all of this conversation's checkpoints, and the content that no other needs. No file is changed.
     pub async fn delete(&self) -> Result<()> {
-        self.in_turn(async |setup, state| {
+        self.exclusively(async |setup, state| {
             state.recorder = None;
             setup.store.delete(&setup.log).await?;
             let mut catalog = Catalog::load(setup.store.clone(), setup.log.tenant()).await?;
             let nothing = Claim::new(setup.log.name(), 0);
-            catalog.insist(&[Record::Claimed(nothing)]).await?;
+            catalog
+                .append_until_done(&[Record::Claimed(nothing)])
+                .await?;
             Ok(sweep(&mut catalog).await?)
         })
         .await
@@ -106,36 +108,36 @@ impl FileCheckpoints {
         }
     }
 
-    async fn in_turn<T: Send + 'static>(
+    async fn exclusively<T: Send + 'static>(
         &self,
         job: impl AsyncFnOnce(&Setup, &mut State) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let mut state = self.state.clone().lock_owned().await;
         let setup = self.setup.clone();
-        let (tell, told) = oneshot::channel();
+        let (sender, receiver) = oneshot::channel();
         own_thread::spawn("checkpoints", async move || {
             let result = job(&setup, &mut state).await;
             drop(state);
-            drop(tell.send(result));
+            drop(sender.send(result));
         })?;
-        told.await.map_err(io::Error::other)?
+        receiver.await.map_err(io::Error::other)?
     }
 
-    /// For what is done while no call runs. One that still counts was dropped with its run.
+    /// Does `job` while no call runs. Any call that is still counted was dropped with its run, so the count is reset.
     async fn between_calls<T: Send + 'static>(
         &self,
         job: impl AsyncFnOnce(&mut Recorder, &mut Activity) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.in_turn(async |setup, state| {
+        self.exclusively(async |setup, state| {
             state.activity.calls = 0;
             state.with_recorder(setup, job).await
         })
         .await
     }
 
-    /// A failure stops no call. The next look then cannot tell whose the changes are.
+    /// A failure stops no call. The next scan then cannot tell whose the changes are.
     async fn count_calls(&self, change: fn(usize) -> usize) {
-        let counted = self.in_turn(async move |setup, state| {
+        let counted = self.exclusively(async move |setup, state| {
             let calls = change(state.activity.calls);
             let next = if calls == 0 { Phase::Idle } else { Phase::Call };
             let record =
@@ -187,7 +189,7 @@ impl Checkpoints for FileCheckpoints {
     }
 
     async fn prune(&self, before: CheckpointId) -> Result<()> {
-        self.in_turn(async move |setup, state| {
+        self.exclusively(async move |setup, state| {
             state
                 .with_recorder(setup, async |it, _| it.prune(before).await)
                 .await

@@ -22,7 +22,7 @@ pub(super) struct Coverage {
     jail: Jail,
     excluded: Vec<PathBuf>,
     is_ignored: HashMap<PathBuf, bool>,
-    /// The rules in force in each folder, read afresh for each look.
+    /// The rules in force in each folder, read afresh for each scan.
     rules: HashMap<PathBuf, Ignores>,
 }
 
@@ -36,8 +36,8 @@ impl Coverage {
         }
     }
 
-    /// Keeps to what a checkpoint has at `path`.
-    pub fn settle(&mut self, path: &Path, node: Option<&Node>) {
+    /// Fixes whether `path` is ignored, by what a checkpoint has there.
+    pub fn apply(&mut self, path: &Path, node: Option<&Node>) {
         match node.map(|node| (node.is_folder(), node.gap())) {
             Some((true, _)) => self.is_ignored.insert(path.to_owned(), false),
             Some((_, Some(Gap::Ignored))) => self.is_ignored.insert(path.to_owned(), true),
@@ -47,7 +47,7 @@ impl Coverage {
     }
 
     /// Takes `folder` as not ignored, whatever the rules say.
-    pub fn cover(&mut self, folder: &Path) {
+    pub fn include(&mut self, folder: &Path) {
         self.is_ignored.insert(folder.to_owned(), false);
     }
 
@@ -69,7 +69,7 @@ impl Coverage {
         }
     }
 
-    /// A denied folder never is, since its files must be known when they are moved out.
+    /// A denied folder is never ignored, since its files must be known when they are moved out.
     pub fn is_ignored(&mut self, folder: &Path) -> bool {
         if let Some(is_ignored) = self.is_ignored.get(folder) {
             return *is_ignored;

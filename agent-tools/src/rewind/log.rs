@@ -37,7 +37,7 @@ impl<T: Serialize + DeserializeOwned + Sync> Log<T> {
     }
 
     /// The records that have not been read or written yet.
-    pub async fn read_on(&mut self) -> Result<Vec<T>, StoreError> {
+    pub async fn read_new(&mut self) -> Result<Vec<T>, StoreError> {
         let entries = self.store.load(&self.id, self.length).await?;
         let mut records = Vec::new();
         for entry in &entries {

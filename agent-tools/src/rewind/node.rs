@@ -56,7 +56,8 @@ pub(super) enum Gap {
     Unreadable,
 }
 
-/// A file under any name. Inodes are soon used again, and devices get other numbers when the machine restarts.
+/// Identifies a file under any name. It has the birth time because inodes are reused, and no device number because
+/// those change when the machine restarts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct Identity {
     inode: u64,

@@ -1,4 +1,4 @@
-//! Tells what the agent made from what it only moved, which must not go unless it returns where it was.
+//! Tells files that the agent made from files that it only moved. A restore must never delete the last copy of those.
 
 use std::collections::HashSet;
 
@@ -13,7 +13,7 @@ use super::timeline::Change;
 pub(super) struct Origins {
     /// Those that a checkpoint saw.
     seen: HashSet<Identity>,
-    /// The last look before the agent's first change. The others, as in an ignored folder, are older than that.
+    /// The last scan before the agent's first change. The others, as in an ignored folder, are older than that.
     start: Option<Time>,
     /// What the paths that need no move hold.
     staying: Vec<Node>,
@@ -52,7 +52,7 @@ impl Origins {
 
 impl Survivors<'_> {
     /// Whether putting `then` in the place of `node` takes away the last of something that the agent did not make.
-    pub fn lack(&self, node: &Node, then: Option<&Node>) -> bool {
+    pub fn would_lose(&self, node: &Node, then: Option<&Node>) -> bool {
         let Some(identity) = node.identity().filter(|it| !self.identities.contains(it)) else {
             return false;
         };

@@ -107,19 +107,19 @@ impl Plan {
         }
         plan.leave_out_gaps(wanted, files);
         loop {
-            plan.spare_full_folders(files);
-            plan.skip_the_homeless(files);
-            if !plan.spare_only_copies(&origins) {
+            plan.keep_nonempty_folders(files);
+            plan.skip_orphans(files);
+            if !plan.keep_only_copies(&origins) {
                 return Ok(plan);
             }
         }
     }
 
     /// A rename is taken back whole or not at all. Says whether any was left, which may hold up other moves.
-    fn spare_only_copies(&mut self, origins: &Origins) -> bool {
+    fn keep_only_copies(&mut self, origins: &Origins) -> bool {
         let survivors = origins.survivors(self.moves.values().flat_map(|it| &it.then));
         let is_only_copy = |undoing: &Move| {
-            let is_lost = |node| survivors.lack(node, undoing.then.as_ref());
+            let is_lost = |node| survivors.would_lose(node, undoing.then.as_ref());
             undoing.now.is_some() && undoing.between.iter().any(is_lost)
         };
         let spared = self.moves.iter().filter(|(_, it)| is_only_copy(it));
@@ -164,12 +164,12 @@ impl Plan {
         self.moves.retain(|path, _| !beyond_reach.contains(path));
     }
 
-    fn spare_full_folders(&mut self, files: &BTreeMap<PathBuf, Node>) {
-        let doomed = self
+    fn keep_nonempty_folders(&mut self, files: &BTreeMap<PathBuf, Node>) {
+        let to_remove = self
             .moves
             .iter()
             .filter(|(_, it)| it.is_folder() && !it.was_folder());
-        for folder in Vec::from_iter(doomed.rev().map(|(path, _)| path.clone())) {
+        for folder in Vec::from_iter(to_remove.rev().map(|(path, _)| path.clone())) {
             let after = files.range::<Path, _>((Excluded(&*folder), Unbounded));
             let mut held = after
                 .map(|(path, _)| path)
@@ -182,16 +182,16 @@ impl Plan {
     }
 
     /// Leaves out what has no folder to return to, as somebody else has removed or replaced that.
-    fn skip_the_homeless(&mut self, files: &BTreeMap<PathBuf, Node>) {
+    fn skip_orphans(&mut self, files: &BTreeMap<PathBuf, Node>) {
         let returning = self.moves.iter().filter(|(_, it)| it.then.is_some());
         for path in Vec::from_iter(returning.map(|(path, _)| path.clone())) {
-            let has_home = path
+            let has_parent = path
                 .parent()
                 .is_none_or(|parent| match self.moves.get(parent) {
                     Some(undoing) => undoing.was_folder(),
                     None => files.get(parent).is_some_and(Node::is_folder),
                 });
-            if !has_home {
+            if !has_parent {
                 self.moves.remove(&path);
                 self.kept.insert(path);
             }

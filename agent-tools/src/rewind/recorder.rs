@@ -19,9 +19,9 @@ use super::sweep::sweep;
 use super::timeline::{Phase, Timeline};
 use super::upload::Upload;
 
-/// Each is spoiled only by another conversation's prune.
+/// An attempt fails only if another conversation prunes meanwhile.
 const ATTEMPTS: usize = 8;
-/// How long a call whose end was never told is taken to have run, at most.
+/// How long a call whose end was never recorded is taken to have run, at most.
 const LONGEST_CALL: Duration = Duration::from_secs(3600);
 
 pub(super) type Result<T> = std::result::Result<T, CheckpointError>;
@@ -35,14 +35,14 @@ pub(super) struct Setup {
     pub settings: Settings,
 }
 
-/// What the agent has been doing since the last look. No store has this, so it outlasts a recorder that failed.
+/// What the agent has been doing since the last scan. No store has this, so it outlasts a recorder that failed.
 pub(super) struct Activity {
     commands: CommandLog,
     opened: Time,
-    last_look: Instant,
+    last_scan: Instant,
     /// How many calls have been running since then.
     pub calls: usize,
-    /// Whether one has started or ended with no look.
+    /// Whether one has started or ended with no scan.
     pub is_behind: bool,
 }
 
@@ -50,7 +50,7 @@ impl Activity {
     pub fn new(jail: &Jail) -> Self {
         Self {
             opened: Time::now(),
-            last_look: Instant::now(),
+            last_scan: Instant::now(),
             commands: CommandLog::new(jail),
             calls: 0,
             is_behind: false,
@@ -67,7 +67,10 @@ pub(super) struct Recorder {
 
 impl Recorder {
     pub async fn open(setup: &Setup) -> Result<Self> {
-        let settings = setup.settings.clone().around(&*setup.store, &setup.jail)?;
+        let settings = setup
+            .settings
+            .clone()
+            .resolve_exclusions(&*setup.store, &setup.jail)?;
         let timeline = Timeline::load(setup.store.clone(), setup.log.clone()).await?;
         Ok(Self {
             catalog: Catalog::load(setup.store.clone(), setup.log.tenant()).await?,
@@ -88,15 +91,15 @@ impl Recorder {
             let time = Time::now();
             let entries = self.timeline.entries() + 1;
             let mut upload = Upload::new(&mut self.catalog, self.timeline.id().name(), entries);
-            let differences = self.scanner.look(&self.timeline, &mut upload).await?;
+            let differences = self.scanner.scan(&self.timeline, &mut upload).await?;
             if !upload.finish().await? {
                 continue;
             }
             self.scanner.accept(&differences);
-            let commands = activity.commands.since(activity.last_look);
+            let commands = activity.commands.since(activity.last_scan);
             let edits = attribute(differences, &period, &commands, &self.scanner);
             self.timeline.add_step(edits, next, time).await?;
-            activity.last_look = start;
+            activity.last_scan = start;
             activity.is_behind = false;
             return Ok(self.timeline.latest());
         }

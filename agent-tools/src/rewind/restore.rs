@@ -41,12 +41,12 @@ struct Restore<'a> {
     moves: &'a BTreeMap<PathBuf, Move>,
     /// The modes that folders get at the end, since some must be written to until then.
     modes: BTreeMap<&'a Path, u32>,
-    /// By the inode that it had, a file that is as it was and that others were names of.
+    /// Files that are already right and had hard links, by their old inode. Those links are made again from them.
     originals: HashMap<u64, (&'a Path, &'a Node)>,
     misses: BTreeMap<PathBuf, Miss>,
 }
 
-/// Leaves in `plan` only the moves that were made. It stops for a failure of the store, and for no single path's.
+/// Leaves in `plan` only the moves that were made. A failure of the store stops it, and one of a path does not.
 pub(super) async fn restore(
     plan: &mut Plan,
     files: &BTreeMap<PathBuf, Node>,
@@ -54,14 +54,12 @@ pub(super) async fn restore(
     catalog: &mut Catalog,
 ) -> Result<(), CheckpointError> {
     let mut originals = HashMap::new();
-    for (path, node) in files
-        .iter()
-        .filter(|(path, _)| !plan.moves.contains_key(*path))
-    {
-        originals.extend(
-            node.shared_inode()
-                .map(|inode| (inode, (path.as_path(), node))),
-        );
+    for (path, node) in files {
+        if let Some(inode) = node.shared_inode()
+            && !plan.moves.contains_key(path)
+        {
+            originals.insert(inode, (path.as_path(), node));
+        }
     }
     let mut restore = Restore {
         inspector,
@@ -207,7 +205,7 @@ impl<'a> Restore<'a> {
         }
     }
 
-    /// The last look before a change, so that nothing is replaced which has not been saved.
+    /// Checks a path just before it is changed, so that nothing is replaced which has not been saved.
     fn unchanged(&self, path: &Path, saved: Option<&Node>) -> Result<ExactPath, Miss> {
         let found = self.inspector.find(path);
         let read = found.and_then(|found| self.inspector.read(path, found, None));

@@ -25,9 +25,9 @@ pub(super) struct Scanner {
     pub inspector: Inspector,
     tracker: Tracker,
     coverage: Arc<Mutex<Coverage>>,
-    /// To read at the next look, whatever the tracker says.
-    suspects: BTreeSet<PathBuf>,
-    /// A further write may not show in the state of these, so the look after this one reads them again.
+    /// Paths to read at the next scan, whatever the tracker says.
+    to_read: BTreeSet<PathBuf>,
+    /// A further write may not show in the state of these, so the scan after this one reads them again.
     unsettled: BTreeSet<PathBuf>,
     /// The files that have other names. No event tells of a write through one of those.
     linked: BTreeSet<PathBuf>,
@@ -42,7 +42,7 @@ impl Scanner {
     pub fn new(jail: &Jail, settings: &Settings, timeline: &Timeline) -> Self {
         let mut coverage = Coverage::new(jail, &settings.excluded);
         for (path, node) in &timeline.files {
-            coverage.settle(path, Some(node));
+            coverage.apply(path, Some(node));
         }
         let coverage = Arc::new(Mutex::new(coverage));
         let shared = coverage.clone();
@@ -55,7 +55,7 @@ impl Scanner {
             },
             tracker: tracker.without_waiting().with_limit(settings.max_entries),
             coverage,
-            suspects: timeline.files.keys().cloned().collect(),
+            to_read: timeline.files.keys().cloned().collect(),
             unsettled: BTreeSet::new(),
             linked: BTreeSet::new(),
             renamed: BTreeSet::new(),
@@ -66,18 +66,18 @@ impl Scanner {
         self.tracker.get(path)
     }
 
-    /// Has the next look examine every entry, and so find what no event tells of.
+    /// Has the next scan examine every entry, and so find what no event tells of.
     pub fn doubt_all(&mut self) {
         self.tracker.doubt_all();
     }
 
-    /// Has the next look enter a folder that a restore brings back, though it may be ignored by now.
+    /// Has the next scan enter a folder that a restore brings back, though it may be ignored by now.
     pub fn expect_folder(&self, path: &Path) {
-        lock(&self.coverage).cover(path);
+        lock(&self.coverage).include(path);
     }
 
-    /// Also gives `upload` the new contents. Until its result is [accepted](Self::accept), a look can be repeated.
-    pub async fn look(
+    /// Also gives `upload` the new contents. Until its result is [accepted](Self::accept), a scan can be repeated.
+    pub async fn scan(
         &mut self,
         timeline: &Timeline,
         upload: &mut Upload<'_>,
@@ -85,7 +85,7 @@ impl Scanner {
         self.update()?;
         let mut differences = Differences::new();
         let mut shared_inodes = HashSet::new();
-        let mut paths = Vec::from_iter(self.suspects.iter().cloned());
+        let mut paths = Vec::from_iter(self.to_read.iter().cloned());
         // Files with several names come last and together, as any of those names may be a denied one.
         for is_last in [false, true] {
             for path in paths {
@@ -114,11 +114,11 @@ impl Scanner {
 
     /// Takes `differences` as recorded.
     pub fn accept(&mut self, differences: &Differences) {
-        self.suspects = mem::take(&mut self.unsettled);
+        self.to_read = mem::take(&mut self.unsettled);
         let mut coverage = lock(&self.coverage);
         coverage.forget_rules();
         for (path, node) in differences {
-            coverage.settle(path, node.as_ref());
+            coverage.apply(path, node.as_ref());
         }
     }
 
@@ -142,13 +142,13 @@ impl Scanner {
                 io::ErrorKind::QuotaExceeded => too_large(cause.to_string()),
                 _ => cause,
             })?;
-        self.suspects
+        self.to_read
             .extend(moment.changes().into_iter().map(|change| change.path));
         // The tracker tells nothing of the root itself.
-        self.suspects.insert(PathBuf::new());
+        self.to_read.insert(PathBuf::new());
 
         let sizes = self
-            .suspects
+            .to_read
             .iter()
             .filter_map(|path| Some(self.state(path)?.size()));
         let total = sizes

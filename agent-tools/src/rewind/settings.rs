@@ -30,7 +30,7 @@ impl Default for Settings {
 
 impl Settings {
     /// Gives each excluded path from the root, and adds the store's folder if that is in the workspace.
-    pub fn around(mut self, store: &dyn Store, jail: &Jail) -> io::Result<Self> {
+    pub fn resolve_exclusions(mut self, store: &dyn Store, jail: &Jail) -> io::Result<Self> {
         if store.folder() == Some(jail.root()) {
             let text = "the store's folder is the workspace itself; keep the store outside it";
             return Err(io::Error::new(io::ErrorKind::InvalidInput, text));

@@ -7,7 +7,7 @@ use agent_core::store::{BlobId, LogId, StoreError};
 use super::catalog::{Appended, Catalog, Pack, Record};
 use super::timeline::Timeline;
 
-/// Each attempt is spoiled only by another conversation's use of a pack that was to go.
+/// An attempt fails only if another conversation starts to use a pack that was to be deleted.
 const ATTEMPTS: usize = 8;
 
 pub(super) async fn sweep(catalog: &mut Catalog) -> Result<(), StoreError> {
@@ -54,18 +54,15 @@ async fn repack(catalog: &mut Catalog, needed: &[BlobId]) -> Result<Option<Pack>
     let mut contents = BTreeMap::new();
     for id in needed {
         // Not `read`, which would take in others' claims unnoticed.
-        contents.extend(
-            catalog
-                .read_in_place(id)
-                .await?
-                .map(|bytes| (id.clone(), bytes)),
-        );
+        if let Some(bytes) = catalog.read_in_place(id).await? {
+            contents.insert(id.clone(), bytes);
+        }
     }
     catalog.drop_cache();
     catalog.put(&contents).await
 }
 
-/// Says whether it did, which it does not if anybody has named one of `removed` since they were chosen.
+/// Replaces the `removed` packs with the `added` ones. Returns `false` if somebody has used one of them meanwhile.
 async fn replace(
     catalog: &mut Catalog,
     removed: BTreeSet<BlobId>,
@@ -92,5 +89,5 @@ async fn delete_removed(catalog: &mut Catalog) -> Result<(), StoreError> {
     for pack in &removed {
         catalog.delete(pack).await?;
     }
-    catalog.insist(&[Record::Deleted(removed)]).await
+    catalog.append_until_done(&[Record::Deleted(removed)]).await
 }

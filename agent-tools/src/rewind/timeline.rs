@@ -20,7 +20,7 @@ enum Record {
     Step {
         edits: Vec<Edit>,
         next: Phase,
-        /// When the look began.
+        /// When the scan began.
         time: Time,
     },
     Pruned {
@@ -101,7 +101,7 @@ impl Timeline {
             time: Time::default(),
             unfinished: None,
         };
-        for record in timeline.log.read_on().await? {
+        for record in timeline.log.read_new().await? {
             timeline.apply(record);
         }
         Ok(timeline)
@@ -164,7 +164,7 @@ impl Timeline {
     pub async fn copy_to(&self, id: LogId) -> Result<(), StoreError> {
         let store = &self.log.store;
         let mut original = Log::<Record>::new(store.clone(), self.id().clone());
-        let records = original.read_on().await?;
+        let records = original.read_new().await?;
         Log::new(store.clone(), id).append(&records).await
     }
 
