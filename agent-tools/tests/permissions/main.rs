@@ -2,12 +2,15 @@
 #![cfg(feature = "permissions")]
 
 mod bash;
+mod command_paths;
 mod commands;
 mod files;
 #[cfg(feature = "fetch")]
 mod hosts;
 mod loading;
 mod remembering;
+mod sandboxed;
+mod unclear;
 
 use std::path::PathBuf;
 
