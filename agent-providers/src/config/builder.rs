@@ -111,8 +111,8 @@ fn base_provider<T: Default>(
         Some(provider) => {
             let mut defaults = Settings::default();
             defaults.model.clone_from(&config.model);
-            (defaults.temperature, defaults.max_output_tokens) =
-                (config.temperature, config.max_output_tokens);
+            defaults.temperature = config.temperature;
+            defaults.max_output_tokens = config.max_output_tokens;
             BaseProvider {
                 provider: Arc::new(WithDefaults {
                     provider: provider.clone(),

@@ -27,11 +27,9 @@ pub(super) struct Attempt<'a> {
 impl Attempt<'_> {
     pub async fn run(&self, finished: &mut Finished) -> Result<(), Ending> {
         let Self { job, adapter, .. } = *self;
-        let (task, site, name) = (
-            job.task(),
-            CheckSite::new(job, self.check_spec),
-            job.manifest.display_name(),
-        );
+        let task = job.task();
+        let site = CheckSite::new(job, self.check_spec);
+        let name = job.manifest.display_name();
         catch_panic(|| adapter.accepts(task))
             .map_err(|panic| Ending(Failed, format!("{name} {panic}")))?
             .map_err(|reason| Ending(Refused, format!("{name} declined the task: {reason}")))?;
@@ -39,11 +37,9 @@ impl Attempt<'_> {
             .await?
             .map_err(because(Refused))?;
 
-        let (jail, access, stop) = (
-            job.confinement.jail.clone(),
-            task.access(),
-            job.stop.clone(),
-        );
+        let jail = job.confinement.jail.clone();
+        let access = task.access();
+        let stop = job.stop.clone();
         let take = move || {
             access
                 .writes()
@@ -129,7 +125,8 @@ impl Attempt<'_> {
         who: &str,
         future: impl Future<Output = T>,
     ) -> Result<T, Ending> {
-        let (stop, mut future) = (&self.job.stop, pin!(future));
+        let stop = &self.job.stop;
+        let mut future = pin!(future);
         tokio::select! {
             biased;
             () = tokio::time::sleep(self.timeout.saturating_sub(self.started.elapsed())) => {}

@@ -147,10 +147,8 @@ impl Job {
 
     /// Masks every secret that the mission has come to know, in what it keeps or hands back.
     pub(super) fn redaction(&self) -> impl Fn(&str) -> String + Send + use<> {
-        let (ours, theirs) = (
-            self.redactor.clone(),
-            lock(&self.log).tools_redactor.clone(),
-        );
+        let ours = self.redactor.clone();
+        let theirs = lock(&self.log).tools_redactor.clone();
         move |text| theirs.redact(&ours.redact(text)).into_owned()
     }
 

@@ -78,7 +78,8 @@ impl ProviderRegistry {
             return Err(manifest.refuse(format!("the id {:?} is already taken", manifest.id())));
         }
         let Some(adapter) = self.adapters.get(manifest.adapter()) else {
-            let (name, known) = (manifest.adapter(), listed(self.adapters.keys()));
+            let name = manifest.adapter();
+            let known = listed(self.adapters.keys());
             return Err(manifest.refuse(format!(
                 "the adapter {name:?} is not registered (registered: {known})"
             )));

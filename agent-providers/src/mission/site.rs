@@ -48,7 +48,8 @@ impl<'a> CheckSite<'a> {
 #[async_trait]
 impl Site for CheckSite<'_> {
     async fn read(&self, path: &Path, max_bytes: usize) -> io::Result<Vec<u8>> {
-        let (jail, path) = (self.job.confinement.jail.clone(), path.to_owned());
+        let jail = self.job.confinement.jail.clone();
+        let path = path.to_owned();
         let read = move || {
             let file = jail.open_file(path).map_err(as_io)?;
             let mut content = Vec::new();
@@ -60,7 +61,8 @@ impl Site for CheckSite<'_> {
     }
 
     async fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
-        let (jail, path) = (self.job.confinement.jail.clone(), path.to_owned());
+        let jail = self.job.confinement.jail.clone();
+        let path = path.to_owned();
         spawn_blocking(move || Ok(jail.entry(path).map_err(as_io)?.path().to_owned())).await?
     }
 

@@ -55,7 +55,9 @@ impl Snapshot {
             .with_limit(MAX_FILES);
         tracker.update(Author::Other).map_err(with_advice)?;
 
-        let (mut offsets, mut copies, mut copied) = (HashMap::new(), tempfile::tempfile()?, 0);
+        let mut offsets = HashMap::new();
+        let mut copies = tempfile::tempfile()?;
+        let mut copied = 0;
         for (path, state) in tracker.beneath(Path::new("")) {
             if stop.is_cancelled() {
                 return Err(io::ErrorKind::Interrupted.into());
@@ -81,8 +83,9 @@ impl Snapshot {
 
     pub fn compare(mut self) -> io::Result<Difference> {
         self.tracker.update(Author::Agent).map_err(with_advice)?;
-        let (mut found, mut diff, mut budget) =
-            (Difference::default(), Diff::new(), MAX_HASHED_BYTES);
+        let mut found = Difference::default();
+        let mut diff = Diff::new();
+        let mut budget = MAX_HASHED_BYTES;
         for changes::Change {
             path,
             before,
@@ -131,7 +134,8 @@ impl Snapshot {
     /// Once the mission is stopped, its host waits only for small files.
     fn hash(&self, path: &Path, size: u64) -> Option<String> {
         let mut file = self.jail.open_file(path).ok()?.take(size);
-        let (mut hash, mut chunk) = (Sha256::new(), vec![0; 64 << 10]);
+        let mut hash = Sha256::new();
+        let mut chunk = vec![0; 64 << 10];
         while let length @ 1.. = file.read(&mut chunk).ok()? {
             if size > MAX_COPY_BYTES && self.stop.is_cancelled() {
                 return None;

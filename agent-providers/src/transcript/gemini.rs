@@ -206,7 +206,8 @@ impl Chat {
         let is_first = !text.is_empty() && cx.seen.is_new(id);
         if is_first || (id == last_id && text != last_text) {
             // The new part is found after redaction, or a secret that straddles the two would be missed.
-            let (whole, known) = (cx.redactor.redact(text), cx.redactor.redact(last_text));
+            let whole = cx.redactor.redact(text);
+            let known = cx.redactor.redact(last_text);
             let new_part = whole
                 .strip_prefix(&*known)
                 .filter(|_| !is_first)

@@ -160,7 +160,8 @@ pub(super) fn without_long_strings(json: &str, start: usize) -> String {
     };
     let quotes = memchr::memchr_iter(b'"', &json.as_bytes()[start..]).map(|at| start + at);
     let mut quotes = quotes.filter(|at| !is_escaped(*at));
-    let (mut kept, mut from) = (String::with_capacity(start + 1000), 0);
+    let mut kept = String::with_capacity(start + 1000);
+    let mut from = 0;
     while let Some((open, close)) = quotes.next().zip(quotes.next()) {
         if close - open > LONGEST_KEPT {
             kept += &json[from..=open];

@@ -135,7 +135,8 @@ impl Mapper {
     /// Goes on with another file. Records already seen stay known, so a rewritten file gives only its new events.
     pub(super) fn restart(&mut self) {
         self.dialect = self.format.dialect();
-        (self.cx.session, self.cx.line) = (Session::default(), 0);
+        self.cx.session = Session::default();
+        self.cx.line = 0;
     }
 }
 

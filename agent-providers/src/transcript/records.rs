@@ -101,7 +101,8 @@ impl Records {
         }
         self.held.clear();
         self.held.shrink_to(KEPT_CAPACITY);
-        (self.unfinished, self.place) = (0, Place::FirstLine);
+        self.unfinished = 0;
+        self.place = Place::FirstLine;
     }
 }
 

@@ -128,7 +128,8 @@ impl Tailer {
             })?;
             self = tailer;
             let batch = batch?;
-            let (position, caught_up) = (batch.position.clone(), batch.caught_up);
+            let position = batch.position.clone();
+            let caught_up = batch.caught_up;
             if !batch.envelopes.is_empty() {
                 sink(batch)
                     .await
@@ -271,7 +272,7 @@ impl Tailer {
     }
 
     fn commit(&mut self) {
-        (self.position.offset, self.position.fingerprint) =
-            (self.trail.offset, self.trail.fingerprint());
+        self.position.offset = self.trail.offset;
+        self.position.fingerprint = self.trail.fingerprint();
     }
 }

@@ -31,7 +31,8 @@ async fn each_chain_finds_its_credentials() {
             "AccessKeyId": "KEYID", "SecretAccessKey": "made-up", "Token": "aws-token", "Expiration": "2099-01-01T00:00:00Z",
         })),
     });
-    let (server, home) = (Server::start(signed_call), tempfile::tempdir().unwrap());
+    let server = Server::start(signed_call);
+    let home = tempfile::tempdir().unwrap();
     let key = Command::new("openssl")
         .args(["genpkey", "-algorithm", "RSA"])
         .output()

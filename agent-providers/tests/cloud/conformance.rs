@@ -23,10 +23,8 @@ impl Subject for Adapter {
             .usage
             .map(|usage| (usage.input_tokens, usage.output_tokens))
             .unzip();
-        let (text, calls) = (
-            [json!({"text": reply.message.text})].into_iter(),
-            reply.message.calls.iter(),
-        );
+        let text = [json!({"text": reply.message.text})].into_iter();
+        let calls = reply.message.calls.iter();
         let reason = if reply.finish == Finish::CutOff {
             "MAX_TOKENS"
         } else {

@@ -76,7 +76,8 @@ async fn a_second_refusal_is_final_and_no_token_shows() {
         )
         .status(401)
     });
-    let ((model, _), redactor) = (model(&server, 3600), Redactor::new());
+    let (model, _) = model(&server, 3600);
+    let redactor = Redactor::new();
     model.register_secrets(&redactor);
     assert_eq!(ask(&model).await.unwrap_err().message, "Bad: [REDACTED]");
     assert_eq!(

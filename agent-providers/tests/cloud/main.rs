@@ -57,7 +57,8 @@ fn tools() -> [ToolSpec; 1] {
 async fn take_turn(model: &Model, history: &mut Vec<Message>) {
     let tools = tools();
     let mut request = Request::new(history);
-    (request.system, request.tools) = (Some("Be brief."), &tools);
+    request.system = Some("Be brief.");
+    request.tools = &tools;
     let turn = model.complete(request, &mut |_| {}).await.unwrap().message;
     let results: Vec<_> = turn
         .calls

@@ -21,7 +21,8 @@ async fn every_recording_reads_as_expected_at_any_chunking() {
 }
 
 async fn check(recording: &Value, size: usize) {
-    let (text, expected) = (|name| recording[name].as_str(), &recording["expected"]);
+    let text = |name| recording[name].as_str();
+    let expected = &recording["expected"];
     let name = text("name").unwrap();
     let body = text("body").map_or_else(
         || {

@@ -105,10 +105,8 @@ async fn gemini_gets_each_signature_back_on_its_own_part() {
     ]
     .concat();
     let server = Server::start(move |_| gemini(&parts, "STOP"));
-    let (model, mut history) = (
-        builder(Preset::GOOGLE, "g", &server).build().unwrap(),
-        vec![Message::user("Go.")],
-    );
+    let model = builder(Preset::GOOGLE, "g", &server).build().unwrap();
+    let mut history = vec![Message::user("Go.")];
     take_turn(&model, &mut history).await;
     take_turn(&model, &mut history).await;
 

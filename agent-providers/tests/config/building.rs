@@ -101,10 +101,8 @@ fn the_status_lists_what_was_built_without_asking_a_server() {
 
 #[test]
 fn the_default_is_the_one_named_or_the_only_one() {
-    let (a, b) = (
-        "engines.a.preset = 'ollama'\n",
-        "engines.b.preset = 'vllm'\n",
-    );
+    let a = "engines.a.preset = 'ollama'\n";
+    let b = "engines.b.preset = 'vllm'\n";
     let default = |text: &str| {
         Ok::<_, ConfigError>(build(text, &[])?.default_engine()?.status().name.clone())
     };

@@ -20,10 +20,8 @@ fn sample() -> Config<Tools> {
 
 #[test]
 fn a_file_of_the_first_release_still_means_the_same() {
-    let (written, read) = (
-        toml::from_str::<Value>(FIRST_RELEASE).unwrap(),
-        json!(sample()),
-    );
+    let written = toml::from_str::<Value>(FIRST_RELEASE).unwrap();
+    let read = json!(sample());
     for (name, engine) in written["engines"].as_object().unwrap() {
         for (key, value) in engine.as_object().unwrap() {
             assert_eq!(&read["engines"][name][key], value, "{name}.{key}");

@@ -129,10 +129,8 @@ fn a_key_that_passes_for_a_name_is_still_not_shown() {
 fn a_key_written_into_the_file_is_refused_and_not_kept() {
     for name in ["key", "api_key", "token"] {
         let text = format!("engines.a = {{ preset = 'ollama', {name} = '{KEY}' }}");
-        let (config, error) = (
-            toml::from_str::<Config>(&text).unwrap(),
-            build(&text, &[]).unwrap_err(),
-        );
+        let config = toml::from_str::<Config>(&text).unwrap();
+        let error = build(&text, &[]).unwrap_err();
         assert_says(&error, "name that in `key_env`");
         assert!(!format!("{error:?} {config:?} {}", json!(config)).contains(KEY));
     }
@@ -200,10 +198,8 @@ async fn a_tool_cannot_show_the_key_of_any_engine() {
     let finder = FnTool::new("find", "Finds.", |_: JsonObject, _| async {
         Ok(format!("found {KEY}"))
     });
-    let (toolbox, call) = (
-        Toolbox::new().with_tool(finder).unwrap(),
-        ToolCall::new("find", json!({})),
-    );
+    let toolbox = Toolbox::new().with_tool(finder).unwrap();
+    let call = ToolCall::new("find", json!({}));
     assert_says(toolbox.call(&call).await.text(), KEY);
 
     let agent = build(text, &[("PASS", KEY)])

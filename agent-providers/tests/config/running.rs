@@ -92,10 +92,8 @@ async fn the_window_is_the_one_that_ollama_is_asked_for() {
 #[tokio::test]
 async fn a_runs_model_overrides_the_engines_and_one_of_them_must_name_one() {
     let server = Server::start(|request| saying(request.json()["model"].as_str().unwrap()));
-    let (named, unnamed) = (
-        agent(&(engine("a", &server) + "model = 'usual'")),
-        agent(&engine("a", &server)),
-    );
+    let named = agent(&(engine("a", &server) + "model = 'usual'"));
+    let unnamed = agent(&engine("a", &server));
     assert_says(
         failure(unnamed.run("Go.").await.status, ErrorKind::Unsupported),
         "no model is named",
@@ -124,10 +122,8 @@ async fn a_run_keeps_its_session_id_or_gets_a_uuid() {
             .session_id,
         "given"
     );
-    let (first, second) = (
-        agent.run("Go.").await.session_id,
-        agent.run("Go.").await.session_id,
-    );
+    let first = agent.run("Go.").await.session_id;
+    let second = agent.run("Go.").await.session_id;
     assert_eq!(
         first.split('-').map(str::len).collect::<Vec<_>>(),
         [8, 4, 4, 4, 12]
@@ -153,7 +149,9 @@ async fn what_an_engine_lacks_is_refused_before_any_request() {
 async fn an_engine_retries_only_as_told_and_then_falls_back_in_order() {
     for (retries, requests) in [("", 1), ("retries = 2", 3)] {
         let busy = || Server::start(|_| Response::new(503).header("retry-after-ms", "1"));
-        let (a, b, c) = (busy(), Server::start(|_| saying("From b.")), busy());
+        let a = busy();
+        let b = Server::start(|_| saying("From b."));
+        let c = busy();
         let text = [
             format!(
                 "{}model = 'of-a'\nfallback = ['c', 'b']\n{retries}",

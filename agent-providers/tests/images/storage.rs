@@ -43,7 +43,8 @@ async fn copies_in(store: &MemoryStore, log: &LogId, id: u32) -> usize {
 
 #[tokio::test]
 async fn a_conversation_keeps_its_images_across_a_reopening_and_a_model_without_vision() {
-    let (store, log) = (Arc::new(MemoryStore::new()), LogId::new("", "chat"));
+    let store = Arc::new(MemoryStore::new());
+    let log = LogId::new("", "chat");
     let open = |agent| Conversation::open(agent, store.clone(), log.clone());
     let chat = open(agent(snapping_in_turn([1, 2]))).await.unwrap();
     assert_eq!(chat.send(showing(0)).await.unwrap().status, Status::Ok);
@@ -65,7 +66,8 @@ async fn a_conversation_keeps_its_images_across_a_reopening_and_a_model_without_
 
 #[tokio::test]
 async fn a_sub_agents_images_are_stored_once_and_stay_out_of_its_parents_history() {
-    let (store, log) = (Arc::new(MemoryStore::new()), LogId::new("", "run"));
+    let store = Arc::new(MemoryStore::new());
+    let log = LogId::new("", "run");
     let child = snapping_in_turn([1, 2, 3]);
     let toolbox = camera()
         .with_tool(SubAgent::new("look", "Looks.", child.clone()))

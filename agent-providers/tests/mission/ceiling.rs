@@ -125,7 +125,8 @@ async fn the_task_and_the_manifest_both_bound_the_workspace() {
 #[tokio::test]
 #[ignore = "needs the sandbox"]
 async fn a_provider_gets_the_limits_that_it_declares_or_narrows_to() {
-    let (place, script) = (Place::new(), "echo $(ulimit -t) $(ulimit -d) >limits");
+    let place = Place::new();
+    let script = "echo $(ulimit -t) $(ulimit -d) >limits";
     let finished = place
         .run(registry(json!({}), Script::new(script)), change())
         .await;

@@ -22,7 +22,8 @@ async fn changes_are_found_by_looking() {
     }
     place.write("large", vec![b'x'; 2 << 20]);
     place.write("large-same", vec![b'x'; 2 << 20]);
-    let (root, canary) = (place.path(""), place.install("canary", "canary"));
+    let root = place.path("");
+    let canary = place.install("canary", "canary");
     let registry = doing(move |_| {
         let write = |name: &str, content: &[u8]| fs::write(root.join(name), content).unwrap();
         write("rewritten", b"one\ntwo\n");
@@ -136,8 +137,10 @@ async fn a_path_too_long_for_the_system_is_still_listed() {
 
 #[tokio::test]
 async fn a_stopped_mission_does_not_wait_to_hash_large_files() {
-    let (place, token) = (Place::new(), CancellationToken::new());
-    let (root, stop) = (place.path(""), token.clone());
+    let place = Place::new();
+    let token = CancellationToken::new();
+    let root = place.path("");
+    let stop = token.clone();
     let runner = place.runner(doing(move |_| {
         fs::File::create(root.join("large"))
             .unwrap()

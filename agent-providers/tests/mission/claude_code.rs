@@ -35,7 +35,8 @@ async fn a_good_stream_gives_events_an_answer_and_usage() {
     )
     .await;
     assert_done(&finished);
-    let (usage, events) = (finished.receipt.usage, place.events());
+    let usage = finished.receipt.usage;
+    let events = place.events();
     assert_eq!(
         (
             usage.input_tokens,

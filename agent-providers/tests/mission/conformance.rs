@@ -51,7 +51,8 @@ impl AgentProvider for Flaw {
     }
 
     async fn perform(&self, job: &Job) -> Result<(), Failure> {
-        let (invocation, prompt) = (Invocation::new(job.program("sh")?), job.task().prompt());
+        let invocation = Invocation::new(job.program("sh")?);
+        let prompt = job.task().prompt();
         let invocation = match self {
             Self::TakesAKey => invocation.credential("OTHER_KEY"),
             Self::TaskAsOption => invocation.arg(prompt),

@@ -42,7 +42,8 @@ fn offline() -> ProviderRegistry {
 #[tokio::test]
 #[ignore = "needs the sandbox and ffmpeg"]
 async fn a_clip_is_exported_in_every_format() {
-    let (place, input) = (Place::new(), "-concat:é $(clip).mkv");
+    let place = Place::new();
+    let input = "-concat:é $(clip).mkv";
     generate(&place, input, &[VIDEO, SOUND]);
     for (task, magic) in [
         (
@@ -127,7 +128,8 @@ async fn a_bad_input_is_explained_and_nothing_is_overwritten() {
 async fn a_renamed_copy_is_no_export() {
     let place = Place::new();
     generate(&place, "clip.mkv", &[VIDEO]);
-    let (from, to) = (place.path("clip.mkv"), place.path("clip.mp4"));
+    let from = place.path("clip.mkv");
+    let to = place.path("clip.mp4");
     let copier = Doing(move |_: &_| assert!(std::fs::copy(&from, &to).is_ok()));
     let registry = registry(json!({"capabilities": ["media_export"]}), copier);
     let finished = place
@@ -151,7 +153,8 @@ async fn the_right_codecs_in_a_kindred_container_are_no_export() {
         ("libvpx-vp9", "matroska", MediaFormat::Webm),
     ] {
         let place = Place::new();
-        let (from, to) = (place.path("clip"), place.path("out"));
+        let from = place.path("clip");
+        let to = place.path("out");
         let mut ffmpeg = Command::new("/usr/bin/ffmpeg");
         ffmpeg
             .args(["-v", "error"])

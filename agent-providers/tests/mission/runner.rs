@@ -101,10 +101,8 @@ async fn a_mission_can_be_cancelled_time_out_or_be_dropped() {
     let place = Place::new();
     let runner = place.runner(behaving(Behaviour::Hangs));
     let when_begun = || {
-        let (mission, token) = (
-            Mission::new(&place.jail, change()),
-            CancellationToken::new(),
-        );
+        let mission = Mission::new(&place.jail, change());
+        let token = CancellationToken::new();
         let fire = token.clone();
         (mission.on_event(move |_| fire.cancel()), token)
     };
@@ -151,7 +149,8 @@ async fn a_mission_can_be_cancelled_time_out_or_be_dropped() {
 
 #[tokio::test]
 async fn an_adapter_that_ignores_the_stop_is_dropped() {
-    let (place, token) = (Place::new(), CancellationToken::new());
+    let place = Place::new();
+    let token = CancellationToken::new();
     let mission = Mission::new(&place.jail, change())
         .cancel_on(token.clone())
         .on_event(move |_| token.cancel());
@@ -253,7 +252,8 @@ async fn a_large_prompt_and_a_large_output_do_not_block_each_other() {
 #[tokio::test]
 #[ignore = "needs the sandbox"]
 async fn a_stopped_program_has_ended_before_its_changes_are_listed() {
-    let (place, token) = (Place::new(), CancellationToken::new());
+    let place = Place::new();
+    let token = CancellationToken::new();
     let script = "trap 'sleep 0.2; touch late; exit' TERM; echo begun; sleep 600 & wait";
     let mission = Mission::new(&place.jail, change())
         .cancel_on(token.clone())

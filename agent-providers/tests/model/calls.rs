@@ -39,7 +39,8 @@ async fn run(link: &Link) -> (Outcome, usize) {
 
 #[tokio::test]
 async fn parallel_calls_stay_apart_whatever_their_indexes_and_ids() {
-    let (one, two) = (r#"{"n":1}"#, r#"{"n":2}"#);
+    let one = r#"{"n":1}"#;
+    let two = r#"{"n":2}"#;
     let wanted = json!([["list", {"n": 1}], ["list", {"n": 2}]]);
     for (index, ids) in [
         (Some(0), ["x", "y"]),
@@ -54,7 +55,8 @@ async fn parallel_calls_stay_apart_whatever_their_indexes_and_ids() {
         ];
         assert_eq!(assembled(pieces).await, wanted, "{index:?} {ids:?}");
     }
-    let (a, b) = (Some(0), Some(1));
+    let a = Some(0);
+    let b = Some(1);
     let by_index = [
         piece(a, "x", "list", "{\"n\""),
         piece(b, "y", "list", two),

@@ -22,7 +22,8 @@ async fn a_round_trip_has_each_protocols_own_form() {
         Message::Tool(ToolResult::failure(&calls[1], "gone", "no")),
         Message::user("More."),
     ];
-    let (url, failure) = ("data:image/png;base64,cG5n", "Error (gone): no");
+    let url = "data:image/png;base64,cG5n";
+    let failure = "Error (gone): no";
     let chat = json!([
         {"role": "user", "content": [{"type": "text", "text": "Look."}, {"type": "image_url", "image_url": {"url": url}}]},
         {"role": "assistant", "content": "On it.", "tool_calls": [
@@ -140,10 +141,8 @@ async fn an_id_that_a_server_would_refuse_is_mapped_alike_everywhere() {
     ];
     for (model, id) in cases {
         let link = Link::new(model, []);
-        let (body, again) = (
-            link.body_after(&calling(id)).await,
-            link.body_after(&calling(id)).await,
-        );
+        let body = link.body_after(&calling(id)).await;
+        let again = link.body_after(&calling(id)).await;
         let sent = body["messages"][1]["tool_calls"][0]["id"].as_str().unwrap();
         assert!(
             sent.len() == 9 && sent.chars().all(|c| c.is_ascii_alphanumeric()),

@@ -75,7 +75,9 @@ async fn a_redirect_is_reported_and_not_followed() {
 
 #[tokio::test]
 async fn no_part_of_a_key_that_a_server_quotes_is_shown() {
-    let (head, middle, tail) = (&KEY[..7], &KEY[9..20], &KEY[KEY.len() - 4..]);
+    let head = &KEY[..7];
+    let middle = &KEY[9..20];
+    let tail = &KEY[KEY.len() - 4..];
     let at_the_cut = format!("{}{KEY}", " ".repeat(970));
     let quotes = [
         KEY,

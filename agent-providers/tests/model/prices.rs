@@ -87,9 +87,8 @@ async fn cached_tokens_have_their_own_rates() {
 
 #[tokio::test]
 async fn the_best_source_of_a_price_wins() {
-    let (own, gpt) = (Price::new(1.0, 1.0), |preset: Preset| {
-        model(preset).model("gpt-4o")
-    });
+    let own = Price::new(1.0, 1.0);
+    let gpt = |preset: Preset| model(preset).model("gpt-4o");
     assert_eq!(
         cost(gpt(Preset::OPENAI), "gpt-4o-mini", thousands()).await,
         Some(0.00075)

@@ -67,10 +67,8 @@ async fn a_conversation_moves_between_providers_without_its_private_data() {
         let history = after(&link.ask().await.unwrap().message);
         assert_says(link.body(Request::new(&history)).await, "private-1");
 
-        let (mut request, settings) = (
-            Request::new(&history),
-            Settings::default().with_model("another"),
-        );
+        let mut request = Request::new(&history);
+        let settings = Settings::default().with_model("another");
         request.settings = &settings;
         let mut others = vec![link.body(request).await];
         for other in PROTOCOLS {
@@ -136,9 +134,11 @@ async fn anthropic_blocks_go_back_exactly_and_in_order() {
 async fn anthropic_thinking_is_dropped_once_anything_before_it_changes() {
     let link = Link::new(model(Anthropic), [signed(Anthropic)]);
     let mut turn = link.ask().await.unwrap().message;
-    let (history, tools) = (after(&turn), list_tool());
+    let history = after(&turn);
+    let tools = list_tool();
     turn.opaque.as_mut().unwrap().mark_prefix_changed();
-    let (compacted, mut reworded) = (after(&turn), Request::new(&history));
+    let compacted = after(&turn);
+    let mut reworded = Request::new(&history);
     reworded.system = Some("Be brief.");
     for request in [
         reworded,

@@ -114,7 +114,8 @@ async fn check(folder: &Path, name: &str, size: usize) {
     if protocol == Protocol::Anthropic {
         counts[0] += counts[2] + counts[3];
     } else if preset == Preset::GEMINI {
-        (counts[1], counts[4]) = (74, 74 - counts[1]);
+        counts[1] = 74;
+        counts[4] = 74 - counts[1];
     }
     assert_eq!(
         fields.map(|field| json!(reply.usage)[field].as_u64()),

@@ -54,10 +54,8 @@ async fn comments_and_empty_chunks_are_skipped() {
 
 #[tokio::test]
 async fn a_chat_stream_needs_a_finish_reason_or_its_end_marker() {
-    let (text, finish) = (
-        json!({"choices": [{"delta": {"content": "Yes"}}]}),
-        json!({"choices": [{"finish_reason": "stop"}]}),
-    );
+    let text = json!({"choices": [{"delta": {"content": "Yes"}}]});
+    let finish = json!({"choices": [{"finish_reason": "stop"}]});
     let ended = [
         events([text.clone(), json!("[DONE]")]),
         events([text.clone(), finish.clone()]),

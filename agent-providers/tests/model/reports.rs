@@ -10,7 +10,8 @@ use test_support::Response;
 use crate::support::*;
 
 fn wanted() -> Value {
-    let (read, now) = (json!(["read", {"p": "a"}]), json!(["now", {}]));
+    let read = json!(["read", {"p": "a"}]);
+    let now = json!(["now", {}]);
     json!({
         "Every parallel call has index 0": {"calls": [read, ["read", {"p": "b"}]]},
         "Arguments arrive as an object": {"calls": [read]},
@@ -57,10 +58,8 @@ async fn every_reported_reply_reads_rightly() {
 
 fn input(case: &str) -> (Protocol, Response) {
     let (_, input) = case.split_once("- Input (").unwrap();
-    let (label, body) = (
-        input.lines().next().unwrap(),
-        input.split("```\n").nth(1).unwrap(),
-    );
+    let label = input.lines().next().unwrap();
+    let body = input.split("```\n").nth(1).unwrap();
     let protocol = label.split([' ', ',']).next().unwrap().to_lowercase();
     let response = match label.split_once("HTTP ") {
         Some((_, status)) => {
@@ -79,7 +78,8 @@ fn summary(reply: &Reply) -> Value {
             usage.output_tokens,
         ]
     });
-    let (text, reasoning) = (&reply.message.text, &reply.message.reasoning);
+    let text = &reply.message.text;
+    let reasoning = &reply.message.reasoning;
     let mut summary =
         json!({"text": text, "reasoning": reasoning, "calls": gist(reply), "tokens": tokens});
     summary

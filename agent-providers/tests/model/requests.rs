@@ -172,12 +172,10 @@ async fn what_a_model_cannot_do_is_refused_before_any_request() {
             "use the Responses protocol",
         ),
     ];
-    let (tools, task) = (
-        list_tool(),
-        [Message::User(
-            UserMessage::new("Look.").with_image(Image::new("image/png", b"")),
-        )],
-    );
+    let tools = list_tool();
+    let task = [Message::User(
+        UserMessage::new("Look.").with_image(Image::new("image/png", b"")),
+    )];
     for (model, words) in cases {
         let link = Link::new(model, []);
         let error = link.send(offering(&tools, &task)).await.unwrap_err();

@@ -17,7 +17,9 @@ use crate::support::*;
 
 #[track_caller]
 fn assert_acceptable(body: &Value) {
-    let (mut last, mut open, mut ids) = ("system", Vec::new(), HashSet::new());
+    let mut last = "system";
+    let mut open = Vec::new();
+    let mut ids = HashSet::new();
     for message in body["messages"].as_array().unwrap() {
         let role = message["role"].as_str().unwrap();
         let may_follow = match role {

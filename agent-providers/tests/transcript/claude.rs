@@ -208,10 +208,8 @@ fn the_session_is_that_of_the_first_record_with_a_directory() {
 #[test]
 fn only_the_copy_of_a_long_result_is_passed_over() {
     let text = "say \"hi\" \\".repeat(200);
-    let (result, copy) = (
-        tool_result("c", &*text, false),
-        json!({ "toolUseResult": { "stdout": text } }),
-    );
+    let result = tool_result("c", &*text, false);
+    let copy = json!({ "toolUseResult": { "stdout": text } });
     let input = json!({ "tool_use_id": "x", "toolUseResult": text });
     let records = [
         with(result.clone(), copy.clone()),

@@ -371,7 +371,8 @@ fn aborts_failures_and_compaction_are_seen_once() {
 fn a_torn_token_count_is_still_a_bad_line() {
     let record = |payload| json!({ "type": "event_msg", "payload": payload }).to_string();
     let count = record(json!({ "type": "token_count", "info": { "totals": vec![0; 100] } }));
-    let (torn, next) = (&count[..200], record(json!({ "type": "task_started" })));
+    let torn = &count[..200];
+    let next = record(json!({ "type": "task_started" }));
     let mut mapper = crate::mapper(Codex);
     mapper.push(format!("{count}\n{torn}\n{torn}{next}\n").as_bytes());
     assert_eq!(

@@ -138,10 +138,8 @@ fn a_relay_frames_events_and_puts_each_status_after_its_cause() {
     let mut relay = Relay::new(mapper(Format::Claude)).with_source("/logs/stem.jsonl".as_ref());
     let envelopes = relay.push(lines(&records).as_bytes(), SystemTime::now());
     let told = envelopes.iter().map(|envelope| {
-        let (seq, session) = (
-            envelope.seq().unwrap(),
-            &envelope.scope().harness_session_id,
-        );
+        let seq = envelope.seq().unwrap();
+        let session = &envelope.scope().harness_session_id;
         format!(
             "{seq} {session} {} {}",
             envelope.source().record_type,

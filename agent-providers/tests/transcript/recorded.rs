@@ -52,7 +52,10 @@ fn map(format: Format, text: &str) -> Vec<Mapped> {
 
 /// The calls, the results, the calls left open and the failed results.
 fn pairs(mapped: &[Mapped]) -> [u64; 4] {
-    let (mut open, mut calls, mut results, mut failed) = (Vec::new(), 0, 0, 0);
+    let mut open = Vec::new();
+    let mut calls = 0;
+    let mut results = 0;
+    let mut failed = 0;
     for mapped in mapped {
         match mapped.event.kind() {
             EventKind::ToolCall { call_id, .. } => {

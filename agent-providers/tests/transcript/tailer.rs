@@ -77,7 +77,8 @@ fn news(tailer: &mut Tailer) -> String {
 
 #[test]
 fn it_waits_for_the_file_and_for_the_end_of_a_line() {
-    let (log, line) = (Log::new(), prompts(&["one"]));
+    let log = Log::new();
+    let line = prompts(&["one"]);
     let mut tailer = log.tailer();
     assert_eq!(news(&mut tailer), "");
     for piece in [&line[..20], &line[20..line.len() - 1]] {
@@ -217,7 +218,8 @@ fn resuming_at_any_byte_repeats_and_loses_nothing() {
 
 #[test]
 fn a_heartbeat_after_the_last_save_costs_no_event() {
-    let (log, mut view) = (Log::new(), SessionView::new());
+    let log = Log::new();
+    let mut view = SessionView::new();
     log.append(&prompts(&["one"]));
     let mut tailer = log.tailer();
     let saved = drain(&mut tailer);

@@ -72,7 +72,8 @@ impl Runner {
     ) -> Result<Preparation, ToolError> {
         // Only a path is looked up on disk.
         if arguments.command.contains('/') {
-            let (runner, path) = (self.clone(), arguments.command);
+            let runner = self.clone();
+            let path = arguments.command;
             let shortest =
                 tokio::task::spawn_blocking(move || runner.allowlist.shortest_name(path)).await;
             arguments.command = shortest.map_err(|error| Failure::Start(error.into()))?;
@@ -98,7 +99,8 @@ impl Runner {
         cx: ToolContext,
     ) -> Result<ToolOutput, ToolError> {
         let folder = workdir::resolve(&self.sandbox, arguments.workdir.as_deref()).await?;
-        let (runner, text) = (self.clone(), arguments.args.join(" "));
+        let runner = self.clone();
+        let text = arguments.args.join(" ");
         let admit = move || runner.admit(&arguments, folder.unwrap_or_default());
         let admitted = tokio::task::spawn_blocking(admit).await;
         let command = admitted.map_err(|error| Failure::Start(error.into()))??;

@@ -42,7 +42,8 @@ pub(super) struct Download {
 impl Download {
     /// Reads the body only if its type is text.
     pub(super) async fn read(response: Response, max_bytes: usize) -> Result<Self, Failure> {
-        let (url, status) = (shown(response.url()), response.status());
+        let url = shown(response.url());
+        let status = response.status();
         let content_type = response
             .headers()
             .get(CONTENT_TYPE)
@@ -156,7 +157,8 @@ impl Page {
 
 /// A text that was cut may end in half a secret, which an unfinished stream holds back.
 fn redact(text: &str, was_cut: bool, redactor: &Redactor) -> String {
-    let (mut stream, mut redacted) = (redactor.stream(), String::new());
+    let mut stream = redactor.stream();
+    let mut redacted = String::new();
     stream.push(text, &mut redacted);
     if !was_cut {
         stream.finish(&mut redacted);

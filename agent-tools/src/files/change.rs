@@ -89,7 +89,8 @@ fn changed_by_command(call: &Call, slot: &Slot) -> bool {
 
 /// Refuses changes that are not what was reviewed, or that could not be undone.
 pub(super) fn admit(call: &Call, changes: &[Change]) -> Result<()> {
-    let (workspace, sources) = (&call.workspace, changes.iter().map(Change::source));
+    let workspace = &call.workspace;
+    let sources = changes.iter().map(Change::source);
     reviewed::check_sources(call, sources.clone())?;
     lock(&workspace.history).check_room(sources, workspace.limits.undo_bytes)
 }

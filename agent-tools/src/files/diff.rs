@@ -16,10 +16,8 @@ pub(crate) fn of_file(
     new: Option<&str>,
     deadline: Instant,
 ) -> String {
-    let (from, to) = (
-        label("a", path, old.is_some()),
-        label("b", path, new.is_some()),
-    );
+    let from = label("a", path, old.is_some());
+    let to = label("b", path, new.is_some());
     // `patch` takes a space for the end of a name unless a tab marks the real one.
     let end = |label: &str| if label.contains(' ') { "\t" } else { "" };
     let hunks = hunks(
@@ -70,7 +68,8 @@ pub(super) fn hunks(
     for hunk in group_diff_ops(operations, context_lines) {
         _ = writeln!(text, "{}", similar::udiff::UnifiedHunkHeader::new(&hunk));
         for (tag, from, to) in hunk.iter().map(DiffOp::as_tag_tuple) {
-            let (from, to) = (&old[from], &new[to]);
+            let from = &old[from];
+            let to = &new[to];
             let sides: &[_] = match tag {
                 DiffTag::Equal => &[(' ', from, &[][..])],
                 _ => &[('-', from, to), ('+', to, from)],

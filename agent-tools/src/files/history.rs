@@ -99,7 +99,8 @@ impl History {
         after: Option<Fingerprint>,
         new_dirs: usize,
     ) {
-        let (mut original, found) = (None, LazyCell::new(|| before.map(fingerprint)));
+        let mut original = None;
+        let found = LazyCell::new(|| before.map(fingerprint));
         for touched in self.live() {
             let mut touched = lock(&touched);
             if let Some(file) = touched.get_mut(path) {

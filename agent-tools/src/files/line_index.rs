@@ -64,8 +64,11 @@ impl LineIndex {
         let encoding = encoding_of(&chunk);
         let bom_bytes = Encoding::for_bom(&chunk).map_or(0, |(_, bytes)| bytes as u64);
         let stride = (size / MOST_MARKS + 1).next_multiple_of(CHUNK_BYTES);
-        let (mut hasher, mut marks, mut total) = (Sha256::new(), Vec::new(), Mark::default());
-        let (mut offset, mut is_ended) = (0, true);
+        let mut hasher = Sha256::new();
+        let mut marks = Vec::new();
+        let mut total = Mark::default();
+        let mut offset = 0;
+        let mut is_ended = true;
         while !chunk.is_empty() {
             if offset % stride == 0 {
                 marks.push(total);
@@ -168,7 +171,8 @@ impl LineIndexCache {
         is_wanted: impl Fn() -> bool,
     ) -> io::Result<Option<Arc<LineIndex>>> {
         let metadata = file.metadata()?;
-        let (size, changed) = (metadata.len(), changed_at(&metadata));
+        let size = metadata.len();
+        let changed = changed_at(&metadata);
         let stamp = (metadata.dev(), metadata.ino(), size, changed);
         if let Some((_, index)) = lock(&self.0).iter().find(|(kept, _)| *kept == stamp) {
             return Ok(Some(index.clone()));

@@ -51,7 +51,8 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
     let limits = &call.workspace.limits;
     let path = arguments.path.as_deref().unwrap_or(".");
     let located = Located::new(call, path)?;
-    let (jail, start) = (&located.jail, &located.entry);
+    let jail = &located.jail;
+    let start = &located.entry;
     if start.kind() != FileKind::Directory {
         let text = format!(
             "{path:?} is a {}, not a directory. Use stat_file or read_file.",
@@ -79,7 +80,9 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
     let mut walk = Walk::new(call, &located, &include.start, coverage, levels)?;
 
     // The deepest entries make way first, so that one big folder cannot crowd out its neighbours.
-    let (mut kept, mut total, mut unopened) = (BinaryHeap::new(), 0, 0);
+    let mut kept = BinaryHeap::new();
+    let mut total = 0;
+    let mut unopened = 0;
     while let Some(visit) = walk.next() {
         call.check_cancelled()?;
         match visit.entry.kind() {

@@ -43,7 +43,8 @@ pub(super) fn record_page(
 /// Refuses a mask, a notice or line numbers in place of a file's text. With `verbatim`, only the loss of a secret
 /// is refused.
 pub(super) fn refuse_placeholders(call: &Call, change: &Change, verbatim: bool) -> Result<()> {
-    let (path, redactor) = (change.slot.path(), call.cx.redactor());
+    let path = change.slot.path();
+    let redactor = call.cx.redactor();
     let [old, new] = texts(change);
     let old_lines = LazyCell::new(|| HashSet::<&str>::from_iter(old.lines()));
     let added = |test: fn(&str) -> bool| {

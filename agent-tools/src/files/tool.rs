@@ -111,7 +111,8 @@ fn tool<A: Serialize + DeserializeOwned + JsonSchema + Send + 'static>(
     prepare: fn(A, &Call) -> Result<Preparation>,
     run: fn(A, &Call) -> Result<ToolOutput>,
 ) -> FnTool {
-    let (to_prepare, to_run) = (workspace.clone(), workspace.clone());
+    let to_prepare = workspace.clone();
+    let to_run = workspace.clone();
     let run = move |arguments, cx| off_the_runtime(to_run.clone(), cx, arguments, run);
     let tool = FnTool::new(name, description, run)
         .closed_world()

@@ -58,12 +58,14 @@ impl FileTools {
 
     /// A patch for `git apply`, from then to now, of each file that the tools have changed. It is not redacted.
     pub async fn diff(&self, since: &Checkpoint) -> Result<String, UndoError> {
-        let (workspace, checkpoint) = (self.0.clone(), since.clone());
+        let workspace = self.0.clone();
+        let checkpoint = since.clone();
         blocking(move || {
             let _guard = workspace.read_lock();
             let patch_of = |(path, file): (PathBuf, TouchedFile)| {
                 patch_of(&workspace, &path, &file).unwrap_or_else(|error| {
-                    let (path, code) = (shown(&path), error.code());
+                    let path = shown(&path);
+                    let code = error.code();
                     format!("File {path} cannot be compared: {code}\n")
                 })
             };
@@ -80,13 +82,15 @@ impl FileTools {
     ///
     /// Returns the paths restored or removed. The checkpoint stays usable.
     pub async fn rollback(&self, to: &Checkpoint) -> Result<Vec<PathBuf>, UndoError> {
-        let (workspace, checkpoint) = (self.0.clone(), to.clone());
+        let workspace = self.0.clone();
+        let checkpoint = to.clone();
         blocking(move || checkpoint.roll_back(&workspace, Conflicts::Refuse)).await
     }
 
     /// Like [`rollback`](Self::rollback), but also discards what others did to those files afterwards.
     pub async fn force_rollback(&self, to: &Checkpoint) -> Result<Vec<PathBuf>, UndoError> {
-        let (workspace, checkpoint) = (self.0.clone(), to.clone());
+        let workspace = self.0.clone();
+        let checkpoint = to.clone();
         blocking(move || checkpoint.roll_back(&workspace, Conflicts::Overwrite)).await
     }
 }
@@ -124,7 +128,8 @@ impl Checkpoint {
         let (made, changed): (Vec<_>, Vec<_>) = touched
             .iter()
             .partition(|(_, file)| file.original.content.is_none());
-        let (mut restored, mut failure) = (Vec::new(), None);
+        let mut restored = Vec::new();
+        let mut failure = None;
         for files in [made, changed] {
             let mut new_dirs = BTreeSet::new();
             for (path, file) in files {
@@ -150,10 +155,8 @@ impl Checkpoint {
 fn put_back(workspace: &Workspace, path: &Path, file: &TouchedFile) -> Result<bool, JailError> {
     let _locks = Locks::take(&workspace.jail, vec![path.into()], || true)
         .map_err(|path| JailError::io(path, ErrorKind::ResourceBusy))?;
-    let (then, now) = (
-        file.original.content.as_deref(),
-        current(workspace, path, file)?,
-    );
+    let then = file.original.content.as_deref();
+    let now = current(workspace, path, file)?;
     let removed = then.zip(file.attributes.as_ref());
     if now.as_deref() == then && removed.is_none() {
         return Ok(false);

@@ -30,10 +30,8 @@ async fn a_name_and_a_path_to_the_same_file_are_one_program() {
 #[tokio::test]
 async fn a_workspace_file_is_not_the_program_that_it_is_named_after() {
     let project = Project::unconfined();
-    let (tools, impostor) = (
-        project.commands(allowing(["echo"])),
-        stub(project.dir.path(), "echo"),
-    );
+    let tools = project.commands(allowing(["echo"]));
+    let impostor = stub(project.dir.path(), "echo");
     for asked in [
         &*impostor, "./echo", "echo/", "echo hi", "echo\0", "cat", "",
     ] {
@@ -49,7 +47,8 @@ async fn a_workspace_file_is_not_the_program_that_it_is_named_after() {
 #[tokio::test]
 async fn one_file_under_another_name_is_another_program() {
     let bin = TempDir::new().unwrap();
-    let (manager, listed) = (stub(bin.path(), "manager"), bin.path().join("builder"));
+    let manager = stub(bin.path(), "manager");
+    let listed = bin.path().join("builder");
     symlink(&manager, &listed).unwrap();
     let tools = Project::unconfined().commands(allowing([listed.to_str().unwrap()]));
     assert_fails(&argv(&tools, &[&manager]).await, "not_allowed", "builder");
@@ -57,7 +56,8 @@ async fn one_file_under_another_name_is_another_program() {
 
 #[tokio::test]
 async fn shells_are_blocked_even_if_listed_and_under_any_name() {
-    let (project, bin) = (Project::unconfined(), TempDir::new().unwrap());
+    let project = Project::unconfined();
+    let bin = TempDir::new().unwrap();
     for shell in
         "sh bash zsh fish ksh csh tcsh dash ash env xargs eval exec source /bin/sh".split(' ')
     {
@@ -128,7 +128,8 @@ async fn a_program_that_vanished_is_a_failure_to_start() {
 
 #[test]
 fn settings_that_cannot_work_are_named_at_set_up() {
-    let (Project { sandbox, dir: _dir }, bin) = (Project::unconfined(), TempDir::new().unwrap());
+    let Project { sandbox, dir: _dir } = Project::unconfined();
+    let bin = TempDir::new().unwrap();
     let command = |settings| run_command(&sandbox, settings).unwrap_err().to_string();
     let shell = |settings| run_shell(&sandbox, settings).unwrap_err().to_string();
     for (error, saying) in [

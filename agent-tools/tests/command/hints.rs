@@ -125,7 +125,8 @@ async fn a_limit_that_was_met_is_named() {
 
 #[tokio::test]
 async fn the_sandbox_is_not_blamed_for_other_failures() {
-    let (confined, unconfined) = (Project::new(), Project::unconfined());
+    let confined = Project::new();
+    let unconfined = Project::unconfined();
     for (project, command) in [
         (&confined, "cat absent \"$PWD/absent\" /etc/absent"),
         (&confined, "echo Permission denied"),

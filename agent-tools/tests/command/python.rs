@@ -7,7 +7,8 @@ use crate::*;
 
 #[tokio::test]
 async fn code_that_is_not_in_a_file_is_refused_in_every_form() {
-    let (project, bin) = (Project::unconfined(), TempDir::new().unwrap());
+    let project = Project::unconfined();
+    let bin = TempDir::new().unwrap();
     project.write("a.py", "");
     let tools = project.commands(allowing([&stub(bin.path(), "python3")]));
     for (args, saying) in [
@@ -40,7 +41,8 @@ async fn code_that_is_not_in_a_file_is_refused_in_every_form() {
 
 #[tokio::test]
 async fn the_rules_follow_python_under_any_name_and_bind_nothing_else() {
-    let (project, bin) = (Project::unconfined(), TempDir::new().unwrap());
+    let project = Project::unconfined();
+    let bin = TempDir::new().unwrap();
     let alias = bin.path().join("py");
     symlink(stub(bin.path(), "python3.12"), &alias).unwrap();
     let names = [
@@ -70,11 +72,10 @@ async fn the_rules_follow_python_under_any_name_and_bind_nothing_else() {
 
 #[tokio::test]
 async fn the_script_is_a_regular_file_in_the_jail() {
-    let (project, outside) = (Project::unconfined(), TempDir::new().unwrap());
-    let (python, canary) = (
-        stub(outside.path(), "python3"),
-        stub(outside.path(), "canary.py"),
-    );
+    let project = Project::unconfined();
+    let outside = TempDir::new().unwrap();
+    let python = stub(outside.path(), "python3");
+    let canary = stub(outside.path(), "canary.py");
     project.write("package/__main__.py", "");
     fs::write(project.path(".env"), "").unwrap();
     symlink(&canary, project.path("link.py")).unwrap();
@@ -109,15 +110,14 @@ async fn options_reach_python_and_what_follows_the_script_reaches_the_script() {
 #[test]
 #[ignore = "needs the sandbox and python3"]
 fn whatever_is_admitted_runs_the_script_and_nothing_else() {
-    let (runtime, project) = (tokio::runtime::Runtime::new().unwrap(), Project::new());
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let project = Project::new();
     project.write(
         "a.py",
         "import sys\nprint('script', sys.argv[0], sys.flags.inspect)",
     );
-    let (tools, ran) = (
-        project.commands(allowing(["python3"])),
-        std::cell::Cell::new(0),
-    );
+    let tools = project.commands(allowing(["python3"]));
+    let ran = std::cell::Cell::new(0);
     let word = prop_oneof!["-[uBE]{0,2}[cmiWX]?", "-[WX][cmi]", "--", "a\\.py", "pass"];
     let config = Config {
         cases: 200,

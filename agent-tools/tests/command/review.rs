@@ -42,7 +42,8 @@ async fn a_command_is_previewed_with_its_program_resolved_and_does_not_run() {
 #[tokio::test]
 async fn output_is_reported_while_the_command_runs_and_is_redacted() {
     let project = Project::unconfined();
-    let (tools, cancel) = (project.shell(patient()), CancellationToken::new());
+    let tools = project.shell(patient());
+    let cancel = CancellationToken::new();
     tools.redactor().register("correct-horse");
     let script = r"printf '\033[31mcorrect-'; printf 'horse\033[0m\n'; until [ -e seen ]; do sleep 0.01; done; echo end";
     let call = PendingCall::new(ToolCall::new("run_shell", json!({ "command": script })));
@@ -65,7 +66,8 @@ async fn output_is_reported_while_the_command_runs_and_is_redacted() {
 
 #[tokio::test]
 async fn no_padding_keeps_a_command_out_of_the_audit_log() {
-    let (project, audit) = (Project::unconfined(), MemorySink::new());
+    let project = Project::unconfined();
+    let audit = MemorySink::new();
     let shell = project.shell(patient()).with_audit(audit.clone());
     for pad in [
         " ".repeat(4000),
@@ -109,7 +111,8 @@ async fn no_padding_keeps_a_command_out_of_the_audit_log() {
 
 #[tokio::test]
 async fn no_mask_keeps_a_command_out_of_the_audit_log() {
-    let (project, audit) = (Project::unconfined(), MemorySink::new());
+    let project = Project::unconfined();
+    let audit = MemorySink::new();
     let shell = project.shell(patient()).with_audit(audit.clone());
     for command in [
         "echo a://b;touch${IFS}canary;@c",

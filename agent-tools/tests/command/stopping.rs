@@ -50,7 +50,8 @@ async fn a_timeout_keeps_the_output_and_ends_the_whole_tree() {
 
 #[tokio::test]
 async fn every_timeout_is_the_one_that_was_set() {
-    let (project, brief) = (Project::new(), Duration::from_millis(300));
+    let project = Project::new();
+    let brief = Duration::from_millis(300);
     let commands = project.commands(allowing(["sleep"]).with_timeout(brief));
     assert_fails(
         &argv(&commands, &["sleep", "600"]).await,
@@ -72,10 +73,8 @@ async fn every_timeout_is_the_one_that_was_set() {
 #[tokio::test]
 async fn a_cancelled_call_hands_back_its_output_even_if_it_must_be_killed() {
     let project = Project::new();
-    let (tool, cx) = (
-        run_shell(&project.sandbox, patient()).unwrap(),
-        ToolContext::default(),
-    );
+    let tool = run_shell(&project.sandbox, patient()).unwrap();
+    let cx = ToolContext::default();
     assert!(tool.grace() > Duration::from_secs(3));
     let arguments = json!({"command": "trap '' TERM; echo up; touch ready; sleep 600"});
     let cancel = async {
@@ -96,10 +95,8 @@ async fn a_cancelled_call_hands_back_its_output_even_if_it_must_be_killed() {
 #[tokio::test]
 async fn a_dropped_call_ends_the_whole_tree() {
     let project = Project::new();
-    let (tool, ticks) = (
-        run_shell(&project.sandbox, patient()).unwrap(),
-        project.path("ticks"),
-    );
+    let tool = run_shell(&project.sandbox, patient()).unwrap();
+    let ticks = project.path("ticks");
     let arguments = serde_json::from_value(json!({ "command": TICKER })).unwrap();
     tokio::select! {
         outcome = tool.execute(arguments, ToolContext::default()) => panic!("{outcome:?}"),
@@ -113,10 +110,8 @@ async fn a_dropped_call_ends_the_whole_tree() {
 #[tokio::test]
 async fn a_call_that_is_already_cancelled_starts_nothing() {
     let project = Project::unconfined();
-    let (tool, cx) = (
-        run_command(&project.sandbox, allowing(["touch"])).unwrap(),
-        ToolContext::default(),
-    );
+    let tool = run_command(&project.sandbox, allowing(["touch"])).unwrap();
+    let cx = ToolContext::default();
     cx.cancellation().cancel();
     let arguments = serde_json::from_value(json!({"command": "touch", "args": ["made"]})).unwrap();
     let error = tool.execute(arguments, cx).await.unwrap_err().to_string();
@@ -152,7 +147,8 @@ fn a_runtime_that_shuts_down_during_a_call_ends_the_command() {
     use tokio::runtime::{Builder, Runtime};
 
     for mut builder in [Builder::new_current_thread(), Builder::new_multi_thread()] {
-        let (project, runtime) = (Project::new(), builder.enable_all().build().unwrap());
+        let project = Project::new();
+        let runtime = builder.enable_all().build().unwrap();
         let tools = project.shell(patient());
         runtime.spawn(async move { bash(&tools, json!({ "command": TICKER })).await });
         runtime.block_on(until_it_exists(&project.path("ticks")));

@@ -158,9 +158,11 @@ async fn gcc_builds_a_program_that_then_runs() {
 #[ignore = "needs the sandbox, bash, python3 and curl"]
 async fn a_test_server_listens_on_a_loopback_of_its_own() {
     // The host holds the same address and port, so the two loopbacks cannot be one.
-    let (project, hosts) = (Project::new(), test_support::Server::queue([]));
+    let project = Project::new();
+    let hosts = test_support::Server::queue([]);
     project.write("page.txt", "served inside");
-    let (port, url) = (hosts.addr().port(), hosts.url("/page.txt"));
+    let port = hosts.addr().port();
+    let url = hosts.url("/page.txt");
     let command = format!(
         "python3 -m http.server -b 127.0.0.1 {port} & until curl -sf {url}; do sleep .1; done; kill $!"
     );

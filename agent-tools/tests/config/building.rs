@@ -77,7 +77,8 @@ mod files {
             .builder(&jail)
             .build()
             .unwrap();
-        let (files, checkpoint) = (tools.files().clone(), tools.files().checkpoint());
+        let files = tools.files().clone();
+        let checkpoint = tools.files().checkpoint();
         let toolbox = Toolbox::new().with_tools(tools).unwrap();
 
         toolbox
@@ -109,7 +110,8 @@ mod fetch {
 
     #[tokio::test]
     async fn it_reaches_only_what_the_host_admits() {
-        let (server, (_dir, jail)) = (Server::queue([Response::text("hello")]), project());
+        let server = Server::queue([Response::text("hello")]);
+        let (_dir, jail) = project();
         let config = parse("enabled = ['webfetch']\nfetch.timeout_ms = 120000");
         let call = ToolCall::new("web_fetch", json!({"url": server.url("/")}));
 

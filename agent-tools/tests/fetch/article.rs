@@ -36,7 +36,8 @@ async fn the_article_comes_whole_and_alone_and_the_rest_on_request() {
         prose("the moon"),
         prose("the sea"),
     ));
-    let (article, full) = (read(&html, false).await, read(&html, true).await);
+    let article = read(&html, false).await;
+    let full = read(&html, true).await;
     let text = page(&article);
     assert!(
         text.starts_with("# Tides\n\nThe lead.\n\nThis is about the moon"),
@@ -132,10 +133,8 @@ async fn real_pages_give_their_articles() {
                 .map(|left| *left -= 1)
         };
         let common = returned.iter().filter_map(&mut take).count() as f64;
-        let (share, found) = (
-            common / returned.len() as f64,
-            common / expected.len() as f64,
-        );
+        let share = common / returned.len() as f64;
+        let found = common / expected.len() as f64;
         println!(
             "{name}: {share:.2} of the words are the article's, and {found:.2} of it is there"
         );

@@ -78,10 +78,8 @@ async fn the_connection_is_dropped_at_the_cap() {
         ),
         (encoded("gzip", gzip_header).endless(empty_blocks), 0),
     ] {
-        let (server, tool) = (
-            public().queue([response]),
-            tool(patient().with_max_bytes(100_000)),
-        );
+        let server = public().queue([response]);
+        let tool = tool(patient().with_max_bytes(100_000));
         let output = get(&tool, &server.url("/")).await.unwrap();
         assert!(
             output.truncated && head(&output).contains(&format!("after {kept} bytes")),

@@ -84,7 +84,8 @@ async fn host_lists_bind_every_hop() {
 
 #[tokio::test]
 async fn bad_urls_and_unreachable_servers_have_codes() {
-    let (tool, server) = (tool(patient()), public().queue([Response::hang_up()]));
+    let tool = tool(patient());
+    let server = public().queue([Response::hang_up()]);
     let canary = tempfile::NamedTempFile::new().unwrap();
     assert_fails(
         get(&tool, &format!("file://{}", canary.path().display())).await,
@@ -120,10 +121,8 @@ async fn a_certificate_must_be_trusted_and_for_the_name() {
     let server = public()
         .tls(&authority, &["public.test"])
         .queue([Response::text("secure")]);
-    let (url, trusting) = (
-        server.url_as("public.test", "/"),
-        tool(patient().with_root_certificate(authority.pem())),
-    );
+    let url = server.url_as("public.test", "/");
+    let trusting = tool(patient().with_root_certificate(authority.pem()));
     assert_fails(
         get(&tool(patient()), &url).await,
         "connection_failed",

@@ -117,7 +117,8 @@ async fn prose_reads_as_it_was_written() {
 
 #[test]
 fn no_punctuation_is_added_or_lost_in_any_element() {
-    let (runtime, tool) = (tokio::runtime::Runtime::new().unwrap(), tool(patient()));
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let tool = tool(patient());
     let elements = [
         "p",
         "h2",
@@ -173,7 +174,8 @@ async fn only_links_that_lead_somewhere_are_kept() {
 
 #[tokio::test]
 async fn markdown_is_never_far_longer_than_its_page() {
-    let (quotes, lines) = ("<blockquote>".repeat(150), ".\n".repeat(5000));
+    let quotes = "<blockquote>".repeat(150);
+    let lines = ".\n".repeat(5000);
     for html in [
         "<table><th>".repeat(40) + &"|".repeat(10_000),
         format!("{quotes}<img src=data:, alt='{lines}'>"),

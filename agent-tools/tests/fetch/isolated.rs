@@ -50,7 +50,8 @@ fn a_body_that_inflates_to_a_gigabyte_costs_under_16_megabytes() {
     };
     in_own_process(&[], async {
         let bomb = gzip(&vec![0; 4 << 20]).repeat(256);
-        let (tool, server) = (tool(patient()), public().queue([encoded("gzip", &bomb)]));
+        let tool = tool(patient());
+        let server = public().queue([encoded("gzip", &bomb)]);
         fs::write("/proc/self/clear_refs", "5").unwrap(); // resets the peak
         let before = peak_kib();
         let output = get(&tool, &server.url("/")).await.unwrap();
@@ -78,7 +79,8 @@ fn proxy_variables_are_ignored_and_errors_say_so() {
             ("ALL_PROXY", &url),
         ],
         async {
-            let (tool, server) = (tool(patient()), public().queue([Response::text("direct")]));
+            let tool = tool(patient());
+            let server = public().queue([Response::text("direct")]);
             assert_eq!(page(&get(&tool, &server.url("/")).await.unwrap()), "direct");
             assert_fails(
                 get(&tool, "https://absent.test/").await,
@@ -97,10 +99,8 @@ fn a_private_proxy_is_used_on_request_and_the_policy_still_binds() {
     in_own_process(
         &[("http_proxy", &url), ("NO_PROXY", "other.test,proxy.test")],
         async {
-            let (tool, server) = (
-                tool(patient().with_proxy_from_env(true)),
-                public().queue([Response::text("direct")]),
-            );
+            let tool = tool(patient().with_proxy_from_env(true));
+            let server = public().queue([Response::text("direct")]);
             assert_eq!(
                 page(&get(&tool, "http://absent.test/a").await.unwrap()),
                 "proxied http://absent.test/a"
@@ -157,7 +157,8 @@ fn tunnel_to(target: SocketAddr) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     thread::spawn(move || {
-        let (client, server) = (listener.accept()?.0, TcpStream::connect(target)?);
+        let client = listener.accept()?.0;
+        let server = TcpStream::connect(target)?;
         BufReader::new(&client)
             .lines()
             .map_while(Result::ok)

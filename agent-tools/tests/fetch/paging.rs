@@ -16,7 +16,8 @@ async fn from(tool: &FnTool, server: &Server, offset: usize) -> ToolOutput {
 /// Every page, following the offsets as a model would.
 async fn whole(tool: &FnTool, response: Response) -> String {
     let server = public().start(move |_| response.clone());
-    let (mut text, mut offset) = (String::new(), 0);
+    let mut text = String::new();
+    let mut offset = 0;
     loop {
         let output = from(tool, &server, offset).await;
         text += page(&output);
@@ -29,10 +30,8 @@ async fn whole(tool: &FnTool, response: Response) -> String {
 
 #[tokio::test]
 async fn a_long_page_is_cut_at_64000_characters_and_says_how_to_go_on() {
-    let (tool, server) = (
-        tool(patient()),
-        public().start(|_| Response::text("語".repeat(64_001))),
-    );
+    let tool = tool(patient());
+    let server = public().start(|_| Response::text("語".repeat(64_001)));
     let first = from(&tool, &server, 0).await;
     assert!(head(&first).ends_with("[Characters 0 to 64000 of 64001. Read on with offset 64000.]"));
     assert_eq!(
@@ -46,10 +45,8 @@ async fn a_long_page_is_cut_at_64000_characters_and_says_how_to_go_on() {
 
 #[test]
 fn the_pages_add_up_to_the_text() {
-    let (runtime, tool) = (
-        tokio::runtime::Runtime::new().unwrap(),
-        tool(patient().with_max_chars(7)),
-    );
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let tool = tool(patient().with_max_chars(7));
     let config = Config {
         cases: 32,
         rng_seed: RngSeed::Fixed(5),

@@ -89,7 +89,8 @@ async fn http_may_move_to_https_unless_that_is_turned_off() {
 
 #[tokio::test]
 async fn no_other_change_of_scheme_is_followed() {
-    let (authority, plain) = (Authority::generate(), public().queue([]));
+    let authority = Authority::generate();
+    let plain = public().queue([]);
     let targets = [
         plain.url("/"),
         format!("ftp://{}/", plain.addr()),
@@ -115,10 +116,8 @@ async fn credentials_stay_with_their_origin_and_out_of_the_result() {
     let away =
         Response::redirect(302, &format!("//{}/", other.addr())).header("set-cookie", "id=1");
     let origin = public().queue([Response::redirect(302, "/b"), away, Response::text("here")]);
-    let (tool, url) = (
-        tool(patient()),
-        origin.url_as("ada:hunter2@127.0.0.2", "/a"),
-    );
+    let tool = tool(patient());
+    let url = origin.url_as("ada:hunter2@127.0.0.2", "/a");
     assert_eq!(page(&get(&tool, &url).await.unwrap()), "there");
     assert!(
         origin

@@ -66,10 +66,8 @@ async fn a_certificate_saved_on_windows_is_trusted() {
 
 #[tokio::test]
 async fn an_http_url_is_fetched_as_given_as_the_description_says() {
-    let (tool, server) = (
-        tool(patient().with_user_agent("mine")),
-        public().queue([Response::text("plain")]),
-    );
+    let tool = tool(patient().with_user_agent("mine"));
+    let server = public().queue([Response::text("plain")]);
     let spec = tool.spec();
     assert!(spec.read_only && spec.description.contains("as given"));
     assert_eq!(spec.parameters["required"], json!(["url"]));

@@ -78,10 +78,8 @@ async fn edit_in_parallel(project: &Project, toolbox: impl Fn() -> Toolbox) -> u
     );
     let mut calls = JoinSet::new();
     for line in 0..24 {
-        let (toolbox, arguments) = (
-            toolbox(),
-            edit("a", &format!("<{line}>"), &format!("[{line}]")),
-        );
+        let toolbox = toolbox();
+        let arguments = edit("a", &format!("<{line}>"), &format!("[{line}]"));
         calls.spawn(async move {
             (
                 line,
@@ -156,7 +154,8 @@ async fn a_full_disk_loses_nothing() {
     let Some(disk) = test_support::small_disk() else {
         return;
     };
-    let (disk, names) = (disk.as_path(), ["a", "b", "c"]);
+    let disk = disk.as_path();
+    let names = ["a", "b", "c"];
     let content = format!("old\n{}", "padding\n".repeat(30_000));
     names
         .iter()

@@ -110,7 +110,8 @@ async fn a_fuzzy_match_is_reported_and_changes_only_its_span() {
 
 #[tokio::test]
 async fn lines_that_only_give_context_to_a_fuzzy_match_keep_their_bytes() {
-    let (old, new) = ("\"a\"\nb\n-c", "\"a\"\nB\n-c");
+    let old = "\"a\"\nb\n-c";
+    let new = "\"a\"\nB\n-c";
     edits("“a”  \r\nb \n—c  \n", old, new, "“a”  \r\nB\n—c  \n").await;
     edits("“a”\n  \nb", "\"a\"\n\nb", "\"a\"\nx\nb", "“a”\nx\nb").await;
     edits("“a”\r\nb\n", "\"a\"\n", "\"a\"\nx\n", "“a”\r\nx\r\nb\n").await;

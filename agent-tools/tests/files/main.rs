@@ -143,7 +143,9 @@ fn names_in(dir: &Path) -> Vec<String> {
 
 /// Follows the cursor of `read_file` to the end, and puts the text together again.
 async fn page_through(project: &Project, path: &str) -> String {
-    let (mut text, mut line, mut column) = (Vec::<String>::new(), 1, 1);
+    let mut text = Vec::<String>::new();
+    let mut line = 1;
+    let mut column = 1;
     loop {
         let page = project
             .ok(
@@ -166,7 +168,8 @@ async fn page_through(project: &Project, path: &str) -> String {
         let Some(next) = number_after("start_line=") else {
             return text.join("\n");
         };
-        (line, column) = (next, number_after("start_column=").unwrap_or(1));
+        line = next;
+        column = number_after("start_column=").unwrap_or(1);
     }
 }
 

@@ -62,7 +62,8 @@ proptest! {
     #[test]
     fn an_exact_edit_is_a_plain_replacement_endings_aside(text in text(30), at: Index, new in text(6)) {
         let project = Project::new();
-        let (text, new) = (text.replace('\r', "").replace(" \n", "\r\n") + "a", new.replace('\r', ""));
+        let text = text.replace('\r', "").replace(" \n", "\r\n") + "a";
+let new = new.replace('\r', "");
         project.put("a", &text);
         let plain = text.replace("\r\n", "\n");
         let old: String = plain.chars().skip(at.index(plain.chars().count())).take(4).collect();

@@ -218,7 +218,8 @@ async fn a_look_alike_name_is_used_and_never_twinned() {
 
 #[tokio::test]
 async fn spilled_output_can_be_paged_by_its_own_toolbox_only() {
-    let (mut project, spills) = (Project::new(), Spills::new());
+    let mut project = Project::new();
+    let spills = Spills::new();
     let mut capture = Capture::new(100).spill_after(&spills, 100);
     (1..=500).for_each(|number| capture.push(format!("line {number}\n").as_bytes()));
     let window =

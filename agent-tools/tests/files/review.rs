@@ -227,13 +227,11 @@ async fn a_file_that_changes_between_review_and_execution_is_left_alone() {
     let project = Project::new();
     project.put("public/a.txt", "old\n");
     project.put("private/a.txt", "old\n");
-    let (toolbox, cancel) = (
-        project
-            .toolbox
-            .clone()
-            .with_policy("any", |_: &Proposal| Verdict::Allow),
-        CancellationToken::new(),
-    );
+    let toolbox = project
+        .toolbox
+        .clone()
+        .with_policy("any", |_: &Proposal| Verdict::Allow);
+    let cancel = CancellationToken::new();
     let mut reviews = Vec::new();
     for (tool, arguments) in [
         write("public/a.txt", "new\n"),
@@ -302,7 +300,8 @@ async fn a_change_that_an_earlier_one_makes_different_is_asked_about_again() {
 
 #[tokio::test]
 async fn an_approved_write_lands_in_no_other_workspace_unless_the_host_says_that_it_is_the_same() {
-    let (ours, theirs) = (Project::new(), Project::new());
+    let ours = Project::new();
+    let theirs = Project::new();
     let scoped =
         |project: &Project, tenant| project.asking().with_scope(Scope::new(tenant, "site"));
     let calls = [write("a.txt", "ours\n")];

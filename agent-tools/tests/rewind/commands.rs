@@ -210,9 +210,11 @@ async fn a_broker_tells_the_users_edit_from_that_of_a_running_command() {
 #[ignore = "needs the sandbox and bash"]
 async fn a_hosts_tool_that_writes_and_runs_a_command_is_taken_back_whole() {
     let project = Project::new(&[]);
-    let (jail, shell) = (project.jail.clone(), tools(&project, best));
+    let jail = project.jail.clone();
+    let shell = tools(&project, best);
     let generate = FnTool::new("generate", "Generates.", move |_: (), _| {
-        let (jail, shell) = (jail.clone(), shell.clone());
+        let jail = jail.clone();
+        let shell = shell.clone();
         async move {
             jail.write("source", "source").unwrap();
             sh(&shell, "cp source copy").await;

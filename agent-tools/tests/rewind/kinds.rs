@@ -235,7 +235,8 @@ async fn nor_one_that_is_planted_while_it_runs() {
     let project = Project::new(&[("folder/a", "a")]);
     let start = project.save().await;
     project.agent(|| project.remove("folder/a")).await;
-    let (folder, target) = (project.path("folder"), outside.path().to_owned());
+    let folder = project.path("folder");
+    let target = outside.path().to_owned();
     project
         .store
         .before(watched_store::Operation::GetBlob, 0, async move {

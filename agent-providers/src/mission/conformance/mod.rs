@@ -95,7 +95,8 @@ impl Suite {
                         .map(|check| (*check, Verdict::Failed(reason.clone())))
                         .collect(),
                 };
-                let (provider, capability) = (manifest.id(), capability.as_str());
+                let provider = manifest.id();
+                let capability = capability.as_str();
                 let row = |(check, verdict)| Row {
                     provider: provider.into(),
                     capability: capability.into(),

@@ -44,7 +44,8 @@ impl BuiltIn {
 #[async_trait]
 impl AgentProvider for BuiltIn {
     async fn perform(&self, job: &Job) -> Result<(), Failure> {
-        let (grant, equip) = (job.grant()?, self.equip.clone());
+        let grant = job.grant()?;
+        let equip = self.equip.clone();
         let toolbox = spawn_blocking(move || equip(&grant))
             .await
             .map_err(std::io::Error::from)?

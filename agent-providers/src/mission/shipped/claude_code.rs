@@ -105,7 +105,8 @@ fn usage_in(result: &Value) -> Usage {
     let read = |counts: &Value, names: [&str; 4]| {
         let [input, read, written, output] = names.map(|name| counts[name].as_u64().unwrap_or(0));
         let mut usage = Usage::new(input.saturating_add(read).saturating_add(written), output);
-        (usage.cached_input_tokens, usage.cache_write_tokens) = (read, written);
+        usage.cached_input_tokens = read;
+        usage.cache_write_tokens = written;
         usage
     };
     let Some(models) = result["modelUsage"]
@@ -144,10 +145,8 @@ struct Stream<'a> {
 
 impl Stream<'_> {
     fn read(&mut self, line: &str) {
-        let (job, record) = (
-            self.job,
-            serde_json::from_str::<Value>(line).unwrap_or_default(),
-        );
+        let job = self.job;
+        let record = serde_json::from_str::<Value>(line).unwrap_or_default();
         match (record["type"].as_str(), record["subtype"].as_str()) {
             (Some("result"), _) => self.result(&record),
             (Some("system"), Some("init")) => job.emit(Event::lifecycle(Phase::TurnStart)),
@@ -180,7 +179,8 @@ impl Stream<'_> {
     }
 
     fn result(&self, record: &Value) {
-        let (job, redactor) = (self.job, self.job.redactor());
+        let job = self.job;
+        let redactor = self.job.redactor();
         job.spend(usage_in(record), record["total_cost_usd"].as_f64());
 
         let subtype = record["subtype"].as_str().unwrap_or_default();

@@ -125,7 +125,8 @@ impl Stream<'_> {
     const MAX_OPEN: usize = 1024;
 
     fn read(&mut self, line: &Value) {
-        let (job, redactor) = (self.job, self.job.redactor());
+        let job = self.job;
+        let redactor = self.job.redactor();
         match text(&line["type"]) {
             "turn.started" => job.emit(Event::lifecycle(Phase::TurnStart)),
             "item.started" => self.item(&line["item"], false),
@@ -156,7 +157,8 @@ impl Stream<'_> {
     }
 
     fn item(&mut self, item: &Value, is_complete: bool) {
-        let (job, redactor) = (self.job, self.job.redactor());
+        let job = self.job;
+        let redactor = self.job.redactor();
         let (name, input, output) = match text(&item["type"]) {
             "agent_message" if is_complete => {
                 return job.emit(Event::message(redactor, text(&item["text"])));

@@ -97,7 +97,8 @@ impl Price {
 
     /// `hour_writes` is the part of the cache writes kept for an hour, at twice the input rate.
     pub(super) fn cost_with(&self, usage: &Usage, hour_writes: u64) -> f64 {
-        let (cached, written) = (usage.cached_input_tokens, usage.cache_write_tokens);
+        let cached = usage.cached_input_tokens;
+        let written = usage.cache_write_tokens;
         let uncached = usage
             .input_tokens
             .saturating_sub(cached)

@@ -177,7 +177,8 @@ async fn sends_the_whole_request(subject: &dyn Subject) -> Verdict {
     let schema = json!({"type": "object", "properties": {"the_parameter": {"type": "string"}}});
     let tools = [ToolSpec::new("the_tool", "the-description", schema)];
     let mut request = Request::new(&messages);
-    (request.system, request.tools) = (Some("the-system-prompt"), &tools);
+    request.system = Some("the-system-prompt");
+    request.tools = &tools;
     let sent = sent(subject, request).await?;
     let history = [
         "the-system-prompt",

@@ -60,7 +60,8 @@ impl Fixture {
 
     /// The provider's answer, and the text that its deltas add up to.
     pub async fn ask(&self, request: Request<'_>) -> (Result<Reply, ProviderError>, String) {
-        let (settings, mut shown) = (Settings::default().with_model(MODEL), String::new());
+        let settings = Settings::default().with_model(MODEL);
+        let mut shown = String::new();
         let mut request = request;
         request.settings = &settings;
         let mut on_delta = |delta: Delta<'_>| match delta {
@@ -85,7 +86,8 @@ async fn serve(
     seen: &watch::Sender<Vec<String>>,
 ) -> io::Result<TcpStream> {
     stream.set_nodelay(true)?;
-    let (mut stream, mut request) = (BufReader::new(stream), String::new());
+    let mut stream = BufReader::new(stream);
+    let mut request = String::new();
     while !request.ends_with("\r\n\r\n") && stream.read_line(&mut request).await? > 0 {}
     let head = request.to_ascii_lowercase();
     match head

@@ -5,8 +5,10 @@ const KEPT_LEVELS: usize = 90;
 
 /// `json` with `null` for each value below the kept levels.
 pub(super) fn pruned(json: &[u8]) -> Vec<u8> {
-    let (mut kept, mut depth, mut is_in_string, mut is_escaped) =
-        (Vec::new(), 0_usize, false, false);
+    let mut kept = Vec::new();
+    let mut depth = 0_usize;
+    let mut is_in_string = false;
+    let mut is_escaped = false;
     for &byte in json {
         let was_below = depth > KEPT_LEVELS;
         match byte {

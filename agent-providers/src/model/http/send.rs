@@ -60,8 +60,8 @@ impl Endpoint {
             }
             Err(_) => {
                 // The model may have been generating all that time, so an unknown amount may be billed.
-                let (mut error, mut waste) =
-                    (idle_timeout_error(self.idle_timeout), Waste::default());
+                let mut error = idle_timeout_error(self.idle_timeout);
+                let mut waste = Waste::default();
                 waste.is_incomplete = self.dialect.billing != Billing::Free;
                 error.waste = Some(waste.into());
                 Err(error)

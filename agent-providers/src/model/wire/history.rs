@@ -48,7 +48,9 @@ pub(super) fn acceptable<'a>(
 
 /// Whether nothing needs repair. That is the usual case, so this copies nothing.
 fn is_acceptable(messages: &[Message], order: &Order<'_>) -> bool {
-    let (mut last, mut open, mut ids) = (None, [].iter(), HashSet::new());
+    let mut last = None;
+    let mut open = [].iter();
+    let mut ids = HashSet::new();
     for message in messages {
         let is_in_place = match (message, open.next()) {
             (Message::Tool(result), Some(ToolCall { id, .. })) => {

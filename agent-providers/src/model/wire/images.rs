@@ -86,7 +86,8 @@ fn with_images_after_results(messages: Vec<Message>) -> Vec<Message> {
         position += 1;
         for image in result.images() {
             carrier.images.push(image.clone());
-            let (number, tool) = (carrier.images.len(), tool_name(result.name()));
+            let number = carrier.images.len();
+            let tool = tool_name(result.name());
             let separator = if number == 1 { "" } else { "\n" };
             carrier.text += &format!(
                 "{separator}[Image {number} is part of result {position} above, from {tool}]"

@@ -37,7 +37,8 @@ pub(super) fn parts<'a>(turn: &'a AssistantMessage, layout: Option<&'a Value>) -
 }
 
 fn laid_out<'a>(turn: &'a AssistantMessage, layout: &'a Value) -> Option<Vec<Part<'a>>> {
-    let (mut text, mut calls) = (turn.text.as_str(), turn.calls.iter());
+    let mut text = turn.text.as_str();
+    let mut calls = turn.calls.iter();
     let parts = layout.as_array()?.iter().map(|part| {
         let fields = part["fields"].as_object();
         if let Some(bytes) = part["text"].as_u64() {

@@ -166,7 +166,8 @@ fn check_window(call: &Call<'_>) -> Result<(), ProviderError> {
     };
     let bytes =
         call.system().map_or(0, str::len) + call.request.messages.iter().map(size).sum::<usize>();
-    let (tokens, window) = (bytes as u64 / BYTES_PER_TOKEN, window(call.options));
+    let tokens = bytes as u64 / BYTES_PER_TOKEN;
+    let window = window(call.options);
     if tokens <= window {
         return Ok(());
     }

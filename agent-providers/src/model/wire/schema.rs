@@ -29,7 +29,8 @@ pub(super) fn simplified(schema: &Value) -> Value {
     if let Some(root) = copy.as_object_mut() {
         root.retain(|name, _| !matches!(name.as_str(), "$schema" | "$defs" | "definitions"));
     }
-    let (root, mut references) = (copy.clone(), 0..MOST_REFERENCES);
+    let root = copy.clone();
+    let mut references = 0..MOST_REFERENCES;
     walk(&mut copy, 0, &mut |node, depth| {
         while let Some(Value::String(path)) = node.shift_remove("$ref") {
             let target = if path == "#" {
@@ -75,7 +76,9 @@ pub(super) struct Closed {
 /// `None` if `schema` is recursive, holds a map, or lets some value be anything.
 pub(super) fn closed(schema: &Value) -> Option<Closed> {
     let mut schema = simplified(schema);
-    let (mut optional_fields, mut unions, mut open) = (0, 0, false);
+    let mut optional_fields = 0;
+    let mut unions = 0;
+    let mut open = false;
     walk(&mut schema, 0, &mut |node, _| {
         let kind = node.get("type").unwrap_or(&Value::Null);
         let is_object = kind == "object"

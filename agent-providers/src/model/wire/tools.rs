@@ -29,7 +29,8 @@ impl ToolRules {
     /// Why the server would refuse `tools`, if it would.
     pub fn objection(&self, tools: &[ToolSpec]) -> Option<String> {
         if let Some(most) = self.most.filter(|&most| tools.len() > most) {
-            let (count, first) = (tools.len(), &tools[most].name);
+            let count = tools.len();
+            let first = &tools[most].name;
             return Some(format!(
                 "the server takes {most} tools, and {count} are offered; those from `{first}` on are too many"
             ));

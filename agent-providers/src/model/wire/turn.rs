@@ -105,7 +105,8 @@ impl<'a> Turn<'a> {
         message.reasoning = self.reasoning;
         message.opaque = self.opaque.map(|data| Opaque::new(&call.maker, data));
         let mut reply = Reply::new(self.model.unwrap_or_else(|| call.model.into()), message);
-        (reply.finish, reply.usage) = (finish, self.bill.usage);
+        reply.finish = finish;
+        reply.usage = self.bill.usage;
         reply
     }
 }

@@ -44,10 +44,8 @@ fn user_input(text: &str) -> Cow<'_, str> {
     } else if start.starts_with("<command-")
         && let Some(name) = inside("command-name")
     {
-        let (name, args) = (
-            name.trim_start_matches('/'),
-            inside("command-args").unwrap_or_default(),
-        );
+        let name = name.trim_start_matches('/');
+        let args = inside("command-args").unwrap_or_default();
         format!("/{name} {args}").trim_end().to_owned().into()
     } else if start.starts_with("<bash-input>")
         && let Some(command) = inside("bash-input")

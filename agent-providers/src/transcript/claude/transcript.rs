@@ -169,8 +169,8 @@ impl Transcript {
                     return self.prompt("user:prompt", IMAGE, cx);
                 }
                 "tool_result" => {
-                    let (ok, output) =
-                        (!block.is_error.is(true), block.content.text(Block::as_text));
+                    let ok = !block.is_error.is(true);
+                    let output = block.content.text(Block::as_text);
                     let code = exit_code(&output).filter(|_| !ok);
                     let result = Event::tool_result(
                         &cx.redactor,

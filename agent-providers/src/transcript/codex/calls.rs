@@ -101,7 +101,8 @@ impl Calls {
         if self.open.len() == MAX_OPEN {
             self.open.pop_front();
         }
-        let (id, is_script) = (item.call_id().into(), matches!(name, "exec" | "wait"));
+        let id = item.call_id().into();
+        let is_script = matches!(name, "exec" | "wait");
         self.open.push_back(OpenCall {
             id,
             is_script,

@@ -115,7 +115,8 @@ fn prepare_write(
     arguments: &Write,
     cx: &ToolContext,
 ) -> Result<Preparation, ToolError> {
-    let (bash, sandbox) = (&shell.shell.bash, &shell.shell.sandbox);
+    let bash = &shell.shell.bash;
+    let sandbox = &shell.shell.sandbox;
     let line = arguments.input.clone();
     Ok(preview::running(
         Preparation::of(arguments)?,

@@ -49,7 +49,8 @@ pub(super) fn find(page: &Document) -> Option<Article> {
 
 fn cut_out(page: &Document, policy: ParsePolicy) -> Option<Article> {
     let (title, chosen) = ask_readability(page, policy)?;
-    let (body, mut cut) = (page.body()?, Cut::default());
+    let body = page.body()?;
+    let mut cut = Cut::default();
     let everything = cut.measure(&body, &chosen);
     let core = cut.core(body)?;
     let root = cut.widened(core);

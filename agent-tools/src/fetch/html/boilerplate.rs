@@ -13,10 +13,8 @@ const WORDS: &str = "ad ads advert advertisement banner breadcrumb breadcrumbs c
     popup promo recommended related share sharing sidebar signup social sponsor sponsored subscribe toc";
 
 pub(super) fn is_boilerplate(element: &NodeRef) -> bool {
-    let (tag, class) = (
-        element.node_name().unwrap_or_default(),
-        element.attr_or("class", ""),
-    );
+    let tag = element.node_name().unwrap_or_default();
+    let class = element.attr_or("class", "");
     let is_note = NOTES.iter().any(|word| class.contains(word));
     let has_word = |names: &str| names.split([' ', '-', '_']).any(|word| lists(WORDS, word));
     lists(TAGS, &tag) && !is_note

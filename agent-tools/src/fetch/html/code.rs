@@ -24,12 +24,14 @@ pub(super) fn code(_: &dyn Handlers, element: &Element) -> Option<HandlerResult>
     let has_lines = |node: &Node<'_>| matches!(node.tag_name(), Some("pre" | "br" | "div"));
     let stands_alone = || !is_in_prose(element.node) && text.trim().contains('\n');
     let markdown = if element.node.find(has_lines).is_some() || stands_alone() {
-        let (fence, text) = ("`".repeat(ticks.max(3)), text.trim_matches('\n'));
+        let fence = "`".repeat(ticks.max(3));
+        let text = text.trim_matches('\n');
         let inner = children(element.node, &["code"]).find_map(|code| language(&code));
         let language = inner.or_else(|| language(element.node)).unwrap_or_default();
         format!("\n\n{fence}{language}\n{text}\n{fence}\n\n")
     } else {
-        let (quote, gap) = ("`".repeat(ticks), if ticks > 1 { " " } else { "" });
+        let quote = "`".repeat(ticks);
+        let gap = if ticks > 1 { " " } else { "" };
         let space = if code_before(element.node).is_some() {
             " "
         } else {
@@ -65,7 +67,8 @@ fn is_in_prose(node: &Node<'_>) -> bool {
 
 fn push_text(node: &Node<'_>, out: &mut String) {
     let is_at_line_start = |out: &str| out.is_empty() || out.ends_with('\n');
-    let (tag, start) = (node.tag_name().unwrap_or_default(), out.len());
+    let tag = node.tag_name().unwrap_or_default();
+    let start = out.len();
     if tag == "button" || UNREAD.contains(&tag) {
         return;
     }

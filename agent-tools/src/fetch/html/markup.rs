@@ -8,10 +8,8 @@ pub(super) const UNREAD: [&str; 4] = ["script", "style", "svg", "iframe"];
 
 /// Undoes the converter's escapes. A model needs none, and they would hide a secret from the redactor.
 pub(super) fn unescaped(markdown: &str) -> String {
-    let (mut text, mut characters) = (
-        String::with_capacity(markdown.len()),
-        markdown.chars().peekable(),
-    );
+    let mut text = String::with_capacity(markdown.len());
+    let mut characters = markdown.chars().peekable();
     while let Some(character) = characters.next() {
         let escaped = characters.next_if(|next| character == '\\' && next.is_ascii_punctuation());
         text.push(escaped.unwrap_or(character));

@@ -12,10 +12,8 @@ const INLINE: [&str; 9] = ["a", "b", "code", "em", "font", "i", "span", "strong"
 
 /// `None` if the deadline passes first.
 pub(super) fn text(html: &str, deadline: Instant) -> Option<String> {
-    let (tokenizer, input) = (
-        Tokenizer::new(Text::default(), Default::default()),
-        BufferQueue::default(),
-    );
+    let tokenizer = Tokenizer::new(Text::default(), Default::default());
+    let input = BufferQueue::default();
     for step in steps(html) {
         if Instant::now() >= deadline {
             return None;

@@ -64,9 +64,11 @@ pub(super) fn table(handlers: &dyn Handlers, element: &Element) -> Option<Handle
 fn grid(rows: &[Vec<Cell>]) -> String {
     // For each column, the first row that no earlier cell reaches into.
     let mut free_from = [0; SPANNED_COLUMNS];
-    let (mut lines, mut widths) = (Vec::new(), Vec::new());
+    let mut lines = Vec::new();
+    let mut widths = Vec::new();
     for (row, cells) in rows.iter().enumerate() {
-        let (mut line, mut column) = (String::from("|"), 0);
+        let mut line = String::from("|");
+        let mut column = 0;
         for cell in cells {
             while free_from.get(column).is_some_and(|&free| free > row) {
                 line += " |";

@@ -27,7 +27,8 @@ pub(super) fn not_utf8(path: &Path, so: &str) -> ToolError {
 }
 
 pub(super) fn explain(call: &Call, path: &Path, body: &[u8], edit: &Edit, miss: Miss) -> ToolError {
-    let (redactor, text) = (call.cx.redactor(), String::from_utf8_lossy(body));
+    let redactor = call.cx.redactor();
+    let text = String::from_utf8_lossy(body);
     let holds_a_secret = || !redactor.secrets_in(&text).is_empty();
     match miss {
         Miss::TooLarge => too_large(path, call.workspace.limits.edit_bytes),

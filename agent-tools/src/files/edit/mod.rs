@@ -169,7 +169,8 @@ fn draft_for<'a>(call: &Call, path: &str, drafts: &'a mut Vec<Draft>) -> Result<
 
 impl Draft {
     fn apply(&mut self, call: &Call, edit: &Edit) -> Result<()> {
-        let (path, body) = (self.slot.path(), &self.document.body);
+        let path = self.slot.path();
+        let body = &self.document.body;
         if edit.old_text.is_empty() {
             let text =
                 "old_text is empty. Give the text to replace, or use write_file for a whole file.";
@@ -236,7 +237,8 @@ fn replace_or_respell(
     body: &[u8],
     edit: &Edit,
 ) -> Result<(Replaced, &'static str), Miss> {
-    let (old, new) = (&edit.old_text, &edit.new_text);
+    let old = &edit.old_text;
+    let new = &edit.new_text;
     let limit = call.workspace.limits.edit_bytes;
     let attempt = |old: &str, new: &str| replace(body, old, new, edit.replace_all, limit);
     match attempt(old, new) {

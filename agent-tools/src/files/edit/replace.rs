@@ -44,7 +44,8 @@ pub(super) fn replace(
     all: bool,
     max_bytes: usize,
 ) -> Result<Replaced, Miss> {
-    let (old, new) = (old.as_bytes(), new.as_bytes());
+    let old = old.as_bytes();
+    let new = new.as_bytes();
     let exact = verbatim(body, old, new, all).or_else(|| exact(body, old, new, all));
     let fuzzy = exact.is_none();
     let found = exact
@@ -96,10 +97,8 @@ fn verbatim<'a>(body: &[u8], old: &[u8], new: &'a [u8], all: bool) -> Option<Fou
 }
 
 fn exact<'a>(body: &[u8], old: &[u8], new: &'a [u8], all: bool) -> Option<Found<'a>> {
-    let (view, old) = (
-        View::new(body, Tolerance::LineEndings),
-        View::new(old, Tolerance::LineEndings).text,
-    );
+    let view = View::new(body, Tolerance::LineEndings);
+    let old = View::new(old, Tolerance::LineEndings).text;
     let spans = occurrences(&view.text, &old, all)?;
     let (head, tail) = if all || spans.len() == 1 {
         shared_lines(&old, new)
@@ -138,10 +137,8 @@ fn shared_lines(old: &[u8], new: &[u8]) -> (usize, usize) {
 
 fn loosely<'a>(body: &[u8], old: &[u8], new: &'a [u8]) -> Option<Found<'a>> {
     let typed = View::new(old, Tolerance::LineEndings).text;
-    let (view, old) = (
-        View::new(body, Tolerance::Fuzzy),
-        View::new(old, Tolerance::Fuzzy).text,
-    );
+    let view = View::new(body, Tolerance::Fuzzy);
+    let old = View::new(old, Tolerance::Fuzzy).text;
     if old.trim_ascii().is_empty() {
         return None;
     }
@@ -215,7 +212,9 @@ fn splice(body: &[u8], found: &Found, max_bytes: usize) -> Result<Vec<u8>, Miss>
         false => with_ending(found.new, ending),
     });
     let mut breaks = memchr_iter(b'\n', body).peekable();
-    let (mut out, mut copied, mut passed_break) = (Vec::with_capacity(body.len()), 0, None);
+    let mut out = Vec::with_capacity(body.len());
+    let mut copied = 0;
+    let mut passed_break = None;
     for span in &found.spans {
         while let Some(at) = breaks.next_if(|&at| at + usize::from(found.appends) < span.start) {
             passed_break = Some(at);

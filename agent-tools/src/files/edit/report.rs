@@ -15,7 +15,8 @@ use crate::files::plural::count;
 /// The diffs of the first changes, as many as fit in half a page of `read_file`.
 pub(super) fn diffs(call: &Call, changes: &[Change]) -> Result<Vec<ToolOutput>> {
     let deadline = Instant::now() + diff::TIME_LIMIT;
-    let (mut diffs, mut bytes) = (Vec::new(), 0);
+    let mut diffs = Vec::new();
+    let mut bytes = 0;
     for change in changes {
         call.check_cancelled()?;
         let diff = short_diff(call, change, deadline);

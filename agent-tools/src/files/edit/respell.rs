@@ -40,9 +40,12 @@ pub(super) fn respelled(
 
 /// Puts each secret back in place of its mask. `old` must occur once in the masked text, and `new` must keep its masks.
 fn unmasked(redactor: &Redactor, text: &str, old: &str, new: &str) -> Option<Texts> {
-    let (text, old) = (text.replace("\r\n", "\n"), old.replace("\r\n", "\n"));
+    let text = text.replace("\r\n", "\n");
+    let old = old.replace("\r\n", "\n");
     // What each mask stands for. One that the file spells out stands for itself.
-    let (mut shown, mut values, mut copied) = (String::new(), Vec::new(), 0);
+    let mut shown = String::new();
+    let mut values = Vec::new();
+    let mut copied = 0;
     let end = text.len()..text.len();
     for secret in redactor.secrets_in(&text).into_iter().chain([end]) {
         let plain = &text[copied..secret.start];
@@ -64,7 +67,8 @@ fn unmasked(redactor: &Redactor, text: &str, old: &str, new: &str) -> Option<Tex
         return None;
     }
     let fill = |masked: &str| {
-        let (mut pieces, mut values) = (masked.split(MASK), values.iter());
+        let mut pieces = masked.split(MASK);
+        let mut values = values.iter();
         let first = pieces.next()?.to_owned();
         pieces.try_fold(first, |filled, piece| Some(filled + values.next()? + piece))
     };

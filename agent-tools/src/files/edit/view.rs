@@ -42,7 +42,8 @@ impl View {
                 .or(line.strip_suffix(b"\r\n"))
                 .or(line.strip_suffix(b"\n"))
                 .unwrap_or(line);
-            let (start, ending) = (end, line.len() - content.len());
+            let start = end;
+            let ending = line.len() - content.len();
             end += line.len();
             match tolerance {
                 Tolerance::LineEndings => view.text.extend(content),

@@ -53,7 +53,8 @@ impl Reads for Arguments {
         let file = located.entry.open_file().map_err(refused)?;
         let (mut output, seen) = self.read(call, &file)?;
         call.check_cancelled()?;
-        let (memory, path) = (&call.workspace.seen, located.entry.path());
+        let memory = &call.workspace.seen;
+        let path = located.entry.path();
         match seen {
             _ if !located.is_in_workspace() => {}
             Some(seen) => memory.remember(&call.cx, path, seen),

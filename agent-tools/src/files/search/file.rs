@@ -67,7 +67,8 @@ impl<'a> FileSearcher<'a> {
         name: impl FnOnce() -> String,
         hits: &mut Vec<Hit>,
     ) -> Result<(), Skip> {
-        let (workspace, unreadable) = (&self.call.workspace, |_: io::Error| Skip::Unreadable);
+        let workspace = &self.call.workspace;
+        let unreadable = |_: io::Error| Skip::Unreadable;
         let length = self.read_head(file).map_err(unreadable)?;
         let head = &self.head[..length];
         if !self.filter.binary && is_binary(head) {
@@ -82,7 +83,8 @@ impl<'a> FileSearcher<'a> {
         }
 
         let room = workspace.limits.search_matches.saturating_sub(hits.len());
-        let (mut matches, mut _guard) = (Vec::new(), None);
+        let mut matches = Vec::new();
+        let mut _guard = None;
         let stream = |searcher: &mut Searcher, matches: &mut Vec<usize>| {
             let mut file = file;
             file.rewind()?;

@@ -42,7 +42,8 @@ impl Findings {
             )
             .into();
         }
-        let (mut text, mut shown) = (String::new(), 0);
+        let mut text = String::new();
+        let mut shown = 0;
         for hit in self.hits.iter().take(limits.search_matches) {
             if shown > 0 && text.len() + hit.lines.len() > limits.search_output_bytes {
                 break;

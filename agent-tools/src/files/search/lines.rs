@@ -49,7 +49,8 @@ impl<'a> Lines<'a> {
                 }
                 continue;
             }
-            (self.piece, self.used) = (String::new(), 0);
+            self.piece = String::new();
+            self.used = 0;
             match self.text.next_piece()? {
                 Some(piece) => self.piece = piece,
                 None => return Ok(Some(line).filter(|line| !line.is_empty())),

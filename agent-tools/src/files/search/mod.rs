@@ -89,7 +89,8 @@ fn run(call: &Call, arguments: Arguments) -> Result<ToolOutput> {
         return report(search_one(file, path.into()));
     }
     let located = Located::new(call, path)?;
-    let (jail, start) = (&located.jail, &located.entry);
+    let jail = &located.jail;
+    let start = &located.entry;
     let include = Include::new(jail, start, arguments.include.as_deref())?;
     let mut output = report(if start.kind() == FileKind::Directory {
         let (coverage, max_bytes) = match arguments.all {

@@ -161,10 +161,8 @@ impl Frames {
     }
 
     fn dispatch(&mut self) -> Option<Frame> {
-        let (mut data, is_error) = (
-            self.data.split().freeze(),
-            std::mem::take(&mut self.is_error),
-        );
+        let mut data = self.data.split().freeze();
+        let is_error = std::mem::take(&mut self.is_error);
         data.truncate(data.len().saturating_sub(1));
         (!data.trim_ascii().is_empty()).then_some(Frame { data, is_error })
     }

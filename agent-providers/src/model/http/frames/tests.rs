@@ -5,8 +5,9 @@ use super::{BOM, Frame, Frames, Framing};
 
 /// The frames of `body` when it is read in pieces of these sizes, over and over.
 fn frames(framing: Framing, mut body: &[u8], sizes: &[usize]) -> Vec<Frame> {
-    let (mut reader, mut frames, mut sizes) =
-        (Frames::new(framing), Vec::new(), sizes.iter().cycle());
+    let mut reader = Frames::new(framing);
+    let mut frames = Vec::new();
+    let mut sizes = sizes.iter().cycle();
     while let Some(read) = body
         .split_off(..body.len().min(*sizes.next().unwrap()))
         .filter(|read| !read.is_empty())

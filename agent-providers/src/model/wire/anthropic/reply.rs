@@ -115,7 +115,9 @@ impl Reader {
     }
 
     fn finish_blocks(&mut self, turn: &mut Turn<'_>) {
-        let (mut parts, mut text, mut is_plain) = (Vec::new(), String::new(), true);
+        let mut parts = Vec::new();
+        let mut text = String::new();
+        let mut is_plain = true;
         for Block { mut fields, body } in std::mem::take(&mut self.blocks).into_values() {
             match string(&fields, "type") {
                 "text" => {

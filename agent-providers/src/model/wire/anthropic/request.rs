@@ -142,7 +142,8 @@ fn fields(call: &Call<'_>) -> Result<Fields, ProviderError> {
     let mut defaults = claude::thinking(call, max_tokens)?;
     defaults["max_tokens"] = max_tokens.into();
     if call.is_at_vertex() {
-        (defaults["model"], defaults["anthropic_version"]) = (Value::Null, VERTEX_VERSION.into());
+        defaults["model"] = Value::Null;
+        defaults["anthropic_version"] = VERTEX_VERSION.into();
     } else if call.options.prompt_cache {
         // At the top level this marks the last block, so each turn reads what the one before it wrote.
         defaults["cache_control"] = json!({"type": "ephemeral"});

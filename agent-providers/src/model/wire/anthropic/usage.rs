@@ -49,16 +49,15 @@ impl Counts {
             };
             at(&counts).max(sum(&messages)).saturating_add(sum(&others))
         };
-        let (read, written) = (
-            total("/cache_read_input_tokens"),
-            total("/cache_creation_input_tokens"),
-        );
+        let read = total("/cache_read_input_tokens");
+        let written = total("/cache_creation_input_tokens");
         // The input count leaves out what the cache read or wrote.
         let input = total("/input_tokens")
             .saturating_add(read)
             .saturating_add(written);
         let mut usage = Usage::new(input, total("/output_tokens"));
-        (usage.cached_input_tokens, usage.cache_write_tokens) = (read, written);
+        usage.cached_input_tokens = read;
+        usage.cache_write_tokens = written;
         usage.reasoning_tokens = total("/output_tokens_details/thinking_tokens");
         bill.usage = Some(usage);
         bill.hour_cache_writes = total("/cache_creation/ephemeral_1h_input_tokens");

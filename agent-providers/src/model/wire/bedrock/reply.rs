@@ -87,7 +87,8 @@ impl Block {
         self.text.push_str(text);
         turn.add_text(text);
         if let Some(piece) = content.tool_use {
-            let (call, input) = (self.call.get_or_insert_default(), json_text(&piece.input));
+            let call = self.call.get_or_insert_default();
+            let input = json_text(&piece.input);
             call.id
                 .extend(piece.tool_use_id.filter(|_| call.id.is_empty()));
             call.name
@@ -137,7 +138,8 @@ fn read_usage(holder: &Value, turn: &mut Turn<'_>) {
     let input = count(&counts["inputTokens"])
         .map(|input| input.saturating_add(read).saturating_add(written));
     if let Some(usage) = turn.bill.count(input, count(&counts["outputTokens"])) {
-        (usage.cached_input_tokens, usage.cache_write_tokens) = (read, written);
+        usage.cached_input_tokens = read;
+        usage.cache_write_tokens = written;
     }
     let mut details = counts["cacheDetails"].as_array().into_iter().flatten();
     turn.bill.hour_cache_writes = details
@@ -179,7 +181,9 @@ impl Decoder for Reader {
     }
 
     fn finish(&mut self, _: bool, turn: &mut Turn<'_>) -> bool {
-        let (mut parts, mut text, mut is_signed) = (Vec::new(), String::new(), false);
+        let mut parts = Vec::new();
+        let mut text = String::new();
+        let mut is_signed = false;
         for block in std::mem::take(&mut self.blocks).into_values() {
             for reasoning in block.signed() {
                 is_signed = true;

@@ -123,7 +123,8 @@ fn assistant_blocks(call: &Call<'_>, turn: &AssistantMessage, digest: &str) -> V
         Part::Text(text, _) => text_block(text),
         Part::Other(reasoning) => Some(reasoning.clone().into()),
         Part::Call(sent, _) => {
-            let (name, input) = (tool_name(&sent.name), json!(ArgumentObject(sent)));
+            let name = tool_name(&sent.name);
+let input = json!(ArgumentObject(sent));
             match has_tools(call) {
                 true => Some(json!({"toolUse": {"toolUseId": call.id(&sent.id), "name": name, "input": input}})),
                 false => text_block(&format!("[Called {name} with {input}]")),

@@ -90,14 +90,13 @@ impl Reader {
             parts => parts.filter(|_| turn.text.is_empty()),
         };
         if !turn.reasoning.is_empty() {
-            (
-                message.reasoning,
-                message.reasoning_content,
-                message.reasoning_details,
-            ) = (None, None, None);
+            message.reasoning = None;
+            message.reasoning_content = None;
+            message.reasoning_details = None;
         }
         if turn.calls.len() > 0 || !is_last {
-            (message.tool_calls, message.function_call) = (None, None);
+            message.tool_calls = None;
+            message.function_call = None;
         }
         self.whole |= is_last;
         self.add_message(message, turn);

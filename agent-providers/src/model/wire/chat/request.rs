@@ -150,7 +150,8 @@ fn mark_for_cache(entry: &mut Entry<'_>) {
 }
 
 fn fields(call: &Call<'_>) -> Result<Fields, ProviderError> {
-    let (dialect, has_tools) = (&call.endpoint.dialect, !call.request.tools.is_empty());
+    let dialect = &call.endpoint.dialect;
+    let has_tools = !call.request.tools.is_empty();
     let mut fields = call.fields(
         json!({"stream_options": call.options.stream.then(|| json!({"include_usage": true}))}),
     );

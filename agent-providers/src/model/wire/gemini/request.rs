@@ -83,7 +83,8 @@ pub(in crate::model::wire) fn encode(
 
 /// Gemini 2 takes a number of tokens, and later models some of four levels.
 fn thinking(name: &Name, effort: Effort) -> Value {
-    let (version, is_pro) = (name.version("gemini"), name.has("pro"));
+    let version = name.version("gemini");
+    let is_pro = name.has("pro");
     let mut config = json!({"includeThoughts": effort != Effort::None});
     if version.is_some_and(|version| version < (3, 0)) {
         let least = if is_pro { LEAST_PRO_THINKING_TOKENS } else { 0 };

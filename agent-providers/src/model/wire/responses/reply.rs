@@ -136,7 +136,9 @@ impl Reader {
     }
 
     fn record(&mut self, turn: &mut Turn<'_>) {
-        let (mut parts, mut text, mut reasoning) = (Vec::new(), String::new(), String::new());
+        let mut parts = Vec::new();
+        let mut text = String::new();
+        let mut reasoning = String::new();
         for mut item in std::mem::take(&mut self.items) {
             match string(&item, "type") {
                 "message" => {
@@ -242,7 +244,8 @@ impl Decoder for Reader {
                     .streamed_call(&frame)
                     .filter(|_| !frame["arguments"].is_null())
                 {
-                    (call.arguments, call.is_done) = (json_text(&frame["arguments"]).into(), true);
+                    call.arguments = json_text(&frame["arguments"]).into();
+                    call.is_done = true;
                 }
             }
             Some("output_text.done") if turn.text.is_empty() => {
