@@ -1,14 +1,15 @@
 //! The file tools on real files, called through a toolbox as a model would call them.
 #![cfg(feature = "files")]
 
+mod approvals;
 mod arguments;
 mod batch;
 mod bounds;
-mod echo;
 mod edit;
 mod git;
 mod list;
 mod moving;
+mod placeholders;
 mod processes;
 mod properties;
 mod read;
