@@ -220,7 +220,8 @@ impl Driver<'_> {
             journal,
             ..
         } = self;
-        let (toolbox, reporter) = (&*toolbox, &*reporter);
+        let toolbox = &*toolbox;
+        let reporter = &*reporter;
         calls.iter().for_each(|call| reporter.calling(call));
         let review = |call| toolbox.admit(call, stop).map(News::Reviewed).left_future();
         let perform = |call| {

@@ -168,7 +168,8 @@ impl<'a> Reporter<'a> {
     }
 
     fn replied(&self, reply: &Reply) {
-        let (reasoning, text) = (&reply.message.reasoning, &reply.message.text);
+        let reasoning = &reply.message.reasoning;
+        let text = &reply.message.text;
         if !reasoning.is_empty() {
             self.event(|redactor| Event::thinking(redactor, reasoning).with_model(&reply.model));
         }

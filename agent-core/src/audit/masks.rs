@@ -53,7 +53,8 @@ fn strip_userinfo(text: &str) -> String {
 /// Masks the value after each secret name in a query, a command, a header or a file.
 fn mask_named_values(text: &str) -> String {
     let in_name = |c: char| c.is_ascii_alphanumeric() || "_-.%[]".contains(c);
-    let (mut masked, mut rest) = (String::new(), text);
+    let mut masked = String::new();
+    let mut rest = text;
     while let Some(start) = rest.find(in_name) {
         let (lead, from_name) = rest.split_at(start);
         let (name, after) =

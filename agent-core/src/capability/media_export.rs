@@ -37,7 +37,8 @@ impl MediaExport {
 
     /// An export of all of `input` to `output`, which must not exist. Both are relative to the workspace.
     pub fn new(input: impl AsRef<Path>, output: impl AsRef<Path>, format: MediaFormat) -> Self {
-        let (input, output) = (plain(input.as_ref()), plain(output.as_ref()));
+        let input = plain(input.as_ref());
+        let output = plain(output.as_ref());
         Self {
             input,
             output,
@@ -166,7 +167,8 @@ impl MediaExport {
             }
         }
         let kind = self.format.main_track();
-        let (source, made) = (input.track(kind)?, output.track(kind)?);
+        let source = input.track(kind)?;
+        let made = output.track(kind)?;
         if let Some(height) = self.height.filter(|height| *height != made.height) {
             return Some(format!("is {} pixels high, not {height}", made.height));
         }
@@ -256,10 +258,8 @@ impl Capability for MediaExport {
         {
             return Err(Rejection(format!("the input {:?} was changed", self.input)));
         }
-        let (input, output) = (
-            self.probe(&self.input, site).await?,
-            self.probe(&self.output, site).await?,
-        );
+        let input = self.probe(&self.input, site).await?;
+        let output = self.probe(&self.output, site).await?;
         self.admit(&input)?;
         self.fault(&input, &output, &site.read(&self.output, HEAD_BYTES).await?)
             .map_or(Ok(()), |fault| {

@@ -27,7 +27,8 @@ struct Reading<'a> {
 
 impl<'a> Readings<'a> {
     pub(super) async fn of(events: &'a [Event], site: &dyn Site) -> Self {
-        let (mut open, mut done) = (HashMap::new(), Vec::new());
+        let mut open = HashMap::new();
+        let mut done = Vec::new();
         for event in events {
             match event.kind() {
                 EventKind::ToolCall {

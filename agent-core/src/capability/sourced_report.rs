@@ -135,7 +135,8 @@ impl Capability for SourcedReport {
     async fn check(&self, work: &Work, site: &dyn Site) -> Result<(), Rejection> {
         let sources = Self::sources(&work.answer);
         self.require_count(sources.len())?;
-        let (readings, mut distinct) = (Readings::of(&work.events, site).await, BTreeSet::new());
+        let readings = Readings::of(&work.events, site).await;
+        let mut distinct = BTreeSet::new();
         for source in sources {
             let (real, was_read) = if is_url(source) {
                 (PathBuf::from(page(source)), readings.fetched(source))

@@ -18,7 +18,8 @@ pub(super) fn payload(redactor: &Redactor, mut text: &str) -> String {
     if text.len() <= STEP {
         return cap(&redactor.redact(text));
     }
-    let (mut stream, mut clean) = (redactor.stream(), String::new());
+    let mut stream = redactor.stream();
+    let mut clean = String::new();
     while clean.len() <= MAX_PAYLOAD_BYTES {
         if text.is_empty() {
             stream.finish(&mut clean);

@@ -17,7 +17,8 @@ const MAX_OPEN_CALLS: usize = 1024;
 /// use agent_core::event::{Event, State, StatusMachine};
 /// use agent_core::text::Redactor;
 ///
-/// let (mut machine, now) = (StatusMachine::new(), SystemTime::now());
+/// let mut machine = StatusMachine::new();
+/// let now = SystemTime::now();
 /// let prompt = Event::prompt(&Redactor::new(), "Fix the build.");
 /// assert_eq!(machine.observe(&prompt, now).unwrap().state, State::Running);
 /// assert_eq!(machine.observe(&prompt, now), None);

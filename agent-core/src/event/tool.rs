@@ -72,7 +72,8 @@ impl ToolKind {
 
     /// A fragment counts only at the start of a word, or `notification` would be a `cat`.
     fn guess(name: &str) -> Self {
-        let (bytes, lower) = (name.as_bytes(), name.to_ascii_lowercase());
+        let bytes = name.as_bytes();
+        let lower = name.to_ascii_lowercase();
         let starts_word = |at: usize| {
             at == 0 || !bytes[at - 1].is_ascii_alphabetic() || bytes[at].is_ascii_uppercase()
         };

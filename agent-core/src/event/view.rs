@@ -254,8 +254,8 @@ impl SessionView {
                     output_bytes: None,
                 };
                 push_capped(&mut self.tools, entry, self.max_tools);
-                (self.status, self.current_task) =
-                    (State::RunningTool, format!("{tool_name}: {display}"));
+                self.status = State::RunningTool;
+                self.current_task = format!("{tool_name}: {display}");
                 Some(display)
             }
             EventKind::ToolResult {
@@ -269,14 +269,16 @@ impl SessionView {
                     .iter_mut()
                     .filter(|tool| !tool.done && tool.call_id == *call_id)
                 {
-                    (tool.done, tool.ok, tool.is_error) = (true, Some(*ok), Some(!ok));
+                    tool.done = true;
+                    tool.ok = Some(*ok);
+                    tool.is_error = Some(!ok);
                     tool.output_bytes = Some(*output_bytes);
                 }
                 Some(if *ok { "ok" } else { "error" })
             }
             EventKind::ApprovalRequest { display, .. } => {
-                (self.status, self.current_task) =
-                    (State::WaitingApproval, format!("approval: {display}"));
+                self.status = State::WaitingApproval;
+                self.current_task = format!("approval: {display}");
                 Some(display)
             }
             EventKind::Error { message, fatal } => {
@@ -286,13 +288,15 @@ impl SessionView {
                 Some(message)
             }
             EventKind::Status(status) => {
-                (self.status, self.current_task) = (status.state, status.detail.clone());
+                self.status = status.state;
+                self.current_task = status.detail.clone();
                 None
             }
             EventKind::Lifecycle {
                 phase: Phase::SessionEnd,
             } => {
-                (self.status, self.current_task) = (State::Stopped, "stopped".into());
+                self.status = State::Stopped;
+                self.current_task = "stopped".into();
                 None
             }
             EventKind::Lifecycle { .. } | EventKind::Unknown { .. } => None,

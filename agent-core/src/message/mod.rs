@@ -48,7 +48,8 @@ impl Message {
         why: &str,
         mut is_left_out: impl FnMut(&Image) -> bool,
     ) -> bool {
-        let (mut kept, mut numbers) = (Vec::new(), Vec::new());
+        let mut kept = Vec::new();
+        let mut numbers = Vec::new();
         for (number, image) in (1_usize..).zip(self.images()) {
             match is_left_out(image) {
                 true => numbers.push(number.to_string()),

@@ -56,7 +56,8 @@ impl<P: Provider> Retry<P> {
     /// These delays then apply to rate limits too.
     #[must_use]
     pub fn with_backoff(mut self, first: Duration, max: Duration) -> Self {
-        (self.first_delay, self.max_delay) = (first, max);
+        self.first_delay = first;
+        self.max_delay = max;
         self.outlasts_rate_limits = false;
         self
     }
@@ -183,10 +184,8 @@ impl<A: Provider, B: Provider> Provider for Fallback<A, B> {
     }
 
     fn info(&self, settings: &Settings) -> ModelInfo {
-        let (first, second) = (
-            self.first.info(settings),
-            self.second.info(&without_model(settings)),
-        );
+        let first = self.first.info(settings);
+        let second = self.second.info(&without_model(settings));
         let both_have_rates = !first.rates.is_empty() && !second.rates.is_empty();
         ModelInfo {
             max_output_tokens: first

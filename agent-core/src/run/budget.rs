@@ -172,10 +172,8 @@ impl Run {
                 .filter(|rate| rate.from_tokens <= input_tokens)
         };
         let highest = |part: fn(&Rate) -> f64| rates().map(part).fold(0.0, f64::max) / 1e6;
-        let (for_input, per_token) = (
-            input_tokens as f64 * highest(|rate| rate.input),
-            highest(|rate| rate.output),
-        );
+        let for_input = input_tokens as f64 * highest(|rate| rate.input);
+        let per_token = highest(|rate| rate.output);
         let left = budget - self.progress.cost_usd.unwrap_or(0.0) - ceiling.reserved - for_input;
         let affordable = match per_token > 0.0 {
             true => (left / per_token) as u32,

@@ -38,7 +38,8 @@ impl Compaction<'_> {
 
     pub fn shrink_old_results(&mut self) {
         self.leave_out_old_images();
-        let (mut total, aim) = (size(self.history), self.room / 2);
+        let mut total = size(self.history);
+        let aim = self.room / 2;
         self.history.rewrite_results(0..self.newest(), |text| {
             let cut = (total > aim).then(|| shrunk(text, SHRUNK_BYTES))??;
             total -= text.len() - cut.len();
@@ -47,7 +48,8 @@ impl Compaction<'_> {
     }
 
     fn leave_out_old_images(&mut self) {
-        let (aim, newest) = (self.room / 2, self.newest());
+        let aim = self.room / 2;
+        let newest = self.newest();
         let mut total = size(self.history);
         edit_by_index(self.history, |index, message| {
             if total <= aim || index >= newest || !matches!(message, Message::Tool(_)) {
@@ -62,7 +64,8 @@ impl Compaction<'_> {
 
     /// The images of the latest results may have half of those results' space, and whatever their text does not need.
     fn leave_out_newest_images(&mut self) {
-        let (total, newest) = (size(self.history), self.newest());
+        let total = size(self.history);
+        let newest = self.newest();
         if total <= self.room {
             return;
         }
@@ -132,7 +135,8 @@ impl Compaction<'_> {
     /// Cuts the latest results. If they are too many to say anything, the later calls go too.
     pub fn shrink_newest_turn(&mut self) {
         self.leave_out_newest_images();
-        let (total, newest) = (size(self.history), self.newest());
+        let total = size(self.history);
+        let newest = self.newest();
         let Some(Message::Assistant(turn)) = self.history.get(newest).filter(|_| total > self.room)
         else {
             return;

@@ -39,7 +39,8 @@ impl Run {
         }
         if let Some(trial) = &self.progress.context.trial {
             // The history stays whole until the smaller one has passed.
-            let (mut history, mut progress) = (self.history.clone(), self.progress.clone());
+            let mut history = self.history.clone();
+            let mut progress = self.progress.clone();
             Compaction {
                 history: &mut history,
                 progress: &mut progress,
@@ -162,10 +163,8 @@ impl Run {
     }
 
     fn room(&self, other_bytes: usize) -> usize {
-        let (window, reply_tokens) = (
-            self.setup.limits.context_window,
-            self.setup.settings.max_output_tokens,
-        );
+        let window = self.setup.limits.context_window;
+        let reply_tokens = self.setup.settings.max_output_tokens;
         self.progress
             .context
             .room(window, reply_tokens, other_bytes)

@@ -85,7 +85,8 @@ impl Gauge {
     }
 
     pub fn accepted(&mut self, question: Question, usage: Option<Usage>) {
-        (self.refusals_in_a_row, self.last_refusal) = (0, None);
+        self.refusals_in_a_row = 0;
+        self.last_refusal = None;
         self.accepted_bytes = self.accepted_bytes.max(question.message_bytes);
         if let (None, Some(tokens @ 1..)) =
             (question.summarises, usage.map(|usage| usage.input_tokens))

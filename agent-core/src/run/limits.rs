@@ -199,7 +199,8 @@ impl Run {
         self.progress.context.model_window = model.context_window;
         if self.setup.limits.hard_cost_usd.is_some() {
             let ceiling = self.progress.ceiling.get_or_insert_default();
-            (ceiling.rates, ceiling.reply_tokens) = (model.rates.clone(), model.max_output_tokens);
+            ceiling.rates = model.rates.clone();
+            ceiling.reply_tokens = model.max_output_tokens;
         }
         if model.unpriced && self.setup.limits.max_cost_usd.is_some() {
             self.stop(unpriced(&self.secrets.masked(model.model.clone())));
@@ -207,7 +208,8 @@ impl Run {
     }
 
     pub(super) fn budget(&self) -> Budget {
-        let (limits, progress) = (&self.setup.limits, &self.progress);
+        let limits = &self.setup.limits;
+        let progress = &self.progress;
         let spent = progress.cost_usd.unwrap_or(0.0);
         Budget {
             turns: Some(limits.max_turns.saturating_sub(progress.turns)),
@@ -220,7 +222,8 @@ impl Run {
 
     /// The limit that forbids another request, if any does.
     pub(super) fn spent_limit(&self) -> Option<Status> {
-        let (limits, progress) = (&self.setup.limits, &self.progress);
+        let limits = &self.setup.limits;
+        let progress = &self.progress;
         let spent = progress.cost_usd.unwrap_or(0.0);
         if limits.dollars().is_some() && progress.unpriced {
             Some(unpriced(&progress.models.join(", ")))

@@ -8,8 +8,10 @@
 //! use agent_core::{CancellationToken, Provider, Toolbox, testing::ScriptedProvider};
 //!
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), agent_core::WrongScope> {
-//! let (provider, toolbox) = (ScriptedProvider::new().say("Hello."), Toolbox::new());
-//! let (clock, cancel) = (std::time::Instant::now(), CancellationToken::new());
+//! let provider = ScriptedProvider::new().say("Hello.");
+//! let toolbox = Toolbox::new();
+//! let clock = std::time::Instant::now();
+//! let cancel = CancellationToken::new();
 //! let mut run = Run::new("Say hello.");
 //! provider.register_secrets(toolbox.redactor());
 //! run.bind(&toolbox)?;

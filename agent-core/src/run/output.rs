@@ -130,7 +130,8 @@ fn fenced_blocks(text: &str) -> Vec<&str> {
 /// All from the first `open` to the last `close`, if that starts a line or ends the text. Brackets in the middle of a
 /// sentence are prose.
 fn set_apart(text: &str, (open, close): (char, char)) -> Option<&str> {
-    let (start, end) = (text.find(['{', '['])?, text.rfind(close)? + 1);
+    let start = text.find(['{', '['])?;
+    let end = text.rfind(close)? + 1;
     let starts_line = text[..start].trim_end_matches(' ').rsplit('\n').next() == Some("");
     let is_apart = starts_line || end == text.len();
     text.get(start..end)

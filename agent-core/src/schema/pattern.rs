@@ -122,7 +122,8 @@ impl Parser<'_> {
     }
 
     fn class(&mut self) -> Option<Node> {
-        let (is_negated, mut ranges) = (self.takes('^'), Ranges::new());
+        let is_negated = self.takes('^');
+        let mut ranges = Ranges::new();
         while !self.takes(']') {
             let first = self.member()?;
             let mut ahead = self.0.clone();

@@ -158,7 +158,8 @@ impl Capture {
         } = self.kept;
         collapse.finish(&mut |text| ends.push(text));
 
-        let (original_bytes, lossy) = (self.original_bytes, self.terminal.lossy);
+        let original_bytes = self.original_bytes;
+        let lossy = self.terminal.lossy;
         let (spill, spill_note) = spill.map(Spill::finish).unwrap_or_default();
         let mut header = String::new();
         if lossy || spill_note.is_some() || ends.overflowed {
@@ -235,9 +236,15 @@ impl Kept {
         let needed = self.ends.overflowed.then_some(self.ends.cap / 2)?;
         // The margin is for what collapses, and for the lines at either end.
         let end = Collapse::fresh_start(text, needed + needed / 8 + 512)?;
-        let (mut collapse, mut tail) = (Collapse::default(), String::with_capacity(end.len()));
+        let mut collapse = Collapse::default();
+        let mut tail = String::with_capacity(end.len());
         collapse.push(end, &mut |text| tail.push_str(text));
-        (tail.len() >= needed).then(|| (self.collapse, self.ends.tail) = (collapse, tail))
+        if tail.len() < needed {
+            return None;
+        }
+        self.collapse = collapse;
+        self.ends.tail = tail;
+        Some(())
     }
 }
 

@@ -31,7 +31,9 @@ impl Collapse {
     pub(super) fn fresh_start(text: &str, bytes: usize) -> Option<&str> {
         let end = &text[text.ceil_char_boundary(text.len().checked_sub(bytes)?)..];
         let mut lines = end.split_inclusive('\n');
-        let (partial, above, line) = (lines.next()?, lines.next()?, lines.next()?);
+        let partial = lines.next()?;
+        let above = lines.next()?;
+        let line = lines.next()?;
         (line != above && line.ends_with('\n')).then(|| &end[partial.len() + above.len()..])
     }
 
@@ -58,7 +60,8 @@ impl Collapse {
     /// Lines that differ from their neighbours go out in one piece, which is what makes this fast.
     fn whole_lines(&mut self, text: &str, out: &mut impl FnMut(&str)) {
         let mut previous = self.previous.as_str();
-        let (mut written, mut start) = (0, 0);
+        let mut written = 0;
+        let mut start = 0;
         for newline in memchr::memchr_iter(b'\n', text.as_bytes()) {
             let line = &text[start..newline + 1];
             if line == previous && line.len() <= LONGEST_LINE {
@@ -68,7 +71,8 @@ impl Collapse {
             } else if self.repeats > 0 {
                 end_run(previous, &mut self.repeats, out);
             }
-            (previous, start) = (line, newline + 1);
+            previous = line;
+            start = newline + 1;
         }
         out(&text[written..]);
         if !text.is_empty() {

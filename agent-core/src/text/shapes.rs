@@ -188,7 +188,8 @@ fn private_key(cursor: &mut Cursor) -> Result<Vec<Range<usize>>, Undecided> {
             [] => cursor.at += 1,
             run if run.len() >= FULL_LINE => {
                 lines.push(start..cursor.at);
-                (short_line, gap_start) = (None, cursor.at);
+                short_line = None;
+                gap_start = cursor.at;
             }
             run if run.len() >= 4 && !run.iter().all(u8::is_ascii_digit) => {
                 short_line = Some(start..cursor.at)

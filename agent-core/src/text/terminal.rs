@@ -63,13 +63,15 @@ impl Terminal {
         };
         out(&self.screen[..settled]);
         self.screen.drain(..settled);
-        (self.line_start, self.measured) = (0, self.screen.len());
+        self.line_start = 0;
+        self.measured = self.screen.len();
     }
 
     /// Gives up the unfinished line, which can then no longer be overwritten.
     pub(super) fn take_line(&mut self) -> String {
         self.end_frame();
-        (self.line_start, self.measured) = (0, 0);
+        self.line_start = 0;
+        self.measured = 0;
         std::mem::take(&mut self.screen)
     }
 
@@ -177,7 +179,8 @@ impl Terminal {
         {
             self.screen.push_str(&text[..line_end]);
             self.end_frame();
-            (self.frames, text) = (Frames::default(), &text[line_end..]);
+            self.frames = Frames::default();
+            text = &text[line_end..];
         }
         self.screen.push_str(text);
     }
@@ -222,7 +225,8 @@ impl Terminal {
     /// Finds the current line. Most text is never erased, so printing does not keep track of it.
     fn measure(&mut self) {
         if let Some(newline) = memchr::memrchr(b'\n', &self.screen.as_bytes()[self.measured..]) {
-            (self.line_start, self.line_too_long) = (self.measured + newline + 1, false);
+            self.line_start = self.measured + newline + 1;
+            self.line_too_long = false;
         }
         self.measured = self.screen.len();
         self.line_too_long |= self.measured - self.line_start > LONGEST_LINE;

@@ -128,10 +128,8 @@ pub(super) fn fit_bytes(
         return fit_bytes(begins, ends, total, cap, keep, Some(marker));
     };
     let (front, back) = keep.shares(room);
-    let (head, tail) = (
-        &begins[..begins.floor_char_boundary(front)],
-        last_bytes(ends, back),
-    );
+    let head = &begins[..begins.floor_char_boundary(front)];
+    let tail = last_bytes(ends, back);
     let kept = (head.len() + tail.len()) as u64;
     match fixed {
         Some(marker) => [head, marker, tail].concat(),

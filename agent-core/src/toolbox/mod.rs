@@ -14,7 +14,8 @@
 //!
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let toolbox = || Toolbox::new().with_tool(FnTool::new("ping", "Pings.", |_: (), _| async { Ok("pong") }));
-//! let (reviewer, worker) = (toolbox()?, toolbox()?);
+//! let reviewer = toolbox()?;
+//! let worker = toolbox()?;
 //! let cancel = CancellationToken::new();
 //!
 //! let call = PendingCall::new(ToolCall::new("ping", serde_json::json!({})));

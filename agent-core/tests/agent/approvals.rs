@@ -31,7 +31,8 @@ async fn a_denial_gives_the_model_its_reason() {
 
 #[tokio::test(start_paused = true)]
 async fn a_suspended_run_is_stored_answered_and_resumed() {
-    let (effects, audit) = (Effects::default(), MemorySink::new());
+    let effects = Effects::default();
+    let audit = MemorySink::new();
     let calls = [
         work("read", "a", 1),
         work("write", "b", 1),
@@ -133,7 +134,8 @@ async fn a_policy_that_panics_or_never_answers_lets_nothing_run() {
 
 #[tokio::test]
 async fn a_suspended_run_that_is_given_up_audits_its_call() {
-    let (effects, audit) = (Effects::default(), MemorySink::new());
+    let effects = Effects::default();
+    let audit = MemorySink::new();
     let agent = Agent::new(ScriptedProvider::new().turn(turn([work("write", "a", 0)])))
         .with_toolbox(
             effects

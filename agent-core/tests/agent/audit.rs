@@ -149,7 +149,8 @@ async fn a_broken_sink_shows_in_the_updates_the_outcome_and_a_warning() {
         (Broken::Panics, "sink bug"),
         (Broken::Hangs, "within 5s"),
     ] {
-        let (logs, next) = (Logs::capture(), MemorySink::new());
+        let logs = Logs::capture();
+        let next = MemorySink::new();
         let toolbox = Effects::default()
             .toolbox()
             .with_audit(sink)
@@ -303,7 +304,8 @@ fn cut_arguments_are_bounded_and_identified_by_size_and_hash() {
         json!({"a": wide}),
         json!({"a": deep}),
     ] {
-        let (record, json) = (record_of(arguments.clone()), arguments.to_string());
+        let record = record_of(arguments.clone());
+        let json = arguments.to_string();
         let hash: String = Sha256::digest(&json)
             .iter()
             .map(|byte| format!("{byte:02x}"))
@@ -425,10 +427,8 @@ fn secrets_in_headers_flags_and_files_are_masked() {
 
 #[test]
 fn a_record_that_no_runtime_can_deliver_is_a_warning() {
-    let (logs, toolbox) = (
-        Logs::capture(),
-        Toolbox::new().with_audit(MemorySink::new()),
-    );
+    let logs = Logs::capture();
+    let toolbox = Toolbox::new().with_audit(MemorySink::new());
     toolbox.call(&work("write", "a", 0)).now_or_never().unwrap();
     let logs = logs.text();
     assert!(

@@ -260,10 +260,8 @@ async fn a_run_that_was_compacted_to_fit_its_providers_window_replays() {
     }
 
     let run = Run::new(TASK).with_history(vec![Message::user("x".repeat(2_000)); 10]);
-    let (file, model) = (
-        tempfile::NamedTempFile::new().unwrap(),
-        ScriptedProvider::new().say("So far.").say("Done."),
-    );
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let model = ScriptedProvider::new().say("So far.").say("Done.");
     let recorded = Agent::new(Recorder::create(Small(model), &file).unwrap())
         .drive(run.clone())
         .await;

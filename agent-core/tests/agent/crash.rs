@@ -90,8 +90,9 @@ async fn a_host_killed_at_many_points_never_repeats_a_call() {
         return assert!(host(folder.as_ref()).await.status.is_ok());
     }
 
-    let (folder, mut random, mut kills) =
-        (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(7), 0);
+    let folder = tempfile::tempdir().unwrap();
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut kills = 0;
     loop {
         let mut child = Command::new(std::env::current_exe().unwrap())
             .args([
@@ -128,11 +129,9 @@ async fn a_full_disk_stops_the_run_and_loses_nothing() {
         return;
     };
     let ledger = tempfile::NamedTempFile::new().unwrap();
-    let (agent, journal, ballast) = (
-        payer(ledger.path().into()),
-        disk.join("journal"),
-        disk.join("ballast"),
-    );
+    let agent = payer(ledger.path().into());
+    let journal = disk.join("journal");
+    let ballast = disk.join("ballast");
     let mut ballast = std::fs::File::create(ballast).unwrap();
     while ballast.write_all(&[0; 4096]).is_ok() {}
 

@@ -63,13 +63,13 @@ async fn states(id: &str, turns: Vec<Turn>, between: Between) -> (Vec<String>, V
                 _ => Verdict::Pass,
             }
         });
-    let (store, log, cancel) = (
-        Arc::new(MemoryStore::new()),
-        LogId::new("", "task"),
-        CancellationToken::new(),
-    );
+    let store = Arc::new(MemoryStore::new());
+    let log = LogId::new("", "task");
+    let cancel = CancellationToken::new();
     let load = async || Journal::load(store.clone(), log.clone()).await.unwrap();
-    let (mut journal, mut turns, mut states) = (load().await.0, turns.into_iter(), Vec::new());
+    let mut journal = load().await.0;
+    let mut turns = turns.into_iter();
+    let mut states = Vec::new();
     let mut run = Run::new("Go.")
         .with_id(id)
         .with_limits(Limits::default().with_context_window(700));
@@ -139,7 +139,9 @@ proptest! {
 #[tokio::test]
 async fn no_call_id_comes_twice_though_summaries_forget_the_earlier_ones() {
     let mut run = Run::new("Go.").with_limits(Limits::default().with_context_window(1000));
-    let (toolbox, mut ids, mut summaries) = (Effects::default().toolbox(), Vec::new(), 0);
+    let toolbox = Effects::default().toolbox();
+    let mut ids = Vec::new();
+    let mut summaries = 0;
     while ids.len() < 20 {
         match run.step(&[], Duration::ZERO) {
             Step::Ask(request) => {
@@ -174,7 +176,8 @@ async fn runs_with_other_ids_make_up_other_call_ids() {
             .unwrap()
             .to_owned()
     };
-    let (one, other) = (made_up("one").await, made_up("other").await);
+    let one = made_up("one").await;
+    let other = made_up("other").await;
     assert!(
         one != other && one.len() == 9 && one.chars().all(|c| c.is_ascii_alphanumeric()),
         "{one} {other}"

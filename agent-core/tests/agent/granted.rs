@@ -52,7 +52,8 @@ async fn resume(toolbox: Toolbox, run: Run) -> Outcome {
 
 #[tokio::test]
 async fn all_of_a_turns_questions_are_offered_together_and_run_in_order() {
-    let (effects, audit) = (Effects::default(), MemorySink::new());
+    let effects = Effects::default();
+    let audit = MemorySink::new();
     let call = |number| {
         work(
             if number % 2 == 0 { "read" } else { "write" },
@@ -171,7 +172,8 @@ async fn a_run_goes_on_only_in_its_own_scope_and_loses_nothing_elsewhere() {
 
 #[tokio::test]
 async fn a_loop_that_never_binds_its_run_is_held_to_the_scope_too() {
-    let (effects, cancel) = (Effects::default(), CancellationToken::new());
+    let effects = Effects::default();
+    let cancel = CancellationToken::new();
     let answer_next = async |run: &mut Run, tenant| {
         let toolbox = asking(&effects).with_scope(Scope::new(tenant, "site"));
         let Step::Call(mut calls) = run.step(toolbox.specs(), Duration::ZERO) else {
@@ -196,7 +198,8 @@ async fn a_loop_that_never_binds_its_run_is_held_to_the_scope_too() {
 
 #[tokio::test]
 async fn a_call_that_was_reviewed_elsewhere_runs_only_if_this_toolbox_would_allow_it() {
-    let (effects, cancel) = (Effects::default(), CancellationToken::new());
+    let effects = Effects::default();
+    let cancel = CancellationToken::new();
     let scoped = |tenant| effects.toolbox().with_scope(Scope::new(tenant, "site"));
     for (worker, expected) in [
         (scoped("other"), Some("wrong_scope")),
@@ -259,7 +262,8 @@ async fn no_stage_can_be_read_as_a_later_one_or_in_a_newer_version() {
 
 #[tokio::test]
 async fn a_run_lets_each_call_start_once_however_often_it_was_reviewed() {
-    let (toolbox, cancel) = (Effects::default().toolbox(), CancellationToken::new());
+    let toolbox = Effects::default().toolbox();
+    let cancel = CancellationToken::new();
     let mut run = approved(asking(&Effects::default())).await;
     let mut reviews = Vec::new();
     for _ in 0..3 {
@@ -292,7 +296,8 @@ async fn a_crash_during_approval_leaves_a_call_that_can_still_run() {
         }
     }
 
-    let (effects, store) = (Effects::default(), Arc::new(MemoryStore::new()));
+    let effects = Effects::default();
+    let store = Arc::new(MemoryStore::new());
     let load = async || {
         Journal::load(store.clone(), LogId::new("", "task"))
             .await
@@ -352,7 +357,8 @@ async fn a_person_is_shown_every_question_before_the_call_runs() {
 
 #[tokio::test(start_paused = true)]
 async fn after_a_crash_the_log_says_what_really_ran_and_who_approved_it() {
-    let (audit, store) = (MemorySink::new(), Arc::new(MemoryStore::new()));
+    let audit = MemorySink::new();
+    let store = Arc::new(MemoryStore::new());
     let load = async || {
         Journal::load(store.clone(), LogId::new("", "task"))
             .await

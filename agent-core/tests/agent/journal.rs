@@ -36,7 +36,8 @@ async fn a_stored_journal_and_a_stored_run_open_whole_and_go_on() {
         from_json,
     ] {
         run.approve(&"c3".into()).unwrap();
-        let (model, effects) = (ScriptedProvider::new().say("Done."), Effects::default());
+        let model = ScriptedProvider::new().say("Done.");
+        let effects = Effects::default();
 
         let outcome = Agent::new(model.clone())
             .with_toolbox(effects.toolbox())
@@ -68,7 +69,9 @@ async fn a_stored_journal_and_a_stored_run_open_whole_and_go_on() {
 
 #[tokio::test]
 async fn an_approval_passes_between_hosts_through_the_journal() {
-    let (file, effects, call) = (file_of(""), Effects::default(), work("write", "a", 0));
+    let file = file_of("");
+    let effects = Effects::default();
+    let call = work("write", "a", 0);
     let agent = Agent::new(
         ScriptedProvider::new()
             .turn(turn([call.clone()]))
@@ -193,7 +196,9 @@ async fn a_journal_is_private_and_holds_each_message_once() {
 
 #[tokio::test]
 async fn two_copies_of_a_suspended_run_cannot_both_make_its_call() {
-    let (file, effects, call) = (file_of(""), Effects::default(), work("write", "a", 0));
+    let file = file_of("");
+    let effects = Effects::default();
+    let call = work("write", "a", 0);
     let agent = Agent::new(
         ScriptedProvider::new()
             .turn(turn([call.clone()]))
@@ -212,7 +217,8 @@ async fn two_copies_of_a_suspended_run_cannot_both_make_its_call() {
             .await
     };
 
-    let (first, second) = (approve_a_copy().await, approve_a_copy().await);
+    let first = approve_a_copy().await;
+    let second = approve_a_copy().await;
 
     assert_eq!(effects.all(), ["+a", "-a"]);
     assert_eq!(
@@ -255,10 +261,8 @@ async fn no_nesting_of_arguments_makes_a_journal_unreadable() {
         let nested = format!("{}0{}", r#"{"a":"#.repeat(depth), "}".repeat(depth));
         let arguments = Arguments::parse(&nested);
         assert_eq!(arguments.as_object().is_some(), depth <= 64);
-        let (file, agent) = (
-            file_of(""),
-            Agent::new(ScriptedProvider::new().call("any", arguments).say("Done.")),
-        );
+        let file = file_of("");
+        let agent = Agent::new(ScriptedProvider::new().call("any", arguments).say("Done."));
         for _ in 0..2 {
             assert_eq!(
                 codes(&start_or_resume(&agent, file.path()).await.history),
@@ -279,10 +283,8 @@ async fn no_nesting_in_a_providers_own_data_makes_a_journal_unreadable() {
             Arguments::Object(nested.as_object().unwrap().clone()),
         )]);
         for message in [signed, unchecked] {
-            let (file, agent) = (
-                file_of(""),
-                Agent::new(ScriptedProvider::new().turn(message).say("Done.")),
-            );
+            let file = file_of("");
+            let agent = Agent::new(ScriptedProvider::new().turn(message).say("Done."));
             for _ in 0..2 {
                 assert_eq!(
                     start_or_resume(&agent, file.path()).await.status.name(),

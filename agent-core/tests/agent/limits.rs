@@ -70,10 +70,8 @@ async fn a_budget_that_cannot_be_kept_is_an_error() {
         assert_eq!(outcome.turns, 1);
     }
 
-    let (mut run, mut model) = (
-        Run::new("Go.").with_limits(dollars),
-        ModelInfo::new("house", "house-model"),
-    );
+    let mut run = Run::new("Go.").with_limits(dollars);
+    let mut model = ModelInfo::new("house", "house-model");
     model.unpriced = true;
     run.check_model(&model);
     assert!(matches!(run.step(&[], Duration::ZERO), Step::Done));

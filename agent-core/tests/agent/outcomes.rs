@@ -147,11 +147,9 @@ async fn the_deadline_interrupts_a_request() {
 #[tokio::test(start_paused = true)]
 async fn a_stop_in_the_second_of_three_calls_leaves_three_results_and_three_records() {
     for status in [Status::Timeout, Status::Cancelled] {
-        let (effects, audit, cancel) = (
-            Effects::default(),
-            MemorySink::new(),
-            CancellationToken::new(),
-        );
+        let effects = Effects::default();
+        let audit = MemorySink::new();
+        let cancel = CancellationToken::new();
         let calls = [
             work("write", "a", 1),
             work("write", "b", 60),
@@ -198,10 +196,8 @@ async fn a_stop_in_the_second_of_three_calls_leaves_three_results_and_three_reco
 
 #[test]
 fn a_hosts_own_loop_gets_the_deadline_before_each_request_and_call() {
-    let (limits, late) = (
-        Limits::default().with_timeout(Duration::from_secs(5)),
-        Duration::from_secs(5),
-    );
+    let limits = Limits::default().with_timeout(Duration::from_secs(5));
+    let late = Duration::from_secs(5);
     let mut run = Run::new("Go.").with_limits(limits);
     assert!(matches!(run.clone().step(&[], late), Step::Done));
 
@@ -221,10 +217,8 @@ fn a_hosts_own_loop_gets_the_deadline_before_each_request_and_call() {
 
 #[tokio::test]
 async fn a_cancelled_token_stops_a_run_before_its_first_request() {
-    let (model, cancel) = (
-        ScriptedProvider::new().say("Never asked."),
-        CancellationToken::new(),
-    );
+    let model = ScriptedProvider::new().say("Never asked.");
+    let cancel = CancellationToken::new();
     cancel.cancel();
     let outcome = Agent::new(model.clone()).run("Go.").cancel_on(cancel).await;
     assert_eq!(
@@ -248,11 +242,9 @@ async fn an_earlier_answer_is_not_passed_off_as_this_runs() {
 
 #[test]
 fn a_damaged_history_is_mended_before_it_is_sent() {
-    let (answered, lost, stray) = (
-        work("write", "a", 0),
-        work("write", "b", 0),
-        work("write", "c", 0),
-    );
+    let answered = work("write", "a", 0);
+    let lost = work("write", "b", 0);
+    let stray = work("write", "c", 0);
     let run = Run::new("Go on.").with_history(vec![
         Message::Tool(ToolResult::success(&stray, "no call")),
         Message::Assistant(turn([lost, answered.clone()])),

@@ -26,7 +26,8 @@ async fn own_loop(
     mut run: Run,
     reporter: &Reporter<'_>,
 ) -> Outcome {
-    let (clock, cancel) = (tokio::time::Instant::now(), CancellationToken::new());
+    let clock = tokio::time::Instant::now();
+    let cancel = CancellationToken::new();
     let model = provider.info(run.settings());
     provider.register_secrets(toolbox.redactor());
     run.bind(toolbox).unwrap();
@@ -108,12 +109,15 @@ fn toolbox(audit: &MemorySink) -> Toolbox {
 
 /// The updates and the audit records of a run that is suspended once, without their times.
 async fn observe(kind: Loop) -> (Vec<Value>, Vec<Value>) {
-    let (audit, updates) = (MemorySink::new(), Mutex::new(Vec::new()));
-    let (provider, toolbox) = (Arc::new(model()), toolbox(&audit));
+    let audit = MemorySink::new();
+    let updates = Mutex::new(Vec::new());
+    let provider = Arc::new(model());
+    let toolbox = toolbox(&audit);
     let listen = |update: Update| updates.lock().unwrap().push(json!(update));
     let drive = async |run| {
         let reporter = Reporter::new(toolbox.redactor()).with_listener(listen);
-        let (provider, toolbox) = (provider.clone(), toolbox.clone());
+        let provider = provider.clone();
+        let toolbox = toolbox.clone();
         match kind {
             Loop::Agent => {
                 Agent::new(provider)

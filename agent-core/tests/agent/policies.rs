@@ -28,7 +28,8 @@ fn deny_id(id: &'static str) -> impl Policy {
 
 /// What the model reads of a write of `a`, what ran, and what the audit log says decided.
 async fn outcome(build: impl FnOnce(Toolbox) -> Toolbox) -> (String, String, String) {
-    let (effects, audit) = (Effects::default(), MemorySink::new());
+    let effects = Effects::default();
+    let audit = MemorySink::new();
     let toolbox = build(effects.toolbox().with_audit(audit.clone()));
     let result = toolbox.call(&work("write", "a", 0)).await;
     let decider = match audit.records().remove(0).decided_by {
@@ -44,11 +45,9 @@ fn seen(text: &str, effects: &str, decider: &str) -> (String, String, String) {
 
 #[tokio::test]
 async fn a_denial_outweighs_a_question_and_a_question_outweighs_the_rest() {
-    let (allow, ask, deny) = (
-        Verdict::Allow,
-        Verdict::Ask("Sure?".into()),
-        Verdict::Deny("No.".into()),
-    );
+    let allow = Verdict::Allow;
+    let ask = Verdict::Ask("Sure?".into());
+    let deny = Verdict::Deny("No.".into());
     for (verdicts, expected) in [
         (
             [Verdict::Pass, Verdict::Pass],
@@ -86,7 +85,8 @@ async fn a_denial_outweighs_a_question_and_a_question_outweighs_the_rest() {
 
 #[tokio::test]
 async fn changed_arguments_run_and_are_what_the_log_holds() {
-    let (effects, audit) = (Effects::default(), MemorySink::new());
+    let effects = Effects::default();
+    let audit = MemorySink::new();
     let rewrite = always(Verdict::Rewrite(object(json!({"id": "b"}))));
     let toolbox = effects
         .toolbox()

@@ -134,7 +134,8 @@ async fn a_failure_repeats_whatever_time_it_prints_but_not_while_it_counts_down(
 
 #[tokio::test]
 async fn a_journaled_run_goes_on_after_an_outage_and_after_its_limit_is_raised() {
-    let (folder, effects) = (tempfile::tempdir().unwrap(), Effects::default());
+    let folder = tempfile::tempdir().unwrap();
+    let effects = Effects::default();
     let step = |id| turn([work("write", id, 0)]);
     let model = ScriptedProvider::new()
         .turn(step("a"))
@@ -235,7 +236,8 @@ impl Provider for Endless {
 
 #[tokio::test]
 async fn a_cancelled_reply_keeps_its_text_and_leaves_the_cost_open() {
-    let (effects, cancel) = (Effects::default(), CancellationToken::new());
+    let effects = Effects::default();
+    let cancel = CancellationToken::new();
     let first = ScriptedProvider::new()
         .reply(Reply::new("m", turn([work("read", "a", 0)])).with_cost_usd(0.5));
     let agent = Agent::new(agent_core::provider::Fallback::new(first, Endless))
@@ -260,9 +262,11 @@ async fn a_cancelled_reply_keeps_its_text_and_leaves_the_cost_open() {
 #[tokio::test(start_paused = true)]
 async fn failed_attempts_count_towards_the_cost() {
     for (is_incomplete, cost) in [(false, Some(1.5)), (true, None)] {
-        let (mut error, mut waste) = (outage(), Waste::default());
-        (waste.usage, waste.cost_usd, waste.is_incomplete) =
-            (Usage::new(7, 0), 0.25, is_incomplete);
+        let mut error = outage();
+        let mut waste = Waste::default();
+        waste.usage = Usage::new(7, 0);
+        waste.cost_usd = 0.25;
+        waste.is_incomplete = is_incomplete;
         error.waste = Some(waste.into());
         let model = ScriptedProvider::new()
             .fail(error.clone())
@@ -312,7 +316,8 @@ fn no_request_can_pass_a_hard_budget() {
             .with_settings(settings.clone())
             .with_limits(Limits::default().with_hard_cost_usd(1.0))
     };
-    let (mut run, mut caps) = (new(), Vec::new());
+    let mut run = new();
+    let mut caps = Vec::new();
     run.check_model(&info);
     while let Step::Ask(request) = run.step(&[], Duration::ZERO) {
         let cap = request.settings.max_output_tokens.unwrap();

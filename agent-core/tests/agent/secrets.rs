@@ -49,7 +49,8 @@ fn careless_model() -> ScriptedProvider {
         ToolCall::new("write", json!(format!("{{\"id\": \"{KEY}"))),
         work("write", "a", 0).with_id("asked"),
     ]);
-    (said.text, said.reasoning) = (format!("It is {KEY}."), format!("Surely {KEY}?"));
+    said.text = format!("It is {KEY}.");
+    said.reasoning = format!("Surely {KEY}?");
     said.opaque = Some(Opaque::new("maker", json!({"thinking": KEY})));
     let mut failure = ProviderError::new(ErrorKind::Permanent, format!("bad {KEY}"));
     failure.request_id = Some(KEY.into());
@@ -61,8 +62,11 @@ fn careless_model() -> ScriptedProvider {
 
 #[tokio::test]
 async fn wherever_a_secret_comes_in_it_goes_nowhere() {
-    let (logs, effects, model) = (Logs::capture(), Effects::default(), careless_model());
-    let (store, log) = (Arc::new(MemoryStore::new()), LogId::new("", "task"));
+    let logs = Logs::capture();
+    let effects = Effects::default();
+    let model = careless_model();
+    let store = Arc::new(MemoryStore::new());
+    let log = LogId::new("", "task");
     let recording = tempfile::NamedTempFile::new().unwrap();
     let agent = Agent::new(Recorder::create(model.clone(), &recording).unwrap())
         .with_toolbox(careless_toolbox(&effects))
@@ -154,7 +158,8 @@ async fn what_only_looks_like_a_key_is_left_as_the_user_and_the_model_wrote_it()
 
 #[tokio::test]
 async fn a_number_can_be_a_secret_and_a_commonplace_line_of_one_is_not() {
-    let (effects, random) = (Effects::default(), "c2VjcmV0c2VjcmV0c2VjcmV0");
+    let effects = Effects::default();
+    let random = "c2VjcmV0c2VjcmV0c2VjcmV0";
     let toolbox = effects.toolbox();
     toolbox.redactor().register("483920174655");
     toolbox

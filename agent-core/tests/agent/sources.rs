@@ -120,7 +120,8 @@ fn changes() -> [Vec<ToolSpec>; 4] {
 
 #[tokio::test]
 async fn each_turn_offers_what_the_sources_have_then() {
-    let (first, second) = (Shelf::default(), Shelf::of([spec("z", "")]));
+    let first = Shelf::default();
+    let second = Shelf::of([spec("z", "")]);
     let toolbox = Effects::default().toolbox();
     let toolbox = toolbox.with_source(first.clone()).with_source(second);
     let offers = Arc::new(Mutex::new(Vec::new()));

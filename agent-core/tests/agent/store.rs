@@ -147,7 +147,8 @@ async fn the_check_finds_each_flaw() {
 async fn of_two_hosts_that_load_one_run_only_one_makes_its_call() {
     let (_folder, files) = on_disk();
     for store in [files as Arc<dyn Store>, Arc::new(MemoryStore::new())] {
-        let (effects, log) = (Effects::default(), LogId::new("acme", "task"));
+        let effects = Effects::default();
+        let log = LogId::new("acme", "task");
         let model = ScriptedProvider::new()
             .turn(turn([work("write", "a", 0).with_id("c1")]))
             .say("Done.");
@@ -163,7 +164,8 @@ async fn of_two_hosts_that_load_one_run_only_one_makes_its_call() {
             run.approve(&"c1".into()).unwrap();
             agent.drive(run).with_journal(journal).await.status.name()
         };
-        let (one, other) = (load().await, load().await);
+        let one = load().await;
+        let other = load().await;
         let mut statuses = <[_; 2]>::from(tokio::join!(approve(one), approve(other)));
         statuses.sort_unstable();
 
@@ -262,7 +264,8 @@ async fn a_released_journal_goes_on_in_a_store_and_then_as_a_file() {
 
 #[tokio::test]
 async fn a_newer_entry_is_refused_by_name() {
-    let (store, log) = (Arc::new(MemoryStore::new()), LogId::new("acme", "new"));
+    let store = Arc::new(MemoryStore::new());
+    let log = LogId::new("acme", "new");
     store
         .append(
             &log,

@@ -61,7 +61,8 @@ pub fn turn(calls: impl IntoIterator<Item = ToolCall>) -> AssistantMessage {
 
 /// The results of a history, after checking that each call has exactly one, in order, right after its turn.
 pub fn paired_results(history: &[Message]) -> Vec<&ToolResult> {
-    let (mut results, mut messages) = (Vec::<&ToolResult>::new(), history.iter());
+    let mut results = Vec::<&ToolResult>::new();
+    let mut messages = history.iter();
     while let Some(message) = messages.next() {
         assert!(
             !matches!(message, Message::Tool(_)),

@@ -92,7 +92,8 @@ async fn progress_comes_while_the_call_runs_redacted_and_bounded() {
             .say("Done."),
     )
     .with_toolbox(toolbox);
-    let (clock, mut pieces) = (tokio::time::Instant::now(), Vec::new());
+    let clock = tokio::time::Instant::now();
+    let mut pieces = Vec::new();
 
     let keep = |update| {
         if let Update::Progress { text, .. } = update {

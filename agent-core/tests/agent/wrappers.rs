@@ -78,10 +78,8 @@ async fn a_servers_wait_is_heeded_unless_it_passes_the_deadline_or_the_ceiling()
 
 #[tokio::test]
 async fn a_fallback_answers_with_its_own_model() {
-    let (first, second) = (
-        failing(ErrorKind::Quota, 2),
-        ScriptedProvider::new().say("Spare."),
-    );
+    let first = failing(ErrorKind::Quota, 2);
+    let second = ScriptedProvider::new().say("Spare.");
     let agent = Agent::new(Fallback::new(first.clone(), second.clone()));
 
     assert_eq!(

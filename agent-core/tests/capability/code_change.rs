@@ -30,10 +30,8 @@ async fn needs_a_diff_and_every_test() {
 
 #[tokio::test]
 async fn protected_paths_must_stay_as_they_are() {
-    let (task, site) = (
-        CodeChange::new("Fix it.").with_protected("./tests/"),
-        Fixed::default(),
-    );
+    let task = CodeChange::new("Fix it.").with_protected("./tests/");
+    let site = Fixed::default();
     assert_rejected(
         task.check(&changed(&["a.c", "tests/a.c"]), &site).await,
         "\"tests/a.c\" is protected",

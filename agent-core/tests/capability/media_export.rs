@@ -34,7 +34,8 @@ async fn check(task: MediaExport, output: Value) -> Result<(), Rejection> {
 
 #[tokio::test]
 async fn the_output_must_probe_as_asked() {
-    let (h264, aac) = (Some(("h264", 240)), Some("aac"));
+    let h264 = Some(("h264", 240));
+    let aac = Some("aac");
     assert_eq!(
         check(mp4().with_height(240), probe("mov,mp4", "10.02", h264, aac)).await,
         Ok(())

@@ -13,7 +13,8 @@ async fn check(
     answer: &str,
     (tool, input, ok, output): (&str, Value, bool, &str),
 ) -> Result<(), Rejection> {
-    let (redactor, mut work) = (Redactor::new(), Work::default());
+    let redactor = Redactor::new();
+    let mut work = Work::default();
     work.answer = answer.into();
     work.events = vec![
         Event::tool_call(&redactor, "1", tool, input),
@@ -104,10 +105,8 @@ async fn every_source_must_be_real_and_there_must_be_one() {
 
 #[tokio::test]
 async fn a_url_counts_once_it_was_fetched() {
-    let (answer, url) = (
-        "[source: https://example.org/a#top]",
-        json!({"url": "https://example.org/a/"}),
-    );
+    let answer = "[source: https://example.org/a#top]";
+    let url = json!({"url": "https://example.org/a/"});
     assert_eq!(
         check(
             answer,

@@ -15,7 +15,8 @@ fn payer() -> ScriptedProvider {
 
 #[tokio::test]
 async fn a_question_its_answer_and_steering_each_outlive_a_restart() {
-    let (store, model) = (MemoryStore::new(), payer());
+    let store = MemoryStore::new();
+    let model = payer();
     let reopen = async || open(agent(model.clone()), &store).await;
     assert_eq!(
         reopen().await.send("Pay.").await.unwrap().status,

@@ -102,7 +102,8 @@ impl Provider for Vendor {
 
 #[tokio::test]
 async fn tasks_summaries_and_rewound_tasks_all_count_also_after_a_restart() {
-    let (store, vendor) = (MemoryStore::new(), Vendor::new(Manner::Answers));
+    let store = MemoryStore::new();
+    let vendor = Vendor::new(Manner::Answers);
     let reopen = async || {
         open(Agent::new(vendor.clone()), &store)
             .await
@@ -195,7 +196,8 @@ async fn a_reply_without_a_cost_counts_as_its_worst_case() {
 #[tokio::test]
 async fn requests_that_are_interrupted_or_die_with_the_host_count_as_their_worst_case() {
     for (is_killed, is_delegated) in [(false, false), (true, false), (false, true), (true, true)] {
-        let (store, vendor) = (MemoryStore::new(), Vendor::new(Manner::Hangs));
+        let store = MemoryStore::new();
+        let vendor = Vendor::new(Manner::Hangs);
         let agent = match is_delegated {
             true => delegating(&vendor, Manner::Hangs),
             false => Agent::new(vendor.clone()),
@@ -266,7 +268,8 @@ async fn failures_that_cost_nothing_are_retried_however_tight_the_budget() {
 
 #[tokio::test]
 async fn steering_reaches_the_request_that_replaces_one_that_died_with_the_host() {
-    let (store, vendor) = (MemoryStore::new(), Vendor::new(Manner::Hangs));
+    let store = MemoryStore::new();
+    let vendor = Vendor::new(Manner::Hangs);
     let chat = open(Agent::new(vendor.clone()), &store).await;
     chat.set_budget_usd(Some(9.0));
     tokio::select! {
@@ -284,7 +287,8 @@ async fn steering_reaches_the_request_that_replaces_one_that_died_with_the_host(
 
 #[tokio::test]
 async fn an_endless_budget_leaves_a_log_that_opens() {
-    let (store, vendor) = (MemoryStore::new(), Vendor::new(Manner::Answers));
+    let store = MemoryStore::new();
+    let vendor = Vendor::new(Manner::Answers);
     let agent = delegating(&vendor, Manner::Answers);
     let chat = open(agent.clone(), &store).await;
     ask(&chat.with_budget_usd(f64::INFINITY), "One.").await;

@@ -72,10 +72,8 @@ async fn host(folder: &Path, name: &str) {
     println!("\nopen");
     for number in 0.. {
         let talk = async {
-            let (queued, steering) = (
-                format!("queue {name}.{number}"),
-                format!("steer {name}.{number}"),
-            );
+            let queued = format!("queue {name}.{number}");
+            let steering = format!("steer {name}.{number}");
             chat.queue(&queued).await.unwrap();
             note(&folder.join("acknowledged"), &queued);
             chat.steer(&steering).await.unwrap();

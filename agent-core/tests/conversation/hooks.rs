@@ -203,7 +203,8 @@ async fn the_end_hook_sends_the_model_back_a_bounded_number_of_times() {
 #[tokio::test(start_paused = true)]
 async fn a_broken_end_hook_keeps_the_answer_and_is_asked_again_without_the_model() {
     for hook in Broken::both_ways(Point::End) {
-        let (store, model) = (MemoryStore::new(), script(&["Tested."]));
+        let store = MemoryStore::new();
+        let model = script(&["Tested."]);
         let chat = open(agent(model.clone()).with_hook(hook), &store).await;
         let outcome = chat.send("Fix it.").await.unwrap();
         assert_eq!(
@@ -282,7 +283,8 @@ impl Hook for Archivist {
 
 #[tokio::test]
 async fn the_compaction_hook_sees_the_whole_history_first_and_guides_the_summary() {
-    let (archive, model) = (Archivist::default(), script(&["A.", "", "Summary."]));
+    let archive = Archivist::default();
+    let model = script(&["A.", "", "Summary."]);
     let chat = fresh(agent(model.clone()).with_hook(archive.clone())).await;
     ask(&chat, "One.").await;
     assert!(

@@ -249,7 +249,8 @@ async fn a_rewind_that_was_cut_short_is_finished_or_taken_back() {
 async fn the_next_task_finishes_a_rewind_first_and_a_stale_writer_does_not_repeat_it() {
     let (workspace, chat) = Workspace::after(&["one", "two"]).await;
     workspace.rewind_halfway(&chat).await;
-    let (chat, stale) = (workspace.open().await, workspace.open().await);
+    let chat = workspace.open().await;
+    let stale = workspace.open().await;
 
     ask(&chat, "three").await;
     assert!(matches!(

@@ -22,7 +22,8 @@ fn waiting_model() -> ScriptedProvider {
 
 #[tokio::test]
 async fn steering_during_a_call_reaches_the_next_turn_in_order_and_the_queue_waits() {
-    let (gate, model) = (Gate::new(), waiting_model());
+    let gate = Gate::new();
+    let model = waiting_model();
     let chat = fresh(Agent::new(model.clone()).with_toolbox(toolbox(&gate))).await;
     let mut prompts = Vec::new();
     let work = chat.send("Work.").on_update(|update| {
@@ -56,7 +57,8 @@ async fn steering_during_a_call_reaches_the_next_turn_in_order_and_the_queue_wai
 
 #[tokio::test]
 async fn steering_that_comes_with_the_last_answer_has_the_model_asked_again() {
-    let (gate, model) = (Gate::new(), script(&["Spaces it is.", "Tabs it is."]));
+    let gate = Gate::new();
+    let model = script(&["Spaces it is.", "Tabs it is."]);
     let chat = fresh(agent(Gated(model.clone(), gate.clone()))).await;
     let (outcome, ()) = tokio::join!(chat.send("Indent."), async {
         gate.reached().await;
@@ -73,7 +75,8 @@ async fn steering_that_comes_with_the_last_answer_has_the_model_asked_again() {
 
 #[tokio::test]
 async fn steering_that_no_turn_is_left_for_becomes_the_next_task() {
-    let (gate, model) = (Gate::new(), script(&["First.", "Second."]));
+    let gate = Gate::new();
+    let model = script(&["First.", "Second."]);
     let limits = Limits::default().with_max_turns(1);
     let chat = fresh(agent(Gated(model, gate.clone())).with_limits(limits)).await;
     let (outcome, ()) = tokio::join!(chat.send("Go."), async {
@@ -186,7 +189,8 @@ async fn however_they_race_each_message_is_either_read_once_or_withdrawn() {
     let chat = fresh(agent(Model(|_: Request<'_>| Ok(reply("Yes."))))).await;
     let finished = Arc::new(std::sync::atomic::AtomicBool::new(false));
     let worker = tokio::spawn({
-        let (chat, finished) = (chat.clone(), finished.clone());
+        let chat = chat.clone();
+        let finished = finished.clone();
         async move {
             while !finished.load(std::sync::atomic::Ordering::SeqCst) || chat.has_work() {
                 match chat.resume().await {

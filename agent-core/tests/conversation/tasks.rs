@@ -44,7 +44,8 @@ async fn each_task_sees_the_ones_before_and_their_tools_state_also_after_a_resta
 
 #[tokio::test]
 async fn the_model_the_prompt_and_the_settings_change_between_tasks() {
-    let (first, second) = (script(&["A."]), script(&["B.", "C."]));
+    let first = script(&["A."]);
+    let second = script(&["B.", "C."]);
     let settings = Settings::default().with_model("large");
     let store = MemoryStore::new();
     let chat = open(

@@ -34,7 +34,8 @@ fn changed(pointer: &str, value: Option<Value>) -> Result<Envelope, EnvelopeErro
 
 #[test]
 fn every_kind_is_written_exactly_as_in_the_stored_sample() {
-    let (r, mut builder) = (&Redactor::new(), builder());
+    let r = &Redactor::new();
+    let mut builder = builder();
     let first = builder.wrap(call("c1", "ls"), "assistant:tool_use", at(0));
     assert_eq!(
         first.id(),
@@ -140,7 +141,8 @@ fn each_run_has_its_own_name_and_no_session_id_is_empty() {
             .scope()
             .clone()
     };
-    let (one, two) = (scope(), scope());
+    let one = scope();
+    let two = scope();
     assert!(
         one.wrapper_session_id.starts_with("tp-codex-20")
             && !one.wrapper_session_id.contains([':', '.'])

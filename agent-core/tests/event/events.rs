@@ -20,7 +20,8 @@ fn payload(event: &Event) -> Value {
 
 #[test]
 fn no_constructor_lets_a_secret_through() {
-    let (r, text) = (&redactor(), &format!("use {SECRET} here"));
+    let r = &redactor();
+    let text = &format!("use {SECRET} here");
     for event in [
         Event::prompt(r, text),
         Event::message(r, text),

@@ -145,7 +145,8 @@ proptest! {
 
     #[test]
     fn an_output_is_what_redacting_all_of_it_and_then_cutting_gives(pieces in vec((0..4usize, 0..900usize), 0..12)) {
-        let (redactor, secret) = (Redactor::new(), "s3cret-".repeat(40));
+        let redactor = Redactor::new();
+        let secret = "s3cret-".repeat(40);
         redactor.register(&secret);
         let piece = |(kind, count): (usize, usize)| [" a", "€", "😀\n", &secret][kind].repeat(count / [1, 1, 1, 20][kind]);
         let text: String = pieces.into_iter().map(piece).collect();

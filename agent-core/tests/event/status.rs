@@ -58,10 +58,8 @@ fn a_result_leaves_parallel_calls_running() {
         result("b", true),
         result("a", true),
     ];
-    let (one, two) = (
-        "running_tool: running Bash: one a",
-        "running_tool: running Bash: two b",
-    );
+    let one = "running_tool: running Bash: one a";
+    let two = "running_tool: running Bash: two b";
     assert_eq!(emitted(events), [one, two, "-", one, "running: processing"]);
 }
 

@@ -17,7 +17,8 @@ use crate::support::*;
 
 #[tokio::test(start_paused = true)]
 async fn it_goes_on_in_another_process_and_no_call_runs_twice() {
-    let (world, folder) = (World::new(), tempfile::tempdir().unwrap());
+    let world = World::new();
+    let folder = tempfile::tempdir().unwrap();
     let open = async || {
         let store = Arc::new(FileStore::open(&folder).unwrap());
         Journal::load(store, LogId::new("acme", "task"))
@@ -302,11 +303,9 @@ async fn outside_a_run_a_question_is_a_denial() {
 #[tokio::test(start_paused = true)]
 async fn what_is_stored_grows_in_step_with_the_questions() {
     let stored = async |questions: usize| {
-        let (world, store, log) = (
-            World::new(),
-            Arc::new(MemoryStore::new()),
-            LogId::new("", "task"),
-        );
+        let world = World::new();
+        let store = Arc::new(MemoryStore::new());
+        let log = LogId::new("", "task");
         let turns: Vec<_> = (0..questions)
             .map(|it| [write(&format!("?{it:0>2000}"))])
             .collect();
@@ -327,7 +326,8 @@ async fn what_is_stored_grows_in_step_with_the_questions() {
             }
         }
     };
-    let (few, many) = (stored(5).await, stored(20).await);
+    let few = stored(5).await;
+    let many = stored(20).await;
     assert!(many < 5 * few, "{few} and {many}");
 }
 

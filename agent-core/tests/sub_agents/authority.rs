@@ -27,7 +27,8 @@ async fn with(world: &World, sub_agent: SubAgent, task: &str) -> Outcome {
 
 #[tokio::test(start_paused = true)]
 async fn it_starts_from_its_task_alone_and_its_answer_is_the_result() {
-    let (world, model) = (World::new(), ScriptedProvider::new().say("Found it."));
+    let world = World::new();
+    let model = ScriptedProvider::new().say("Found it.");
     let sub_agent = SubAgent::new("delegate", "Works.", model.clone())
         .with_system("Be brief.")
         .with_settings(Settings::default().with_model("tiny"));
@@ -248,10 +249,8 @@ async fn its_providers_key_is_masked_before_it_ever_runs() {
 
 #[tokio::test(start_paused = true)]
 async fn the_parents_secrets_reach_no_sub_agent() {
-    let (world, model) = (
-        World::new(),
-        ScriptedProvider::new().call("leak", json!({})).say("Done."),
-    );
+    let world = World::new();
+    let model = ScriptedProvider::new().call("leak", json!({})).say("Done.");
     let toolbox = Toolbox::new().with_tool(leak()).unwrap();
     let toolbox = toolbox
         .with_tool(SubAgent::new("delegate", "Works.", model.clone()))

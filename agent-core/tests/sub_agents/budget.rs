@@ -44,7 +44,8 @@ async fn a_suspended_outcome_has_what_was_spent_so_far() {
 #[tokio::test(start_paused = true)]
 async fn cancellation_and_the_deadline_stop_it_and_keep_its_bill() {
     for status in ["cancelled", "timeout"] {
-        let (world, cancel) = (World::new(), CancellationToken::new());
+        let world = World::new();
+        let cancel = CancellationToken::new();
         let script = json!([[
             explore(json!([[read("slow")]])),
             explore(json!([[read("r")], "hang"]))

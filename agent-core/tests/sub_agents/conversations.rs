@@ -27,7 +27,8 @@ fn delegating(model: ScriptedProvider, script: Value) -> ScriptedProvider {
 
 #[tokio::test(start_paused = true)]
 async fn always_allow_outlasts_a_reopening_and_each_task_may_start_its_own() {
-    let (world, store) = (World::new(), Arc::default());
+    let world = World::new();
+    let store = Arc::default();
     let policy = |call: &Proposal| match call.context.state().remembered::<bool>("writes") {
         None if call.tool.name == "write" => Verdict::Ask("It writes.".into()),
         _ => Verdict::Pass,
@@ -55,7 +56,8 @@ async fn always_allow_outlasts_a_reopening_and_each_task_may_start_its_own() {
 #[tokio::test(start_paused = true)]
 async fn what_a_killed_one_spent_counts_whether_it_is_resumed_or_given_up() {
     for is_resumed in [true, false] {
-        let (world, store) = (World::new(), Arc::default());
+        let world = World::new();
+        let store = Arc::default();
         let script = json!([[write("a")], [write("slow")], [write("b")]]);
         let agent =
             Agent::new(delegating(ScriptedProvider::new(), script)).with_toolbox(world.toolbox());

@@ -172,11 +172,9 @@ async fn whichever_save_goes_wrong_it_goes_on_and_no_call_runs_twice() {
 
 #[tokio::test(start_paused = true)]
 async fn a_request_that_died_with_the_host_is_held_against_the_budget_before_it_resumes() {
-    let (world, store, log) = (
-        World::new(),
-        Arc::new(MemoryStore::new()),
-        LogId::new("", "task"),
-    );
+    let world = World::new();
+    let store = Arc::new(MemoryStore::new());
+    let log = LogId::new("", "task");
     let agent = world
         .agent()
         .with_limits(Limits::default().with_hard_cost_usd(10.0));

@@ -32,7 +32,8 @@ async fn they_nest_only_as_deep_as_the_outermost_run_allows() {
 #[tokio::test(start_paused = true)]
 async fn the_number_counts_all_kinds_across_turns_and_a_suspension() {
     let world = World::new();
-    let (empty, limits) = (json!([]), Limits::default().with_max_sub_agents(3));
+    let empty = json!([]);
+    let limits = Limits::default().with_max_sub_agents(3);
     let script = json!([
         [delegate(json!([[write("?w")]]))],
         vec![explore(empty.clone()); 3],

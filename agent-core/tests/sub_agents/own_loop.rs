@@ -107,7 +107,8 @@ async fn after_a_crash_an_approved_call_is_not_repeated_and_the_whole_share_coun
 
 #[tokio::test(start_paused = true)]
 async fn a_late_copy_of_a_review_does_not_start_it_again() {
-    let (world, cancel) = (World::new(), CancellationToken::new());
+    let world = World::new();
+    let cancel = CancellationToken::new();
     let mut run = Run::new(json!([[delegate(json!([[write("?a")], [write("?b")]]))]]).to_string());
     for _ in 0..2 {
         let call = next_calls(&world, &mut run, true).await.remove(0);
@@ -139,10 +140,12 @@ async fn a_call_whose_steps_are_recorded_cannot_be_sent_away() {
 
 #[tokio::test(start_paused = true)]
 async fn calls_that_are_made_one_after_another_share_one_deadline() {
-    let (world, cancel) = (World::new(), CancellationToken::new());
+    let world = World::new();
+    let cancel = CancellationToken::new();
     let run = Run::new(json!([vec![explore(json!(["hang"])); 3]]).to_string());
     let mut run = run.with_limits(Limits::default().with_timeout(Duration::from_secs(10)));
-    let (toolbox, start) = (world.toolbox(), tokio::time::Instant::now());
+    let toolbox = world.toolbox();
+    let start = tokio::time::Instant::now();
     let mut reviews = Vec::new();
     for call in next_calls(&world, &mut run, true).await {
         reviews.push(toolbox.admit(call, &cancel).await);

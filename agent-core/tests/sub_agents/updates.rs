@@ -84,8 +84,10 @@ async fn its_news_is_nested_under_its_call_and_is_never_the_answer() {
 #[tokio::test(start_paused = true)]
 async fn nested_events_travel_in_envelopes_and_leave_the_sessions_status_alone() {
     let (updates, _) = watch(json!([[delegate(json!([[write("w")], "fail"]))]])).await;
-    let (mut builder, now) = (EnvelopeBuilder::new("test"), SystemTime::now());
-    let (mut machine, mut view) = (StatusMachine::new(), SessionView::new());
+    let mut builder = EnvelopeBuilder::new("test");
+    let now = SystemTime::now();
+    let mut machine = StatusMachine::new();
+    let mut view = SessionView::new();
     let mut nested = 0;
     for event in events(&updates) {
         let envelope = Envelope::parse(
@@ -136,7 +138,8 @@ async fn a_question_is_reported_once_at_the_top_with_the_id_that_answers_it() {
 
 #[tokio::test(start_paused = true)]
 async fn the_host_hears_of_a_call_before_it_is_asked_about_it() {
-    let (world, log) = (World::new(), Arc::new(Mutex::new(Vec::new())));
+    let world = World::new();
+    let log = Arc::new(Mutex::new(Vec::new()));
     let asked = log.clone();
     let toolbox = world
         .toolbox()

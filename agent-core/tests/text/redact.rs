@@ -113,7 +113,9 @@ fn ordinary_source_code_is_untouched() {
 #[test]
 fn clones_and_open_streams_learn_a_new_secret() {
     let redactor = Redactor::new();
-    let (clone, mut stream, mut out) = (redactor.clone(), redactor.stream(), String::new());
+    let clone = redactor.clone();
+    let mut stream = redactor.stream();
+    let mut out = String::new();
     redactor.register(" open-sesame\n");
     stream.push("xopen-sesamex.", &mut out);
     assert_eq!(out, "x[REDACTED]x.");
@@ -184,7 +186,8 @@ fn a_stream_holds_back_only_what_could_begin_a_secret() {
 #[test]
 fn an_endless_token_is_not_held_for_ever() {
     let redactor = Redactor::new();
-    let (mut stream, mut out) = (redactor.stream(), String::new());
+    let mut stream = redactor.stream();
+    let mut out = String::new();
     let text = format!("https://{}", "a".repeat(40_000));
     crate::pieces(text.as_bytes(), &[999])
         .for_each(|piece| stream.push(str::from_utf8(piece).unwrap(), &mut out));
@@ -221,7 +224,8 @@ proptest! {
     #[test]
     fn every_chunking_gives_the_same_output(text in tricky_text(), sizes in crate::sizes()) {
         let redactor = knowing(&SECRETS);
-        let (mut stream, mut out) = (redactor.stream(), String::new());
+        let mut stream = redactor.stream();
+        let mut out = String::new();
         crate::pieces(&text, &sizes).for_each(|piece| stream.push(&String::from_iter(piece), &mut out));
         stream.finish(&mut out);
 

@@ -20,7 +20,8 @@ fn read(spills: &Spills, result: &Captured) -> Option<String> {
 
 #[test]
 fn past_a_megabyte_the_whole_output_is_saved_clean() {
-    let (spills, redactor) = (Spills::new(), Redactor::new());
+    let spills = Spills::new();
+    let redactor = Redactor::new();
     redactor.register("open-sesame");
     let run = |lines| {
         let mut capture = Capture::new(1000).redact(&redactor).spill(&spills);
