@@ -1,12 +1,11 @@
 //! The trait that keeps a conversation's files.
 
+use std::io;
 use std::sync::Arc;
-use std::{fmt, io};
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 
-use super::Restoration;
+use super::{CheckpointId, Restoration};
 use crate::store::{LogId, StoreError};
 
 /// The history of one conversation's files: what they were at each checkpoint, and who has changed them since.
@@ -38,28 +37,6 @@ pub trait Checkpoints: Send + Sync {
 
     /// That call has ended. If its run is dropped, this is never told.
     async fn call_ended(&self) {}
-}
-
-/// Names a checkpoint of one conversation. A later one is greater.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct CheckpointId(u64);
-
-impl CheckpointId {
-    /// An id, for an implementation to return.
-    pub fn new(number: u64) -> Self {
-        Self(number)
-    }
-
-    /// The number that it was made from.
-    pub fn number(self) -> u64 {
-        self.0
-    }
-}
-
-impl fmt::Display for CheckpointId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "checkpoint {}", self.0)
-    }
 }
 
 /// Why [`Checkpoints`] did not do what was asked.

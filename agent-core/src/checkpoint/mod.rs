@@ -3,7 +3,9 @@
 //! This crate touches no workspace. `agent-tools` implements [`Checkpoints`] for a jailed directory.
 
 mod contract;
+mod id;
 mod restoration;
 
-pub use contract::{CheckpointError, CheckpointId, Checkpoints};
+pub use contract::{CheckpointError, Checkpoints};
+pub use id::CheckpointId;
 pub use restoration::{Action, FileChange, LeftOut, Reason, Restoration};

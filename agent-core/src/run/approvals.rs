@@ -2,7 +2,7 @@
 
 use super::Run;
 use super::calls::CallState;
-use super::delegated::Delegated;
+use super::sub_agent_state::SubAgentState;
 use crate::message::CallId;
 use crate::toolbox::{ApprovalRequest, Decision, Granted};
 
@@ -79,7 +79,7 @@ impl Run {
             let nested = self
                 .resumable(&call.id)
                 .into_iter()
-                .flat_map(Delegated::waiting);
+                .flat_map(SubAgentState::waiting);
             self.own_request(&call.id).into_iter().chain(nested)
         })
     }

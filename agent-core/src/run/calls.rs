@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::delegated::Delegated;
+use super::sub_agent_state::SubAgentState;
 use super::{Run, Step, history};
 use crate::audit::Decider;
 use crate::message::{Arguments, CallId, ErrorCode, JsonObject, ToolCall, ToolResult};
@@ -41,7 +41,7 @@ pub(super) struct Started {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rewritten: Option<JsonObject>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub sub_agent: Option<Delegated>,
+    pub sub_agent: Option<SubAgentState>,
 }
 
 impl CallState {

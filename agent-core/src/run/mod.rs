@@ -42,7 +42,6 @@ mod calls;
 mod compaction;
 mod context;
 mod cost;
-mod delegated;
 mod delta;
 mod entry;
 mod gauge;
@@ -63,6 +62,8 @@ mod shares;
 mod shown;
 mod size;
 mod stored;
+mod sub_agent_state;
+mod sub_agents;
 mod tracked;
 mod turn;
 
@@ -104,7 +105,7 @@ pub struct Run {
     progress: Progress,
     calls: Tracked<CallId, CallState>,
     tool_state: Tracked<String, serde_json::Value>,
-    sub_agent_entries: delegated::Entries,
+    sub_agent_entries: sub_agent_state::SubAgentEntries,
     #[serde(skip)]
     outgoing: turn::Outgoing,
     #[serde(skip)]

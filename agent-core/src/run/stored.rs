@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::calls::CallState;
-use super::delegated::Entries;
 use super::history::History;
+use super::sub_agent_state::SubAgentEntries;
 use super::tracked::Tracked;
 use super::{Progress, Run, Setup};
 use crate::message::CallId;
@@ -27,7 +27,7 @@ pub(super) struct Stored {
     #[serde(default)]
     pub tool_state: Tracked<String, Value>,
     #[serde(default)]
-    pub sub_agent_entries: Entries,
+    pub sub_agent_entries: SubAgentEntries,
 }
 
 /// Version 1 kept these among the run's progress.

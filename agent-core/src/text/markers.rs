@@ -2,10 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::Redactor;
-
-/// What stands in for a secret.
-pub const MASK: &str = "[REDACTED]";
+use super::{MASK, Redactor};
 
 /// Every marker other than the mask, with `#` for a number.
 const CUT_FORMS: [&str; 4] = [

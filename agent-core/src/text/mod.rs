@@ -28,11 +28,10 @@ mod truncate;
 mod unquote;
 
 pub use capture::{Capture, Captured};
-pub use markers::MASK;
 pub use printable::printable;
 pub use progress::Progress;
 pub(crate) use redact::WeakRedactor;
-pub use redact::{RedactStream, Redactor};
+pub use redact::{MASK, RedactStream, Redactor};
 pub use secret::Secret;
 pub use secret_names::Secrecy;
 pub(crate) use secret_names::{SECRET_ENDINGS, SECRET_WORDS};

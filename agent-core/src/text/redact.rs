@@ -6,7 +6,10 @@ use std::sync::{Arc, PoisonError, RwLock};
 use memchr::memmem::Finder;
 use serde_json::{Map, Value};
 
-use super::{MASK, shapes};
+use super::shapes;
+
+/// What stands in for a secret.
+pub const MASK: &str = "[REDACTED]";
 
 /// Shorter values are placeholders such as `ollama` or `EMPTY`, and masking them would mangle prose.
 const SHORTEST_SECRET: usize = 7;

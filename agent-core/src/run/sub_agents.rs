@@ -1,84 +1,25 @@
-//! What a run keeps of a sub-agent until its call has a result.
+//! Storing, resuming, billing and masking the sub-agents of a run.
 //!
 //! The sub-agent's journal lies inside the run, one entry to a key. So whatever stores the run stores its sub-agents,
 //! and what is stored grows in step with their histories.
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::calls::CallState;
 use super::entry::Restoration;
 use super::secrets::Secrets;
-use super::tracked::Tracked;
+use super::sub_agent_state::SubAgentState;
 use super::{Run, Status};
 use crate::message::{CallId, ErrorCode, ToolResult};
-use crate::text::Redactor;
-use crate::toolbox::{Allowance, ApprovalRequest, Commission, Decision, Passage, PausedCall};
+use crate::toolbox::{Commission, Passage, PausedCall};
 use crate::usage::Tally;
-
-/// The journals of the sub-agents of the open calls, by [`key`].
-pub(super) type Entries = Tracked<String, Arc<str>>;
 
 fn key(id: &CallId, position: usize) -> String {
     format!("{position}:{id}")
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(super) struct Delegated {
-    /// It has done nothing that its entries do not tell. Otherwise going on from them could run a call twice.
-    is_resumable: bool,
-    entries: usize,
-    billed: Tally,
-    /// Its share of a hard budget when it last started.
-    at_risk_usd: f64,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    waiting: Vec<ApprovalRequest>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    decisions: Vec<(CallId, Decision)>,
-}
-
-impl Delegated {
-    pub(super) fn start(&mut self, allowance: &Allowance) {
-        self.is_resumable = false;
-        // JSON has no infinity, and an endless budget needs nothing held back.
-        let share = allowance.hard_cost_usd.filter(|share| share.is_finite());
-        self.at_risk_usd = share.unwrap_or(0.0);
-    }
-
-    pub(super) fn waiting(&self) -> &[ApprovalRequest] {
-        &self.waiting
-    }
-
-    pub(super) fn decide(&mut self, id: &CallId, decision: Decision) {
-        self.waiting.retain(|request| request.call.id != *id);
-        self.decisions.push((id.clone(), decision));
-    }
-
-    pub(super) fn can_go_on(&self) -> bool {
-        self.waiting.is_empty() || !self.decisions.is_empty()
-    }
-
-    /// Returns whether it changed.
-    fn mask(&mut self, redactor: &Redactor) -> bool {
-        let reasons = self
-            .decisions
-            .iter_mut()
-            .filter_map(|(_, decision)| match decision {
-                Decision::Denied { reason, .. } => Some(reason),
-                Decision::Approved { .. } => None,
-            });
-        let mut is_changed = redactor.mask_registered_in_each(reasons);
-        for request in &mut self.waiting {
-            is_changed |= request.mask(redactor);
-        }
-        is_changed
-    }
-}
-
 impl Run {
-    fn sub_agent(&self, id: &CallId) -> Option<&Delegated> {
+    fn sub_agent(&self, id: &CallId) -> Option<&SubAgentState> {
         match self.calls.get(id)? {
             CallState::Started(started) => started.sub_agent.as_ref(),
             _ => None,
@@ -86,7 +27,7 @@ impl Run {
     }
 
     /// The call's sub-agent, if it can go on from what the run holds.
-    pub(super) fn resumable(&self, id: &CallId) -> Option<&Delegated> {
+    pub(super) fn resumable(&self, id: &CallId) -> Option<&SubAgentState> {
         self.sub_agent(id)
             .filter(|sub_agent| sub_agent.is_resumable)
     }
@@ -98,7 +39,7 @@ impl Run {
         both.is_some_and(|(sub_agent, commission)| sub_agent.entries == commission.entries.len())
     }
 
-    pub(super) fn edit_sub_agent(&mut self, id: &CallId, edit: impl FnOnce(&mut Delegated)) {
+    pub(super) fn edit_sub_agent(&mut self, id: &CallId, edit: impl FnOnce(&mut SubAgentState)) {
         if let Some(CallState::Started(mut started)) = self.calls.get(id).cloned()
             && let Some(sub_agent) = &mut started.sub_agent
         {
@@ -174,7 +115,7 @@ impl Run {
         };
         let is_lost = result.error() == Some(&ErrorCode::UNKNOWN_OUTCOME);
         self.progress.is_cost_incomplete |= tally.as_ref().unwrap_or(&sub_agent.billed).is_asking;
-        if let Some(tally) = tally.or_else(|| is_lost.then(|| worst_case(&sub_agent))) {
+        if let Some(tally) = tally.or_else(|| is_lost.then(|| sub_agent.worst_case())) {
             self.bill_sub_agent(&tally, &sub_agent.billed);
             if let Some(cause) = tally
                 .audit_failure
@@ -228,21 +169,5 @@ impl Run {
         run.secrets = Secrets::of(&self.secrets.redactor);
         run.mask_secrets();
         run.next_entry(None).ok()
-    }
-}
-
-/// What a sub-agent that was never heard of again may have used.
-fn worst_case(
-    Delegated {
-        billed,
-        at_risk_usd,
-        ..
-    }: &Delegated,
-) -> Tally {
-    Tally {
-        is_cost_incomplete: true,
-        reserved_usd: billed.reserved_usd + at_risk_usd,
-        sub_agents: billed.sub_agents.max(1),
-        ..billed.clone()
     }
 }
