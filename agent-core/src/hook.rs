@@ -33,7 +33,7 @@ use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
 use crate::message::UserMessage;
-use crate::panic::caught;
+use crate::panic::catch_panic;
 use crate::run::Run;
 use crate::text::Redactor;
 use crate::tool::ToolSpec;
@@ -203,7 +203,7 @@ impl Hooks {
     }
 
     async fn ask<T>(&self, hook: impl Future<Output = T>) -> Result<T, String> {
-        match tokio::time::timeout(self.timeout, caught(hook)).await {
+        match tokio::time::timeout(self.timeout, catch_panic(hook)).await {
             Ok(answer) => answer.map_err(|panic| format!("it panicked: {panic}")),
             Err(_) => Err(format!(
                 "it had not answered after {:?}; `Hooks::with_timeout` gives it longer",

@@ -21,7 +21,7 @@ use tracing::Instrument;
 const GRACE_TO_SAVE: Duration = Duration::from_secs(10);
 
 /// What has become of one call of a batch.
-enum News {
+enum CallEvent {
     Reviewed(Review),
     Answered(Answer),
 }
@@ -35,7 +35,7 @@ pub(super) enum Pace {
 }
 
 /// Makes the outcome of a run.
-type Conclude = fn(Run) -> Outcome;
+type MakeOutcome = fn(Run) -> Outcome;
 
 type Steering<'a> = Box<dyn Fn() -> Option<UserMessage> + Send + Sync + 'a>;
 
@@ -51,10 +51,10 @@ pub(super) struct Driver<'a> {
 }
 
 impl Driver<'_> {
-    /// Drives the run to its outcome. Whenever it is done, `judge` may reopen it.
-    pub(super) async fn drive(mut self, judge: impl FnMut(&mut Run) + Send) -> Outcome {
-        let conclude = self.advance(Pace::ToTheEnd, judge).await;
-        let outcome = conclude.unwrap_or(Run::into_outcome)(self.run);
+    /// Drives the run to its outcome. Whenever it is done, `check_answer` may reopen it.
+    pub(super) async fn drive(mut self, check_answer: impl FnMut(&mut Run) + Send) -> Outcome {
+        let make_outcome = self.advance(Pace::ToTheEnd, check_answer).await;
+        let outcome = make_outcome.unwrap_or(Run::into_outcome)(self.run);
         self.reporter.ended(&outcome);
         outcome
     }
@@ -63,8 +63,8 @@ impl Driver<'_> {
     pub(super) async fn advance(
         &mut self,
         pace: Pace,
-        judge: impl FnMut(&mut Run) + Send,
-    ) -> Option<Conclude> {
+        check_answer: impl FnMut(&mut Run) + Send,
+    ) -> Option<MakeOutcome> {
         self.provider.register_secrets(self.toolbox.redactor());
         if self.run.bind(&self.toolbox).is_err() {
             return Some(Outcome::wrong_scope);
@@ -74,11 +74,11 @@ impl Driver<'_> {
         }
         self.run.forget_request();
         let is_accepted = self.hooks.review_task(&mut self.run, &self.cancel).await;
-        let is_done = !is_accepted || self.run_to_deadline(pace, judge).await;
+        let is_done = !is_accepted || self.run_to_deadline(pace, check_answer).await;
         is_done.then_some(Run::into_outcome)
     }
 
-    async fn run_to_deadline(&mut self, pace: Pace, judge: impl FnMut(&mut Run)) -> bool {
+    async fn run_to_deadline(&mut self, pace: Pace, check_answer: impl FnMut(&mut Run)) -> bool {
         let model = self.provider.info(self.run.settings());
         self.run.check_model(&model);
         let span = match pace {
@@ -90,7 +90,10 @@ impl Driver<'_> {
         let stop = self.cancel.child_token();
         let started = Instant::now();
         let deadline = sleep(self.run.time_left());
-        let mut steps = pin!(self.steps(pace, started, &stop, judge).instrument(span));
+        let mut steps = pin!(
+            self.steps(pace, started, &stop, check_answer)
+                .instrument(span)
+        );
         tokio::select! {
             is_done = &mut steps => is_done,
             () = deadline => {
@@ -106,7 +109,7 @@ impl Driver<'_> {
         pace: Pace,
         started: Instant,
         stop: &CancellationToken,
-        mut judge: impl FnMut(&mut Run),
+        mut check_answer: impl FnMut(&mut Run),
     ) -> bool {
         let earlier = self.run.elapsed();
         let clock = || earlier.saturating_add(started.elapsed());
@@ -134,7 +137,7 @@ impl Driver<'_> {
                 }
                 Step::Call(calls) => self.call(calls, clock, stop).await,
                 Step::Done => {
-                    if self.is_finished(stop, &mut judge).await {
+                    if self.is_finished(stop, &mut check_answer).await {
                         return true;
                     }
                 }
@@ -183,14 +186,14 @@ impl Driver<'_> {
         is_summary
     }
 
-    /// Lets `judge`, the hooks and the user each reopen a run that is done.
+    /// Lets `check_answer`, the hooks and the user each reopen a run that is done.
     async fn is_finished(
         &mut self,
         stop: &CancellationToken,
-        judge: &mut impl FnMut(&mut Run),
+        check_answer: &mut impl FnMut(&mut Run),
     ) -> bool {
         let had_ended = self.run.has_ended();
-        judge(&mut self.run);
+        check_answer(&mut self.run);
         self.save(stop).await;
         if !self.hooks.is_empty() && self.run.has_ended() {
             if let Some(objection) = self.hooks.review_answer(&mut self.run, stop).await {
@@ -223,20 +226,25 @@ impl Driver<'_> {
         let toolbox = &*toolbox;
         let reporter = &*reporter;
         calls.iter().for_each(|call| reporter.calling(call));
-        let review = |call| toolbox.admit(call, stop).map(News::Reviewed).left_future();
+        let review = |call| {
+            toolbox
+                .admit(call, stop)
+                .map(CallEvent::Reviewed)
+                .left_future()
+        };
         let perform = |call| {
             let answer = toolbox.perform(call, stop, |update| reporter.pass_on(update));
-            answer.map(News::Answered).right_future()
+            answer.map(CallEvent::Answered).right_future()
         };
         let mut work: FuturesUnordered<_> = calls.into_iter().map(review).collect();
-        let mut news = Vec::new();
+        let mut events = Vec::new();
         let mut sub_agents = SubAgentSaves::new();
         // The first round saves the reply even if no review is done yet, as one may take long.
         loop {
-            news.extend(std::iter::from_fn(|| work.next().now_or_never().flatten()));
-            let mut starting: Vec<_> = news
+            events.extend(std::iter::from_fn(|| work.next().now_or_never().flatten()));
+            let mut starting: Vec<_> = events
                 .drain(..)
-                .filter_map(|news| take_in(news, run, reporter))
+                .filter_map(|event| report_event(event, run, reporter))
                 .collect();
             sub_agents.record(run, &mut starting);
             run.note_elapsed(clock());
@@ -247,7 +255,7 @@ impl Driver<'_> {
                     tokio::select! {
                         biased;
                         is_saved = &mut saving => break is_saved,
-                        Some(more) = work.next() => news.push(more),
+                        Some(more) = work.next() => events.push(more),
                     }
                 }
             };
@@ -255,11 +263,11 @@ impl Driver<'_> {
             if is_saved {
                 work.extend(starting.into_iter().map(perform));
             }
-            if news.is_empty() {
+            if events.is_empty() {
                 tokio::select! {
                     biased;
                     next = work.next() => match next {
-                        Some(next) => news.push(next),
+                        Some(next) => events.push(next),
                         None => return,
                     },
                     () = sub_agents.arrival() => {}
@@ -270,13 +278,13 @@ impl Driver<'_> {
 }
 
 /// Tells the reporter and the run, and returns the call if it is to start.
-fn take_in(news: News, run: &mut Run, reporter: &Reporter<'_>) -> Option<ReviewedCall> {
-    match news {
-        News::Reviewed(review) => {
+fn report_event(event: CallEvent, run: &mut Run, reporter: &Reporter<'_>) -> Option<ReviewedCall> {
+    match event {
+        CallEvent::Reviewed(review) => {
             reporter.reviewed(&review);
             run.reviewed(review)
         }
-        News::Answered(answer) => {
+        CallEvent::Answered(answer) => {
             reporter.answered(&answer);
             run.answered(answer);
             None

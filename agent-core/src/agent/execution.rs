@@ -74,13 +74,13 @@ impl<'a> Execution<'a> {
     /// Runs, and hands back the run and its journal too, for a run that is to [follow](Run::following). A journal that
     /// failed is not among them.
     ///
-    /// `judge` sees the run whenever it is done, and may reopen it, as [`Run::check_output_schema`] does.
+    /// `check_answer` sees the run whenever it is done, and may reopen it, as [`Run::check_output_schema`] does.
     pub async fn hand_back(
         mut self,
-        judge: impl FnMut(&mut Run) + Send,
+        check_answer: impl FnMut(&mut Run) + Send,
     ) -> (Outcome, Run, Option<Journal>) {
-        let conclude = self.0.advance(Pace::ToTheEnd, judge).await;
-        let outcome = conclude.unwrap_or(Run::into_outcome)(self.0.run.clone());
+        let make_outcome = self.0.advance(Pace::ToTheEnd, check_answer).await;
+        let outcome = make_outcome.unwrap_or(Run::into_outcome)(self.0.run.clone());
         self.0.reporter.ended(&outcome);
         (outcome, self.0.run, self.0.journal)
     }
@@ -98,8 +98,8 @@ impl<'a> Execution<'a> {
     }
 
     async fn step(mut self, pace: Pace) -> (Option<Outcome>, Run, Option<Journal>) {
-        let conclude = self.0.advance(pace, Run::check_output_schema).await;
-        let outcome = conclude.map(|conclude| conclude(self.0.run.clone()));
+        let make_outcome = self.0.advance(pace, Run::check_output_schema).await;
+        let outcome = make_outcome.map(|make_outcome| make_outcome(self.0.run.clone()));
         if let Some(outcome) = &outcome {
             self.0.reporter.ended(outcome);
         }

@@ -11,7 +11,7 @@ use super::Update;
 use super::draft::Draft;
 use crate::event::{Event, Phase};
 use crate::message::{AssistantMessage, CallId, ToolResult, UserMessage};
-use crate::panic::caught;
+use crate::panic::catch_panic;
 use crate::provider::{
     Delta, ErrorKind, Finish, ModelInfo, Provider, ProviderError, Purpose, Reply, Request,
 };
@@ -120,7 +120,7 @@ impl<'a> Reporter<'a> {
                 draft.add(delta);
             }
         };
-        let asking = caught(async { provider.complete(request, &mut on_delta).await });
+        let asking = catch_panic(async { provider.complete(request, &mut on_delta).await });
         let answer = cancel
             .run_until_cancelled(asking.instrument(span.clone()))
             .await;

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::stored::lines::{
-    LOCK_PATIENCE, LineFile, Locked, open_private, read_last_line, rename_to_new,
+    LOCK_TIMEOUT, LineFile, Locked, open_private, read_last_line, rename_to_new,
 };
 use crate::stored::version::ChainVersion;
-use crate::stored::{naming, sha256_of_parts};
+use crate::stored::{sha256_of_parts, with_path};
 
 /// One line of a chained log.
 #[derive(Serialize, Deserialize)]
@@ -57,7 +57,7 @@ pub(super) struct Chain {
     path: PathBuf,
     file: LineFile,
     head: ChainHead,
-    has_note: bool,
+    has_head_file: bool,
 }
 
 impl Chain {
@@ -72,27 +72,27 @@ impl Chain {
     }
 
     /// Does `job` as the log's one writer, once those who share it are done.
-    pub(super) fn in_turn<T>(
+    pub(super) fn with_shared_lock<T>(
         path: &Path,
         job: impl FnOnce(&mut Self) -> io::Result<T>,
     ) -> io::Result<T> {
         // The log's own lock would not do, as the log may be renamed while a writer is at work on it.
-        let note = note_path(path);
-        let _turn = Locked::open(&note, LOCK_PATIENCE).map_err(naming(&note))?;
-        let (file, last) = LineFile::open_at_end(path, LOCK_PATIENCE)?;
+        let head_file = head_file_path(path);
+        let _lock = Locked::open(&head_file, LOCK_TIMEOUT).map_err(with_path(&head_file))?;
+        let (file, last) = LineFile::open_at_end(path, LOCK_TIMEOUT)?;
         let head = last.as_deref().map(ChainHead::of_line).transpose();
         let head = head.map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))?;
         let mut chain = Self::new(path, file, head.unwrap_or_default())?;
-        write_note(&note, &chain.head)?;
+        write_head_file(&head_file, &chain.head)?;
         job(&mut chain)
     }
 
     /// A note that is ahead of the log tells of records that were rotated out, or removed.
     fn new(path: &Path, file: LineFile, last: ChainHead) -> io::Result<Self> {
-        let note = note_path(path);
-        let noted = read_note(&note).map_err(naming(&note))?;
-        let head = if noted.records > last.records {
-            noted
+        let head_file = head_file_path(path);
+        let saved = read_head_file(&head_file).map_err(with_path(&head_file))?;
+        let head = if saved.records > last.records {
+            saved
         } else {
             last
         };
@@ -100,7 +100,7 @@ impl Chain {
             path: path.to_owned(),
             file,
             head,
-            has_note: note.exists(),
+            has_head_file: head_file.exists(),
         })
     }
 
@@ -118,53 +118,53 @@ impl Chain {
         };
         self.file.append(serde_json::to_vec(&link)?)?;
         self.head = head;
-        if self.has_note {
-            write_note(&note_path(&self.path), &self.head)?;
+        if self.has_head_file {
+            write_head_file(&head_file_path(&self.path), &self.head)?;
         }
         Ok(())
     }
 
     pub(super) fn rotate(&mut self, to: &Path) -> io::Result<ChainHead> {
-        let note = note_path(&self.path);
-        open_private(&note)?;
-        self.has_note = true;
-        write_note(&note, &self.head)?.sync_data()?;
+        let head_file = head_file_path(&self.path);
+        open_private(&head_file)?;
+        self.has_head_file = true;
+        write_head_file(&head_file, &self.head)?.sync_data()?;
         rename_to_new(&self.path, to)?;
-        (self.file, _) = LineFile::open_at_end(&self.path, LOCK_PATIENCE)?;
+        (self.file, _) = LineFile::open_at_end(&self.path, LOCK_TIMEOUT)?;
         Ok(self.head.clone())
     }
 }
 
 /// The file beside a log that notes its head, so that the chain can go on in a new file.
-fn note_path(log: &Path) -> PathBuf {
+fn head_file_path(log: &Path) -> PathBuf {
     let mut path = log.as_os_str().to_owned();
     path.push(".head");
     path.into()
 }
 
 #[derive(Serialize, Deserialize)]
-struct Note {
+struct HeadFile {
     version: ChainVersion,
     head: ChainHead,
 }
 
-fn read_note(path: &Path) -> io::Result<ChainHead> {
+fn read_head_file(path: &Path) -> io::Result<ChainHead> {
     if !fs::exists(path)? {
         return Ok(ChainHead::default());
     }
     match read_last_line(&File::open(path)?)? {
-        (Some(line), _) => Ok(serde_json::from_slice::<Note>(&line)?.head),
+        (Some(line), _) => Ok(serde_json::from_slice::<HeadFile>(&line)?.head),
         (None, _) => Ok(ChainHead::default()),
     }
 }
 
 /// Overwrites the note in one write. A head only grows, so no old bytes are left after it.
-fn write_note(path: &Path, head: &ChainHead) -> io::Result<File> {
-    let note = Note {
+fn write_head_file(path: &Path, head: &ChainHead) -> io::Result<File> {
+    let head_file = HeadFile {
         version: ChainVersion::default(),
         head: head.clone(),
     };
-    let line = serde_json::to_string(&note)? + "\n";
+    let line = serde_json::to_string(&head_file)? + "\n";
     let mut file = File::options().write(true).open(path)?;
     file.write_all(line.as_bytes())?;
     Ok(file)

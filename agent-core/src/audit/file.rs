@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use super::chain::{Chain, ChainHead};
 use super::plain::Plain;
 use super::{AuditRecord, AuditSink};
-use crate::stored::{naming, unblock};
+use crate::stored::{unblock, with_path};
 
 /// Appends each record to a file as one line of JSON. Clones share the file.
 ///
@@ -50,13 +50,13 @@ impl JsonLinesSink {
     /// the log is renamed, as by `logrotate`, the chain goes on in a new file.
     pub fn open_chained_shared(path: impl AsRef<Path>) -> io::Result<Self> {
         Self::new(path.as_ref(), |path| {
-            Chain::in_turn(path, |_| Ok(Log::SharedChain))
+            Chain::with_shared_lock(path, |_| Ok(Log::SharedChain))
         })
     }
 
     fn new(path: &Path, open: impl FnOnce(&Path) -> io::Result<Log>) -> io::Result<Self> {
-        let absolute = std::path::absolute(path).map_err(naming(path))?;
-        let log = open(&absolute).map_err(naming(path))?;
+        let absolute = std::path::absolute(path).map_err(with_path(path))?;
+        let log = open(&absolute).map_err(with_path(path))?;
         Ok(Self {
             path: Arc::new(absolute),
             log: Arc::new(Mutex::new(log)),
@@ -91,7 +91,7 @@ impl JsonLinesSink {
         let Self { path, log } = self.clone();
         unblock(move || {
             let mut log = log.lock().unwrap_or_else(PoisonError::into_inner);
-            job(&mut log, &path).map_err(naming(&path))
+            job(&mut log, &path).map_err(with_path(&path))
         })
         .await
     }
@@ -106,7 +106,7 @@ impl Log {
         match self {
             Self::Plain(_) => Ok(None),
             Self::Chained(chain) => job(chain).map(Some),
-            Self::SharedChain => Chain::in_turn(path, job).map(Some),
+            Self::SharedChain => Chain::with_shared_lock(path, job).map(Some),
         }
     }
 }

@@ -12,12 +12,12 @@ pub(super) fn masked(text: &str) -> String {
 }
 
 pub(super) fn is_secret(name: &str) -> bool {
-    let name = bare(name);
+    let name = normalized(name);
     SECRET_WORDS.iter().any(|word| name.contains(word))
 }
 
 /// The lower-case letters and digits of a name, with percent escapes read.
-fn bare(name: &str) -> String {
+fn normalized(name: &str) -> String {
     let mut pieces = name.split('%');
     let first = pieces.next().unwrap_or_default().chars();
     let escaped = pieces.flat_map(|piece| {
@@ -93,7 +93,7 @@ fn secret_value(name: &str, after: &str, in_query: bool) -> Option<Range<usize>>
     let has_secret_ending = || {
         SECRET_ENDINGS
             .iter()
-            .any(|ending| bare(name).ends_with(ending))
+            .any(|ending| normalized(name).ends_with(ending))
     };
     if !(is_secret(name) || in_query && has_secret_ending()) {
         return None;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::value::RawValue;
 
-use crate::stored::lines::{LOCK_PATIENCE, Locked, ends_mid_line, open_private, rename_to_new};
+use crate::stored::lines::{LOCK_TIMEOUT, Locked, ends_mid_line, open_private, rename_to_new};
 
 #[derive(Debug)]
 pub(super) struct Plain {
@@ -64,7 +64,7 @@ impl Plain {
 
     /// Locks whichever file is now at the path, which is another one after a rotation.
     fn lock(&mut self) -> io::Result<Locked> {
-        let locked = Locked::at(self.file.try_clone()?, &self.path, LOCK_PATIENCE)?;
+        let locked = Locked::at(self.file.try_clone()?, &self.path, LOCK_TIMEOUT)?;
         self.file = locked.0.try_clone()?;
         Ok(locked)
     }

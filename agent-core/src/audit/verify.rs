@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use super::chain::{ChainHead, Link};
 use crate::stored::lines::read_lines;
-use crate::stored::naming;
 use crate::stored::version::ChainVersion;
+use crate::stored::with_path;
 
 /// The first fault in a chained log. Records count from 1.
 #[derive(Debug, thiserror::Error)]
@@ -86,7 +86,7 @@ pub fn verify_rotated_chain(
     };
     for path in paths {
         let read = File::open(&path).and_then(|file| read_lines(&file, &mut visit));
-        read.map_err(naming(path.as_ref()))?;
+        read.map_err(with_path(path.as_ref()))?;
     }
     match fault {
         Some(fault) => Err(fault),

@@ -11,7 +11,7 @@ use crate::event::{Event, EventKind, ToolKind};
 /// Lines are compared by their start, because tools and events cut long ones.
 const LINE_START_BYTES: usize = 64;
 /// A shorter line, such as `}` or `1`, could turn up in any output.
-const TELLING_BYTES: usize = 8;
+const MIN_DISTINCTIVE_BYTES: usize = 8;
 
 /// The calls that succeeded.
 pub(super) struct Readings<'a>(Vec<Reading<'a>>);
@@ -100,13 +100,13 @@ impl<'a> Readings<'a> {
             .map(start)
             .filter(|line| !line.is_empty())
             .collect();
-        let telling = lines
+        let min_length = lines
             .iter()
             .map(|line| line.len())
             .max()
             .unwrap_or(0)
-            .min(TELLING_BYTES);
-        lines.retain(|line| line.len() >= telling);
+            .min(MIN_DISTINCTIVE_BYTES);
+        lines.retain(|line| line.len() >= min_length);
         let is_ours = |line: &str| {
             line.char_indices()
                 .any(|(at, _)| lines.contains(start(&line[at..])))

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::Conversation;
 use super::error::{ConversationError, Result};
-use super::record::{Beginning, Kind};
+use super::record::{RunKind, RunStart};
 use super::shared::Head;
 
 impl Conversation {
@@ -46,8 +46,8 @@ impl Conversation {
     pub async fn remember(&self, key: &str, value: &impl Serialize) -> Result<()> {
         let claim = self.0.claim().await?;
         let Head { journal, run } = claim.take_head().await?;
-        let begins = run.is_none().then(|| Beginning {
-            kind: Kind::Preamble,
+        let begins = run.is_none().then(|| RunStart {
+            kind: RunKind::Preamble,
             title: String::new(),
         });
         let mut run = run.unwrap_or_else(|| {

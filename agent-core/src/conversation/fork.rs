@@ -4,7 +4,7 @@ use agent_core::store::{BlobId, LogId};
 
 use super::error::{ConversationError, Result};
 use super::log::Log;
-use super::record::{Change, Chapter, Inheritance};
+use super::record::{Change, InheritedRun, StoredRun};
 use super::{Conversation, TaskId};
 use crate::stored::unblock;
 
@@ -16,15 +16,13 @@ impl Conversation {
     pub async fn fork(&self, task: TaskId, name: impl Into<String>) -> Result<Self> {
         let id = LogId::new(self.id().tenant(), name);
         let claim = self.0.claim().await?;
-        let chapters: Vec<_> = {
+        let runs: Vec<_> = {
             let state = claim.log.state();
             if state.timeline.task(task)?.is_open() {
                 return Err(ConversationError::Unfinished(task));
             }
-            let line = state.timeline.line().into_iter();
-            line.filter(|chapter| chapter.task.id <= task)
-                .cloned()
-                .collect()
+            let runs = state.timeline.current_runs().into_iter();
+            runs.filter(|run| run.task.id <= task).cloned().collect()
         };
         let mut setup = claim.setup.clone();
         let store = &claim.log.store;
@@ -33,10 +31,10 @@ impl Conversation {
             return Err(ConversationError::Exists(id));
         }
         let mut blobs = Vec::new();
-        for mut chapter in chapters {
+        for mut run in runs {
             // Without a copy of the checkpoints, their ids could come to name others.
-            chapter.checkpoint.take_if(|_| setup.checkpoints.is_none());
-            blobs.push(bequeath(claim.log, chapter).await?);
+            run.checkpoint.take_if(|_| setup.checkpoints.is_none());
+            blobs.push(store_as_blob(claim.log, run).await?);
         }
         fresh.append(Change::Forked(blobs)).await?;
         if let Some(checkpoints) = &mut setup.checkpoints {
@@ -53,12 +51,12 @@ impl Conversation {
     }
 }
 
-async fn bequeath(log: &Log, chapter: Chapter) -> Result<BlobId> {
-    let inheritance = Inheritance {
+async fn store_as_blob(log: &Log, run: StoredRun) -> Result<BlobId> {
+    let inherited = InheritedRun {
         conversation: Default::default(),
-        chapter,
+        run,
     };
-    let content = unblock(move || Ok(serde_json::to_vec(&inheritance)?)).await;
+    let content = unblock(move || Ok(serde_json::to_vec(&inherited)?)).await;
     let content = content.map_err(|error| log.failure(error))?;
     let blob = log.store.put_blob(log.id.tenant(), &content).await;
     blob.map_err(|error| log.failure(error))

@@ -18,14 +18,14 @@ impl Conversation {
     /// One that no task is there to take goes before the next that is [sent](Self::send), or else is the next that
     /// [`resume`](Self::resume) starts.
     pub async fn steer(&self, message: impl Into<UserMessage>) -> Result<()> {
-        self.leave(message.into(), true).await
+        self.add_pending(message.into(), true).await
     }
 
     /// Keeps `message` for a task of its own, which [`resume`](Self::resume) starts. It is stored when this returns.
     ///
     /// Up to 1,000 messages may wait.
     pub async fn queue(&self, message: impl Into<UserMessage>) -> Result<()> {
-        self.leave(message.into(), false).await
+        self.add_pending(message.into(), false).await
     }
 
     /// The steering and queued messages that no task has taken yet, oldest first.
@@ -61,7 +61,7 @@ impl Conversation {
         Ok(messages)
     }
 
-    async fn leave(&self, message: UserMessage, is_steering: bool) -> Result<()> {
+    async fn add_pending(&self, message: UserMessage, is_steering: bool) -> Result<()> {
         let log = &self.0.log;
         let message = admit(&self.agent(), log, message).await?;
         let writer = log.writer().await?;

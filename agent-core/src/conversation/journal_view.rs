@@ -1,4 +1,4 @@
-//! The conversation as a journal sees it: one log, with the entries of each chapter that is not rewound.
+//! The conversation as a journal sees it: one log, with the entries of each run that is not rewound.
 
 use std::io;
 use std::sync::Arc;

@@ -10,7 +10,7 @@ use agent_core::text::Redactor;
 use tokio::sync::OwnedMutexGuard;
 
 use super::error::{ConversationError, Result};
-use super::record::{Beginning, Change, Inheritance, Record};
+use super::record::{Change, InheritedRun, Record, RunStart};
 use super::timeline::Timeline;
 use crate::stored::unblock;
 
@@ -28,8 +28,8 @@ pub(super) struct Log {
 pub(super) struct State {
     /// It holds only what the store has taken.
     pub timeline: Timeline,
-    /// The chapter that the journal's next entry begins.
-    pub begins: Option<Beginning>,
+    /// The run that the journal's next entry begins.
+    pub begins: Option<RunStart>,
     /// The pending messages that are in the run, and will be in that entry.
     pub takes: Vec<u64>,
     /// The pending messages that are being withdrawn.
@@ -94,9 +94,9 @@ impl Log {
         let content = self.store.get_blob(self.id.tenant(), blob).await;
         let content = content.map_err(|error| self.failure(error))?;
         let content = content.ok_or_else(missing)?;
-        let parsed = unblock(move || Ok(serde_json::from_slice::<Inheritance>(&content)?)).await;
-        let chapter = parsed.map_err(|error| self.failure(error))?.chapter;
-        self.state().timeline.inherit(chapter).ok_or_else(missing)
+        let parsed = unblock(move || Ok(serde_json::from_slice::<InheritedRun>(&content)?)).await;
+        let run = parsed.map_err(|error| self.failure(error))?.run;
+        self.state().timeline.inherit(run).ok_or_else(missing)
     }
 
     fn apply(&self, position: u64, change: Change) -> Result<()> {

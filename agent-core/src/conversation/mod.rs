@@ -20,7 +20,6 @@
 
 // These modules name the crate as a host would, so that a test can compile them outside it.
 mod approvals;
-mod chapters;
 mod error;
 mod fork;
 mod inbox;
@@ -28,6 +27,7 @@ mod journal_view;
 mod log;
 mod record;
 mod rewind;
+mod runs;
 mod shared;
 mod task;
 mod timeline;
@@ -141,11 +141,7 @@ impl Conversation {
     pub fn tasks(&self) -> Vec<Task> {
         let mut tasks: Vec<_> = {
             let state = self.0.log.state();
-            state
-                .timeline
-                .tasks()
-                .map(|chapter| chapter.task.clone())
-                .collect()
+            state.timeline.tasks().map(|run| run.task.clone()).collect()
         };
         self.mask(tasks.iter_mut().map(|task| &mut task.title));
         tasks

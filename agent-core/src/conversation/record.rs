@@ -27,7 +27,7 @@ pub(super) struct Record {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Change {
-    /// The conversation starts as a fork, with these [`Inheritance`]s.
+    /// The conversation starts as a fork, with these [`InheritedRun`]s.
     Forked(Vec<BlobId>),
     /// A message waits. The position of this record names it.
     Sent(Pending),
@@ -36,7 +36,7 @@ pub(super) enum Change {
     /// The journal has a new entry. What it took in is in the same record, so that a message is never in both or neither.
     Saved {
         #[serde(skip_serializing_if = "Option::is_none")]
-        begins: Option<Beginning>,
+        begins: Option<RunStart>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         takes: Vec<u64>,
         state: LogState,
@@ -66,14 +66,14 @@ pub(super) struct Pending {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Beginning {
-    pub kind: Kind,
+pub(super) struct RunStart {
+    pub kind: RunKind,
     pub title: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Kind {
+pub(super) enum RunKind {
     Task,
     Compaction,
     /// It only holds what the host had remembered before the first task.
@@ -89,18 +89,19 @@ pub(super) struct Point {
 
 /// One run of the conversation, with all that was stored of it.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Chapter {
+pub(super) struct StoredRun {
     pub task: Task,
-    pub kind: Kind,
-    /// The chapter whose last state its first entry builds on.
+    pub kind: RunKind,
+    /// The run whose last state its first entry builds on.
     pub parent: Option<TaskId>,
     pub checkpoint: Option<CheckpointId>,
     pub entries: Vec<Entry>,
 }
 
-/// A chapter as a blob, which any number of forks share, and which outlives the log that it came from.
+/// A run as a blob, which any number of forks share, and which outlives the log that it came from.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Inheritance {
+pub(super) struct InheritedRun {
     pub conversation: ConversationVersion,
-    pub chapter: Chapter,
+    #[serde(rename = "chapter")]
+    pub run: StoredRun,
 }

@@ -4,7 +4,7 @@ use agent_core::checkpoint::{CheckpointError, CheckpointId, Checkpoints, Restora
 use agent_core::run::Run;
 
 use super::error::{ConversationError, Result};
-use super::record::{Change, Kind, Point};
+use super::record::{Change, Point, RunKind};
 use super::shared::{Claim, Head};
 use super::{Conversation, TaskId};
 
@@ -23,10 +23,10 @@ impl Conversation {
         let claim = self.0.claim().await?;
         // What cannot be restored must not be begun.
         claim.preview_rewind(task).await?;
-        claim.settle().await?;
+        claim.close_open_work().await?;
         let to = claim.point_before(task)?;
-        let from = claim.here(claim.save_files().await?);
-        claim.travel(Change::Rewound { to, from }).await
+        let from = claim.current_point(claim.save_files().await?);
+        claim.apply_rewind(Change::Rewound { to, from }).await
     }
 
     /// Like [`rewind`](Self::rewind), but leaves the files as they are.
@@ -36,8 +36,11 @@ impl Conversation {
         to.files = None;
         claim.finish_rewind().await?;
         claim.give_up().await?;
-        let from = claim.here(None);
-        claim.travel(Change::Rewound { to, from }).await.map(drop)
+        let from = claim.current_point(None);
+        claim
+            .apply_rewind(Change::Rewound { to, from })
+            .await
+            .map(drop)
     }
 
     /// Takes back the latest rewind, finished or not, and then the one before it. Any further work makes them final.
@@ -46,7 +49,7 @@ impl Conversation {
         let from = claim.log.state().timeline.rewound_from.last().copied();
         let from = from.ok_or(ConversationError::NothingToDo("no rewind to take back"))?;
         claim.preview(from).await?;
-        claim.travel(Change::Unrewound).await
+        claim.apply_rewind(Change::Unrewound).await
     }
 
     /// Finishes a rewind that a kill or a failure cut short, if there is one. Other changes do this first by themselves.
@@ -71,7 +74,7 @@ impl Conversation {
             _ => {
                 let state = claim.log.state();
                 let kept = state.timeline.tasks().rev().take(keep);
-                kept.filter_map(|chapter| chapter.checkpoint).min()
+                kept.filter_map(|run| run.checkpoint).min()
             }
         };
         if let (Some(oldest), Some(checkpoints)) = (oldest, &claim.setup.checkpoints) {
@@ -90,7 +93,7 @@ impl Claim<'_> {
     }
 
     /// Gives the last task its checkpoint, if that is due.
-    pub(super) async fn mark_start(&self) -> Result<()> {
+    pub(super) async fn checkpoint_task_start(&self) -> Result<()> {
         if self.task_due_a_checkpoint().await?.is_some()
             && let Some(checkpoint) = self.save_files().await?
         {
@@ -104,7 +107,8 @@ impl Claim<'_> {
         let lacking = {
             let state = self.log.state();
             let last = state.timeline.last();
-            let lacking = last.filter(|last| last.kind == Kind::Task && last.checkpoint.is_none());
+            let lacking =
+                last.filter(|last| last.kind == RunKind::Task && last.checkpoint.is_none());
             lacking.map(|last| last.task.id)
         };
         if lacking.is_none() || self.setup.checkpoints.is_none() {
@@ -130,7 +134,7 @@ impl Claim<'_> {
         Ok(Some(restored?))
     }
 
-    async fn travel(&self, change: Change) -> Result<Restoration> {
+    async fn apply_rewind(&self, change: Change) -> Result<Restoration> {
         self.forget_head();
         self.log.append(change).await?;
         let restoration = self.finish_rewind().await?;
@@ -163,14 +167,14 @@ impl Claim<'_> {
 
     fn point_before(&self, task: TaskId) -> Result<Point> {
         let state = self.log.state();
-        let chapter = state.timeline.task(task)?;
+        let run = state.timeline.task(task)?;
         Ok(Point {
-            last: chapter.parent,
-            files: chapter.checkpoint,
+            last: run.parent,
+            files: run.checkpoint,
         })
     }
 
-    fn here(&self, files: Option<CheckpointId>) -> Point {
+    fn current_point(&self, files: Option<CheckpointId>) -> Point {
         let last = self.log.state().timeline.last().map(|last| last.task.id);
         Point { last, files }
     }

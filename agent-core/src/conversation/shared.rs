@@ -10,7 +10,7 @@ use agent_core::{Agent, CancellationToken};
 use super::error::{ConversationError, Result};
 use super::journal_view::JournalView;
 use super::log::Log;
-use super::record::Beginning;
+use super::record::RunStart;
 
 pub(super) struct Shared {
     pub log: Arc<Log>,
@@ -32,7 +32,7 @@ pub(super) struct Setup {
     pub checkpoints: Option<Arc<dyn Checkpoints>>,
 }
 
-/// The last chapter's run, and the journal that takes it further.
+/// The last run's run, and the journal that takes it further.
 pub(super) struct Head {
     pub journal: Journal,
     pub run: Option<Run>,
@@ -126,8 +126,8 @@ impl Shared {
     async fn load(&self) -> Result<Head> {
         let entries = {
             let state = self.log.state();
-            let line = state.timeline.line().into_iter();
-            line.flat_map(|chapter| chapter.entries.clone()).collect()
+            let runs = state.timeline.current_runs().into_iter();
+            runs.flat_map(|run| run.entries.clone()).collect()
         };
         let view = Arc::new(JournalView {
             log: self.log.clone(),
@@ -170,12 +170,12 @@ impl Claim<'_> {
         *lock(&self.shared.head) = None;
     }
 
-    /// Stores the run, as a new chapter if it `begins` one.
+    /// Stores the run, as a new run if it `begins` one.
     pub async fn save(
         &self,
         mut journal: Journal,
         mut run: Run,
-        begins: Option<Beginning>,
+        begins: Option<RunStart>,
     ) -> Result<()> {
         self.log.state().begins = begins;
         let saved = journal.save(&mut run).await;

@@ -8,17 +8,17 @@ use agent_core::run::Cost;
 use agent_core::store::LogState;
 
 use super::error::{ConversationError, Result};
-use super::record::{Beginning, Change, Chapter, Kind, Pending, Point};
+use super::record::{Change, Pending, Point, RunKind, RunStart, StoredRun};
 use super::{Task, TaskId};
 
-/// A tree of chapters, of which the line from the root to `last` is the conversation. A rewind only moves `last`.
+/// A tree of runs, of which the line from the root to `last` is the conversation. A rewind only moves `last`.
 #[derive(Default)]
 pub(super) struct Timeline {
-    chapters: BTreeMap<TaskId, Chapter>,
+    runs: BTreeMap<TaskId, StoredRun>,
     last: Option<TaskId>,
-    /// The latest chapter that came with a fork. Another conversation paid for those.
+    /// The latest run that came with a fork. Another conversation paid for those.
     last_inherited: Option<TaskId>,
-    /// A call of the last chapter waits for a person.
+    /// A call of the last run waits for a person.
     is_waiting: bool,
     /// By the positions of their records.
     pub pending: BTreeMap<u64, Pending>,
@@ -29,10 +29,10 @@ pub(super) struct Timeline {
 }
 
 impl Timeline {
-    pub fn inherit(&mut self, chapter: Chapter) -> Option<()> {
-        let id = chapter.task.id;
-        (chapter.parent == self.last && Some(id) > self.last).then_some(())?;
-        self.chapters.insert(id, chapter);
+    pub fn inherit(&mut self, run: StoredRun) -> Option<()> {
+        let id = run.task.id;
+        (run.parent == self.last && Some(id) > self.last).then_some(())?;
+        self.runs.insert(id, run);
         self.last = Some(id);
         self.last_inherited = Some(id);
         Some(())
@@ -50,17 +50,17 @@ impl Timeline {
                 state,
                 entry,
             } => {
-                if let Some(beginning) = begins {
-                    self.begin(beginning)?;
+                if let Some(start) = begins {
+                    self.begin(start)?;
                 }
                 self.remove_pending(&takes);
-                // The chapters that were rewound build on a state that is no longer the last.
+                // The runs that were rewound build on a state that is no longer the last.
                 self.rewound_from.clear();
                 self.is_waiting = state == LogState::Waiting;
-                let chapter = self.last_mut()?;
-                chapter.entries.push(entry);
+                let run = self.last_mut()?;
+                run.entries.push(entry);
                 if state == LogState::Running {
-                    chapter.task.status = None;
+                    run.task.status = None;
                 }
             }
             Change::Checkpoint(id) => self.last_mut()?.checkpoint = Some(id),
@@ -82,29 +82,29 @@ impl Timeline {
         Some(())
     }
 
-    fn begin(&mut self, Beginning { kind, title }: Beginning) -> Option<()> {
-        let latest = self.chapters.keys().next_back();
+    fn begin(&mut self, RunStart { kind, title }: RunStart) -> Option<()> {
+        let latest = self.runs.keys().next_back();
         let id = TaskId(latest.map_or(0, |id| id.0).checked_add(1)?);
         let task = Task {
             id,
             title,
-            status: (kind == Kind::Preamble).then_some(Status::Ok),
+            status: (kind == RunKind::Preamble).then_some(Status::Ok),
             cost: Cost::default(),
         };
-        let chapter = Chapter {
+        let run = StoredRun {
             task,
             kind,
             parent: self.last.replace(id),
             checkpoint: None,
             entries: Vec::new(),
         };
-        self.chapters.insert(id, chapter);
+        self.runs.insert(id, run);
         Some(())
     }
 
     fn move_to(&mut self, point: Point) -> Option<()> {
         if let Some(id) = point.last {
-            self.chapters.get(&id)?;
+            self.runs.get(&id)?;
         }
         self.last = point.last;
         self.is_waiting = false;
@@ -118,56 +118,56 @@ impl Timeline {
         }
     }
 
-    fn last_mut(&mut self) -> Option<&mut Chapter> {
-        self.chapters.get_mut(&self.last?)
+    fn last_mut(&mut self) -> Option<&mut StoredRun> {
+        self.runs.get_mut(&self.last?)
     }
 
-    pub fn last(&self) -> Option<&Chapter> {
-        self.chapters.get(&self.last?)
+    pub fn last(&self) -> Option<&StoredRun> {
+        self.runs.get(&self.last?)
     }
 
-    /// The chapters that no rewind has taken back, oldest first.
-    pub fn line(&self) -> Vec<&Chapter> {
-        let parent = |chapter: &&Chapter| self.chapters.get(&chapter.parent?);
-        let mut line: Vec<_> = std::iter::successors(self.last(), parent).collect();
-        line.reverse();
-        line
+    /// The runs that no rewind has taken back, oldest first.
+    pub fn current_runs(&self) -> Vec<&StoredRun> {
+        let parent = |run: &&StoredRun| self.runs.get(&run.parent?);
+        let mut runs: Vec<_> = std::iter::successors(self.last(), parent).collect();
+        runs.reverse();
+        runs
     }
 
     /// Those of them that are tasks.
-    pub fn tasks(&self) -> impl DoubleEndedIterator<Item = &Chapter> {
-        let line = self.line().into_iter();
-        line.filter(|chapter| chapter.kind == Kind::Task)
+    pub fn tasks(&self) -> impl DoubleEndedIterator<Item = &StoredRun> {
+        let runs = self.current_runs().into_iter();
+        runs.filter(|run| run.kind == RunKind::Task)
     }
 
-    pub fn task(&self, id: TaskId) -> Result<&Chapter> {
-        let task = self.tasks().find(|chapter| chapter.task.id == id);
+    pub fn task(&self, id: TaskId) -> Result<&StoredRun> {
+        let task = self.tasks().find(|run| run.task.id == id);
         task.ok_or(ConversationError::UnknownTask(id))
     }
 
-    /// Whether the last chapter is running, was killed, or waits for a person.
+    /// Whether the last run is running, was killed, or waits for a person.
     pub fn is_open(&self) -> bool {
-        self.last().is_some_and(Chapter::is_open)
+        self.last().is_some_and(StoredRun::is_open)
     }
 
-    /// Whether the last chapter is open, and needs nothing but to be driven.
+    /// Whether the last run is open, and needs nothing but to be driven.
     pub fn needs_driver(&self) -> bool {
         self.is_open() && !self.is_waiting
     }
 
-    /// Whether the last chapter stopped on a limit or an outage.
+    /// Whether the last run stopped on a limit or an outage.
     pub fn can_go_on(&self) -> bool {
-        let status = self.last().and_then(|chapter| chapter.task.status.as_ref());
+        let status = self.last().and_then(|run| run.task.status.as_ref());
         status.is_some_and(Status::is_resumable) && self.last > self.last_inherited
     }
 
-    /// The cost of all chapters, rewound ones included. For the last, `latest` counts if it is given.
+    /// The cost of all runs, rewound ones included. For the last, `latest` counts if it is given.
     pub fn cost(&self, latest: Option<Cost>) -> Cost {
         let mut total = Cost::default();
-        for (&id, chapter) in &self.chapters {
+        for (&id, run) in &self.runs {
             if Some(id) > self.last_inherited {
                 let latest = latest.filter(|_| Some(id) == self.last);
-                total += latest.unwrap_or(chapter.task.cost);
+                total += latest.unwrap_or(run.task.cost);
             }
         }
         total
@@ -208,7 +208,7 @@ impl Timeline {
     }
 }
 
-impl Chapter {
+impl StoredRun {
     pub fn is_open(&self) -> bool {
         matches!(self.task.status, None | Some(Status::Suspended))
     }

@@ -20,13 +20,13 @@ use super::inbox::admit;
 #[must_use = "nothing runs until this is awaited"]
 pub struct Work<'a> {
     conversation: Conversation,
-    order: Order,
+    command: Command,
     listeners: Vec<Box<dyn FnMut(Update) + Send + 'a>>,
     interrupt: CancellationToken,
     cancel: CancellationToken,
 }
 
-enum Order {
+enum Command {
     Send {
         message: UserMessage,
         /// Where it stands among the pending messages. The work may be awaited after more have come.
@@ -44,7 +44,7 @@ impl Conversation {
     pub fn send<'a>(&self, message: impl Into<UserMessage>) -> Work<'a> {
         let message = message.into();
         let position = self.0.log.state().end_of_pending();
-        self.work(Order::Send { message, position })
+        self.work(Command::Send { message, position })
     }
 
     /// Goes on with the task that is open. With none, it starts the oldest [pending](Self::pending) message, and failing
@@ -52,7 +52,7 @@ impl Conversation {
     ///
     /// The task takes the settings and limits of the agent as it is now.
     pub fn resume<'a>(&self) -> Work<'a> {
-        self.work(Order::Resume)
+        self.work(Command::Resume)
     }
 
     /// Replaces the history with the user's words and a summary of the rest. `guidance` says in up to 4 kB what that
@@ -61,13 +61,13 @@ impl Conversation {
     /// The log loses nothing, so a rewind or a fork can go back behind it. Unless the outcome is `ok`, the history stays
     /// as it was.
     pub fn compact<'a>(&self, guidance: impl Into<String>) -> Work<'a> {
-        self.work(Order::Compact(guidance.into()))
+        self.work(Command::Compact(guidance.into()))
     }
 
-    fn work<'a>(&self, order: Order) -> Work<'a> {
+    fn work<'a>(&self, command: Command) -> Work<'a> {
         Work {
             conversation: self.clone(),
-            order,
+            command,
             listeners: Vec::new(),
             interrupt: self.0.next_interrupt(),
             cancel: CancellationToken::new(),
@@ -96,19 +96,19 @@ impl<'a> Work<'a> {
         self,
     ) -> Result<(Option<T>, Outcome)> {
         let mut output = None;
-        let judge = |run: &mut Run| output = run.check_output();
-        let outcome = self.run(Run::with_output::<T>, judge).await?;
+        let check_answer = |run: &mut Run| output = run.check_output();
+        let outcome = self.run(Run::with_output::<T>, check_answer).await?;
         Ok((output.filter(|_| outcome.status.is_ok()), outcome))
     }
 
     async fn run(
         self,
-        shape: fn(Run) -> Run,
-        judge: impl FnMut(&mut Run) + Send,
+        configure: fn(Run) -> Run,
+        check_answer: impl FnMut(&mut Run) + Send,
     ) -> Result<Outcome> {
         let cancel = self.cancel.clone();
         let interrupt = self.interrupt.clone();
-        let mut work = pin!(self.perform(shape, judge));
+        let mut work = pin!(self.perform(configure, check_answer));
         tokio::select! {
             biased;
             () = cancel.cancelled() => interrupt.cancel(),
@@ -119,21 +119,21 @@ impl<'a> Work<'a> {
 
     async fn perform(
         mut self,
-        shape: fn(Run) -> Run,
-        judge: impl FnMut(&mut Run) + Send,
+        configure: fn(Run) -> Run,
+        check_answer: impl FnMut(&mut Run) + Send,
     ) -> Result<Outcome> {
         let (_running, claim) = self.conversation.0.claim_for_task().await?;
-        match self.order {
-            Order::Send { message, position } => {
+        match self.command {
+            Command::Send { message, position } => {
                 let message = tokio::select! {
                     biased;
                     admitted = admit(&claim.setup.agent, claim.log, message) => admitted?,
                     () = self.interrupt.cancelled() => return Err(ConversationError::Interrupted),
                 };
-                claim.begin_task(message, position, shape).await?;
+                claim.begin_task(message, position, configure).await?;
             }
-            Order::Resume => claim.find_work(shape).await?,
-            Order::Compact(guidance) => claim.begin_compaction(guidance).await?,
+            Command::Resume => claim.find_work(configure).await?,
+            Command::Compact(guidance) => claim.begin_compaction(guidance).await?,
         }
         let listen = |update: Update| {
             if let Some((last, others)) = self.listeners.split_last_mut() {
@@ -143,7 +143,7 @@ impl<'a> Work<'a> {
                 last(update);
             }
         };
-        claim.drive(self.interrupt, listen, judge).await
+        claim.drive(self.interrupt, listen, check_answer).await
     }
 }
 

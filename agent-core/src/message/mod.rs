@@ -11,7 +11,7 @@ pub(crate) use call::fits;
 pub use call::{Arguments, CallId, JsonObject, ToolCall};
 pub use image::{Image, ImageError};
 pub use pairing::paired;
-pub(crate) use result::Aftermath;
+pub(crate) use result::ResultMetadata;
 pub use result::{ErrorCode, ToolResult};
 
 /// One entry of a history.

@@ -85,8 +85,8 @@ struct Fields {
     error: Option<ErrorCode>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     exit_code: Option<i32>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    aftermath: Option<Box<Aftermath>>,
+    #[serde(rename = "aftermath", default, skip_serializing_if = "Option::is_none")]
+    metadata: Option<Box<ResultMetadata>>,
     #[serde(skip)]
     encoded: Encoded,
 }
@@ -94,7 +94,7 @@ struct Fields {
 /// What a result tells its run, and not the model. The run takes it off.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Aftermath {
+pub(crate) struct ResultMetadata {
     pub audit_failure: Option<String>,
     /// The changes to the tools' state.
     pub state: BTreeMap<String, serde_json::Value>,
@@ -108,7 +108,7 @@ pub(crate) struct Aftermath {
 impl ToolResult {
     /// A successful result.
     pub fn success(call: &ToolCall, text: impl Into<String>) -> Self {
-        Self::new(call, text.into(), None, None, Aftermath::default())
+        Self::new(call, text.into(), None, None, ResultMetadata::default())
     }
 
     /// A failed result.
@@ -118,7 +118,7 @@ impl ToolResult {
             text.into(),
             Some(code.into()),
             None,
-            Aftermath::default(),
+            ResultMetadata::default(),
         )
     }
 
@@ -127,7 +127,7 @@ impl ToolResult {
         text: String,
         error: Option<ErrorCode>,
         exit_code: Option<i32>,
-        aftermath: Aftermath,
+        metadata: ResultMetadata,
     ) -> Self {
         Self(Arc::new(Fields {
             call_id: call.id.clone(),
@@ -136,7 +136,7 @@ impl ToolResult {
             images: Vec::new(),
             error,
             exit_code,
-            aftermath: (aftermath != Aftermath::default()).then(|| Box::new(aftermath)),
+            metadata: (metadata != ResultMetadata::default()).then(|| Box::new(metadata)),
             encoded: Encoded::default(),
         }))
     }
@@ -160,19 +160,19 @@ impl ToolResult {
             images: self.0.images.clone(),
             error: self.0.error.clone(),
             exit_code: self.0.exit_code,
-            aftermath: None,
+            metadata: None,
             encoded: Encoded::default(),
         }))
     }
 
-    pub(crate) fn take_aftermath(&mut self) -> Option<Box<Aftermath>> {
-        self.0.aftermath.as_ref()?;
-        Arc::make_mut(&mut self.0).aftermath.take()
+    pub(crate) fn take_metadata(&mut self) -> Option<Box<ResultMetadata>> {
+        self.0.metadata.as_ref()?;
+        Arc::make_mut(&mut self.0).metadata.take()
     }
 
     /// Why an audit sink did not take this call's record, if one did not. A run moves this into its outcome.
     pub fn audit_failure(&self) -> Option<&str> {
-        self.0.aftermath.as_ref()?.audit_failure.as_deref()
+        self.0.metadata.as_ref()?.audit_failure.as_deref()
     }
 
     /// The id of the call that this answers.

@@ -2,9 +2,9 @@
 
 use super::calls::{CallState, Started};
 use super::{AuditFailure, Run, Status, history};
-use crate::message::{Aftermath, CallId, ErrorCode, Message, ToolResult};
+use crate::message::{CallId, ErrorCode, Message, ResultMetadata, ToolResult};
 use crate::tool::Effect;
-use crate::toolbox::{Answer, ApprovalRequest, Passage, Review, ReviewedCall};
+use crate::toolbox::{Answer, ApprovalRequest, CallData, Review, ReviewedCall};
 
 impl Run {
     /// Takes the review of a call from [`step_for_review`](Self::step_for_review), and returns the call if it is to
@@ -81,33 +81,30 @@ impl Run {
         Some(call)
     }
 
-    pub(super) fn mark_started(&mut self, passage: &Passage) {
-        let id = &passage.call.id;
+    pub(super) fn mark_started(&mut self, data: &CallData) {
+        let id = &data.call.id;
         let mut started = match self.calls.get(id) {
             Some(CallState::Started(resumed)) => resumed.clone(),
-            _ => Box::new(self.first_start(passage)),
+            _ => Box::new(self.first_start(data)),
         };
-        if let Some(commission) = &passage.commission {
+        if let Some(sub_agent_input) = &data.sub_agent_input {
             started
                 .sub_agent
                 .get_or_insert_default()
-                .start(&commission.allowance);
+                .start(&sub_agent_input.share);
         }
         self.calls
             .set(id.clone(), Some(CallState::Started(started)));
     }
 
-    fn first_start(&self, passage: &Passage) -> Started {
-        let preparation = passage
-            .preparation
-            .as_ref()
-            .filter(|_| passage.is_rewritten);
+    fn first_start(&self, data: &CallData) -> Started {
+        let preparation = data.preparation.as_ref().filter(|_| data.is_rewritten);
         let mut rewritten = preparation.map(|preparation| preparation.arguments.clone());
         if let Some(arguments) = &mut rewritten {
             self.secrets.redactor.mask_registered_in_object(arguments);
         }
         Started {
-            decided_by: passage.decided_by.clone(),
+            decided_by: data.decided_by.clone(),
             rewritten,
             sub_agent: None,
         }
@@ -151,13 +148,13 @@ impl Run {
             .take_while(|call| call.id != *result.call_id())
             .count();
         let place = (index + 1 + before - open_before).min(self.history.len());
-        let mut aftermath = result.take_aftermath();
-        self.close_sub_agent(&result, aftermath.as_mut().and_then(|it| it.tally.take()));
+        let mut metadata = result.take_metadata();
+        self.close_sub_agent(&result, metadata.as_mut().and_then(|it| it.tally.take()));
         if self.calls.contains_key(result.call_id()) {
             self.calls.set(result.call_id().clone(), None);
         }
-        if let Some(aftermath) = aftermath {
-            self.take_aftermath(*aftermath, &result);
+        if let Some(metadata) = metadata {
+            self.apply_metadata(*metadata, &result);
         }
         self.secrets.mask_result(&mut result);
         self.history
@@ -167,14 +164,14 @@ impl Run {
         }
     }
 
-    fn take_aftermath(
+    fn apply_metadata(
         &mut self,
-        Aftermath {
+        ResultMetadata {
             audit_failure,
             state,
             written,
             ..
-        }: Aftermath,
+        }: ResultMetadata,
         result: &ToolResult,
     ) {
         if let Some(cause) = audit_failure {
@@ -189,7 +186,7 @@ impl Run {
                 .staged_state
                 .insert(self.secrets.masked(key), value);
         }
-        self.note_overtaken(&written);
+        self.note_files_written(&written);
     }
 
     pub(super) fn note_unaudited(&mut self, calls: u32, cause: &str) {
@@ -209,7 +206,7 @@ impl Run {
     }
 
     /// Two edits of one file may be approved together, and the first must not make the second look stale.
-    fn note_overtaken(&mut self, written: &[String]) {
+    fn note_files_written(&mut self, written: &[String]) {
         let is_written =
             |effect: &Effect| matches!(effect, Effect::Write(path) if written.contains(path));
         self.calls.edit_each(|state| match state.request_mut() {

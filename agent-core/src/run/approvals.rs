@@ -32,7 +32,7 @@ impl Run {
 
     /// Refuses a waiting call, for a reason that the model reads.
     pub fn deny(&mut self, id: &CallId, reason: impl Into<String>) -> Result<(), NotWaiting> {
-        self.withhold(id, None, reason.into())
+        self.record_denial(id, None, reason.into())
     }
 
     /// Like [`deny`](Self::deny), and names the person in the audit log.
@@ -42,10 +42,10 @@ impl Run {
         person: impl Into<String>,
         reason: impl Into<String>,
     ) -> Result<(), NotWaiting> {
-        self.withhold(id, Some(person.into()), reason.into())
+        self.record_denial(id, Some(person.into()), reason.into())
     }
 
-    fn withhold(
+    fn record_denial(
         &mut self,
         id: &CallId,
         person: Option<String>,

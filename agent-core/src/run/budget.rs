@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::gauge::Question;
-use super::size::{image_surcharge, turn_surcharge};
+use super::size::{uncounted_image_tokens, uncounted_turn_bytes};
+use super::window::RequestPlan;
 use super::{Run, Status};
 use crate::provider::{Rate, Reply, SpareAttempts, Waste};
 use crate::usage::Tally;
@@ -20,7 +20,7 @@ const USUAL_REPLY_TOKENS: u32 = 16_384;
 /// What a hard budget is reckoned with.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Ceiling {
+pub(super) struct HardBudget {
     pub rates: Vec<Rate>,
     pub reply_tokens: Option<u32>,
     /// The most that the last request could cost.
@@ -78,10 +78,10 @@ impl Run {
                 .cost_usd
                 .map(|cost| cost - billed.cost_usd.unwrap_or(0.0)),
         );
-        if let Some(ceiling) = &mut self.progress.ceiling {
+        if let Some(hard_budget) = &mut self.progress.hard_budget {
             // It falls when a request that was open gets its price.
             let change = tally.reserved_usd - billed.reserved_usd;
-            ceiling.reserved = (ceiling.reserved + change).max(0.0);
+            hard_budget.reserved = (hard_budget.reserved + change).max(0.0);
         }
         tally.models.iter().for_each(|model| self.add_model(model));
         if let Some(cause) = &tally.audit_failure {
@@ -100,20 +100,20 @@ impl Run {
     }
 
     fn reserve_attempts(&mut self, attempts: u32) {
-        if let Some(ceiling) = &mut self.progress.ceiling {
-            ceiling.reserved += f64::from(attempts) * ceiling.worst_case;
+        if let Some(hard_budget) = &mut self.progress.hard_budget {
+            hard_budget.reserved += f64::from(attempts) * hard_budget.worst_case;
         }
     }
 
     /// How many attempts at the last request may have been billed for.
     fn attempts(&self) -> u32 {
-        let ceiling = self.progress.ceiling.as_ref();
-        let spare = ceiling.and_then(|ceiling| ceiling.spare_attempts.as_deref());
+        let hard_budget = self.progress.hard_budget.as_ref();
+        let spare = hard_budget.and_then(|hard_budget| hard_budget.spare_attempts.as_deref());
         spare.map_or(0, SpareAttempts::taken).saturating_add(1)
     }
 
     /// Bills the attempts that failed. If the request `has_reply`, the last is not among them.
-    pub(super) fn bill_waste(&mut self, waste: Option<Box<Waste>>, has_reply: bool) {
+    pub(super) fn bill_failed_attempts(&mut self, waste: Option<Box<Waste>>, has_reply: bool) {
         if let Some(waste) = waste {
             self.progress.usage += waste.usage;
             if !self.add_cost(Some(waste.cost_usd)) || waste.is_incomplete {
@@ -139,34 +139,34 @@ impl Run {
     }
 
     /// Caps the reply at what a hard budget can still pay for, or fails if that is too little to be of use.
-    pub(super) fn fit_budget(&mut self, question: Question) -> Result<(), Status> {
+    pub(super) fn fit_budget(&mut self, plan: RequestPlan) -> Result<(), Status> {
         let Some(budget) = self.setup.limits.hard_cost_usd else {
             // The run may have had a budget that was since lifted.
-            if let Some(ceiling) = &mut self.progress.ceiling {
-                *ceiling = Ceiling {
-                    reserved: ceiling.reserved,
-                    ..Ceiling::default()
+            if let Some(hard_budget) = &mut self.progress.hard_budget {
+                *hard_budget = HardBudget {
+                    reserved: hard_budget.reserved,
+                    ..HardBudget::default()
                 };
             }
             return Ok(());
         };
-        let Some(ceiling) = self
+        let Some(hard_budget) = self
             .progress
-            .ceiling
+            .hard_budget
             .as_mut()
-            .filter(|ceiling| !ceiling.rates.is_empty())
+            .filter(|hard_budget| !hard_budget.rates.is_empty())
         else {
             return Err(Status::unsupported(
                 "the model's price is unknown, so `hard_cost_usd` cannot be kept; give the provider its price".into(),
             ));
         };
         let messages = self.outgoing.messages.as_deref().unwrap_or(&self.history);
-        let bytes = question.bytes() + turn_surcharge(messages);
+        let bytes = plan.bytes() + uncounted_turn_bytes(messages);
         // No tokenizer makes more than one token of a byte.
-        let input_tokens =
-            (bytes as u64 + ADDED_TOKENS).saturating_add(image_surcharge(messages, &ceiling.rates));
+        let input_tokens = (bytes as u64 + ADDED_TOKENS)
+            .saturating_add(uncounted_image_tokens(messages, &hard_budget.rates));
         let rates = || {
-            ceiling
+            hard_budget
                 .rates
                 .iter()
                 .filter(|rate| rate.from_tokens <= input_tokens)
@@ -174,7 +174,8 @@ impl Run {
         let highest = |part: fn(&Rate) -> f64| rates().map(part).fold(0.0, f64::max) / 1e6;
         let for_input = input_tokens as f64 * highest(|rate| rate.input);
         let per_token = highest(|rate| rate.output);
-        let left = budget - self.progress.cost_usd.unwrap_or(0.0) - ceiling.reserved - for_input;
+        let left =
+            budget - self.progress.cost_usd.unwrap_or(0.0) - hard_budget.reserved - for_input;
         let affordable = match per_token > 0.0 {
             true => (left / per_token) as u32,
             false => u32::MAX,
@@ -183,19 +184,19 @@ impl Run {
             .setup
             .settings
             .max_output_tokens
-            .or(ceiling.reply_tokens)
+            .or(hard_budget.reply_tokens)
             .unwrap_or(USUAL_REPLY_TOKENS);
         if left.is_nan() || left < 0.0 || affordable < wanted.min(FEWEST_REPLY_TOKENS) {
             return Err(Status::MaxCost);
         }
         let cap = wanted.min(affordable);
-        ceiling.is_binding = cap < wanted;
-        ceiling.worst_case = for_input + f64::from(cap) * per_token;
-        let spare = match ceiling.worst_case > 0.0 {
-            true => ((left - f64::from(cap) * per_token) / ceiling.worst_case) as u32,
+        hard_budget.is_binding = cap < wanted;
+        hard_budget.worst_case = for_input + f64::from(cap) * per_token;
+        let spare = match hard_budget.worst_case > 0.0 {
+            true => ((left - f64::from(cap) * per_token) / hard_budget.worst_case) as u32,
             false => u32::MAX,
         };
-        ceiling.spare_attempts = Some(Arc::new(SpareAttempts::new(spare)));
+        hard_budget.spare_attempts = Some(Arc::new(SpareAttempts::new(spare)));
         self.outgoing.settings = Some(self.setup.settings.clone().with_max_output_tokens(cap));
         Ok(())
     }

@@ -9,7 +9,7 @@ use super::{Run, Step, history};
 use crate::audit::Decider;
 use crate::message::{Arguments, CallId, ErrorCode, JsonObject, ToolCall, ToolResult};
 use crate::tool::{Origin, ToolError, ToolSpec};
-use crate::toolbox::{ApprovalRequest, Asker, Gate, Granted, Passage, PendingCall};
+use crate::toolbox::{ApprovalRequest, Asker, CallData, Granted, PendingCall, ReviewState};
 
 /// Each may hold a thread, a socket or a large file.
 const MAX_CALLS_AT_ONCE: usize = 16;
@@ -95,7 +95,7 @@ impl Run {
             return Some(Step::Call(refused));
         }
         let mut due = self.due(&open, tools);
-        self.commission(&mut due, tools);
+        self.assign_shares(&mut due, tools);
         if due.is_empty() {
             let ahead = self.to_review_ahead(&open);
             return Some(if ahead.is_empty() {
@@ -125,14 +125,14 @@ impl Run {
             .take_while(|call| reads(call))
             .count();
         let release = |call: &&ToolCall| match self.calls.get(&call.id) {
-            None | Some(CallState::Deferred) => Some(self.pending(call, Gate::Unreviewed)),
+            None | Some(CallState::Deferred) => Some(self.pending(call, ReviewState::Unreviewed)),
             Some(CallState::Approved(granted)) => {
-                Some(self.pending(call, Gate::Approved(granted.clone())))
+                Some(self.pending(call, ReviewState::Approved(granted.clone())))
             }
             Some(_) => self
                 .resumable(&call.id)
                 .filter(|sub_agent| sub_agent.can_go_on())
-                .map(|_| self.pending(call, Gate::Unreviewed)),
+                .map(|_| self.pending(call, ReviewState::Unreviewed)),
         };
         open.iter()
             .take(reading.max(1))
@@ -155,13 +155,13 @@ impl Run {
             .filter(|call| !self.calls.contains_key(&call.id));
         unreviewed
             .take(MAX_CALLS_AT_ONCE)
-            .map(|call| self.pending(call, Gate::Ahead(not_yet())))
+            .map(|call| self.pending(call, ReviewState::Ahead(not_yet())))
             .collect()
     }
 
     fn refused(&self, call: &ToolCall) -> Option<PendingCall> {
         let error = self.refusal(call)?;
-        let mut refused = self.pending(call, Gate::Refused(error));
+        let mut refused = self.pending(call, ReviewState::Refused(error));
         if let Some(CallState::Denied { person, .. }) = self.calls.get(&call.id) {
             refused.pending.decided_by = Some(Decider::Person {
                 name: person.clone(),
@@ -203,8 +203,8 @@ impl Run {
         })
     }
 
-    fn pending(&self, call: &ToolCall, gate: Gate) -> PendingCall {
-        let mut pending = Passage::new(call.clone(), gate);
+    fn pending(&self, call: &ToolCall, review_state: ReviewState) -> PendingCall {
+        let mut pending = CallData::new(call.clone(), review_state);
         pending.origin = Origin {
             run_id: Some(self.setup.id.clone()),
             session_id: Some(self.setup.session_id.clone()),
@@ -221,7 +221,7 @@ impl Run {
                 pending.call.arguments = Arguments::Object(arguments.clone());
             }
         }
-        pending.commission = self.resumption(&call.id);
+        pending.sub_agent_input = self.resumption(&call.id);
         PendingCall { pending }
     }
 }

@@ -39,20 +39,20 @@ impl Compaction<'_> {
     pub fn shrink_old_results(&mut self) {
         self.leave_out_old_images();
         let mut total = size(self.history);
-        let aim = self.room / 2;
+        let target = self.room / 2;
         self.history.rewrite_results(0..self.newest(), |text| {
-            let cut = (total > aim).then(|| shrunk(text, SHRUNK_BYTES))??;
+            let cut = (total > target).then(|| shrunk(text, SHRUNK_BYTES))??;
             total -= text.len() - cut.len();
             Some(cut)
         });
     }
 
     fn leave_out_old_images(&mut self) {
-        let aim = self.room / 2;
+        let target = self.room / 2;
         let newest = self.newest();
         let mut total = size(self.history);
         edit_by_index(self.history, |index, message| {
-            if total <= aim || index >= newest || !matches!(message, Message::Tool(_)) {
+            if total <= target || index >= newest || !matches!(message, Message::Tool(_)) {
                 return false;
             }
             total -= message_size(message);
@@ -72,7 +72,7 @@ impl Compaction<'_> {
         let results = || history::results(&self.history[newest..]);
         let texts: usize = results().map(|result| result.text().len()).sum();
         let images: usize = results().map(|result| images_size(result.images())).sum();
-        let space = self.aim().saturating_sub(total - texts - images);
+        let space = self.target().saturating_sub(total - texts - images);
         let mut left = space - texts.min(space / 2);
         edit_by_index(self.history, |index, message| {
             let is_too_much = |image: &_| {
@@ -88,7 +88,7 @@ impl Compaction<'_> {
 
     /// The end of the oldest turns, if they should go. It never parts a call from its result.
     pub fn span_to_replace(&self) -> Option<usize> {
-        if size(self.history) <= self.aim() {
+        if size(self.history) <= self.target() {
             return None;
         }
         let mut end = self
@@ -107,7 +107,7 @@ impl Compaction<'_> {
             }
         }
         // A span little larger than a summary is not worth a turn.
-        let removable = size(&self.history[..end]).saturating_sub(size(&self.users_words(end).0));
+        let removable = size(&self.history[..end]).saturating_sub(size(&self.user_messages(end).0));
         (removable > 2 * self.max_summary_bytes()).then_some(end)
     }
 
@@ -123,7 +123,7 @@ impl Compaction<'_> {
                 None => NO_SUMMARY.into(),
             },
         };
-        let (mut kept, task) = self.users_words(end);
+        let (mut kept, task) = self.user_messages(end);
         let limit = Limit::Bytes(self.max_summary_bytes());
         kept.push(Message::note(truncate(&summary, limit, Keep::Head).text));
         self.progress.task =
@@ -149,7 +149,7 @@ impl Compaction<'_> {
             .map(|call| call_size(call) + BYTES_AROUND_A_MESSAGE);
         let overheads: Vec<_> = overheads.collect();
         let rest = total.saturating_sub(lengths.iter().chain(&overheads).sum());
-        let space = self.aim().saturating_sub(rest).max(self.room / 8);
+        let space = self.target().saturating_sub(rest).max(self.room / 8);
 
         let mut used = 0;
         let fitting = lengths
@@ -194,7 +194,7 @@ impl Compaction<'_> {
     /// The user's messages before `end`, and the task's place among them if it is one.
     ///
     /// They are whole as long as they fit. Past that the longest are cut, and then the oldest go. The task stays whole.
-    fn users_words(&self, end: usize) -> (Vec<Message>, Option<usize>) {
+    fn user_messages(&self, end: usize) -> (Vec<Message>, Option<usize>) {
         let mut seen = HashSet::new();
         let newest_first = self.history[..end].iter().enumerate().rev();
         let said = newest_first.filter_map(|(index, message)| match message {
@@ -250,7 +250,7 @@ impl Compaction<'_> {
         history::last_turn(self.history).map_or(0, |(index, _)| index)
     }
 
-    fn aim(&self) -> usize {
+    fn target(&self) -> usize {
         self.room / 4 * 3
     }
 

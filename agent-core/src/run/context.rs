@@ -5,8 +5,8 @@
 use std::fmt::Write;
 
 use super::compaction::{Compaction, SHRUNK_BYTES};
-use super::gauge::Question;
 use super::size::{size, tool_size};
+use super::window::RequestPlan;
 use super::{Run, Status};
 use crate::message::Message;
 use crate::provider::{Finish, ProviderError, Reply};
@@ -24,18 +24,18 @@ const ROOM_ON_REQUEST: usize = 64_000;
 impl Run {
     /// Compacts the history if it needs it, and says what to ask. It fails when the server has refused a request
     /// and no smaller one can be made.
-    pub(super) fn fit_context(&mut self, tools: &[ToolSpec]) -> Result<Question, ProviderError> {
+    pub(super) fn fit_context(&mut self, tools: &[ToolSpec]) -> Result<RequestPlan, ProviderError> {
         self.fit_images();
-        let mut question = Question {
+        let mut plan = RequestPlan {
             summarises: None,
             message_bytes: size(&self.history),
             other_bytes: self.other_bytes(tools),
         };
         if self.progress.context.image_trial.is_some() {
             let messages = self.history_without_images();
-            question.message_bytes = size(&messages);
+            plan.message_bytes = size(&messages);
             self.outgoing.messages = Some(messages);
-            return Ok(question);
+            return Ok(plan);
         }
         if let Some(trial) = &self.progress.context.trial {
             // The history stays whole until the smaller one has passed.
@@ -47,23 +47,22 @@ impl Run {
                 room: trial.room,
             }
             .without_summary();
-            question.message_bytes = size(&history);
-            if question.message_bytes >= trial.refused_bytes {
+            plan.message_bytes = size(&history);
+            if plan.message_bytes >= trial.refused_bytes {
                 return Err(trial.error.clone());
             }
             self.outgoing.messages = Some(history.into_messages());
             self.outgoing.task = Some(progress.task);
-            return Ok(question);
+            return Ok(plan);
         }
-        let room = self.room(question.other_bytes);
-        if question.message_bytes > room || self.progress.is_compaction {
-            question.summarises = self.compact(room);
-            question.message_bytes =
-                size(self.outgoing.messages.as_deref().unwrap_or(&self.history));
+        let room = self.room(plan.other_bytes);
+        if plan.message_bytes > room || self.progress.is_compaction {
+            plan.summarises = self.compact(room);
+            plan.message_bytes = size(self.outgoing.messages.as_deref().unwrap_or(&self.history));
         }
-        match self.progress.context.dead_end(question) {
+        match self.progress.context.final_refusal(plan) {
             Some(refusal) => Err(refusal.clone()),
-            None => Ok(question),
+            None => Ok(plan),
         }
     }
 
@@ -97,14 +96,14 @@ impl Run {
     }
 
     /// Takes the summary of the messages before `end`. One that is missing is asked for again, and then done without.
-    pub(super) fn take_summary(&mut self, question: Question, end: usize, reply: Reply) {
+    pub(super) fn take_summary(&mut self, plan: RequestPlan, end: usize, reply: Reply) {
         let is_usable = reply.finish != Finish::Refused && !reply.message.text.trim().is_empty();
         let summary = is_usable.then(|| self.secrets.masked(reply.message.text));
         self.progress.lacks_summary = !is_usable && !self.progress.lacks_summary;
         if self.progress.lacks_summary {
             return;
         }
-        let mut room = self.room(question.other_bytes);
+        let mut room = self.room(plan.other_bytes);
         if self.progress.is_compaction {
             // Nothing forces it, so nothing is given up for less than a whole summary.
             if !is_usable || reply.finish == Finish::CutOff {
@@ -122,7 +121,7 @@ impl Run {
         if self.progress.is_compaction {
             return Some(self.ask_for_summary(self.history.len()));
         }
-        if self.is_turn_for_the_answer() {
+        if self.must_answer_now() {
             self.compaction(room).without_summary();
             return None;
         }

@@ -34,13 +34,13 @@ impl Run {
     pub fn cost(&self) -> Cost {
         let progress = &self.progress;
         let is_asking = progress.asked.is_some();
-        let ceiling = progress.ceiling.as_ref();
+        let hard_budget = progress.hard_budget.as_ref();
         Cost {
             usd: progress.cost_usd.unwrap_or(0.0),
             is_incomplete: progress.unpriced || progress.is_cost_incomplete || is_asking,
-            reserved_usd: ceiling.map_or(0.0, |ceiling| match is_asking {
-                true => ceiling.reserved + ceiling.worst_case,
-                false => ceiling.reserved,
+            reserved_usd: hard_budget.map_or(0.0, |hard_budget| match is_asking {
+                true => hard_budget.reserved + hard_budget.worst_case,
+                false => hard_budget.reserved,
             }),
             usage: progress.usage,
         }

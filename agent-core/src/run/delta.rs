@@ -20,7 +20,7 @@ pub(super) enum Source {
 /// Some neighbouring messages of one [`Source`].
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Stretch {
+pub(super) enum Segment {
     New(usize),
     Rewritten(usize),
     Moved { from: usize, count: usize },
@@ -31,7 +31,7 @@ pub(super) struct Delta<'a> {
     pub keep: usize,
     pub append: Vec<Cow<'a, Message>>,
     /// What follows the kept messages. It is empty if that is just `append`, and all of it is new.
-    pub order: Vec<Stretch>,
+    pub order: Vec<Segment>,
 }
 
 impl<'a> Delta<'a> {
@@ -43,19 +43,19 @@ impl<'a> Delta<'a> {
                 append.push(Cow::Borrowed(message));
             }
             match (order.last_mut(), source) {
-                (Some(Stretch::New(count)), Source::New)
-                | (Some(Stretch::Rewritten(count)), Source::Rewritten) => *count += 1,
-                (Some(Stretch::Moved { from, count }), Source::Saved(index))
+                (Some(Segment::New(count)), Source::New)
+                | (Some(Segment::Rewritten(count)), Source::Rewritten) => *count += 1,
+                (Some(Segment::Moved { from, count }), Source::Saved(index))
                     if *from + *count == index =>
                 {
                     *count += 1
                 }
-                (_, Source::New) => order.push(Stretch::New(1)),
-                (_, Source::Rewritten) => order.push(Stretch::Rewritten(1)),
-                (_, Source::Saved(from)) => order.push(Stretch::Moved { from, count: 1 }),
+                (_, Source::New) => order.push(Segment::New(1)),
+                (_, Source::Rewritten) => order.push(Segment::Rewritten(1)),
+                (_, Source::Saved(from)) => order.push(Segment::Moved { from, count: 1 }),
             }
         }
-        if matches!(order[..], [Stretch::New(_)]) {
+        if matches!(order[..], [Segment::New(_)]) {
             order.clear();
         }
         Self {
@@ -72,14 +72,14 @@ impl<'a> Delta<'a> {
         }
         let mut earlier: Vec<_> = messages.drain(self.keep..).map(Some).collect();
         let mut append = self.append.into_iter().map(Cow::into_owned);
-        for stretch in self.order {
-            match stretch {
-                Stretch::New(count) | Stretch::Rewritten(count) => {
+        for segment in self.order {
+            match segment {
+                Segment::New(count) | Segment::Rewritten(count) => {
                     messages.extend(append.by_ref().take(count));
                 }
-                Stretch::Moved { from, count } => {
-                    let onward = earlier.get_mut(from.checked_sub(self.keep)?..)?;
-                    for moved in onward.get_mut(..count)? {
+                Segment::Moved { from, count } => {
+                    let rest = earlier.get_mut(from.checked_sub(self.keep)?..)?;
+                    for moved in rest.get_mut(..count)? {
                         messages.push(moved.take()?);
                     }
                 }
@@ -95,15 +95,15 @@ impl<'a> Delta<'a> {
         let mut moved_later = self
             .order
             .iter()
-            .fold(0_usize, |sum, stretch| match stretch {
-                Stretch::Moved { count, .. } => sum.saturating_add(*count),
+            .fold(0_usize, |sum, segment| match segment {
+                Segment::Moved { count, .. } => sum.saturating_add(*count),
                 _ => sum,
             });
-        for stretch in self.order {
-            match stretch {
-                Stretch::Rewritten(count) => append.by_ref().take(count).for_each(drop),
-                Stretch::Moved { count, .. } => moved_later = moved_later.saturating_sub(count),
-                Stretch::New(count) => {
+        for segment in self.order {
+            match segment {
+                Segment::Rewritten(count) => append.by_ref().take(count).for_each(drop),
+                Segment::Moved { count, .. } => moved_later = moved_later.saturating_sub(count),
+                Segment::New(count) => {
                     for message in append.by_ref().take(count) {
                         // A call may end after one that comes later in its turn.
                         let place = match message {

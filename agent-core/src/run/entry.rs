@@ -8,7 +8,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::calls::CallState;
-use super::delta::{Delta, Stretch};
+use super::delta::{Delta, Segment};
 use super::stored::Stored;
 use super::tracked::Changes;
 use super::{Progress, Run, Setup};
@@ -30,7 +30,7 @@ struct Entry<'a> {
     keep: usize,
     append: Vec<Cow<'a, Message>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    order: Vec<Stretch>,
+    order: Vec<Segment>,
     /// Its stamp is that of the entry before. In version 1 it is this entry's own.
     progress: Cow<'a, Progress>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -114,16 +114,16 @@ impl Run {
 
 /// Puts a run together from its entries.
 #[derive(Default)]
-pub(super) struct Restoration(Option<Stored>);
+pub(super) struct RunLoader(Option<Stored>);
 
-impl Restoration {
+impl RunLoader {
     /// Of a sub-agent's entries. One that is empty has been folded into a later one.
     pub(super) fn of(entries: &[Arc<str>]) -> Result<Self, String> {
-        let mut restoration = Self::default();
+        let mut loader = Self::default();
         for entry in entries.iter().filter(|entry| !entry.is_empty()) {
-            restoration.apply(entry)?;
+            loader.apply(entry)?;
         }
-        Ok(restoration)
+        Ok(loader)
     }
 
     /// Goes on from a run that is just as it was last saved.

@@ -39,10 +39,10 @@ impl History {
         let replaced = self.messages[range.clone()].iter();
         let mut replaced = replaced.zip(&self.sources[unsaved.clone()]);
         let source_of = |message: &Message| {
-            let mut onward = replaced.clone();
-            match (onward.find(|(old, _)| *old == message), message) {
+            let mut rest = replaced.clone();
+            match (rest.find(|(old, _)| *old == message), message) {
                 (Some((_, source)), _) => {
-                    replaced = onward;
+                    replaced = rest;
                     *source
                 }
                 (None, Message::User(user)) if !user.is_note && !range.is_empty() => {

@@ -3,31 +3,31 @@
 //! The images that the user gave in this task are never left out here, since an answer without them would be a wrong one.
 
 use super::Run;
-use super::gauge::Question;
 use super::history::{self, History};
+use super::window::RequestPlan;
 use crate::message::{Image, Message};
 use crate::provider::{ErrorKind, ProviderError};
 
 /// Past 20 images Claude takes only small ones, and Gemini and Bedrock take 20 MB in a request, in base64.
-const IN_A_REQUEST: Allowance = Allowance {
+const IN_A_REQUEST: Quota = Quota {
     images: 20,
     bytes: 3 * Image::MAX_BYTES,
 };
 const CONTENT_TOO_LARGE: u16 = 413;
 /// Local servers answer this to an image that their model cannot read.
 const INTERNAL_ERROR: u16 = 500;
-const MADE_WAY: &str = "newer images took its place";
+const DISPLACED: &str = "newer images took its place";
 const TOO_MANY: &str = "too many images came at once; ask for fewer or smaller ones in a turn";
 const REFUSED: &str = "the server refused a request with images. This model may read none, or one was damaged, or \
     they were too many";
 
 #[derive(Clone, Copy)]
-struct Allowance {
+struct Quota {
     images: usize,
     bytes: usize,
 }
 
-impl Allowance {
+impl Quota {
     /// Makes room for `image`, if there is any.
     fn take(&mut self, image: &Image) -> bool {
         let fits = self.images > 0 && image.byte_count() <= self.bytes;
@@ -78,7 +78,7 @@ impl Run {
         left.bytes = left.bytes.max(Image::MAX_BYTES);
 
         let mut kept = vec![usize::MAX; owners.len()];
-        let mut keep = |(index, message): (usize, &Message), left: &mut Allowance| {
+        let mut keep = |(index, message): (usize, &Message), left: &mut Quota| {
             let images = message.images().iter();
             kept[index] = images.take_while(|image| left.take(image)).count();
         };
@@ -91,7 +91,7 @@ impl Run {
         }
         edit_by_index(&mut self.history, |index, message| match owners[index] {
             Owner::NewestResult => message.keep_images(kept[index], TOO_MANY),
-            _ => message.keep_images(kept[index], MADE_WAY),
+            _ => message.keep_images(kept[index], DISPLACED),
         });
     }
 
@@ -100,7 +100,7 @@ impl Run {
     /// Servers refuse an image in too many ways to list, so that one request decides whether they did.
     pub(super) fn unless_due_to_images(
         &mut self,
-        question: Question,
+        plan: RequestPlan,
         error: ProviderError,
     ) -> Option<ProviderError> {
         match (self.progress.context.image_trial.take(), error.kind) {
@@ -109,7 +109,7 @@ impl Run {
                 self.leave_out_refused_images();
                 Some(error)
             }
-            (None, _) if self.suspects_images(question, &error) => {
+            (None, _) if self.suspects_images(plan, &error) => {
                 self.progress.context.image_trial = Some(error);
                 None
             }
@@ -117,7 +117,7 @@ impl Run {
         }
     }
 
-    fn suspects_images(&self, question: Question, error: &ProviderError) -> bool {
+    fn suspects_images(&self, plan: RequestPlan, error: &ProviderError) -> bool {
         let owners = self.history.iter().zip(self.image_owners());
         let mut suspects = owners.filter_map(|(message, owner)| {
             (owner != Owner::ThisTask && !message.images().is_empty()).then_some(owner)
@@ -133,7 +133,7 @@ impl Run {
             _ => false,
         };
         has_suspect
-            && question.summarises.is_none()
+            && plan.summarises.is_none()
             && self.progress.context.trial.is_none()
             && self.progress.turns < self.setup.limits.max_turns
     }

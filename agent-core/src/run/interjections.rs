@@ -104,7 +104,7 @@ impl Run {
         } else {
             self.progress.send_backs += 1;
             self.progress.status = None;
-            self.advise(format!("You are not done yet. {objection}"));
+            self.add_note(format!("You are not done yet. {objection}"));
         }
     }
 

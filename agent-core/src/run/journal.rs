@@ -5,14 +5,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::entry::{Restoration, add_new_messages};
+use super::entry::{RunLoader, add_new_messages};
 use super::secrets::Secrets;
 use super::{Run, Setup};
 use crate::message::Message;
 use crate::store::journal_file::JournalFile;
 use crate::store::{LogId, Store, StoreError};
 use crate::stored::lines::Queued;
-use crate::stored::{naming, unblock};
+use crate::stored::{unblock, with_path};
 use crate::text::Redactor;
 use crate::toolbox::Delegation;
 
@@ -71,15 +71,15 @@ impl Journal {
     pub async fn open(path: impl AsRef<Path>) -> io::Result<(Self, Option<Run>)> {
         let path = path.as_ref().to_owned();
         unblock(move || {
-            let mut restoration = Restoration::default();
-            let file = JournalFile::open(&path, |entry| restoration.apply(entry))
-                .map_err(naming(&path))?;
+            let mut loader = RunLoader::default();
+            let file =
+                JournalFile::open(&path, |entry| loader.apply(entry)).map_err(with_path(&path))?;
             Ok(Self::of(
                 Log::File {
                     path,
                     file: Queued::new(file),
                 },
-                restoration,
+                loader,
             ))
         })
         .await
@@ -90,7 +90,7 @@ impl Journal {
     /// It takes no lock. Of two journals on one log, the first to save goes on, and the other's saves then fail.
     /// If the log names a tenant, it takes no run that is bound to another.
     pub async fn load(store: Arc<dyn Store>, id: LogId) -> io::Result<(Self, Option<Run>)> {
-        Self::load_from(store, id, 0, Restoration::default()).await
+        Self::load_from(store, id, 0, RunLoader::default()).await
     }
 
     /// Like [`load`](Self::load), but reads only what other writers have added since this journal last loaded or saved
@@ -105,32 +105,32 @@ impl Journal {
             && self.last.is_some_and(|last| last.setup == run.setup)
             && run.is_saved();
         match is_as_saved {
-            true => Self::load_from(store, id, entries, Restoration::from_saved(run)).await,
+            true => Self::load_from(store, id, entries, RunLoader::from_saved(run)).await,
             false => Self::load(store, id).await,
         }
     }
 
-    /// `restoration` has had the entries before position `from`.
+    /// `loader` has had the entries before position `from`.
     async fn load_from(
         store: Arc<dyn Store>,
         id: LogId,
         from: u64,
-        mut restoration: Restoration,
+        mut loader: RunLoader,
     ) -> io::Result<(Self, Option<Run>)> {
         let entries = store.load(&id, from).await;
         let entries = entries.map_err(|error| failure_of(&id, error))?;
         unblock(move || {
-            read_each(&id, from, &entries, |entry| restoration.apply(entry))?;
+            read_each(&id, from, &entries, |entry| loader.apply(entry))?;
             let entries = from + entries.len() as u64;
-            Ok(Self::of(Log::Stored { store, id, entries }, restoration))
+            Ok(Self::of(Log::Stored { store, id, entries }, loader))
         })
         .await
     }
 
     /// A sub-agent's journal, and its run if it has begun.
     pub(crate) fn nested(delegation: Arc<Delegation>) -> Result<(Self, Option<Run>), String> {
-        let restoration = Restoration::of(&delegation.commission.entries)?;
-        Ok(Self::of(Log::Nested(delegation), restoration))
+        let loader = RunLoader::of(&delegation.sub_agent_input.entries)?;
+        Ok(Self::of(Log::Nested(delegation), loader))
     }
 
     /// Each message that a log's entries added, as it was first stored: compaction takes nothing from this, and its
@@ -155,8 +155,8 @@ impl Journal {
         .await
     }
 
-    fn of(log: Log, restoration: Restoration) -> (Self, Option<Run>) {
-        let run = restoration.finish();
+    fn of(log: Log, loader: RunLoader) -> (Self, Option<Run>) {
+        let run = loader.finish();
         let stamp = run.as_ref().map(|run| run.progress.stamp);
         let last = run.as_ref().map(LastEntry::of);
         (Self { log, stamp, last }, run)
@@ -221,7 +221,7 @@ impl Log {
         match self {
             Self::File { path, file } => {
                 let appended = file.with(move |file| file.append(state, &entry)).await;
-                appended.map_err(naming(path))
+                appended.map_err(with_path(path))
             }
             Self::Stored { store, id, entries } => {
                 let appended = store.append(id, *entries, state, &entry).await;

@@ -195,12 +195,12 @@ impl Run {
     /// budget that the model has no price for. [`Agent`](crate::Agent) calls this itself.
     pub fn check_model(&mut self, model: &ModelInfo) {
         let name = self.secrets.masked(model.model.clone());
-        self.progress.context.turn_to(name);
+        self.progress.context.switch_model(name);
         self.progress.context.model_window = model.context_window;
         if self.setup.limits.hard_cost_usd.is_some() {
-            let ceiling = self.progress.ceiling.get_or_insert_default();
-            ceiling.rates = model.rates.clone();
-            ceiling.reply_tokens = model.max_output_tokens;
+            let hard_budget = self.progress.hard_budget.get_or_insert_default();
+            hard_budget.rates = model.rates.clone();
+            hard_budget.reply_tokens = model.max_output_tokens;
         }
         if model.unpriced && self.setup.limits.max_cost_usd.is_some() {
             self.stop(unpriced(&self.secrets.masked(model.model.clone())));

@@ -44,7 +44,7 @@ mod context;
 mod cost;
 mod delta;
 mod entry;
-mod gauge;
+mod follow_up;
 mod history;
 mod images;
 mod interjections;
@@ -57,7 +57,6 @@ mod remembered;
 mod repeats;
 mod saves;
 mod secrets;
-mod sequel;
 mod shares;
 mod shown;
 mod size;
@@ -66,6 +65,7 @@ mod sub_agent_state;
 mod sub_agents;
 mod tracked;
 mod turn;
+mod window;
 
 use std::time::Duration;
 
@@ -144,15 +144,15 @@ struct Progress {
     /// A request gave no reply and may have been billed for, so `cost_usd` may be too low.
     #[serde(skip_serializing_if = "is_default")]
     is_cost_incomplete: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    ceiling: Option<budget::Ceiling>,
+    #[serde(rename = "ceiling", skip_serializing_if = "Option::is_none")]
+    hard_budget: Option<budget::HardBudget>,
     models: Vec<String>,
     /// Where the task stands in the history.
     task: usize,
-    asked: Option<gauge::Question>,
+    asked: Option<window::RequestPlan>,
     #[serde(rename = "calls", skip_serializing)]
     calls_in_version_1: stored::CallsInVersion1,
-    context: gauge::Gauge,
+    context: window::WindowEstimate,
     repeats: repeats::Repeats,
     invalid_calls_in_a_row: u32,
     #[serde(skip_serializing_if = "is_default")]
@@ -257,7 +257,7 @@ impl Run {
         let earlier = paired(earlier);
         self.progress.task += earlier.len();
         self.history.splice(0..0, earlier);
-        self.masked_afresh()
+        self.remasked()
     }
 
     /// Sets the session id, which spans and audit records carry and the outcome returns.
@@ -271,21 +271,21 @@ impl Run {
     #[must_use]
     pub fn with_system(mut self, system: impl Into<String>) -> Self {
         self.setup.system = Some(system.into());
-        self.masked_afresh()
+        self.remasked()
     }
 
     /// Sets the model and its sampling.
     #[must_use]
     pub fn with_settings(mut self, settings: Settings) -> Self {
         self.setup.settings = settings;
-        self.masked_afresh()
+        self.remasked()
     }
 
     /// Asks this model in place of the provider's own, and keeps the other settings.
     #[must_use]
     pub fn with_model(mut self, model: impl Into<String>) -> Self {
         self.setup.settings.model = Some(model.into());
-        self.masked_afresh()
+        self.remasked()
     }
 
     /// Sets the limits.

@@ -20,7 +20,7 @@ impl Run {
     }
 
     /// Holds the open calls to their tools as those were `shown`.
-    pub(super) fn hold_calls_to(&mut self, mut shown: Revisions) {
+    pub(super) fn pin_tool_revisions(&mut self, mut shown: Revisions) {
         shown.retain(|name, _| self.open_calls().any(|call| call.name == *name));
         self.progress.called_revisions = shown;
     }

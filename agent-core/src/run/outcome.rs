@@ -216,7 +216,7 @@ impl Run {
     pub fn into_outcome(mut self) -> Outcome {
         self.mask_secrets();
         self.forget_request();
-        self.refuse_misfit();
+        self.reject_invalid_output();
         let is_suspended = self.log_state() == LogState::Waiting;
         let suspended = is_suspended.then(|| Box::new(self.clone()));
         let is_resumable = self

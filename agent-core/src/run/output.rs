@@ -23,7 +23,7 @@ impl Run {
             self.history
                 .replace(self.progress.task, Message::User(task));
         }
-        self.masked_afresh()
+        self.remasked()
     }
 
     /// What the task is given at its end, if a typed answer is wanted.
@@ -49,7 +49,7 @@ impl Run {
         } else {
             self.progress.output_mismatches += 1;
             self.progress.status = None;
-            self.advise(format!(
+            self.add_note(format!(
                 "That does not fit the schema: {fault}. Send the JSON alone."
             ));
         }
@@ -65,7 +65,7 @@ impl Run {
     }
 
     /// So that no driver gets `ok` for an answer that does not fit.
-    pub(super) fn refuse_misfit(&mut self) {
+    pub(super) fn reject_invalid_output(&mut self) {
         if self.setup.output_schema.is_some()
             && let Some(Err(fault)) = self.output::<IgnoredAny>()
         {

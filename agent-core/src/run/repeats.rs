@@ -81,12 +81,13 @@ fn without_timings(result: &ToolResult) -> Cow<'_, str> {
     if result.exit_code().is_none() && !has_failed {
         return result.text().into();
     }
-    let is_incidental = |word: &str| is_duration(word) || (has_failed && is_stamp(word));
+    let varies_by_itself =
+        |word: &str| is_duration(word) || (has_failed && is_varying_number(word));
     let words = result
         .text()
         .split(|c: char| c.is_whitespace() || "()[],=\"".contains(c));
     words
-        .filter(|word| !is_incidental(word))
+        .filter(|word| !varies_by_itself(word))
         .flat_map(|word| [word, " "])
         .collect()
 }
@@ -101,7 +102,7 @@ fn is_duration(word: &str) -> bool {
 }
 
 /// A time of day, a measurement, an address or a long number, but not a small count, which may show progress.
-fn is_stamp(word: &str) -> bool {
+fn is_varying_number(word: &str) -> bool {
     let bytes = word.as_bytes();
     let joins_digits = |part: &[u8]| matches!(part, [b'0'..=b'9', b':' | b'.', b'0'..=b'9']);
     let is_long_number = |part: &[u8]| part.iter().all(u8::is_ascii_digit);

@@ -38,8 +38,8 @@ impl SubAgentSaves {
     /// the steps that have arrived. Each sub-agent waits after a step until it is released.
     pub fn record(&mut self, run: &mut Run, starting: &mut [ReviewedCall]) {
         for call in starting.iter_mut().filter(|call| call.refusal().is_none()) {
-            if let Some(commission) = &mut call.reviewed.commission {
-                commission.saver = Some(Saver(AssertUnwindSafe(self.sender.clone())));
+            if let Some(sub_agent_input) = &mut call.reviewed.sub_agent_input {
+                sub_agent_input.saver = Some(Saver(AssertUnwindSafe(self.sender.clone())));
                 run.mark_resumable(&call.reviewed.call.id);
             }
         }

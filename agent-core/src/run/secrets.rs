@@ -68,7 +68,7 @@ impl Run {
     }
 
     /// Masks the whole run, as the host has added to it.
-    pub(super) fn masked_afresh(mut self) -> Self {
+    pub(super) fn remasked(mut self) -> Self {
         self.secrets.masked = 0;
         self.mask_secrets();
         self

@@ -2,7 +2,7 @@
 
 use super::{Limits, Run};
 use crate::tool::{ToolError, ToolSpec};
-use crate::toolbox::{Allowance, Gate, PendingCall};
+use crate::toolbox::{BudgetShare, PendingCall, ReviewState};
 
 /// Each level stores the journal of the next as text, which doubles its escapes.
 const MAX_DEPTH: u32 = 5;
@@ -11,7 +11,7 @@ impl Run {
     /// Gives each sub-agent in a batch an equal share, and refuses those that would pass a limit.
     ///
     /// The shares are fixed, so they hold wherever the calls run, and in whatever order.
-    pub(super) fn commission(&self, batch: &mut [PendingCall], tools: &[ToolSpec]) {
+    pub(super) fn assign_shares(&self, batch: &mut [PendingCall], tools: &[ToolSpec]) {
         let is_sub_agent = |name: &str| {
             tools
                 .iter()
@@ -28,21 +28,21 @@ impl Run {
         {
             if !pending.has_begun() {
                 if let Some(refusal) = limits.refusal(room) {
-                    pending.gate = Gate::Refused(refusal);
+                    pending.review_state = ReviewState::Refused(refusal);
                     continue;
                 }
                 room -= 1;
             }
-            admitted.push(pending.commission.get_or_insert_default());
+            admitted.push(pending.sub_agent_input.get_or_insert_default());
         }
         let among = admitted.len() as u32;
-        for commission in admitted {
-            commission.allowance = self.share(among, room);
+        for sub_agent_input in admitted {
+            sub_agent_input.share = self.share(among, room);
         }
     }
 
     /// One part in `among` of what is left, and of room for that many `sub_agents`.
-    pub(super) fn share(&self, among: u32, sub_agents: u32) -> Allowance {
+    pub(super) fn share(&self, among: u32, sub_agents: u32) -> BudgetShare {
         let limits = &self.setup.limits;
         // What was used and not reported could be all that was left.
         let spent = match self.progress.unpriced {
@@ -52,7 +52,7 @@ impl Run {
         let tokens = self.budget().tokens;
         let tokens = tokens.map(|left| if self.progress.unmetered { 0 } else { left });
         let part = |left: f64| left.max(0.0) / f64::from(among);
-        Allowance {
+        BudgetShare {
             tokens: tokens.map(|left| left / u64::from(among)),
             cost_usd: limits.max_cost_usd.map(|most| part(most - spent)),
             hard_cost_usd: limits
@@ -63,28 +63,25 @@ impl Run {
         }
     }
 
-    /// Holds a sub-agent's run to its `own` limits, and to `allowance` on top of what it has used already.
-    pub(crate) fn within(self, own: &Limits, allowance: &Allowance) -> Self {
+    /// Holds a sub-agent's run to its `own` limits, and to `share` on top of what it has used already.
+    pub(crate) fn within(self, own: &Limits, share: &BudgetShare) -> Self {
         let progress = &self.progress;
         let spent = progress.cost_usd.unwrap_or(0.0);
         let lower = |own: Option<f64>, allowed: Option<f64>| {
             own.into_iter().chain(allowed).reduce(f64::min)
         };
-        let tokens = allowance
+        let tokens = share
             .tokens
             .map(|more| more.saturating_add(progress.usage.total_tokens()));
-        let hard_cost_usd = allowance
+        let hard_cost_usd = share
             .hard_cost_usd
             .map(|more| more + spent + self.cost().reserved_usd);
         let limits = Limits {
             max_tokens: own.max_tokens.into_iter().chain(tokens).min(),
-            max_cost_usd: lower(
-                own.max_cost_usd,
-                allowance.cost_usd.map(|more| more + spent),
-            ),
+            max_cost_usd: lower(own.max_cost_usd, share.cost_usd.map(|more| more + spent)),
             hard_cost_usd: lower(own.hard_cost_usd, hard_cost_usd),
-            max_sub_agents: allowance.sub_agents.saturating_add(progress.sub_agents),
-            max_sub_agent_depth: allowance.depth,
+            max_sub_agents: share.sub_agents.saturating_add(progress.sub_agents),
+            max_sub_agent_depth: share.depth,
             ..own.clone()
         };
         self.with_limits(limits)
@@ -95,8 +92,8 @@ impl Limits {
     /// Why no sub-agent may start when there is `room` for that many more.
     fn refusal(&self, room: u32) -> Option<ToolError> {
         if self.max_sub_agent_depth == 0 {
-            return Some(Allowance::too_deep());
+            return Some(BudgetShare::too_deep());
         }
-        (room == 0).then(|| Allowance::too_many(self.max_sub_agents))
+        (room == 0).then(|| BudgetShare::too_many(self.max_sub_agents))
     }
 }

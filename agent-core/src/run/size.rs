@@ -51,7 +51,7 @@ pub(super) fn image_size(image: &Image) -> usize {
 }
 
 /// How many tokens the images of `messages` can be billed as, beyond one for each byte of their size.
-pub(super) fn image_surcharge(messages: &[Message], rates: &[Rate]) -> u64 {
+pub(super) fn uncounted_image_tokens(messages: &[Message], rates: &[Rate]) -> u64 {
     let stated = rates.iter().filter_map(|rate| rate.image_tokens);
     let least = stated.fold(MOST_TOKENS_OF_TILES, u64::max);
     let surcharge = |image: &Image| {
@@ -65,7 +65,7 @@ pub(super) fn image_surcharge(messages: &[Message], rates: &[Rate]) -> u64 {
 }
 
 /// The bytes of the model's turns that their size leaves out: encrypted reasoning, and the digits and escapes of arguments.
-pub(super) fn turn_surcharge(messages: &[Message]) -> usize {
+pub(super) fn uncounted_turn_bytes(messages: &[Message]) -> usize {
     let surcharge = |message: &Message| {
         let Message::Assistant(turn) = message else {
             return 0;

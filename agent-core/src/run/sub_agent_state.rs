@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::tracked::Tracked;
 use crate::message::CallId;
 use crate::text::Redactor;
-use crate::toolbox::{Allowance, ApprovalRequest, Decision};
+use crate::toolbox::{ApprovalRequest, BudgetShare, Decision};
 use crate::usage::Tally;
 
 /// The journals of the sub-agents of the open calls, by position and call id.
@@ -30,10 +30,10 @@ pub(super) struct SubAgentState {
 }
 
 impl SubAgentState {
-    pub(super) fn start(&mut self, allowance: &Allowance) {
+    pub(super) fn start(&mut self, share: &BudgetShare) {
         self.is_resumable = false;
         // JSON has no infinity, and an endless budget needs nothing held back.
-        let share = allowance.hard_cost_usd.filter(|share| share.is_finite());
+        let share = share.hard_cost_usd.filter(|share| share.is_finite());
         self.at_risk_usd = share.unwrap_or(0.0);
     }
 

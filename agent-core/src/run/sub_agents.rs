@@ -6,12 +6,12 @@
 use std::sync::Arc;
 
 use super::calls::CallState;
-use super::entry::Restoration;
+use super::entry::RunLoader;
 use super::secrets::Secrets;
 use super::sub_agent_state::SubAgentState;
 use super::{Run, Status};
 use crate::message::{CallId, ErrorCode, ToolResult};
-use crate::toolbox::{Commission, Passage, PausedCall};
+use crate::toolbox::{CallData, PausedCall, SubAgentInput};
 use crate::usage::Tally;
 
 fn key(id: &CallId, position: usize) -> String {
@@ -33,10 +33,12 @@ impl Run {
     }
 
     /// Whether `call` takes a sub-agent on from where it stands now, and is no late copy of an earlier one.
-    pub(super) fn is_resumed_by(&self, call: &Passage) -> bool {
-        let commission = call.commission.as_ref().filter(|it| it.is_resumed);
-        let both = self.resumable(&call.call.id).zip(commission);
-        both.is_some_and(|(sub_agent, commission)| sub_agent.entries == commission.entries.len())
+    pub(super) fn is_resumed_by(&self, call: &CallData) -> bool {
+        let sub_agent_input = call.sub_agent_input.as_ref().filter(|it| it.is_resumed);
+        let both = self.resumable(&call.call.id).zip(sub_agent_input);
+        both.is_some_and(|(sub_agent, sub_agent_input)| {
+            sub_agent.entries == sub_agent_input.entries.len()
+        })
     }
 
     pub(super) fn edit_sub_agent(&mut self, id: &CallId, edit: impl FnOnce(&mut SubAgentState)) {
@@ -54,9 +56,9 @@ impl Run {
     }
 
     /// What the call's sub-agent needs to go on alone, or to be given up.
-    pub(super) fn resumption(&self, id: &CallId) -> Option<Box<Commission>> {
-        Some(Box::new(Commission {
-            allowance: self.share(1, 0),
+    pub(super) fn resumption(&self, id: &CallId) -> Option<Box<SubAgentInput>> {
+        Some(Box::new(SubAgentInput {
+            share: self.share(1, 0),
             is_resumed: true,
             decisions: self.resumable(id)?.decisions.clone(),
             entries: self.entries_of(id),
@@ -165,7 +167,7 @@ impl Run {
         if !entries.iter().any(holds_one) {
             return None;
         }
-        let mut run = Restoration::of(entries).ok()?.finish()?;
+        let mut run = RunLoader::of(entries).ok()?.finish()?;
         run.secrets = Secrets::of(&self.secrets.redactor);
         run.mask_secrets();
         run.next_entry(None).ok()

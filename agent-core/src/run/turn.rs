@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::calls::CallState;
-use super::gauge::Question;
 use super::offer::{Revisions, revisions};
+use super::window::RequestPlan;
 use super::{Run, Status, Step, history};
 use crate::message::{AssistantMessage, CallId, Message};
 use crate::provider::{ErrorKind, Finish, ProviderError, Purpose, Reply, Request, Settings};
@@ -46,23 +46,23 @@ impl Outgoing {
 impl Run {
     pub(super) fn ask<'a>(&'a mut self, tools: &'a [ToolSpec]) -> Step<'a> {
         if std::mem::take(&mut self.progress.was_interrupted) {
-            self.advise(AFTER_INTERRUPTION.into());
+            self.add_note(AFTER_INTERRUPTION.into());
         }
-        self.outgoing.withholds_tools = self.is_turn_for_the_answer() && !tools.is_empty();
+        self.outgoing.withholds_tools = self.must_answer_now() && !tools.is_empty();
         if self.outgoing.withholds_tools {
-            self.advise(BEFORE_LAST_TURN.into());
+            self.add_note(BEFORE_LAST_TURN.into());
         }
-        let question = match self.fit(self.outgoing.offered(tools)) {
-            Ok(question) => question,
+        let plan = match self.fit(self.outgoing.offered(tools)) {
+            Ok(plan) => plan,
             Err(status) => {
                 self.stop(status);
                 return Step::Done;
             }
         };
-        self.progress.asked = Some(question);
+        self.progress.asked = Some(plan);
         self.progress.turns += 1;
         self.outgoing.is_open = true;
-        if question.summarises.is_none() {
+        if plan.summarises.is_none() {
             self.progress.is_compaction_announced = false;
             self.progress.summary_guidance.clear();
         }
@@ -74,10 +74,10 @@ impl Run {
     /// A run that is stored in between, and loaded after a crash, counts that request as of unknown cost.
     pub fn open_request<'a>(&'a mut self, tools: &'a [ToolSpec]) -> Option<Request<'a>> {
         let is_open = self.outgoing.is_open && !self.has_ended();
-        let question = self.progress.asked.filter(|_| is_open)?;
+        let plan = self.progress.asked.filter(|_| is_open)?;
         let tools = self.outgoing.offered(tools);
         self.outgoing.shown = revisions(tools);
-        let ceiling = self.progress.ceiling.as_ref();
+        let hard_budget = self.progress.hard_budget.as_ref();
         let common = Request {
             settings: self
                 .outgoing
@@ -86,10 +86,11 @@ impl Run {
                 .unwrap_or(&self.setup.settings),
             time_left: Some(self.time_left()),
             earlier: self.outgoing.task.unwrap_or(self.progress.task),
-            spare_attempts: ceiling.and_then(|ceiling| ceiling.spare_attempts.as_deref()),
+            spare_attempts: hard_budget
+                .and_then(|hard_budget| hard_budget.spare_attempts.as_deref()),
             ..Request::new(self.outgoing.messages.as_deref().unwrap_or(&self.history))
         };
-        Some(match question.summarises {
+        Some(match plan.summarises {
             Some(_) => Request {
                 purpose: Purpose::Summary,
                 ..common
@@ -103,13 +104,13 @@ impl Run {
         })
     }
 
-    fn fit(&mut self, tools: &[ToolSpec]) -> Result<Question, Status> {
-        let question = self.fit_context(tools).map_err(Status::ProviderError)?;
-        self.fit_budget(question)?;
-        Ok(question)
+    fn fit(&mut self, tools: &[ToolSpec]) -> Result<RequestPlan, Status> {
+        let plan = self.fit_context(tools).map_err(Status::ProviderError)?;
+        self.fit_budget(plan)?;
+        Ok(plan)
     }
 
-    pub(super) fn is_turn_for_the_answer(&self) -> bool {
+    pub(super) fn must_answer_now(&self) -> bool {
         let limits = &self.setup.limits;
         !self.progress.is_compaction
             && limits.answer_on_last_turn
@@ -118,18 +119,18 @@ impl Run {
 
     /// Takes what the provider made of the last [`Step::Ask`]. With no request open, this does nothing.
     pub fn replied(&mut self, reply: Result<Reply, ProviderError>) {
-        let Some(question) = self.progress.asked.take() else {
+        let Some(plan) = self.progress.asked.take() else {
             return;
         };
         let shown = std::mem::take(&mut self.outgoing).shown;
         let mut reply = match reply {
             Ok(reply) => reply,
-            Err(error) => return self.failed(question, error),
+            Err(error) => return self.failed(plan, error),
         };
-        self.bill_waste(reply.waste.take(), true);
+        self.bill_failed_attempts(reply.waste.take(), true);
         if reply.finish == Finish::Interrupted {
             self.bill_unknown();
-            if question.summarises.is_none() {
+            if plan.summarises.is_none() {
                 self.take_turn(
                     AssistantMessage::new(reply.message.text, Vec::new()),
                     &reply.finish,
@@ -141,12 +142,12 @@ impl Run {
         self.bill(&reply);
         self.progress.invalid_calls_in_a_row = 0;
         self.keep_trial();
-        self.progress.context.accepted(question, reply.usage);
-        match question.summarises {
-            Some(end) => self.take_summary(question, end, reply),
+        self.progress.context.accepted(plan, reply.usage);
+        match plan.summarises {
+            Some(end) => self.take_summary(plan, end, reply),
             None => self.take_turn(reply.message, &reply.finish),
         }
-        self.hold_calls_to(shown);
+        self.pin_tool_revisions(shown);
     }
 
     /// Gives up on a request that is still open, as after a crash, and counts it as of unknown cost.
@@ -160,7 +161,7 @@ impl Run {
     }
 
     fn take_turn(&mut self, mut turn: AssistantMessage, finish: &Finish) {
-        if let Some(message) = excess(&turn) {
+        if let Some(message) = exceeded_limit(&turn) {
             return self.stop(Status::ProviderError(ProviderError::new(
                 ErrorKind::Permanent,
                 message,
@@ -193,7 +194,7 @@ impl Run {
 
     fn after_empty_reply(&mut self) {
         match self.progress.empty_replies_in_a_row {
-            ..=MAX_EMPTY_REPLIES_IN_A_ROW => self.advise(AFTER_EMPTY_REPLY.into()),
+            ..=MAX_EMPTY_REPLIES_IN_A_ROW => self.add_note(AFTER_EMPTY_REPLY.into()),
             count => self.stop(Status::Unfinished(format!(
                 "{count} replies in a row were empty"
             ))),
@@ -203,9 +204,9 @@ impl Run {
     fn after_cut_off(&mut self, turn: &AssistantMessage) {
         if self
             .progress
-            .ceiling
+            .hard_budget
             .as_ref()
-            .is_some_and(|ceiling| ceiling.is_binding)
+            .is_some_and(|hard_budget| hard_budget.is_binding)
         {
             self.stop(Status::MaxCost);
         } else if turn.calls.is_empty()
@@ -219,7 +220,7 @@ impl Run {
         }
     }
 
-    pub(super) fn advise(&mut self, advice: String) {
+    pub(super) fn add_note(&mut self, advice: String) {
         self.history.push(Message::note(advice));
     }
 
@@ -255,26 +256,26 @@ impl Run {
         sha256_of_parts(parts)[..9].into()
     }
 
-    fn failed(&mut self, question: Question, mut error: ProviderError) {
+    fn failed(&mut self, plan: RequestPlan, mut error: ProviderError) {
         self.secrets.mask_error(&mut error);
-        self.bill_waste(error.waste.take(), false);
-        let Some(error) = self.unless_due_to_images(question, error) else {
+        self.bill_failed_attempts(error.waste.take(), false);
+        let Some(error) = self.unless_due_to_images(plan, error) else {
             return;
         };
-        let gauge = &mut self.progress.context;
-        let trial = gauge.trial.take();
+        let estimate = &mut self.progress.context;
+        let trial = estimate.trial.take();
         match (error.kind, trial) {
             (ErrorKind::Permanent | ErrorKind::ContextOverflow, Some(trial)) => {
                 self.stop(Status::ProviderError(trial.error));
             }
-            (ErrorKind::ContextOverflow, None) => gauge.refused(question, error),
+            (ErrorKind::ContextOverflow, None) => estimate.refused(plan, error),
             (ErrorKind::InvalidToolCall, _)
                 if self.progress.invalid_calls_in_a_row < MAX_INVALID_CALLS_IN_A_ROW =>
             {
                 self.progress.invalid_calls_in_a_row += 1;
-                match question.summarises {
+                match plan.summarises {
                     Some(_) => self.progress.lacks_summary = true,
-                    None => self.advise(format!(
+                    None => self.add_note(format!(
                         "Your last tool call was invalid and did not run. Try again. ({})",
                         error.message
                     )),
@@ -282,7 +283,7 @@ impl Run {
             }
             _ => {
                 let has_turn_left = self.progress.turns < self.setup.limits.max_turns;
-                if !(has_turn_left && gauge.suspect(question, &error)) {
+                if !(has_turn_left && estimate.plan_smaller_retry(plan, &error)) {
                     self.stop(Status::ProviderError(error));
                 }
             }
@@ -295,7 +296,7 @@ fn count_in_a_row(count: &mut u32, happened: bool) {
 }
 
 /// The limit that a turn is over, if any.
-fn excess(turn: &AssistantMessage) -> Option<String> {
+fn exceeded_limit(turn: &AssistantMessage) -> Option<String> {
     let calls = turn.calls.len();
     if calls > MAX_CALLS_IN_A_TURN {
         return Some(format!(

@@ -18,7 +18,7 @@ type Checked = Result<(), String>;
 
 /// Fails with the first rule that `value` breaks, and where.
 pub(crate) fn check(schema: &Value, value: &Value) -> Checked {
-    Place {
+    Validator {
         root: schema,
         path: "$",
         depth: 0,
@@ -27,13 +27,13 @@ pub(crate) fn check(schema: &Value, value: &Value) -> Checked {
 }
 
 #[derive(Clone, Copy)]
-struct Place<'a> {
+struct Validator<'a> {
     root: &'a Value,
     path: &'a str,
     depth: usize,
 }
 
-impl Place<'_> {
+impl Validator<'_> {
     fn check(mut self, schema: &Value, value: &Value) -> Checked {
         self.depth += 1;
         self.require(self.depth <= MAX_DEPTH, || "nests too deeply".into())?;
@@ -56,7 +56,7 @@ impl Place<'_> {
     }
 
     fn within(self, step: std::fmt::Arguments<'_>, schema: &Value, value: &Value) -> Checked {
-        Place {
+        Validator {
             path: &format!("{}{step}", self.path),
             ..self
         }

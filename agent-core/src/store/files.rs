@@ -8,8 +8,8 @@ use async_trait::async_trait;
 
 use super::journal_file::{self, JournalFile};
 use super::{BlobId, LogId, LogInfo, LogState, Query, Store, StoreError};
-use crate::stored::lines::{LOCK_PATIENCE, Locked, sync_folder_of};
-use crate::stored::{hex, naming, unblock};
+use crate::stored::lines::{LOCK_TIMEOUT, Locked, sync_folder_of};
+use crate::stored::{hex, unblock, with_path};
 
 const LOG_ENDING: &str = ".jsonl";
 /// With its ending, a name fits the 255 bytes that file systems allow.
@@ -31,7 +31,7 @@ impl FileStore {
         let folder = folder.as_ref();
         let root = create_folder(folder).and_then(|()| folder.canonicalize());
         Ok(Self {
-            root: root.map_err(naming(folder))?,
+            root: root.map_err(with_path(folder))?,
         })
     }
 
@@ -63,7 +63,7 @@ impl FileStore {
                 }
                 let path = self.log_path(&id)?;
                 let state = if_found(File::open(&path).and_then(|file| journal_file::state(&file)));
-                let state = state.map_err(naming(&path))?.flatten();
+                let state = state.map_err(with_path(&path))?.flatten();
                 if let Some(state) = state.filter(|state| query.admits_state(*state)) {
                     found.push(LogInfo::new(id, state));
                 }
@@ -128,7 +128,7 @@ impl Store for FileStore {
             let Some(file) = if_found(File::open(path))? else {
                 return Ok(());
             };
-            let _no_writer = Locked::at(file, path, LOCK_PATIENCE)?;
+            let _no_writer = Locked::at(file, path, LOCK_TIMEOUT)?;
             remove(path)
         })
         .await
@@ -180,7 +180,7 @@ async fn at<T: Send + 'static>(
     path: PathBuf,
     job: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
 ) -> Result<T, StoreError> {
-    Ok(unblock(move || job(&path).map_err(naming(&path))).await?)
+    Ok(unblock(move || job(&path).map_err(with_path(&path))).await?)
 }
 
 fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
@@ -249,7 +249,7 @@ fn text_of(name: &str) -> Option<String> {
 fn names_in(folder: &Path, ending: &str) -> io::Result<Vec<String>> {
     let mut texts = Vec::new();
     for entry in if_found(fs::read_dir(folder))
-        .map_err(naming(folder))?
+        .map_err(with_path(folder))?
         .into_iter()
         .flatten()
     {

@@ -11,7 +11,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::LogState;
-use crate::stored::lines::{LOCK_PATIENCE, LineFile, read_last_line, read_lines};
+use crate::stored::lines::{LOCK_TIMEOUT, LineFile, read_last_line, read_lines};
 use crate::stored::version::JournalVersion;
 
 /// A line says where it stands, so that appending and listing need to read only the last.
@@ -51,7 +51,7 @@ impl JournalFile {
 
     /// Opens or creates the file once it has no writer.
     pub(super) fn open_at_end(path: &Path) -> io::Result<Self> {
-        let (file, last) = LineFile::open_at_end(path, LOCK_PATIENCE)?;
+        let (file, last) = LineFile::open_at_end(path, LOCK_TIMEOUT)?;
         let last = last
             .as_deref()
             .map(Line::parse)

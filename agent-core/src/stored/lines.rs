@@ -14,7 +14,7 @@ use super::unblock;
 
 const MAX_LINE_BYTES: usize = 512 << 20;
 /// A writer that shares a file holds its lock for one record, so one that holds it this long is stuck.
-pub(crate) const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Opens a file to append to, and creates it readable by its owner alone.
 pub(crate) fn open_private(path: &Path) -> io::Result<File> {
@@ -48,20 +48,20 @@ pub(crate) fn rename_to_new(from: &Path, to: &Path) -> io::Result<()> {
 pub(crate) struct Locked(pub(crate) File);
 
 impl Locked {
-    /// Opens or creates the file at `path`, and waits up to `patience` for its lock.
-    pub(crate) fn open(path: &Path, patience: Duration) -> io::Result<Self> {
-        Self::at(open_private(path)?, path, patience)
+    /// Opens or creates the file at `path`, and waits up to `timeout` for its lock.
+    pub(crate) fn open(path: &Path, timeout: Duration) -> io::Result<Self> {
+        Self::at(open_private(path)?, path, timeout)
     }
 
     /// Locks `file`, or else whichever file has taken its place at `path`.
-    pub(crate) fn at(mut file: File, path: &Path, patience: Duration) -> io::Result<Self> {
-        let deadline = Instant::now() + patience;
+    pub(crate) fn at(mut file: File, path: &Path, timeout: Duration) -> io::Result<Self> {
+        let deadline = Instant::now() + timeout;
         loop {
             let metadata = file.metadata()?;
             if !metadata.is_file() {
                 return Err(io::Error::other("not a regular file"));
             }
-            lock_by(&file, deadline)?;
+            lock_before(&file, deadline)?;
             let locked = Self(file);
             match path.metadata() {
                 Ok(named) if !is_same_file(&named, &metadata) => {}
@@ -80,7 +80,7 @@ impl Drop for Locked {
     }
 }
 
-fn lock_by(file: &File, deadline: Instant) -> io::Result<()> {
+fn lock_before(file: &File, deadline: Instant) -> io::Result<()> {
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(()),
@@ -125,7 +125,7 @@ pub(crate) fn read_lines(
     file: &File,
     visit: impl FnMut(&[u8]) -> Result<(), String>,
 ) -> io::Result<u64> {
-    read_on(BufReader::new(file), true, visit)
+    read_remaining(BufReader::new(file), true, visit)
 }
 
 /// The last line that is neither blank nor torn, and the length of the file up to a torn one.
@@ -141,7 +141,7 @@ pub(crate) fn read_last_line(mut file: &File) -> io::Result<(Option<Vec<u8>>, u6
             start += reader.skip_until(b'\n')? as u64;
         }
         let mut last = None;
-        let read = read_on(reader, is_whole_file, |line| {
+        let read = read_remaining(reader, is_whole_file, |line| {
             last = Some(line.to_vec());
             Ok(())
         })?;
@@ -152,7 +152,7 @@ pub(crate) fn read_last_line(mut file: &File) -> io::Result<(Option<Vec<u8>>, u6
     }
 }
 
-fn read_on(
+fn read_remaining(
     mut reader: impl BufRead,
     mut is_first: bool,
     mut visit: impl FnMut(&[u8]) -> Result<(), String>,
@@ -225,9 +225,9 @@ impl LineFile {
     /// Opens or creates the file once it has no writer, and returns its last record too.
     pub(crate) fn open_at_end(
         path: &Path,
-        patience: Duration,
+        timeout: Duration,
     ) -> io::Result<(Self, Option<Vec<u8>>)> {
-        let file = Locked::open(path, patience)?;
+        let file = Locked::open(path, timeout)?;
         let (last, whole_length) = read_last_line(&file.0)?;
         Ok((Self::new(file, whole_length, path)?, last))
     }

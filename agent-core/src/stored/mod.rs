@@ -41,6 +41,6 @@ pub(crate) async fn unblock<T: Send + 'static>(
 }
 
 /// Puts the file's name on an error.
-pub(crate) fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
+pub(crate) fn with_path(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }

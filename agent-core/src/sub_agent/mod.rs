@@ -20,7 +20,7 @@ use crate::tool::{
     FnTool, Preparation, ToolContext, ToolError, ToolExecutor, ToolOutput, ToolSpec,
 };
 use crate::toolbox::Policy;
-use work::Answering;
+use work::AnswerFormat;
 
 /// A tool that hands a task to another agent, which starts with a fresh history. Its answer is the call's result.
 ///
@@ -55,7 +55,7 @@ pub struct SubAgent {
     /// A tool must pass them all.
     filters: Vec<Filter>,
     policies: Vec<(String, Arc<dyn Policy>)>,
-    answering: Answering,
+    answer_format: AnswerFormat,
 }
 
 type Filter = Arc<dyn Fn(&ToolSpec) -> bool + Send + Sync>;
@@ -86,7 +86,7 @@ impl SubAgent {
             named_tools: Vec::new(),
             filters: Vec::new(),
             policies: Vec::new(),
-            answering: Answering::in_text(),
+            answer_format: AnswerFormat::in_text(),
         }
     }
 
@@ -148,7 +148,7 @@ impl SubAgent {
     /// call that succeeds is then JSON alone, which deserializes as `T`.
     #[must_use]
     pub fn with_output<T: DeserializeOwned + JsonSchema + Send + 'static>(mut self) -> Self {
-        self.answering = Answering::in_json::<T>();
+        self.answer_format = AnswerFormat::in_json::<T>();
         self
     }
 

@@ -14,12 +14,12 @@ use crate::toolbox::{ApprovalRequest, Delegation, Toolbox};
 
 /// How a run is driven to its answer, and how that is read from its last words.
 #[derive(Clone, Copy)]
-pub(super) struct Answering {
+pub(super) struct AnswerFormat {
     drive: fn(Execution<'static>) -> BoxFuture<'static, Outcome>,
     read: fn(&str) -> &str,
 }
 
-impl Answering {
+impl AnswerFormat {
     pub(super) fn in_text() -> Self {
         Self {
             drive: IntoFuture::into_future,
@@ -39,7 +39,7 @@ impl SubAgent {
     pub(super) async fn work(self, task: String, cx: ToolContext) -> Result<String, ToolError> {
         // Without its commission it would spend what its parent's run cannot count.
         let delegation =
-            Delegation::of(&cx).filter(|it| it.is_commissioned || cx.run_id().is_none());
+            Delegation::of(&cx).filter(|it| it.has_input_from_run || cx.run_id().is_none());
         let delegation = delegation.ok_or_else(|| {
             failure("The sub-agent was not started, as its toolbox and its run were not given the tool's own spec.")
         })?;
@@ -61,11 +61,11 @@ impl SubAgent {
             .with_journal(journal)
             .cancel_on(cx.cancellation().clone())
             .on_update(move |update| reporter.report(update));
-        let outcome = (self.answering.drive)(execution).await;
+        let outcome = (self.answer_format.drive)(execution).await;
         match (&outcome.status, &outcome.suspended) {
-            (Status::Ok, _) => Ok((self.answering.read)(&outcome.text).to_owned()),
+            (Status::Ok, _) => Ok((self.answer_format.read)(&outcome.text).to_owned()),
             (Status::Suspended, Some(run)) => {
-                delegation.pause(questions(run, &delegation.call_id));
+                delegation.pause(waiting_calls(run, &delegation.call_id));
                 Err(ToolError::new(
                     ErrorCode::NOT_RUN,
                     "A call of the sub-agent waits for approval.",
@@ -86,7 +86,7 @@ impl SubAgent {
                 "The sub-agent was not started: it is set up with the tool {name:?}, which the toolbox lacks."
             )));
         }
-        let may_delegate = delegation.commission.allowance.depth > 0;
+        let may_delegate = delegation.sub_agent_input.share.depth > 0;
         let filters = self.filters.clone();
         let toolbox = parent.narrowed(&delegation.call_id, cx, may_delegate, move |tool| {
             filters.iter().all(|keep| keep(tool))
@@ -112,7 +112,7 @@ impl SubAgent {
         if let Some(left) = delegation.time_left {
             own.timeout = own.timeout.min(run.elapsed().saturating_add(left));
         }
-        run.within(&own, &delegation.commission.allowance)
+        run.within(&own, &delegation.sub_agent_input.share)
     }
 }
 
@@ -121,7 +121,7 @@ fn outer_id(run: &Run, id: &CallId) -> CallId {
     format!("{id}@{}", run.id()).into()
 }
 
-fn questions(run: &Run, parent: &CallId) -> Vec<ApprovalRequest> {
+fn waiting_calls(run: &Run, parent: &CallId) -> Vec<ApprovalRequest> {
     let mut waiting = run.waiting();
     for request in &mut waiting {
         request.call.id = outer_id(run, &request.call.id);
@@ -131,7 +131,7 @@ fn questions(run: &Run, parent: &CallId) -> Vec<ApprovalRequest> {
 }
 
 fn pass_on_decisions(run: &mut Run, delegation: &Delegation) {
-    let decisions = &delegation.commission.decisions;
+    let decisions = &delegation.sub_agent_input.decisions;
     for ApprovalRequest { call, .. } in run.waiting() {
         let outer = outer_id(run, &call.id);
         if let Some((_, decision)) = decisions.iter().find(|(id, _)| *id == outer) {

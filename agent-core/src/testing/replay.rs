@@ -12,8 +12,8 @@ use crate::provider::{
     ErrorKind, ModelInfo, OnDelta, Provider, ProviderError, Rate, Reply, Request, Settings,
 };
 use crate::stored::lines::{LineFile, Queued, read_lines};
-use crate::stored::naming;
 use crate::stored::version::RecordingVersion;
+use crate::stored::with_path;
 use crate::text::Redactor;
 
 /// One line of a recording.
@@ -48,7 +48,7 @@ impl<P: Provider> Recorder<P> {
         });
         Ok(Self {
             inner,
-            file: Queued::new(file.map_err(naming(path.as_ref()))?),
+            file: Queued::new(file.map_err(with_path(path.as_ref()))?),
             redactor: Mutex::default(),
         })
     }
@@ -124,7 +124,7 @@ impl Replay {
         };
         File::open(&path)
             .and_then(|file| read_lines(&file, keep))
-            .map_err(naming(path.as_ref()))?;
+            .map_err(with_path(path.as_ref()))?;
         Ok(Self {
             exchanges: Mutex::new(exchanges),
             compares_requests: true,

@@ -29,12 +29,12 @@ pub struct ScriptedProvider(Arc<Mutex<State>>);
 
 #[derive(Debug, Default)]
 struct State {
-    script: VecDeque<Line>,
+    script: VecDeque<ScriptStep>,
     requests: Vec<SeenRequest>,
 }
 
 #[derive(Debug)]
-enum Line {
+enum ScriptStep {
     Reply(Box<Reply>),
     Fail(ProviderError),
     Hang,
@@ -88,19 +88,19 @@ impl ScriptedProvider {
     /// Adds a reply with its own finish reason, usage or cost.
     #[must_use]
     pub fn reply(self, reply: Reply) -> Self {
-        self.then(Line::Reply(Box::new(reply)))
+        self.then(ScriptStep::Reply(Box::new(reply)))
     }
 
     /// Adds a failure.
     #[must_use]
     pub fn fail(self, error: ProviderError) -> Self {
-        self.then(Line::Fail(error))
+        self.then(ScriptStep::Fail(error))
     }
 
     /// Adds a request that is never answered.
     #[must_use]
     pub fn hang(self) -> Self {
-        self.then(Line::Hang)
+        self.then(ScriptStep::Hang)
     }
 
     /// The requests so far, oldest first.
@@ -108,8 +108,8 @@ impl ScriptedProvider {
         self.state().requests.clone()
     }
 
-    fn then(self, line: Line) -> Self {
-        self.state().script.push_back(line);
+    fn then(self, step: ScriptStep) -> Self {
+        self.state().script.push_back(step);
         self
     }
 
@@ -131,14 +131,14 @@ impl Provider for ScriptedProvider {
             tools: request.tools.to_vec(),
             settings: request.settings.clone(),
         });
-        let line = self.state().script.pop_front();
-        match line {
-            Some(Line::Reply(reply)) => {
+        let step = self.state().script.pop_front();
+        match step {
+            Some(ScriptStep::Reply(reply)) => {
                 super::stream(&reply, on_delta);
                 Ok(*reply)
             }
-            Some(Line::Fail(error)) => Err(error),
-            Some(Line::Hang) => std::future::pending().await,
+            Some(ScriptStep::Fail(error)) => Err(error),
+            Some(ScriptStep::Hang) => std::future::pending().await,
             None => Err(ProviderError::new(
                 ErrorKind::Permanent,
                 "the script has no more answers; add one",

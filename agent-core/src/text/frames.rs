@@ -23,7 +23,7 @@ impl Frames {
         let earlier = self.earlier.take()?;
         self.is_redrawn |= earlier.trim().is_empty()
             || has_bar(&earlier)
-            || has_gauge(&earlier) && has_gauge(frame) && label(&earlier) == label(frame)
+            || has_indicator(&earlier) && has_indicator(frame) && label(&earlier) == label(frame)
             || self.kept >= COUNTER_FRAMES && counts(&earlier, frame);
         self.kept += 1;
         (!self.is_redrawn).then_some(earlier)
@@ -36,7 +36,7 @@ fn has_bar(frame: &str) -> bool {
 }
 
 /// A percentage, a fraction or a spinner.
-fn has_gauge(frame: &str) -> bool {
+fn has_indicator(frame: &str) -> bool {
     let is_number = |text: &str| text.parse::<f32>().is_ok();
     let is_fraction = |word: &str| {
         word.split_once('/')

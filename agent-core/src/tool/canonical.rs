@@ -8,11 +8,11 @@ use crate::message::JsonObject;
 /// Takes the quotes off what is no string, and drops each field that is `null`, as reading the arguments would.
 ///
 /// Without this, a rule about `"amount": 5000` would miss `"amount": "5000"`.
-pub(super) fn respell(fields: &mut JsonObject, schema: &Value) {
+pub(super) fn canonicalize(fields: &mut JsonObject, schema: &Value) {
     let properties = &schema["properties"];
     fields.retain(|name, value| !value.is_null() || properties.get(name).is_none());
     for (name, value) in fields {
-        respell_value(
+        canonicalize_value(
             value,
             properties
                 .get(name)
@@ -21,7 +21,7 @@ pub(super) fn respell(fields: &mut JsonObject, schema: &Value) {
     }
 }
 
-fn respell_value(value: &mut Value, schema: &Value) {
+fn canonicalize_value(value: &mut Value, schema: &Value) {
     let kind = match &schema["type"] {
         Value::Array(kinds) => kinds.iter().find(|kind| *kind != "null"),
         kind => Some(kind),
@@ -34,10 +34,10 @@ fn respell_value(value: &mut Value, schema: &Value) {
     }
     *value = unquoted(value.take());
     match value {
-        Value::Object(fields) => respell(fields, schema),
+        Value::Object(fields) => canonicalize(fields, schema),
         Value::Array(items) => {
             for item in items {
-                respell_value(item, &schema["items"]);
+                canonicalize_value(item, &schema["items"]);
             }
         }
         _ => {}

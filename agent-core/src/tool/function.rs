@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use super::canonical::respell;
+use super::canonical::canonicalize;
 use super::lenient::Lenient;
 use super::schema::{parameters_for, signature};
 use super::{Preparation, ToolContext, ToolError, ToolExecutor, ToolOutput, ToolSpec};
@@ -137,7 +137,7 @@ impl FnTool {
         self
     }
 
-    fn misfit(&self, error: serde_json::Error) -> ToolError {
+    fn invalid_arguments(&self, error: serde_json::Error) -> ToolError {
         let ToolSpec {
             name, parameters, ..
         } = &self.spec;
@@ -163,11 +163,11 @@ impl ToolExecutor for FnTool {
         (self.normalize)(&mut arguments, &self.spec)?;
         if let Some(prepare) = &self.prepare {
             return prepare(arguments, cx)
-                .map_err(|error| self.misfit(error))?
+                .map_err(|error| self.invalid_arguments(error))?
                 .await;
         }
-        (self.validate)(arguments.clone()).map_err(|error| self.misfit(error))?;
-        respell(&mut arguments, &self.spec.parameters);
+        (self.validate)(arguments.clone()).map_err(|error| self.invalid_arguments(error))?;
+        canonicalize(&mut arguments, &self.spec.parameters);
         Ok(Preparation::new(arguments))
     }
 
@@ -178,7 +178,7 @@ impl ToolExecutor for FnTool {
     ) -> Result<ToolOutput, ToolError> {
         (self.normalize)(&mut arguments, &self.spec)?;
         (self.execute)(arguments, cx)
-            .map_err(|error| self.misfit(error))?
+            .map_err(|error| self.invalid_arguments(error))?
             .await
     }
 

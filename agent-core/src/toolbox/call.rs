@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::approval::{ApprovalRequest, Granted};
-use super::commission::{Commission, PausedCall};
+use super::sub_agent::{PausedCall, SubAgentInput};
 use crate::audit::Decider;
 use crate::message::{CallId, ErrorCode, ToolCall, ToolResult};
 use crate::stored::version::CallVersion;
@@ -15,10 +15,11 @@ use crate::tool::{Origin, Preparation, Restrictions, Revision, StateMap, ToolErr
 
 /// What is known of a call. Each stage adds to it.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Passage {
+pub(crate) struct CallData {
     version: CallVersion,
     pub call: ToolCall,
-    pub gate: Gate,
+    #[serde(rename = "gate")]
+    pub review_state: ReviewState,
     pub origin: Origin,
     /// Of a source's tool: as the model was shown it, or else as the call was prepared with it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -40,13 +41,13 @@ pub(crate) struct Passage {
     /// When a person's approval lapses.
     pub expires_at: Option<SystemTime>,
     /// What a run adds to a call of a sub-agent.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub commission: Option<Box<Commission>>,
+    #[serde(rename = "commission", skip_serializing_if = "Option::is_none")]
+    pub sub_agent_input: Option<Box<SubAgentInput>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Gate {
+pub(crate) enum ReviewState {
     Unreviewed,
     /// An earlier call waits, so this one is only reviewed, to learn whether it needs a person too. The error is for
     /// a host that bypasses the toolbox.
@@ -57,12 +58,12 @@ pub(crate) enum Gate {
     Refused(ToolError),
 }
 
-impl Passage {
-    pub fn new(call: ToolCall, gate: Gate) -> Self {
+impl CallData {
+    pub fn new(call: ToolCall, review_state: ReviewState) -> Self {
         Self {
             version: CallVersion::default(),
             call,
-            gate,
+            review_state,
             origin: Origin::default(),
             revision: None,
             time_left: None,
@@ -74,12 +75,12 @@ impl Passage {
             is_rewritten: false,
             decided_by: None,
             expires_at: None,
-            commission: None,
+            sub_agent_input: None,
         }
     }
 
     pub fn is_ahead(&self) -> bool {
-        matches!(self.gate, Gate::Ahead(_))
+        matches!(self.review_state, ReviewState::Ahead(_))
     }
 
     /// How long until the run's deadline, once the call is prepared.
@@ -93,20 +94,22 @@ impl Passage {
 
     /// Whether the call was started before, and its sub-agent is to go on.
     pub fn is_resumed(&self) -> bool {
-        self.commission.as_ref().is_some_and(|it| it.is_resumed)
+        self.sub_agent_input
+            .as_ref()
+            .is_some_and(|it| it.is_resumed)
     }
 
     /// Whether its sub-agent has taken a step. A crash can come between a call's start and the first.
     pub fn has_begun(&self) -> bool {
-        self.commission
+        self.sub_agent_input
             .as_ref()
             .is_some_and(|it| !it.entries.is_empty())
     }
 
     pub fn refusal(&self) -> Option<&ToolError> {
-        match &self.gate {
-            Gate::Refused(error) | Gate::Ahead(error) => Some(error),
-            Gate::Unreviewed | Gate::Approved(_) | Gate::Cleared => None,
+        match &self.review_state {
+            ReviewState::Refused(error) | ReviewState::Ahead(error) => Some(error),
+            ReviewState::Unreviewed | ReviewState::Approved(_) | ReviewState::Cleared => None,
         }
     }
 
@@ -124,14 +127,14 @@ impl Passage {
 /// itself: send it only where you trust it to arrive once and unchanged. So it is with the later stages.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct PendingCall {
-    pub(crate) pending: Passage,
+    pub(crate) pending: CallData,
 }
 
 impl PendingCall {
     /// A call that belongs to no run.
     pub fn new(call: ToolCall) -> Self {
         Self {
-            pending: Passage::new(call, Gate::Unreviewed),
+            pending: CallData::new(call, ReviewState::Unreviewed),
         }
     }
 
@@ -144,7 +147,7 @@ impl PendingCall {
         }
         let granted = Box::new(Granted { request, person });
         Self {
-            pending: Passage::new(call, Gate::Approved(granted)),
+            pending: CallData::new(call, ReviewState::Approved(granted)),
         }
     }
 
@@ -160,7 +163,7 @@ impl PendingCall {
     }
 
     fn refused(call: ToolCall, error: ToolError, decider: Decider) -> Self {
-        let mut pending = Passage::new(call, Gate::Refused(error));
+        let mut pending = CallData::new(call, ReviewState::Refused(error));
         pending.decided_by = Some(decider);
         Self { pending }
     }
@@ -186,7 +189,7 @@ pub(super) fn needs_approval(reason: &str) -> ToolError {
 /// A call after [`Toolbox::prepare`](super::Toolbox::prepare).
 #[derive(Debug, Serialize, Deserialize)]
 pub struct PreparedCall {
-    pub(crate) prepared: Passage,
+    pub(crate) prepared: CallData,
 }
 
 impl PreparedCall {
@@ -226,7 +229,7 @@ pub enum Review {
 /// A call that review has allowed or refused. Any toolbox of the same scope and tools can take it from here.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ReviewedCall {
-    pub(crate) reviewed: Box<Passage>,
+    pub(crate) reviewed: Box<CallData>,
     /// Tells the toolbox that reviewed it, and has no need to check it again, from any other.
     #[serde(skip)]
     pub(crate) reviewer: Option<Arc<()>>,

@@ -12,11 +12,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::Toolbox;
 use super::approval::ApprovalRequest;
-use super::call::Passage;
-use super::commission::{Commission, PausedCall, Save};
+use super::call::CallData;
+use super::sub_agent::{PausedCall, Save, SubAgentInput};
 use crate::event::EventKind;
 use crate::message::CallId;
-use crate::panic::caught;
+use crate::panic::catch_panic;
 use crate::tool::ToolContext;
 use crate::update::Update;
 use crate::usage::Tally;
@@ -26,15 +26,15 @@ pub(crate) struct Delegation {
     /// The one that runs the call, which is all the authority that a sub-agent has.
     pub toolbox: Toolbox,
     pub call_id: CallId,
-    pub commission: Commission,
+    pub sub_agent_input: SubAgentInput,
     /// Whether a run made the commission.
-    pub is_commissioned: bool,
+    pub has_input_from_run: bool,
     pub time_left: Option<Duration>,
-    returns: Mutex<Returns>,
+    output: Mutex<SubAgentOutput>,
 }
 
 #[derive(Default)]
-struct Returns {
+struct SubAgentOutput {
     updates: Vec<Update>,
     /// Of the task that passes the updates on.
     relay: Option<Waker>,
@@ -46,15 +46,15 @@ struct Returns {
 }
 
 impl Delegation {
-    pub(super) fn lend(toolbox: &Toolbox, call: &mut Passage, cx: &mut ToolContext) -> Arc<Self> {
-        let commission = call.commission.take();
+    pub(super) fn lend(toolbox: &Toolbox, call: &mut CallData, cx: &mut ToolContext) -> Arc<Self> {
+        let sub_agent_input = call.sub_agent_input.take();
         let delegation = Arc::new(Self {
             toolbox: toolbox.clone(),
             call_id: call.call.id.clone(),
-            is_commissioned: commission.is_some(),
-            commission: *commission.unwrap_or_default(),
+            has_input_from_run: sub_agent_input.is_some(),
+            sub_agent_input: *sub_agent_input.unwrap_or_default(),
             time_left: call.until_deadline(),
-            returns: Mutex::default(),
+            output: Mutex::default(),
         });
         cx.values.0.push(Arc::new(delegation.clone()));
         delegation
@@ -67,9 +67,9 @@ impl Delegation {
 
     /// Takes the sub-agent's next journal entry. If its parent's driver stores them, this waits until it has.
     pub async fn save(&self, entry: String, tally: Tally) -> io::Result<()> {
-        self.returns().tally = Some(tally.clone());
-        let Some(saver) = &self.commission.saver else {
-            self.returns().unstored.push(entry.into());
+        self.output().tally = Some(tally.clone());
+        let Some(saver) = &self.sub_agent_input.saver else {
+            self.output().unstored.push(entry.into());
             return Ok(());
         };
         let (is_stored, receipt) = oneshot::channel();
@@ -85,7 +85,7 @@ impl Delegation {
         receipt
             .await
             .map_err(|_| io::Error::other("the parent's run could not be stored"))?;
-        self.returns().stored += 1;
+        self.output().stored += 1;
         Ok(())
     }
 
@@ -99,19 +99,19 @@ impl Delegation {
             Update::Event(event) => Update::Event(event.with_parent_call_id(self.call_id.as_str())),
             other => other,
         };
-        let mut returns = self.returns();
-        returns.updates.push(Update::Nested {
+        let mut output = self.output();
+        output.updates.push(Update::Nested {
             call_id: self.call_id.clone(),
             update: Box::new(update),
         });
-        if let Some(relay) = returns.relay.take() {
+        if let Some(relay) = output.relay.take() {
             relay.wake();
         }
     }
 
     /// Has the call wait for answers to these, in place of giving its result.
     pub fn pause(&self, waiting: Vec<ApprovalRequest>) {
-        self.returns().waiting = waiting;
+        self.output().waiting = waiting;
     }
 
     /// Awaits `work`, and passes on a sub-agent's updates each time before it waits.
@@ -134,34 +134,34 @@ impl Delegation {
     }
 
     fn take_updates(&self, relay: &Waker) -> Vec<Update> {
-        let mut returns = self.returns();
-        returns.relay = Some(relay.clone());
-        std::mem::take(&mut returns.updates)
+        let mut output = self.output();
+        output.relay = Some(relay.clone());
+        std::mem::take(&mut output.updates)
     }
 
     pub(super) fn tally(&self) -> Option<Tally> {
-        self.returns().tally.clone()
+        self.output().tally.clone()
     }
 
     pub(super) fn paused(&self) -> Option<PausedCall> {
         let position = self.position();
-        let returns = std::mem::take(&mut *self.returns());
-        (!returns.waiting.is_empty()).then(|| PausedCall {
+        let output = std::mem::take(&mut *self.output());
+        (!output.waiting.is_empty()).then(|| PausedCall {
             call_id: self.call_id.clone(),
             position,
-            entries: returns.unstored,
-            tally: returns.tally.unwrap_or_default(),
-            waiting: returns.waiting,
+            entries: output.unstored,
+            tally: output.tally.unwrap_or_default(),
+            waiting: output.waiting,
         })
     }
 
     /// How many entries the parent's run has.
     fn position(&self) -> usize {
-        self.commission.entries.len() + self.returns().stored
+        self.sub_agent_input.entries.len() + self.output().stored
     }
 
-    fn returns(&self) -> MutexGuard<'_, Returns> {
-        self.returns.lock().unwrap_or_else(PoisonError::into_inner)
+    fn output(&self) -> MutexGuard<'_, SubAgentOutput> {
+        self.output.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -169,7 +169,7 @@ impl Toolbox {
     /// Cancels the sub-agent of a call that will not go on, so that its open calls get their audit records.
     pub(super) async fn give_up(
         &self,
-        call: &mut Passage,
+        call: &mut CallData,
         mut on_update: impl FnMut(Update),
     ) -> Option<Tally> {
         let tool = self
@@ -181,7 +181,7 @@ impl Toolbox {
         cancelled.cancel();
         let mut cx = self.context(call, &cancelled);
         let delegation = Delegation::lend(self, call, &mut cx);
-        let work = std::pin::pin!(caught(async {
+        let work = std::pin::pin!(catch_panic(async {
             tool.executor().execute(arguments, cx).await
         }));
         // The call's result is the refusal.

@@ -10,8 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
 use super::Toolbox;
-use super::call::{Answer, Gate, Passage, ReviewedCall};
-use super::commission::PausedCall;
+use super::call::{Answer, CallData, ReviewState, ReviewedCall};
 use super::delegation::Delegation;
 use super::loaded;
 use super::lookup::Tool;
@@ -19,8 +18,9 @@ use super::policy::Proposal;
 use super::prepare::{crashed, unless_cancelled};
 use super::record::OpenRecord;
 use super::review::check_expiry;
-use crate::message::{Aftermath, ErrorCode, ToolResult};
-use crate::panic::caught;
+use super::sub_agent::PausedCall;
+use crate::message::{ErrorCode, ResultMetadata, ToolResult};
+use crate::panic::catch_panic;
 use crate::spans;
 use crate::text::{Keep, Limit, Progress, truncate};
 use crate::tool::{Effect, Preparation, ToolContext, ToolError, ToolOutput};
@@ -32,12 +32,12 @@ const GRACE_TO_AMEND: Duration = Duration::from_secs(1);
 type CallResult = Result<ToolOutput, ToolError>;
 
 /// A call with an open audit record. If it is dropped at any stage, the record says `cancelled`.
-struct Open<'a> {
+struct OpenCall<'a> {
     toolbox: &'a Toolbox,
-    call: Box<Passage>,
+    call: Box<CallData>,
     span: Span,
     record: OpenRecord<'a>,
-    aftermath: Aftermath,
+    metadata: ResultMetadata,
     /// Takes the place of the result.
     paused: Option<PausedCall>,
 }
@@ -45,16 +45,16 @@ struct Open<'a> {
 /// A call after [`Toolbox::record_start`].
 #[derive(Debug)]
 #[must_use = "a call that is dropped is recorded as cancelled"]
-pub struct StartedCall<'a>(Open<'a>);
+pub struct StartedCall<'a>(OpenCall<'a>);
 
 /// A call after [`StartedCall::execute`].
 #[must_use = "a call that is dropped is recorded as cancelled"]
-pub struct ExecutedCall<'a>(Open<'a>, CallResult);
+pub struct ExecutedCall<'a>(OpenCall<'a>, CallResult);
 
 /// A call after [`ExecutedCall::redact`].
 #[derive(Debug)]
 #[must_use = "a call that is dropped is recorded as cancelled"]
-pub struct RedactedCall<'a>(Open<'a>, CallResult);
+pub struct RedactedCall<'a>(OpenCall<'a>, CallResult);
 
 impl Toolbox {
     /// Opens the call's audit record. With [required audit](Self::with_required_audit), each sink must take it now.
@@ -76,7 +76,7 @@ impl Toolbox {
                 Box::pin(self.confirm(&mut call, cancel)).await
             };
             if let Err(error) = confirmed.and_then(|()| check_expiry(&call)) {
-                call.gate = Gate::Refused(error);
+                call.review_state = ReviewState::Refused(error);
             }
         }
 
@@ -84,20 +84,21 @@ impl Toolbox {
         let spec = tool.as_ref().map(Tool::spec);
         let span = spans::execute_tool(spec, &self.redactor.redact(call.call.id.as_str()));
         let record = OpenRecord::new(self, &call);
-        let mut aftermath = Aftermath::default();
+        let mut metadata = ResultMetadata::default();
         if self.requires_audit && call.refusal().is_none() && !call.has_begun() {
-            aftermath.audit_failure = record.announce().instrument(span.clone()).await;
-            if aftermath.audit_failure.is_some() {
+            metadata.audit_failure = record.send_start().instrument(span.clone()).await;
+            if metadata.audit_failure.is_some() {
                 let text = "The audit log could not record this call, so it did not run.";
-                call.gate = Gate::Refused(ToolError::new(ErrorCode::AUDIT_FAILED, text));
+                call.review_state =
+                    ReviewState::Refused(ToolError::new(ErrorCode::AUDIT_FAILED, text));
             }
         }
-        StartedCall(Open {
+        StartedCall(OpenCall {
             toolbox: self,
             call,
             span,
             record,
-            aftermath,
+            metadata,
             paused: None,
         })
     }
@@ -123,7 +124,7 @@ impl<'a> StartedCall<'a> {
             Err(refusal) => {
                 if open.call.has_begun() {
                     let given_up = open.toolbox.give_up(&mut open.call, on_update);
-                    open.aftermath.tally = Box::pin(given_up).instrument(span).await;
+                    open.metadata.tally = Box::pin(given_up).instrument(span).await;
                 }
                 let result = Err(refusal);
                 open.record.note_result(&result);
@@ -134,7 +135,7 @@ impl<'a> StartedCall<'a> {
     }
 }
 
-impl<'a> Open<'a> {
+impl<'a> OpenCall<'a> {
     async fn runnable(
         &self,
         cancel: &CancellationToken,
@@ -182,7 +183,7 @@ impl<'a> Open<'a> {
                     () = async { cancel.cancelled().await; tokio::time::sleep(tool.grace()).await } => Err(interrupted()),
                 }
             };
-            let work = toolbox.between_checkpoints(spec, cancel, caught(work));
+            let work = toolbox.between_checkpoints(spec, cancel, catch_panic(work));
             let mut work = pin!(async { work.await.unwrap_or_else(|| Ok(Err(interrupted()))) });
             loop {
                 tokio::select! {
@@ -198,7 +199,7 @@ impl<'a> Open<'a> {
             .into_iter()
             .for_each(on_update);
         if let Some(delegation) = delegation {
-            self.aftermath.tally = delegation.tally();
+            self.metadata.tally = delegation.tally();
             self.paused = delegation.paused();
         }
         if self.paused.is_some() {
@@ -211,7 +212,7 @@ impl<'a> Open<'a> {
                 Effect::Write(path) => Some(path.clone()),
                 _ => None,
             };
-            self.aftermath.written = preparation.effects.iter().filter_map(is_write).collect();
+            self.metadata.written = preparation.effects.iter().filter_map(is_write).collect();
         }
         let cx = ToolContext {
             cancellation: cancel.child_token(),
@@ -224,7 +225,7 @@ impl<'a> Open<'a> {
         };
         toolbox.amend(&proposal, &mut result, cancel).await;
         if call.origin.run_id.is_some() {
-            self.aftermath.state = cx.state.take_changes();
+            self.metadata.state = cx.state.take_changes();
         }
         result
     }
@@ -297,11 +298,11 @@ impl RedactedCall<'_> {
     /// Gives the call's record to each sink. If one fails, [`ToolResult::audit_failure`] says why.
     pub async fn record_end(self) -> Answer {
         let Self(
-            Open {
+            OpenCall {
                 call,
                 span,
                 record,
-                mut aftermath,
+                mut metadata,
                 paused,
                 ..
             },
@@ -317,8 +318,8 @@ impl RedactedCall<'_> {
         };
         spans::record_error(&span, error.as_ref().map(ErrorCode::as_str));
         let failure = record.close(&output).instrument(span).await;
-        aftermath.audit_failure = aftermath.audit_failure.or(failure);
-        let result = ToolResult::new(&call.call, output.text, error, output.exit_code, aftermath);
+        metadata.audit_failure = metadata.audit_failure.or(failure);
+        let result = ToolResult::new(&call.call, output.text, error, output.exit_code, metadata);
         Answer::Done(result.with_images(output.images))
     }
 }
@@ -328,7 +329,7 @@ fn interrupted() -> ToolError {
     ToolError::new(ErrorCode::CANCELLED, text)
 }
 
-impl fmt::Debug for Open<'_> {
+impl fmt::Debug for OpenCall<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.call.call.id.fmt(f)
     }

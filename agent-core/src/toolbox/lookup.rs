@@ -7,11 +7,11 @@ use futures_util::stream::FuturesUnordered;
 use serde_json::Value;
 
 use super::Toolbox;
-use super::call::Passage;
+use super::call::CallData;
 use super::catalog::Entry;
-use super::commission::Allowance;
+use super::sub_agent::BudgetShare;
 use crate::message::{ErrorCode, JsonObject};
-use crate::panic::caught;
+use crate::panic::catch_panic;
 use crate::tool::{ToolError, ToolExecutor, ToolSpec};
 
 /// Of the tools that a refusal names.
@@ -40,7 +40,7 @@ impl Tool<'_> {
 
 impl Toolbox {
     /// The call's tool, unless that has changed since the call was made.
-    pub(super) fn tool_for(&self, call: &Passage) -> Result<Tool<'_>, ToolError> {
+    pub(super) fn tool_for(&self, call: &CallData) -> Result<Tool<'_>, ToolError> {
         let tool = self.find(&call.call.name);
         match (tool, &call.revision) {
             (Some(tool), None) => Ok(tool),
@@ -56,7 +56,7 @@ impl Toolbox {
 
     /// Gives the sources time to bring a tool that is missing.
     pub(super) async fn wait_for(&self, name: &str) {
-        let wait = |source| caught(crate::ToolSource::wait_for(source, name));
+        let wait = |source| catch_panic(crate::ToolSource::wait_for(source, name));
         let mut waits: FuturesUnordered<_> = self.sources().iter().map(wait).collect();
         while !self.has_tool(name) && waits.next().await.is_some() {}
     }
@@ -78,7 +78,7 @@ impl Toolbox {
 
     fn unknown(&self, name: &String) -> ToolError {
         if self.is_too_deep_for(name) {
-            return Allowance::too_deep();
+            return BudgetShare::too_deep();
         }
         let sourced = self.sourced();
         let others = self.search_among(&sourced).map_or(sourced, |it| vec![it]);

@@ -3,7 +3,7 @@
 use tokio_util::sync::CancellationToken;
 
 use super::Toolbox;
-use super::call::{Answer, Gate, PendingCall, Review, ReviewedCall};
+use super::call::{Answer, PendingCall, Review, ReviewState, ReviewedCall};
 use super::record::UnfinishedReview;
 use crate::message::{ToolCall, ToolResult};
 use crate::update::Update;
@@ -37,8 +37,8 @@ impl Toolbox {
 
     /// [Prepares](Self::prepare) and [reviews](Self::review) a call. No preview is made that nobody would read.
     pub async fn admit(&self, call: PendingCall, cancel: &CancellationToken) -> Review {
-        let wants_preview =
-            !self.policies.is_empty() || matches!(call.pending.gate, Gate::Approved(_));
+        let wants_preview = !self.policies.is_empty()
+            || matches!(call.pending.review_state, ReviewState::Approved(_));
         let prepared = self.prepare_for(call, wants_preview, cancel).await;
         self.review(prepared, cancel).await
     }

@@ -7,10 +7,10 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::Toolbox;
-use super::call::{Gate, Passage, PendingCall, PreparedCall};
+use super::call::{CallData, PendingCall, PreparedCall, ReviewState};
 use super::lookup::check_guess;
 use crate::message::{Arguments, ErrorCode, JsonObject};
-use crate::panic::caught;
+use crate::panic::catch_panic;
 use crate::scope;
 use crate::text::{Keep, Limit, printable, truncate};
 use crate::tool::{Preparation, ToolContext, ToolError, ToolState};
@@ -38,7 +38,7 @@ impl Toolbox {
             call.origin.session_id = self.session_id.clone();
         }
         // Even a call that is refused already is prepared, so that its audit record reads like any other.
-        let is_refused = matches!(call.gate, Gate::Refused(_));
+        let is_refused = matches!(call.review_state, ReviewState::Refused(_));
         call.is_previewed = wants_preview && !is_refused;
         let arguments = call.call.arguments.clone();
         let outcome = match self.check_scope(&mut call) {
@@ -49,7 +49,7 @@ impl Toolbox {
             && !is_refused
             && !call.is_ahead()
         {
-            call.gate = Gate::Refused(error);
+            call.review_state = ReviewState::Refused(error);
         }
         PreparedCall { prepared: call }
     }
@@ -57,7 +57,7 @@ impl Toolbox {
     /// Gives `call` the preparation of `arguments`, in place of any that it has.
     pub(super) async fn prepare_with(
         &self,
-        call: &mut Passage,
+        call: &mut CallData,
         arguments: Arguments,
         cancel: &CancellationToken,
     ) -> Result<(), ToolError> {
@@ -74,7 +74,7 @@ impl Toolbox {
         }
         let cx = self.context(call, cancel);
         let _stop_work_on_other_threads = cx.cancellation.clone().drop_guard();
-        let attempt = caught(async { tool.executor().prepare(arguments, cx).await });
+        let attempt = catch_panic(async { tool.executor().prepare(arguments, cx).await });
         let mut preparation = unless_cancelled(cancel, attempt)
             .await?
             .map_err(crashed)??;
@@ -94,7 +94,7 @@ impl Toolbox {
         Ok(())
     }
 
-    pub(super) fn check_scope(&self, call: &mut Passage) -> Result<(), ToolError> {
+    pub(super) fn check_scope(&self, call: &mut CallData) -> Result<(), ToolError> {
         scope::bind(&mut call.origin.scope, self.scope.as_ref()).map_err(|_| {
             ToolError::new(
                 ErrorCode::WRONG_SCOPE,
@@ -103,7 +103,7 @@ impl Toolbox {
         })
     }
 
-    pub(super) fn context(&self, call: &Passage, cancel: &CancellationToken) -> ToolContext {
+    pub(super) fn context(&self, call: &CallData, cancel: &CancellationToken) -> ToolContext {
         ToolContext {
             redactor: self.redactor.clone(),
             spills: self.spills.clone(),

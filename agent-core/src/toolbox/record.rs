@@ -9,10 +9,10 @@ use tokio::time::{Instant, timeout};
 use tracing::instrument::{Instrument, WithSubscriber};
 
 use super::Toolbox;
-use super::call::{Gate, Passage};
+use super::call::{CallData, ReviewState};
 use crate::audit::{AuditRecord, AuditSink};
 use crate::message::{ErrorCode, ToolCall};
-use crate::panic::caught;
+use crate::panic::catch_panic;
 use crate::text::{Keep, Limit, Redactor, truncate};
 use crate::tool::{ToolError, ToolOutput};
 
@@ -28,7 +28,7 @@ pub(super) struct OpenRecord<'a> {
 }
 
 impl<'a> OpenRecord<'a> {
-    pub(super) fn new(toolbox: &'a Toolbox, call: &Passage) -> Self {
+    pub(super) fn new(toolbox: &'a Toolbox, call: &CallData) -> Self {
         let record = (!toolbox.sinks.is_empty()).then(|| {
             let preparation = call.preparation.as_deref();
             let parent = toolbox.parent.as_deref();
@@ -66,7 +66,7 @@ impl<'a> OpenRecord<'a> {
     }
 
     /// Tells the sinks that the call is about to run, and returns why one did not take that.
-    pub(super) async fn announce(&self) -> Option<String> {
+    pub(super) async fn send_start(&self) -> Option<String> {
         let Some(record) = &self.record else {
             return Some(
                 "an audit record is required, and the toolbox has no sink; add one".into(),
@@ -136,7 +136,7 @@ impl Drop for OpenRecord<'_> {
 pub(super) struct UnfinishedReview<'a>(&'a Toolbox, Option<ToolCall>);
 
 impl<'a> UnfinishedReview<'a> {
-    pub(super) fn of(toolbox: &'a Toolbox, call: &Passage) -> Self {
+    pub(super) fn of(toolbox: &'a Toolbox, call: &CallData) -> Self {
         let is_owed = !toolbox.sinks.is_empty() && call.origin.run_id.is_none();
         Self(toolbox, is_owed.then(|| call.call.clone()))
     }
@@ -151,7 +151,7 @@ impl Drop for UnfinishedReview<'_> {
         if let Some(call) = self.1.take() {
             drop(OpenRecord::new(
                 self.0,
-                &Passage::new(call, Gate::Unreviewed),
+                &CallData::new(call, ReviewState::Unreviewed),
             ));
         }
     }
@@ -176,13 +176,13 @@ impl Delivery {
     async fn make(mut self) -> Option<String> {
         let mut first_failure = None;
         while let Some(sink) = self.sinks.front() {
-            let attempt = caught(async { sink.record(&self.record).await });
-            let patience = sink.timeout();
-            let failure = match timeout(patience, attempt).await {
+            let attempt = catch_panic(async { sink.record(&self.record).await });
+            let limit = sink.timeout();
+            let failure = match timeout(limit, attempt).await {
                 Ok(Ok(Ok(()))) => None,
                 Ok(Ok(Err(error))) => Some(error.to_string()),
                 Ok(Err(panic)) => Some(format!("it panicked: {panic}")),
-                Err(_) => Some(format!("it did not answer within {patience:?}")),
+                Err(_) => Some(format!("it did not answer within {limit:?}")),
             };
             if let Some(cause) = failure {
                 let cause = self.redactor.redact(&cause);

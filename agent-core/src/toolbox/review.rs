@@ -9,13 +9,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::Toolbox;
 use super::approval::{Approval, ApprovalRequest, Asker, Granted, Terms};
-use super::call::{Gate, Passage, PreparedCall, Review, ReviewedCall, needs_approval};
+use super::call::{CallData, PreparedCall, Review, ReviewState, ReviewedCall, needs_approval};
 use super::lookup::changed;
 use super::policy::{Proposal, Verdict};
 use super::prepare::{MAX_PREVIEW_BYTES, crashed, unless_cancelled};
 use crate::audit::Decider;
 use crate::message::{Arguments, ErrorCode, JsonObject, ToolCall};
-use crate::panic::caught;
+use crate::panic::catch_panic;
 use crate::tool::ToolError;
 
 /// What the audit log calls the [`ApprovalPolicy`](super::ApprovalPolicy).
@@ -35,22 +35,22 @@ impl Toolbox {
     /// A call that a person approved is judged again, and fails if it is no longer what they were shown.
     pub async fn review(&self, call: PreparedCall, cancel: &CancellationToken) -> Review {
         let mut call = call.prepared;
-        if !matches!(call.gate, Gate::Refused(_)) {
-            call.gate = match self.judge(&mut call, cancel).await {
+        if !matches!(call.review_state, ReviewState::Refused(_)) {
+            call.review_state = match self.decide(&mut call, cancel).await {
                 Ok(Some(request)) if self.is_unattended() => {
                     call.decided_by = Some(Decider::Default);
-                    Gate::Refused(needs_approval(&request.reason))
+                    ReviewState::Refused(needs_approval(&request.reason))
                 }
                 Ok(Some(request)) => return Review::Suspended(request),
                 _ if call.is_ahead() => return Review::Deferred(call.call.id),
                 Ok(None) => {
                     call.decided_by.get_or_insert(Decider::Default);
-                    Gate::Cleared
+                    ReviewState::Cleared
                 }
                 Err(error) => {
                     call.decided_by
                         .take_if(|_| error.code == ErrorCode::NOT_RUN);
-                    Gate::Refused(error)
+                    ReviewState::Refused(error)
                 }
             };
         }
@@ -61,9 +61,9 @@ impl Toolbox {
     }
 
     /// Returns the question for a person, if the call needs one.
-    async fn judge(
+    async fn decide(
         &self,
-        call: &mut Passage,
+        call: &mut CallData,
         cancel: &CancellationToken,
     ) -> Result<Option<ApprovalRequest>, ToolError> {
         self.check_scope(call)?;
@@ -71,12 +71,12 @@ impl Toolbox {
             return self.still_allows(call, cancel).await.map(|()| None);
         }
         let question = self.ask_policies(call, Rewrites::Taken, cancel).await?;
-        let granted = match &call.gate {
-            Gate::Approved(granted) => Some(granted.clone()),
+        let granted = match &call.review_state {
+            ReviewState::Approved(granted) => Some(granted.clone()),
             _ => None,
         };
         if let Some(granted) = granted
-            && self.honour(&granted, call)?
+            && self.check_approval(&granted, call)?
         {
             return self.after_approval(&granted, call, cancel).await;
         }
@@ -98,7 +98,7 @@ impl Toolbox {
     /// A policy can stop a call that has begun, but nobody is asked about it a second time.
     async fn still_allows(
         &self,
-        call: &mut Passage,
+        call: &mut CallData,
         cancel: &CancellationToken,
     ) -> Result<(), ToolError> {
         let decided_by = call.decided_by.clone();
@@ -111,7 +111,7 @@ impl Toolbox {
     async fn after_approval(
         &self,
         granted: &Granted,
-        call: &mut Passage,
+        call: &mut CallData,
         cancel: &CancellationToken,
     ) -> Result<Option<ApprovalRequest>, ToolError> {
         let person = call.decided_by.clone();
@@ -127,7 +127,7 @@ impl Toolbox {
     /// Checks a call that another toolbox cleared, as time has passed and this one's rules may differ.
     pub(super) async fn confirm(
         &self,
-        call: &mut Passage,
+        call: &mut CallData,
         cancel: &CancellationToken,
     ) -> Result<(), ToolError> {
         self.check_scope(call)?;
@@ -161,7 +161,7 @@ impl Toolbox {
 
     async fn preview(
         &self,
-        call: &mut Passage,
+        call: &mut CallData,
         cancel: &CancellationToken,
     ) -> Result<(), ToolError> {
         let arguments = Arguments::Object(call.prepared()?.arguments.clone());
@@ -172,7 +172,7 @@ impl Toolbox {
     /// Returns the reasons to ask a person, one to a line, if there are any.
     async fn ask_policies(
         &self,
-        call: &mut Passage,
+        call: &mut CallData,
         mut rewrites: Rewrites,
         cancel: &CancellationToken,
     ) -> Result<Option<String>, ToolError> {
@@ -219,7 +219,7 @@ impl Toolbox {
 
     async fn would_change(
         &self,
-        call: &mut Passage,
+        call: &mut CallData,
         arguments: JsonObject,
         cancel: &CancellationToken,
     ) -> bool {
@@ -235,7 +235,7 @@ impl Toolbox {
     async fn ask_policy(
         &self,
         index: usize,
-        call: &Passage,
+        call: &CallData,
         cancel: &CancellationToken,
     ) -> Result<Verdict, ToolError> {
         let tool = self.tool_for(call)?;
@@ -262,7 +262,7 @@ impl Toolbox {
         answer: impl Future<Output = T>,
     ) -> Result<T, String> {
         let answer = async {
-            caught(answer)
+            catch_panic(answer)
                 .await
                 .map_err(|panic| format!("crashed ({panic})"))
         };
@@ -280,7 +280,7 @@ impl Toolbox {
     /// Returns its reason to ask a person, if it has one.
     async fn ask_approval_policy(
         &self,
-        call: &mut Passage,
+        call: &mut CallData,
         cancel: &CancellationToken,
     ) -> Result<Option<String>, ToolError> {
         let Some(policy) = &self.approval else {
@@ -295,7 +295,7 @@ impl Toolbox {
             // So that the host has a sub-agent's news of this call before it is asked.
             tokio::task::yield_now().await;
         }
-        let approval = caught(async { policy.review(judged, tool.spec()).await });
+        let approval = catch_panic(async { policy.review(judged, tool.spec()).await });
         let approval = unless_cancelled(cancel, approval).await?;
         call.decided_by = Some(Decider::Policy {
             name: APPROVAL_POLICY.into(),
@@ -308,10 +308,10 @@ impl Toolbox {
     }
 
     /// Holds `call` to what was approved. Returns `false` if it is now another question, to be put afresh.
-    fn honour(
+    fn check_approval(
         &self,
         Granted { request, person }: &Granted,
-        call: &mut Passage,
+        call: &mut CallData,
     ) -> Result<bool, ToolError> {
         if request.terms.revision != call.revision {
             return Err(changed());
@@ -344,7 +344,7 @@ impl Toolbox {
 
     fn request(
         &self,
-        call: &Passage,
+        call: &CallData,
         reason: String,
         asked_by: Asker,
     ) -> Result<ApprovalRequest, ToolError> {
@@ -371,7 +371,7 @@ impl Toolbox {
     }
 }
 
-fn as_prepared(call: &Passage) -> Result<ToolCall, ToolError> {
+fn as_prepared(call: &CallData) -> Result<ToolCall, ToolError> {
     Ok(ToolCall {
         id: call.call.id.clone(),
         name: call.call.name.clone(),
@@ -379,7 +379,7 @@ fn as_prepared(call: &Passage) -> Result<ToolCall, ToolError> {
     })
 }
 
-pub(super) fn check_expiry(call: &Passage) -> Result<(), ToolError> {
+pub(super) fn check_expiry(call: &CallData) -> Result<(), ToolError> {
     if call
         .expires_at
         .is_some_and(|expiry| SystemTime::now() > expiry)

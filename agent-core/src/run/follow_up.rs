@@ -26,7 +26,7 @@ impl Run {
         self.tool_state = earlier.tool_state;
         self.sub_agent_entries = earlier.sub_agent_entries;
         self.setup.scope = earlier.setup.scope.or(self.setup.scope);
-        self.masked_afresh()
+        self.remasked()
     }
 
     /// Makes a new run one that only replaces its earlier history with the user's words and a summary of the rest. Its

@@ -20,14 +20,14 @@ const WORDS_BEFORE_A_LIMIT: [&str; 7] = [
 
 /// The request that is open.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Question {
+pub(super) struct RequestPlan {
     /// The end of the span being summarised, or `None` for an ordinary turn.
     pub summarises: Option<usize>,
     pub message_bytes: usize,
     pub other_bytes: usize,
 }
 
-impl Question {
+impl RequestPlan {
     pub fn bytes(&self) -> usize {
         self.message_bytes.saturating_add(self.other_bytes)
     }
@@ -35,7 +35,7 @@ impl Question {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Gauge {
+pub(super) struct WindowEstimate {
     /// The model that all this is known of.
     #[serde(skip_serializing_if = "String::is_empty")]
     model: String,
@@ -64,7 +64,7 @@ pub(super) struct Trial {
     pub room: usize,
 }
 
-impl Gauge {
+impl WindowEstimate {
     /// What has been learnt, without the refusals that the last run was busy with.
     pub fn for_next_run(&self) -> Self {
         Self {
@@ -77,34 +77,33 @@ impl Gauge {
     }
 
     /// Forgets what was learnt of another model.
-    pub fn turn_to(&mut self, model: String) {
+    pub fn switch_model(&mut self, model: String) {
         if !self.model.is_empty() && self.model != model {
             *self = Self::default();
         }
         self.model = model;
     }
 
-    pub fn accepted(&mut self, question: Question, usage: Option<Usage>) {
+    pub fn accepted(&mut self, plan: RequestPlan, usage: Option<Usage>) {
         self.refusals_in_a_row = 0;
         self.last_refusal = None;
-        self.accepted_bytes = self.accepted_bytes.max(question.message_bytes);
-        if let (None, Some(tokens @ 1..)) =
-            (question.summarises, usage.map(|usage| usage.input_tokens))
+        self.accepted_bytes = self.accepted_bytes.max(plan.message_bytes);
+        if let (None, Some(tokens @ 1..)) = (plan.summarises, usage.map(|usage| usage.input_tokens))
         {
-            self.measure(question, tokens);
+            self.measure(plan, tokens);
         }
     }
 
-    pub fn refused(&mut self, question: Question, error: ProviderError) {
+    pub fn refused(&mut self, plan: RequestPlan, error: ProviderError) {
         // A second refusal in a row shows that the limit is far off, so the next step is longer.
         self.limit_to(match self.refusals_in_a_row {
-            0 => question.message_bytes,
-            _ => question.message_bytes / 3 * 2,
+            0 => plan.message_bytes,
+            _ => plan.message_bytes / 3 * 2,
         });
         if let Some((window, asked)) = stated_counts(&error.message) {
             self.stated_window = Some(window);
             match asked {
-                Some(tokens) => self.measure(question, tokens),
+                Some(tokens) => self.measure(plan, tokens),
                 None => {
                     self.bytes_per_token = self
                         .bytes_per_token
@@ -121,13 +120,13 @@ impl Gauge {
     }
 
     /// Plans a trial if the server refused a request that was large, and larger than any that it took.
-    pub fn suspect(&mut self, question: Question, error: &ProviderError) -> bool {
+    pub fn plan_smaller_retry(&mut self, plan: RequestPlan, error: &ProviderError) -> bool {
         let is_refusal =
             error.kind == ErrorKind::Permanent && matches!(error.status, Some(200 | 400 | 406..));
-        let bytes = question.message_bytes;
+        let bytes = plan.message_bytes;
         let is_suspect = is_refusal
-            && question.summarises.is_none()
-            && question.bytes() >= LARGE_REQUEST_BYTES
+            && plan.summarises.is_none()
+            && plan.bytes() >= LARGE_REQUEST_BYTES
             && bytes > self.accepted_bytes;
         // There is one try, so it goes back to a size that is known to pass.
         self.trial = is_suspect.then(|| Trial {
@@ -141,11 +140,11 @@ impl Gauge {
         is_suspect
     }
 
-    /// The last refusal, if `question` is no smaller or there have been too many.
-    pub fn dead_end(&self, question: Question) -> Option<&ProviderError> {
+    /// The last refusal, if `plan` is no smaller or there have been too many.
+    pub fn final_refusal(&self, plan: RequestPlan) -> Option<&ProviderError> {
         let is_no_smaller = self
             .refused_bytes
-            .is_some_and(|refused| question.message_bytes >= refused);
+            .is_some_and(|refused| plan.message_bytes >= refused);
         self.last_refusal
             .as_ref()
             .filter(|_| is_no_smaller || self.refusals_in_a_row >= MAX_REFUSALS_IN_A_ROW)
@@ -177,8 +176,8 @@ impl Gauge {
             .unwrap_or(usize::MAX)
     }
 
-    fn measure(&mut self, question: Question, tokens: u64) {
-        self.bytes_per_token = Some((question.bytes() as f64 / tokens as f64).clamp(1.0, 5.0));
+    fn measure(&mut self, plan: RequestPlan, tokens: u64) {
+        self.bytes_per_token = Some((plan.bytes() as f64 / tokens as f64).clamp(1.0, 5.0));
     }
 }
 

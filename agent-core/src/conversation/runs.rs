@@ -1,4 +1,4 @@
-//! Beginning, driving and giving up the runs of a conversation.
+//! RunStart, driving and giving up the runs of a conversation.
 
 use std::io;
 
@@ -10,7 +10,7 @@ use agent_core::run::{Cost, Journal, Run};
 use agent_core::{Agent, CancellationToken, Outcome, Update};
 
 use super::error::{ConversationError, Result};
-use super::record::{Beginning, Change, Kind};
+use super::record::{Change, RunKind, RunStart};
 use super::shared::{Claim, Head};
 
 const TITLE_CHARS: usize = 200;
@@ -21,29 +21,31 @@ impl Claim<'_> {
         &self,
         message: UserMessage,
         position: u64,
-        shape: fn(Run) -> Run,
+        configure: fn(Run) -> Run,
     ) -> Result<()> {
-        self.settle().await?;
+        self.close_open_work().await?;
         let earlier = {
             let mut state = self.log.state();
             let late = std::iter::from_fn(|| state.take_steering(position));
             late.map(Message::User).collect()
         };
-        self.begin(Kind::Task, message, |run| shape(run).with_history(earlier))
-            .await
+        self.begin(RunKind::Task, message, |run| {
+            configure(run).with_history(earlier)
+        })
+        .await
     }
 
     pub(super) async fn begin_compaction(&self, guidance: String) -> Result<()> {
         if self.log.state().timeline.tasks().next().is_none() {
             return Err(ConversationError::NothingToDo("no history to compact"));
         }
-        self.settle().await?;
-        self.begin(Kind::Compaction, guidance.into(), Run::into_compaction)
+        self.close_open_work().await?;
+        self.begin(RunKind::Compaction, guidance.into(), Run::into_compaction)
             .await
     }
 
-    /// Makes the last chapter one that there is reason to drive.
-    pub(super) async fn find_work(&self, shape: fn(Run) -> Run) -> Result<()> {
+    /// Makes the last run one that there is reason to drive.
+    pub(super) async fn find_work(&self, configure: fn(Run) -> Run) -> Result<()> {
         self.finish_rewind().await?;
         let message = {
             let mut state = self.log.state();
@@ -56,21 +58,21 @@ impl Claim<'_> {
                 None => return Err(ConversationError::NothingToDo("no task to resume")),
             }
         };
-        self.begin(Kind::Task, message, shape).await
+        self.begin(RunKind::Task, message, configure).await
     }
 
     async fn begin(
         &self,
-        kind: Kind,
+        kind: RunKind,
         message: UserMessage,
-        shape: impl FnOnce(Run) -> Run,
+        configure: impl FnOnce(Run) -> Run,
     ) -> Result<()> {
         let Head {
             journal,
             run: earlier,
         } = self.take_head().await?;
         let title = match kind {
-            Kind::Task => self
+            RunKind::Task => self
                 .setup
                 .agent
                 .redactor()
@@ -78,13 +80,13 @@ impl Claim<'_> {
                 .chars()
                 .take(TITLE_CHARS)
                 .collect(),
-            Kind::Compaction | Kind::Preamble => String::new(),
+            RunKind::Compaction | RunKind::Preamble => String::new(),
         };
-        let mut run = shape(self.new_run(message));
+        let mut run = configure(self.new_run(message));
         if let Some(earlier) = earlier {
             run = run.following(earlier);
         }
-        self.save(journal, run, Some(Beginning { kind, title }))
+        self.save(journal, run, Some(RunStart { kind, title }))
             .await
     }
 
@@ -95,14 +97,14 @@ impl Claim<'_> {
             .with_lasting_state()
     }
 
-    /// Finishes a rewind that was cut short, and gives up a chapter that is open.
-    pub(super) async fn settle(&self) -> Result<()> {
+    /// Finishes a rewind that was cut short, and gives up a run that is open.
+    pub(super) async fn close_open_work(&self) -> Result<()> {
         self.finish_rewind().await?;
-        self.mark_start().await?;
+        self.checkpoint_task_start().await?;
         self.give_up().await
     }
 
-    /// Ends the last chapter, if it is open.
+    /// Ends the last run, if it is open.
     pub(super) async fn give_up(&self) -> Result<()> {
         if !self.log.state().timeline.is_open() {
             return Ok(());
@@ -112,18 +114,18 @@ impl Claim<'_> {
         run.reopen();
         run.cancel();
         let agent = self.setup.agent.clone().with_hooks(Hooks::new());
-        let given_up = self.conclude(agent.drive(run).with_journal(journal), |_| {});
+        let given_up = self.drive_and_record(agent.drive(run).with_journal(journal), |_| {});
         given_up.await.map(drop)
     }
 
-    /// Drives the last chapter as far as it goes.
+    /// Drives the last run as far as it goes.
     pub(super) async fn drive(
         &self,
         cancel: CancellationToken,
         mut listen: impl FnMut(Update) + Send,
-        judge: impl FnMut(&mut Run) + Send,
+        check_answer: impl FnMut(&mut Run) + Send,
     ) -> Result<Outcome> {
-        self.mark_start().await?;
+        self.checkpoint_task_start().await?;
         let (journal, run) = self.take_run().await?;
         let agent = self.watched_agent();
         let execution = agent
@@ -132,7 +134,7 @@ impl Claim<'_> {
             .cancel_on(cancel)
             .steer_from(|| self.log.state().take_steering(u64::MAX))
             .on_update(&mut listen);
-        let outcome = self.conclude(execution, judge).await?;
+        let outcome = self.drive_and_record(execution, check_answer).await?;
         // The next checkpoint makes up for it, so it need not cost the outcome.
         if let Err(error) = self.save_files().await {
             let trouble = format!("the files could not be saved after the task: {error}");
@@ -161,7 +163,7 @@ impl Claim<'_> {
         agent.with_toolbox(toolbox)
     }
 
-    /// The run, with the agent's settings and limits, and with what the other chapters have left of the budget.
+    /// The run, with the agent's settings and limits, and with what the other runs have left of the budget.
     fn with_current_setup(&self, run: Run) -> Run {
         let agent = &self.setup.agent;
         let mut limits = agent.limits().clone();
@@ -176,12 +178,12 @@ impl Claim<'_> {
             .with_limits(limits)
     }
 
-    async fn conclude(
+    async fn drive_and_record(
         &self,
         execution: Execution<'_>,
-        judge: impl FnMut(&mut Run) + Send,
+        check_answer: impl FnMut(&mut Run) + Send,
     ) -> Result<Outcome> {
-        let (mut outcome, run, journal) = execution.hand_back(judge).await;
+        let (mut outcome, run, journal) = execution.hand_back(check_answer).await;
         let Some(journal) = journal else {
             return Err(self
                 .log

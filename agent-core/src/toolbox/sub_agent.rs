@@ -14,8 +14,9 @@ use crate::usage::Tally;
 
 /// What a sub-agent needs to start, or to go on.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Commission {
-    pub allowance: Allowance,
+pub(crate) struct SubAgentInput {
+    #[serde(rename = "allowance")]
+    pub share: BudgetShare,
     pub is_resumed: bool,
     /// Its journal so far.
     pub entries: Vec<Arc<str>>,
@@ -27,7 +28,7 @@ pub(crate) struct Commission {
 
 /// A sub-agent's share of what its parent has left.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub(crate) struct Allowance {
+pub(crate) struct BudgetShare {
     pub tokens: Option<u64>,
     pub cost_usd: Option<f64>,
     pub hard_cost_usd: Option<f64>,
@@ -37,7 +38,7 @@ pub(crate) struct Allowance {
     pub depth: u32,
 }
 
-impl Allowance {
+impl BudgetShare {
     pub fn too_deep() -> ToolError {
         let text = "A sub-agent here would pass the limit on how deep they may nest. Do the work yourself.";
         ToolError::new(ErrorCode::SUB_AGENT_LIMIT, text)
