@@ -79,7 +79,7 @@ pub struct Hooks {
 /// Why a message did not get past the hooks.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-pub enum Rejection {
+pub enum MessageRejection {
     /// A hook refused it, for this reason.
     #[error("a hook refused the message: {0}")]
     Refused(String),
@@ -132,13 +132,16 @@ impl Hooks {
         session_id: &str,
         mut message: UserMessage,
         redactor: &Redactor,
-    ) -> Result<UserMessage, Rejection> {
+    ) -> Result<UserMessage, MessageRejection> {
         let masked = |text: String| redactor.without_registered(&text).into_owned();
         redactor.mask_registered(&mut message.text);
         for hook in &self.hooks {
             let verdict = self.ask(async { hook.on_message(session_id, &mut message).await });
-            let verdict = verdict.await.map_err(masked).map_err(Rejection::Failed)?;
-            verdict.map_err(masked).map_err(Rejection::Refused)?;
+            let verdict = verdict
+                .await
+                .map_err(masked)
+                .map_err(MessageRejection::Failed)?;
+            verdict.map_err(masked).map_err(MessageRejection::Refused)?;
             redactor.mask_registered(&mut message.text);
         }
         Ok(message)
@@ -154,8 +157,8 @@ impl Hooks {
             cancel.run_until_cancelled(self.review(run.session_id(), task, run.redactor()));
         match review.await {
             Some(Ok(task)) => run.take_reviewed_task(task),
-            Some(Err(Rejection::Refused(reason))) => run.reject_task(reason),
-            Some(Err(Rejection::Failed(cause))) => run.hook_failed(cause),
+            Some(Err(MessageRejection::Refused(reason))) => run.reject_task(reason),
+            Some(Err(MessageRejection::Failed(cause))) => run.hook_failed(cause),
             None => run.cancel(),
         }
         !run.has_ended()

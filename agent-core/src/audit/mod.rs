@@ -12,6 +12,6 @@ mod verify;
 
 pub use chain::ChainHead;
 pub use file::JsonLinesSink;
-pub use record::{AuditRecord, Decider, Original};
+pub use record::{ArgumentsDigest, AuditRecord, Decider};
 pub use sink::{AuditSink, MemorySink, TracingSink};
 pub use verify::{ChainError, verify_chain, verify_rotated_chain};

@@ -77,7 +77,7 @@ pub struct AuditRecord {
     pub is_start: bool,
     /// What the arguments were, if the summary leaves some of them out.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub arguments_cut: Option<Original>,
+    pub arguments_cut: Option<ArgumentsDigest>,
     /// The whole command line, masked, if the call runs one and a cut or a mask may have hidden a part of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
@@ -105,14 +105,14 @@ pub enum Decider {
 /// Identifies arguments by their JSON without blanks, with keys in the order given, before any mask or cut.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Original {
+pub struct ArgumentsDigest {
     /// The size.
     pub bytes: u64,
     /// The SHA-256, in hex.
     pub sha256: String,
 }
 
-impl Original {
+impl ArgumentsDigest {
     fn of(json: &[u8]) -> Self {
         Self {
             bytes: json.len() as u64,
@@ -134,12 +134,15 @@ impl AuditRecord {
             (Some(Preparation { arguments, .. }), _) | (None, Arguments::Object(arguments)) => {
                 let summary = summariser.arguments(arguments);
                 let json = || serde_json::to_vec(arguments).unwrap_or_default();
-                (summary, summariser.has_cut().then(|| Original::of(&json())))
+                (
+                    summary,
+                    summariser.has_cut().then(|| ArgumentsDigest::of(&json())),
+                )
             }
             // With no structure to go by, a secret could be anywhere in it.
             (None, Arguments::Malformed(text)) => {
                 let summary = format!("[malformed, {} bytes]", text.len());
-                (summary.into(), Some(Original::of(text.as_bytes())))
+                (summary.into(), Some(ArgumentsDigest::of(text.as_bytes())))
             }
         };
         let command = match preparation.and_then(|preparation| preparation.preview.as_ref()) {

@@ -4,7 +4,7 @@ use std::io;
 
 use agent_core::WrongScope;
 use agent_core::checkpoint::CheckpointError;
-use agent_core::hook::Rejection;
+use agent_core::hook::MessageRejection;
 use agent_core::run::NotWaiting;
 use agent_core::store::LogId;
 
@@ -30,7 +30,7 @@ pub enum ConversationError {
     WrongScope(#[from] WrongScope),
     /// A hook kept the message out.
     #[error(transparent)]
-    Rejected(#[from] Rejection),
+    Rejected(#[from] MessageRejection),
     /// The interrupt came while hooks had the message, so it was not sent.
     #[error("the message was not sent, as an interrupt came while a hook had it")]
     Interrupted,

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use agent_core::conversation::ConversationError;
-use agent_core::hook::{Hooks, Rejection};
+use agent_core::hook::{Hooks, MessageRejection};
 use agent_core::message::UserMessage;
 use agent_core::run::{Journal, Run};
 use agent_core::store::MemoryStore;
@@ -114,7 +114,7 @@ async fn a_refused_message_is_not_stored_and_leaves_a_waiting_task_alone() {
         assert!(error.to_string().contains("Be kind") && !error.to_string().contains(KEY));
         assert!(matches!(
             error,
-            ConversationError::Rejected(Rejection::Refused(_))
+            ConversationError::Rejected(MessageRejection::Refused(_))
         ));
     }
     assert!(!store.contents().contains("rude"));
@@ -167,7 +167,7 @@ async fn a_message_does_not_pass_a_broken_hook_and_can_be_sent_again() {
         let error = fresh(broken.clone()).await.send("Hi.").await.unwrap_err();
         assert!(matches!(
             error,
-            ConversationError::Rejected(Rejection::Failed(_))
+            ConversationError::Rejected(MessageRejection::Failed(_))
         ));
 
         let outcome = broken.run("Hi.").await;
