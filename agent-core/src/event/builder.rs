@@ -2,10 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use sha2::{Digest, Sha256};
-
 use super::envelope::{Body, Numbered};
 use super::{Bucket, Envelope, Event, EventKind, Harness, Scope, Source, V1Message};
+use crate::stored::sha256;
 use crate::text::Redactor;
 use crate::time;
 
@@ -265,12 +264,7 @@ fn folder_key(cwd: &str) -> String {
     format!("{name}-{}", &hash(&[cwd])[..12])
 }
 
-/// Lower-case hex SHA-256 of `parts`, joined by NUL.
+/// The SHA-256, in hex, of `parts` joined by NUL.
 fn hash(parts: &[&str]) -> String {
-    let digits = Sha256::digest(parts.join("\0"))
-        .into_iter()
-        .flat_map(|byte| [byte >> 4, byte & 15]);
-    digits
-        .map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)]))
-        .collect()
+    sha256(parts.join("\0"))
 }

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::message::fits;
 use crate::text::{Keep, Limit, Redactor, truncate_with};
 
 /// The most bytes in a tool's input or output, an error message or a raw payload, marker included.
@@ -50,18 +51,10 @@ pub(super) fn cap_json(value: Value) -> Value {
 
 /// A value that nests too deeply becomes its text.
 pub(super) fn shallow(value: Value) -> Value {
-    if levels(&value) > MAX_LEVELS {
-        value.to_string().into()
-    } else {
+    if fits(&value, MAX_LEVELS) {
         value
-    }
-}
-
-fn levels(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(levels).max().unwrap_or(0),
-        Value::Object(fields) => 1 + fields.values().map(levels).max().unwrap_or(0),
-        _ => 0,
+    } else {
+        value.to_string().into()
     }
 }
 

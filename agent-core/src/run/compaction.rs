@@ -40,7 +40,8 @@ impl Compaction<'_> {
         self.leave_out_old_images();
         let mut total = size(self.history);
         let target = self.room / 2;
-        self.history.rewrite_results(0..self.newest(), |text| {
+        let newest = history::last_turn_index(self.history);
+        self.history.rewrite_results(0..newest, |text| {
             let cut = (total > target).then(|| shrunk(text, SHRUNK_BYTES))??;
             total -= text.len() - cut.len();
             Some(cut)
@@ -49,7 +50,7 @@ impl Compaction<'_> {
 
     fn leave_out_old_images(&mut self) {
         let target = self.room / 2;
-        let newest = self.newest();
+        let newest = history::last_turn_index(self.history);
         let mut total = size(self.history);
         edit_by_index(self.history, |index, message| {
             if total <= target || index >= newest || !matches!(message, Message::Tool(_)) {
@@ -65,7 +66,7 @@ impl Compaction<'_> {
     /// The images of the latest results may have half of those results' space, and whatever their text does not need.
     fn leave_out_newest_images(&mut self) {
         let total = size(self.history);
-        let newest = self.newest();
+        let newest = history::last_turn_index(self.history);
         if total <= self.room {
             return;
         }
@@ -91,8 +92,7 @@ impl Compaction<'_> {
         if size(self.history) <= self.target() {
             return None;
         }
-        let mut end = self
-            .newest()
+        let mut end = history::last_turn_index(self.history)
             .max(self.progress.task)
             .min(self.history.len());
         if end != self.progress.task && self.least_size_from(end) > self.room / 2 {
@@ -136,7 +136,7 @@ impl Compaction<'_> {
     pub fn shrink_newest_turn(&mut self) {
         self.leave_out_newest_images();
         let total = size(self.history);
-        let newest = self.newest();
+        let newest = history::last_turn_index(self.history);
         let Some(Message::Assistant(turn)) = self.history.get(newest).filter(|_| total > self.room)
         else {
             return;
@@ -244,10 +244,6 @@ impl Compaction<'_> {
             Message::Tool(_) => 0,
         };
         self.history[index..].iter().map(least).sum::<usize>() + SHRUNK_BYTES
-    }
-
-    fn newest(&self) -> usize {
-        history::last_turn(self.history).map_or(0, |(index, _)| index)
     }
 
     fn target(&self) -> usize {

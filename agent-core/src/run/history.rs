@@ -183,6 +183,11 @@ pub(super) fn last_turn(messages: &[Message]) -> Option<(usize, &AssistantMessag
         })
 }
 
+/// The index of the model's latest turn, or 0 if it has had none.
+pub(super) fn last_turn_index(messages: &[Message]) -> usize {
+    last_turn(messages).map_or(0, |(index, _)| index)
+}
+
 pub(super) fn results(messages: &[Message]) -> impl Iterator<Item = &ToolResult> {
     messages.iter().filter_map(|message| match message {
         Message::Tool(result) => Some(result),

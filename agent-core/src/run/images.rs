@@ -128,7 +128,8 @@ impl Run {
             }
             // It is most often an outage, which must not cost images that this model has already taken.
             (ErrorKind::Retryable, Some(INTERNAL_ERROR)) => suspects.any(|owner| {
-                owner == Owner::NewestResult || self.newest_turn() <= self.progress.task
+                owner == Owner::NewestResult
+                    || history::last_turn_index(&self.history) <= self.progress.task
             }),
             _ => false,
         };
@@ -151,12 +152,8 @@ impl Run {
         leave_out_refused(&mut self.history, &owners);
     }
 
-    fn newest_turn(&self) -> usize {
-        history::last_turn(&self.history).map_or(0, |(index, _)| index)
-    }
-
     fn image_owners(&self) -> Vec<Owner> {
-        let newest = self.newest_turn();
+        let newest = history::last_turn_index(&self.history);
         let owner = |(index, message): (usize, &Message)| match message {
             Message::Tool(_) if index > newest => Owner::NewestResult,
             Message::Tool(_) => Owner::OldResult,

@@ -1,6 +1,6 @@
 //! A file of JSON lines in which a record is either whole or not there.
 
-use std::fs::{File, Metadata, OpenOptions, TryLockError};
+use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use tokio::sync::Mutex;
 
+use super::file_id::FileId;
 use super::unblock;
 
 const MAX_LINE_BYTES: usize = 512 << 20;
@@ -64,7 +65,7 @@ impl Locked {
             lock_before(&file, deadline)?;
             let locked = Self(file);
             match path.metadata() {
-                Ok(named) if !is_same_file(&named, &metadata) => {}
+                Ok(named) if FileId::of(&named) != FileId::of(&metadata) => {}
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 _ => return Ok(locked),
             }
@@ -94,17 +95,6 @@ fn lock_before(file: &File, deadline: Instant) -> io::Result<()> {
             }
         }
     }
-}
-
-#[cfg(unix)]
-fn is_same_file(one: &Metadata, other: &Metadata) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    (one.dev(), one.ino()) == (other.dev(), other.ino())
-}
-
-#[cfg(not(unix))]
-fn is_same_file(_: &Metadata, _: &Metadata) -> bool {
-    true
 }
 
 /// Whether the first `length` bytes of `file` stop in the middle of a line.

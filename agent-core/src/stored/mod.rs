@@ -1,5 +1,6 @@
 //! What the stored formats share: versions, a hash, and a file of JSON lines that survives a crash.
 
+pub(crate) mod file_id;
 pub(crate) mod lines;
 pub(crate) mod version;
 

@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tempfile::{TempDir, TempPath};
 
+use crate::stored::file_id::FileId;
+
 const MIB: u64 = 1024 * 1024;
 
 /// Private files that hold the whole of outputs too long to show. Clones share them.
@@ -31,25 +33,8 @@ struct Store {
 #[derive(Debug)]
 struct Stored {
     path: TempPath,
-    identity: Identity,
+    id: FileId,
     size: u64,
-}
-
-/// Tells a file from a link or another file that has taken its name.
-#[derive(Debug, PartialEq)]
-struct Identity(u64, u64);
-
-impl Identity {
-    #[cfg(unix)]
-    fn of(metadata: &Metadata) -> Self {
-        use std::os::unix::fs::MetadataExt;
-        Self(metadata.dev(), metadata.ino())
-    }
-
-    #[cfg(not(unix))]
-    fn of(_: &Metadata) -> Self {
-        Self(0, 0)
-    }
 }
 
 impl Store {
@@ -97,7 +82,7 @@ impl Spills {
         fs::symlink_metadata(path).ok().filter(Metadata::is_file)?;
         let file = File::open(path).ok()?;
         let found = file.metadata().ok()?;
-        (Identity::of(&found) == stored.identity && found.len() <= stored.size).then_some(file)
+        (FileId::of(&found) == stored.id && found.len() <= stored.size).then_some(file)
     }
 
     /// Whether `path` lies in the folder of these spills, be it kept or not.
@@ -127,7 +112,7 @@ impl Spills {
         }
         store.files.push_back(Stored {
             path,
-            identity: Identity::of(&file.metadata()?),
+            id: FileId::of(&file.metadata()?),
             size: 0,
         });
         Ok((shown, file))

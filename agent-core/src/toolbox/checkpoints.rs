@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::Toolbox;
+use super::cancel::after_grace;
 use crate::checkpoint::Checkpoints;
 use crate::tool::ToolSpec;
 
@@ -37,13 +38,10 @@ impl Toolbox {
             Some(()) => Some(call.await),
             None => None,
         };
-        let out_of_grace = async {
-            cancel.cancelled().await;
-            tokio::time::sleep(GRACE).await;
-        };
+
         tokio::select! {
             () = checkpoints.call_ended() => {}
-            () = out_of_grace => {}
+            () = after_grace(cancel, GRACE) => {}
         }
         result
     }

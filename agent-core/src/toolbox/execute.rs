@@ -11,11 +11,12 @@ use tracing::{Instrument, Span};
 
 use super::Toolbox;
 use super::call::{Answer, CallData, ReviewState, ReviewedCall};
+use super::cancel::{after_grace, interrupted, unless_cancelled};
 use super::delegation::Delegation;
 use super::loaded;
 use super::lookup::Tool;
 use super::policy::Proposal;
-use super::prepare::{crashed, unless_cancelled};
+use super::prepare::crashed;
 use super::record::OpenRecord;
 use super::review::check_expiry;
 use super::sub_agent::PausedCall;
@@ -180,7 +181,7 @@ impl<'a> OpenCall<'a> {
                 tokio::select! {
                     biased;
                     result = tool.execute(preparation.arguments.clone(), cx.clone()) => result,
-                    () = async { cancel.cancelled().await; tokio::time::sleep(tool.grace()).await } => Err(interrupted()),
+                    () = after_grace(cancel, tool.grace()) => Err(interrupted()),
                 }
             };
             let work = toolbox.between_checkpoints(spec, cancel, catch_panic(work));
@@ -239,14 +240,10 @@ impl Toolbox {
         cancel: &CancellationToken,
     ) {
         for named in &self.policies {
-            let out_of_grace = async {
-                cancel.cancelled().await;
-                tokio::time::sleep(GRACE_TO_AMEND).await;
-            };
             let amended = tokio::select! {
                 biased;
                 amended = self.within_policy_timeout(async { named.policy.amend(call, result).await }) => amended,
-                () = out_of_grace => Err("was interrupted".into()),
+                () = after_grace(cancel, GRACE_TO_AMEND) => Err("was interrupted".into()),
             };
             // The policy may be there to take something out.
             if let Err(fault) = amended {
@@ -322,11 +319,6 @@ impl RedactedCall<'_> {
         let result = ToolResult::new(&call.call, output.text, error, output.exit_code, metadata);
         Answer::Done(result.with_images(output.images))
     }
-}
-
-fn interrupted() -> ToolError {
-    let text = "The run was stopped during this call. It may have taken effect: check before repeating it.";
-    ToolError::new(ErrorCode::CANCELLED, text)
 }
 
 impl fmt::Debug for OpenCall<'_> {

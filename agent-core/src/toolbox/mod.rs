@@ -32,6 +32,7 @@
 
 mod approval;
 mod call;
+mod cancel;
 mod catalog;
 mod checkpoints;
 mod delegation;

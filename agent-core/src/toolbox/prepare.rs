@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Toolbox;
 use super::call::{CallData, PendingCall, PreparedCall, ReviewState};
+use super::cancel::unless_cancelled;
 use super::lookup::check_guess;
 use crate::message::{Arguments, ErrorCode, JsonObject};
 use crate::panic::catch_panic;
@@ -120,20 +121,6 @@ impl Toolbox {
             reviewed: None,
         }
     }
-}
-
-/// The output of `work` that comes before a call begins, unless the run is stopped first.
-pub(super) async fn unless_cancelled<T>(
-    cancel: &CancellationToken,
-    work: impl Future<Output = T>,
-) -> Result<T, ToolError> {
-    let output = cancel.run_until_cancelled(work).await;
-    output.filter(|_| !cancel.is_cancelled()).ok_or_else(|| {
-        ToolError::new(
-            ErrorCode::NOT_RUN,
-            "The run was stopped before this call began.",
-        )
-    })
 }
 
 pub(super) fn crashed(panic: String) -> ToolError {
