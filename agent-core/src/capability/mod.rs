@@ -34,12 +34,9 @@
 //! ```
 
 mod code_change;
-mod media_export;
-mod media_format;
-mod probe;
-mod reading;
+mod media;
+mod report;
 mod site;
-mod sourced_report;
 
 use std::any::Any;
 use std::path::{Component, Path, PathBuf};
@@ -47,11 +44,9 @@ use std::path::{Component, Path, PathBuf};
 use async_trait::async_trait;
 
 pub use code_change::CodeChange;
-pub use media_export::MediaExport;
-pub use media_format::MediaFormat;
-pub use probe::Probe;
+pub use media::{MediaExport, MediaFormat, Probe};
+pub use report::SourcedReport;
 pub use site::{Change, ChangeKind, Ran, Site, Work};
-pub use sourced_report::SourcedReport;
 
 /// One task of some kind of work. It names no provider.
 #[async_trait]

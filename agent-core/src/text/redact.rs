@@ -172,21 +172,16 @@ impl Redactor {
         masked(text, &spans)
     }
 
-    /// Starts redacting a text that arrives in pieces.
-    pub fn stream(&self) -> RedactStream {
-        RedactStream {
-            redactor: self.clone(),
-            held: String::new(),
-            written: 0,
-            spans: Vec::new(),
-            has_masked: false,
-        }
-    }
-
     /// Adds the secrets that start at or after `from` to `spans`, leaving those sorted and disjoint.
     ///
     /// Returns the first place where a secret might start if `more` text follows, or else the end.
-    fn find(&self, text: &str, from: usize, more: bool, spans: &mut Vec<Range<usize>>) -> usize {
+    pub(super) fn find(
+        &self,
+        text: &str,
+        from: usize,
+        more: bool,
+        spans: &mut Vec<Range<usize>>,
+    ) -> usize {
         let text = text.as_bytes();
         let open_shape = shapes::find(text, from, more, spans);
         let open_value = find_forms(self.values().iter(), text, from, more, spans);
@@ -290,7 +285,12 @@ fn mask_strings(value: &mut Value, mask: impl Fn(&str) -> Cow<'_, str>) -> bool 
 }
 
 /// Writes `text[part]`, with a mask where a span begins and only the line breaks of what it covers.
-fn write_masked(text: &str, part: Range<usize>, spans: &[Range<usize>], out: &mut String) {
+pub(super) fn write_masked(
+    text: &str,
+    part: Range<usize>,
+    spans: &[Range<usize>],
+    out: &mut String,
+) {
     let mut at = part.start;
     for span in spans.iter().take_while(|span| span.start < part.end) {
         if span.start >= at {
@@ -305,69 +305,8 @@ fn write_masked(text: &str, part: Range<usize>, spans: &[Range<usize>], out: &mu
     out.push_str(&text[at..part.end]);
 }
 
-/// Redacts a text that arrives in pieces. However it is split, the output equals [`Redactor::redact`]'s.
-///
-/// It holds back only an ending that could still turn out to be a secret: at most the length of the
-/// longest registered value, or about 16 KiB.
-pub struct RedactStream {
-    redactor: Redactor,
-    /// A little text that is already written, as context, and then all that is not.
-    held: String,
-    written: usize,
-    /// The secrets in `held` that reach past `written`.
-    spans: Vec<Range<usize>>,
-    has_masked: bool,
-}
-
-impl RedactStream {
-    /// Takes the next piece, and appends to `out` all that is now safe to show.
-    pub fn push(&mut self, text: &str, out: &mut String) {
-        self.held.push_str(text);
-        self.write(true, out);
-        let done = self
-            .held
-            .floor_char_boundary(self.written.saturating_sub(shapes::LOOK_BEHIND));
-        self.spans.retain(|span| span.end > self.written);
-        for span in &mut self.spans {
-            *span = span.start.saturating_sub(done)..span.end - done;
-        }
-        self.held.drain(..done);
-        self.written -= done;
-    }
-
-    /// Ends the text, and appends the rest to `out`.
-    pub fn finish(mut self, out: &mut String) {
-        self.flush(out);
-    }
-
-    /// Like [`finish`](Self::finish), but keeps the stream to ask [`has_masked`](Self::has_masked).
-    pub fn flush(&mut self, out: &mut String) {
-        self.write(false, out);
-    }
-
-    /// Whether a secret has been found, as opposed to a text that only spells out the mask.
-    pub fn has_masked(&self) -> bool {
-        self.has_masked
-    }
-
-    fn write(&mut self, more: bool, out: &mut String) {
-        let decided = self
-            .redactor
-            .find(&self.held, self.written, more, &mut self.spans);
-        write_masked(&self.held, self.written..decided, &self.spans, out);
-        self.has_masked |= !self.spans.is_empty();
-        self.written = decided;
-    }
-}
-
 impl fmt::Debug for Redactor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Redactor").finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for RedactStream {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RedactStream").finish_non_exhaustive()
     }
 }

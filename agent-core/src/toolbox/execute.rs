@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::fmt;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
 use super::Toolbox;
+use super::approval_check::check_expiry;
 use super::call::{Answer, CallData, ReviewState, ReviewedCall};
 use super::cancel::{after_grace, interrupted, unless_cancelled};
 use super::delegation::Delegation;
@@ -18,7 +18,6 @@ use super::lookup::Tool;
 use super::policy::Proposal;
 use super::prepare::crashed;
 use super::record::OpenRecord;
-use super::review::check_expiry;
 use super::sub_agent::PausedCall;
 use crate::message::{ErrorCode, ResultMetadata, ToolResult};
 use crate::panic::catch_panic;
@@ -26,9 +25,6 @@ use crate::spans;
 use crate::text::{Keep, Limit, Progress, truncate};
 use crate::tool::{Effect, Preparation, ToolContext, ToolError, ToolOutput};
 use crate::update::Update;
-
-/// How long the policies have for a result once the run is stopped.
-const GRACE_TO_AMEND: Duration = Duration::from_secs(1);
 
 type CallResult = Result<ToolOutput, ToolError>;
 
@@ -229,32 +225,6 @@ impl<'a> OpenCall<'a> {
             self.metadata.state = cx.state.take_changes();
         }
         result
-    }
-}
-
-impl Toolbox {
-    async fn amend(
-        &self,
-        call: &Proposal<'_>,
-        result: &mut CallResult,
-        cancel: &CancellationToken,
-    ) {
-        for named in &self.policies {
-            let amended = tokio::select! {
-                biased;
-                amended = self.within_policy_timeout(async { named.policy.amend(call, result).await }) => amended,
-                () = after_grace(cancel, GRACE_TO_AMEND) => Err("was interrupted".into()),
-            };
-            // The policy may be there to take something out.
-            if let Err(fault) = amended {
-                let name = &named.name;
-                let text = format!(
-                    "The call ran, but its result is withheld: the policy {name:?} {fault}."
-                );
-                *result = Err(ToolError::new(ErrorCode::WITHHELD, text));
-                return;
-            }
-        }
     }
 }
 

@@ -31,6 +31,7 @@
 //! ```
 
 mod approval;
+mod approval_check;
 mod call;
 mod cancel;
 mod catalog;
@@ -42,6 +43,7 @@ mod lookup;
 mod narrow;
 mod path;
 mod policy;
+mod policy_chain;
 mod prepare;
 mod ranking;
 mod record;

@@ -1,34 +1,22 @@
 //! The second stage: deciding whether a call runs.
 
-use std::sync::Arc;
-use std::time::SystemTime;
-
-use serde_json::Value;
-use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::Toolbox;
-use super::approval::{Approval, ApprovalRequest, Asker, Granted, Terms};
+use super::approval::{Approval, ApprovalRequest, Asker, Granted};
+use super::approval_check::{as_prepared, stale};
 use super::call::{CallData, PreparedCall, Review, ReviewState, ReviewedCall, needs_approval};
 use super::cancel::unless_cancelled;
 use super::lookup::changed;
-use super::policy::{Proposal, Verdict};
-use super::prepare::{MAX_PREVIEW_BYTES, crashed};
+use super::policy_chain::Rewrites;
+use super::prepare::crashed;
 use crate::audit::Decider;
-use crate::message::{Arguments, ErrorCode, JsonObject, ToolCall};
+use crate::message::{Arguments, ErrorCode};
 use crate::panic::catch_panic;
 use crate::tool::ToolError;
 
 /// What the audit log calls the [`ApprovalPolicy`](super::ApprovalPolicy).
 const APPROVAL_POLICY: &str = "approval";
-
-/// Whether the policies may still change a call's arguments.
-#[derive(Clone, Copy, PartialEq)]
-enum Rewrites {
-    Taken,
-    /// Others have judged the call as it is, so a change is a denial.
-    Refused,
-}
 
 impl Toolbox {
     /// Puts the call to each policy in turn, and then to the approval policy.
@@ -71,7 +59,7 @@ impl Toolbox {
         if call.is_resumed() {
             return self.still_allows(call, cancel).await.map(|()| None);
         }
-        let question = self.ask_policies(call, Rewrites::Taken, cancel).await?;
+        let question = self.ask_policies(call, Rewrites::Allowed, cancel).await?;
         let granted = match &call.review_state {
             ReviewState::Approved(granted) => Some(granted.clone()),
             _ => None,
@@ -103,7 +91,7 @@ impl Toolbox {
         cancel: &CancellationToken,
     ) -> Result<(), ToolError> {
         let decided_by = call.decided_by.clone();
-        self.ask_policies(call, Rewrites::Taken, cancel).await?;
+        self.ask_policies(call, Rewrites::Allowed, cancel).await?;
         call.decided_by = decided_by;
         Ok(())
     }
@@ -170,114 +158,6 @@ impl Toolbox {
         self.prepare_with(call, arguments, cancel).await
     }
 
-    /// Returns the reasons to ask a person, one to a line, if there are any.
-    async fn ask_policies(
-        &self,
-        call: &mut CallData,
-        mut rewrites: Rewrites,
-        cancel: &CancellationToken,
-    ) -> Result<Option<String>, ToolError> {
-        let mut reasons = Vec::new();
-        let mut policies = 0..self.policies.len();
-        loop {
-            let mut last_rewriter = 0;
-            for index in policies {
-                let decider = Some(Decider::Policy {
-                    name: self.policies[index].name.clone(),
-                });
-                match self.ask_policy(index, call, cancel).await? {
-                    Verdict::Deny(reason) => {
-                        call.decided_by = decider;
-                        return Err(ToolError::new(ErrorCode::DENIED, reason));
-                    }
-                    Verdict::Rewrite(arguments) if rewrites == Rewrites::Taken => {
-                        call.decided_by = decider;
-                        self.prepare_with(call, Value::Object(arguments).into(), cancel)
-                            .await?;
-                        last_rewriter = index;
-                        call.is_rewritten = true;
-                        reasons.clear();
-                    }
-                    Verdict::Rewrite(arguments) => {
-                        if self.would_change(call, arguments, cancel).await {
-                            call.decided_by = decider;
-                            return Err(disputed(&self.policies[index].name));
-                        }
-                    }
-                    Verdict::Ask(reason) if !reasons.contains(&reason) => reasons.push(reason),
-                    Verdict::Allow if call.decided_by.is_none() => call.decided_by = decider,
-                    Verdict::Allow | Verdict::Pass | Verdict::Ask(_) => {}
-                }
-            }
-            if last_rewriter == 0 {
-                return Ok((!reasons.is_empty()).then(|| reasons.join("\n")));
-            }
-            // Those before the last change have not seen what would run.
-            policies = 0..last_rewriter;
-            rewrites = Rewrites::Refused;
-        }
-    }
-
-    async fn would_change(
-        &self,
-        call: &mut CallData,
-        arguments: JsonObject,
-        cancel: &CancellationToken,
-    ) -> bool {
-        let before = call.preparation.take();
-        // If this fails there is no preparation, which differs too.
-        let _ = self
-            .prepare_with(call, Value::Object(arguments).into(), cancel)
-            .await;
-        let after = std::mem::replace(&mut call.preparation, before);
-        after.as_ref().map(|it| &it.arguments) != call.preparation.as_ref().map(|it| &it.arguments)
-    }
-
-    async fn ask_policy(
-        &self,
-        index: usize,
-        call: &CallData,
-        cancel: &CancellationToken,
-    ) -> Result<Verdict, ToolError> {
-        let tool = self.tool_for(call)?;
-        let proposal = Proposal {
-            tool: tool.spec(),
-            preparation: &*call.prepared()?,
-            context: &self.context(call, cancel),
-        };
-        let named = &self.policies[index];
-        let verdict = self.within_policy_timeout(async { named.policy.review(&proposal).await });
-        Ok(unless_cancelled(cancel, verdict)
-            .await?
-            .unwrap_or_else(|fault| {
-                Verdict::Deny(format!(
-                    "The policy {:?} {fault}, so this call did not run.",
-                    named.name
-                ))
-            }))
-    }
-
-    /// A policy's answer, or else what went wrong with it.
-    pub(super) async fn within_policy_timeout<T>(
-        &self,
-        answer: impl Future<Output = T>,
-    ) -> Result<T, String> {
-        let answer = async {
-            catch_panic(answer)
-                .await
-                .map_err(|panic| format!("crashed ({panic})"))
-        };
-        let Some(limit) = self.policy_timeout else {
-            return answer.await;
-        };
-        let started = Instant::now();
-        match timeout(limit, answer).await {
-            // One that blocks its thread cannot be interrupted, and is late all the same.
-            Ok(answer) if started.elapsed() <= limit => answer,
-            _ => Err(format!("did not answer within {limit:?}")),
-        }
-    }
-
     /// Returns its reason to ask a person, if it has one.
     async fn ask_approval_policy(
         &self,
@@ -307,100 +187,4 @@ impl Toolbox {
             Approval::Suspend(reason) => Ok(Some(reason)),
         }
     }
-
-    /// Holds `call` to what was approved. Returns `false` if it is now another question, to be put afresh.
-    fn check_approval(
-        &self,
-        Granted { request, person }: &Granted,
-        call: &mut CallData,
-    ) -> Result<bool, ToolError> {
-        if request.terms.revision != call.revision {
-            return Err(changed());
-        }
-        let decider = Some(Decider::Person {
-            name: person.clone(),
-        });
-        let then = request.shown();
-        let now = self
-            .request(call, String::new(), request.terms.asked_by)?
-            .shown();
-        // The lines that were cut from a preview cannot be compared.
-        let is_whole = now
-            .preview
-            .as_ref()
-            .is_some_and(|it| it.as_str().len() < MAX_PREVIEW_BYTES / 2);
-        let stands = match request.terms.asked_by {
-            Asker::Unknown if call.is_rewritten => return Ok(false),
-            Asker::Unknown => true,
-            _ if then.agrees_with(&now) => true,
-            _ if !request.terms.is_overtaken => false,
-            _ if is_whole && then.makes_same_change(&now) => true,
-            _ => return Ok(false),
-        };
-        call.decided_by = decider;
-        call.expires_at = request.expires_at;
-        check_expiry(call)?;
-        if stands { Ok(true) } else { Err(stale()) }
-    }
-
-    fn request(
-        &self,
-        call: &CallData,
-        reason: String,
-        asked_by: Asker,
-    ) -> Result<ApprovalRequest, ToolError> {
-        let preparation: Arc<_> = call.prepared()?;
-        let mut request = ApprovalRequest {
-            call: as_prepared(call)?,
-            reason,
-            effects: preparation.effects.clone(),
-            preview: preparation.preview.clone(),
-            expires_at: self
-                .approval_expiry
-                .and_then(|expiry| SystemTime::now().checked_add(expiry)),
-            nested_under: Vec::new(),
-            terms: Box::new(Terms {
-                scope: call.origin.scope.clone(),
-                basis: preparation.basis.clone(),
-                revision: call.revision.clone(),
-                asked_by,
-                is_overtaken: false,
-            }),
-        };
-        request.mask(&self.redactor);
-        Ok(request)
-    }
-}
-
-fn as_prepared(call: &CallData) -> Result<ToolCall, ToolError> {
-    Ok(ToolCall {
-        id: call.call.id.clone(),
-        name: call.call.name.clone(),
-        arguments: Arguments::Object(call.prepared()?.arguments.clone()),
-    })
-}
-
-pub(super) fn check_expiry(call: &CallData) -> Result<(), ToolError> {
-    if call
-        .expires_at
-        .is_some_and(|expiry| SystemTime::now() > expiry)
-    {
-        let text =
-            "The approval for this call has expired, so it did not run. Call again to ask anew.";
-        return Err(ToolError::new(ErrorCode::APPROVAL_EXPIRED, text));
-    }
-    Ok(())
-}
-
-fn disputed(policy: &str) -> ToolError {
-    let text = format!(
-        "The policy {policy:?} would change this call after others have judged it, so it did not run."
-    );
-    ToolError::new(ErrorCode::DENIED, text)
-}
-
-fn stale() -> ToolError {
-    let text = "What this call would touch has changed since it was reviewed, so it did not run. Look again, and \
-                then repeat it if it is still right.";
-    ToolError::new(ErrorCode::STALE_APPROVAL, text)
 }

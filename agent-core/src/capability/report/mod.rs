@@ -1,9 +1,16 @@
+//! A report, and the check that it cites only what was read.
+
+mod fetch;
+mod reading;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 
-use super::reading::{Readings, page};
+use fetch::page;
+use reading::Readings;
+
 use super::{Access, Capability, Rejection, Site, Work};
 
 const MAX_SOURCES: usize = 1000;

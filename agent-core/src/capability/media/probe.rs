@@ -3,7 +3,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::Rejection;
+use crate::capability::Rejection;
 
 /// What ffprobe says of a media file, read from its JSON.
 #[derive(Debug, Clone, PartialEq, Deserialize)]

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{
-    Access, Capability, Change, ChangeKind, MediaFormat, Probe, Rejection, Site, Work, plain,
-    require_relative,
+use super::{MediaFormat, Probe};
+use crate::capability::{
+    Access, Capability, Change, ChangeKind, Rejection, Site, Work, plain, require_relative,
 };
 
 /// Encoders pad the end, and cut only between frames.

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::Site;
+use super::fetch;
+use crate::capability::Site;
 use crate::event::{Event, EventKind, ToolKind};
 
 /// Lines are compared by their start, because tools and events cut long ones.
@@ -68,27 +69,12 @@ impl<'a> Readings<'a> {
         Self(done)
     }
 
+    /// Whether some web tool fetched the page at `url`.
     pub(super) fn fetched(&self, url: &str) -> bool {
         self.0
             .iter()
             .filter(|reading| reading.kind == ToolKind::Web)
-            .any(|reading| {
-                // `web_fetch` begins with where redirects led and the status, as an error page is a result to it.
-                let header = |name| {
-                    reading
-                        .output
-                        .lines()
-                        .take(2)
-                        .find_map(|line| line.strip_prefix(name))
-                };
-                let status = header("Status: ");
-                let mut urls = reading.input["url"]
-                    .as_str()
-                    .into_iter()
-                    .chain(status.and(header("URL: ")));
-                urls.any(|fetched| page(fetched) == page(url))
-                    && status.is_none_or(|code| code.starts_with('2'))
-            })
+            .any(|reading| fetch::got_page(reading.input, reading.output, url))
     }
 
     /// Whether some call named the file and showed a line of its `content`, after a line number or the like.
@@ -119,11 +105,6 @@ impl<'a> Readings<'a> {
             })
             .any(|reading| reading.output.lines().any(is_ours))
     }
-}
-
-/// `url` without what makes no other page of it.
-pub(super) fn page(url: &str) -> &str {
-    url.split('#').next().unwrap_or(url).trim_end_matches('/')
 }
 
 /// Whether `text` holds `path`, in full or as seen from one of its folders. Namesakes often share a line.

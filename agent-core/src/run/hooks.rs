@@ -1,4 +1,4 @@
-//! What the user and the host's hooks put in while a run goes.
+//! What the host's hooks can do to a run.
 
 use super::{Run, Status, history};
 use crate::message::{Message, UserMessage};
@@ -8,40 +8,11 @@ const MAX_GUIDANCE_BYTES: usize = 4000;
 const MAX_OBJECTION_BYTES: usize = 16_000;
 
 impl Run {
-    /// Whether a message given to [`steer`](Self::steer) now would be the next thing that the model reads: no request
-    /// or call is open, no limit is spent, and the run has not ended, unless with an answer.
-    pub fn can_be_steered(&self) -> bool {
-        matches!(self.progress.status, None | Some(Status::Ok))
-            && !self.progress.is_compaction
-            && self.is_free_to_ask()
-    }
-
-    /// Adds the user's message to the history, and reopens a run that has its answer. It hands the message back
-    /// unless the run [can be steered](Self::can_be_steered).
-    pub fn steer(&mut self, mut message: UserMessage) -> Result<(), UserMessage> {
-        if !self.can_be_steered() {
-            return Err(message);
-        }
-        message.text = self.secrets.masked(message.text);
-        self.progress.status = None;
-        self.progress.was_interrupted = false;
-        self.progress.repeats = Default::default();
-        self.history.push(Message::User(message));
-        Ok(())
-    }
-
     /// Notes that the task has been through [`Hooks::review`](crate::hook::Hooks::review), so that no hook sees it twice.
     #[must_use]
     pub fn with_reviewed_task(mut self) -> Self {
         self.progress.is_task_reviewed = true;
         self
-    }
-
-    pub(super) fn is_free_to_ask(&self) -> bool {
-        self.progress.asked.is_none()
-            && self.open_calls().next().is_none()
-            && self.spent_limit().is_none()
-            && !self.time_left().is_zero()
     }
 
     /// The task as the user gave it, unless hooks have seen it or it has begun.
