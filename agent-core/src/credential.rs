@@ -236,7 +236,7 @@ impl State {
     }
 }
 
-/// `None` is never.
+/// Whether `time` is still to come. `None` stands for a time that never comes.
 fn is_ahead(time: Option<SystemTime>) -> bool {
     time.is_none_or(|time| SystemTime::now() < time)
 }

@@ -68,7 +68,7 @@ impl Usage {
     }
 }
 
-/// All that a sub-agent's run has added so far to what its parent answers for.
+/// What a sub-agent has used so far, to be added to its parent's totals.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Tally {

@@ -17,7 +17,7 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep};
 use tracing::Instrument;
 
-/// How long the journal has for a save once the run is stopped.
+/// How long a save may still take after the run is stopped.
 const GRACE_TO_SAVE: Duration = Duration::from_secs(10);
 
 /// What has become of one call of a batch.
@@ -59,7 +59,8 @@ impl Driver<'_> {
         outcome
     }
 
-    /// Takes the run as far as `pace` says, and returns what makes an outcome of it, unless it has steps left.
+    /// Takes the run as far as `pace` says. Returns the function that makes its outcome, or `None` if it has steps
+    /// left.
     pub(super) async fn advance(
         &mut self,
         pace: Pace,
@@ -172,7 +173,7 @@ impl Driver<'_> {
 
     /// Returns whether it asked for a summary.
     async fn ask(&mut self, tools: &[ToolSpec], stop: &CancellationToken) -> bool {
-        // A request that dies with the host is billed all the same.
+        // Saved first, because the request is billed even if the host crashes while it is open.
         if self.run.limits().hard_cost_usd.is_some() {
             self.save(stop).await;
         }
@@ -209,7 +210,7 @@ impl Driver<'_> {
         save(&mut self.journal, &mut self.run, &[], stop).await;
     }
 
-    /// Each call starts as soon as it is approved, and the journal has heard of that.
+    /// Runs a batch of calls. Each starts as soon as its approval is in the journal.
     async fn call(
         &mut self,
         calls: Vec<PendingCall>,
@@ -292,7 +293,8 @@ fn report_event(event: CallEvent, run: &mut Run, reporter: &Reporter<'_>) -> Opt
     }
 }
 
-/// Saves the run, or stops it: what cannot be recorded must not be done. `starting` are calls about to begin.
+/// Saves the run, and returns whether that worked. If not, the run stops, since it must do nothing that the journal
+/// lacks. `starting` are the calls that are about to begin.
 async fn save(
     journal: &mut Option<Journal>,
     run: &mut Run,

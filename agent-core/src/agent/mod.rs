@@ -132,7 +132,7 @@ impl Agent {
         run
     }
 
-    /// Takes a new, suspended or stored run on from where it stands, under that run's own settings and limits.
+    /// Continues a new, suspended or stored run, under that run's own settings and limits.
     ///
     /// One that an outage or a limit [stopped](crate::Status::is_resumable) goes on too.
     pub fn drive<'a>(&self, run: Run) -> Execution<'a> {

@@ -20,8 +20,8 @@ use crate::spans;
 use crate::text::Redactor;
 use crate::toolbox::{Answer, ApprovalRequest, PendingCall, Review};
 
-/// Makes the [`Update`]s and spans of one run. A host's own loop gets what [`Agent`](super::Agent) gives by telling
-/// one what it does; the `own_loop` example shows how.
+/// Makes the [`Update`]s and spans of one run. A host's own loop reports each step to one, and gets the same updates as
+/// from [`Agent`](super::Agent). The `own_loop` example shows how.
 ///
 /// With no listener it makes no updates.
 pub struct Reporter<'a> {
@@ -266,7 +266,7 @@ impl<'a> Reporter<'a> {
             spans::record_error(span, (!status.is_ok()).then(|| status.name()));
         }
         match status {
-            // The approval request stays the last word, so that the session shows as waiting.
+            // The approval request stays the last event, so that the session shows as waiting.
             Status::Suspended => return,
             Status::Ok | Status::Cancelled => {}
             failure => self.event(|redactor| Event::error(redactor, &failure.to_string(), true)),

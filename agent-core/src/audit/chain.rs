@@ -61,7 +61,7 @@ pub(super) struct Chain {
 }
 
 impl Chain {
-    /// Opens the log to keep it, unless it has a writer.
+    /// Opens the log and keeps it locked. It fails if the log has another writer.
     pub(super) fn open(path: &Path) -> io::Result<Self> {
         let mut head = ChainHead::default();
         let file = LineFile::open(path, |line| {
@@ -71,7 +71,7 @@ impl Chain {
         Self::new(path, file, head)
     }
 
-    /// Does `job` as the log's one writer, once those who share it are done.
+    /// Waits for the other writers of a shared log, and then does `job` as its only one.
     pub(super) fn with_shared_lock<T>(
         path: &Path,
         job: impl FnOnce(&mut Self) -> io::Result<T>,
@@ -87,7 +87,7 @@ impl Chain {
         job(&mut chain)
     }
 
-    /// A note that is ahead of the log tells of records that were rotated out, or removed.
+    /// If the head file is ahead of the log, records were rotated out or removed, and the chain goes on from that file.
     fn new(path: &Path, file: LineFile, last: ChainHead) -> io::Result<Self> {
         let head_file = head_file_path(path);
         let saved = read_head_file(&head_file).map_err(with_path(&head_file))?;
@@ -135,7 +135,7 @@ impl Chain {
     }
 }
 
-/// The file beside a log that notes its head, so that the chain can go on in a new file.
+/// The file beside a log that holds its head, so that the chain can go on in a new file.
 fn head_file_path(log: &Path) -> PathBuf {
     let mut path = log.as_os_str().to_owned();
     path.push(".head");
@@ -158,7 +158,7 @@ fn read_head_file(path: &Path) -> io::Result<ChainHead> {
     }
 }
 
-/// Overwrites the note in one write. A head only grows, so no old bytes are left after it.
+/// Overwrites the head file in one write. A head only grows, so no old bytes are left after it.
 fn write_head_file(path: &Path, head: &ChainHead) -> io::Result<File> {
     let head_file = HeadFile {
         version: ChainVersion::default(),

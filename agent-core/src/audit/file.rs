@@ -117,7 +117,7 @@ impl AuditSink for JsonLinesSink {
         let json = serde_json::value::to_raw_value(record)?;
         let is_start = record.is_start;
         self.with_log(move |log, path| match log {
-            // An effect is about to follow, and must not outlive its record.
+            // The call is about to run, so its record must be on disk first.
             Log::Plain(plain) if is_start => plain.append(&json).and_then(|()| plain.sync()),
             Log::Plain(plain) => plain.append(&json),
             chained => chained

@@ -1,4 +1,4 @@
-//! Finds secrets by the names that they stand under.
+//! Finds secrets by the name of their field, option or variable.
 
 use std::ops::Range;
 

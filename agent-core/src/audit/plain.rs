@@ -1,4 +1,4 @@
-//! Writes a log of bare records, in turn with whoever else has it open.
+//! Writes a log of unchained records, which other processes may share.
 
 use std::fs::File;
 use std::io::{self, Write};

@@ -83,7 +83,7 @@ pub struct AuditRecord {
     pub command: Option<String>,
 }
 
-/// What had the last word on a call. It serializes as `{"by": "policy", "name": "vendor"}`.
+/// Who or what allowed or denied a call. It serializes as `{"by": "policy", "name": "vendor"}`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "by", rename_all = "snake_case")]
 #[non_exhaustive]

@@ -124,7 +124,7 @@ impl Capability for CodeChange {
             return Err(Rejection::new("no file was changed"));
         }
         for path in self.access.read_only_paths() {
-            // A change above it is a link or the like, in place of one of its folders.
+            // A changed parent counts too: one of its folders was replaced, as by a link.
             let mut changed = work.changes.iter().map(|change| &change.path);
             if let Some(path) = changed.find(|it| it.starts_with(path) || path.starts_with(it)) {
                 return Err(Rejection(format!("{path:?} is protected, and was changed")));
@@ -142,7 +142,7 @@ impl Capability for CodeChange {
     }
 }
 
-/// Changes are listed under their real paths, so none would ever match.
+/// Refuses a path through a link. Changes are listed under their real paths, so none would match it.
 async fn require_no_link(path: &Path, site: &dyn Site) -> Result<(), Rejection> {
     for step in path.ancestors().filter(|step| step.file_name().is_some()) {
         if let Some(real) = site.resolve(step).await.ok().filter(|real| real != step) {

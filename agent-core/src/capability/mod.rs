@@ -150,7 +150,7 @@ impl Rejection {
     }
 }
 
-/// A check that cannot look does not pass.
+/// An I/O error fails the check.
 impl From<std::io::Error> for Rejection {
     fn from(error: std::io::Error) -> Self {
         Self(error.to_string())
@@ -164,7 +164,7 @@ fn plain(path: &Path) -> PathBuf {
         .collect()
 }
 
-/// Any other spelling would never equal the path of a [`Change`].
+/// Refuses a path that is not plainly relative, since it would never equal the path of a [`Change`].
 fn require_relative(path: &Path) -> Result<(), Rejection> {
     if path.file_name().is_some()
         && path

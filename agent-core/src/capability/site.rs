@@ -29,9 +29,9 @@ pub trait Site: Send + Sync {
 pub struct Ran {
     /// Its exit code, or `None` if a signal ended it.
     pub code: Option<i32>,
-    /// What it printed.
+    /// Its standard output.
     pub stdout: String,
-    /// What it complained of.
+    /// Its standard error.
     pub stderr: String,
 }
 

@@ -35,7 +35,7 @@ pub trait Checkpoints: Send + Sync {
     /// A call that may change files is about to run.
     async fn call_starts(&self) {}
 
-    /// That call has ended. If its run is dropped, this is never told.
+    /// That call has ended. This is not called if its run is dropped.
     async fn call_ended(&self) {}
 }
 

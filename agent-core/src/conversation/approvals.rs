@@ -1,4 +1,4 @@
-//! What a person decides between two stretches of work.
+//! Approving and denying the calls that wait, and remembering what a person decided.
 
 use agent_core::message::{CallId, UserMessage};
 use agent_core::run::{NotWaiting, Run};

@@ -15,8 +15,8 @@ impl Conversation {
     /// Has the running task's model read `message` before its next turn. If that model is just giving its answer, it is
     /// asked again. The message is stored when this returns.
     ///
-    /// One that no task is there to take goes before the next that is [sent](Self::send), or else is the next that
-    /// [`resume`](Self::resume) starts.
+    /// If no task is running, the message goes ahead of the next one that is [sent](Self::send), or
+    /// [`resume`](Self::resume) starts a task with it.
     pub async fn steer(&self, message: impl Into<UserMessage>) -> Result<()> {
         self.add_pending(message.into(), true).await
     }
@@ -101,7 +101,7 @@ fn check(message: &UserMessage) -> Result<()> {
 }
 
 impl State {
-    /// A position after those of the messages that are pending now, and not after that of any to come.
+    /// The position that divides the messages pending now from any that come later.
     pub(super) fn end_of_pending(&self) -> u64 {
         let last = self.timeline.pending.keys().next_back();
         last.map_or(0, |position| position + 1)
@@ -119,7 +119,7 @@ impl State {
         (position < before).then(|| self.take(position))
     }
 
-    /// The journal's next entry must hold the message.
+    /// Marks the message as taken. The caller must put it in the run before the journal's next entry.
     fn take(&mut self, position: u64) -> UserMessage {
         self.takes.push(position);
         self.timeline.pending[&position].message.clone()

@@ -36,10 +36,11 @@ pub(super) struct State {
     pub withdrawing: Vec<u64>,
 }
 
+/// Where the next record goes.
 #[derive(Default)]
 struct End {
     position: u64,
-    /// A record on which the store failed, and which it may have all the same.
+    /// A record whose append failed. The store may have kept it anyway.
     in_doubt: Option<(String, Change)>,
 }
 
@@ -116,7 +117,7 @@ impl Log {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Waits for the records before, and learns what became of one that is in doubt.
+    /// Waits for earlier appends, and checks whether one that failed was stored after all.
     pub async fn writer(self: &Arc<Self>) -> Result<Writer> {
         let mut end = self.end.clone().lock_owned().await;
         if end.in_doubt.is_some() {

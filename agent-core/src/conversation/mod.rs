@@ -156,8 +156,10 @@ impl Conversation {
         }
     }
 
-    /// The history as the model gets it. While a task runs, this is as far as it is stored, and is put together from the
-    /// log for each call, as are [`cost`](Self::cost) and the tools' state.
+    /// The history as the model gets it.
+    ///
+    /// While a task runs, this has only what is stored so far, and each call rebuilds it from the log. The same goes
+    /// for [`cost`](Self::cost) and the tools' state.
     pub async fn history(&self) -> Result<Vec<Message>> {
         let history = self.0.read(|run| run.history().to_vec());
         Ok(history.await?.unwrap_or_default())

@@ -33,7 +33,8 @@ pub(super) enum Change {
     Sent(Pending),
     /// These messages no longer wait.
     Withdrawn(Vec<u64>),
-    /// The journal has a new entry. What it took in is in the same record, so that a message is never in both or neither.
+    /// The journal has a new entry. The record also lists the pending messages that the entry `takes`, so a message is
+    /// always either pending or in the history, and never both.
     Saved {
         #[serde(skip_serializing_if = "Option::is_none")]
         begins: Option<RunStart>,
@@ -46,13 +47,13 @@ pub(super) enum Change {
     Checkpoint(CheckpointId),
     /// The latest run has ended or is suspended.
     Stopped { status: Status, cost: Cost },
-    /// The conversation goes back to one point, and can be brought forward to the other.
+    /// The conversation goes back `to` an earlier point. An undo returns to `from`.
     Rewound { to: Point, from: Point },
     /// The latest rewind is taken back.
     Unrewound,
-    /// The files are about to follow the messages. It is written so that a stale writer is refused first.
+    /// The files are about to be restored. Writing this first stops a stale writer before it touches one.
     Restoring,
-    /// The files have followed the messages.
+    /// The files have been restored.
     Restored,
 }
 
@@ -65,6 +66,7 @@ pub(super) struct Pending {
     pub message: UserMessage,
 }
 
+/// What the first record of a run says of it.
 #[derive(Serialize, Deserialize)]
 pub(super) struct RunStart {
     pub kind: RunKind,

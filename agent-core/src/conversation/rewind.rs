@@ -21,7 +21,7 @@ impl Conversation {
     /// The rewind is stored before any file changes. If it is cut short, whatever is done next finishes it.
     pub async fn rewind(&self, task: TaskId) -> Result<Restoration> {
         let claim = self.0.claim().await?;
-        // What cannot be restored must not be begun.
+        // The preview fails if the files cannot be restored, before anything has changed.
         claim.preview_rewind(task).await?;
         claim.close_open_work().await?;
         let to = claim.point_before(task)?;
@@ -102,7 +102,7 @@ impl Claim<'_> {
         Ok(())
     }
 
-    /// The last task, if it lacks one and has done nothing. A later one would not show the files as they were before.
+    /// The last task, if it has no checkpoint and has not started. After its start, the files may have changed.
     async fn task_due_a_checkpoint(&self) -> Result<Option<TaskId>> {
         let lacking = {
             let state = self.log.state();
@@ -127,7 +127,8 @@ impl Claim<'_> {
         let checkpoints = self.checkpoints()?;
         self.log.append(Change::Restoring).await?;
         let restored = checkpoints.restore(to).await;
-        // No later try can do better without the checkpoint, so that failure must not hold up the conversation.
+        // A missing checkpoint will not come back, so the rewind counts as finished and does not block the
+        // conversation.
         if matches!(restored, Ok(_) | Err(CheckpointError::Unknown(_))) {
             self.log.append(Change::Restored).await?;
         }
@@ -150,7 +151,7 @@ impl Claim<'_> {
         }
     }
 
-    /// A conversation that keeps checkpoints does not part its messages from its files unasked.
+    /// Fails if the conversation keeps checkpoints and the task has none, since its files would not match its messages.
     async fn preview_rewind(&self, task: TaskId) -> Result<Restoration> {
         let to = self.point_before(task)?;
         let lacks_files = self.setup.checkpoints.is_some() && to.files.is_none();

@@ -16,7 +16,8 @@ use super::shared::{Claim, Head};
 const TITLE_CHARS: usize = 200;
 
 impl Claim<'_> {
-    /// Steering from before `position` came too late for its task, and goes ahead of `message` as it was said first.
+    /// Stores a new task. Steering messages from before `position` came too late for their own task, so they go ahead
+    /// of `message`, in the order that they were said.
     pub(super) async fn begin_task(
         &self,
         message: UserMessage,
@@ -44,7 +45,7 @@ impl Claim<'_> {
             .await
     }
 
-    /// Makes the last run one that there is reason to drive.
+    /// Makes sure that the last run has work to do, by starting the oldest pending message if need be.
     pub(super) async fn find_work(&self, configure: fn(Run) -> Run) -> Result<()> {
         self.finish_rewind().await?;
         let message = {
@@ -135,7 +136,7 @@ impl Claim<'_> {
             .steer_from(|| self.log.state().take_steering(u64::MAX))
             .on_update(&mut listen);
         let outcome = self.drive_and_record(execution, check_answer).await?;
-        // The next checkpoint makes up for it, so it need not cost the outcome.
+        // The next checkpoint covers these changes too, so a failure here is only reported.
         if let Err(error) = self.save_files().await {
             let trouble = format!("the files could not be saved after the task: {error}");
             listen(Update::Event(Event::error(

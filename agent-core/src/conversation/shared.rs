@@ -17,8 +17,8 @@ pub(super) struct Shared {
     setup: Mutex<Setup>,
     /// Each interrupt fires it and puts a new one in its place.
     interrupt: Mutex<CancellationToken>,
-    /// It is taken for a change and put back when that is stored. So after a failure or a dropped future it is missing,
-    /// and is loaded again.
+    /// A change takes it out, and puts it back once stored. After a failure or a dropped future it is missing, and is
+    /// loaded again from the log.
     head: Mutex<Option<Head>>,
     turn: tokio::sync::Mutex<()>,
     is_running: AtomicBool,
@@ -46,7 +46,7 @@ pub(super) struct Claim<'a> {
     _turn: tokio::sync::MutexGuard<'a, ()>,
 }
 
-/// While it lives, other claims are refused and not kept waiting.
+/// Marks a task as running. Until it is dropped, other claims fail at once and do not wait.
 pub(super) struct Running<'a>(&'a AtomicBool);
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -85,7 +85,7 @@ impl Shared {
         self.is_running.load(Ordering::SeqCst)
     }
 
-    /// For a short change, which waits for another of its kind.
+    /// Claims the run for a short change. It waits for other short changes, and fails while a task runs.
     pub async fn claim(&self) -> Result<Claim<'_>> {
         match self.is_running() {
             true => Err(ConversationError::Busy),
@@ -103,7 +103,7 @@ impl Shared {
 
     async fn wait_for_turn(&self) -> Result<Claim<'_>> {
         let turn = self.turn.lock().await;
-        // A record of a dropped future may still be on its way.
+        // Waits for an append that a dropped future may have left in flight.
         drop(self.log.writer().await?);
         Ok(Claim {
             log: &self.log,

@@ -11,7 +11,7 @@ use super::error::{ConversationError, Result};
 use super::record::{Change, Pending, Point, RunKind, RunStart, StoredRun};
 use super::{Task, TaskId};
 
-/// A tree of runs, of which the line from the root to `last` is the conversation. A rewind only moves `last`.
+/// A tree of runs. The path from the root to `last` is the conversation, so a rewind only moves `last`.
 #[derive(Default)]
 pub(super) struct Timeline {
     runs: BTreeMap<TaskId, StoredRun>,

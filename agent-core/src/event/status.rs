@@ -86,7 +86,7 @@ impl StatusMachine {
 
     /// Takes an event received at `now`, and returns the status if that changed it.
     pub fn observe(&mut self, event: &Event, now: SystemTime) -> Option<Status> {
-        // Producers' clocks step back and run ahead. Neither may make a session look older or ageless.
+        // A producer's clock may be wrong, so the time of the last event neither moves back nor passes `now`.
         self.last_event = self.last_event.max(event.time.unwrap_or(now)).min(now);
         let next = self.after(event).filter(|next| *next != self.status)?;
         Some(self.emit(next, now))

@@ -91,7 +91,7 @@ struct Fields {
     encoded: Encoded,
 }
 
-/// What a result tells its run, and not the model. The run takes it off.
+/// What a result carries for its run, which removes it before the model sees the result.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct ResultMetadata {
@@ -222,7 +222,7 @@ impl ToolResult {
     }
 }
 
-/// A cache, and so no part of a result's value.
+/// A cache, which comparisons ignore.
 #[derive(Clone, Default)]
 struct Encoded(OnceLock<Box<RawValue>>);
 

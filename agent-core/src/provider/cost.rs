@@ -30,7 +30,7 @@ impl Waste {
     }
 }
 
-/// How often a hard budget can pay for a request again, after attempts at it that failed and were billed.
+/// How many more attempts at a request a hard budget can pay for, if attempts fail and are billed.
 ///
 /// A wrapper that tries again [takes](Self::take) one first, as [`Retry`](super::Retry) and
 /// [`Fallback`](super::Fallback) do. A failure with no [`Waste`] needs none.

@@ -214,7 +214,8 @@ impl<A: Provider, B: Provider> Provider for Fallback<A, B> {
     }
 }
 
-/// Successive attempts at one request, which share its deadline and its bill, and take back each other's deltas.
+/// Successive attempts at one request. They share its deadline and its bill, and each discards the deltas of the one
+/// before.
 struct Attempts<'a> {
     request: Request<'a>,
     on_delta: &'a mut (dyn FnMut(Delta<'_>) + Send),
@@ -242,7 +243,7 @@ impl<'a> Attempts<'a> {
             .map(|left| left.saturating_sub(self.started.elapsed()))
     }
 
-    /// Whether the budget allows another attempt. After one that cost nothing, it takes that one's place.
+    /// Whether the budget allows another attempt. It always does if the last one was not billed.
     fn pay_for_another(&self) -> bool {
         !self.was_last_billed || self.request.spare_attempts.is_none_or(SpareAttempts::take)
     }

@@ -1,4 +1,4 @@
-//! Taking back what became of a turn's calls.
+//! Recording the reviews and results of a turn's calls.
 
 use super::calls::{CallState, Started};
 use super::{AuditFailure, Run, Status, history};
@@ -119,7 +119,7 @@ impl Run {
     }
 
     pub(super) fn accept_request(&mut self, request: &mut ApprovalRequest) {
-        // So a run is bound before it is stored to wait, even by a loop that never binds it.
+        // A loop may never call `bind`, and a run that is stored to wait must still have its scope.
         if self.setup.scope.is_none() {
             self.setup.scope = request.terms.scope.clone();
         }
@@ -197,7 +197,8 @@ impl Run {
         failure.calls = failure.calls.saturating_add(calls);
     }
 
-    /// Waits for the next step, as the other calls of a batch share the state and a change would copy all of it.
+    /// Applies the changes that finished calls made to the tools' state. This is left until the next step, because
+    /// running calls share the state, and changing it under them would copy all of it.
     pub(super) fn apply_staged_state(&mut self) {
         for (key, value) in std::mem::take(&mut self.progress.staged_state) {
             self.tool_state
@@ -205,7 +206,8 @@ impl Run {
         }
     }
 
-    /// Two edits of one file may be approved together, and the first must not make the second look stale.
+    /// Marks the waiting and approved calls that would change a file in `written`. Two edits of one file may be
+    /// approved together, and the first must not make the second look stale.
     fn note_files_written(&mut self, written: &[String]) {
         let is_written =
             |effect: &Effect| matches!(effect, Effect::Write(path) if written.contains(path));
@@ -217,7 +219,7 @@ impl Run {
         });
     }
 
-    /// Closes the history of a run that has stopped.
+    /// Gives each open call of a stopped run an error as its result.
     pub(super) fn refuse_open_calls(&mut self) {
         let refuse = |call| {
             self.refusal(call)

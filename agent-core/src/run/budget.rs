@@ -17,7 +17,7 @@ const FEWEST_REPLY_TOKENS: u32 = 256;
 /// The cap under a hard budget for a model whose own is unknown.
 const USUAL_REPLY_TOKENS: u32 = 16_384;
 
-/// What a hard budget is reckoned with.
+/// The figures that keep a run within a hard budget.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct HardBudget {
@@ -27,7 +27,7 @@ pub(super) struct HardBudget {
     pub worst_case: f64,
     #[serde(skip)]
     pub spare_attempts: Option<Arc<SpareAttempts>>,
-    /// The budget, and not the model, set the cap of its reply.
+    /// The budget lowered the last request's cap on output, so a reply that is cut off means that the budget is spent.
     pub is_binding: bool,
     /// The worst cases of the requests whose cost is unknown.
     pub reserved: f64,
@@ -123,13 +123,14 @@ impl Run {
         }
     }
 
-    /// Notes a request that may be billed for, by nobody knows how much.
+    /// Records a request that may have been billed, for an unknown amount.
     pub(super) fn bill_unknown(&mut self) {
         self.progress.is_cost_incomplete = true;
         self.reserve_attempts(self.attempts());
     }
 
-    /// A server may name its own cost, and a negative one must not refill the budget.
+    /// Adds the cost, and returns whether it was valid. A server may state any number, and a negative one must not
+    /// refill the budget.
     fn add_cost(&mut self, cost: Option<f64>) -> bool {
         let cost = cost.filter(|cost| (0.0..=f64::from(u32::MAX)).contains(cost));
         if let Some(cost) = cost {

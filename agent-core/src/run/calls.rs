@@ -11,7 +11,7 @@ use crate::message::{Arguments, CallId, ErrorCode, JsonObject, ToolCall, ToolRes
 use crate::tool::{Origin, ToolError, ToolSpec};
 use crate::toolbox::{ApprovalRequest, Asker, CallData, Granted, PendingCall, ReviewState};
 
-/// Each may hold a thread, a socket or a large file.
+/// Each running call may hold a thread, a socket or a large file.
 const MAX_CALLS_AT_ONCE: usize = 16;
 
 /// Where a call stands that has no result yet. One that has not been touched has no state.

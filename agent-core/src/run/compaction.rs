@@ -19,6 +19,7 @@ const SUMMARY_HEADING: &str = "[Your own summary of earlier work, which was remo
 const NO_SUMMARY: &str =
     "[Earlier work was removed to save space. Check what is done before you repeat it.]";
 
+/// A history that is being made to fit `room`.
 pub(super) struct Compaction<'a> {
     pub history: &'a mut History,
     pub progress: &'a mut Progress,
@@ -27,7 +28,7 @@ pub(super) struct Compaction<'a> {
 }
 
 impl Compaction<'_> {
-    /// Applies each remedy that is needed, and drops old turns in place of summarising them.
+    /// Compacts without asking the model: old turns are dropped, and not summarised.
     pub fn without_summary(mut self) {
         self.shrink_old_results();
         if let Some(end) = self.span_to_replace() {
@@ -63,7 +64,8 @@ impl Compaction<'_> {
         });
     }
 
-    /// The images of the latest results may have half of those results' space, and whatever their text does not need.
+    /// Leaves out the latest results' images that do not fit. They get half of those results' space, or more if the
+    /// text needs less.
     fn leave_out_newest_images(&mut self) {
         let total = size(self.history);
         let newest = history::last_turn_index(self.history);
@@ -87,7 +89,7 @@ impl Compaction<'_> {
         });
     }
 
-    /// The end of the oldest turns, if they should go. It never parts a call from its result.
+    /// The end of the span of old turns that a summary should replace, if any. A call and its result stay together.
     pub fn span_to_replace(&self) -> Option<usize> {
         if size(self.history) <= self.target() {
             return None;
@@ -132,7 +134,8 @@ impl Compaction<'_> {
         self.progress.has_forgotten_turns = true;
     }
 
-    /// Cuts the latest results. If they are too many to say anything, the later calls go too.
+    /// Cuts the latest results. If there are so many that each would be cut to nothing useful, the later calls are
+    /// dropped.
     pub fn shrink_newest_turn(&mut self) {
         self.leave_out_newest_images();
         let total = size(self.history);

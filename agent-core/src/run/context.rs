@@ -18,7 +18,7 @@ const SUMMARISE: &str = "Below is the earlier part of your work as an agent. Sum
     rule that the user gave on how to work. Be brief.";
 const SUMMARISE_AGAIN: &str =
     "Your last reply held no summary. Write it as your answer, in plain text.";
-/// A compaction on request leaves the user's words half of this, and the summary an eighth, if the window allows.
+/// The room in bytes for a compaction that the user asked for. The user's messages get half, and the summary an eighth.
 const ROOM_ON_REQUEST: usize = 64_000;
 
 impl Run {
@@ -66,7 +66,7 @@ impl Run {
         }
     }
 
-    /// Whether the next step begins a compaction. It says so once for each.
+    /// Whether the next step begins a compaction. It returns `true` only once for each compaction.
     pub(crate) fn announce_compaction(&mut self, tools: &[ToolSpec]) -> bool {
         let progress = &self.progress;
         let is_due = !progress.is_compaction_announced
@@ -84,7 +84,7 @@ impl Run {
         system_bytes + tools.iter().map(tool_size).sum::<usize>()
     }
 
-    /// Makes the history what a trial sent, as the server took that.
+    /// The server accepted a smaller trial request, so the history shrinks in the same way.
     pub(super) fn keep_trial(&mut self) {
         if self.progress.context.image_trial.take().is_some() {
             self.leave_out_refused_images();
@@ -105,7 +105,7 @@ impl Run {
         }
         let mut room = self.room(plan.other_bytes);
         if self.progress.is_compaction {
-            // Nothing forces it, so nothing is given up for less than a whole summary.
+            // The user asked for this compaction and the history still fits, so it is kept unless the summary is whole.
             if !is_usable || reply.finish == Finish::CutOff {
                 return self.stop(Status::Unfinished("it gave no whole summary".into()));
             }

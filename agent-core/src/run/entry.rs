@@ -15,8 +15,8 @@ use super::{Progress, Run, Setup};
 use crate::message::{CallId, Message};
 use crate::stored::version::EntryVersion;
 
-/// It records the state reached and not the events behind it, so reading it runs none of the loop's logic, and a
-/// later release that decides things differently reads the same run.
+/// An entry records the state that was reached, and not the events that led to it. Reading it runs none of the loop's
+/// logic, so a later release with other logic reads the same run.
 #[derive(Serialize, Deserialize)]
 struct Entry<'a> {
     version: EntryVersion,
@@ -64,7 +64,8 @@ pub(super) fn add_new_messages(json: &str, said: &mut Vec<Message>) -> Result<()
 impl Run {
     /// The entry that brings a journal up to date. The run takes that entry's stamp.
     ///
-    /// There is a `saved_setup` if the journal's last entry holds the run as it was last saved.
+    /// `saved_setup` is given only if the journal's last entry is this run's last save. Otherwise the entry holds the
+    /// whole run.
     pub(super) fn next_entry(&mut self, saved_setup: Option<&Setup>) -> serde_json::Result<String> {
         let has_last_save = saved_setup.is_some();
         let mut setup = (saved_setup != Some(&self.setup)).then_some(Cow::Borrowed(&self.setup));
@@ -117,7 +118,7 @@ impl Run {
 pub(super) struct RunLoader(Option<Stored>);
 
 impl RunLoader {
-    /// Of a sub-agent's entries. One that is empty has been folded into a later one.
+    /// Loads a sub-agent's entries. An empty one has been merged into a later one, and is skipped.
     pub(super) fn of(entries: &[Arc<str>]) -> Result<Self, String> {
         let mut loader = Self::default();
         for entry in entries.iter().filter(|entry| !entry.is_empty()) {
@@ -175,7 +176,8 @@ impl RunLoader {
     }
 }
 
-/// An entry holds the stamp before it, so a run that returns to an earlier state still gets a new one.
+/// A short hash that names an entry. Each entry includes the stamp before it, so a run that returns to an earlier state
+/// still gets a new one.
 fn stamp_of(entry: &str) -> u32 {
     let hash = Sha256::digest(entry);
     u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]).max(1)

@@ -69,7 +69,7 @@ impl History {
         Delta::new(keep, self.messages[keep..].iter().zip(sources))
     }
 
-    /// Takes a journal's entry, whose messages already say all that is known of them.
+    /// Applies a journal's entry. Its messages are taken as they are, so no later turn is marked.
     pub(super) fn restore(&mut self, delta: Delta<'_>) -> Option<()> {
         delta.apply(&mut self.messages)
     }
@@ -148,7 +148,7 @@ impl History {
         }
     }
 
-    /// Gives each message from `start` on a source.
+    /// Counts the messages from `start` on as unsaved, and records where each comes from.
     fn unsave_from(&mut self, start: usize) {
         self.sources.resize(self.len() - self.saved, Source::New);
         if start < self.saved {

@@ -79,7 +79,7 @@ impl Run {
         }
     }
 
-    /// An answer that was stopped short of its hooks does not count as finished.
+    /// Reopens a run that was stopped before its hooks had judged the answer.
     pub(crate) fn withdraw_answer(&mut self) {
         self.progress.status = None;
         self.progress.was_interrupted = true;

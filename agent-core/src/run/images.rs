@@ -21,6 +21,7 @@ const TOO_MANY: &str = "too many images came at once; ask for fewer or smaller o
 const REFUSED: &str = "the server refused a request with images. This model may read none, or one was damaged, or \
     they were too many";
 
+/// How many more images, and bytes of them, a request can take.
 #[derive(Clone, Copy)]
 struct Quota {
     images: usize,
@@ -46,7 +47,7 @@ impl Quota {
     }
 }
 
-/// Whose a message's images are, from those that stay longest.
+/// Where a message's images come from. Those listed first are kept longest.
 #[derive(Clone, Copy, PartialEq)]
 enum Owner {
     ThisTask,
@@ -97,7 +98,8 @@ impl Run {
 
     /// The error to go on with, or `None` if the request is to be tried again without images.
     ///
-    /// Servers refuse an image in too many ways to list, so that one request decides whether they did.
+    /// Servers refuse an image in too many ways to list, so a retry without images is what shows whether they were the
+    /// cause.
     pub(super) fn unless_due_to_images(
         &mut self,
         plan: RequestPlan,
@@ -126,7 +128,7 @@ impl Run {
             (ErrorKind::Permanent, _) | (ErrorKind::ContextOverflow, Some(CONTENT_TOO_LARGE)) => {
                 suspects.next().is_some()
             }
-            // It is most often an outage, which must not cost images that this model has already taken.
+            // A 500 is usually an outage, so it casts doubt only on images that this model has not yet accepted.
             (ErrorKind::Retryable, Some(INTERNAL_ERROR)) => suspects.any(|owner| {
                 owner == Owner::NewestResult
                     || history::last_turn_index(&self.history) <= self.progress.task

@@ -64,7 +64,7 @@ impl Run {
         }
     }
 
-    /// So that no driver gets `ok` for an answer that does not fit.
+    /// Ends the run as invalid if its answer does not fit, even if the driver never checked.
     pub(super) fn reject_invalid_output(&mut self) {
         if self.setup.output_schema.is_some()
             && let Some(Err(fault)) = self.output::<IgnoredAny>()
@@ -108,7 +108,7 @@ pub(crate) fn json_in(text: &str) -> &str {
         )
     };
     let is_json = |part: &&str| serde_json::from_str::<IgnoredAny>(part).is_ok();
-    // Failing that, the fault should be the one in the JSON, and not that prose is none.
+    // If no part parses, the likeliest is returned, so that the error is about the JSON and not the prose around it.
     std::iter::once(text)
         .chain(likeliest_first())
         .find(is_json)

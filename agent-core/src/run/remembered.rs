@@ -24,7 +24,7 @@ impl Run {
         ToolState::new(self.tool_state.snapshot()).remembered(key)
     }
 
-    /// Remembers just what the run of a call does, for a run that works on behalf of that call.
+    /// Replaces this sub-agent's remembered values with its parent's.
     pub(crate) fn inherit_remembered(&mut self, parent: &ToolState) {
         let own = self.tool_state.snapshot();
         for key in remembered_keys(&own).chain(remembered_keys(parent.stored())) {

@@ -74,8 +74,8 @@ impl Run {
     }
 }
 
-/// Commands print how long they took, and a failure often has the time, a process id or an address in it. Either
-/// would make each result new.
+/// The result's text without the parts that differ each time: a command's durations, and a failure's times, process ids
+/// and addresses.
 fn without_timings(result: &ToolResult) -> Cow<'_, str> {
     let has_failed = result.error().is_some() || result.exit_code().is_some_and(|code| code != 0);
     if result.exit_code().is_none() && !has_failed {

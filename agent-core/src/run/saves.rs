@@ -18,12 +18,12 @@ pub struct SubAgentSaves {
     sender: mpsc::UnboundedSender<Save>,
     receiver: mpsc::UnboundedReceiver<Save>,
     arrived: Vec<Save>,
-    /// Of the saves that the run has, and its store may not.
+    /// One for each save that is in the run and not yet stored. Sending on it lets that sub-agent go on.
     receipts: Vec<oneshot::Sender<()>>,
 }
 
 impl SubAgentSaves {
-    /// One that follows no call yet.
+    /// An instance that tracks no call yet.
     pub fn new() -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
         Self {

@@ -67,7 +67,7 @@ impl Run {
         self.mask_sub_agents();
     }
 
-    /// Masks the whole run, as the host has added to it.
+    /// Masks the whole run again, after the host has added text to it.
     pub(super) fn remasked(mut self) -> Self {
         self.secrets.masked = 0;
         self.mask_secrets();

@@ -41,10 +41,10 @@ impl Run {
         }
     }
 
-    /// One part in `among` of what is left, and of room for that many `sub_agents`.
+    /// An equal share for one of `among` sub-agents, which may start `sub_agents` more between them.
     pub(super) fn share(&self, among: u32, sub_agents: u32) -> BudgetShare {
         let limits = &self.setup.limits;
-        // What was used and not reported could be all that was left.
+        // If a reply had no price, the whole budget may be spent.
         let spent = match self.progress.unpriced {
             true => f64::INFINITY,
             false => self.progress.cost_usd.unwrap_or(0.0),

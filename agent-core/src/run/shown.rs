@@ -1,4 +1,4 @@
-//! Keeps the tools' marks of what the model can see true to the history.
+//! Tools mark what they have shown the model. This removes a mark once compaction has cut its result.
 
 use std::collections::HashMap;
 

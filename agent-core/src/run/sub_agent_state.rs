@@ -17,9 +17,11 @@ pub(super) type SubAgentEntries = Tracked<String, Arc<str>>;
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct SubAgentState {
-    /// It has done nothing that its entries do not tell. Otherwise going on from them could run a call twice.
+    /// Its journal entries cover all that it has done. If they did not, resuming from them could run a call twice.
     pub is_resumable: bool,
+    /// How many entries its journal has.
     pub entries: usize,
+    /// How much of its usage the parent has counted already.
     pub billed: Tally,
     /// Its share of a hard budget when it last started.
     pub at_risk_usd: f64,

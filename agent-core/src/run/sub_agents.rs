@@ -32,7 +32,7 @@ impl Run {
             .filter(|sub_agent| sub_agent.is_resumable)
     }
 
-    /// Whether `call` takes a sub-agent on from where it stands now, and is no late copy of an earlier one.
+    /// Whether `call` resumes a sub-agent from its latest state. A late copy of an earlier call does not.
     pub(super) fn is_resumed_by(&self, call: &CallData) -> bool {
         let sub_agent_input = call.sub_agent_input.as_ref().filter(|it| it.is_resumed);
         let both = self.resumable(&call.call.id).zip(sub_agent_input);
@@ -55,7 +55,7 @@ impl Run {
         self.edit_sub_agent(id, |sub_agent| sub_agent.is_resumable = true);
     }
 
-    /// What the call's sub-agent needs to go on alone, or to be given up.
+    /// The input with which the call's sub-agent is resumed or cancelled.
     pub(super) fn resumption(&self, id: &CallId) -> Option<Box<SubAgentInput>> {
         Some(Box::new(SubAgentInput {
             share: self.share(1, 0),
@@ -159,7 +159,7 @@ impl Run {
         }
     }
 
-    /// One masked entry that says what all of these do, if any of them holds a secret.
+    /// If any of `entries` holds a secret, one masked entry that replaces them all.
     fn masked_as_one(&self, entries: &[Arc<str>]) -> Option<String> {
         let holds_one = |entry: &Arc<str>| {
             serde_json::from_str(entry).is_ok_and(|it| self.secrets.are_in_json(&it))

@@ -1,4 +1,4 @@
-//! A map that knows which of its keys a journal has yet to hear of.
+//! A map that tracks which of its keys have changed since the last save.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;

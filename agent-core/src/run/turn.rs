@@ -24,7 +24,7 @@ const AFTER_INTERRUPTION: &str =
 const BEFORE_LAST_TURN: &str = "This is your last turn, and you can call no more tools. Give your answer now, and say \
     what is left undone.";
 
-/// What the open request has in place of the run's own.
+/// Where the open request differs from the run's own history and settings. It is never stored.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Outgoing {
     pub messages: Option<Vec<Message>>,
@@ -33,7 +33,7 @@ pub(super) struct Outgoing {
     pub settings: Option<Settings>,
     withholds_tools: bool,
     shown: Revisions,
-    /// A loaded run knows that it had asked, but not what.
+    /// False in a run that was loaded, which knows that a request was open but cannot make the same one again.
     is_open: bool,
 }
 

@@ -18,7 +18,7 @@ const WORDS_BEFORE_A_LIMIT: [&str; 7] = [
     "maximum", "max", "limit", "window", "context", "n_ctx", "allowed",
 ];
 
-/// The request that is open.
+/// The size and purpose of a request, which the run keeps until the reply comes.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(super) struct RequestPlan {
     /// The end of the span being summarised, or `None` for an ordinary turn.
@@ -33,10 +33,11 @@ impl RequestPlan {
     }
 }
 
+/// What the provider's figures, counts and refusals say about the size of the model's context window.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct WindowEstimate {
-    /// The model that all this is known of.
+    /// The model that these figures are for.
     #[serde(skip_serializing_if = "String::is_empty")]
     model: String,
     pub model_window: Option<u64>,
@@ -65,7 +66,7 @@ pub(super) struct Trial {
 }
 
 impl WindowEstimate {
-    /// What has been learnt, without the refusals that the last run was busy with.
+    /// The same estimate for a run that follows, without the refusals and trials in progress.
     pub fn for_next_run(&self) -> Self {
         Self {
             refusals_in_a_row: 0,
@@ -140,7 +141,7 @@ impl WindowEstimate {
         is_suspect
     }
 
-    /// The last refusal, if `plan` is no smaller or there have been too many.
+    /// The refusal to give up with, if `plan` is no smaller than a refused request or there have been too many.
     pub fn final_refusal(&self, plan: RequestPlan) -> Option<&ProviderError> {
         let is_no_smaller = self
             .refused_bytes

@@ -26,6 +26,7 @@ pub(crate) fn check(schema: &Value, value: &Value) -> Checked {
     .check(schema, value)
 }
 
+/// Checks the value at `path` against parts of the schema `root`.
 #[derive(Clone, Copy)]
 struct Validator<'a> {
     root: &'a Value,

@@ -215,7 +215,7 @@ fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
-/// `text` as a name that leads nowhere else and is no other text's, even where letter case is ignored.
+/// `text` as a file's name. It cannot leave the folder, and no two texts share one, even where letter case is ignored.
 fn file_name(text: &str) -> io::Result<String> {
     let mut name = String::new();
     for byte in text.bytes() {

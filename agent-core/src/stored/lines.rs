@@ -180,7 +180,8 @@ fn read_remaining(
     Ok(length)
 }
 
-/// A torn line gets overwritten, so neither one with a whole record in it nor somebody else's file may pass for one.
+/// Whether a last line is half of a record, as a crash leaves it. Such a line gets overwritten, so neither a whole
+/// record nor the first line of an unrelated file may count.
 fn is_torn(json: &[u8], is_first: bool) -> bool {
     let is_ours = !is_first
         || json

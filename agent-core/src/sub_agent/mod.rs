@@ -152,7 +152,7 @@ impl SubAgent {
         self
     }
 
-    /// This as a function of its arguments.
+    /// The function tool that does the work.
     fn function(&self) -> FnTool {
         let this = self.clone();
         let work = move |arguments: Arguments, cx| this.clone().work(arguments.task, cx);
@@ -202,7 +202,7 @@ impl ToolExecutor for SubAgent {
         self.function().execute(arguments, cx).await
     }
 
-    /// Its run stops by itself, within the grace of its own tools, and must close their records.
+    /// No limit: its run stops by itself within its own tools' grace, and must first close their audit records.
     fn grace(&self) -> Duration {
         Duration::MAX
     }

@@ -1,4 +1,4 @@
-//! One call of a sub-agent: from its task, or from where it stood, to its answer or its next question.
+//! One call of a sub-agent, which starts or resumes its run and ends with an answer or a request for approval.
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -12,7 +12,7 @@ use crate::run::{Journal, Outcome, Run, Status, json_in};
 use crate::tool::{ToolContext, ToolError};
 use crate::toolbox::{ApprovalRequest, Delegation, Toolbox};
 
-/// How a run is driven to its answer, and how that is read from its last words.
+/// Whether the answer is text or JSON: how to drive the run, and how to read its last message.
 #[derive(Clone, Copy)]
 pub(super) struct AnswerFormat {
     drive: fn(Execution<'static>) -> BoxFuture<'static, Outcome>,
@@ -37,7 +37,7 @@ impl AnswerFormat {
 
 impl SubAgent {
     pub(super) async fn work(self, task: String, cx: ToolContext) -> Result<String, ToolError> {
-        // Without its commission it would spend what its parent's run cannot count.
+        // Inside a run it needs a share of that run's budget, or what it spends would go uncounted.
         let delegation =
             Delegation::of(&cx).filter(|it| it.has_input_from_run || cx.run_id().is_none());
         let delegation = delegation.ok_or_else(|| {

@@ -26,8 +26,8 @@ impl Collapse {
         self.continue_line(&text[lines_end..], out);
     }
 
-    /// The end of `text`, from a line within its last `bytes` whose collapsed form owes nothing to what came
-    /// before: one that differs from the line above it.
+    /// A suffix of `text`, within its last `bytes`, that collapses the same whatever came before it. It starts at a
+    /// line that differs from the one above.
     pub(super) fn fresh_start(text: &str, bytes: usize) -> Option<&str> {
         let end = &text[text.ceil_char_boundary(text.len().checked_sub(bytes)?)..];
         let mut lines = end.split_inclusive('\n');

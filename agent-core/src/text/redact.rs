@@ -45,7 +45,8 @@ impl WeakRedactor {
 #[derive(Clone)]
 struct Form {
     finder: Finder<'static>,
-    /// A line such as `"type": "service_account",` is worth masking in output, but anyone may write it.
+    /// It is an ordinary line of a multi-line secret, such as `"type": "service_account",`. Output masks it, but it
+    /// does not show that a text holds the secret.
     is_commonplace: bool,
 }
 

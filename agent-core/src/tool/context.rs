@@ -54,7 +54,7 @@ pub struct Budget {
 
 type Values = Vec<Arc<dyn Any + Send + Sync>>;
 
-/// The host's values, of which the latest of each type counts, and those that the tools share.
+/// The values that the host gave, where the latest of each type counts, and the values that the tools share.
 #[derive(Debug, Default)]
 pub(crate) struct HostValues(pub AssertUnwindSafe<Values>, Arc<Mutex<Values>>);
 

@@ -1,4 +1,4 @@
-//! The bounds that policies put on what a call comes upon only as it runs.
+//! Limits that policies put on the files and hosts that a call finds only as it runs.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -26,7 +26,7 @@ impl Restrictions {
         self.filters().iter().all(|permits| permits(effect))
     }
 
-    /// Whether the call was restricted where it was reviewed, and has not been here.
+    /// Whether the toolbox that reviewed the call restricted it, and this one has not.
     pub fn are_lost(&self) -> bool {
         self.are_expected && self.filters().is_empty()
     }

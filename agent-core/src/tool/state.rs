@@ -15,7 +15,7 @@ const MAX_ENTRY_BYTES: usize = 1 << 20;
 const MAX_NESTING: usize = 64;
 /// Starts the keys of the values that only the host may set.
 pub(crate) const REMEMBERED: &str = "\u{1}host:";
-/// Remembered by a run whose state goes wherever its history goes.
+/// The key that marks a run whose state is kept and rewound together with its history.
 pub(crate) const IS_LASTING: &str = "state is lasting";
 
 /// Values by key. Among changes, `null` stands for a removal.

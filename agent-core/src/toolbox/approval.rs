@@ -63,7 +63,7 @@ pub struct ApprovalRequest {
     pub(crate) terms: Box<Terms>,
 }
 
-/// What an approval is held to, beyond what its approver is shown.
+/// What must still match when an approved call runs, besides what the person was shown.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Terms {
     pub scope: Option<Scope>,
@@ -75,6 +75,7 @@ pub(crate) struct Terms {
     pub is_overtaken: bool,
 }
 
+/// What asked for a person's approval.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Asker {

@@ -41,7 +41,7 @@ impl Toolbox {
         Ok(request)
     }
 
-    /// Holds `call` to what was approved. Returns `false` if it is now another question, to be put afresh.
+    /// Checks `call` against what was approved. Returns `false` if the person must be asked again.
     pub(super) fn check_approval(
         &self,
         Granted { request, person }: &Granted,

@@ -21,7 +21,7 @@ pub(crate) struct CallData {
     #[serde(rename = "gate")]
     pub review_state: ReviewState,
     pub origin: Origin,
-    /// Of a source's tool: as the model was shown it, or else as the call was prepared with it.
+    /// For a source's tool, the revision that the model was shown, or else the one that the call was prepared with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<Revision>,
     /// A run has no clock, so preparing turns this into the origin's deadline.
@@ -40,11 +40,12 @@ pub(crate) struct CallData {
     pub decided_by: Option<Decider>,
     /// When a person's approval lapses.
     pub expires_at: Option<SystemTime>,
-    /// What a run adds to a call of a sub-agent.
+    /// Set by a run if the tool is a sub-agent.
     #[serde(rename = "commission", skip_serializing_if = "Option::is_none")]
     pub sub_agent_input: Option<Box<SubAgentInput>>,
 }
 
+/// How far a call has got towards being allowed to run.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ReviewState {
@@ -230,7 +231,7 @@ pub enum Review {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ReviewedCall {
     pub(crate) reviewed: Box<CallData>,
-    /// Tells the toolbox that reviewed it, and has no need to check it again, from any other.
+    /// Identifies the toolbox that reviewed it. Any other must check the call again.
     #[serde(skip)]
     pub(crate) reviewer: Option<Arc<()>>,
 }

@@ -147,7 +147,8 @@ fn claim(spec: &ToolSpec, taken: &mut HashSet<String>) -> Result<(), &'static st
     }
 }
 
-/// The source counts, as a look-alike from another one is another tool. The order of a schema's keys does not.
+/// A hash of a tool's definition and its source, since the same definition from another source is another tool. The
+/// order of a schema's keys makes no difference.
 fn revision(source: usize, spec: &ToolSpec) -> Revision {
     let mut definition = json!([source, spec]);
     definition.sort_all_objects();

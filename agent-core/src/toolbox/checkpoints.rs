@@ -10,7 +10,7 @@ use super::cancel::after_grace;
 use crate::checkpoint::Checkpoints;
 use crate::tool::ToolSpec;
 
-/// How long the checkpoints have to take in a call once the run is stopped.
+/// How long the checkpoints have to record the end of a call, once the run is stopped.
 const GRACE: Duration = Duration::from_secs(5);
 
 impl Toolbox {

@@ -21,22 +21,24 @@ use crate::tool::ToolContext;
 use crate::update::Update;
 use crate::usage::Tally;
 
-/// It reaches the tool among the values of its context, and no host can name it.
+/// A sub-agent's link to its parent. It is passed among the context's values, and its type is private so that no host
+/// can get or forge one.
 pub(crate) struct Delegation {
     /// The one that runs the call, which is all the authority that a sub-agent has.
     pub toolbox: Toolbox,
     pub call_id: CallId,
     pub sub_agent_input: SubAgentInput,
-    /// Whether a run made the commission.
+    /// Whether a run made `sub_agent_input`. Outside a run it is the default.
     pub has_input_from_run: bool,
     pub time_left: Option<Duration>,
     output: Mutex<SubAgentOutput>,
 }
 
+/// What a sub-agent has handed back so far during one call.
 #[derive(Default)]
 struct SubAgentOutput {
     updates: Vec<Update>,
-    /// Of the task that passes the updates on.
+    /// Wakes the task that passes the updates on.
     relay: Option<Waker>,
     /// How many entries the parent's run has taken during this call.
     stored: usize,
@@ -109,7 +111,7 @@ impl Delegation {
         }
     }
 
-    /// Has the call wait for answers to these, in place of giving its result.
+    /// Pauses the call until these requests are decided. It gives no result meanwhile.
     pub fn pause(&self, waiting: Vec<ApprovalRequest>) {
         self.output().waiting = waiting;
     }

@@ -14,7 +14,7 @@ use crate::message::{ErrorCode, JsonObject};
 use crate::panic::catch_panic;
 use crate::tool::{ToolError, ToolExecutor, ToolSpec};
 
-/// Of the tools that a refusal names.
+/// The most tools of sources that the error for an unknown tool lists.
 const MAX_NAMED: usize = 200;
 
 pub(super) enum Tool<'a> {

@@ -75,6 +75,7 @@ impl Toolbox {
         }
     }
 
+    /// Whether preparing `arguments` gives other arguments than the call has. The call keeps its preparation.
     async fn would_change(
         &self,
         call: &mut CallData,
@@ -127,7 +128,7 @@ impl Toolbox {
                 amended = self.within_policy_timeout(async { named.policy.amend(call, result).await }) => amended,
                 () = after_grace(cancel, GRACE_TO_AMEND) => Err("was interrupted".into()),
             };
-            // The policy may be there to take something out.
+            // The failed policy may have been meant to remove something, so the whole result is withheld.
             if let Err(fault) = amended {
                 let name = &named.name;
                 let text = format!(

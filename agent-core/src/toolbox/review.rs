@@ -84,7 +84,7 @@ impl Toolbox {
         self.request(call, reason, Asker::ApprovalPolicy).map(Some)
     }
 
-    /// A policy can stop a call that has begun, but nobody is asked about it a second time.
+    /// Reviews a sub-agent's call that is being resumed. A policy may still deny it, but no person is asked again.
     async fn still_allows(
         &self,
         call: &mut CallData,
@@ -96,7 +96,7 @@ impl Toolbox {
         Ok(())
     }
 
-    /// The approval policy still has the last word on a call that a person approved for the policies.
+    /// Asks the approval policy, if the person approved the call in answer to an ordinary policy.
     async fn after_approval(
         &self,
         granted: &Granted,
@@ -173,7 +173,7 @@ impl Toolbox {
             false => &as_prepared(call)?,
         };
         if self.parent.is_some() {
-            // So that the host has a sub-agent's news of this call before it is asked.
+            // Lets the sub-agent's update for this call reach the host before the host is asked to approve it.
             tokio::task::yield_now().await;
         }
         let approval = catch_panic(async { policy.review(judged, tool.spec()).await });

@@ -14,10 +14,10 @@ use crate::text::{Keep, Limit, truncate};
 use crate::tool::{FnTool, ToolContext, ToolError, ToolExecutor};
 
 const DEFAULT_LIMIT: usize = 5;
-/// Of the further matches that a result names.
+/// The most matches that a result names without loading them.
 const MAX_OTHERS: usize = 20;
 const MAX_SUMMARY_CHARS: usize = 200;
-/// Of the servers that the description names.
+/// The most servers that the description names.
 const MAX_SERVERS: usize = 100;
 
 #[derive(Deserialize, JsonSchema)]

@@ -71,7 +71,7 @@ impl Toolbox {
         }
     }
 
-    /// The tools for a run with the `state` that is asked for only if it is needed.
+    /// The tools to offer a run's model. `state` is called only if the search tool is in use.
     pub(crate) fn offer(&self, state: impl FnOnce() -> ToolState) -> Arc<Vec<ToolSpec>> {
         let sourced = self.sourced();
         let Some(search) = self.search_among(&sourced) else {

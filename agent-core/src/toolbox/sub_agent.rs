@@ -20,7 +20,7 @@ pub(crate) struct SubAgentInput {
     pub is_resumed: bool,
     /// Its journal so far.
     pub entries: Vec<Arc<str>>,
-    /// What people have said to its questions.
+    /// The approvals and denials of its waiting calls.
     pub decisions: Vec<(CallId, Decision)>,
     #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
     pub saver: Option<Saver>,
@@ -69,7 +69,7 @@ pub(crate) enum Decision {
 #[derive(Debug)]
 pub(crate) struct Saver(pub AssertUnwindSafe<mpsc::UnboundedSender<Save>>);
 
-/// The run counts on hearing of each step, and would not from another process.
+/// This always fails: the parent's run relies on each save, and would get none from another process.
 impl Serialize for Saver {
     fn serialize<S: Serializer>(&self, _: S) -> Result<S::Ok, S::Error> {
         Err(S::Error::custom(

@@ -11,7 +11,7 @@ const NAME_WEIGHT: f32 = 5.0;
 const SUMMARY_WEIGHT: f32 = 1.5;
 const DETAIL_WEIGHT: f32 = 0.5;
 const ARGUMENT_WEIGHT: f32 = 1.0;
-/// Of a description, and of the arguments. The rest is mostly examples.
+/// The most words read from a description, or from the arguments. The rest is mostly examples.
 const MAX_WORDS: usize = 300;
 const MAX_SCHEMA_DEPTH: usize = 6;
 /// A shorter word is the start of too many others.

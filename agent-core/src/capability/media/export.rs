@@ -11,7 +11,7 @@ use crate::capability::{
 
 /// Encoders pad the end, and cut only between frames.
 const SLACK_SECONDS: f64 = 0.5;
-/// Enough for a container to have named itself.
+/// A container's signature lies within this many bytes.
 const HEAD_BYTES: usize = 64;
 
 /// A media file converted to a new one. It is done when that file exists and probes as asked.
@@ -242,7 +242,7 @@ impl Capability for MediaExport {
     }
 
     async fn check(&self, work: &Work, site: &dyn Site) -> Result<(), Rejection> {
-        // A link to a file that was there already is no export.
+        // The path is resolved, so that a link to an existing file does not pass for an export.
         let made = site
             .resolve(&self.output)
             .await

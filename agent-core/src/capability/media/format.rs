@@ -49,7 +49,7 @@ impl MediaFormat {
         }
     }
 
-    /// What a file that begins with `head` really is, if it is a kindred container that ffprobe takes for this one.
+    /// The real container of a file that begins with `head`, if ffprobe reports a related one under this one's name.
     pub(super) fn lookalike(self, head: &[u8]) -> Option<&'static str> {
         let holds = |mark: &[u8]| head.windows(mark.len()).any(|bytes| bytes == mark);
         match self {

@@ -21,7 +21,7 @@ struct Reading<'a> {
     kind: ToolKind,
     input: &'a Value,
     input_text: String,
-    /// The real path that a tool for reading files was given, or an empty one if there is none such.
+    /// Set for a tool that reads a file: the real path that it was given, or an empty one if that does not resolve.
     file: Option<PathBuf>,
     output: &'a str,
 }
@@ -107,7 +107,8 @@ impl<'a> Readings<'a> {
     }
 }
 
-/// Whether `text` holds `path`, in full or as seen from one of its folders. Namesakes often share a line.
+/// Whether `text` holds `path`, in full or relative to one of its folders. The file's name alone is not enough, since
+/// files of the same name often have a line in common.
 fn mentions(text: &str, path: &str) -> bool {
     let in_name = |letter: char| letter.is_alphanumeric() || "._-[]$~".contains(letter);
     let in_path = |letter: char| letter == '/' || in_name(letter);
