@@ -38,7 +38,8 @@ use crate::run::Run;
 use crate::text::Redactor;
 use crate::tool::ToolSpec;
 
-/// The host's code at three points of a task. For a hook before or after a call, see [`Policy`](crate::toolbox::Policy).
+/// The host's code at three points of a task. For a hook before or after a call, see
+/// [`Policy`](crate::toolbox::Policy).
 ///
 /// A hook fails if it panics or overruns [its deadline](Hooks::with_timeout). Its future is dropped when the task is
 /// stopped.

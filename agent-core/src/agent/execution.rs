@@ -1,3 +1,5 @@
+//! A run that is ready to go, and one that goes on in the background.
+
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -64,8 +66,8 @@ impl<'a> Execution<'a> {
         self
     }
 
-    /// Calls `take` for the user's next message whenever the run [can be steered](Run::can_be_steered): before each turn,
-    /// and once more when the model has answered. It must not block. Its messages do not pass the hooks.
+    /// Calls `take` for the user's next message whenever the run [can be steered](Run::can_be_steered): before each
+    /// turn, and once more when the model has answered. It must not block. Its messages do not pass the hooks.
     pub fn steer_from(mut self, take: impl Fn() -> Option<UserMessage> + Send + Sync + 'a) -> Self {
         self.0.steering = Some(Box::new(take));
         self
@@ -85,8 +87,8 @@ impl<'a> Execution<'a> {
         (outcome, self.0.run, self.0.journal)
     }
 
-    /// Like [`hand_back`](Self::hand_back), but stops after one request or one batch of calls, for a host that schedules
-    /// each step itself. There is an outcome if the run has ended or is suspended. Until then, go on with
+    /// Like [`hand_back`](Self::hand_back), but stops after one request or one batch of calls, for a host that
+    /// schedules each step itself. There is an outcome if the run has ended or is suspended. Until then, go on with
     /// [`next_step`](Self::next_step), in any process.
     pub async fn first_step(self) -> (Option<Outcome>, Run, Option<Journal>) {
         self.step(Pace::FirstStep).await
@@ -108,8 +110,8 @@ impl<'a> Execution<'a> {
 
     /// Runs, asking for an answer of type `T`. There is one exactly when the outcome is `ok`.
     ///
-    /// An answer that does not deserialize, or breaks a rule of the type's schema, goes back to the model with the fault, up to
-    /// [`max_output_retries`](crate::run::Limits::max_output_retries) times.
+    /// An answer that does not deserialize, or breaks a rule of the type's schema, goes back to the model with the
+    /// fault, up to [`max_output_retries`](crate::run::Limits::max_output_retries) times.
     pub async fn output<T: DeserializeOwned + JsonSchema + Send>(mut self) -> (Option<T>, Outcome) {
         self.0.run = self.0.run.with_output::<T>();
         let mut output = None;

@@ -1,3 +1,5 @@
+//! A change to code, checked by the host's tests.
+
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 

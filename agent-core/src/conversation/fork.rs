@@ -9,8 +9,8 @@ use super::{Conversation, TaskId};
 use crate::stored::unblock;
 
 impl Conversation {
-    /// Starts the conversation `name`, of the same tenant, with all up to and including `task`. It has this one's agent,
-    /// budget and checkpoints, a session id of its own, and no cost yet. No file changes.
+    /// Starts the conversation `name`, of the same tenant, with all up to and including `task`. It has this one's
+    /// agent, budget and checkpoints, a session id of its own, and no cost yet. No file changes.
     ///
     /// What forks have in common is stored once, in blobs, so deleting this conversation does them no harm.
     pub async fn fork(&self, task: TaskId, name: impl Into<String>) -> Result<Self> {

@@ -118,8 +118,8 @@ impl Conversation {
         &self.0.log.session_id
     }
 
-    /// Ends the running task as cancelled, and any [`Work`] that was made before this call. What was done stays, the text
-    /// of an interrupted reply included, and so do pending messages.
+    /// Ends the running task as cancelled, and any [`Work`] that was made before this call. What was done stays, the
+    /// text of an interrupted reply included, and so do pending messages.
     pub fn interrupt(&self) {
         self.0.interrupt();
     }

@@ -52,7 +52,8 @@ impl Conversation {
         claim.apply_rewind(Change::Unrewound).await
     }
 
-    /// Finishes a rewind that a kill or a failure cut short, if there is one. Other changes do this first by themselves.
+    /// Finishes a rewind that a kill or a failure cut short, if there is one. Other changes do this first by
+    /// themselves.
     pub async fn finish_rewind(&self) -> Result<Option<Restoration>> {
         self.0.claim().await?.finish_rewind().await
     }
@@ -77,7 +78,9 @@ impl Conversation {
                 kept.filter_map(|run| run.checkpoint).min()
             }
         };
-        if let (Some(oldest), Some(checkpoints)) = (oldest, &claim.setup.checkpoints) {
+        if let Some(oldest) = oldest
+            && let Some(checkpoints) = &claim.setup.checkpoints
+        {
             checkpoints.prune(oldest).await?;
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! RunStart, driving and giving up the runs of a conversation.
+//! Beginning, driving and giving up the runs of a conversation.
 
 use std::io;
 

@@ -32,7 +32,7 @@ pub(super) struct Setup {
     pub checkpoints: Option<Arc<dyn Checkpoints>>,
 }
 
-/// The last run's run, and the journal that takes it further.
+/// The last run, and the journal that takes it further.
 pub(super) struct Head {
     pub journal: Journal,
     pub run: Option<Run>,
@@ -170,7 +170,7 @@ impl Claim<'_> {
         *lock(&self.shared.head) = None;
     }
 
-    /// Stores the run, as a new run if it `begins` one.
+    /// Stores the run. If it `begins`, it is a new run of the timeline, and otherwise the last one goes on.
     pub async fn save(
         &self,
         mut journal: Journal,

@@ -22,7 +22,8 @@ impl fmt::Display for TaskId {
 pub struct Task {
     /// Its name.
     pub id: TaskId,
-    /// The first 200 characters of the message. [`Conversation::transcript`](super::Conversation::transcript) has it whole.
+    /// The first 200 characters of the message. [`Conversation::transcript`](super::Conversation::transcript) has it
+    /// whole.
     pub title: String,
     /// How it last stopped, or `None` if it is running, was killed, or has had its approvals and can go on.
     pub status: Option<Status>,

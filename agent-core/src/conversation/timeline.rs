@@ -29,9 +29,12 @@ pub(super) struct Timeline {
 }
 
 impl Timeline {
+    /// Appends a run that came with a fork. Returns `None` if it does not follow the last one.
     pub fn inherit(&mut self, run: StoredRun) -> Option<()> {
         let id = run.task.id;
-        (run.parent == self.last && Some(id) > self.last).then_some(())?;
+        if run.parent != self.last || Some(id) <= self.last {
+            return None;
+        }
         self.runs.insert(id, run);
         self.last = Some(id);
         self.last_inherited = Some(id);

@@ -47,8 +47,8 @@ impl Conversation {
         self.work(Command::Send { message, position })
     }
 
-    /// Goes on with the task that is open. With none, it starts the oldest [pending](Self::pending) message, and failing
-    /// that goes on with a last task that a limit or an outage [stopped](agent_core::Status::is_resumable).
+    /// Goes on with the task that is open. With none, it starts the oldest [pending](Self::pending) message, and
+    /// failing that goes on with a last task that a limit or an outage [stopped](agent_core::Status::is_resumable).
     ///
     /// The task takes the settings and limits of the agent as it is now.
     pub fn resume<'a>(&self) -> Work<'a> {
@@ -58,8 +58,8 @@ impl Conversation {
     /// Replaces the history with the user's words and a summary of the rest. `guidance` says in up to 4 kB what that
     /// should keep, and may be empty. A task that is still open is first given up.
     ///
-    /// The log loses nothing, so a rewind or a fork can go back behind it. Unless the outcome is `ok`, the history stays
-    /// as it was.
+    /// The log loses nothing, so a rewind or a fork can go back behind it. Unless the outcome is `ok`, the history
+    /// stays as it was.
     pub fn compact<'a>(&self, guidance: impl Into<String>) -> Work<'a> {
         self.work(Command::Compact(guidance.into()))
     }
@@ -88,8 +88,8 @@ impl<'a> Work<'a> {
         self
     }
 
-    /// Runs, asking for an answer of type `T`, as [`Execution::output`](agent_core::agent::Execution::output) does. There
-    /// is one exactly when the outcome is `ok`. Later tasks are not held to the type.
+    /// Runs, asking for an answer of type `T`, as [`Execution::output`](agent_core::agent::Execution::output) does.
+    /// There is one exactly when the outcome is `ok`. Later tasks are not held to the type.
     ///
     /// To get the answer of a task that was suspended or killed, call this on [`Conversation::resume`] too.
     pub async fn output<T: DeserializeOwned + JsonSchema + Send>(

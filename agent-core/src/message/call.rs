@@ -1,3 +1,5 @@
+//! A model's call of a tool.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};

@@ -1,3 +1,5 @@
+//! The result of a call, and the codes of its failures.
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;

@@ -1,3 +1,5 @@
+//! Why a provider gave no reply.
+
 use std::fmt;
 use std::time::Duration;
 

@@ -1,3 +1,5 @@
+//! What a model answers, whole and in pieces.
+
 use serde::{Deserialize, Serialize};
 
 use super::Waste;

@@ -1,3 +1,5 @@
+//! What a model is asked.
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};

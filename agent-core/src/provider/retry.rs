@@ -16,9 +16,9 @@ const RATE_LIMIT_PERIOD: Duration = Duration::from_secs(61);
 
 /// Repeats a request that failed in a way that may pass. To the run, all attempts are one turn.
 ///
-/// It waits as long as the server asks, or else backs off with jitter. It gives up at once, with the server's
-/// error, if the wait would pass the run's deadline or another attempt its hard budget. Put it inside a [`Fallback`], not
-/// around one.
+/// It waits as long as the server asks, or else backs off with jitter. It gives up at once, with the server's error, if
+/// the wait would pass the run's deadline or another attempt its hard budget. Put it inside a [`Fallback`], not around
+/// one.
 #[derive(Debug, Clone)]
 pub struct Retry<P> {
     inner: P,

@@ -87,11 +87,11 @@ impl Run {
             Some(CallState::Started(resumed)) => resumed.clone(),
             _ => Box::new(self.first_start(data)),
         };
-        if let Some(sub_agent_input) = &data.sub_agent_input {
+        if let Some(input) = &data.sub_agent_input {
             started
                 .sub_agent
                 .get_or_insert_default()
-                .start(&sub_agent_input.share);
+                .start(&input.share);
         }
         self.calls
             .set(id.clone(), Some(CallState::Started(started)));
@@ -142,12 +142,14 @@ impl Run {
         else {
             return;
         };
-        let before = turn
+        // Results stand in the order of their calls, whichever ends first.
+        let calls_before = turn
             .calls
             .iter()
             .take_while(|call| call.id != *result.call_id())
             .count();
-        let place = (index + 1 + before - open_before).min(self.history.len());
+        let results_before = calls_before - open_before;
+        let place = (index + 1 + results_before).min(self.history.len());
         let mut metadata = result.take_metadata();
         self.close_sub_agent(&result, metadata.as_mut().and_then(|it| it.tally.take()));
         if self.calls.contains_key(result.call_id()) {

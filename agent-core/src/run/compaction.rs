@@ -43,7 +43,10 @@ impl Compaction<'_> {
         let target = self.room / 2;
         let newest = history::last_turn_index(self.history);
         self.history.rewrite_results(0..newest, |text| {
-            let cut = (total > target).then(|| shrunk(text, SHRUNK_BYTES))??;
+            if total <= target {
+                return None;
+            }
+            let cut = shrunk(text, SHRUNK_BYTES)?;
             total -= text.len() - cut.len();
             Some(cut)
         });

@@ -8,7 +8,8 @@ const MAX_GUIDANCE_BYTES: usize = 4000;
 const MAX_OBJECTION_BYTES: usize = 16_000;
 
 impl Run {
-    /// Notes that the task has been through [`Hooks::review`](crate::hook::Hooks::review), so that no hook sees it twice.
+    /// Notes that the task has been through [`Hooks::review`](crate::hook::Hooks::review), so that no hook sees it
+    /// twice.
     #[must_use]
     pub fn with_reviewed_task(mut self) -> Self {
         self.progress.is_task_reviewed = true;

@@ -1,6 +1,7 @@
 //! Keeps images from making a request that a server refuses, and from doing so twice.
 //!
-//! The images that the user gave in this task are never left out here, since an answer without them would be a wrong one.
+//! The images that the user gave in this task are never left out here, since an answer without them would be a wrong
+//! one.
 
 use super::Run;
 use super::history::{self, History};

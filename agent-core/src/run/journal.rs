@@ -16,7 +16,8 @@ use crate::stored::{unblock, with_path};
 use crate::text::Redactor;
 use crate::toolbox::Delegation;
 
-/// An append-only log, in a file or a [`Store`], from which one run can be resumed after a crash, or in another process.
+/// An append-only log, in a file or a [`Store`], from which one run can be resumed after a crash, or in another
+/// process.
 ///
 /// No finished call runs twice, and a call that was in flight is reported to the model as of unknown outcome.
 /// Only the run's latest state can be taken further, so of two copies only one makes its calls.

@@ -1,3 +1,5 @@
+//! The limits of a run, and the check of which one is spent.
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};

@@ -1,7 +1,7 @@
 //! The loop as a state machine that does no I/O, reads no clock and can be stored at any point.
 //!
-//! [`Agent`](crate::Agent) drives one for most hosts. A host with a loop of its own keeps every guarantee by
-//! introducing the provider, the toolbox and the run to each other, and then doing what each [`Step`] says:
+//! [`Agent`](crate::Agent) drives one for most hosts. A host with a loop of its own keeps every guarantee if it makes
+//! the three set-up calls below, and then does what each [`Step`] says:
 //!
 //! ```
 //! use agent_core::run::{Run, Status, Step};
@@ -119,7 +119,7 @@ pub struct Run {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Progress {
-    /// Names the journal entry that this state goes on from, and is 0 before the first.
+    /// The hash of the journal entry that this state goes on from, or 0 before the first.
     stamp: u32,
     status: Option<Status>,
     elapsed: Duration,

@@ -1,3 +1,5 @@
+//! How a run ended.
+
 use std::fmt;
 use std::time::Duration;
 
@@ -159,8 +161,8 @@ impl Status {
         matches!(self, Self::Ok)
     }
 
-    /// Whether the run can go on: a limit, a failed hook or a failed audit sink stopped it, or a failure of the provider
-    /// that time, credit or a new key mends.
+    /// Whether the run can go on: a limit, a failed hook or a failed audit sink stopped it, or a failure of the
+    /// provider that time, credit or a new key mends.
     pub fn is_resumable(&self) -> bool {
         match self {
             Self::MaxTurns | Self::Timeout | Self::MaxTokens | Self::MaxCost => true,

@@ -16,7 +16,8 @@ impl Run {
     /// Asks for the final answer as JSON of type `T`. It has no effect once a step has been taken.
     #[must_use]
     pub fn with_output<T: JsonSchema>(mut self) -> Self {
-        if let (None, Some(mut task)) = (&self.setup.output_schema, self.unstarted_task().cloned())
+        if self.setup.output_schema.is_none()
+            && let Some(mut task) = self.unstarted_task().cloned()
         {
             self.setup.output_schema = Some(schema_for::<T>());
             task.text += &self.output_request();

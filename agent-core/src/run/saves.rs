@@ -11,8 +11,8 @@ use crate::toolbox::{ReviewedCall, Save, Saver};
 ///
 /// [`Agent`](crate::Agent) uses one. A loop of your own need not: a sub-agent then reaches the run only when it waits
 /// for a person or ends, and a crash before that leaves its call of unknown outcome. With one, repeat this while the
-/// calls are performed: [`record`](Self::record), store the run, [`release`](Self::release), and wait for an answer or an
-/// [`arrival`](Self::arrival).
+/// calls are performed: [`record`](Self::record), store the run, [`release`](Self::release), and wait for an answer or
+/// an [`arrival`](Self::arrival).
 #[derive(Debug)]
 pub struct SubAgentSaves {
     sender: mpsc::UnboundedSender<Save>,
@@ -38,8 +38,8 @@ impl SubAgentSaves {
     /// the steps that have arrived. Each sub-agent waits after a step until it is released.
     pub fn record(&mut self, run: &mut Run, starting: &mut [ReviewedCall]) {
         for call in starting.iter_mut().filter(|call| call.refusal().is_none()) {
-            if let Some(sub_agent_input) = &mut call.reviewed.sub_agent_input {
-                sub_agent_input.saver = Some(Saver(AssertUnwindSafe(self.sender.clone())));
+            if let Some(input) = &mut call.reviewed.sub_agent_input {
+                input.saver = Some(Saver(AssertUnwindSafe(self.sender.clone())));
                 run.mark_resumable(&call.reviewed.call.id);
             }
         }

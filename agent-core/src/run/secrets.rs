@@ -31,9 +31,10 @@ impl Run {
     /// Masks the whole run, unless no secret has been registered since that was last done.
     pub(super) fn mask_secrets(&mut self) {
         let registered = self.secrets.redactor.registered();
-        if std::mem::replace(&mut self.secrets.masked, registered) == registered {
+        if self.secrets.masked == registered {
             return;
         }
+        self.secrets.masked = registered;
         let Self {
             setup,
             history,

@@ -36,8 +36,8 @@ impl Run {
             admitted.push(pending.sub_agent_input.get_or_insert_default());
         }
         let among = admitted.len() as u32;
-        for sub_agent_input in admitted {
-            sub_agent_input.share = self.share(among, room);
+        for input in admitted {
+            input.share = self.share(among, room);
         }
     }
 

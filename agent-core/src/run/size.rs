@@ -64,7 +64,8 @@ pub(super) fn uncounted_image_tokens(messages: &[Message], rates: &[Rate]) -> u6
     images.map(surcharge).fold(0, u64::saturating_add)
 }
 
-/// The bytes of the model's turns that their size leaves out: encrypted reasoning, and the digits and escapes of arguments.
+/// The bytes of the model's turns that their size leaves out: encrypted reasoning, and the digits and escapes of
+/// arguments.
 pub(super) fn uncounted_turn_bytes(messages: &[Message]) -> usize {
     let surcharge = |message: &Message| {
         let Message::Assistant(turn) = message else {

@@ -34,11 +34,11 @@ impl Run {
 
     /// Whether `call` resumes a sub-agent from its latest state. A late copy of an earlier call does not.
     pub(super) fn is_resumed_by(&self, call: &CallData) -> bool {
-        let sub_agent_input = call.sub_agent_input.as_ref().filter(|it| it.is_resumed);
-        let both = self.resumable(&call.call.id).zip(sub_agent_input);
-        both.is_some_and(|(sub_agent, sub_agent_input)| {
-            sub_agent.entries == sub_agent_input.entries.len()
-        })
+        let Some(input) = &call.sub_agent_input else {
+            return false;
+        };
+        let state = self.resumable(&call.call.id);
+        input.is_resumed && state.is_some_and(|state| state.entries == input.entries.len())
     }
 
     pub(super) fn edit_sub_agent(&mut self, id: &CallId, edit: impl FnOnce(&mut SubAgentState)) {

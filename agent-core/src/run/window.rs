@@ -89,7 +89,8 @@ impl WindowEstimate {
         self.refusals_in_a_row = 0;
         self.last_refusal = None;
         self.accepted_bytes = self.accepted_bytes.max(plan.message_bytes);
-        if let (None, Some(tokens @ 1..)) = (plan.summarises, usage.map(|usage| usage.input_tokens))
+        if plan.summarises.is_none()
+            && let Some(tokens @ 1..) = usage.map(|usage| usage.input_tokens)
         {
             self.measure(plan, tokens);
         }

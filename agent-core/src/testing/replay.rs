@@ -1,3 +1,5 @@
+//! Recording a real provider's answers, and giving them again offline.
+
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io;

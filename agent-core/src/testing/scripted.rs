@@ -1,3 +1,5 @@
+//! A provider that follows a script.
+
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 

@@ -1,3 +1,5 @@
+//! Collects a command's output in constant memory.
+
 use std::{fmt, mem};
 
 use super::collapse::Collapse;
@@ -233,7 +235,10 @@ impl Kept {
 
     /// Once the head is full, lines that later ones push out of the tail need not be compared at all.
     fn skip_to_tail(&mut self, text: &str) -> Option<()> {
-        let needed = self.ends.overflowed.then_some(self.ends.cap / 2)?;
+        if !self.ends.overflowed {
+            return None;
+        }
+        let needed = self.ends.cap / 2;
         // The margin is for what collapses, and for the lines at either end.
         let end = Collapse::fresh_start(text, needed + needed / 8 + 512)?;
         let mut collapse = Collapse::default();

@@ -1,3 +1,5 @@
+//! Finds secrets in a text and masks them.
+
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;

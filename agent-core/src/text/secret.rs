@@ -1,3 +1,5 @@
+//! A string that is kept out of logs.
+
 use std::fmt;
 
 use zeroize::Zeroizing;

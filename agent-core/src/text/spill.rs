@@ -1,3 +1,5 @@
+//! Temporary files for output that is too long to show.
+
 use std::collections::VecDeque;
 use std::fs::{self, File, Metadata};
 use std::io::{self, Write};

@@ -1,3 +1,5 @@
+//! Cuts a text to a limit, and marks the cut.
+
 use std::borrow::Cow;
 
 use super::markers;

@@ -56,11 +56,17 @@ type Values = Vec<Arc<dyn Any + Send + Sync>>;
 
 /// The values that the host gave, where the latest of each type counts, and the values that the tools share.
 #[derive(Debug, Default)]
-pub(crate) struct HostValues(pub AssertUnwindSafe<Values>, Arc<Mutex<Values>>);
+pub(crate) struct HostValues {
+    pub given: AssertUnwindSafe<Values>,
+    shared: Arc<Mutex<Values>>,
+}
 
 impl Clone for HostValues {
     fn clone(&self) -> Self {
-        Self(AssertUnwindSafe(self.0.0.clone()), self.1.clone())
+        Self {
+            given: AssertUnwindSafe(self.given.0.clone()),
+            shared: self.shared.clone(),
+        }
     }
 }
 
@@ -118,7 +124,7 @@ impl ToolContext {
     /// The value of this type that the host gave to [`Toolbox::with_value`](crate::Toolbox::with_value).
     pub fn value<T: Any>(&self) -> Option<&T> {
         self.values
-            .0
+            .given
             .iter()
             .rev()
             .find_map(|value| value.downcast_ref())
@@ -126,7 +132,11 @@ impl ToolContext {
 
     /// The one `T` that all tools of this toolbox and its clones share. It is made on first use, and never stored.
     pub fn shared<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
-        let mut values = self.values.1.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut values = self
+            .values
+            .shared
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         let known = values.iter().find_map(|it| it.clone().downcast().ok());
         known.unwrap_or_else(|| {
             let value = Arc::new(T::default());
@@ -146,7 +156,8 @@ impl ToolContext {
     }
 
     /// While executing: whether the policies let the call touch what it has come upon, such as a file beneath the
-    /// folder that it reads or the host that it is redirected to. See [`Proposal::restrict`](crate::toolbox::Proposal::restrict).
+    /// folder that it reads or the host that it is redirected to. See
+    /// [`Proposal::restrict`](crate::toolbox::Proposal::restrict).
     pub fn permits(&self, effect: &Effect) -> bool {
         self.restrictions.permit(effect)
     }

@@ -1,3 +1,5 @@
+//! A tool made from an async function.
+
 use std::fmt;
 use std::time::Duration;
 

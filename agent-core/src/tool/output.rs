@@ -1,3 +1,5 @@
+//! What a tool returns.
+
 use serde::{Deserialize, Serialize};
 
 use crate::message::{ErrorCode, Image};

@@ -58,8 +58,8 @@ impl ToolState {
         self.get(&format!("{REMEMBERED}{key}"))
     }
 
-    /// Whether the state goes wherever the history goes, as in a [`Conversation`](crate::Conversation): to the next task,
-    /// and back with a rewind. A tool should then know nothing of the model that the state does not say.
+    /// Whether the state goes wherever the history goes, as in a [`Conversation`](crate::Conversation): to the next
+    /// task, and back with a rewind. A tool should then know nothing of the model that the state does not say.
     pub fn is_lasting(&self) -> bool {
         self.remembered(IS_LASTING) == Some(true)
     }

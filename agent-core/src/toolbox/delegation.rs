@@ -58,7 +58,7 @@ impl Delegation {
             time_left: call.until_deadline(),
             output: Mutex::default(),
         });
-        cx.values.0.push(Arc::new(delegation.clone()));
+        cx.values.given.push(Arc::new(delegation.clone()));
         delegation
     }
 

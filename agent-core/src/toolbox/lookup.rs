@@ -102,8 +102,8 @@ pub(super) fn changed() -> ToolError {
     ToolError::new(ErrorCode::TOOL_CHANGED, text)
 }
 
-/// Refuses what a model guessed for a tool that it was not shown. A server may ignore an argument that it does not know,
-/// and a misspelled filter then matches everything.
+/// Refuses what a model guessed for a tool that it was not shown. A server may ignore an argument that it does not
+/// know, and a misspelled filter then matches everything.
 pub(super) fn check_guess(arguments: &JsonObject, tool: &ToolSpec) -> Result<(), ToolError> {
     let schema = &tool.parameters;
     let takes_any = matches!(

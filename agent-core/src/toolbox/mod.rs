@@ -226,7 +226,7 @@ impl Toolbox {
     /// [`ToolContext::value`](crate::tool::ToolContext::value). It is never stored.
     #[must_use]
     pub fn with_value(mut self, value: impl Any + Send + Sync) -> Self {
-        self.values.0.push(Arc::new(value));
+        self.values.given.push(Arc::new(value));
         self.with_new_identity()
     }
 

@@ -90,8 +90,8 @@ pub enum Verdict {
     Deny(String),
     /// Use these arguments instead.
     ///
-    /// The tool prepares them afresh, and the other policies judge the result. If one that comes earlier would change it
-    /// again, the call is denied.
+    /// The tool prepares them afresh, and the other policies judge the result. If one that comes earlier would change
+    /// it again, the call is denied.
     Rewrite(JsonObject),
     /// Leave it to a person, and show them this reason, with that of any other policy that asks.
     Ask(String),

@@ -133,24 +133,31 @@ impl Drop for OpenRecord<'_> {
 }
 
 /// Records a call as cancelled if it is dropped during review. One that belongs to a run will come again instead.
-pub(super) struct UnfinishedReview<'a>(&'a Toolbox, Option<ToolCall>);
+pub(super) struct UnfinishedReview<'a> {
+    toolbox: &'a Toolbox,
+    /// `None` if no record is owed.
+    call: Option<ToolCall>,
+}
 
 impl<'a> UnfinishedReview<'a> {
     pub(super) fn of(toolbox: &'a Toolbox, call: &CallData) -> Self {
         let is_owed = !toolbox.sinks.is_empty() && call.origin.run_id.is_none();
-        Self(toolbox, is_owed.then(|| call.call.clone()))
+        Self {
+            toolbox,
+            call: is_owed.then(|| call.call.clone()),
+        }
     }
 
     pub(super) fn dismiss(mut self) {
-        self.1 = None;
+        self.call = None;
     }
 }
 
 impl Drop for UnfinishedReview<'_> {
     fn drop(&mut self) {
-        if let Some(call) = self.1.take() {
+        if let Some(call) = self.call.take() {
             drop(OpenRecord::new(
-                self.0,
+                self.toolbox,
                 &CallData::new(call, ReviewState::Unreviewed),
             ));
         }

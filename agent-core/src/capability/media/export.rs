@@ -1,3 +1,5 @@
+//! The task of converting a media file, and its check.
+
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;

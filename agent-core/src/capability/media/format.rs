@@ -1,3 +1,5 @@
+//! The containers and codecs that can be exported.
+
 /// A container with its codecs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]

@@ -1,3 +1,5 @@
+//! How to call ffprobe, and how to read its output.
+
 use std::ffi::OsString;
 use std::path::Path;
 
