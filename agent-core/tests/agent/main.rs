@@ -3,6 +3,7 @@
 mod approvals;
 mod arguments;
 mod audit;
+mod audit_summary;
 mod calls;
 mod chain;
 mod context;

@@ -15,7 +15,7 @@ use serde_json::json;
 use crate::support::*;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Manner {
+enum Behaviour {
     Answers,
     Delegates,
     HidesCost,
@@ -30,23 +30,23 @@ enum Manner {
 /// Input is free, and each reply uses its whole cap of 1,000 tokens, for a dollar.
 #[derive(Clone)]
 struct Vendor {
-    manner: Manner,
+    behaviour: Behaviour,
     bills: Arc<Mutex<Vec<f64>>>,
     hang: Gate,
 }
 
 impl Vendor {
-    fn new(manner: Manner) -> Self {
+    fn new(behaviour: Behaviour) -> Self {
         Self {
-            manner,
+            behaviour,
             bills: Arc::default(),
             hang: Gate::new(),
         }
     }
 
-    fn that(&self, manner: Manner) -> Self {
+    fn that(&self, behaviour: Behaviour) -> Self {
         Self {
-            manner,
+            behaviour,
             ..self.clone()
         }
     }
@@ -63,25 +63,25 @@ impl Vendor {
 #[async_trait]
 impl Provider for Vendor {
     async fn complete(&self, request: Request<'_>, _: OnDelta<'_>) -> Result<Reply, ProviderError> {
-        let cost = match self.manner {
-            Manner::TurnsAway => 0.0,
+        let cost = match self.behaviour {
+            Behaviour::TurnsAway => 0.0,
             _ => f64::from(request.settings.max_output_tokens.unwrap_or(1000)) / 1000.0,
         };
         self.bills.lock().unwrap().push(cost);
         let mut reply = reply("Done.").with_cost_usd(cost);
         let mut error = ProviderError::new(ErrorKind::Retryable, "the stream broke");
-        match self.manner {
-            Manner::Delegates if matches!(request.messages.last(), Some(Message::User(_))) => {
+        match self.behaviour {
+            Behaviour::Delegates if matches!(request.messages.last(), Some(Message::User(_))) => {
                 reply
                     .message
                     .calls
                     .push(ToolCall::new("delegate", json!({"task": "Work."})));
             }
-            Manner::Answers | Manner::Delegates => {}
-            Manner::HidesCost => reply.cost_usd = None,
-            Manner::Hangs => self.hang.pass().await,
-            Manner::TurnsAway => return Err(error),
-            Manner::Fails { tells_cost } => {
+            Behaviour::Answers | Behaviour::Delegates => {}
+            Behaviour::HidesCost => reply.cost_usd = None,
+            Behaviour::Hangs => self.hang.pass().await,
+            Behaviour::TurnsAway => return Err(error),
+            Behaviour::Fails { tells_cost } => {
                 let mut waste = Waste::default();
                 waste.cost_usd = if tells_cost { cost } else { 0.0 };
                 waste.is_incomplete = !tells_cost;
@@ -103,7 +103,7 @@ impl Provider for Vendor {
 #[tokio::test]
 async fn tasks_summaries_and_rewound_tasks_all_count_also_after_a_restart() {
     let store = MemoryStore::new();
-    let vendor = Vendor::new(Manner::Answers);
+    let vendor = Vendor::new(Behaviour::Answers);
     let reopen = async || {
         open(Agent::new(vendor.clone()), &store)
             .await
@@ -130,16 +130,16 @@ async fn tasks_summaries_and_rewound_tasks_all_count_also_after_a_restart() {
     assert_eq!(fork.cost().await.unwrap().usd, 0.0);
 }
 
-fn delegating(vendor: &Vendor, manner: Manner) -> Agent {
-    let sub_agent = SubAgent::new("delegate", "Works.", vendor.that(manner));
-    Agent::new(vendor.that(Manner::Delegates))
+fn delegating(vendor: &Vendor, behaviour: Behaviour) -> Agent {
+    let sub_agent = SubAgent::new("delegate", "Works.", vendor.that(behaviour));
+    Agent::new(vendor.that(Behaviour::Delegates))
         .with_toolbox(Toolbox::new().with_tool(sub_agent).unwrap())
 }
 
 #[tokio::test]
 async fn sub_agents_count() {
-    let vendor = Vendor::new(Manner::Answers);
-    let chat = fresh(delegating(&vendor, Manner::Answers))
+    let vendor = Vendor::new(Behaviour::Answers);
+    let chat = fresh(delegating(&vendor, Behaviour::Answers))
         .await
         .with_budget_usd(4.5);
     assert_eq!(ask(&chat, "One.").await.cost_usd, Some(3.0));
@@ -158,7 +158,7 @@ async fn an_unknown_price_and_a_senseless_budget_send_nothing() {
     let status = chat.send("Go.").await.unwrap().status;
     assert!(status.to_string().contains("price is unknown"), "{status}");
 
-    let vendor = Vendor::new(Manner::Answers);
+    let vendor = Vendor::new(Behaviour::Answers);
     for budget in [0.0, -1.0, f64::NAN] {
         let chat = fresh(Agent::new(vendor.clone()))
             .await
@@ -170,7 +170,7 @@ async fn an_unknown_price_and_a_senseless_budget_send_nothing() {
 
 #[tokio::test]
 async fn the_agents_own_limits_still_hold_for_each_task() {
-    let vendor = Vendor::new(Manner::Answers);
+    let vendor = Vendor::new(Behaviour::Answers);
     let limits = Limits::default()
         .with_max_cost_usd(0.1)
         .with_hard_cost_usd(0.5);
@@ -184,7 +184,7 @@ async fn the_agents_own_limits_still_hold_for_each_task() {
 
 #[tokio::test]
 async fn a_reply_without_a_cost_counts_as_its_worst_case() {
-    let vendor = Vendor::new(Manner::HidesCost);
+    let vendor = Vendor::new(Behaviour::HidesCost);
     let chat = fresh(Agent::new(vendor.clone())).await.with_budget_usd(2.0);
     for _ in 0..5 {
         let _ = chat.send("Go.").await.unwrap();
@@ -197,9 +197,9 @@ async fn a_reply_without_a_cost_counts_as_its_worst_case() {
 async fn requests_that_are_interrupted_or_die_with_the_host_count_as_their_worst_case() {
     for (is_killed, is_delegated) in [(false, false), (true, false), (false, true), (true, true)] {
         let store = MemoryStore::new();
-        let vendor = Vendor::new(Manner::Hangs);
+        let vendor = Vendor::new(Behaviour::Hangs);
         let agent = match is_delegated {
-            true => delegating(&vendor, Manner::Hangs),
+            true => delegating(&vendor, Behaviour::Hangs),
             false => Agent::new(vendor.clone()),
         };
         for _ in 0..6 {
@@ -223,7 +223,7 @@ async fn requests_that_are_interrupted_or_die_with_the_host_count_as_their_worst
 #[tokio::test(start_paused = true)]
 async fn billed_failures_inside_retries_and_fallbacks_cannot_pass_the_budget() {
     for tells_cost in [true, false] {
-        let vendor = Vendor::new(Manner::Fails { tells_cost });
+        let vendor = Vendor::new(Behaviour::Fails { tells_cost });
         let retrying = || Retry::new(vendor.clone()).with_retries(2);
         let chat = fresh(Agent::new(Fallback::new(retrying(), retrying())))
             .await
@@ -239,10 +239,10 @@ async fn billed_failures_inside_retries_and_fallbacks_cannot_pass_the_budget() {
 
 #[tokio::test(start_paused = true)]
 async fn an_interrupt_during_a_later_attempt_counts_the_earlier_ones() {
-    let vendor = Vendor::new(Manner::Fails { tells_cost: true });
+    let vendor = Vendor::new(Behaviour::Fails { tells_cost: true });
     let chat = fresh(Agent::new(Fallback::new(
         vendor.clone(),
-        vendor.that(Manner::Hangs),
+        vendor.that(Behaviour::Hangs),
     )))
     .await;
     chat.set_budget_usd(Some(9.0));
@@ -255,9 +255,9 @@ async fn an_interrupt_during_a_later_attempt_counts_the_earlier_ones() {
 
 #[tokio::test(start_paused = true)]
 async fn failures_that_cost_nothing_are_retried_however_tight_the_budget() {
-    let vendor = Vendor::new(Manner::TurnsAway);
+    let vendor = Vendor::new(Behaviour::TurnsAway);
     let retrying = Retry::new(vendor.clone()).with_backoff(Duration::ZERO, Duration::ZERO);
-    let provider = Fallback::new(retrying, vendor.that(Manner::Answers));
+    let provider = Fallback::new(retrying, vendor.that(Behaviour::Answers));
     ask(
         &fresh(Agent::new(provider)).await.with_budget_usd(0.5),
         "Go.",
@@ -269,7 +269,7 @@ async fn failures_that_cost_nothing_are_retried_however_tight_the_budget() {
 #[tokio::test]
 async fn steering_reaches_the_request_that_replaces_one_that_died_with_the_host() {
     let store = MemoryStore::new();
-    let vendor = Vendor::new(Manner::Hangs);
+    let vendor = Vendor::new(Behaviour::Hangs);
     let chat = open(Agent::new(vendor.clone()), &store).await;
     chat.set_budget_usd(Some(9.0));
     tokio::select! {
@@ -278,7 +278,7 @@ async fn steering_reaches_the_request_that_replaces_one_that_died_with_the_host(
     }
     chat.steer("Stop.").await.unwrap();
 
-    let chat = open(Agent::new(vendor.that(Manner::Answers)), &store).await;
+    let chat = open(Agent::new(vendor.that(Behaviour::Answers)), &store).await;
     chat.set_budget_usd(Some(9.0));
     assert!(chat.resume().await.unwrap().status.is_ok());
     assert_eq!(said(&chat).await, ["Go.", "Stop.", "Done."]);
@@ -288,8 +288,8 @@ async fn steering_reaches_the_request_that_replaces_one_that_died_with_the_host(
 #[tokio::test]
 async fn an_endless_budget_leaves_a_log_that_opens() {
     let store = MemoryStore::new();
-    let vendor = Vendor::new(Manner::Answers);
-    let agent = delegating(&vendor, Manner::Answers);
+    let vendor = Vendor::new(Behaviour::Answers);
+    let agent = delegating(&vendor, Behaviour::Answers);
     let chat = open(agent.clone(), &store).await;
     ask(&chat.with_budget_usd(f64::INFINITY), "One.").await;
     assert_eq!(open(agent, &store).await.cost().await.unwrap().usd, 3.0);

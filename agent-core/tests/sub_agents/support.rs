@@ -20,13 +20,13 @@ const USD_FOR_A_TOKEN: f64 = 0.001;
 ///
 /// So it keeps no state, and gives every agent the same call ids, as local servers do. A capped reply costs all it may.
 #[derive(Clone)]
-pub struct Puppet {
+pub struct ScriptFollower {
     name: &'static str,
     has_price: bool,
     bills: Arc<Mutex<Vec<f64>>>,
 }
 
-impl Puppet {
+impl ScriptFollower {
     pub fn requests(&self) -> usize {
         self.bills.lock().unwrap().len()
     }
@@ -51,7 +51,7 @@ impl Puppet {
 }
 
 #[async_trait]
-impl Provider for Puppet {
+impl Provider for ScriptFollower {
     async fn complete(&self, request: Request<'_>, _: OnDelta<'_>) -> Result<Reply, ProviderError> {
         tokio::task::yield_now().await;
         let Message::User(task) = &request.messages[0] else {
@@ -152,7 +152,7 @@ pub fn asks(call: &Proposal) -> Verdict {
 /// All that lies outside the host's process.
 #[derive(Clone)]
 pub struct World {
-    pub model: Puppet,
+    pub model: ScriptFollower,
     pub audit: MemorySink,
     done: Arc<Mutex<Vec<String>>>,
 }
@@ -165,7 +165,7 @@ struct Work {
 impl World {
     pub fn new() -> Self {
         Self {
-            model: Puppet {
+            model: ScriptFollower {
                 name: "large",
                 has_price: true,
                 bills: Arc::default(),
