@@ -33,7 +33,7 @@ impl Run {
         self
     }
 
-    /// Puts an earlier conversation, such as [`Outcome::history`], before the task.
+    /// Puts an earlier conversation, such as [`Outcome::history`](super::Outcome::history), before the task.
     ///
     /// A call in it with no result gets one that says so, and a result with no call is dropped, since servers
     /// refuse both.
