@@ -11,13 +11,23 @@ use std::time::{Duration, SystemTime};
 use rustix::fs::{CWD, Mode, OFlags, Stat, openat};
 use rustix::io::Errno;
 
+/// The kernel's own limit on links in one path.
 pub const MAX_LINKS: usize = 40;
+
+/// A file's device and inode, which all its names share.
+pub type Identity = (u64, u64);
 
 /// Without `O_NONBLOCK`, opening a FIFO waits for a writer. It means nothing to a regular file.
 pub const READ: OFlags = OFlags::RDONLY
     .union(OFlags::NONBLOCK)
     .union(OFlags::NOCTTY)
     .union(OFlags::NOFOLLOW)
+    .union(OFlags::CLOEXEC);
+
+/// Creates a file to write. It fails if anything has the name, even a link.
+pub const CREATE_NEW: OFlags = OFlags::WRONLY
+    .union(OFlags::CREATE)
+    .union(OFlags::EXCL)
     .union(OFlags::CLOEXEC);
 
 /// `O_PATH` passes through a folder that may be entered but not listed.
@@ -31,8 +41,7 @@ pub const TRAVERSE: OFlags = OFlags::RDONLY
 /// No program can set the time of a change, so a file with the same stamp has the same content.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Stamp {
-    /// The device and the inode.
-    pub identity: (u64, u64),
+    pub identity: Identity,
     pub mode: u32,
     pub size: u64,
     /// Seconds and nanoseconds.
@@ -227,6 +236,13 @@ pub fn walk<E: From<Errno>>(
             return Err(Errno::LOOP.into());
         }
     }
+}
+
+/// A path that leads to an open file, for the calls that refuse an `O_PATH` descriptor or take only paths.
+#[cfg(any(target_os = "linux", feature = "process"))]
+pub fn proc_path(file: impl AsFd) -> String {
+    use std::os::fd::AsRawFd;
+    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd())
 }
 
 /// The target of a link. With an empty `name`, `folder` is the link itself.

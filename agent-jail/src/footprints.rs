@@ -6,8 +6,10 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Instant, SystemTime};
+
+use crate::sync::lock;
 
 /// A command that names more paths than this may have changed any.
 const MAX_PATHS: usize = 100_000;
@@ -182,10 +184,6 @@ fn summary(ended: &[Arc<Footprint>]) -> Option<Arc<Footprint>> {
             ended: ended.iter().filter_map(|it| it.ended()).max(),
         }),
     }))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

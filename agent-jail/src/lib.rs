@@ -48,4 +48,5 @@ mod git;
 pub mod net;
 #[cfg(feature = "process")]
 pub mod process;
+mod sync;
 mod wildcard;

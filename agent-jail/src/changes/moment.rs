@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use serde::{Deserialize, Serialize};
 
 use super::state::State;
+use crate::sync::lock;
 
 /// Who made a change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,7 +45,7 @@ pub struct Moment(Arc<Journal>);
 impl Moment {
     /// What differs between then and the tracker's last update, sorted by path. What came and went is left out.
     pub fn changes(&self) -> Vec<Change> {
-        let journal = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let journal = lock(&self.0);
         journal.values().cloned().collect()
     }
 }
@@ -63,7 +64,7 @@ impl Moments {
 
     pub fn record(&self, change: &Change) {
         for journal in self.0.iter().filter_map(Weak::upgrade) {
-            let mut journal = journal.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut journal = lock(&journal);
             let mut change = change.clone();
             if let Some(earlier) = journal.remove(&change.path) {
                 change.before = earlier.before;

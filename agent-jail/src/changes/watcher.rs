@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -12,6 +12,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::fstatfs;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
+
+use crate::disk::proc_path;
 
 const EVENTS: WatchFlags = WatchFlags::CREATE
     .union(WatchFlags::DELETE)
@@ -64,8 +66,7 @@ impl Watcher {
             return false;
         }
         self.local_device = Some(device);
-        let handle = format!("/proc/self/fd/{}", folder.as_raw_fd());
-        let Ok(watch) = inotify::add_watch(&self.inotify, handle, EVENTS) else {
+        let Ok(watch) = inotify::add_watch(&self.inotify, proc_path(folder), EVENTS) else {
             return false;
         };
         if self.watches.get(path) != Some(&watch) {

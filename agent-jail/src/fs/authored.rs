@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use crate::disk::Stamp;
+use crate::sync::lock;
 
 /// Each path is from the root, with its stamp as the agent left it. Anyone else's write changes the stamp.
 #[derive(Default)]
@@ -25,7 +26,7 @@ impl Authored {
     }
 
     fn stamps(&self) -> MutexGuard<'_, HashMap<PathBuf, Stamp>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

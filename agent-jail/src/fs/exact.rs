@@ -21,7 +21,7 @@ use super::kind::FileKind;
 use super::resolve::Place;
 use super::root::Root;
 use super::slot::{STAGED_PREFIX, staged_name};
-use crate::disk::{READ, Stamp};
+use crate::disk::{CREATE_NEW, READ, Stamp};
 
 /// One name in a folder of a jail, from [`Jail::exact`](super::Jail::exact). Nothing need have that name.
 ///
@@ -74,13 +74,8 @@ impl ExactPath {
         let old = self.check_change()?;
         let mut written = None;
         self.replace(|name| {
-            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-            let mut file = File::from(openat(
-                &self.place.dir,
-                name,
-                flags,
-                Mode::RUSR | Mode::WUSR,
-            )?);
+            let owner_only = Mode::RUSR | Mode::WUSR;
+            let mut file = File::from(openat(&self.place.dir, name, CREATE_NEW, owner_only)?);
             if let Some(old) = &old {
                 Attributes::of(old)?.apply(&file)?;
             }
@@ -192,10 +187,9 @@ fn change_mode(place: &Place, permissions: u32) -> Result<(), Errno> {
 /// `fchmod` refuses a handle that only names a file, and `chmod` follows links.
 #[cfg(target_os = "linux")]
 fn change_locked_mode(place: &Place, permissions: u32) -> Result<(), Errno> {
-    use std::os::fd::AsRawFd;
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let handle = openat(&place.dir, place.name(), flags, Mode::empty())?;
-    let path = format!("/proc/self/fd/{}", handle.as_raw_fd());
+    let path = crate::disk::proc_path(&handle);
     rustix::fs::chmod(path, allowed_mode(&handle, permissions)?)
 }
 

@@ -62,5 +62,7 @@ pub use error::JailError;
 pub use exact::ExactPath;
 pub use jail::Jail;
 pub use kind::FileKind;
+#[cfg(feature = "process")]
+pub(crate) use slot::staged_name;
 pub use slot::{Slot, Staged, Written};
 pub use worktree::Worktree;

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::fs::{
-    Access, AtFlags, Mode, OFlags, RenameFlags, Stat, accessat, fstat, linkat, mkdirat, openat,
-    renameat, renameat_with, unlinkat,
+    Access, AtFlags, Mode, RenameFlags, Stat, accessat, fstat, linkat, mkdirat, openat, renameat,
+    renameat_with, unlinkat,
 };
 use rustix::io::Errno;
 
@@ -20,12 +20,12 @@ use super::error::JailError;
 use super::kind::FileKind;
 use super::resolve::{Leaf, Place};
 use super::root::Root;
-use crate::disk::{READ, enter};
+use crate::disk::{CREATE_NEW, READ, enter};
 
 pub(super) const STAGED_PREFIX: &str = ".staged-";
 
 /// A name for new content until it is renamed into place.
-pub(super) fn staged_name() -> String {
+pub(crate) fn staged_name() -> String {
     format!("{STAGED_PREFIX}{:016x}", fastrand::u64(..))
 }
 
@@ -250,9 +250,8 @@ impl Staged {
         let inherited = old.map(|old| self.inherit(&old)).transpose()?;
         let attributes = attributes.or(inherited);
         let name = staged_name();
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mode = Mode::from_raw_mode(if attributes.is_some() { 0o600 } else { 0o666 });
-        let mut file = File::from(openat(&self.place.dir, &name, flags, mode)?);
+        let mut file = File::from(openat(&self.place.dir, &name, CREATE_NEW, mode)?);
         self.temporary = Some(name);
         if let Some(attributes) = attributes {
             attributes.apply(&file)?;

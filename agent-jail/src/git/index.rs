@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::{fmt, io};
 
 use sha1::Sha1;
@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use super::config::{ALWAYS, Config};
 use super::repository::Repository;
 use crate::disk::{self, Stamp};
+use crate::sync::lock;
 
 /// Of the file, and again of its paths once they are spelled out. It is about two million entries.
 pub const MAX_BYTES: usize = 256 << 20;
@@ -140,7 +141,7 @@ impl Indexes {
         let Some(stamp) = disk::stamp(&file)? else {
             return Ok(Arc::default());
         };
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(&self.0);
         if let Some((_, index)) = kept.get(&file).filter(|(old, _)| *old == stamp) {
             return Ok(index.clone());
         }

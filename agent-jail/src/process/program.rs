@@ -8,6 +8,8 @@ use std::path::{Component, Path, PathBuf};
 use rustix::process::{getegid, geteuid};
 use serde::{Deserialize, Serialize};
 
+use crate::disk::MAX_LINKS;
+
 /// Where a system keeps the software that it installs.
 const SYSTEM_PREFIXES: [&str; 7] = [
     "/usr",
@@ -18,8 +20,6 @@ const SYSTEM_PREFIXES: [&str; 7] = [
     "/opt",
     "/nix/store",
 ];
-/// The kernel's own limit on links in one path.
-const MAX_LINKS: usize = 40;
 
 /// Who may have installed a program.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

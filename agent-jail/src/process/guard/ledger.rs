@@ -8,19 +8,18 @@ use std::fs::{File, Metadata};
 use std::io::{self, Seek};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::SystemTime;
 
 use rustix::fs::{Stat, fstat};
 use rustix::io::{Errno, Result};
 
 use super::watch::{self, Event, Watches};
-use crate::disk::{self, Stamp};
+use crate::disk::{self, Identity, Stamp};
+use crate::sync::lock;
 
 /// Each takes a descriptor. One more ends the watch on another, whose next write then counts as someone else's.
 const MAX_WATCHED: usize = 64;
-
-type Identity = (u64, u64);
 
 /// Changes with a file's content, and not with its name or mode.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -189,7 +188,7 @@ impl Ledger {
     }
 
     fn books(&self) -> MutexGuard<'_, Books> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -10,13 +10,14 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 pub(super) use self::ledger::{Ledger, Version};
 use crate::disk::Stamp;
 use crate::fs::Jail;
 use crate::fs::credentials::{self, Holds};
 use crate::fs::scrub::without_credentials;
+use crate::sync::lock;
 
 /// No pattern of a credential file names more folders than this.
 const CREDENTIAL_DEPTH: usize = 2;
@@ -55,7 +56,7 @@ impl Guard {
 
     /// While this is held, no other broker gives a name to a link or a folder. So what was judged is what gets used.
     pub fn hold_names(&self) -> MutexGuard<'_, ()> {
-        self.naming.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.naming)
     }
 
     /// `path` is absolute and free of links, here and below.

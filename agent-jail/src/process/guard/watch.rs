@@ -5,6 +5,8 @@ use std::os::fd::{AsRawFd, OwnedFd};
 
 use rustix::io::Result;
 
+use crate::disk::proc_path;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Event {
     Opened,
@@ -14,7 +16,7 @@ pub(super) enum Event {
 
 /// Opens for reading a file that `file` only names, or else gives `file` back.
 pub(super) fn reader(file: OwnedFd) -> File {
-    File::open(path_to(&file)).unwrap_or(file.into())
+    File::open(proc_path(&file)).unwrap_or(file.into())
 }
 
 /// Whether anybody has the file open for writing, which is when the kernel grants no lease on it.
@@ -38,10 +40,6 @@ pub(super) fn has_writer(_: &File) -> bool {
     true
 }
 
-fn path_to(file: &impl AsRawFd) -> String {
-    format!("/proc/self/fd/{}", file.as_raw_fd())
-}
-
 /// It takes an inotify instance only once there is a file to watch.
 #[derive(Default)]
 pub(super) struct Watches(Option<OwnedFd>);
@@ -57,7 +55,7 @@ impl Watches {
             None => inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?,
         };
         let events = WatchFlags::OPEN | WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE;
-        inotify::add_watch(self.0.insert(inotify), path_to(file), events)
+        inotify::add_watch(self.0.insert(inotify), proc_path(file), events)
     }
 
     pub fn remove(&self, watch: i32) {

@@ -14,12 +14,12 @@ use super::visit::Visit;
 
 /// What was hidden from one command as it started.
 pub(in crate::process) struct Exposure {
-    files: Vec<(PathBuf, Option<Identity>)>,
+    files: Vec<(PathBuf, Option<FileInstance>)>,
     arrivals: u64,
 }
 
 #[derive(PartialEq, Eq)]
-struct Identity {
+struct FileInstance {
     device: u64,
     inode: u64,
     /// A new file often gets the inode of the one that was just removed.
@@ -49,14 +49,14 @@ impl Exposure {
     }
 }
 
-fn identify(path: &Path, visit: &mut Visit<'_>) -> Option<Identity> {
+fn identify(path: &Path, visit: &mut Visit<'_>) -> Option<FileInstance> {
     let mut metadata = path.symlink_metadata();
     let is_locked = |error: &std::io::Error| error.kind() == ErrorKind::PermissionDenied;
     if metadata.as_ref().is_err_and(is_locked) && visit.reach(path.parent()?) {
         metadata = path.symlink_metadata();
     }
     let metadata = metadata.ok()?;
-    Some(Identity {
+    Some(FileInstance {
         device: metadata.dev(),
         inode: metadata.ino(),
         born: metadata.created().or_else(|_| metadata.modified()).ok(),

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use super::inventory::{self, CONFIGS, Inventory, is_index};
 use super::planted::Sweep;
 use crate::changes::Author;
-use crate::disk::{self, Stamp};
+use crate::disk::{self, Identity, Stamp};
 use crate::git::config::MAX_CONFIG_BYTES;
 use crate::git::{Setting, parse};
 
 /// What the last look found in a repository's own folder.
 pub(super) struct GitFolder {
-    pub identity: (u64, u64),
+    pub identity: Identity,
     /// It has no worktree, like a local remote, and so takes pushes without the right to commit.
     pub is_bare: bool,
     /// Commands made it, nobody else has used it, and so it stays theirs to change.
@@ -25,7 +25,7 @@ pub(super) struct GitFolder {
 }
 
 impl GitFolder {
-    pub fn new(identity: (u64, u64), is_bare: bool, is_own: bool, is_exposed: bool) -> Self {
+    pub fn new(identity: Identity, is_bare: bool, is_own: bool, is_exposed: bool) -> Self {
         Self {
             identity,
             is_bare,

@@ -5,14 +5,14 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, Mode, OFlags, fchmod, openat, renameat, statat, unlinkat};
+use rustix::fs::{AtFlags, Mode, fchmod, openat, renameat, statat, unlinkat};
 
-use crate::disk::{self, READ, TRAVERSE};
-use crate::fs::Jail;
+use crate::disk::{self, CREATE_NEW, Identity, READ, TRAVERSE};
 use crate::fs::credentials::MAX_JUDGED_BYTES;
+use crate::fs::{Jail, staged_name};
 
 /// Replaces the file by a copy if it has other links, and says whether it did.
-pub(super) fn split(jail: &Jail, path: &Path, identity: (u64, u64)) -> io::Result<bool> {
+pub(super) fn split(jail: &Jail, path: &Path, identity: Identity) -> io::Result<bool> {
     let folder = jail.open_exact(path.parent().unwrap_or(path), TRAVERSE)?;
     let name = path.file_name().unwrap_or_default();
     // The ledger takes an open of a file that a command is writing for the user's.
@@ -27,9 +27,8 @@ pub(super) fn split(jail: &Jail, path: &Path, identity: (u64, u64)) -> io::Resul
     let Some(content) = disk::content(&file, MAX_JUDGED_BYTES)? else {
         return Ok(false);
     };
-    let temporary = format!(".staged-{:016x}", fastrand::u64(..));
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let mut copy = File::from(openat(&folder, &temporary, flags, Mode::RUSR)?);
+    let temporary = staged_name();
+    let mut copy = File::from(openat(&folder, &temporary, CREATE_NEW, Mode::RUSR)?);
     let mut replace = || {
         copy.write_all(&content)?;
         fchmod(&copy, Mode::from_raw_mode((metadata.mode() & 0o777) as _))?;

@@ -20,7 +20,7 @@ mod stand_ins;
 mod visit;
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use self::config_copies::ConfigCopies;
 pub(super) use self::exposure::Exposure;
@@ -36,6 +36,7 @@ use super::plan::{Layout, Restrictions, System, check_count};
 use super::spec::{SandboxSpec, WorkspaceMode};
 use crate::changes::Author;
 use crate::fs::{DenyList, Jail};
+use crate::sync::lock;
 
 /// The model is told of this many things that were set aside.
 const MAX_NOTES: usize = 10;
@@ -162,7 +163,7 @@ impl Hiding {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 

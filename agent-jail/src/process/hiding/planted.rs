@@ -7,14 +7,12 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rustix::fs::{
-    AtFlags, CWD, Mode, OFlags, mkdirat, openat, readlinkat, renameat, statat, unlinkat,
-};
+use rustix::fs::{AtFlags, CWD, Mode, mkdirat, openat, readlinkat, renameat, statat, unlinkat};
 
 use super::git_settings::is_harmless;
 use super::inventory::{self, CONFIGS, OPTIONS, SIGNS_OF_USE, STRATEGY, TODO, is_index};
 use super::visit::Visit;
-use crate::disk::{self, TRAVERSE};
+use crate::disk::{self, CREATE_NEW, TRAVERSE};
 use crate::fs::DenyList;
 use crate::git::config::MAX_CONFIG_BYTES;
 use crate::git::repository::Repository;
@@ -272,8 +270,13 @@ fn rename_aside(folder: &Path, path: &Path, kept: Option<&[u8]>) -> io::Result<O
     // The file may hold a credential, which its mode keeps from other users.
     let mode = statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode & 0o644 | 0o600;
     let create = |name: &OsStr, content: &[u8]| {
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        File::from(openat(&folder, name, flags, Mode::from_raw_mode(mode))?).write_all(content)
+        File::from(openat(
+            &folder,
+            name,
+            CREATE_NEW,
+            Mode::from_raw_mode(mode),
+        )?)
+        .write_all(content)
     };
     renameat(&folder, name, &folder, &aside)?;
     // Git could be led to a link under any name, such as that of a branch. So only its target's name is kept.

@@ -12,7 +12,7 @@ use rustix::fs::{AtFlags, statat};
 use super::hard_links;
 use super::visit::Visit;
 use crate::changes::{Author, Change, Scope, State, Tracker, is_too_deep};
-use crate::disk::{self, Stamp, found};
+use crate::disk::{self, Identity, Stamp, found};
 use crate::fs::credentials::{Holds, MAX_JUDGED_BYTES};
 use crate::fs::scrub::without_credentials;
 use crate::fs::{DenyList, FileKind, Jail};
@@ -33,7 +33,7 @@ pub(super) enum Cover {
 }
 
 /// A prominent file that a command has changed or linked, with its device and inode.
-type Touched = (PathBuf, (u64, u64));
+type Touched = (PathBuf, Identity);
 
 /// Every path here is from the workspace.
 pub(super) struct Secrets {

@@ -3,7 +3,7 @@
 //! A command has no capabilities, and it can `chmod` its way into a folder that an earlier one locked.
 
 use std::collections::BTreeMap;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{
@@ -13,6 +13,7 @@ use rustix::io::Errno;
 use rustix::process::{getegid, geteuid};
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 
+use crate::disk::proc_path;
 use crate::process::error::SandboxError;
 use crate::process::plan::Layout;
 
@@ -98,5 +99,5 @@ fn own(folder: &Path) -> Option<(OwnedFd, Mode)> {
 
 /// `fchmod` refuses a handle that only names a file.
 fn set_mode(handle: &OwnedFd, mode: Mode) -> Result<(), Errno> {
-    chmod(format!("/proc/self/fd/{}", handle.as_raw_fd()), mode)
+    chmod(proc_path(handle), mode)
 }

@@ -1,11 +1,12 @@
 //! Serves the proxy for the commands that share a network, and notes what it refuses.
 
 use std::net::TcpListener;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::{fmt, io};
 
 use crate::net::proxy::EgressProxy;
 use crate::net::{HostPattern, NetGuard, Refusal};
+use crate::sync::lock;
 
 const MAX_KEPT: usize = 32;
 
@@ -92,8 +93,4 @@ impl fmt::Debug for Egress {
             .field("guard", &self.guard)
             .finish_non_exhaustive()
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

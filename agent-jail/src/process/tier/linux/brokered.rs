@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rustix::fs::{CWD, Mode};
 
@@ -19,6 +19,7 @@ use crate::process::report::{Guarantee, Scope, Tier};
 use crate::process::running::streams::{self, Stdio};
 use crate::process::running::tree::Tree;
 use crate::process::tier::enforcer::{Enforcer, Restrict, Started, Verdict};
+use crate::sync::lock;
 
 #[derive(Debug)]
 pub struct Brokered {
@@ -108,10 +109,7 @@ impl Brokered {
         plan: &Plan,
         restrictions: &Restrictions,
     ) -> Result<Arc<OwnFolder>, SandboxError> {
-        let mut kept = self
-            .own_folder
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(&self.own_folder);
         if let Some(own) = kept.as_ref().filter(|own| own.holds(&restrictions.files)) {
             return Ok(own.clone());
         }

@@ -71,7 +71,7 @@ impl Brokering {
 
 fn listen(handover: &Handover, view: View, guard: Arc<Guard>) -> rustix::io::Result<Broker> {
     let [listener, root] = broker::receive_listener(handover.receiver(), None)?;
-    broker::give_up_capabilities()?;
+    spawn::drop_capabilities()?;
     let files = Files::new(view, root, guard, Family::MountNamespace)?;
     Broker::new(listener, files, None)
 }

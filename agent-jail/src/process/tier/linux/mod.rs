@@ -10,6 +10,7 @@ mod broker;
 mod brokered;
 mod brokering;
 mod c_string;
+mod errno;
 mod findings;
 mod landlock;
 mod limits;

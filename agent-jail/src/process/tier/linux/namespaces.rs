@@ -88,7 +88,7 @@ impl Enforcer for Namespaces {
         let (streams, stdio) = streams::connect(command.input, CWD, "/dev/ptmx")?;
         let (leader, mut keeper) = spawn::until_covered(|| {
             let restrictions = restrict()?;
-            let covers = Covers::new(&plan.layout, &root, &restrictions)?;
+            let covers = Covers::new(&plan.layout, &root, &restrictions, self.has_broker())?;
             let run = Run::new(
                 &plan.complete(command, Tier::Namespaces, &restrictions),
                 &stdio,

@@ -177,7 +177,7 @@ impl Launch {
             session,
         } = self;
         spawn::restrict_this_thread(&wall)?;
-        broker::give_up_capabilities().map_err(SandboxError::os("drop capabilities"))?;
+        spawn::drop_capabilities().map_err(SandboxError::os("drop capabilities"))?;
         let run = command
             .as_ref()
             .map(|(command, stdio)| Run::new(command, stdio));

@@ -4,13 +4,12 @@ use libc::*;
 use rustix::process::{getegid, geteuid};
 
 use super::bpf::{ABSENT, ALLOW, DENY, Filter, PRETEND, Rules, argument, by_flags, by_value, jump};
+use super::broker::FCHMODAT2;
 use super::landlock::Abi;
 use crate::process::report::{Scope, Tier};
 
 const X32_SYSCALL_BIT: u32 = 0x4000_0000;
 
-/// The same on both architectures, and newer than some versions of `libc`.
-const FCHMODAT2: c_long = 452;
 const SET_ID: u32 = S_ISUID | S_ISGID;
 const CREATES: u32 = (O_CREAT | (O_TMPFILE & !O_DIRECTORY)) as u32;
 

@@ -1,15 +1,15 @@
 //! The tier of namespaces, for a session.
 //!
 //! A keeper holds the user, PID, IPC and network namespaces, with their `/proc`, `/dev/shm` and terminals. Each
-//! command joins them, copies a root that was built once, and covers in its copy what is to be hidden now. Saving a file
-//! by renaming removes its cover, so a broker lies on top wherever one can be had.
+//! command joins them, copies a root that was built once, and covers in its copy what is to be hidden now. Saving a
+//! file by renaming removes its cover, so a broker lies on top wherever one can be had.
 
 use std::fs;
 use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rustix::fs::{Mode, OFlags, openat};
 
@@ -20,6 +20,7 @@ use super::landlock::Abi;
 use super::mounts::{self, Covers, Root};
 use super::spawn::{self, Cause, Confinement, Failed, Handover, Isolation, Keeper, Run};
 use super::starter::Starter;
+use crate::disk::Identity;
 use crate::process::command::Command;
 use crate::process::error::SandboxError;
 use crate::process::guard::Guard;
@@ -30,6 +31,7 @@ use crate::process::running::processes::Led;
 use crate::process::running::streams::{self, Stdio};
 use crate::process::running::tree::Tree;
 use crate::process::tier::enforcer::{Enforcer, Restrict, Started, Verdict};
+use crate::sync::lock;
 
 #[derive(Debug)]
 pub struct NamespaceSession {
@@ -44,9 +46,6 @@ pub struct NamespaceSession {
     stage: PathBuf,
     template: Mutex<Option<Arc<Template>>>,
 }
-
-/// A device and an inode.
-type Identity = (u64, u64);
 
 /// A mount namespace that holds a root with no covers. No command ever runs in it.
 #[derive(Debug)]
@@ -154,7 +153,7 @@ impl NamespaceSession {
             .map(|path| (path.to_owned(), identity(path)))
             .collect();
 
-        let mut kept = self.template.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(&self.template);
         if let Some(template) = kept.as_ref().filter(|it| it.grants == grants) {
             return Ok(template.clone());
         }
@@ -228,10 +227,12 @@ impl Enforcer for NamespaceSession {
             .map_err(SandboxError::os("start the proxy"))?;
         let (mounts, restrictions) = spawn::until_covered(|| {
             let restrictions = restrict()?;
-            let covers = Covers {
-                has_broker: self.has_broker(),
-                ..Covers::new(&plan.layout, &template.root, &restrictions)?
-            };
+            let covers = Covers::new(
+                &plan.layout,
+                &template.root,
+                &restrictions,
+                self.has_broker(),
+            )?;
             Ok((
                 spawn::cover(&self.keeper, &template.namespace, &covers)?,
                 restrictions,

@@ -13,6 +13,7 @@ use super::request::Memory;
 use super::sys::{self, Listener, Stop};
 use crate::disk::read_link;
 use crate::process::running::procfs::{Process, Procfs};
+use crate::process::tier::linux::errno::replace_errno;
 
 /// It is known by an id, which another thread could take if this one were killed. So each look at it is followed by
 /// a check that its call still waits.
@@ -48,13 +49,7 @@ impl Caller<'_> {
     pub fn name_of(&self, descriptor: i32) -> Result<PathBuf> {
         let name = read_link(self.proc, self.link_to(descriptor));
         self.check()?;
-        name.map_err(|errno| {
-            if errno == Errno::NOENT {
-                Errno::BADF
-            } else {
-                errno
-            }
-        })
+        name.map_err(replace_errno(Errno::NOENT, Errno::BADF))
     }
 
     /// Only for choosing an error, as the id is not checked again.

@@ -1,13 +1,14 @@
 //! Which processes are a command's own, which are its session's, and which are none of its business.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use rustix::io::Result;
 use rustix::process::Pid;
 
 use super::caller::Caller;
 use crate::process::running::procfs::Process;
+use crate::sync::lock;
 
 /// The reapers of a session's running commands.
 #[derive(Debug, Clone, Default)]
@@ -15,7 +16,7 @@ pub struct Reapers(Arc<Mutex<HashSet<Pid>>>);
 
 impl Reapers {
     pub fn all(&self) -> MutexGuard<'_, HashSet<Pid>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

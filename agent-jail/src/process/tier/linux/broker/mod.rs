@@ -22,4 +22,5 @@ pub use self::family::{Family, Reapers};
 pub use self::files::{Files, Lookouts, OwnFolder, View};
 pub use self::filter::filter;
 pub use self::network::{Loopback, Network};
-pub use self::serve::{Broker, give_up_capabilities, receive_listener, spawn_thread};
+pub use self::request::FCHMODAT2;
+pub use self::serve::{Broker, receive_listener, spawn_thread};

@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, Result, retry_on_intr};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
-use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
 use super::caller::Caller;
 use super::files::Files;
@@ -44,19 +43,6 @@ pub fn spawn_thread(job: impl FnOnce() + Send + 'static) -> std::io::Result<Join
             sys::block_signals();
             job();
         })
-}
-
-/// For good, and for the calling thread alone. The broker then has no right that the command lacks.
-pub fn give_up_capabilities() -> Result<()> {
-    let none = CapabilitySet::empty();
-    set_capabilities(
-        None,
-        CapabilitySets {
-            effective: none,
-            permitted: none,
-            inheritable: none,
-        },
-    )
 }
 
 /// The listener and the root folder that a confined child sends. It fails with `SRCH` if none has come by the time

@@ -13,6 +13,7 @@ use super::reply::Reply;
 use super::request::Memory;
 use crate::disk::read_link;
 use crate::process::running::procfs::{Process, group_and_session};
+use crate::process::tier::linux::errno::replace_errno;
 
 /// Allows a call on one of the command's own threads.
 pub fn aim(family: &Family, caller: &Caller<'_>, target: RawPid) -> Result<Reply> {
@@ -89,13 +90,7 @@ fn group(family: &Family, caller: &Caller<'_>, target: RawPid) -> Result<Vec<(Ki
 
 fn open(caller: &Caller<'_>, pid: RawPid) -> Result<Process> {
     let process = caller.proc.open(Pid::from_raw(pid).ok_or(Errno::SRCH)?);
-    process.map_err(|errno| {
-        if errno == Errno::NOENT {
-            Errno::SRCH
-        } else {
-            errno
-        }
-    })
+    process.map_err(replace_errno(Errno::NOENT, Errno::SRCH))
 }
 
 /// Makes a shell's handler of `SIGCHLD` restart the calls that it interrupts.

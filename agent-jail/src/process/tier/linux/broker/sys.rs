@@ -7,6 +7,8 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use rustix::io::{Errno, Result};
 use rustix::process::RawPid;
 
+use crate::process::tier::linux::errno::check;
+
 const RECEIVE: u32 = 0xC050_2100;
 const SEND: u32 = 0xC018_2101;
 const IS_VALID: u32 = 0x4008_2102;
@@ -221,13 +223,6 @@ pub fn confine_to_loopback(socket: BorrowedFd<'_>) -> Result<()> {
         )
     })
     .map(drop)
-}
-
-fn check(result: impl Into<c_long>) -> Result<c_long> {
-    match result.into() {
-        ..0 => Err(Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO)),
-        result => Ok(result),
-    }
 }
 
 /// Tells the kernel to deliver a pending signal, and then to repeat the call or to fail it with `EINTR`.

@@ -36,6 +36,7 @@ impl<'a> Covers<'a> {
         layout: &Layout,
         root: &Root,
         restrictions: &'a Restrictions,
+        has_broker: bool,
     ) -> Result<Self, SandboxError> {
         let Restrictions { paths, files, .. } = restrictions;
         let kept = root
@@ -61,7 +62,7 @@ impl<'a> Covers<'a> {
                 .iter()
                 .map(|(path, it)| (c_string(path), cover(it)))
                 .collect(),
-            has_broker: false,
+            has_broker,
         })
     }
 

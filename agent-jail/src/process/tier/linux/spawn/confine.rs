@@ -129,6 +129,17 @@ pub fn restrict_this_thread(ruleset: &Ruleset) -> Result<(), Failed> {
     Ok(landlock(ruleset)?)
 }
 
+/// Permanent, and for the calling thread alone. A broker calls this too, to have no right that its command lacks.
+pub fn drop_capabilities() -> Result<(), Errno> {
+    let none = CapabilitySet::empty();
+    let sets = CapabilitySets {
+        effective: none,
+        permitted: none,
+        inheritable: none,
+    };
+    thread::set_capabilities(None, sets)
+}
+
 fn execute(exec: &Exec) -> Outcome<'_> {
     Err(sys::execve(&exec.path, &exec.args, &exec.env)).step_on("execute", &exec.path)
 }
@@ -148,13 +159,7 @@ fn restrict(confinement: &Confinement) -> Outcome<'_> {
     // With no new privileges, not even root regains its capabilities by executing a program.
     thread::set_no_new_privs(true).step("forbid new privileges")?;
     landlock(&confinement.ruleset)?;
-    let none = CapabilitySet::empty();
-    let none = CapabilitySets {
-        effective: none,
-        permitted: none,
-        inheritable: none,
-    };
-    thread::set_capabilities(None, none).step("drop capabilities")?;
+    drop_capabilities().step("drop capabilities")?;
     sys::seccomp(&confinement.filter.0).step("load the seccomp filter")
 }
 

@@ -3,12 +3,13 @@
 use std::ffi::{CStr, CString};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use rustix::fs::{self, CWD, Mode, OFlags};
+use rustix::fs::{self, CWD, Mode};
 use rustix::io::{Errno, Result, write};
 
 use super::failure::{Failure, Outcome, Step};
 use super::mount::copy_for;
 use super::mount::{attach, copy, create, create_parents, fresh, inside, is_folder, locate, seal};
+use crate::disk::CREATE_NEW;
 use crate::process::plan::{NOTICE, PrivateFile};
 use crate::process::tier::linux::mounts::{Access, Cover, Covers};
 
@@ -28,7 +29,8 @@ pub fn apply<'a>(covers: &'a Covers<'_>) -> Outcome<'a> {
     }
     for (path, what) in &covers.paths {
         match (cover(root, path, what), what) {
-            // Had it gone a moment later, it would have taken its cover along. Trying again would never outrun a busy job.
+            // Had it gone a moment later, it would have taken its cover along. Trying again would never outrun a busy
+            // job.
             (Err(Errno::NOENT), Cover::Hide) if covers.has_broker => {}
             (outcome, _) => covering(path, outcome)?,
         }
@@ -94,8 +96,7 @@ fn create_file(
     mode: Mode,
 ) -> Result<OwnedFd> {
     let (folder, name) = create_parents(root, path)?;
-    let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
-    let file = fs::openat(folder, name, flags, mode)?;
+    let file = fs::openat(folder, name, CREATE_NEW, mode)?;
     while !content.is_empty() {
         content = content.get(write(&file, content)?..).unwrap_or_default();
     }

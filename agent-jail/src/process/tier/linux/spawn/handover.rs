@@ -14,6 +14,7 @@ use rustix::net::{
 use super::failure::{Failed, Outcome, Step};
 use super::sys;
 use crate::process::tier::linux::bpf::Filter;
+use crate::process::tier::linux::errno::replace_errno;
 
 /// The filter that stops a child's calls, and the way for its listener to the host.
 pub struct Handover {
@@ -22,15 +23,15 @@ pub struct Handover {
     receiver: OwnedFd,
 }
 
+/// Two connected sockets that keep each message apart.
+pub(super) fn socket_pair() -> Outcome<'static, (OwnedFd, OwnedFd)> {
+    let kind = SocketType::SEQPACKET;
+    net::socketpair(AddressFamily::UNIX, kind, SocketFlags::CLOEXEC, None).step("create a socket")
+}
+
 impl Handover {
     pub fn new(filter: Filter) -> Result<Self, Failed> {
-        let pair = net::socketpair(
-            AddressFamily::UNIX,
-            SocketType::SEQPACKET,
-            SocketFlags::CLOEXEC,
-            None,
-        );
-        let (sender, receiver) = pair.step("create a socket")?;
+        let (sender, receiver) = socket_pair()?;
         // Moved up, as the child replaces the first three numbers.
         let sender = fcntl_dupfd_cloexec(sender, 3).step("create a socket")?;
         Ok(Self {
@@ -60,13 +61,7 @@ impl Handover {
             open(c"/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).step("open the root")?;
         // A process can have one listener only, and a container's runtime may hold that.
         let listener = sys::seccomp_with_listener(&self.filter.0);
-        let listener = listener.map_err(|errno| {
-            if errno == Errno::BUSY {
-                Errno::NOSYS
-            } else {
-                errno
-            }
-        });
+        let listener = listener.map_err(replace_errno(Errno::BUSY, Errno::NOSYS));
         let listener = listener.step("listen to its system calls")?;
         let files = [listener.as_fd(), root.as_fd()];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];

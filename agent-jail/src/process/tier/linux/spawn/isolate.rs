@@ -24,6 +24,7 @@ use crate::process::running::leader::Leader;
 use crate::process::running::namespace::PidNamespace;
 use crate::process::running::procfs::Procfs;
 use crate::process::tier::linux::c_string::c_string;
+use crate::process::tier::linux::errno::replace_errno;
 use crate::process::tier::linux::mounts::{Covers, Mount, Root};
 
 const NAMESPACES: i32 =
@@ -166,13 +167,7 @@ fn enter<'a>(isolation: &'a Isolation, left: &mut Left) -> Outcome<'a> {
     for (path, text) in &isolation.id_files {
         let file = open(*path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty());
         // A kernel without the file has no user namespaces, or no `/proc` through which to set one up.
-        let file = file.map_err(|errno| {
-            if errno == Errno::NOENT {
-                Errno::NOSYS
-            } else {
-                errno
-            }
-        });
+        let file = file.map_err(replace_errno(Errno::NOENT, Errno::NOSYS));
         file.and_then(|file| write(file, text.as_bytes()))
             .step_on("write", path)?;
     }

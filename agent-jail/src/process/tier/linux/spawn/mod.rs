@@ -18,7 +18,7 @@ mod root;
 mod sys;
 mod vfork;
 
-pub use self::confine::{Confinement, Run, restrict_this_thread};
+pub use self::confine::{Confinement, Run, drop_capabilities, restrict_this_thread};
 pub use self::direct::{directly, finish_rehearsal, judge_rehearsal, landlock_abi};
 pub use self::failure::{Cause, Failed, until_covered};
 pub use self::handover::Handover;

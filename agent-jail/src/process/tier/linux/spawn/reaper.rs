@@ -10,12 +10,12 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::event::{PollFd, PollFlags, Timespec, epoll, poll};
 use rustix::fs::{Mode, OFlags, RawDir, open};
 use rustix::io::{Errno, read};
-use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, Shutdown, SocketFlags, SocketType};
+use rustix::net::{self, RecvFlags, SendFlags, Shutdown};
 use rustix::process::{self, Pid, RawPid, Signal, WaitId, WaitIdOptions, WaitOptions};
 
 use super::confine::{self, Confinement, Run};
 use super::failure::{Failed, Outcome, Step};
-use super::handover::Handover;
+use super::handover::{Handover, socket_pair};
 use super::sys;
 use super::vfork::{Stack, adopt, alongside, vfork};
 use crate::process::running::leader::{Leader, Status};
@@ -75,13 +75,7 @@ impl Reaper {
         handover: &Handover,
         serve: impl FnOnce(Pid, BorrowedFd<'_>) -> rustix::io::Result<T>,
     ) -> Result<(Self, T), Failed> {
-        let pair = net::socketpair(
-            AddressFamily::UNIX,
-            SocketType::SEQPACKET,
-            SocketFlags::CLOEXEC,
-            None,
-        );
-        let (socket, theirs) = pair.step("create a socket")?;
+        let (socket, theirs) = socket_pair()?;
         let unfinished = Err(Errno::SRCH).step("finish the set-up");
         let mut start = Start {
             confinement,

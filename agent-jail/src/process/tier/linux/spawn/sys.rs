@@ -8,18 +8,7 @@ use std::ptr::{null, null_mut};
 use rustix::io::{Errno, Result};
 use rustix::mount::MountAttrFlags;
 
-fn last_errno() -> Errno {
-    Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO)
-}
-
-pub(super) fn check(result: impl Into<c_long>) -> Result<c_long> {
-    let result = result.into();
-    if result < 0 {
-        Err(last_errno())
-    } else {
-        Ok(result)
-    }
-}
+use crate::process::tier::linux::errno::{check, last_errno};
 
 /// Gives every signal its default action, and unblocks it. Ignoring `SIGCHLD` reaps orphans.
 pub(super) fn reset_signals(ignore_children: bool) {

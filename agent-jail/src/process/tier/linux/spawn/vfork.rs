@@ -9,8 +9,8 @@ use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect, m
 use rustix::process::{Pid, RawPid};
 
 use super::failure::{Outcome, Step};
-use super::sys::check;
 use crate::process::running::leader::{Leader, Status};
+use crate::process::tier::linux::errno::check;
 
 /// The children do not recurse, and use a few kilobytes even when unoptimized.
 const USABLE: usize = 128 * 1024;

@@ -8,11 +8,11 @@ use rustix::fs::{
 };
 use rustix::io::{Errno, Result};
 
+use super::Files;
 use super::name::Found;
 use super::open::kind;
 use super::view::Reach;
-use super::{Files, path_to};
-use crate::disk::Stamp;
+use crate::disk::{Stamp, proc_path};
 use crate::footprints::Extent;
 use crate::process::guard::Version;
 use crate::process::tier::linux::broker::caller::Caller;
@@ -64,7 +64,7 @@ impl Files {
 
     /// `file` only names it.
     fn apply(&self, file: impl AsFd + Copy, attribute: &Attribute) -> Result<Reply> {
-        let path = path_to(file);
+        let path = proc_path(file);
         let kind = kind(&fstat(file)?);
         match *attribute {
             Attribute::Mode(_) if kind.is_symlink() => Err(Errno::OPNOTSUPP),

@@ -10,8 +10,8 @@ use rustix::net::SocketAddrUnix;
 use super::name::{Entry, Found};
 use super::open::kind;
 use super::view::Reach;
-use super::{Files, add_to_mode, path_to};
-use crate::disk::Stamp;
+use super::{Files, add_to_mode};
+use crate::disk::{Stamp, proc_path};
 use crate::footprints::Extent;
 use crate::process::tier::linux::broker::caller::Caller;
 use crate::process::tier::linux::broker::reply::Reply;
@@ -141,7 +141,7 @@ impl Files {
         let _names = self.guard.hold_names();
         fs::linkat(
             CWD,
-            path_to(&file),
+            proc_path(&file),
             &to.folder,
             &to.last,
             AtFlags::SYMLINK_FOLLOW,
@@ -162,7 +162,7 @@ impl Files {
         let last = entry.path.file_name().ok_or(Errno::EXIST)?;
         // Programs read the address back and pass it on, so it is the real one wherever that fits.
         let address = SocketAddrUnix::new(&entry.path)
-            .or_else(|_| SocketAddrUnix::new(Path::new(&path_to(&entry.folder)).join(last)))?;
+            .or_else(|_| SocketAddrUnix::new(Path::new(&proc_path(&entry.folder)).join(last)))?;
         // The file gets the socket's mode.
         let (mode, _) = self.creation_mode(caller, Mode::from_raw_mode(0o777))?;
         fs::fchmod(socket, mode)?;

@@ -10,11 +10,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustix::fs::{Access, AtFlags, CWD, OFlags, accessat, fstat};
 use rustix::io::{Errno, Result};
 
+use super::Files;
 use super::name::{Found, Name};
 use super::open::{How, kind};
 use super::view::Reach;
-use super::{Files, path_to};
-use crate::disk::read_link;
+use crate::disk::{proc_path, read_link};
 use crate::process::tier::linux::broker::caller::Caller;
 use crate::process::tier::linux::broker::reply::Reply;
 use crate::process::tier::linux::broker::request::{At, Look};
@@ -50,7 +50,7 @@ impl Files {
             }
             Look::Access { mode } => accessat(
                 CWD,
-                path_to(&file),
+                proc_path(&file),
                 Access::from_bits_retain(mode as _),
                 AtFlags::EACCESS,
             )?,

@@ -1,4 +1,5 @@
-//! Lets the kernel find a name in the private `/tmp`, for `chdir`, `execve` and the other calls that no broker can make.
+//! Lets the kernel find a name in the private `/tmp`, for `chdir`, `execve` and the other calls that no broker can
+//! make.
 //!
 //! For that moment the real `/tmp` needs the name too. It gets a link that leads through one of the *caller's*
 //! descriptors, so it leads nowhere for the user's programs, and every sandbox can use the same one.
@@ -6,12 +7,13 @@
 use std::collections::HashSet;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use rustix::fs::{Mode, OFlags, open, symlink};
 use rustix::io::{Errno, Result};
 
 use crate::process::tier::linux::broker::caller::Caller;
+use crate::sync::lock;
 
 /// Just below the usual limit of descriptors, where few programs have one.
 const DESCRIPTOR: i32 = 1019;
@@ -66,7 +68,7 @@ impl Lookouts {
     }
 
     fn links(&self) -> MutexGuard<'_, HashSet<PathBuf>> {
-        self.links.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.links)
     }
 }
 

@@ -31,6 +31,7 @@ pub use self::view::View;
 use self::view::{Reach, beneath};
 use super::caller::Caller;
 use super::family::Family;
+use crate::disk::proc_path;
 use crate::footprints::Extent;
 use crate::process::guard::Guard;
 use crate::process::running::procfs::Procfs;
@@ -152,16 +153,11 @@ impl Files {
     }
 }
 
-/// A path that leads to an open file, for the calls that take no descriptor which only names one.
-fn path_to(file: impl AsFd) -> String {
-    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd())
-}
-
 /// Gives a new file the bits that [`Files::creation_mode`] said it would lack.
 fn add_to_mode(file: impl AsFd, lacking: Mode) -> Result<()> {
     if lacking.is_empty() {
         return Ok(());
     }
     let mode = Mode::from_raw_mode(fstat(&file)?.st_mode);
-    rustix::fs::chmod(path_to(&file), mode | lacking)
+    rustix::fs::chmod(proc_path(&file), mode | lacking)
 }

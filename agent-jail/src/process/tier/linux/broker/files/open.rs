@@ -11,8 +11,8 @@ use rustix::pipe::{PipeFlags, SpliceFlags, pipe_with, tee};
 
 use super::name::{Found, ends_as_a_folder};
 use super::view::{Reach, beneath};
-use super::{Files, add_to_mode, path_to};
-use crate::disk::Stamp;
+use super::{Files, add_to_mode};
+use crate::disk::{Stamp, proc_path};
 use crate::footprints::Extent;
 use crate::process::tier::linux::broker::caller::Caller;
 use crate::process::tier::linux::broker::reply::Reply;
@@ -233,7 +233,7 @@ impl Files {
         }
         let flags = (how.brokers_flags() | OFlags::CLOEXEC) - (OFlags::CREATE | OFlags::NOFOLLOW);
         Reply::when_ready(
-            move || match openat(CWD, path_to(&fifo), flags, Mode::empty()) {
+            move || match openat(CWD, proc_path(&fifo), flags, Mode::empty()) {
                 Err(Errno::NXIO) => Ok(None),
                 file => how.hand_over(file?).map(Some),
             },

@@ -19,6 +19,7 @@ use crate::disk::{Stamp, read_link};
 use crate::process::running::procfs::{Process, Procfs, field_of};
 use crate::process::tier::linux::broker::caller::Caller;
 use crate::process::tier::linux::broker::family::Kin;
+use crate::process::tier::linux::errno::replace_errno;
 
 /// What anyone may read of any process, and what `ps` needs.
 const PUBLIC: [&str; 7] = ["", "cmdline", "comm", "stat", "statm", "status", "task"];
@@ -62,13 +63,7 @@ impl Files {
             format!("fd/{number}")
         };
         let magic = self.follow(caller.process()?.as_fd(), link.as_ref());
-        magic.map_err(|errno| {
-            if errno == Errno::NOENT {
-                Errno::BADF
-            } else {
-                errno
-            }
-        })
+        magic.map_err(replace_errno(Errno::NOENT, Errno::BADF))
     }
 
     /// Fails as the kernel does for a descriptor that only names its file.

@@ -17,7 +17,7 @@ use rustix::io::{Errno, Result, fcntl_dupfd_cloexec};
 use super::Files;
 use super::name::Entry;
 use super::open::{How, kind};
-use crate::disk::{self, Stamp};
+use crate::disk::{self, CREATE_NEW, Identity, Stamp};
 use crate::fs::credentials::MAX_JUDGED_BYTES;
 use crate::process::guard::Sensitivity;
 use crate::process::tier::linux::broker::caller::Caller;
@@ -27,7 +27,7 @@ const MAX_SNAPSHOTS: usize = 8;
 
 /// The latest copies, so that `stat` and `open` agree on a file's inode, as `cp` demands.
 #[derive(Default)]
-pub struct Snapshots(HashMap<(u64, u64), (Stamp, OwnedFd)>);
+pub struct Snapshots(HashMap<Identity, (Stamp, OwnedFd)>);
 
 /// A regular file that holds no secret.
 pub struct Cleared {
@@ -113,8 +113,7 @@ impl Files {
         let content = content.filter(|_| is_settled).ok_or(Errno::XDEV)?;
 
         let draft = format!(".moving-{:016x}", fastrand::u64(..));
-        let create = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let copy = openat(&to.folder, &draft, create, Mode::RUSR | Mode::WUSR)?;
+        let copy = openat(&to.folder, &draft, CREATE_NEW, Mode::RUSR | Mode::WUSR)?;
         let moved = fill(copy, &cleared.stat, &content).and_then(|copy| {
             self.guard.ledger.adopt(&fstat(copy)?);
             renameat_with(&to.folder, &draft, &to.folder, &to.last, flags)
@@ -127,7 +126,8 @@ impl Files {
         Ok(Reply::DONE)
     }
 
-    /// Only a folder is opened: secret managers serve files through FIFOs. A file may have taken its place since it was looked at.
+    /// Only a folder is opened: secret managers serve files through FIFOs. A file may have taken its place since it was
+    /// looked at.
     fn open_sensitive_other(
         &self,
         caller: &Caller<'_>,

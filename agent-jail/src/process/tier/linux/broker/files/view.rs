@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::lookouts::Lookouts;
+use crate::disk::Identity;
 use crate::footprints::Footprint;
 use crate::process::plan::{
     DEVICES, HIDDEN_FILE, HIDDEN_FOLDER, PRIVATE, PROCESSORS, Plan, Restriction, Restrictions,
@@ -35,7 +36,7 @@ pub struct View {
     /// The last parts of the names that have a stand-in, in lower case.
     replaced_names: HashSet<Vec<u8>>,
     /// Hidden files that have other names.
-    hidden_links: HashSet<(u64, u64)>,
+    hidden_links: HashSet<Identity>,
     aliases: Vec<Alias>,
     pub repositories: BTreeSet<PathBuf>,
     pub lookouts: Option<Lookouts>,
@@ -286,7 +287,7 @@ impl View {
         !self.hidden_links.is_empty()
     }
 
-    pub fn is_hidden_link(&self, identity: (u64, u64)) -> bool {
+    pub fn is_hidden_link(&self, identity: Identity) -> bool {
         self.hidden_links.contains(&identity)
     }
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use rustix::fs::Stat;
 use rustix::io::{Errno, Result};
@@ -12,6 +12,7 @@ use rustix::net::SocketAddrUnix;
 
 use crate::process::guard::Version;
 use crate::process::plan::PROXY_PORT;
+use crate::sync::lock;
 
 /// Only the latest can be connected to.
 const MAX_FILES: usize = 4096;
@@ -163,10 +164,6 @@ fn listening_on(port: u16) -> Result<Vec<u64>> {
         }
     }
     Ok(inodes)
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

@@ -8,8 +8,8 @@ mod loopback;
 use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
 use std::ops::ControlFlow;
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::path::{Path, PathBuf};
+use std::os::fd::OwnedFd;
+use std::path::Path;
 use std::sync::Arc;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -26,6 +26,7 @@ use super::files::Files;
 use super::reply::Reply;
 use super::request::Address;
 use super::sys;
+use crate::disk::proc_path;
 use crate::process::running::procfs::Procfs;
 
 /// Sockets that are neither connected nor listening. Each takes one of the host's descriptors.
@@ -162,7 +163,7 @@ impl Network {
             Address::Path(path) => {
                 let file = files.find_socket(caller, path)?;
                 self.loopback.check_file(&fstat(&file)?)?;
-                connect(socket, SocketAddrUnix::new(path_to(&file))?, Some(file))
+                connect(socket, SocketAddrUnix::new(proc_path(&file))?, Some(file))
             }
         }?;
         self.copies.remove(&inode);
@@ -240,8 +241,4 @@ fn inode_in(name: &Path) -> Option<u64> {
         .strip_suffix(']')?
         .parse()
         .ok()
-}
-
-fn path_to(file: &OwnedFd) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
