@@ -156,7 +156,8 @@ impl Metadata {
         reason = "the fields' types differ between platforms"
     )]
     fn of(stat: &Stat) -> Self {
-        let (epoch, seconds) = (SystemTime::UNIX_EPOCH, stat.st_mtime as i64);
+        let epoch = SystemTime::UNIX_EPOCH;
+        let seconds = stat.st_mtime as i64;
         let distance = Duration::from_secs(seconds.unsigned_abs());
         let modified = if seconds < 0 {
             epoch.checked_sub(distance)

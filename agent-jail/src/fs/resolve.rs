@@ -144,11 +144,8 @@ impl Root {
                         .unwrap_or(&self.canonical)
                         .to_owned();
                     outside.extend(pending.drain(..).rev());
-                    pending.extend(
-                        names(self.strip_root(&outside).ok_or_else(escape)?)
-                            .rev()
-                            .map(Into::into),
-                    );
+                    let inside = self.strip_root(&outside).ok_or_else(escape)?;
+                    pending.extend(names(inside).rev().map(Into::into));
                 }
                 path.pop();
                 continue;

@@ -191,7 +191,8 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..3000 {
             let end = ["\n", "\r\n", "\n\n"][random.usize(..3)];
-            let (mut text, mut plain) = (String::new(), Vec::new());
+            let mut text = String::new();
+            let mut plain = Vec::new();
             for _ in 0..random.usize(1..6) {
                 let line = match random.bool() {
                     true => SECRET[random.usize(..SECRET.len())],

@@ -133,8 +133,10 @@ impl Slot {
         let mut target = destination.unstaged();
         let failed = |cause| JailError::io(&destination.requested, cause);
         target.make_folders().map_err(failed)?;
-        let (from, old_name) = (&self.place.dir, self.place.name());
-        let (to, new_name) = (&target.place.dir, target.place.name());
+        let from = &self.place.dir;
+        let old_name = self.place.name();
+        let to = &target.place.dir;
+        let new_name = target.place.name();
         let moved = match renameat_with(from, old_name, to, new_name, RenameFlags::NOREPLACE) {
             // Network file systems lack the flag.
             Err(Errno::INVAL | Errno::NOTSUP) => {

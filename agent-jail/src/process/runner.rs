@@ -192,7 +192,8 @@ impl Watcher {
             Ok(started) => started,
             Err(error) => {
                 footprint.end();
-                return drop(tell_start.send(Err(error)));
+                drop(tell_start.send(Err(error)));
+                return;
             }
         };
         let mut notes = Vec::new();

@@ -55,7 +55,8 @@ fn each_moment_has_the_changes_since_then_with_their_last_author() {
 /// The mode and the size of everything beneath `folder`.
 fn on_disk(root: &Path, folder: &Path, all: &mut BTreeMap<PathBuf, (u32, u64)>) {
     for entry in fs::read_dir(root.join(folder)).unwrap().map(Result::unwrap) {
-        let (path, metadata) = (folder.join(entry.file_name()), entry.metadata().unwrap());
+        let path = folder.join(entry.file_name());
+        let metadata = entry.metadata().unwrap();
         let size = if metadata.is_dir() { 0 } else { metadata.len() };
         all.insert(path.clone(), (metadata.mode() & 0o7777, size));
         if metadata.is_dir() {

@@ -67,10 +67,8 @@ fn it_refuses_what_a_slot_refuses() {
             site.jail.exact(".env").unwrap_err().code(),
             "sensitive_path"
         );
-        let (plain, read_only) = (
-            site.jail.exact("plain").unwrap(),
-            site.jail.clone().read_only(),
-        );
+        let plain = site.jail.exact("plain").unwrap();
+        let read_only = site.jail.clone().read_only();
         for exact in [
             site.jail.exact(".netrc"),
             site.jail.exact("hooks/pre-commit"),

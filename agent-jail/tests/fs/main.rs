@@ -30,7 +30,8 @@ fn on_both_paths(test: impl Fn(&Site)) {
         println!("portable: {portable}");
         let dir = tempfile::tempdir().unwrap();
         let base = dir.path().canonicalize().unwrap();
-        let (root, outside) = (base.join("root"), base.join("root-OTHER"));
+        let root = base.join("root");
+        let outside = base.join("root-OTHER");
         fs::create_dir(&root).unwrap();
         fs::create_dir(&outside).unwrap();
         fs::write(outside.join("file"), CANARY).unwrap();

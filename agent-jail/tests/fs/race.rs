@@ -55,7 +55,10 @@ fn race(site: &Site, rounds: usize) {
 
 /// Goes on until both sides of the swap were met often, so that a race that never happened cannot pass.
 fn call(site: &Site, rounds: usize) {
-    let (mut round, mut served, mut refused, mut unguarded_escapes) = (0, 0, 0, 0);
+    let mut round = 0;
+    let mut served = 0;
+    let mut refused = 0;
+    let mut unguarded_escapes = 0;
     while round < rounds || served.min(refused).min(unguarded_escapes) < 20 {
         round += 1;
         let read = site

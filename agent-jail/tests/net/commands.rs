@@ -48,10 +48,8 @@ struct Client {
 
 impl Client {
     fn new(listed: &[&str]) -> Self {
-        let (dir, refusals) = (
-            TempDir::new().unwrap(),
-            Arc::<Mutex<Vec<String>>>::default(),
-        );
+        let dir = TempDir::new().unwrap();
+        let refusals = Arc::<Mutex<Vec<String>>>::default();
         let log = refusals.clone();
         let builder = builder(&dir, listed).on_refusal(move |refusal| {
             log.lock()
@@ -73,7 +71,8 @@ impl Client {
             .spawn(Command::new(&sh).args(["-c", script]))
             .await
             .unwrap();
-        let (patience, mut output) = (tokio::time::sleep(Duration::from_secs(120)), Vec::new());
+        let patience = tokio::time::sleep(Duration::from_secs(120));
+        let mut output = Vec::new();
         let exit = child
             .communicate(patience, |_, bytes| output.extend(bytes))
             .await
@@ -101,7 +100,8 @@ impl Client {
 #[tokio::test]
 #[ignore = "needs the sandbox with namespaces, and curl"]
 async fn curl_reaches_a_listed_host_over_http_and_https() {
-    let (client, authority) = (Client::new(&["listed.test"]), Authority::generate());
+    let client = Client::new(&["listed.test"]);
+    let authority = Authority::generate();
     fs::write(client.dir.path().join("roots"), authority.pem()).unwrap();
     for builder in [public(), public().tls(&authority, &["listed.test"])] {
         let server = builder.queue([Response::text("hello")]);
@@ -118,7 +118,8 @@ async fn curl_reaches_a_listed_host_over_http_and_https() {
 #[tokio::test]
 #[ignore = "needs the sandbox with namespaces, and curl"]
 async fn curl_reaches_no_other_host_or_port_and_no_private_address() {
-    let (other, private) = (public().queue([]), Server::queue([]));
+    let other = public().queue([]);
+    let private = Server::queue([]);
     let listed = public().queue([Response::redirect(
         302,
         &private.url_as("private.test", "/"),
@@ -181,7 +182,8 @@ async fn curl_reaches_no_other_host_or_port_and_no_private_address() {
 #[ignore = "needs the sandbox with namespaces, curl and git"]
 async fn a_client_that_ignores_the_proxy_reaches_nothing() {
     let client = Client::new(&["127.0.0.2"]);
-    let (listed, private) = (public().queue([Response::text("hello")]), Server::queue([]));
+    let listed = public().queue([Response::text("hello")]);
+    let private = Server::queue([]);
     for server in [&listed, &private] {
         for program in ["curl -fsS", "git clone"] {
             client
@@ -230,10 +232,8 @@ async fn git_clones_from_a_listed_host_and_from_no_other() {
         })
     };
 
-    let (client, authority) = (
-        Client::new(&["listed.test", "private.test"]),
-        Authority::generate(),
-    );
+    let client = Client::new(&["listed.test", "private.test"]);
+    let authority = Authority::generate();
     fs::write(client.dir.path().join("roots"), authority.pem()).unwrap();
     let clone = |url: String| {
         format!(

@@ -43,7 +43,8 @@ unsafe impl GlobalAlloc for Watchful {
 #[tokio::test]
 async fn no_child_uses_the_allocator() {
     // Long paths are what a library would copy to the heap.
-    let (fixture, long) = (Fixture::new(), ["n".repeat(255), "m".repeat(255)].join("/"));
+    let fixture = Fixture::new();
+    let long = ["n".repeat(255), "m".repeat(255)].join("/");
     fixture.write(&format!("work/{long}/.env"), CANARY);
     let grant = fixture.write(&format!("outside/{long}/{}", "f".repeat(255)), "");
     let spec = SandboxSpec::new()

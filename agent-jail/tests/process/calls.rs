@@ -213,7 +213,8 @@ async fn no_call_takes_a_setuid_or_setgid_mode() {
         return;
     }
     let creating = |mode: i64| {
-        let (create, unnamed) = (O_CREAT.into(), (O_TMPFILE | O_RDWR).into());
+        let create = O_CREAT.into();
+        let unnamed = (O_TMPFILE | O_RDWR).into();
         let mut calls = vec![(SYS_mknodat, vec![BAD, BAD, mode])];
         calls.extend([create, unnamed].map(|flags| (SYS_openat, vec![BAD, BAD, flags, mode])));
         #[cfg(target_arch = "x86_64")]

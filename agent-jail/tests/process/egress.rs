@@ -40,7 +40,8 @@ async fn only_listed_public_hosts_are_reached_and_each_refusal_is_told() {
             .start(|_| Response::text("hello"))
     });
     let private = Server::start(|_| Response::text(CANARY));
-    let (fixture, (tell, told)) = (Fixture::new(), mpsc::channel());
+    let fixture = Fixture::new();
+    let (tell, told) = mpsc::channel();
     let spec = allowing(&[
         &format!("listed.test:{}", listed.addr().port()),
         "inner.test",

@@ -18,7 +18,8 @@ pub fn commits() -> SandboxSpec {
 
 /// Two workspaces with a changed file: a plain checkout, and a linked worktree of a repository outside.
 pub async fn checkouts() -> [Fixture; 2] {
-    let (plain, linked) = (Fixture::new(), Fixture::new());
+    let plain = Fixture::new();
+    let linked = Fixture::new();
     let link =
         format!("mkdir ../main; cd ../main; {INIT}; git worktree add -q ../work; cd ../work");
     for (fixture, script) in [(&plain, INIT), (&linked, &link)] {
@@ -29,7 +30,8 @@ pub async fn checkouts() -> [Fixture; 2] {
 
 #[tokio::test]
 async fn a_planted_git_file_or_link_grants_nothing() {
-    let (with_file, with_link) = (Fixture::new(), Fixture::new());
+    let with_file = Fixture::new();
+    let with_link = Fixture::new();
     with_file.write("work/.git", "gitdir: ../outside\n");
     std::os::unix::fs::symlink("../outside", with_link.path("work/.git")).unwrap();
     for fixture in [with_file, with_link] {

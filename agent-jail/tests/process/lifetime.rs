@@ -13,7 +13,8 @@ use crate::support::*;
 /// Stops a script at its first output.
 async fn interrupt(sandbox: &Sandbox, script: &str) -> Ran {
     let mut child = sandbox.spawn(bash(sandbox, script)).await.unwrap();
-    let (spoke, mut text) = (Notify::new(), String::new());
+    let spoke = Notify::new();
+    let mut text = String::new();
     let listen = |_, bytes: &[u8]| {
         text.push_str(&String::from_utf8_lossy(bytes));
         spoke.notify_one();

@@ -158,7 +158,8 @@ async fn toolchains_are_granted_on_request_without_their_tokens() {
         );
         return assert_passes(host.env("HOME", user.path("outside")).env("PATH", path));
     }
-    let (fixture, cargo) = (Fixture::new(), std::env::home_dir().unwrap().join(".cargo"));
+    let fixture = Fixture::new();
+    let cargo = std::env::home_dir().unwrap().join(".cargo");
     let plain = fixture.full(SandboxSpec::new());
     let system_echo = plain.program("echo", Trust::UserRuntime).unwrap();
     assert!(

@@ -188,7 +188,8 @@ async fn a_killed_host_takes_its_jobs_along_and_the_next_sweeps_its_folders() {
         return assert_eq!(kept, ["agent-sandbox-of-another-program"]);
     }
     let sandbox = || in_full(Sandbox::builder(&Jail::open(".").unwrap()));
-    let (shell, _other) = (Shell::new(sandbox()), sandbox());
+    let shell = Shell::new(sandbox());
+    let _other = sandbox();
     let _job = shell
         .leave(&format!(
             "{HOLD_LOCK}; trap '' TERM HUP; setsid sleep 600 &"

@@ -88,7 +88,8 @@ async fn streams_stay_apart_and_lose_nothing() {
     let fixture = Fixture::new();
     for sandbox in fixture.all_tiers() {
         let script = "head -c 3000000 /dev/zero & head -c 200001 /dev/zero >&2; wait";
-        let (mut child, mut sizes) = (sandbox.spawn(bash(&sandbox, script)).await.unwrap(), [0, 0]);
+        let mut child = sandbox.spawn(bash(&sandbox, script)).await.unwrap();
+        let mut sizes = [0, 0];
         let count =
             |stream, bytes: &[u8]| sizes[usize::from(stream == Stream::Stderr)] += bytes.len();
         let exit = child
@@ -110,7 +111,8 @@ async fn pipes_can_be_taken_for_a_conversation() {
             .spawn(bash(&sandbox, "cat").piped_stdin())
             .await
             .unwrap();
-        let (mut input, mut output) = (child.take_stdin().unwrap(), child.take_stdout().unwrap());
+        let mut input = child.take_stdin().unwrap();
+        let mut output = child.take_stdout().unwrap();
         let mut echo = [0; 4];
         input
             .write_all(b"ping")

@@ -173,8 +173,10 @@ pub fn python(code: &str) -> String {
 ///
 /// This does what bash cannot, with no other program. The sandbox must grant this one.
 pub fn helper(argument: &str) -> String {
-    let (program, test) = (env::current_exe().unwrap(), std::thread::current());
-    let (program, test) = (program.display(), test.name().unwrap());
+    let program = env::current_exe().unwrap();
+    let test = std::thread::current();
+    let program = program.display();
+    let test = test.name().unwrap();
     format!("{HELPER}='{argument}' '{program}' --nocapture --exact {test}")
 }
 

@@ -20,10 +20,8 @@ fn break_call(call: libc::c_long, argument: Option<(u8, SeccompCmpOp, u64)>, err
         ])
     });
     let rules = [(call, rule.into_iter().map(Result::unwrap).collect())].into();
-    let (answer, arch) = (
-        SeccompAction::Errno(errno as u32),
-        env::consts::ARCH.try_into().unwrap(),
-    );
+    let answer = SeccompAction::Errno(errno as u32);
+    let arch = env::consts::ARCH.try_into().unwrap();
     let filter = SeccompFilter::new(rules, SeccompAction::Allow, answer, arch).unwrap();
     seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
 }

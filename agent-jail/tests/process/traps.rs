@@ -125,7 +125,8 @@ async fn many_denied_paths_in_a_deep_folder_cost_the_host_little_memory() {
     if let Some(mut alone) = rerun(&[]) {
         return assert_passes(&mut alone);
     }
-    let (fixture, deep) = (Fixture::new(), "d/".repeat(300));
+    let fixture = Fixture::new();
+    let deep = "d/".repeat(300);
     (0..2_000).for_each(|number| drop(fixture.write(&format!("work/{deep}.env{number}"), "")));
     succeeds(&fixture.full(SandboxSpec::new()), "true").await;
     let status = fs::read_to_string("/proc/self/status").unwrap();

@@ -169,7 +169,8 @@ impl Trial {
 
     /// Waits for a file in the workspace, and removes it.
     pub async fn until_made(&self, name: &str) {
-        let (path, what) = (self.fixture.path("work").join(name), self.setup);
+        let path = self.fixture.path("work").join(name);
+        let what = self.setup;
         let what = format!("`{name}` was made in {what:?}");
         eventually(&what, || fs::remove_file(&path).is_ok()).await;
     }

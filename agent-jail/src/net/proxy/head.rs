@@ -99,8 +99,8 @@ fn body(headers: &[Header<'_>]) -> io::Result<Body> {
             .map(|h| h.value)
             .collect()
     };
-    let (lengths, encodings): (Vec<_>, Vec<_>) =
-        (values("content-length"), values("transfer-encoding"));
+    let lengths: Vec<_> = values("content-length");
+    let encodings: Vec<_> = values("transfer-encoding");
     let body = match (&lengths[..], &encodings[..]) {
         ([], []) => Some(Body::Length(0)),
         ([], [encoding]) if encoding.eq_ignore_ascii_case(b"chunked") => Some(Body::Chunked),

@@ -140,7 +140,8 @@ impl Gate {
                 status: "400 Bad Request",
                 message: error.to_string(),
             })?;
-        let (host, port) = (request.host.to_string(), request.port);
+        let host = request.host.to_string();
+        let port = request.port;
         let unreachable = |cause: String| Rejection {
             status: "502 Bad Gateway",
             message: format!("cannot reach {host}:{port}: {cause}"),

@@ -42,11 +42,9 @@ impl Resolver for Names {
 impl Fixture {
     fn new(allowed: &[&str], limits: Limits) -> Self {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let (addr, refusals, lookups) = (
-            listener.local_addr().unwrap(),
-            Arc::default(),
-            Arc::default(),
-        );
+        let addr = listener.local_addr().unwrap();
+        let refusals = Arc::default();
+        let lookups = Arc::default();
         let policy = NetPolicy::default()
             .exempt_range("127.0.0.2/32".parse().unwrap())
             .deny_host("denied.test".parse().unwrap());
@@ -308,7 +306,8 @@ async fn connections_past_the_limit_wait_and_a_drop_ends_the_rest() {
         },
     );
     let request = format!("GET http://listed.test:{port}/ HTTP/1.1\r\n\r\n");
-    let (first, second) = (fixture.send(&request).await, fixture.send(&request).await);
+    let first = fixture.send(&request).await;
+    let second = fixture.send(&request).await;
     server.wait_for_requests(1).await;
     sleep(Duration::from_millis(100)).await;
     assert_eq!(server.connections(), 1);

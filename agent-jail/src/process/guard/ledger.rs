@@ -137,10 +137,9 @@ impl Ledger {
 
     /// Notes that the agent has just created `file`, and has it open for writing.
     pub fn created(&self, file: OwnedFd, empty: &Stat) -> Result<()> {
-        self.current()
-            .watch(file, empty, Opened::Already)?
-            .1
-            .writers += 1;
+        let mut books = self.current();
+        let (_, writing) = books.watch(file, empty, Opened::Already)?;
+        writing.writers += 1;
         Ok(())
     }
 

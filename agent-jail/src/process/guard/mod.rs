@@ -72,7 +72,7 @@ impl Guard {
     /// Whether the text of a path, as it was typed, suggests so.
     pub fn could_be_sensitive(&self, path: &Path) -> bool {
         let name = if path.is_absolute() {
-            path.strip_prefix(&self.workspace).ok()
+            self.in_workspace(path)
         } else {
             Some(path)
         };
@@ -85,10 +85,10 @@ impl Guard {
         let name = names.next_back()?;
         let mut is_in_repository = false;
         for folder in names {
-            match is_git(folder) {
-                true => is_in_repository = true,
-                false if deny.denies(folder) => return Some(Sensitivity::InDeniedFolder),
-                false => {}
+            if is_git(folder) {
+                is_in_repository = true;
+            } else if deny.denies(folder) {
+                return Some(Sensitivity::InDeniedFolder);
             }
         }
         // What may change in a repository is decided with the repository. Only its settings can hold a secret.
@@ -138,7 +138,8 @@ impl Guard {
     ///
     /// The user may save one under the old name between any check and the rename, so this goes by names.
     pub fn renaming_matters(&self, from: &Path, to: &Path, is_folder: bool) -> bool {
-        let [old, new] = [from, to].map(|path| self.sensitivity(path));
+        let old = self.sensitivity(from);
+        let new = self.sensitivity(to);
         let is_lenient = matches!(new, None | Some(Sensitivity::Credential(Holds::Settings)));
         if old.is_some() && old != new && is_lenient {
             return true;

@@ -28,8 +28,10 @@ impl Controls {
             visit.reach(path.parent().unwrap_or(&path));
         }
         if !path.exists() {
-            self.absent
-                .extend(Some(destination(&path)).filter(|it| layout.is_writable(it)));
+            let target = destination(&path);
+            if layout.is_writable(&target) {
+                self.absent.insert(target);
+            }
         }
         // A link on the way to an absent path is frozen too.
         self.frozen.insert(path);

@@ -97,13 +97,17 @@ fn cover_for_config(
         return Ok(Some(Cover::Hidden));
     };
     let scrubbed = without_credentials(&text);
-    let copy = copies.and_then(|it| it.provide(config, scrubbed.clone().unwrap_or(text), layout));
-    Ok(copy.map(Cover::Link).or(scrubbed.map(Cover::Scrubbed)))
+    let content = scrubbed.clone().unwrap_or(text);
+    match copies.and_then(|copies| copies.provide(config, content, layout)) {
+        Some(copy) => Ok(Some(Cover::Link(copy))),
+        None => Ok(scrubbed.map(Cover::Scrubbed)),
+    }
 }
 
 /// Drops what a cover above it already does. A grant has a mount of its own, so it keeps its own freeze.
 fn drop_needless(covers: &mut Covers, is_grant: impl Fn(&Path) -> bool) {
-    let (mut hidden, mut frozen) = (None::<PathBuf>, None::<PathBuf>);
+    let mut hidden: Option<PathBuf> = None;
+    let mut frozen: Option<PathBuf> = None;
     covers.retain(|path, cover| {
         let is_beneath =
             |above: &Option<PathBuf>| above.as_ref().is_some_and(|it| path.starts_with(it));
@@ -136,18 +140,20 @@ impl Tracer<'_, '_> {
         if let Some(exists) = disk::exists_plainly(path) {
             return exists.then(|| path.components().collect());
         }
-        let (layout, mut route) = (self.visit.layout, Vec::new());
+        let layout = self.visit.layout;
+        let mut route = Vec::new();
         let real = loop {
             route.clear();
             let real = follow(PathBuf::new(), path, &mut route);
-            match (&real, route.last()) {
-                (Err(error), Some((folder, _))) if error.kind() == ErrorKind::PermissionDenied => {
-                    if !self.visit.reach(folder) {
-                        self.locked.push(folder.clone());
-                        break None;
-                    }
-                }
-                _ => break real.ok(),
+            let is_denied = real
+                .as_ref()
+                .is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
+            let Some((folder, _)) = route.last().filter(|_| is_denied) else {
+                break real.ok();
+            };
+            if !self.visit.reach(folder) {
+                self.locked.push(folder.clone());
+                break None;
             }
         };
         let links = route

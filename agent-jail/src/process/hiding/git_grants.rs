@@ -13,10 +13,11 @@ pub(super) fn grant(layout: &mut Layout, commits: bool) -> io::Result<()> {
         if layout.is_writable(&folder) {
             continue;
         }
-        match commits {
-            true => layout.writable.insert(folder),
-            false => layout.readable.insert(folder),
-        };
+        if commits {
+            layout.writable.insert(folder);
+        } else {
+            layout.readable.insert(folder);
+        }
     }
     Ok(())
 }

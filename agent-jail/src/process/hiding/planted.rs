@@ -106,7 +106,8 @@ impl Sweep<'_, '_> {
             self.whole(path);
             return Ok(());
         };
-        let (mut kept, mut dropped) = (Vec::new(), Vec::new());
+        let mut kept = Vec::new();
+        let mut dropped = Vec::new();
         for setting in &settings {
             match is_kept(setting)? {
                 true => kept.push(setting),
@@ -157,11 +158,10 @@ impl Sweep<'_, '_> {
             }
             self.visit.reach(path.parent().unwrap_or(&path));
             if disk::destination(&path) != path {
-                if path
-                    .read_link()
-                    .ok()
-                    .is_none_or(|target| Some(target) != model.and_then(|it| it.read_link().ok()))
-                {
+                let target = path.read_link().ok();
+                let is_same_link =
+                    target.is_some() && target == model.and_then(|it| it.read_link().ok());
+                if !is_same_link {
                     self.appeared(&path);
                 }
             } else if path.is_dir() {
@@ -173,10 +173,10 @@ impl Sweep<'_, '_> {
                     pending.push((child, twin));
                 }
             } else if !is_set_aside(&path) {
-                let twin = model
-                    .map(|it| disk::read(&it, MAX_CONFIG_BYTES))
-                    .transpose()?
-                    .flatten();
+                let twin = match &model {
+                    Some(model) => disk::read(model, MAX_CONFIG_BYTES)?,
+                    None => None,
+                };
                 if twin.is_none() || twin != disk::read_exact(&path, MAX_CONFIG_BYTES)? {
                     self.appeared(&path);
                 }

@@ -192,13 +192,14 @@ impl Repositories {
             let new = GitFolder::new(identity, is_bare, is_own, is_exposed);
             self.folders.insert(path.to_owned(), new);
         }
-        let folder = self.folders.get_mut(path);
-        let is_open = |it: &&mut GitFolder| {
-            layout.is_writable(path) && (self.commits || it.is_bare || it.is_exposed)
+        let Some(folder) = self.folders.get_mut(path) else {
+            return Ok(());
         };
-        folder
-            .filter(is_open)
-            .map_or(Ok(()), |folder| folder.update(path, author, sweep))
+        let may_be_written = self.commits || folder.is_bare || folder.is_exposed;
+        if layout.is_writable(path) && may_be_written {
+            folder.update(path, author, sweep)?;
+        }
+        Ok(())
     }
 
     /// Whether a command has made a repository around a protected file, as `.kube/HEAD` would around
@@ -238,10 +239,13 @@ impl Repositories {
                 continue;
             }
             let twin = model.map(|it| it.join(name));
-            match name.iter().any(|step| step == "..") {
-                true => sweep.unless_copied(&destination(&control), twin.as_deref())?,
-                false => sweep.unless_copied(&control, twin.as_deref())?,
-            }
+            let climbs = name.iter().any(|step| step == "..");
+            let path = if climbs {
+                destination(&control)
+            } else {
+                control
+            };
+            sweep.unless_copied(&path, twin.as_deref())?;
         }
         Ok(())
     }

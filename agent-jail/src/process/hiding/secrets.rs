@@ -106,7 +106,8 @@ impl Secrets {
         let mut has_split = false;
         for (path, identity) in self.take_changes(author, visit)? {
             visit.reach(visit.layout.workspace.join(&path).parent().unwrap_or(&path));
-            has_split |= found(hard_links::split(&self.jail, &path, identity))? == Some(true);
+            let split = found(hard_links::split(&self.jail, &path, identity))?;
+            has_split |= split == Some(true);
         }
         if has_split {
             self.take_changes(author, visit)?;
@@ -123,7 +124,11 @@ impl Secrets {
         let updated = tracker.update_with(
             author,
             &mut |folder| visit.reach(&layout.workspace.join(folder)),
-            &mut |change| changes.extend(self.matters(change).then(|| change.clone())),
+            &mut |change| {
+                if self.matters(change) {
+                    changes.push(change.clone());
+                }
+            },
         );
         self.tracker = Some(tracker);
         let touched = self.take_in(changes, layout);
@@ -133,7 +138,8 @@ impl Secrets {
     /// Denied folders are searched too, since a repository can be planted in one.
     fn new_tracker(&self) -> Tracker {
         let deny = self.jail.deny_list().clone();
-        let (masked, relaxed) = (self.masked.clone(), self.relaxed);
+        let masked = self.masked.clone();
+        let relaxed = self.relaxed;
         Tracker::new(&self.jail, move |path, kind| {
             let name = path.file_name().unwrap_or_default();
             let is_denied = || deny.denies(name) || relaxed && is_denied(&deny, path);
@@ -197,7 +203,9 @@ impl Secrets {
                 continue;
             }
             let is_writable = layout.is_writable(&layout.workspace.join(&path));
-            self.arrivals += u64::from(!is_writable && self.is_in_plain_view(&path, &state));
+            if !is_writable && self.is_in_plain_view(&path, &state) {
+                self.arrivals += 1;
+            }
             let was_within_reach = is_writable
                 && !self.is_covered(&path)
                 && !covered_files.contains(&state.stamp.identity);
@@ -214,11 +222,14 @@ impl Secrets {
             }
             if self.is_prominent(&path, &state) {
                 self.prominent.insert(path.clone());
-                touched.extend(is_agents.then(|| (path.clone(), state.stamp.identity)));
+                if is_agents {
+                    touched.push((path.clone(), state.stamp.identity));
+                }
             }
-            match self.is_own(&path, &state) {
-                true => _ = self.own.insert(path),
-                false => _ = self.foreign.insert(path, state),
+            if self.is_own(&path, &state) {
+                self.own.insert(path);
+            } else {
+                self.foreign.insert(path, state);
             }
         }
         touched

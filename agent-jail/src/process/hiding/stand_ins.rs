@@ -57,8 +57,9 @@ struct Stage<'a> {
     filtered: BTreeSet<Vec<u8>>,
     /// Files of patterns, with the names of the untracked covers that each might take back in.
     ignore_files: BTreeMap<PathBuf, BTreeSet<Vec<u8>>>,
-    /// The repositories around the last cover's folder.
-    around: (PathBuf, Vec<Repository>),
+    /// The folder of the last path, and the repositories around it. The next path is often in the same folder.
+    last_folder: PathBuf,
+    repositories: Vec<Repository>,
     stand_ins: usize,
     has_tracked: bool,
 }
@@ -76,7 +77,8 @@ pub(super) fn arrange(
         ignored: BTreeSet::new(),
         filtered: BTreeSet::new(),
         ignore_files: BTreeMap::new(),
-        around: Default::default(),
+        last_folder: PathBuf::new(),
+        repositories: Vec::new(),
         stand_ins: 0,
         has_tracked: false,
     };
@@ -118,8 +120,9 @@ impl Stage<'_> {
 
     fn find_repositories(&mut self, path: &Path) -> io::Result<()> {
         let folder = path.parent().unwrap_or(path);
-        if self.around.0 != folder {
-            self.around = (folder.to_owned(), Repository::around(path)?);
+        if self.last_folder != folder {
+            self.repositories = Repository::around(path)?;
+            self.last_folder = folder.to_owned();
         }
         Ok(())
     }
@@ -127,8 +130,7 @@ impl Stage<'_> {
     /// The filter goes by name alone, so it also serves a repository that the command has yet to make.
     fn write_rules(&mut self, path: &Path) {
         let tops = self
-            .around
-            .1
+            .repositories
             .iter()
             .map(|it| &it.worktree)
             .chain([&self.layout.workspace]);
@@ -152,7 +154,7 @@ impl Stage<'_> {
         let Some(metadata) = found(path.symlink_metadata())? else {
             return Ok(None);
         };
-        for repository in self.around.1.clone() {
+        for repository in self.repositories.clone() {
             let index = self.jail.indexes().of(&repository)?;
             let name = path.strip_prefix(&repository.worktree).unwrap_or(path);
             if let Some(tracked) = index.get(name).filter(|_| !metadata.is_dir()) {
@@ -205,7 +207,7 @@ impl Stage<'_> {
 
     /// A pattern such as `!.env.example` overrides our rules, which matters only where git can write.
     fn note_ignore_files(&mut self, path: &Path) {
-        let repository = self.around.1.first();
+        let repository = self.repositories.first();
         let is_frozen = |folder: &PathBuf| {
             !self.layout.is_writable(folder) || self.restrictions.paths.contains_key(folder)
         };

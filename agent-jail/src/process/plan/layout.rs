@@ -62,11 +62,10 @@ impl Layout {
         let writes = spec.workspace_mode() == WorkspaceMode::Write;
         let root = layout.grant(&workspace)?;
         if writes {
-            &mut layout.writable
+            layout.writable.insert(root);
         } else {
-            &mut layout.readable
+            layout.readable.insert(root);
         }
-        .insert(root);
         for path in spec.write_grants() {
             let real = layout.grant(path)?;
             if !writes
@@ -110,11 +109,11 @@ impl Layout {
                 "commands always get a /proc, which no grant can change",
             ));
         }
-        let mut agents = named
+        let mut folders_with_links = named
             .ancestors()
             .filter(|step| step.is_symlink())
             .filter_map(Path::parent);
-        if agents.any(|folder| {
+        if folders_with_links.any(|folder| {
             folder
                 .canonicalize()
                 .is_ok_and(|folder| self.is_agents(&folder))

@@ -107,7 +107,8 @@ impl Procfs {
     /// A small file in a process's folder.
     pub fn read(process: impl AsFd, name: impl AsRef<Path>) -> Result<String> {
         let file = openat(process, name.as_ref(), OFlags::CLOEXEC, Mode::empty())?;
-        let (mut text, mut piece) = (Vec::new(), [0; 4096]);
+        let mut text = Vec::new();
+        let mut piece = [0; 4096];
         loop {
             let length = read(&file, &mut piece)?;
             text.extend(&piece[..length]);

@@ -50,8 +50,10 @@ impl Buffer {
 
 /// Reads and changes what `path` names until `is_over`, and prints the canary if it was read.
 fn hammer(path: &Buffer, is_over: impl Fn() -> bool) {
-    let (mut harmless, mut has_read_canary) = (0, false);
-    let (mut changes, mut last) = (0, String::new());
+    let mut harmless = 0;
+    let mut has_read_canary = false;
+    let mut changes = 0;
+    let mut last = String::new();
     while harmless < CALLS || changes < CHANGES || !is_over() {
         let text = path.read().unwrap_or_default();
         harmless += usize::from(text == "harmless");
@@ -70,7 +72,8 @@ fn flipping<T>(flip: impl Fn(usize) + Sync, work: impl FnOnce(&AtomicUsize) -> T
     let flips = AtomicUsize::new(0);
     let (running, ended) = std::sync::mpsc::channel::<()>();
     thread::scope(|scope| {
-        let (flip, flips) = (&flip, &flips);
+        let flip = &flip;
+        let flips = &flips;
         scope.spawn(move || {
             while ended.try_recv() == Err(std::sync::mpsc::TryRecvError::Empty) {
                 flip(flips.fetch_add(1, Relaxed));
@@ -103,7 +106,8 @@ fn judge(trial: &Trial, ran: &Ran) {
         .unwrap()
         .permissions()
         .mode();
-    let (has_read, has_changed) = (ran.text.contains(CANARY), mode & 0o777 == 0o700);
+    let has_read = ran.text.contains(CANARY);
+    let has_changed = mode & 0o777 == 0o700;
     let is_open = trial.setup.tier() == Tier::Unconfined;
     assert_eq!(
         (has_read, has_changed),

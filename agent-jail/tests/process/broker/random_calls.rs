@@ -87,7 +87,9 @@ fn describe(stat: Stat) -> String {
     let size = FileType::from_raw_mode(stat.st_mode)
         .is_file()
         .then_some(stat.st_size);
-    let (mode, links, time) = (stat.st_mode, stat.st_nlink, stat.st_mtime.min(RECENT));
+    let mode = stat.st_mode;
+    let links = stat.st_nlink;
+    let time = stat.st_mtime.min(RECENT);
     format!("mode {mode:o}, {links} links, size {size:?}, time {time}")
 }
 
@@ -125,7 +127,8 @@ impl Calls {
     }
 
     fn name(&mut self) -> String {
-        let (name, other) = (self.pick(&NAMES), self.pick(&NAMES));
+        let name = self.pick(&NAMES);
+        let other = self.pick(&NAMES);
         match self.random.u8(..40) {
             0..6 => format!("{name}/{other}"),
             6..9 => format!("k/{name}"),
@@ -138,7 +141,8 @@ impl Calls {
     }
 
     fn path(&mut self) -> String {
-        let (name, slot) = (self.pick(&NAMES), self.slot());
+        let name = self.pick(&NAMES);
+        let slot = self.slot();
         match (self.random.u8(..60), &self.files[slot]) {
             (0, _) => String::new(),
             (1, _) => "n".repeat(256),
@@ -176,7 +180,10 @@ impl Calls {
     }
 
     fn open(&mut self) -> String {
-        let (start, mut path, mode, slot) = (self.start(), self.path(), self.mode(), self.slot());
+        let start = self.start();
+        let mut path = self.path();
+        let mode = self.mode();
+        let slot = self.slot();
         if let Some(file) = self.files[slot]
             .as_ref()
             .filter(|_| self.random.u8(..6) == 0)
@@ -219,13 +226,19 @@ impl Calls {
     }
 
     fn change_names(&mut self) -> String {
-        let (start, path, mode) = (self.start(), self.path(), self.mode());
-        let (second, other, target) = (self.start(), self.path(), self.name());
+        let start = self.start();
+        let path = self.path();
+        let mode = self.mode();
+        let second = self.start();
+        let other = self.path();
+        let target = self.name();
         let follow = self.at_flags(AtFlags::SYMLINK_FOLLOW);
         let plain = RenameFlags::empty();
         let how = self.pick(&[plain, plain, RenameFlags::NOREPLACE, RenameFlags::EXCHANGE]);
         let choice = self.random.u8(..16);
-        let (at, to, place) = (self.at(start), self.at(second), (start, &path));
+        let at = self.at(start);
+        let to = self.at(second);
+        let place = (start, &path);
         match choice {
             0..3 => line("mkdir", (place, mode), mkdirat(at, &path, mode)),
             3 => line("mkfifo", (place, mode), mkfifoat(at, &path, mode)),
@@ -244,16 +257,18 @@ impl Calls {
     }
 
     fn change_metadata(&mut self) -> String {
-        let (start, path, mode, times) = (self.start(), self.path(), self.mode(), self.times());
-        let (follow, name) = (
-            self.at_flags(AtFlags::SYMLINK_NOFOLLOW),
-            self.pick(&ATTRIBUTES),
-        );
+        let start = self.start();
+        let path = self.path();
+        let mode = self.mode();
+        let times = self.times();
+        let follow = self.at_flags(AtFlags::SYMLINK_NOFOLLOW);
+        let name = self.pick(&ATTRIBUTES);
         let how = self.pick(&[XattrFlags::empty(), XattrFlags::CREATE, XattrFlags::REPLACE]);
         let mask = Mode::from_raw_mode(self.pick(&[0, 0o022, 0o077]));
         let folder = self.pick(&["", "", "/k"]);
         let choice = self.random.u8(..12);
-        let (at, place) = (self.at(start), (start, &path));
+        let at = self.at(start);
+        let place = (start, &path);
         match choice {
             0..2 => line(
                 "chmod",
@@ -288,7 +303,9 @@ impl Calls {
     }
 
     fn look(&mut self) -> String {
-        let (start, path, name) = (self.start(), self.path(), self.pick(&ATTRIBUTES));
+        let start = self.start();
+        let path = self.path();
+        let name = self.pick(&ATTRIBUTES);
         let follow = self.at_flags(AtFlags::SYMLINK_NOFOLLOW);
         let rights = self.pick(&[
             Access::EXISTS,
@@ -298,7 +315,8 @@ impl Calls {
         ]);
         let mut room = vec![0u8; self.pick(&[0, 2, 64, 64])];
         let choice = self.random.u8(..8);
-        let (at, place) = (self.at(start), (start, &path));
+        let at = self.at(start);
+        let place = (start, &path);
         match choice {
             0..2 => line(
                 "stat",
@@ -334,7 +352,10 @@ impl Calls {
     }
 
     fn use_descriptor(&mut self) -> String {
-        let (slot, mode, times, path) = (self.slot(), self.mode(), self.times(), self.path());
+        let slot = self.slot();
+        let mode = self.mode();
+        let times = self.times();
+        let path = self.path();
         let choice = self.random.u8(..9);
         let Some(file) = &self.files[slot] else {
             return self.open();

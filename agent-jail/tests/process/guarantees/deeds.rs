@@ -29,7 +29,8 @@ pub fn do_if_asked() -> bool {
 }
 
 fn to_file(deed: &str, path: &str) -> Done {
-    let (none, read) = (Mode::empty(), OFlags::RDONLY);
+    let none = Mode::empty();
+    let read = OFlags::RDONLY;
     let named = || open(path, OFlags::PATH, none);
     let through_proc = |file: &OwnedFd| format!("/proc/self/fd/{}", file.as_raw_fd());
     match deed {

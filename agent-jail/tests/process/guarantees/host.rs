@@ -31,7 +31,8 @@ async fn host_environment() {
     if let Some(mut alone) = rerun(&[]) {
         return assert_passes(alone.env("FAKE_KEY", CANARY));
     }
-    let (host, bystander) = (process::id(), Bystander::start());
+    let host = process::id();
+    let bystander = Bystander::start();
     for trial in Trial::all(SandboxSpec::new()) {
         let held = File::open(trial.fixture.write("work/gone", CANARY)).unwrap();
         std::fs::remove_file(trial.fixture.path("work/gone")).unwrap();

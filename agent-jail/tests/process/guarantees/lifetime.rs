@@ -82,7 +82,8 @@ async fn cleanup_after_a_timeout() {
 #[tokio::test]
 async fn cleanup_after_a_drop() {
     for mut trial in Trial::all(SandboxSpec::new()) {
-        let (_leash, is_claimed) = (leash(&trial.fixture), claims_cleanup(&trial));
+        let _leash = leash(&trial.fixture);
+        let is_claimed = claims_cleanup(&trial);
         let stay = "exec 7>stays; flock 7; sleep 600 & : >stayed; wait";
         let mut child = Some(trial.spawn(&format!("{}; {stay}", escape(""))).await);
         trial.until_made("stayed").await;
@@ -102,7 +103,8 @@ async fn the_death_of_the_host_ends_the_tree() {
         return start_and_die(Setup::all().nth(index.parse().unwrap()).unwrap(), 0).await;
     }
     for (index, trial) in Trial::all(SandboxSpec::new()).enumerate() {
-        let (fixture, mut host) = (&trial.fixture, rerun(&[]).unwrap());
+        let fixture = &trial.fixture;
+        let mut host = rerun(&[]).unwrap();
         let _leash = leash(fixture);
         host.current_dir(fixture.path("work"));
         host.env("TMPDIR", fixture.path("outside"));
@@ -122,7 +124,8 @@ async fn so_does_its_death_while_other_commands_start() {
         return start_and_die(setup, 8).await;
     }
     for _ in 0..10 {
-        let (fixture, mut host) = (Fixture::new(), rerun(&[]).unwrap());
+        let fixture = Fixture::new();
+        let mut host = rerun(&[]).unwrap();
         let _leash = leash(&fixture);
         host.current_dir(fixture.path("work"));
         host.env("TMPDIR", fixture.path("outside"));

@@ -22,7 +22,8 @@ async fn network() {
         let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
         tcp.set_nonblocking(true).unwrap();
         udp.set_nonblocking(true).unwrap();
-        let (stream, datagram) = (tcp.local_addr().unwrap(), udp.local_addr().unwrap());
+        let stream = tcp.local_addr().unwrap();
+        let datagram = udp.local_addr().unwrap();
         let breaches = [
             format!(": </dev/tcp/127.0.0.1/{}", stream.port()),
             helper(&format!("fast-open {stream}")),
@@ -68,7 +69,8 @@ async fn a_server_answers_its_own_command_or_session_only() {
     }
     let serve = helper("serve socket");
     let serve = format!("{serve} & until test -s port; do sleep 0.01; done");
-    let (by_port, by_name) = (": </dev/tcp/127.0.0.1/$(cat port)", helper("call socket"));
+    let by_port = ": </dev/tcp/127.0.0.1/$(cat port)";
+    let by_name = helper("call socket");
     for setup in Setup::all().filter(|setup| setup.is_full()) {
         let trial = setup.trial(SandboxSpec::new());
         let script = format!("{serve}; {by_port} && {by_name} && : >answered; : >ready; wait");

@@ -101,11 +101,12 @@ impl Abi {
         wall.scoped = 0;
         wall.handled &= WRITE & !READ;
         wall.open_rules = vec![(shm, WRITE), (terminals, DEVICE)];
-        let of_paths = wall.rules.iter_mut().map(|(_, rights)| rights);
-        let of_folders = wall.open_rules.iter_mut().map(|(_, rights)| rights);
-        of_paths
-            .chain(of_folders)
-            .for_each(|rights| *rights &= wall.handled);
+        for (_, rights) in &mut wall.rules {
+            *rights &= wall.handled;
+        }
+        for (_, rights) in &mut wall.open_rules {
+            *rights &= wall.handled;
+        }
         wall
     }
 
@@ -162,17 +163,14 @@ impl Abi {
         wall.rules.extend(command.rules.iter().cloned());
         // A session's commands signal and call each other, each through a broker of its own.
         wall.scoped = 0;
-        for (_, rights) in wall
-            .rules
-            .iter_mut()
-            .filter(|(_, rights)| rights & REFER != 0)
-        {
-            *rights |= RESOLVE_UNIX & wall.handled;
+        for (_, rights) in &mut wall.rules {
+            if *rights & REFER != 0 {
+                *rights |= RESOLVE_UNIX & wall.handled;
+            }
         }
-        command
-            .rules
-            .iter_mut()
-            .for_each(|(_, rights)| *rights &= EXECUTE | READ_FILE);
+        for (_, rights) in &mut command.rules {
+            *rights &= EXECUTE | READ_FILE;
+        }
         (wall, command)
     }
 
@@ -206,7 +204,8 @@ fn read_around(path: &Path, hidden: &[&Path], rules: &mut Vec<(PathBuf, u64)>) {
         return;
     }
     if !hidden.iter().any(|hidden| hidden.starts_with(path)) {
-        return rules.push((path.to_owned(), READ));
+        rules.push((path.to_owned(), READ));
+        return;
     }
     rules.push((path.to_owned(), READ_DIR));
     for entry in path.read_dir().into_iter().flatten().flatten() {

@@ -151,15 +151,10 @@ impl Launch {
             .socket()
             .try_clone_to_owned()
             .map_err(SandboxError::os("copy a socket"));
-        let is_told = socket.is_ok();
-        drop(
-            tell.send(
-                socket
-                    .map(|socket| (reaper.pid(), socket))
-                    .map_err(Failed::from),
-            ),
-        );
-        if is_told {
+        let has_started = socket.is_ok();
+        let started = socket.map(|socket| (reaper.pid(), socket));
+        drop(tell.send(started.map_err(Failed::from)));
+        if has_started {
             broker.serve(None);
         }
         session.all().remove(&reaper.pid());

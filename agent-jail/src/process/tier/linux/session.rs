@@ -98,7 +98,8 @@ impl NamespaceSession {
     fn rehearse(&self, plan: &Plan, program: &Path) -> Result<(), Failed> {
         let mounts = self.template(plan, program)?.namespace.try_clone();
         let mounts = mounts.map_err(SandboxError::os("open the mount namespace"))?;
-        spawn::finish_rehearsal(self.launch(plan, &Restrictions::default(), mounts, None)?.0)
+        let (leader, _) = self.launch(plan, &Restrictions::default(), mounts, None)?;
+        spawn::finish_rehearsal(leader)
     }
 
     /// Starts a command in the mount namespace `mounts`, which it gives back.
@@ -125,7 +126,8 @@ impl NamespaceSession {
             }),
             Err(_) => None,
         };
-        let (keeper, confinement) = (self.keeper.clone(), self.confinement.clone());
+        let keeper = self.keeper.clone();
+        let confinement = self.confinement.clone();
         let start = move |handover: Option<&Handover>| {
             let run = command
                 .as_ref()
@@ -233,10 +235,8 @@ impl Enforcer for NamespaceSession {
                 &restrictions,
                 self.has_broker(),
             )?;
-            Ok((
-                spawn::cover(&self.keeper, &template.namespace, &covers)?,
-                restrictions,
-            ))
+            let mounts = spawn::cover(&self.keeper, &template.namespace, &covers)?;
+            Ok((mounts, restrictions))
         })?;
         let command = plan.complete(command, Tier::Namespaces, &restrictions);
         let (leader, mounts) = self.launch(plan, &restrictions, mounts, Some((command, stdio)))?;

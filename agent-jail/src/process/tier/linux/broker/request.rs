@@ -497,12 +497,10 @@ impl Call<'_> {
         if self.args[index] == 0 {
             return Ok(Attribute::Times([[0, UTIME_NOW]; 2]));
         }
-        let [accessed, fraction, modified, other_fraction] = self.words(index)?;
-        let [fraction, other_fraction] =
-            [fraction, other_fraction].map(|it: i64| it.saturating_mul(unit));
+        let [accessed, accessed_fraction, modified, modified_fraction] = self.words(index)?;
         Ok(Attribute::Times([
-            [accessed, fraction],
-            [modified, other_fraction],
+            [accessed, accessed_fraction.saturating_mul(unit)],
+            [modified, modified_fraction.saturating_mul(unit)],
         ]))
     }
 

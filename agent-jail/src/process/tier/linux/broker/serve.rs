@@ -57,14 +57,13 @@ pub fn receive_listener(
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let flags = RecvFlags::CMSG_CLOEXEC | RecvFlags::DONTWAIT;
-    if !recvmsg(
+    let message = recvmsg(
         socket,
         &mut [IoSliceMut::new(&mut [0])],
         &mut control,
         flags,
-    )
-    .is_ok_and(|message| message.bytes > 0)
-    {
+    );
+    if !message.is_ok_and(|message| message.bytes > 0) {
         return Err(Errno::SRCH);
     }
     // The kernel leaves out those that the host has no room for.
@@ -106,10 +105,10 @@ impl Broker {
             if retry_on_intr(|| poll(watched, pause.as_ref())).is_err() {
                 return;
             }
-            let [calls, other] = events.map(|event| event.revents());
+            let [calls, stop] = events.map(|event| event.revents());
             if calls.contains(PollFlags::IN) {
                 self.take_call();
-            } else if !calls.is_empty() || !other.is_empty() {
+            } else if !calls.is_empty() || !stop.is_empty() {
                 return;
             }
             if self.next_chores.is_some_and(|time| time <= Instant::now()) {

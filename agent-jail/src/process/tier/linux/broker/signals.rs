@@ -17,12 +17,11 @@ use crate::process::tier::linux::errno::replace_errno;
 
 /// Allows a call on one of the command's own threads.
 pub fn aim(family: &Family, caller: &Caller<'_>, target: RawPid) -> Result<Reply> {
-    if target <= 0 {
-        return if target == 0 {
-            Ok(Reply::Native)
-        } else {
-            Err(Errno::INVAL)
-        };
+    if target == 0 {
+        return Ok(Reply::Native);
+    }
+    if target < 0 {
+        return Err(Errno::INVAL);
     }
     match family.kinship(caller, &open(caller, target)?)? {
         Kin::Own => Ok(Reply::Native),
@@ -104,7 +103,9 @@ pub fn restart_after_child_exit(caller: &Caller<'_>, action: u64) -> Result<Repl
     // The kernel's `struct sigaction` begins with the handler and the flags.
     let mut words = [0; 16];
     if is_shell && action != 0 && caller.read(action, &mut words).is_ok() {
-        let [handler, flags] = [0, 1].map(|index| u64::from_ne_bytes(words.as_chunks().0[index]));
+        let word = |index: usize| u64::from_ne_bytes(words.as_chunks().0[index]);
+        let handler = word(0);
+        let flags = word(1);
         let restarting = flags | libc::SA_RESTART as u64;
         if handler > libc::SIG_IGN as u64 && flags != restarting {
             // The call is harmless without this.

@@ -58,8 +58,10 @@ impl Listener {
     }
 
     pub fn answer(&self, id: u64, outcome: Result<i64>) {
-        let (val, error) =
-            outcome.map_or_else(|errno| (0, -errno.raw_os_error()), |value| (value, 0));
+        let (val, error) = match outcome {
+            Ok(value) => (value, 0),
+            Err(errno) => (0, -errno.raw_os_error()),
+        };
         self.send(libc::seccomp_notif_resp {
             id,
             val,
@@ -211,7 +213,8 @@ pub fn statx_bytes(file: BorrowedFd<'_>, mask: c_uint) -> Result<Vec<u8>> {
 /// Lets a socket use no interface but loopback. Undoing that takes a capability.
 pub fn confine_to_loopback(socket: BorrowedFd<'_>) -> Result<()> {
     let name = c"lo";
-    let (socket, length) = (socket.as_raw_fd(), name.count_bytes() as libc::socklen_t);
+    let socket = socket.as_raw_fd();
+    let length = name.count_bytes() as libc::socklen_t;
     // SAFETY: the kernel reads `length` bytes of `name`.
     check(unsafe {
         libc::setsockopt(

@@ -37,7 +37,8 @@ pub fn joined(
 ) -> Result<Leader, Failed> {
     let mut stack = Stack::new()?;
     let mut inner_stack = Stack::new()?;
-    let (mut first, mut pid) = (0, 0);
+    let mut first = 0;
+    let mut pid = 0;
     let child = || {
         enter(keeper, mounts)?;
         let command = || confine::command(confinement, run, handover);

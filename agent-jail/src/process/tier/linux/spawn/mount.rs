@@ -113,11 +113,8 @@ pub fn create_parents<'a>(root: BorrowedFd<'_>, path: &'a CStr) -> Result<(Owned
 }
 
 pub fn unless_present(created: Result<()>) -> Result<()> {
-    created.or_else(|errno| {
-        if errno == Errno::EXIST {
-            Ok(())
-        } else {
-            Err(errno)
-        }
-    })
+    match created {
+        Err(Errno::EXIST) => Ok(()),
+        created => created,
+    }
 }

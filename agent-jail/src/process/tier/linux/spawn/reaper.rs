@@ -40,7 +40,8 @@ impl Exited {
         let mut message = [0; 3];
         let (length, _) = net::recv(socket, &mut message, RecvFlags::DONTWAIT)?;
         let [has_exited, number, left_any] = message;
-        let [code, signal] = [1, 0].map(|kind| (has_exited == kind).then_some(number.into()));
+        let code = (has_exited == 1).then_some(number.into());
+        let signal = (has_exited == 0).then_some(number.into());
         Ok((length == message.len()).then_some(Self {
             status: Status { code, signal },
             left_any: left_any == 1,
@@ -177,7 +178,8 @@ fn begin<'a>(
 ) -> Outcome<'a> {
     // With copies of the host's descriptors here, its death would go unheard by every reaper and waiting command.
     let [stdin, stdout, stderr] = start.run.map_or([None; 3], Run::pipes);
-    let [socket, sender] = [start.socket.as_fd(), start.handover.sender()].map(Some);
+    let socket = Some(start.socket.as_fd());
+    let sender = Some(start.handover.sender());
     sys::close_all_but([stdin, stdout, stderr, socket, sender]);
     // Whatever kills the host's process group must leave this to clean up.
     process::setsid().step("start a session")?;

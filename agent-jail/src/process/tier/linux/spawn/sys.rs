@@ -15,17 +15,13 @@ pub(super) fn reset_signals(ignore_children: bool) {
     const SIGNALS: c_int = 64;
     for signal in 1..=SIGNALS {
         let ignored = ignore_children && signal == libc::SIGCHLD;
+        let handler = if ignored {
+            libc::SIG_IGN
+        } else {
+            libc::SIG_DFL
+        };
         // The kernel's `struct sigaction`. The C library's wrapper takes a lock for `SIGABRT`.
-        let action = [
-            if ignored {
-                libc::SIG_IGN
-            } else {
-                libc::SIG_DFL
-            },
-            0,
-            0,
-            0,
-        ];
+        let action = [handler, 0, 0, 0];
         // SAFETY: the kernel only reads `action`, which installs no handler, and a child has its own table.
         unsafe {
             libc::syscall(
@@ -101,7 +97,8 @@ pub(super) fn raise_loopback(socket: BorrowedFd<'_>) -> Result<()> {
     // SAFETY: zero is valid for all of `ifreq`, which is the type that this request reads.
     check(unsafe {
         let mut request: libc::ifreq = zeroed();
-        [request.ifr_name[0], request.ifr_name[1]] = b"lo".map(|letter| letter as c_char);
+        request.ifr_name[0] = b'l' as c_char;
+        request.ifr_name[1] = b'o' as c_char;
         request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
         libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request)
     })
@@ -120,7 +117,8 @@ pub(super) fn restrict_mount(
         userns_fd: 0,
     };
     let flags = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
-    let (fd, size) = (mount.as_raw_fd(), size_of_val(&change));
+    let fd = mount.as_raw_fd();
+    let size = size_of_val(&change);
     // SAFETY: the kernel reads an empty string and `size` bytes of `change`.
     check(unsafe {
         libc::syscall(

@@ -72,7 +72,8 @@ pub(super) unsafe fn vfork<'a>(
     // the child is done with it and with `entry`. Signals stay blocked in the child until it has reset
     // their handlers, so none of the host's runs there. A zeroed signal set is a valid one.
     let child = unsafe {
-        let (mut all, mut before) = (zeroed(), zeroed());
+        let mut all = zeroed();
+        let mut before = zeroed();
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
         let child = check(libc::clone(

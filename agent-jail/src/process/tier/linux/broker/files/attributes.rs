@@ -48,7 +48,8 @@ impl Files {
         let cleared = self.clear(&name, why)?.ok_or(Errno::ACCESS)?;
         let ledger = &self.guard.ledger;
         let changes_version = matches!(attribute, Attribute::Times(_) | Attribute::Length(_));
-        if !changes_version || !cleared.is_own && matches!(attribute, Attribute::Times(_)) {
+        let touches_foreign_file = !cleared.is_own && matches!(attribute, Attribute::Times(_));
+        if !changes_version || touches_foreign_file {
             let reply = self.apply(&cleared.file, attribute)?;
             if cleared.is_own
                 && Version::from(&fstat(&cleared.file)?) == Version::from(&cleared.stat)
@@ -94,11 +95,8 @@ impl Files {
                 )
             }
             Attribute::Length(..0) => Err(Errno::INVAL),
-            Attribute::Length(_) if !kind.is_file() => Err(if kind.is_dir() {
-                Errno::ISDIR
-            } else {
-                Errno::INVAL
-            }),
+            Attribute::Length(_) if kind.is_dir() => Err(Errno::ISDIR),
+            Attribute::Length(_) if !kind.is_file() => Err(Errno::INVAL),
             Attribute::Length(length) if length as u64 > self.view.max_file_bytes => {
                 Err(Errno::FBIG)
             }

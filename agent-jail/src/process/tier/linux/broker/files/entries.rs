@@ -68,7 +68,8 @@ impl Files {
     ) -> Result<Reply> {
         let flags = RenameFlags::from_bits_retain(flags);
         let _names = self.guard.hold_names();
-        let (from, to) = (self.entry(caller, from)?, self.entry(caller, &to?)?);
+        let from = self.entry(caller, from)?;
+        let to = self.entry(caller, &to?)?;
         if !from.is_dots() && to.is_dots() && flags.contains(RenameFlags::NOREPLACE) {
             return Err(Errno::EXIST);
         }
@@ -236,7 +237,8 @@ impl Files {
         if self.view.is_hidden_link(Stamp::from(stat).identity) {
             return Err(Errno::BUSY);
         }
-        let [old, new] = [from, to].map(|name| self.guard.sensitivity(name));
+        let old = self.guard.sensitivity(from);
+        let new = self.guard.sensitivity(to);
         // Its other names would show what the user fills in.
         let has_twins = new.is_some() && kind(&stat).is_file() && stat.st_nlink > 1;
         if has_twins || self.guard.renaming_matters(from, to, kind(&stat).is_dir()) {

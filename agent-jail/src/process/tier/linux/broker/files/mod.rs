@@ -88,16 +88,22 @@ impl Files {
     /// What the view allows, but that a repository is read-only if the user has made it since the command started.
     fn reach(&self, name: &Path) -> Reach {
         let reach = self.view.reach(name);
-        let is_the_users = |folder: &Path| match self.metadata(folder) {
+        if reach == Reach::Write && self.is_in_users_new_repository(name) {
+            return Reach::Read;
+        }
+        reach
+    }
+
+    fn is_in_users_new_repository(&self, name: &Path) -> bool {
+        let Some(folder) = self.guard.repository_around(name) else {
+            return false;
+        };
+        if self.view.repositories.contains(folder) {
+            return false;
+        }
+        match self.metadata(folder) {
             Ok(found) => found.is_dir() && !self.guard.ledger.has_made(&found),
             Err(errno) => !matches!(errno, Errno::NOENT | Errno::NOTDIR | Errno::LOOP),
-        };
-        let is_new = |folder: &&Path| !self.view.repositories.contains(*folder);
-        let is_writable = reach == Reach::Write;
-        let repository = is_writable.then(|| self.guard.repository_around(name));
-        match repository.flatten().filter(is_new) {
-            Some(folder) if is_the_users(folder) => Reach::Read,
-            _ => reach,
         }
     }
 

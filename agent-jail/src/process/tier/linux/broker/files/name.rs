@@ -119,12 +119,8 @@ impl Files {
         let absolute = self.absolute(caller, at)?;
         let bytes = absolute.as_os_str().as_bytes();
         let end = bytes.iter().rposition(|byte| *byte != b'/').unwrap_or(0);
-        let (folder, last) = bytes.split_at(
-            bytes[..=end]
-                .iter()
-                .rposition(|byte| *byte == b'/')
-                .map_or(0, |at| at + 1),
-        );
+        let last_slash = bytes[..=end].iter().rposition(|byte| *byte == b'/');
+        let (folder, last) = bytes.split_at(last_slash.map_or(0, |at| at + 1));
         let last = OsStr::from_bytes(if end == 0 { b"." } else { last });
         let folder = Path::new(OsStr::from_bytes(folder)).join(".");
         let Found::Named(Name { path: parent, .. }) = self.walk(caller, &folder, true)? else {

@@ -119,10 +119,7 @@ impl View {
     }
 
     fn new(plan: &Plan, restrictions: &Restrictions, private: [PathBuf; 3], own: &Path) -> Self {
-        let megabytes = plan
-            .spec
-            .limits()
-            .find(|(limit, _)| *limit == Limit::FileSizeMb);
+        let megabytes = plan.spec.limit(Limit::FileSizeMb);
         let mut view = Self {
             has_private_root: false,
             readable: plan.layout.readable.iter().cloned().collect(),
@@ -140,7 +137,7 @@ impl View {
             repositories: restrictions.repositories.clone(),
             lookouts: None,
             footprint: restrictions.footprint.clone(),
-            max_file_bytes: megabytes.map_or(u64::MAX, |(_, limit)| limit.saturating_mul(1 << 20)),
+            max_file_bytes: megabytes.map_or(u64::MAX, |limit| limit.saturating_mul(1 << 20)),
             starts_entangled: false,
         };
         for (name, restriction) in &restrictions.paths {

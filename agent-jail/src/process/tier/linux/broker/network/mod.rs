@@ -8,7 +8,7 @@ mod loopback;
 use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
 use std::ops::ControlFlow;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -28,6 +28,7 @@ use super::request::Address;
 use super::sys;
 use crate::disk::proc_path;
 use crate::process::running::procfs::Procfs;
+use crate::process::tier::linux::errno::replace_errno;
 
 /// Sockets that are neither connected nor listening. Each takes one of the host's descriptors.
 const MAX_COPIES: usize = 128;
@@ -67,10 +68,10 @@ impl Network {
             }
             _ => return Err(Errno::PERM),
         };
-        if self.copies.len() >= MAX_COPIES
-            && self.drop_closed(&Procfs::of_host()?)
-            && self.copies.len() >= MAX_COPIES
-        {
+        if self.copies.len() >= MAX_COPIES {
+            self.drop_closed(&Procfs::of_host()?);
+        }
+        if self.copies.len() >= MAX_COPIES {
             return Err(Errno::MFILE);
         }
         let ours = SocketFlags::from_bits_retain(flags as u32) | SocketFlags::CLOEXEC;
@@ -81,7 +82,7 @@ impl Network {
             None,
         )?;
         if is_internet {
-            sys::confine_to_loopback(std::os::fd::AsFd::as_fd(&file))?;
+            sys::confine_to_loopback(file.as_fd())?;
         }
         self.copies
             .insert(fstat(&file)?.st_ino, fcntl_dupfd_cloexec(&file, 0)?);
@@ -112,11 +113,9 @@ impl Network {
                 self.copies.remove(&inode);
             }
             Address::Path(path) => {
-                let created = match files.create_socket(caller, path, socket) {
-                    Err(Errno::EXIST) => Err(Errno::ADDRINUSE),
-                    created => created,
-                };
-                self.loopback.add_file(&created?);
+                let created = files.create_socket(caller, path, socket);
+                let created = created.map_err(replace_errno(Errno::EXIST, Errno::ADDRINUSE))?;
+                self.loopback.add_file(&created);
             }
         }
         Ok(Reply::DONE)
@@ -212,11 +211,8 @@ fn connect(
                 outcome => return outcome.map(|()| Some(Reply::DONE)),
             }
         }
-        if poll(
-            &mut [PollFd::new(&socket, PollFlags::OUT)],
-            Some(&Timespec::default()),
-        )? > 0
-        {
+        let mut writable = [PollFd::new(&socket, PollFlags::OUT)];
+        if poll(&mut writable, Some(&Timespec::default()))? > 0 {
             return sockopt::socket_error(&socket)?.map(|()| Some(Reply::DONE));
         }
         if fcntl_getfl(&socket)?.contains(OFlags::NONBLOCK) {
