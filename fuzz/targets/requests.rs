@@ -1,6 +1,10 @@
 //! A system call as the broker hears of it. Settings: its number and six arguments. The rest is the caller's memory.
 #![no_main]
 
+#[path = "../../agent-jail/src/process/tier/linux/broker/arguments.rs"]
+mod arguments;
+#[path = "../../agent-jail/src/process/tier/linux/broker/decode.rs"]
+mod decode;
 #[allow(dead_code, reason = "only the broker reads most of a request")]
 #[path = "../../agent-jail/src/process/tier/linux/broker/request.rs"]
 mod request;
@@ -9,7 +13,9 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 
-use request::{At, Memory, Request, decode};
+use arguments::Memory;
+use decode::decode;
+use request::{At, Request};
 use rustix::io::{Errno, Result};
 
 const PAGE: usize = 4096;

@@ -20,7 +20,7 @@ use super::error::JailError;
 use super::kind::FileKind;
 use super::resolve::Place;
 use super::root::Root;
-use super::slot::{STAGED_PREFIX, staged_name};
+use super::staged::{STAGED_PREFIX, staged_name};
 use crate::disk::{CREATE_NEW, READ, Stamp};
 
 /// One name in a folder of a jail, from [`Jail::exact`](super::Jail::exact). Nothing need have that name.

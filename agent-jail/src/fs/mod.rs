@@ -53,6 +53,7 @@ mod resolve;
 mod root;
 pub(crate) mod scrub;
 mod slot;
+mod staged;
 mod worktree;
 
 pub use attributes::Attributes;
@@ -62,7 +63,8 @@ pub use error::JailError;
 pub use exact::ExactPath;
 pub use jail::Jail;
 pub use kind::FileKind;
+pub use slot::Slot;
 #[cfg(feature = "process")]
-pub(crate) use slot::staged_name;
-pub use slot::{Slot, Staged, Written};
+pub(crate) use staged::staged_name;
+pub use staged::{Staged, Written};
 pub use worktree::Worktree;

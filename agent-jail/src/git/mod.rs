@@ -2,6 +2,7 @@
 
 pub mod config;
 pub mod index;
+pub mod index_file;
 pub mod repository;
 mod syntax;
 

@@ -1,19 +1,19 @@
 //! Gathers, afresh for each command, the paths that are frozen, scrubbed or hidden.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::ErrorKind;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::config_copies::ConfigCopies;
 use super::controls::Controls;
-use super::secrets::{Cover, Secrets};
+use super::protection::Cover;
+use super::secrets::Secrets;
+use super::tracer::Tracer;
 use super::visit::Visit;
 use crate::disk;
 use crate::fs::scrub::without_credentials;
 use crate::git::config::MAX_CONFIG_BYTES;
 use crate::process::error::SandboxError;
 use crate::process::plan::{Layout, System, check_count};
-use crate::process::program::follow;
 
 /// By absolute path. None lies beneath a hidden one.
 pub(super) type Covers = BTreeMap<PathBuf, Cover>;
@@ -120,55 +120,6 @@ fn drop_needless(covers: &mut Covers, is_grant: impl Fn(&Path) -> bool) {
         }
         true
     });
-}
-
-struct Tracer<'a, 'b> {
-    visit: &'a mut Visit<'b>,
-    /// Links that a command could otherwise replace, so that a protected path leads elsewhere.
-    links: Vec<PathBuf>,
-    /// Folders that could not be searched, and so may hold a protected path.
-    locked: Vec<PathBuf>,
-}
-
-impl Tracer<'_, '_> {
-    fn trace_all(&mut self, paths: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
-        paths.iter().filter_map(|path| self.trace(path)).collect()
-    }
-
-    /// Where a protected path leads, if it exists.
-    fn trace(&mut self, path: &Path) -> Option<PathBuf> {
-        if let Some(exists) = disk::exists_plainly(path) {
-            return exists.then(|| path.components().collect());
-        }
-        let layout = self.visit.layout;
-        let mut route = Vec::new();
-        let real = loop {
-            route.clear();
-            let real = follow(PathBuf::new(), path, &mut route);
-            let is_denied = real
-                .as_ref()
-                .is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
-            let Some((folder, _)) = route.last().filter(|_| is_denied) else {
-                break real.ok();
-            };
-            if !self.visit.reach(folder) {
-                self.locked.push(folder.clone());
-                break None;
-            }
-        };
-        let links = route
-            .iter()
-            .filter(|(step, metadata)| metadata.is_symlink() && layout.is_writable(step));
-        let links: Vec<_> = links.map(|(step, _)| step.clone()).collect();
-        // The agent may have planted the link, to have the whole workspace or the system covered.
-        let is_misled = |real: &PathBuf| {
-            layout.workspace.starts_with(real)
-                || !layout.granted().any(|root| real.starts_with(root))
-        };
-        let real = real.filter(|real| links.is_empty() || !is_misled(real));
-        self.links.extend(links);
-        real
-    }
 }
 
 /// Each of `paths`, along with those of `roots` that lie beneath one.

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::covers::Covers;
-use super::secrets::{Cover, Secrets};
+use super::protection::Cover;
+use super::secrets::Secrets;
 use super::visit::Visit;
 
 /// What was hidden from one command as it started.

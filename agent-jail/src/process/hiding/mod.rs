@@ -7,15 +7,19 @@ mod config_copies;
 mod controls;
 mod covers;
 mod exposure;
+mod git_filter;
 mod git_folder;
 mod git_grants;
 mod git_settings;
 mod hard_links;
 mod inventory;
 mod planted;
+mod protection;
 mod repositories;
 mod secrets;
+mod set_aside;
 mod stand_ins;
+mod tracer;
 #[cfg_attr(not(target_os = "linux"), path = "no_visit.rs")]
 mod visit;
 

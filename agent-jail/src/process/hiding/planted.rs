@@ -1,25 +1,20 @@
 //! Sets aside what commands left for the user's git to run. Nothing is deleted.
 
-use std::ffi::{OsStr, OsString};
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::OwnedFd;
+use std::io::{self};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, CWD, Mode, mkdirat, openat, readlinkat, renameat, statat, unlinkat};
-
 use super::git_settings::is_harmless;
 use super::inventory::{self, CONFIGS, OPTIONS, SIGNS_OF_USE, STRATEGY, TODO, is_index};
+use super::set_aside::{is_set_aside, move_out_of_gits_sight, rename_aside};
 use super::visit::Visit;
-use crate::disk::{self, CREATE_NEW, TRAVERSE};
+use crate::disk;
 use crate::fs::DenyList;
 use crate::git::config::MAX_CONFIG_BYTES;
 use crate::git::repository::Repository;
-use crate::git::{Setting, index, parse, print};
+use crate::git::{Setting, index, index_file, parse, print};
 use crate::process::guard::Ledger;
 
-const SUFFIX: &str = ".set-aside";
 /// Any other is the name of a program.
 const STRATEGIES: [&str; 6] = ["octopus", "ort", "ours", "recursive", "resolve", "subtree"];
 const SPARSE: &str = "core.sparsecheckout core.sparsecheckoutcone index.sparse";
@@ -51,7 +46,7 @@ impl Sweep<'_, '_> {
         }
         let content = match name {
             _ if name.starts_with("hooks") => None,
-            _ if is_index(name) => disk::read_exact(&path, index::MAX_BYTES as u64)?,
+            _ if is_index(name) => disk::read_exact(&path, index_file::MAX_BYTES as u64)?,
             _ => disk::read_exact(&path, MAX_CONFIG_BYTES)?,
         };
         // Through another name, a command could write to it even once it is read-only.
@@ -255,58 +250,5 @@ impl Sweep<'_, '_> {
             Ok(name) => format!("{shown:?} was set aside as {name:?}, since {reason} {what}. Ask the user if it is needed."),
             Err(error) => format!("{shown:?} could not be set aside ({error}), though {reason} {what}. Tell the user."),
         });
-    }
-}
-
-fn is_set_aside(path: &Path) -> bool {
-    path.to_string_lossy().ends_with(SUFFIX)
-}
-
-/// Works through a handle, as a job may be swapping folders for links meanwhile. Gives the new name.
-fn rename_aside(folder: &Path, path: &Path, kept: Option<&[u8]>) -> io::Result<OsString> {
-    let folder = disk::open_exact(CWD, folder, TRAVERSE)?;
-    let name = path.file_name().unwrap_or_default();
-    let aside = free_name(&folder, &name.to_string_lossy());
-    // The file may hold a credential, which its mode keeps from other users.
-    let mode = statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode & 0o644 | 0o600;
-    let create = |name: &OsStr, content: &[u8]| {
-        File::from(openat(
-            &folder,
-            name,
-            CREATE_NEW,
-            Mode::from_raw_mode(mode),
-        )?)
-        .write_all(content)
-    };
-    renameat(&folder, name, &folder, &aside)?;
-    // Git could be led to a link under any name, such as that of a branch. So only its target's name is kept.
-    if let Ok(target) = readlinkat(&folder, &aside, Vec::new()) {
-        unlinkat(&folder, &aside, AtFlags::empty())?;
-        create(&aside, target.as_bytes())?;
-    }
-    if let Some(kept) = kept {
-        create(name, kept)?;
-    }
-    Ok(aside)
-}
-
-/// Gives the name of the new folder in `workspace` that holds it.
-fn move_out_of_gits_sight(workspace: &Path, path: &Path) -> io::Result<OsString> {
-    let from = disk::open_exact(CWD, path.parent().unwrap_or(path), TRAVERSE)?;
-    let mut to = disk::open_exact(CWD, workspace, TRAVERSE)?;
-    let aside = free_name(&to, "deep");
-    for name in [&*aside, ".git".as_ref()] {
-        mkdirat(&to, name, Mode::RWXU)?;
-        to = disk::enter(&to, name)?;
-    }
-    renameat(&from, path.file_name().unwrap_or_default(), &to, "folder")?;
-    Ok(aside)
-}
-
-fn free_name(folder: &OwnedFd, name: &str) -> OsString {
-    let plain = format!("{name:.50}{SUFFIX}");
-    match statat(folder, &plain, AtFlags::SYMLINK_NOFOLLOW) {
-        Ok(_) => format!("{name:.50}.{:016x}{SUFFIX}", fastrand::u64(..)).into(),
-        Err(_) => plain.into(),
     }
 }

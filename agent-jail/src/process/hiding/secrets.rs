@@ -10,6 +10,7 @@ use std::sync::Arc;
 use rustix::fs::{AtFlags, statat};
 
 use super::hard_links;
+use super::protection::Cover;
 use super::visit::Visit;
 use crate::changes::{Author, Change, Scope, State, Tracker, is_too_deep};
 use crate::disk::{self, Identity, Stamp, found};
@@ -19,18 +20,6 @@ use crate::fs::{DenyList, FileKind, Jail};
 use crate::git::repository::Repository;
 use crate::process::guard::Guard;
 use crate::process::plan::Layout;
-
-/// What a command gets in place of a path.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Cover {
-    /// The path itself, which it cannot change.
-    ReadOnly,
-    /// These bytes, which are the file without its credentials.
-    Scrubbed(Vec<u8>),
-    /// A link to this path.
-    Link(PathBuf),
-    Hidden,
-}
 
 /// A prominent file that a command has changed or linked, with its device and inode.
 type Touched = (PathBuf, Identity);

@@ -12,38 +12,19 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::covers::Covers;
-use super::git_settings::{HIDING_CONFIG, UserRules};
-use super::secrets::Cover;
+use super::git_filter::{self, pattern};
+use super::git_settings::UserRules;
+use super::protection::Cover;
 use crate::disk::{self, found};
 use crate::fs::Jail;
 use crate::git::config::{Config, MAX_CONFIG_BYTES};
-use crate::git::index::Tracked;
+use crate::git::index_file::Tracked;
 use crate::git::repository::Repository;
 use crate::process::plan::{Layout, NOTICE, PrivateFile, Restriction, Restrictions};
 use crate::wildcard::matches;
 
 const STAND_INS: &str = "/.sandbox/stand-ins";
-const FILTER: &str = r#"case $(stat -c %d:%a -- "$1") in
-    "$(stat -c %d /.sandbox)":[45]00) ;;
-    *) exec cat ;;
-esac
-for original in /.sandbox/stand-ins/*.original; do
-    [ "./$1" -ef "${original%.original}" ] && exec cat "$original"
-done
-git cat-file blob ":0:$1" 2>/dev/null && exit
-echo "The sandbox hides $1, so git cannot store it. Leave it out with the pathspec ':!$1'." >&2
-exit 1
-"#;
-const CONFIG: &str = "[core]
-excludesFile = /.sandbox/git/ignore
-attributesFile = /.sandbox/git/attributes
-[filter \"hidden\"]
-clean = sh /.sandbox/git/filter %f
-smudge = cat
-required = true
-";
-/// A stand-in cannot have the inode or the change time of the file.
-const LENIENT_STAT: &str = "[core]\ncheckStat = minimal\ntrustCtime = false\n";
+
 /// A stand-in is padded with line ends up to here, and then with a hole.
 const MAX_PADDING: usize = 64 << 10;
 const MODE_LINK: u32 = 0o120000;
@@ -316,17 +297,7 @@ impl Stage<'_> {
         for pattern in &self.filtered {
             attributes.extend([b"\n", &pattern[..], b" filter=hidden"].concat());
         }
-        let config = [CONFIG, if self.has_tracked { LENIENT_STAT } else { "" }].concat();
-
-        let Restrictions { files, env, .. } = &mut self.restrictions;
-        let path = |name| Path::new(HIDING_CONFIG).with_file_name(name);
-        files.insert(path("config"), config.into_bytes().into());
-        files.insert(path("filter"), FILTER.as_bytes().to_vec().into());
-        files.insert(path("ignore"), ignore.into());
-        files.insert(path("attributes"), attributes.into());
-        env.set("GIT_CONFIG_COUNT", "1");
-        env.set("GIT_CONFIG_KEY_0", "include.path");
-        env.set("GIT_CONFIG_VALUE_0", HIDING_CONFIG);
+        git_filter::install(&mut self.restrictions, ignore, attributes, self.has_tracked);
         Ok(())
     }
 
@@ -355,15 +326,6 @@ fn imitation(tracked: &Tracked, scrubbed: Option<&[u8]>) -> PrivateFile {
         modified: Some(tracked.modified.into()),
         ..content.into()
     }
-}
-
-/// A pattern for one path, in which `?` stands for each byte that would need quoting.
-fn pattern(path: &OsStr) -> Vec<u8> {
-    let is_literal = |byte: u8| byte > b' ' && !b"\"#!*[\\".contains(&byte);
-    let bytes = path.as_bytes().iter();
-    bytes
-        .map(|&byte| if is_literal(byte) { byte } else { b'?' })
-        .collect()
 }
 
 /// Whether a path from the index can be made beneath a stand-in. Whoever can commit can forge the index.

@@ -9,7 +9,7 @@ use rustix::fs::{AtFlags, FileType, Mode, OFlags, openat, statat};
 use rustix::io::{Errno, Result};
 use rustix::process::Pid;
 
-use super::request::Memory;
+use super::arguments::Memory;
 use super::sys::{self, Listener, Stop};
 use crate::disk::read_link;
 use crate::process::running::procfs::{Process, Procfs};

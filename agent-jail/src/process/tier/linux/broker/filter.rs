@@ -2,7 +2,7 @@
 
 use libc::*;
 
-use super::request::{FCHMODAT2, RENAMEAT};
+use super::decode::{FCHMODAT2, RENAMEAT};
 use crate::process::report::Tier;
 use crate::process::tier::linux::bpf::{
     ABSENT, ALLOW, DENY, Filter, NOTIFY, PRETEND, Rules, argument, by_flags, by_value, jump,

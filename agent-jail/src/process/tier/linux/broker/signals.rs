@@ -7,10 +7,10 @@ use std::ops::ControlFlow;
 use rustix::io::{Errno, Result};
 use rustix::process::{Pid, RawPid, Signal};
 
+use super::arguments::Memory;
 use super::caller::Caller;
 use super::family::{Family, Kin};
 use super::reply::Reply;
-use super::request::Memory;
 use crate::disk::read_link;
 use crate::process::running::procfs::{Process, group_and_session};
 use crate::process::tier::linux::errno::replace_errno;

@@ -8,9 +8,9 @@ use rustix::fs::{
 };
 use rustix::io::{Errno, Result};
 
-use super::Files;
 use super::name::Found;
 use super::open::kind;
+use super::state::Files;
 use super::view::Reach;
 use crate::disk::{Stamp, proc_path};
 use crate::footprints::Extent;

@@ -9,8 +9,8 @@ use rustix::net::SocketAddrUnix;
 
 use super::name::{Entry, Found};
 use super::open::kind;
+use super::state::{Files, add_to_mode};
 use super::view::Reach;
-use super::{Files, add_to_mode};
 use crate::disk::{Stamp, proc_path};
 use crate::footprints::Extent;
 use crate::process::tier::linux::broker::caller::Caller;

@@ -10,9 +10,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustix::fs::{Access, AtFlags, CWD, OFlags, accessat, fstat};
 use rustix::io::{Errno, Result};
 
-use super::Files;
 use super::name::{Found, Name};
 use super::open::{How, kind};
+use super::state::Files;
 use super::view::Reach;
 use crate::disk::{proc_path, read_link};
 use crate::process::tier::linux::broker::caller::Caller;

@@ -8,8 +8,8 @@ use std::path::{Component, Path, PathBuf};
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, fstat, statat};
 use rustix::io::{Errno, Result};
 
-use super::Files;
 use super::proc::{Magic, REMOVED, Unnamed};
+use super::state::Files;
 use super::view::beneath;
 use crate::disk::{self, Step, read_link};
 use crate::process::tier::linux::broker::caller::Caller;

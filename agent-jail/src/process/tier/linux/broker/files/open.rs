@@ -10,8 +10,8 @@ use rustix::io::{Errno, Result};
 use rustix::pipe::{PipeFlags, SpliceFlags, pipe_with, tee};
 
 use super::name::{Found, ends_as_a_folder};
+use super::state::{Files, add_to_mode};
 use super::view::{Reach, beneath};
-use super::{Files, add_to_mode};
 use crate::disk::{Stamp, proc_path};
 use crate::footprints::Extent;
 use crate::process::tier::linux::broker::caller::Caller;

@@ -13,7 +13,7 @@ use rustix::fs::{
 };
 use rustix::io::{Errno, Result};
 
-use super::Files;
+use super::state::Files;
 use super::view::beneath;
 use crate::disk::{Stamp, read_link};
 use crate::process::running::procfs::{Process, Procfs, field_of};

@@ -2,7 +2,6 @@
 //!
 //! A reader gets a copy of what was judged. Through the file itself it would also read what the user saves later.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::{BorrowedFd, OwnedFd};
@@ -14,20 +13,16 @@ use rustix::fs::{
 };
 use rustix::io::{Errno, Result, fcntl_dupfd_cloexec};
 
-use super::Files;
 use super::name::Entry;
 use super::open::{How, kind};
-use crate::disk::{self, CREATE_NEW, Identity, Stamp};
+use super::state::Files;
+use crate::disk::{self, CREATE_NEW, Stamp};
 use crate::fs::credentials::MAX_JUDGED_BYTES;
 use crate::process::guard::Sensitivity;
 use crate::process::tier::linux::broker::caller::Caller;
 use crate::process::tier::linux::broker::reply::Reply;
 
 const MAX_SNAPSHOTS: usize = 8;
-
-/// The latest copies, so that `stat` and `open` agree on a file's inode, as `cp` demands.
-#[derive(Default)]
-pub struct Snapshots(HashMap<Identity, (Stamp, OwnedFd)>);
 
 /// A regular file that holds no secret.
 pub struct Cleared {

@@ -1,6 +1,5 @@
 //! Terminals. A command gets its own and those that it made, and none of the user's.
 
-use std::collections::HashMap;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -9,17 +8,13 @@ use rustix::fs::{Mode, OFlags, fstat};
 use rustix::io::{Errno, Result};
 use rustix::pty::ptsname;
 
-use super::Files;
 use super::open::How;
+use super::state::Files;
 use super::view::beneath;
 use crate::process::tier::linux::broker::caller::Caller;
 
 /// Each takes a descriptor.
 const MAX_TERMINALS: usize = 64;
-
-/// By name. A descriptor keeps to its terminal, while the name passes on to the next that anybody makes.
-#[derive(Default)]
-pub struct Terminals(HashMap<PathBuf, OwnedFd>);
 
 impl Files {
     pub(super) fn is_terminal(&self, name: &Path) -> bool {
