@@ -1,4 +1,4 @@
-//! Careful looks at files that an agent may have made: none waits on a FIFO or reads without bound.
+//! Reads files that an agent may have made. Nothing here waits on a FIFO or reads without bound.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -54,7 +54,7 @@ impl Stamp {
         SystemTime::UNIX_EPOCH + Duration::new(seconds.clamp(0, 1 << 40) as u64, nanoseconds)
     }
 
-    /// For how long two changes can be given the same time.
+    /// The resolution of its time: two changes this close together can get the same one.
     pub fn tick(&self) -> Duration {
         match self.changed {
             (_, 0) => Duration::from_secs(2),
@@ -62,7 +62,7 @@ impl Stamp {
         }
     }
 
-    /// From then on, another change is sure to give the file another stamp.
+    /// The time after which another change is sure to give the file another stamp.
     pub fn settled_at(&self) -> SystemTime {
         self.changed_at() + self.tick()
     }
@@ -83,7 +83,8 @@ impl From<Stat> for Stamp {
     }
 }
 
-/// `None` if the path is at fault. A shortage in this process says nothing of the path, and stays an error.
+/// Turns an error about the path into `None`. Running out of descriptors or memory says nothing about the path, so that
+/// stays an error.
 pub fn found<T>(result: Result<T, impl Into<io::Error>>) -> io::Result<Option<T>> {
     let error = match result {
         Ok(value) => return Ok(Some(value)),
@@ -95,7 +96,7 @@ pub fn found<T>(result: Result<T, impl Into<io::Error>>) -> io::Result<Option<T>
     }
 }
 
-/// The stamp of what has this name, be it a link.
+/// The stamp of what has this name. A link is not followed.
 pub fn stamp(path: &Path) -> io::Result<Option<Stamp>> {
     Ok(found(rustix::fs::lstat(path))?.map(Stamp::from))
 }
@@ -146,10 +147,10 @@ pub fn content(file: &File, limit: u64) -> io::Result<Option<Vec<u8>>> {
     Ok(read.filter(|read| *read as u64 <= limit).map(|_| content))
 }
 
-/// Whether an absolute path exists, if one call can tell that it passes through no link and no `..`.
+/// Whether an absolute path exists, in one system call. `None` if it has a link or `..`, or the call cannot tell.
 #[cfg(target_os = "linux")]
 #[cfg(feature = "process")]
-pub fn exists_plainly(path: &Path) -> Option<bool> {
+pub fn exists_without_links(path: &Path) -> Option<bool> {
     if path.iter().any(|step| step == "..") {
         return None;
     }
@@ -169,7 +170,7 @@ pub fn exists_plainly(path: &Path) -> Option<bool> {
 
 #[cfg(not(target_os = "linux"))]
 #[cfg(feature = "process")]
-pub fn exists_plainly(_: &Path) -> Option<bool> {
+pub fn exists_without_links(_: &Path) -> Option<bool> {
     None
 }
 

@@ -41,7 +41,6 @@
 
 pub mod changes;
 mod disk;
-mod footprints;
 pub mod fs;
 mod git;
 #[cfg(feature = "net")]
@@ -50,3 +49,4 @@ pub mod net;
 pub mod process;
 mod sync;
 mod wildcard;
+mod write_sets;

@@ -52,7 +52,7 @@ fn argument([kind, low, high]: [u8; 3]) -> u64 {
 fn paths(request: &Request) -> Vec<&At> {
     match request {
         Request::Open { at, .. }
-        | Request::Look { at, .. }
+        | Request::Query { at, .. }
         | Request::Create { at, .. }
         | Request::Remove { at, .. }
         | Request::Set { at, .. } => vec![at],

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::state::State;
-use crate::footprints::{Footprint, Listener};
 use crate::fs::Jail;
+use crate::write_sets::{Listener, WriteSet};
 
-/// Hears of each command of the sandboxes that are built on a jail or on its clones.
+/// Records each command of the sandboxes that are built on a jail or on its clones.
 ///
-/// Where a sandbox has a broker, it also hears which paths the command opens for writing, makes, moves or removes.
+/// Where a sandbox has a broker, it also records which paths the command opens for writing, makes, moves or removes.
 /// Any other command may have changed anything, and so may one that started while no log was kept.
 #[derive(Debug)]
 pub struct CommandLog {
@@ -23,17 +23,17 @@ impl CommandLog {
     pub fn new(jail: &Jail) -> Self {
         Self {
             jail: jail.clone(),
-            listener: jail.footprints().listen(),
+            listener: jail.write_sets().listen(),
         }
     }
 
     /// The commands that have run at any moment since `time`. Earlier ones are forgotten.
     pub fn since(&self, time: Instant) -> Commands {
-        let footprints = self.listener.since(time);
-        let any_is_new = footprints.iter().any(|it| it.started_since(time));
+        let write_sets = self.listener.since(time);
+        let any_is_new = write_sets.iter().any(|it| it.started_since(time));
         Commands {
-            footprints,
-            are_the_work: any_is_new && !self.jail.footprints().has_own_write_since(time),
+            write_sets,
+            were_the_only_activity: any_is_new && !self.jail.write_sets().has_own_write_since(time),
         }
     }
 }
@@ -41,29 +41,30 @@ impl CommandLog {
 /// Some commands, from [`CommandLog::since`]. Each path is from the root.
 #[derive(Debug)]
 pub struct Commands {
-    footprints: Vec<Arc<Footprint>>,
-    are_the_work: bool,
+    write_sets: Vec<Arc<WriteSet>>,
+    were_the_only_activity: bool,
 }
 
 impl Commands {
-    /// Whether they were the work of that time: one of them started, and nothing was written through the jail.
-    pub fn are_the_work(&self) -> bool {
-        self.are_the_work
+    /// Whether the agent did nothing else in that time: one of them started in it, and nothing was written through the
+    /// jail.
+    pub fn were_the_only_activity(&self) -> bool {
+        self.were_the_only_activity
     }
 
     /// Whether any could have brought `path` to `state`, which is `None` if nothing is there.
     pub fn may_have_changed(&self, path: &Path, state: Option<State>) -> bool {
         let changed = state.map(|state| state.stamp.changed_at());
-        self.footprints.iter().any(|it| it.explains(path, changed))
+        self.write_sets.iter().any(|it| it.explains(path, changed))
     }
 
     /// Only those that ran in the background, or left a process running.
     #[must_use]
     pub fn jobs(&self) -> Self {
-        let jobs = self.footprints.iter().filter(|it| it.is_job());
+        let jobs = self.write_sets.iter().filter(|it| it.is_job());
         Self {
-            footprints: jobs.cloned().collect(),
-            are_the_work: false,
+            write_sets: jobs.cloned().collect(),
+            were_the_only_activity: false,
         }
     }
 }

@@ -1,12 +1,12 @@
 //! What changed under a root since a given moment, and by whom where that is known.
 //!
 //! ```
-//! use agent_jail::changes::{Author, Scope, Tracker};
+//! use agent_jail::changes::{Author, Tracking, Tracker};
 //! use agent_jail::fs::Jail;
 //!
 //! let project = tempfile::tempdir()?;
 //! let jail = Jail::open(project.path())?;
-//! let mut tracker = Tracker::new(&jail, |_, _| Scope::Tree);
+//! let mut tracker = Tracker::new(&jail, |_, _| Tracking::Tree);
 //! tracker.update(Author::Other)?;
 //!
 //! let start = tracker.now();
@@ -44,4 +44,4 @@ pub use moment::{Author, Change, Moment};
 pub use state::State;
 #[cfg(feature = "process")]
 pub(crate) use tracker::is_too_deep;
-pub use tracker::{Scope, Tracker};
+pub use tracker::{Tracker, Tracking};

@@ -46,7 +46,7 @@ impl State {
         self.stamp.identity.1
     }
 
-    /// Whether its last change is so long ago that another, from now on, is sure to give it another state.
+    /// Whether its last change is old enough that any further change is sure to give it another state.
     pub fn is_settled(&self) -> bool {
         self.stamp.settled_at() < SystemTime::now()
     }

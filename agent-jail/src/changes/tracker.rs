@@ -22,7 +22,7 @@ const MAX_FOLDER_PATH: usize = 4096 - 260;
 /// How much to track of one entry.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Scope {
+pub enum Tracking {
     /// Nothing.
     Skip,
     /// The entry, but nothing beneath it.
@@ -31,7 +31,7 @@ pub enum Scope {
     Tree,
 }
 
-type Filter = dyn Fn(&Path, FileKind) -> Scope + Send + Sync;
+type Filter = dyn Fn(&Path, FileKind) -> Tracking + Send + Sync;
 /// Tries to make a folder searchable, and says whether it did.
 type Unlock<'a> = &'a mut dyn FnMut(&Path) -> bool;
 type Listener<'a> = &'a mut dyn FnMut(&Change);
@@ -51,13 +51,14 @@ pub struct Tracker {
     /// Whether events alone can bring the picture up to date.
     is_current: bool,
     /// To examine at the next update, whatever the events say.
-    doubted: BTreeSet<PathBuf>,
+    to_recheck: BTreeSet<PathBuf>,
     moments: Moments,
 }
 
 #[derive(Default)]
 struct Folder {
-    /// Adding, removing or renaming an entry changes this, unless it is too recent to rely on.
+    /// The folder's stamp when it was listed, which any new, removed or renamed entry changes. `None` if it was too
+    /// recent to rely on.
     listed: Option<Stamp>,
     entries: BTreeMap<OsString, State>,
 }
@@ -72,17 +73,18 @@ struct Pass<'a> {
     pending: Vec<PathBuf>,
     /// The paths that events have named, until each is examined.
     named: BTreeSet<PathBuf>,
-    /// From then on, another write to a file that changed is sure to give it another stamp.
+    /// The time after which another write to any changed file is sure to give it another stamp.
     settled: SystemTime,
 }
 
 impl Tracker {
     /// Tracks what `scope` selects, given each path from the root. The picture is empty until the first update.
     ///
-    /// `scope` must give the same answer for as long as an entry exists, and tell kinds apart only as folders and others.
+    /// `scope` must give the same answer for as long as an entry exists, and tell kinds apart only as folders and
+    /// others.
     pub fn new(
         jail: &Jail,
-        scope: impl Fn(&Path, FileKind) -> Scope + Send + Sync + 'static,
+        scope: impl Fn(&Path, FileKind) -> Tracking + Send + Sync + 'static,
     ) -> Self {
         Self {
             jail: jail.clone(),
@@ -93,7 +95,7 @@ impl Tracker {
             count: 0,
             watcher: Watcher::new(),
             is_current: false,
-            doubted: BTreeSet::new(),
+            to_recheck: BTreeSet::new(),
             moments: Moments::default(),
         }
     }
@@ -151,12 +153,12 @@ impl Tracker {
     }
 
     /// Has the next update examine `path` even if no event names it.
-    pub fn doubt(&mut self, path: &Path) {
-        self.doubted.insert(path.to_owned());
+    pub fn recheck(&mut self, path: &Path) {
+        self.to_recheck.insert(path.to_owned());
     }
 
-    /// Has the next update scan, and so find what no event tells of.
-    pub fn doubt_all(&mut self) {
+    /// Has the next update scan, and so find changes that cause no event.
+    pub fn recheck_all(&mut self) {
         self.is_current = false;
     }
 
@@ -195,16 +197,16 @@ impl Tracker {
     }
 
     fn events(&mut self) -> Option<BTreeSet<PathBuf>> {
-        let doubted = mem::take(&mut self.doubted);
+        let to_recheck = mem::take(&mut self.to_recheck);
         let matters = |path: &Path, is_folder| {
             let kind = match is_folder {
                 true => FileKind::Directory,
                 false => FileKind::File,
             };
-            (self.scope)(path, kind) != Scope::Skip
+            (self.scope)(path, kind) != Tracking::Skip
         };
         let mut named = self.watcher.as_mut()?.drain(matters)?;
-        named.extend(doubted);
+        named.extend(to_recheck);
         Some(named)
     }
 
@@ -218,16 +220,16 @@ impl Tracker {
             return Ok(());
         }
         let stamp = self.stamp(path, pass)?;
-        let scope = stamp.map_or(Scope::Skip, |it| {
+        let scope = stamp.map_or(Tracking::Skip, |it| {
             (self.scope)(path, FileKind::from_mode(it.mode))
         });
-        let Some(stamp) = stamp.filter(|_| scope != Scope::Skip) else {
+        let Some(stamp) = stamp.filter(|_| scope != Tracking::Skip) else {
             self.forget_beneath(path, pass);
             self.set(path, None, pass);
             return Ok(());
         };
         let mut state = State::new(stamp);
-        let is_searched = scope == Scope::Tree && state.kind() == FileKind::Directory;
+        let is_searched = scope == Tracking::Tree && state.kind() == FileKind::Directory;
         let identity = self.get(path).map(|old| old.stamp.identity);
         if !is_searched || identity != Some(stamp.identity) {
             self.forget_beneath(path, pass);
@@ -300,7 +302,7 @@ impl Tracker {
         for entry in Dir::new(folder)? {
             let entry = entry?;
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
-            let is_skipped = |kind| (self.scope)(&path.join(name), kind) == Scope::Skip;
+            let is_skipped = |kind| (self.scope)(&path.join(name), kind) == Tracking::Skip;
             let kind = Some(entry.file_type()).filter(|kind| *kind != FileType::Unknown);
             if name != "." && name != ".." && !kind.map(FileKind::from_type).is_some_and(is_skipped)
             {

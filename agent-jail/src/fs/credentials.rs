@@ -58,7 +58,7 @@ const SETTINGS: &[&str] = &[
     ".gitconfig", ".config/git/config", ".lfsconfig", ".hgrc", ".hg/hgrc", ".curlrc", ".wgetrc", "*.tfvars",
 ];
 
-/// Whether any pattern ends in bytes of this hash. It spares nearly every open the search.
+/// Whether any pattern ends in bytes of this hash. With this, nearly every open can skip the search.
 static ENDINGS: [bool; 4096] = {
     let mut endings = [false; 4096];
     let mut at = 0;
@@ -117,7 +117,7 @@ pub(crate) fn names_a_folder(name: &std::ffi::OsStr) -> bool {
     folders.any(|folder| folder != "*" && matches(folder.as_bytes(), &name))
 }
 
-/// A quick test that is never wrongly false.
+/// A quick filter: `false` means that no pattern matches, and `true` that one may.
 #[inline]
 pub(super) fn could_end_in_credential(path: &Path) -> bool {
     match path.as_os_str().as_bytes() {

@@ -184,7 +184,7 @@ fn change_mode(place: &Place, permissions: u32) -> Result<(), Errno> {
     }
 }
 
-/// `fchmod` refuses a handle that only names a file, and `chmod` follows links.
+/// `fchmod` refuses an `O_PATH` descriptor, and `chmod` follows links.
 #[cfg(target_os = "linux")]
 fn change_locked_mode(place: &Place, permissions: u32) -> Result<(), Errno> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;

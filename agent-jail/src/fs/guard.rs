@@ -73,7 +73,7 @@ impl Root {
                 path: requested.into(),
             });
         }
-        self.footprints.note_own_write();
+        self.write_sets.note_own_write();
         self.check_git_folders(path, requested)?;
         match self.is_git_control(&self.canonical.join(path)) {
             Ok(false) => Ok(()),
@@ -120,7 +120,8 @@ impl Root {
         Ok(false)
     }
 
-    /// A command that may commit could lock the folder, to keep its settings from being read.
+    /// Fails if the repository's folder cannot be searched. A command that may commit could lock it, to keep its
+    /// settings from being read.
     fn check_unlocked(&self, repository: &Repository) -> io::Result<()> {
         match repository.common.join("config").metadata() {
             Err(error)

@@ -18,7 +18,7 @@ use super::slot::Slot;
 use super::staged::Written;
 use super::worktree::Worktree;
 use crate::disk::{self, READ, TRAVERSE};
-use crate::footprints::Footprints;
+use crate::write_sets::WriteSets;
 
 /// The authority to use one directory tree. Clones share the handle.
 ///
@@ -48,7 +48,7 @@ impl Jail {
                 openat2: true,
                 read_only: false,
                 authored: Arc::default(),
-                footprints: Arc::default(),
+                write_sets: Arc::default(),
                 indexes: Arc::default(),
             })
         };
@@ -170,8 +170,8 @@ impl Jail {
         direct.map_or_else(|| disk::open_exact(self, path, flags), Ok)
     }
 
-    pub(crate) fn footprints(&self) -> &Footprints {
-        &self.0.footprints
+    pub(crate) fn write_sets(&self) -> &WriteSets {
+        &self.0.write_sets
     }
 
     #[cfg(feature = "process")]

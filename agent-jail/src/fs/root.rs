@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::authored::Authored;
 use super::deny::DenyList;
-use crate::footprints::Footprints;
 use crate::git::index::Indexes;
+use crate::write_sets::WriteSets;
 
 #[derive(Debug, Clone)]
 pub(super) struct Root {
@@ -20,6 +20,6 @@ pub(super) struct Root {
     pub read_only: bool,
     /// These three are shared by every handle on the root, and by its sandboxes.
     pub authored: Arc<Authored>,
-    pub footprints: Arc<Footprints>,
+    pub write_sets: Arc<WriteSets>,
     pub indexes: Arc<Indexes>,
 }

@@ -7,7 +7,7 @@ use super::syntax::{Setting, parse};
 use crate::disk;
 
 pub const MAX_CONFIG_BYTES: u64 = 8 << 20;
-/// It ends a file that includes itself.
+/// Stops a file that includes itself from being read for ever.
 const MAX_FILES: usize = 100;
 
 /// Whether an `includeIf` applies, given its condition and the file that it stands in.

@@ -3,7 +3,7 @@
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
-/// Of the file, and again of its paths once they are spelled out. It is about two million entries.
+/// The limit on the file's size, and also on the total length of its paths. It allows about two million entries.
 pub const MAX_BYTES: usize = 256 << 20;
 /// An entry gives the length of its path in this many bits, which are all set for a longer one.
 const LENGTH_BITS: usize = 0xFFF;
@@ -22,7 +22,7 @@ pub struct Tracked {
 }
 
 impl Tracked {
-    /// Whether `content` is git's stored copy, be it with the CRLF that a checkout can add.
+    /// Whether `content` is git's stored copy, with or without the CRLF that a checkout can add.
     pub fn equals(&self, content: &[u8]) -> bool {
         let without_cr = || {
             let lines = content.split_inclusive(|byte| *byte == b'\n');

@@ -23,8 +23,8 @@
 //! ```
 
 // Imports run one way. `plan` says what commands may reach, `hiding` what is withheld from the next one,
-// `guard` what from one that runs, and `running` watches those that have started. `tier` enforces a plan, and
-// `runner` joins them all.
+// `guard` what is withheld from one that is running, and `running` watches those that have started. `tier` enforces a
+// plan, and `runner` joins them all.
 #![cfg_attr(
     not(all(
         target_os = "linux",

@@ -22,8 +22,8 @@ use super::running::exit::Exit;
 use super::running::streams::Streams;
 use super::scratch::Scratch;
 use super::tier::{self, Ceiling, Enforcer, Started};
-use crate::footprints::Footprint;
 use crate::fs::Jail;
+use crate::write_sets::WriteSet;
 
 /// What a sandbox and its sessions have in common.
 #[derive(Debug)]
@@ -49,7 +49,7 @@ pub(super) struct Runner {
 
 /// Ties a command to its session.
 #[derive(Debug, Clone)]
-pub(super) struct Tether {
+pub(super) struct SessionHandle {
     /// The session closes the other end to stop its commands.
     pub closing: Arc<PipeReader>,
     /// The session then waits until every copy of this has been dropped.
@@ -61,11 +61,11 @@ struct Watcher {
     runner: Runner,
     /// A caller that has gone away has closed the other end, which ends the command.
     stop: PipeReader,
-    /// Last, so that a closing session outlasts the rest.
-    tether: Option<Tether>,
+    /// Dropped last, so that a closing session waits until the other fields are gone.
+    session_handle: Option<SessionHandle>,
 }
 
-type Handover = Result<(Streams, Option<TcpListener>), SandboxError>;
+type StartResult = Result<(Streams, Option<TcpListener>), SandboxError>;
 
 impl Shared {
     fn command_ended(&self, left_running: bool) -> Vec<String> {
@@ -110,7 +110,7 @@ impl Runner {
         &self,
         command: Command,
         route: &Route,
-        tether: Option<Tether>,
+        session_handle: Option<SessionHandle>,
     ) -> Result<Child, SandboxError> {
         let Shared { plan, egress, .. } = &*self.shared;
         plan::check_command(&command)?;
@@ -122,7 +122,7 @@ impl Runner {
         let watcher = Watcher {
             runner: self.clone(),
             stop,
-            tether,
+            session_handle,
         };
         std::thread::Builder::new()
             .name("sandbox-command".into())
@@ -138,11 +138,11 @@ impl Runner {
         Ok(Child::new(streams, stopper, exit, last_exit, refusals))
     }
 
-    /// Also gives what is hidden from the command, if only mounts hide it.
+    /// For a command that has mounts and no broker, this also gives what was hidden, to check when it ends.
     fn start(
         &self,
         command: Command,
-        footprint: &Arc<Footprint>,
+        write_set: &Arc<WriteSet>,
     ) -> Result<(Started, Option<Exposure>), SandboxError> {
         let Shared { plan, hiding, .. } = &*self.shared;
         self.check_workspace()?;
@@ -150,7 +150,7 @@ impl Runner {
         let exposure = Cell::new(None);
         let restrictions = || {
             let (mut restrictions, latest) = hiding.restrictions(&plan.layout, &plan.system)?;
-            restrictions.footprint = Some(footprint.clone());
+            restrictions.write_set = Some(write_set.clone());
             exposure.set(Some(latest));
             Ok(restrictions)
         };
@@ -181,24 +181,24 @@ impl Watcher {
     fn run(
         self,
         command: Command,
-        tell_start: oneshot::Sender<Handover>,
+        tell_start: oneshot::Sender<StartResult>,
         tell_exit: oneshot::Sender<Ended>,
         tell_last_exit: oneshot::Sender<Ended>,
     ) {
         let in_background = command.in_background;
-        let footprints = self.runner.shared.jail.footprints();
-        let footprint = footprints.begin(self.runner.enforcer.has_broker());
-        let (started, exposure) = match self.runner.start(command, &footprint) {
+        let write_sets = self.runner.shared.jail.write_sets();
+        let write_set = write_sets.begin(self.runner.enforcer.has_broker());
+        let (started, exposure) = match self.runner.start(command, &write_set) {
             Ok(started) => started,
             Err(error) => {
-                footprint.end();
+                write_set.end();
                 drop(tell_start.send(Err(error)));
                 return;
             }
         };
         let mut notes = Vec::new();
         if in_background {
-            footprint.become_job();
+            write_set.become_job();
             notes = self.runner.shared.command_ended(true);
         }
         drop(tell_start.send(Ok((started.streams, started.proxy))));
@@ -212,7 +212,7 @@ impl Watcher {
         let flag = |exit| self.runner.shared.flag_exposure(exit, exposure.as_ref());
         let mut tell = tell_exit;
         if left_running {
-            footprint.become_job();
+            write_set.become_job();
             let notes = mem::take(&mut notes);
             let first = exit.map(flag);
             drop(tell.send(Ended { exit: first, notes }));
@@ -222,7 +222,7 @@ impl Watcher {
         if in_background || left_running {
             notes.extend(self.runner.shared.job_ended());
         }
-        footprint.end();
+        write_set.end();
         let exit = exit.map(flag);
         // First, so that whoever hears of the end and drops the sandbox removes its folders.
         drop(self.runner);
@@ -232,7 +232,10 @@ impl Watcher {
     }
 
     fn stops(&self) -> Vec<BorrowedFd<'_>> {
-        let session = self.tether.iter().map(|tether| tether.closing.as_fd());
+        let session = self
+            .session_handle
+            .iter()
+            .map(|session_handle| session_handle.closing.as_fd());
         session.chain([self.stop.as_fd()]).collect()
     }
 }

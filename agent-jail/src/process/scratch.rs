@@ -19,7 +19,7 @@ use rustix::process::geteuid;
 use super::offload::drop_blocking;
 
 const PREFIX: &str = "agent-sandbox-";
-/// Made once the lock is held. A folder without it is being set up, or is not ours to judge.
+/// A marker file, made once the lock is held. A folder without it is being set up or has no lock, so it is left alone.
 const LOCKED: &str = "locked";
 const FOLDER: OFlags = OFlags::DIRECTORY
     .union(OFlags::NOFOLLOW)
@@ -28,26 +28,26 @@ const FOLDER: OFlags = OFlags::DIRECTORY
 #[derive(Debug)]
 pub(super) struct Scratch {
     pub path: PathBuf,
-    root: Option<Doomed>,
+    root: Option<LockedFolder>,
 }
 
 impl Scratch {
     pub fn create() -> io::Result<Self> {
-        sweep(&env::temp_dir());
+        remove_abandoned(&env::temp_dir());
         let mut created = tempfile::Builder::new()
             .prefix(PREFIX)
             .permissions(Permissions::from_mode(0o700))
             .tempdir()?;
         let path = created.path().canonicalize()?;
         let lock = File::open(&path)?;
-        // Some network file systems have no locks. The folder is then never swept.
+        // Some network file systems have no locks. No later sandbox then removes the folder.
         if lock.lock().is_ok() {
             File::create_new(path.join(LOCKED))?;
         }
         fs::create_dir(path.join("home"))?;
         fs::create_dir(path.join("tmp"))?;
         created.disable_cleanup(true);
-        let root = Doomed {
+        let root = LockedFolder {
             path: path.clone(),
             _lock: lock,
         };
@@ -67,12 +67,12 @@ impl Drop for Scratch {
 
 /// A folder that is removed on drop.
 #[derive(Debug)]
-struct Doomed {
+struct LockedFolder {
     path: PathBuf,
     _lock: File,
 }
 
-impl Drop for Doomed {
+impl Drop for LockedFolder {
     fn drop(&mut self) {
         if let Err(error) = remove(&self.path) {
             tracing::warn!(folder = %self.path.display(), %error, "a sandbox's folder was left behind");
@@ -81,7 +81,7 @@ impl Drop for Doomed {
 }
 
 /// Removes this user's sandbox folders whose host has died.
-fn sweep(folder: &Path) {
+fn remove_abandoned(folder: &Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         if entry
             .file_name()
@@ -93,13 +93,13 @@ fn sweep(folder: &Path) {
     }
 }
 
-fn abandoned(path: PathBuf) -> Option<Doomed> {
+fn abandoned(path: PathBuf) -> Option<LockedFolder> {
     let lock = File::from(openat(CWD, &path, FOLDER, Mode::empty()).ok()?);
     let is_marked = || statat(&lock, LOCKED, AtFlags::SYMLINK_NOFOLLOW).is_ok();
     let is_ours = lock.metadata().ok()?.uid() == geteuid().as_raw();
     // The mark is looked for again, as the owner may have removed the folder and then let go.
     let is_abandoned = is_ours && is_marked() && lock.try_lock().is_ok() && is_marked();
-    is_abandoned.then(|| Doomed { path, _lock: lock })
+    is_abandoned.then(|| LockedFolder { path, _lock: lock })
 }
 
 /// Moves each folder up to `root` before emptying it.

@@ -8,7 +8,7 @@ use super::command::{Command, Input};
 use super::error::SandboxError;
 use super::offload::drop_blocking;
 use super::report::Report;
-use super::runner::{Runner, Tether};
+use super::runner::{Runner, SessionHandle};
 use super::running::child::Child;
 use super::running::egress::Route;
 use super::sandbox::Sandbox;
@@ -46,7 +46,7 @@ const CLOSING: Duration = Duration::from_secs(5);
 pub struct Session {
     runner: Runner,
     route: Route,
-    tether: Tether,
+    session_handle: SessionHandle,
     /// Last, so that it holds the only copies of the fields above by the time that it is dropped.
     _closer: Closer,
 }
@@ -58,7 +58,7 @@ struct Closer(Option<Closing>);
 #[derive(Debug)]
 struct Closing {
     signal: Option<PipeWriter>,
-    /// Nothing is sent. It ends when the last command drops its [`Tether`].
+    /// Nothing is sent. It ends when the last command drops its [`SessionHandle`].
     running: Mutex<mpsc::Receiver<()>>,
     runner: Runner,
 }
@@ -76,7 +76,7 @@ impl Sandbox {
         Ok(Session {
             runner: runner.clone(),
             route: Route::default(),
-            tether: Tether {
+            session_handle: SessionHandle {
                 closing: Arc::new(closing),
                 _running: sender,
             },
@@ -99,8 +99,10 @@ impl Session {
     ///
     /// Read the output of those processes with [`Child::follow`], or they will block when a pipe is full.
     pub async fn spawn(&self, command: Command) -> Result<Child, SandboxError> {
-        let tether = Some(self.tether.clone());
-        self.runner.spawn(command, &self.route, tether).await
+        let session_handle = Some(self.session_handle.clone());
+        self.runner
+            .spawn(command, &self.route, session_handle)
+            .await
     }
 
     /// Like [`spawn`](Self::spawn), for a command that the caller will not wait for.
@@ -112,7 +114,8 @@ impl Session {
         self.spawn(command).await
     }
 
-    /// Like [`spawn_in_background`](Self::spawn_in_background), with a new terminal of 200 columns as all three standard streams.
+    /// Like [`spawn_in_background`](Self::spawn_in_background), with a new terminal of 200 columns as all three
+    /// standard streams.
     ///
     /// [`Child::take_terminal`] gives its keyboard.
     pub async fn spawn_in_terminal(&self, mut command: Command) -> Result<Child, SandboxError> {
@@ -133,7 +136,7 @@ impl Drop for Closer {
 impl Drop for Closing {
     fn drop(&mut self) {
         if let Ok(running) = self.running.get_mut() {
-            // A command that another has frozen while it was starting never hears of the stop.
+            // The wait is bounded, since a command that got SIGSTOP while it was starting never sees the closed pipe.
             let _ = running.recv_timeout(CLOSING);
             self.runner.enforcer.kill_all();
             let _ = running.recv();

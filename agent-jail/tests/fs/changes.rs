@@ -6,11 +6,11 @@ use std::io::ErrorKind;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use agent_jail::changes::{Author, Moment, Scope, Tracker};
+use agent_jail::changes::{Author, Moment, Tracker, Tracking};
 use agent_jail::fs::{FileKind, Jail};
 
 fn trackers(root: &Path) -> [Tracker; 2] {
-    let new = || Tracker::new(&Jail::open(root).unwrap(), |_, _| Scope::Tree);
+    let new = || Tracker::new(&Jail::open(root).unwrap(), |_, _| Tracking::Tree);
     let mut trackers = [new(), new().without_watches()];
     trackers
         .iter_mut()
@@ -120,9 +120,9 @@ fn the_scope_and_the_limit_bound_what_is_kept() {
         fs::create_dir_all(root.path().join(folder)).unwrap();
     }
     let scope = |path: &Path, _: FileKind| match path.to_str() {
-        Some("skip") => Scope::Skip,
-        Some("entry") => Scope::Entry,
-        _ => Scope::Tree,
+        Some("skip") => Tracking::Skip,
+        Some("entry") => Tracking::Entry,
+        _ => Tracking::Tree,
     };
     let mut tracker = Tracker::new(&Jail::open(root.path()).unwrap(), scope).with_limit(3);
     let start = tracker.now();

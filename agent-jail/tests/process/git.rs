@@ -104,7 +104,7 @@ const TRACKED_SECRETS: &str = r#"mkdir -p .envs/deep masked; ln -s deep/app .env
 
 #[tokio::test]
 #[ignore = "needs git"]
-async fn no_way_of_using_git_takes_a_cover_for_a_change() {
+async fn no_way_of_using_git_takes_a_stand_in_for_a_change() {
     let work = "test -z \"$(git status --porcelain)\"; git checkout -qb topic
         echo two >>file; git stash -qu; git stash pop -q; git add -A; git commit -qm second
         git checkout -q -; touch new; git add .; git commit -qam third; git checkout -q topic
@@ -140,7 +140,7 @@ async fn no_way_of_using_git_takes_a_cover_for_a_change() {
 
 #[tokio::test]
 #[ignore = "needs git"]
-async fn a_new_repository_takes_in_no_cover() {
+async fn a_new_repository_takes_in_no_stand_in() {
     let fixture = Fixture::new();
     fixture.write("work/.gitignore", "!.env.example\n");
     fixture.write("work/.env.example", CANARY);

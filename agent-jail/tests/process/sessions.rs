@@ -115,7 +115,7 @@ async fn temporary_folders_last_for_the_session_and_are_private() {
 }
 
 #[tokio::test]
-async fn the_workspace_cannot_be_carried_from_under_its_covers() {
+async fn the_workspace_cannot_be_moved_away_from_the_mounts_that_hide_its_secrets() {
     // It lies in `/tmp`, so the folders above it are in the commands' own.
     let top = tempfile::tempdir_in("/tmp").unwrap();
     let work = top.path().join("above/work");

@@ -12,7 +12,7 @@ use crate::support::*;
 pub const PAUSE: &str = ": >paused; until test -e resumed; do sleep 0.01; done; rm resumed";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Means {
+pub enum Mechanism {
     /// Whatever the machine gives: namespaces, or the broker in a container.
     Best,
     /// The same, but that a session on namespaces has no broker.
@@ -24,7 +24,7 @@ pub enum Means {
 
 #[derive(Debug, Clone, Copy)]
 pub struct Setup {
-    pub means: Means,
+    pub mechanism: Mechanism,
     pub landlock_abi: u32,
     pub in_session: bool,
 }
@@ -32,12 +32,13 @@ pub struct Setup {
 impl Setup {
     /// Each tier at each Landlock version that changes a mechanism, and no confinement as the control.
     pub fn all() -> impl Iterator<Item = Self> {
-        let tiers = [Means::Best, Means::Broker, Means::Baseline].into_iter();
-        let tiers = tiers.flat_map(|means| [u32::MAX, 8, 5, 2].map(|abi| (means, abi)));
-        let others = [Means::NoBroker, Means::Unconfined].map(|means| (means, u32::MAX));
-        tiers.chain(others).flat_map(|(means, landlock_abi)| {
+        let tiers = [Mechanism::Best, Mechanism::Broker, Mechanism::Baseline].into_iter();
+        let tiers = tiers.flat_map(|mechanism| [u32::MAX, 8, 5, 2].map(|abi| (mechanism, abi)));
+        let others =
+            [Mechanism::NoBroker, Mechanism::Unconfined].map(|mechanism| (mechanism, u32::MAX));
+        tiers.chain(others).flat_map(|(mechanism, landlock_abi)| {
             [false, true].map(|in_session| Self {
-                means,
+                mechanism,
                 landlock_abi,
                 in_session,
             })
@@ -46,26 +47,26 @@ impl Setup {
 
     /// The broker tier and a session on namespaces, with all that the kernel offers.
     pub fn brokered() -> [Self; 2] {
-        [(Means::Broker, false), (Means::Best, true)].map(|(means, in_session)| Self {
-            means,
+        [(Mechanism::Broker, false), (Mechanism::Best, true)].map(|(mechanism, in_session)| Self {
+            mechanism,
             landlock_abi: u32::MAX,
             in_session,
         })
     }
 
     pub const UNCONFINED: Self = Self {
-        means: Means::Unconfined,
+        mechanism: Mechanism::Unconfined,
         landlock_abi: u32::MAX,
         in_session: false,
     };
 
     pub fn tier(self) -> Tier {
-        match self.means {
-            Means::Best => best_tier(),
-            Means::NoBroker if has_namespaces() => Tier::Namespaces,
-            Means::Broker => Tier::Broker,
-            Means::NoBroker | Means::Baseline => Tier::Baseline,
-            Means::Unconfined => Tier::Unconfined,
+        match self.mechanism {
+            Mechanism::Best => best_tier(),
+            Mechanism::NoBroker if has_namespaces() => Tier::Namespaces,
+            Mechanism::Broker => Tier::Broker,
+            Mechanism::NoBroker | Mechanism::Baseline => Tier::Baseline,
+            Mechanism::Unconfined => Tier::Unconfined,
         }
     }
 
@@ -85,15 +86,15 @@ impl Setup {
             Tier::Baseline => builder.accept_baseline(),
             _ => builder,
         };
-        let sandbox = match self.means {
-            Means::Best => builder.build(),
-            Means::NoBroker => builder
+        let sandbox = match self.mechanism {
+            Mechanism::Best => builder.build(),
+            Mechanism::NoBroker => builder
                 .without_broker()
                 .accept(Guarantee::NewSecrets)
                 .build(),
-            Means::Broker => builder.broker_only().build(),
-            Means::Baseline => builder.without_namespaces().without_broker().build(),
-            Means::Unconfined => builder.dangerously_build_unconfined(),
+            Mechanism::Broker => builder.broker_only().build(),
+            Mechanism::Baseline => builder.without_namespaces().without_broker().build(),
+            Mechanism::Unconfined => builder.dangerously_build_unconfined(),
         };
         let sandbox = sandbox.unwrap_or_else(|error| panic!("{self:?}: {error}"));
         assert_eq!(sandbox.report().tier(), self.tier(), "{self:?}");

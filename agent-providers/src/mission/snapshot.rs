@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use agent_core::CancellationToken;
 use agent_core::capability::{Access, Change, ChangeKind};
-use agent_jail::changes::{self, Author, Moment, Scope, State, Tracker};
+use agent_jail::changes::{self, Author, Moment, State, Tracker, Tracking};
 use agent_jail::fs::{FileKind, Jail};
 use sha2::{Digest, Sha256};
 
@@ -44,10 +44,10 @@ impl Snapshot {
     pub fn take(jail: Jail, access: Access, stop: CancellationToken) -> io::Result<Self> {
         let deny = jail.deny_list().clone();
         let scope = move |path: &Path, _| match path.file_name() {
-            _ if !access.tracks(path) => Scope::Skip,
+            _ if !access.tracks(path) => Tracking::Skip,
             // A program can make a new `.envrc` or `.git`, but the host's own git may be at work in one.
-            Some(name) if deny.denies(name) || path == ".git" => Scope::Entry,
-            _ => Scope::Tree,
+            Some(name) if deny.denies(name) || path == ".git" => Tracking::Entry,
+            _ => Tracking::Tree,
         };
         // A scan also sees what was written through a hard link or a mapping.
         let mut tracker = Tracker::new(&jail, scope)

@@ -34,7 +34,7 @@ pub(super) fn attribute(
     let judge = Judge {
         period,
         // The sandbox's broker then knows which paths the command changed, which is more exact than timing.
-        is_one_command: matches!(period, Period::Calls(1)) && commands.are_the_work(),
+        is_one_command: matches!(period, Period::Calls(1)) && commands.were_the_only_activity(),
         commands,
         jobs: commands.jobs(),
         scanner,

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use agent_jail::changes::Scope;
+use agent_jail::changes::Tracking;
 use agent_jail::fs::{FileKind, Jail};
 
 use super::node::{Gap, Node};
@@ -55,17 +55,17 @@ impl Coverage {
         self.rules.clear();
     }
 
-    pub fn scope(&mut self, path: &Path, kind: FileKind) -> Scope {
+    pub fn scope(&mut self, path: &Path, kind: FileKind) -> Tracking {
         if self.excluded.iter().any(|excluded| excluded == path) {
-            return Scope::Skip;
+            return Tracking::Skip;
         }
         let mut names = path.iter();
         if names.any(is_repository) && !WATCHED.iter().any(|it| names.as_path() == Path::new(it)) {
-            return Scope::Skip;
+            return Tracking::Skip;
         }
         match kind == FileKind::Directory && !self.is_ignored(path) {
-            true => Scope::Tree,
-            false => Scope::Entry,
+            true => Tracking::Tree,
+            false => Tracking::Entry,
         }
     }
 

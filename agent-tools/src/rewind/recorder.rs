@@ -161,7 +161,7 @@ impl Recorder {
     /// Saves the files first, with a scan, since whatever a restore replaces must be in the store.
     async fn plan(&mut self, activity: &mut Activity, to: CheckpointId) -> Result<Plan> {
         self.timeline.since(to).map(drop)?;
-        self.scanner.doubt_all();
+        self.scanner.recheck_all();
         self.record(activity, Phase::Idle).await?;
         Plan::new(&self.timeline, to)
     }

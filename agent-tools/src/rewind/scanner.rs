@@ -67,8 +67,8 @@ impl Scanner {
     }
 
     /// Has the next scan examine every entry, and so find what no event tells of.
-    pub fn doubt_all(&mut self) {
-        self.tracker.doubt_all();
+    pub fn recheck_all(&mut self) {
+        self.tracker.recheck_all();
     }
 
     /// Has the next scan enter a folder that a restore brings back, though it may be ignored by now.
@@ -134,7 +134,9 @@ impl Scanner {
             io::Error::new(io::ErrorKind::QuotaExceeded, text)
         };
         self.check_root()?;
-        self.linked.iter().for_each(|path| self.tracker.doubt(path));
+        self.linked
+            .iter()
+            .for_each(|path| self.tracker.recheck(path));
         let moment = self.tracker.now();
         self.tracker
             .update(Author::Unknown)

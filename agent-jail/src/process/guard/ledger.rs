@@ -18,7 +18,7 @@ use super::watch::{self, Event, Watches};
 use crate::disk::{self, Identity, Stamp};
 use crate::sync::lock;
 
-/// Each takes a descriptor. One more ends the watch on another, whose next write then counts as someone else's.
+/// Each takes a descriptor. Past this the oldest watch ends, and that file's next write counts as someone else's.
 const MAX_WATCHED: usize = 64;
 
 /// Changes with a file's content, and not with its name or mode.
@@ -45,25 +45,27 @@ impl From<&Stat> for Version {
 }
 
 #[derive(Default)]
-pub(in crate::process) struct Ledger(Mutex<Books>);
+pub(in crate::process) struct Ledger(Mutex<State>);
 
 #[derive(Default)]
-struct Books {
+struct State {
     finished: HashMap<Identity, Version>,
-    /// The `.git` folders that commands have made, with the time. The user's next one may get the same inode.
+    /// The `.git` folders that commands have made, with their time of creation, since the user's next one may get the
+    /// same inode.
     repositories: HashMap<Identity, Option<SystemTime>>,
-    /// By watch.
+    /// The files that the agent has open for writing, by inotify watch.
     open: HashMap<i32, Writing>,
     watches: Watches,
 }
 
 struct Writing {
-    /// Opened for reading before the watch began. It only names the file if the mode forbids that.
+    /// Opened for reading before the watch began. If its mode forbids reading, this is an `O_PATH` descriptor.
     file: File,
     identity: Identity,
     writers: u32,
-    /// Whether anybody but the broker has opened it. No event tells whose a close is.
-    has_visitor: bool,
+    /// Whether anybody but the broker has opened it. It is never reset, since inotify does not say who closed a file.
+    opened_by_other: bool,
+    /// Whether somebody else may have written to it.
     is_tainted: bool,
 }
 
@@ -76,32 +78,34 @@ enum Opened {
 
 impl Ledger {
     pub fn owns(&self, stat: &Stat) -> bool {
-        self.current().owns(stat.into())
+        self.updated_state().owns(stat.into())
     }
 
     /// Whether the agent has the file open for writing.
     pub fn is_being_written(&self, stat: &Stat) -> bool {
-        self.current().find(Version::from(stat).identity).is_some()
+        self.updated_state()
+            .find(Version::from(stat).identity)
+            .is_some()
     }
 
     /// Takes in the latest events, and says whether any file is still being written.
     pub fn catch_up(&self) -> bool {
-        !self.current().open.is_empty()
+        !self.updated_state().open.is_empty()
     }
 
     /// Notes a file whose content is known to be the agent's.
     pub fn adopt(&self, stat: &Stat) {
         let version = Version::from(stat);
-        self.books().finished.insert(version.identity, version);
+        self.state().finished.insert(version.identity, version);
     }
 
     pub fn forget(&self, identity: Identity) {
-        self.books().finished.remove(&identity);
+        self.state().finished.remove(&identity);
     }
 
     pub fn made_repository(&self, folder: &Metadata) {
         let identity = (folder.dev(), folder.ino());
-        self.books()
+        self.state()
             .repositories
             .insert(identity, folder.created().ok());
     }
@@ -109,13 +113,13 @@ impl Ledger {
     /// Whether a command made this `.git` folder.
     pub fn has_made(&self, folder: &Metadata) -> bool {
         let identity = (folder.dev(), folder.ino());
-        self.books().repositories.get(&identity) == Some(&folder.created().ok())
+        self.state().repositories.get(&identity) == Some(&folder.created().ok())
     }
 
     /// Reads a watched file without opening it again, as inotify may report two opens as one.
     pub fn read_watched(&self, stat: &Stat, limit: u64) -> Option<io::Result<Option<Vec<u8>>>> {
-        let books = self.current();
-        let (_, writing) = books.find(Version::from(stat).identity)?;
+        let state = self.updated_state();
+        let (_, writing) = state.find(Version::from(stat).identity)?;
         let mut reader = &writing.file;
         Some(reader.rewind().and_then(|()| disk::content(reader, limit)))
     }
@@ -127,18 +131,18 @@ impl Ledger {
         judged: &Stat,
         open: impl FnOnce(BorrowedFd<'_>) -> Result<OwnedFd>,
     ) -> Result<OwnedFd> {
-        let mut books = self.current();
-        let (watch, writing) = books.watch(file, judged, Opened::NotYet)?;
+        let mut state = self.updated_state();
+        let (watch, writing) = state.watch(file, judged, Opened::NotYet)?;
         let opened = open(writing.file.as_fd())?;
         writing.writers += 1;
-        books.take_events(Some(watch));
+        state.take_events(Some(watch));
         Ok(opened)
     }
 
     /// Notes that the agent has just created `file`, and has it open for writing.
     pub fn created(&self, file: OwnedFd, empty: &Stat) -> Result<()> {
-        let mut books = self.current();
-        let (_, writing) = books.watch(file, empty, Opened::Already)?;
+        let mut state = self.updated_state();
+        let (_, writing) = state.watch(file, empty, Opened::Already)?;
         writing.writers += 1;
         Ok(())
     }
@@ -150,54 +154,54 @@ impl Ledger {
         judged: &Stat,
         change: impl FnOnce(BorrowedFd<'_>) -> Result<T>,
     ) -> Result<T> {
-        let mut books = self.current();
-        let (watch, writing) = books.watch(file, judged, Opened::NotYet)?;
+        let mut state = self.updated_state();
+        let (watch, writing) = state.watch(file, judged, Opened::NotYet)?;
         let writers = writing.writers;
         writing.writers += 1;
         let outcome = change(writing.file.as_fd());
-        books.take_events(Some(watch));
-        books
+        state.take_events(Some(watch));
+        state
             .open
             .entry(watch)
             .and_modify(|writing| writing.writers = writing.writers.min(writers));
-        books.finish_closed();
+        state.finish_closed();
         outcome
     }
 
-    /// Runs `read`, which opens a file once, so that this does not count as somebody else's visit.
+    /// Runs `read`, which opens a file once, so that this open does not count as somebody else's.
     pub fn reading<T>(&self, stat: &Stat, read: impl FnOnce() -> Result<T>) -> Result<T> {
-        let mut books = self.current();
+        let mut state = self.updated_state();
         let identity = Version::from(stat).identity;
-        let Some((watch, _)) = books.find(identity) else {
-            drop(books);
+        let Some((watch, _)) = state.find(identity) else {
+            drop(state);
             return read();
         };
         let outcome = read()?;
-        books.take_events(Some(watch));
+        state.take_events(Some(watch));
         Ok(outcome)
     }
 
-    fn current(&self) -> MutexGuard<'_, Books> {
-        let mut books = self.books();
-        if !books.open.is_empty() {
-            books.take_events(None);
-            books.finish_closed();
+    fn updated_state(&self) -> MutexGuard<'_, State> {
+        let mut state = self.state();
+        if !state.open.is_empty() {
+            state.take_events(None);
+            state.finish_closed();
         }
-        books
+        state
     }
 
-    fn books(&self) -> MutexGuard<'_, Books> {
+    fn state(&self) -> MutexGuard<'_, State> {
         lock(&self.0)
     }
 }
 
-impl Books {
+impl State {
     fn find(&self, identity: Identity) -> Option<(i32, &Writing)> {
         let found = self.open.iter().find(|(_, it)| it.identity == identity);
         found.map(|(watch, writing)| (*watch, writing))
     }
 
-    /// `file` only names it.
+    /// Finds or begins the watch on the `O_PATH` descriptor `file`. It fails if somebody else may have written to it.
     fn watch(
         &mut self,
         file: OwnedFd,
@@ -222,7 +226,7 @@ impl Books {
         }
         self.make_room();
         let writing = Writing {
-            has_visitor: opened == Opened::NotYet && watch::has_writer(&file),
+            opened_by_other: opened == Opened::NotYet && watch::has_writer(&file),
             file,
             identity: now.identity,
             writers: 0,
@@ -253,9 +257,9 @@ impl Books {
             };
             match event {
                 Event::Opened if expected == Some(watch) => expected = None,
-                Event::Opened => writing.has_visitor = true,
+                Event::Opened => writing.opened_by_other = true,
                 Event::Written | Event::ClosedByWriter => {
-                    writing.is_tainted |= writing.has_visitor || writing.writers == 0;
+                    writing.is_tainted |= writing.opened_by_other || writing.writers == 0;
                     if event == Event::ClosedByWriter {
                         writing.writers = writing.writers.saturating_sub(1);
                     }
@@ -284,7 +288,7 @@ impl Books {
             .open
             .get(&watch)
             .and_then(|writing| fstat(&writing.file).ok());
-        // After the version is read, so that it cannot be that of a write which nobody has heard of.
+        // The events are taken after the version is read, so that every write in that version has been seen.
         self.take_events(None);
         self.watches.remove(watch);
         let Some(writing) = self.open.remove(&watch) else {

@@ -1,4 +1,4 @@
-//! Judges a file of a sensitive name at the moment that a command reaches for it.
+//! Judges a file of a sensitive name at the moment that a command uses it.
 //!
 //! `hiding` decides once, as a command starts. A broker asks here as well, so that a secret which is saved later is
 //! never shown, and tells the ledger what the command writes.
@@ -37,8 +37,8 @@ pub(super) struct Guard {
     workspace: PathBuf,
     relaxed: bool,
     pub ledger: Ledger,
-    /// Whether a command has made a link through which an innocent path can lead to a stand-in.
-    pub has_entangling_links: AtomicBool,
+    /// Whether a command has made a link through which an ordinary path can lead to a stand-in.
+    pub has_redirecting_links: AtomicBool,
     naming: Mutex<()>,
 }
 
@@ -49,17 +49,18 @@ impl Guard {
             workspace: workspace.to_owned(),
             relaxed,
             ledger: Ledger::default(),
-            has_entangling_links: AtomicBool::new(false),
+            has_redirecting_links: AtomicBool::new(false),
             naming: Mutex::default(),
         }
     }
 
-    /// While this is held, no other broker gives a name to a link or a folder. So what was judged is what gets used.
+    /// While this is held, no other broker creates or renames a link or a folder. So a path that was judged still leads
+    /// to the same file when it is used.
     pub fn hold_names(&self) -> MutexGuard<'_, ()> {
         lock(&self.naming)
     }
 
-    /// `path` is absolute and free of links, here and below.
+    /// Why `path` may hold a secret, if it may. In this method and the following, paths are absolute and free of links.
     pub fn sensitivity(&self, path: &Path) -> Option<Sensitivity> {
         self.sensitivity_of_name(self.in_workspace(path)?)
     }
@@ -69,7 +70,7 @@ impl Guard {
         path.strip_prefix(&self.workspace).ok()
     }
 
-    /// Whether the text of a path, as it was typed, suggests so.
+    /// Whether a path looks sensitive as it was typed, before any link is resolved.
     pub fn could_be_sensitive(&self, path: &Path) -> bool {
         let name = if path.is_absolute() {
             self.in_workspace(path)

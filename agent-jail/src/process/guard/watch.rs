@@ -1,4 +1,4 @@
-//! Hears who opens, writes and closes single files.
+//! Watches single files with inotify, for opens, writes and closes.
 
 use std::fs::File;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -14,7 +14,7 @@ pub(super) enum Event {
     ClosedByWriter,
 }
 
-/// Opens for reading a file that `file` only names, or else gives `file` back.
+/// Reopens the `O_PATH` descriptor `file` for reading. If that fails, it gives `file` back.
 pub(super) fn reader(file: OwnedFd) -> File {
     File::open(proc_path(&file)).unwrap_or(file.into())
 }

@@ -5,14 +5,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::inventory;
-use super::visit::Visit;
+use super::unlocker::Unlocker;
 use crate::disk::destination;
 use crate::wildcard::matches;
 
 #[derive(Default)]
 pub(super) struct Controls {
-    /// To be read-only. They may pass through links.
-    pub frozen: BTreeSet<PathBuf>,
+    /// What commands must not change. These may pass through links.
+    pub read_only: BTreeSet<PathBuf>,
     /// Those that hold settings, and so perhaps a credential.
     pub configs: BTreeSet<PathBuf>,
     /// Those of which commands get a writable copy.
@@ -22,10 +22,10 @@ pub(super) struct Controls {
 }
 
 impl Controls {
-    pub fn add(&mut self, path: PathBuf, visit: &mut Visit<'_>) {
-        let layout = visit.layout;
+    pub fn add(&mut self, path: PathBuf, unlocker: &mut Unlocker<'_>) {
+        let layout = unlocker.layout;
         if layout.is_writable(&path) {
-            visit.reach(path.parent().unwrap_or(&path));
+            unlocker.unlock(path.parent().unwrap_or(&path));
         }
         if !path.exists() {
             let target = destination(&path);
@@ -33,13 +33,13 @@ impl Controls {
                 self.absent.insert(target);
             }
         }
-        // A link on the way to an absent path is frozen too.
-        self.frozen.insert(path);
+        // A link on the way to an absent path is made read-only too.
+        self.read_only.insert(path);
     }
 
     /// Adds the files in a repository's own folder that may hold a credential.
-    pub fn add_configs_in(&mut self, folder: &Path, visit: &mut Visit<'_>) -> io::Result<()> {
-        let files = inventory::list(folder, visit)?
+    pub fn add_configs_in(&mut self, folder: &Path, unlocker: &mut Unlocker<'_>) -> io::Result<()> {
+        let files = inventory::list(folder, unlocker)?
             .into_iter()
             .map(|(file, _)| file);
         self.configs
@@ -47,11 +47,11 @@ impl Controls {
         Ok(())
     }
 
-    /// Forgets the absent paths that no command can make, as their folder is frozen.
+    /// Forgets the absent paths that no command can make, as their folder is read-only.
     pub fn prune(&mut self) {
-        let is_frozen = |folder: &Path| self.frozen.contains(folder) && folder.exists();
+        let is_read_only = |folder: &Path| self.read_only.contains(folder) && folder.exists();
         self.absent
-            .retain(|path| !path.ancestors().skip(1).any(is_frozen));
+            .retain(|path| !path.ancestors().skip(1).any(is_read_only));
     }
 }
 

@@ -1,22 +1,21 @@
-//! Tells whether a secret slipped from under a command's mounts.
-//!
-//! A mount covers a file and not its name. An editor saves by renaming a new file over the old, which is then in
-//! plain view of each command that is running.
+//! Tells whether a secret became readable to a command that has only mounts.
+//! A mount hides a file and not its name. An editor saves by renaming a new file over the old one, and every running
+//! command can then read the new file.
 
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::covers::Covers;
-use super::protection::Cover;
+use super::protected_paths::Protections;
+use super::protection::Protection;
 use super::secrets::Secrets;
-use super::visit::Visit;
+use super::unlocker::Unlocker;
 
 /// What was hidden from one command as it started.
 pub(in crate::process) struct Exposure {
     files: Vec<(PathBuf, Option<FileInstance>)>,
-    arrivals: u64,
+    unprotected_saves: u64,
 }
 
 #[derive(PartialEq, Eq)]
@@ -28,32 +27,40 @@ struct FileInstance {
 }
 
 impl Exposure {
-    pub(super) fn at_start(covers: &Covers, secrets: &Secrets, visit: &mut Visit<'_>) -> Self {
-        let layout = visit.layout;
-        let hidden = covers.iter().filter(|(_, it)| **it != Cover::ReadOnly);
-        // These have no cover until they exist, and only someone else can make them.
+    pub(super) fn at_start(
+        protections: &Protections,
+        secrets: &Secrets,
+        unlocker: &mut Unlocker<'_>,
+    ) -> Self {
+        let layout = unlocker.layout;
+        let hidden = protections
+            .iter()
+            .filter(|(_, it)| **it != Protection::ReadOnly);
+        // Nothing can be mounted on these until they exist, and only someone else can make them.
         let awaited = layout.masked.iter().filter(|path| {
             layout.granted().any(|root| path.starts_with(root)) && !layout.is_writable(path)
         });
         let paths = hidden.map(|(path, _)| path).chain(awaited);
         Self {
-            files: paths.map(|it| (it.clone(), identify(it, visit))).collect(),
-            arrivals: secrets.arrivals(),
+            files: paths
+                .map(|it| (it.clone(), identify(it, unlocker)))
+                .collect(),
+            unprotected_saves: secrets.unprotected_saves(),
         }
     }
 
     /// No command can replace or remove what is hidden from it, so any such change is someone else's.
-    pub(super) fn has_happened(&self, secrets: &Secrets, visit: &mut Visit<'_>) -> bool {
+    pub(super) fn has_happened(&self, secrets: &Secrets, unlocker: &mut Unlocker<'_>) -> bool {
         let mut files = self.files.iter();
-        secrets.arrivals() != self.arrivals
-            || files.any(|(path, before)| identify(path, visit) != *before)
+        secrets.unprotected_saves() != self.unprotected_saves
+            || files.any(|(path, before)| identify(path, unlocker) != *before)
     }
 }
 
-fn identify(path: &Path, visit: &mut Visit<'_>) -> Option<FileInstance> {
+fn identify(path: &Path, unlocker: &mut Unlocker<'_>) -> Option<FileInstance> {
     let mut metadata = path.symlink_metadata();
     let is_locked = |error: &std::io::Error| error.kind() == ErrorKind::PermissionDenied;
-    if metadata.as_ref().is_err_and(is_locked) && visit.reach(path.parent()?) {
+    if metadata.as_ref().is_err_and(is_locked) && unlocker.unlock(path.parent()?) {
         metadata = path.symlink_metadata();
     }
     let metadata = metadata.ok()?;

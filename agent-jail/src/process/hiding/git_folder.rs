@@ -1,16 +1,16 @@
-//! One repository's own folder, from look to look.
+//! Follows the changes in one repository's own folder, such as `.git`.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 use super::inventory::{self, CONFIGS, Inventory, is_index};
-use super::planted::Sweep;
+use super::quarantine::Quarantine;
 use crate::changes::Author;
 use crate::disk::{self, Identity, Stamp};
 use crate::git::config::MAX_CONFIG_BYTES;
 use crate::git::{Setting, parse};
 
-/// What the last look found in a repository's own folder.
+/// What the last update found in a repository's own folder.
 pub(super) struct GitFolder {
     pub identity: Identity,
     /// It has no worktree, like a local remote, and so takes pushes without the right to commit.
@@ -41,13 +41,13 @@ impl GitFolder {
         &mut self,
         path: &Path,
         author: Author,
-        sweep: &mut Sweep<'_, '_>,
+        quarantine: &mut Quarantine<'_, '_>,
     ) -> io::Result<()> {
-        let notes = sweep.notes.len();
-        let mut inventory = self.check(path, author, sweep)?;
-        if sweep.notes.len() > notes {
-            // The sweep's own changes must not pass for the user's at the next look.
-            inventory = self.check(path, author, sweep)?;
+        let notes = quarantine.notes.len();
+        let mut inventory = self.check(path, author, quarantine)?;
+        if quarantine.notes.len() > notes {
+            // Check again, so that the next update does not take what was just set aside for the user's change.
+            inventory = self.check(path, author, quarantine)?;
         }
         if author == Author::Other && inventory != self.inventory {
             self.settings = settings_in(path)?;
@@ -60,9 +60,9 @@ impl GitFolder {
         &mut self,
         path: &Path,
         author: Author,
-        sweep: &mut Sweep<'_, '_>,
+        quarantine: &mut Quarantine<'_, '_>,
     ) -> io::Result<Inventory> {
-        let inventory = inventory::take(path, sweep.visit)?;
+        let inventory = inventory::take(path, quarantine.unlocker)?;
         self.is_own &=
             author == Author::Agent || without_index(&inventory).eq(without_index(&self.inventory));
         if author == Author::Other {
@@ -71,15 +71,15 @@ impl GitFolder {
         }
         for (name, stamp) in &inventory {
             if self.inventory.get(name) != Some(stamp)
-                && !self.was_read_only(path, name, sweep.has_broker)
+                && !self.was_read_only(path, name, quarantine.has_broker)
             {
-                sweep.entry(path, name, &self.settings, self.is_exposed)?;
+                quarantine.check_entry(path, name, &self.settings, self.is_exposed)?;
             }
         }
         Ok(inventory)
     }
 
-    /// Whether no command could change this entry, so that the user has.
+    /// Whether no command could change this entry. A change to it is then the user's.
     fn was_read_only(&self, folder: &Path, name: &Path, has_broker: bool) -> bool {
         // A mount is lost when the user saves the file, whereas a broker goes by its name.
         let is_held_settings = has_broker

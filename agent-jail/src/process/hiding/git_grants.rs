@@ -32,9 +32,9 @@ fn folders_outside(workspace: &Path) -> io::Result<Vec<PathBuf>> {
     let Repository { folder, common, .. } = repository;
     let back = pointer(&folder.join("gitdir"), "")?;
     if back.is_some_and(|back| destination(&back) == workspace.join(".git")) {
-        let is_its_owner =
+        let is_listed_in_common =
             folder.parent() == Some(&common.join("worktrees")) && common.join("HEAD").is_file();
-        return Ok(vec![if is_its_owner { common } else { folder }]);
+        return Ok(vec![if is_listed_in_common { common } else { folder }]);
     }
     let back = config
         .get("core.worktree")

@@ -1,4 +1,4 @@
-//! Parts a sensitive file from its other names, through which a command could read what the user fills in.
+//! Separates a sensitive file from its other hard links, through which a command could read what the user fills in.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -15,7 +15,7 @@ use crate::fs::{Jail, staged_name};
 pub(super) fn split(jail: &Jail, path: &Path, identity: Identity) -> io::Result<bool> {
     let folder = jail.open_exact(path.parent().unwrap_or(path), TRAVERSE)?;
     let name = path.file_name().unwrap_or_default();
-    // The ledger takes an open of a file that a command is writing for the user's.
+    // Checked before opening, since the ledger would count our open of a file that a command is writing as the user's.
     if statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW)?.st_nlink < 2 {
         return Ok(false);
     }

@@ -5,7 +5,7 @@ use std::fs::FileType;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::visit::Visit;
+use super::unlocker::Unlocker;
 use crate::disk::{self, Stamp, found};
 use crate::git::repository::is_git_folder;
 
@@ -37,11 +37,11 @@ pub(super) fn is_index(name: &Path) -> bool {
 }
 
 /// The files above, the index, the hooks, and each link.
-pub(super) fn take(folder: &Path, visit: &mut Visit<'_>) -> io::Result<Inventory> {
+pub(super) fn take(folder: &Path, unlocker: &mut Unlocker<'_>) -> io::Result<Inventory> {
     let mut inventory = Inventory::new();
     let mut pending = vec![folder.to_owned()];
     while let Some(inner) = pending.pop() {
-        for (path, kind) in list(&inner, visit)? {
+        for (path, kind) in list(&inner, unlocker)? {
             let name = path.strip_prefix(folder).unwrap_or(&path);
             let is_in = |folders: &[&str]| folders.iter().any(|it| name.starts_with(it));
             let is_hook = name.parent() == Some("hooks".as_ref())
@@ -56,7 +56,7 @@ pub(super) fn take(folder: &Path, visit: &mut Visit<'_>) -> io::Result<Inventory
             } else if kind.is_dir()
                 && (name == "hooks"
                     || is_in(&REWRITTEN)
-                    || is_in(&NESTS) && !is_repository(&path, visit))
+                    || is_in(&NESTS) && !is_repository(&path, unlocker))
             {
                 pending.push(path);
             }
@@ -66,16 +66,16 @@ pub(super) fn take(folder: &Path, visit: &mut Visit<'_>) -> io::Result<Inventory
 }
 
 /// The folders of the submodules and linked worktrees that `folder` keeps.
-pub(super) fn nested(folder: &Path, visit: &mut Visit<'_>) -> io::Result<Vec<PathBuf>> {
+pub(super) fn nested(folder: &Path, unlocker: &mut Unlocker<'_>) -> io::Result<Vec<PathBuf>> {
     let mut nested = Vec::new();
     let mut pending = NESTS.map(|name| folder.join(name)).to_vec();
     pending.retain(|nest| nest.symlink_metadata().is_ok_and(|it| it.is_dir()));
     while let Some(nest) = pending.pop() {
-        for (path, _) in list(&nest, visit)?
+        for (path, _) in list(&nest, unlocker)?
             .into_iter()
             .filter(|(_, kind)| kind.is_dir())
         {
-            match is_repository(&path, visit) {
+            match is_repository(&path, unlocker) {
                 true => nested.push(path),
                 false => pending.push(path),
             }
@@ -84,13 +84,16 @@ pub(super) fn nested(folder: &Path, visit: &mut Visit<'_>) -> io::Result<Vec<Pat
     Ok(nested)
 }
 
-pub(super) fn is_repository(folder: &Path, visit: &mut Visit<'_>) -> bool {
-    visit.reach(folder);
+pub(super) fn is_repository(folder: &Path, unlocker: &mut Unlocker<'_>) -> bool {
+    unlocker.unlock(folder);
     is_git_folder(|name| folder.join(name).symlink_metadata().is_ok())
 }
 
-pub(super) fn list(folder: &Path, visit: &mut Visit<'_>) -> io::Result<Vec<(PathBuf, FileType)>> {
-    visit.reach(folder);
+pub(super) fn list(
+    folder: &Path,
+    unlocker: &mut Unlocker<'_>,
+) -> io::Result<Vec<(PathBuf, FileType)>> {
+    unlocker.unlock(folder);
     let entries = found(folder.read_dir())?.into_iter().flatten().flatten();
     Ok(entries
         .filter_map(|it| Some((it.path(), it.file_type().ok()?)))

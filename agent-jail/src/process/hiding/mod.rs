@@ -1,11 +1,10 @@
-//! Decides which paths are hidden from a command or read-only to it, and disarms what it leaves for git to run.
+//! Decides which paths are hidden from a command or read-only to it, and sets aside what it leaves for git to run.
 //!
 //! A broker's ledger says who wrote a file. Without one, authorship goes by time: what changes during a command is
 //! the agent's, what changes while only a job runs could be anyone's, and any other change is someone else's.
 
 mod config_copies;
 mod controls;
-mod covers;
 mod exposure;
 mod git_filter;
 mod git_folder;
@@ -13,15 +12,16 @@ mod git_grants;
 mod git_settings;
 mod hard_links;
 mod inventory;
-mod planted;
+mod protected_paths;
 mod protection;
+mod quarantine;
 mod repositories;
 mod secrets;
 mod set_aside;
 mod stand_ins;
 mod tracer;
-#[cfg_attr(not(target_os = "linux"), path = "no_visit.rs")]
-mod visit;
+#[cfg_attr(not(target_os = "linux"), path = "no_unlocker.rs")]
+mod unlocker;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -29,10 +29,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use self::config_copies::ConfigCopies;
 pub(super) use self::exposure::Exposure;
 use self::git_settings::UserRules;
-use self::planted::Sweep;
+use self::quarantine::Quarantine;
 use self::repositories::Repositories;
 use self::secrets::Secrets;
-use self::visit::Visit;
+use self::unlocker::Unlocker;
 use super::error::SandboxError;
 use super::guard::Guard;
 use super::offload::drop_blocking;
@@ -63,7 +63,7 @@ struct State {
     jobs: usize,
     /// Whether a command's changes may not have been taken in yet.
     is_behind: bool,
-    /// Whether the last look was for a command that has yet to get its restrictions.
+    /// Whether the last update was for a command that has yet to get its restrictions.
     is_fresh: bool,
     notes: Vec<String>,
 }
@@ -107,7 +107,7 @@ impl Hiding {
     /// Called once before each command, in every tier.
     pub fn command_starts(&self, layout: &Layout, has_broker: bool) -> Result<(), SandboxError> {
         let mut state = self.state();
-        state.prepare(layout, &mut Visit::begin(layout)?)?;
+        state.prepare(layout, &mut Unlocker::begin(layout)?)?;
         let is_alone = state.commands + state.jobs == 0;
         state.secrets.trusts_ledger = has_broker && (is_alone || state.secrets.trusts_ledger);
         state.commands += 1;
@@ -122,9 +122,9 @@ impl Hiding {
         system: &System,
     ) -> Result<(Restrictions, Exposure), SandboxError> {
         let mut state = self.state();
-        let mut visit = Visit::begin(layout)?;
+        let mut unlocker = Unlocker::begin(layout)?;
         if !std::mem::take(&mut state.is_fresh) {
-            state.prepare(layout, &mut visit)?;
+            state.prepare(layout, &mut unlocker)?;
         }
         let State {
             secrets,
@@ -132,27 +132,34 @@ impl Hiding {
             copies,
             ..
         } = &mut *state;
-        let covers = covers::find(secrets, repositories.controls(), copies, system, &mut visit)?;
-        let exposure = Exposure::at_start(&covers, secrets, &mut visit);
-        let mut restrictions = stand_ins::arrange(covers, &self.jail, layout, &self.user_rules)
-            .map_err(SandboxError::os("read git's index"))?;
+        let protections = protected_paths::find(
+            secrets,
+            repositories.controls(),
+            copies,
+            system,
+            &mut unlocker,
+        )?;
+        let exposure = Exposure::at_start(&protections, secrets, &mut unlocker);
+        let mut restrictions =
+            stand_ins::arrange(protections, &self.jail, layout, &self.user_rules)
+                .map_err(SandboxError::os("read git's index"))?;
         check_count(layout, restrictions.files.len())?;
         let git_names = secrets.git_names().iter();
         restrictions.repositories = git_names.map(|it| layout.workspace.join(it)).collect();
         Ok((restrictions, exposure))
     }
 
-    /// Whether a command that has only mounts could have read a secret. Called after its end was told.
+    /// Whether a command that has only mounts could have read a secret. Call it after `command_ended`.
     pub fn has_exposed(&self, layout: &Layout, exposure: &Exposure) -> bool {
         let state = self.state();
-        let visit = Visit::begin(layout).ok();
-        visit.is_none_or(|mut visit| exposure.has_happened(&state.secrets, &mut visit))
+        let unlocker = Unlocker::begin(layout).ok();
+        unlocker.is_none_or(|mut unlocker| exposure.has_happened(&state.secrets, &mut unlocker))
     }
 
     /// Called once for each `command_starts` that succeeded. Gives notes for the model.
     pub fn command_ended(&self, layout: &Layout, left_running: bool) -> Vec<String> {
         let mut state = self.state();
-        let notes = state.conclude(layout);
+        let notes = state.update_and_take_notes(layout);
         state.commands -= 1;
         state.jobs += usize::from(left_running);
         notes
@@ -161,7 +168,7 @@ impl Hiding {
     /// Called when the last process that a command left running is gone. Gives notes for the model.
     pub fn job_ended(&self, layout: &Layout) -> Vec<String> {
         let mut state = self.state();
-        let notes = state.conclude(layout);
+        let notes = state.update_and_take_notes(layout);
         state.jobs -= 1;
         notes
     }
@@ -180,44 +187,52 @@ impl State {
         }
     }
 
-    /// Takes in what has changed since the last look.
-    fn look(&mut self, visit: &mut Visit<'_>) -> std::io::Result<()> {
+    /// Takes in what has changed since the last update.
+    fn update(&mut self, unlocker: &mut Unlocker<'_>) -> std::io::Result<()> {
         let author = self.author();
         self.is_behind = author != Author::Other;
         self.is_fresh = false;
-        self.secrets.update(author, visit)?;
+        self.secrets.update(author, unlocker)?;
         let too_deep = self.secrets.take_too_deep();
         if !self.trusts_commands {
-            let mut sweep = Sweep {
-                visit,
+            let mut quarantine = Quarantine {
+                unlocker,
                 deny: &self.deny,
                 notes: &mut self.notes,
                 has_broker: self.secrets.trusts_ledger,
                 ledger: &self.guard.ledger,
             };
             if !too_deep.is_empty() {
-                too_deep.iter().for_each(|folder| sweep.bury(folder));
-                self.secrets.update(author, sweep.visit)?;
+                too_deep
+                    .iter()
+                    .for_each(|folder| quarantine.set_aside_too_deep(folder));
+                self.secrets.update(author, quarantine.unlocker)?;
             }
             self.repositories
-                .update(self.secrets.git_names(), author, &mut sweep)?;
+                .update(self.secrets.git_names(), author, &mut quarantine)?;
         }
         self.is_behind = false;
         Ok(())
     }
 
-    fn prepare(&mut self, layout: &Layout, visit: &mut Visit<'_>) -> Result<(), SandboxError> {
+    fn prepare(
+        &mut self,
+        layout: &Layout,
+        unlocker: &mut Unlocker<'_>,
+    ) -> Result<(), SandboxError> {
         let mut prepare = || {
-            self.look(visit)?;
-            self.repositories.find_controls(visit)?;
-            self.secrets.judge(visit)
+            self.update(unlocker)?;
+            self.repositories.find_controls(unlocker)?;
+            self.secrets.judge(unlocker)
         };
         prepare().map_err(|error| SandboxError::path(&layout.workspace, error))
     }
 
-    fn conclude(&mut self, layout: &Layout) -> Vec<String> {
-        let looked = match Visit::begin(layout) {
-            Ok(mut visit) => self.look(&mut visit).map_err(|error| error.to_string()),
+    fn update_and_take_notes(&mut self, layout: &Layout) -> Vec<String> {
+        let updated = match Unlocker::begin(layout) {
+            Ok(mut unlocker) => self
+                .update(&mut unlocker)
+                .map_err(|error| error.to_string()),
             Err(error) => Err(error.to_string()),
         };
         let mut notes = std::mem::take(&mut self.notes);
@@ -228,7 +243,7 @@ impl State {
             ));
         }
         notes.extend(self.copies.notes(layout));
-        if let Err(error) = looked {
+        if let Err(error) = updated {
             self.is_behind = true;
             notes.push(format!(
                 "The workspace could not be checked for what git would run ({error}). It is checked again before the next command."

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 /// What a command gets in place of a path.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Cover {
+pub(super) enum Protection {
     /// The path itself, which it cannot change.
     ReadOnly,
     /// These bytes, which are the file without its credentials.

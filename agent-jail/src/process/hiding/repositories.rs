@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use super::controls::Controls;
 use super::git_folder::GitFolder;
 use super::inventory::{self, CONFIGS, is_repository};
-use super::planted::Sweep;
-use super::visit::Visit;
+use super::quarantine::Quarantine;
+use super::unlocker::Unlocker;
 use crate::changes::Author;
 use crate::disk::{self, destination};
 use crate::git::config::{ALWAYS, Config};
@@ -47,15 +47,15 @@ impl Repositories {
         &mut self,
         git_names: &BTreeSet<PathBuf>,
         author: Author,
-        sweep: &mut Sweep<'_, '_>,
+        quarantine: &mut Quarantine<'_, '_>,
     ) -> io::Result<()> {
         if author != Author::Other {
             self.controls
                 .absent
                 .iter()
-                .for_each(|path| sweep.appeared(path));
+                .for_each(|path| quarantine.set_aside_if_present(path));
         }
-        let found = self.find(git_names, author, sweep)?;
+        let found = self.find(git_names, author, quarantine)?;
         let folders: BTreeSet<_> = found
             .iter()
             .flat_map(|it| [&it.folder, &it.common])
@@ -66,7 +66,7 @@ impl Repositories {
             .collect();
         for folder in &folders {
             let is_bare = !folder.ancestors().any(|it| with_worktree.contains(it));
-            self.update_folder(folder, is_bare, author, sweep)?;
+            self.update_folder(folder, is_bare, author, quarantine)?;
         }
         self.folders.retain(|folder, _| folders.contains(folder));
 
@@ -84,7 +84,7 @@ impl Repositories {
             .collect();
         if author != Author::Other {
             for (checkout, _) in self.checkouts.iter().filter(|(_, made)| **made) {
-                self.sweep_worktree(checkout, sweep)?;
+                self.check_new_worktree(checkout, quarantine)?;
             }
         }
         Ok(())
@@ -94,20 +94,20 @@ impl Repositories {
         &self,
         git_names: &BTreeSet<PathBuf>,
         author: Author,
-        sweep: &mut Sweep<'_, '_>,
+        quarantine: &mut Quarantine<'_, '_>,
     ) -> io::Result<BTreeSet<Repository>> {
-        let layout = sweep.visit.layout;
+        let layout = quarantine.unlocker.layout;
         let mut pending = Vec::new();
         for name in git_names {
             let path = layout.workspace.join(name);
             let parent = path.parent().unwrap_or(&path);
-            sweep.visit.reach(parent);
+            quarantine.unlocker.unlock(parent);
             if name
                 .file_name()
                 .is_some_and(|name| name.eq_ignore_ascii_case(".git"))
             {
                 pending.extend(Repository::at(parent)?.map(|it| (it.worktree, it.folder)));
-            } else if is_repository(parent, sweep.visit) {
+            } else if is_repository(parent, quarantine.unlocker) {
                 pending.push((parent.to_owned(), parent.to_owned()));
             }
         }
@@ -124,26 +124,27 @@ impl Repositories {
             if worktree == folder && searched.contains(&folder) {
                 continue;
             }
-            sweep.visit.reach(&folder);
+            quarantine.unlocker.unlock(&folder);
             let mut repository = Repository::new(&worktree, folder)?;
             let is_new = author != Author::Other && !self.checkouts.contains_key(&repository);
-            if is_new && !self.is_in_sight(&repository.folder, layout) {
-                sweep.whole(&worktree.join(".git"));
+            if is_new && !self.is_monitored(&repository.folder, layout) {
+                quarantine.set_aside(&worktree.join(".git"));
                 continue;
             }
-            if is_new && !self.is_in_sight(&repository.common, layout) {
-                sweep.whole(&repository.folder.join("commondir"));
+            if is_new && !self.is_monitored(&repository.common, layout) {
+                quarantine.set_aside(&repository.folder.join("commondir"));
                 repository.common = repository.folder.clone();
             }
             let Repository { folder, common, .. } = &repository;
-            sweep.visit.reach(common);
-            let is_usable = is_repository(folder, sweep.visit) && common.join("objects").exists();
+            quarantine.unlocker.unlock(common);
+            let is_usable =
+                is_repository(folder, quarantine.unlocker) && common.join("objects").exists();
             if !is_usable && !folder.ends_with(".git") && !self.folders.contains_key(folder) {
                 continue;
             }
             for folder in [folder, common] {
                 if searched.insert(folder.clone()) && is_granted(folder, layout) {
-                    let nested = inventory::nested(folder, sweep.visit)?.into_iter();
+                    let nested = inventory::nested(folder, quarantine.unlocker)?.into_iter();
                     pending.splice(..0, nested.map(|inner| (inner.clone(), inner)));
                 }
             }
@@ -152,8 +153,8 @@ impl Repositories {
         Ok(found)
     }
 
-    /// Whether a folder is one that gets looked at. A command's temporary folder, for one, is not.
-    fn is_in_sight(&self, folder: &Path, layout: &Layout) -> bool {
+    /// Whether each update checks this folder. It does not check a command's temporary folder, for example.
+    fn is_monitored(&self, folder: &Path, layout: &Layout) -> bool {
         folder.starts_with(&layout.workspace)
             || folder.ancestors().any(|it| self.folders.contains_key(it))
     }
@@ -167,16 +168,16 @@ impl Repositories {
         path: &Path,
         is_bare: bool,
         author: Author,
-        sweep: &mut Sweep<'_, '_>,
+        quarantine: &mut Quarantine<'_, '_>,
     ) -> io::Result<()> {
-        let layout = sweep.visit.layout;
+        let layout = quarantine.unlocker.layout;
         let Some(identity) = disk::stamp(path)?.map(|stamp| stamp.identity) else {
             self.folders.remove(path);
             return Ok(());
         };
         let known = self.folders.get(path).filter(|it| it.identity == identity);
-        if author != Author::Other && self.is_posing(path, known, sweep)? {
-            sweep.dismantle(path);
+        if author != Author::Other && self.wraps_protected_file(path, known, quarantine)? {
+            quarantine.dismantle(path);
             self.folders.remove(path);
             return Ok(());
         }
@@ -184,8 +185,11 @@ impl Repositories {
             let is_bare = is_bare || path == layout.workspace;
             let is_writable = layout.is_writable(path);
             // A broker knows each `.git` that it made. The user may have cloned this one meanwhile.
-            let is_made = || path.metadata().is_ok_and(|it| sweep.ledger.has_made(&it));
-            let is_users = sweep.has_broker && path.ends_with(".git") && !is_made();
+            let is_made = || {
+                path.metadata()
+                    .is_ok_and(|it| quarantine.ledger.has_made(&it))
+            };
+            let is_users = quarantine.has_broker && path.ends_with(".git") && !is_made();
             let is_agents = author == Author::Agent && !is_users;
             let is_own = is_agents && is_writable && (self.relaxed || is_bare);
             let is_exposed = author != Author::Other && is_writable;
@@ -197,38 +201,42 @@ impl Repositories {
         };
         let may_be_written = self.commits || folder.is_bare || folder.is_exposed;
         if layout.is_writable(path) && may_be_written {
-            folder.update(path, author, sweep)?;
+            folder.update(path, author, quarantine)?;
         }
         Ok(())
     }
 
     /// Whether a command has made a repository around a protected file, as `.kube/HEAD` would around
     /// `.kube/config`. Setting that file aside would expose it.
-    fn is_posing(
+    fn wraps_protected_file(
         &self,
         path: &Path,
         known: Option<&GitFolder>,
-        sweep: &mut Sweep<'_, '_>,
+        quarantine: &mut Quarantine<'_, '_>,
     ) -> io::Result<bool> {
         if known.is_some_and(|it| !it.is_exposed) || path.iter().any(|name| name == ".git") {
             return Ok(false);
         }
-        let frozen = self.controls.frozen.iter().filter(|_| known.is_none());
-        let frozen: Vec<_> = frozen.map(|control| destination(control)).collect();
-        let inventory = inventory::take(path, sweep.visit)?;
+        let read_only = self.controls.read_only.iter().filter(|_| known.is_none());
+        let read_only: Vec<_> = read_only.map(|control| destination(control)).collect();
+        let inventory = inventory::take(path, quarantine.unlocker)?;
         let mut entries = inventory.keys().map(|name| path.join(name));
         Ok(entries.any(|entry| {
-            sweep.is_bound_to_name(&entry) || frozen.iter().any(|it| entry.starts_with(it))
+            quarantine.is_bound_to_name(&entry) || read_only.iter().any(|it| entry.starts_with(it))
         }))
     }
 
     /// A new worktree brings its own copy of the hooks that a setting names by a relative path.
-    fn sweep_worktree(&self, checkout: &Repository, sweep: &mut Sweep<'_, '_>) -> io::Result<()> {
+    fn check_new_worktree(
+        &self,
+        checkout: &Repository,
+        quarantine: &mut Quarantine<'_, '_>,
+    ) -> io::Result<()> {
         let mut others = self
             .checkouts
             .iter()
             .filter(|(it, made)| !**made && it.worktree != it.folder);
-        let model = others
+        let original = others
             .find(|(it, _)| it.common == checkout.common)
             .map(|(it, _)| &it.worktree);
         for control in checkout.controls(&checkout.config(&self.user)?)? {
@@ -238,53 +246,53 @@ impl Repositories {
             if control.starts_with(&checkout.folder) || control.starts_with(&checkout.common) {
                 continue;
             }
-            let twin = model.map(|it| it.join(name));
+            let counterpart = original.map(|it| it.join(name));
             let climbs = name.iter().any(|step| step == "..");
             let path = if climbs {
                 destination(&control)
             } else {
                 control
             };
-            sweep.unless_copied(&path, twin.as_deref())?;
+            quarantine.set_aside_unless_copied(&path, counterpart.as_deref())?;
         }
         Ok(())
     }
 
     /// Decides what the next command must leave as it is.
-    pub fn find_controls(&mut self, visit: &mut Visit<'_>) -> io::Result<()> {
-        let layout = visit.layout;
+    pub fn find_controls(&mut self, unlocker: &mut Unlocker<'_>) -> io::Result<()> {
+        let layout = unlocker.layout;
         let mut controls = Controls::default();
         // A repository above the workspace can keep its hooks inside it.
         let around = Repository::around(&layout.workspace)?;
         let checkouts = self.checkouts.keys().filter(|it| !self.is_own(&it.common));
         for checkout in checkouts.chain(&around) {
-            visit.reach(&checkout.folder);
-            visit.reach(&checkout.common);
+            unlocker.unlock(&checkout.folder);
+            unlocker.unlock(&checkout.common);
             let config = checkout.config(&self.user)?;
             let mut paths = checkout.controls(&config)?;
             paths.retain(|path| !path.parent().is_some_and(|folder| self.is_own(folder)));
             for path in paths {
-                controls.add(path, visit);
+                controls.add(path, unlocker);
             }
             controls.configs.extend(config.files);
             // Git would take a linked worktree that commands cannot see for deleted, and prune its folder.
             let is_elsewhere =
                 checkout.worktree == checkout.folder && checkout.folder != checkout.common;
             if is_elsewhere && !self.is_own(&checkout.folder) {
-                controls.frozen.insert(checkout.folder.clone());
+                controls.read_only.insert(checkout.folder.clone());
             }
         }
         for (path, folder) in self.folders.iter().filter(|(_, it)| !it.is_own) {
             if folder.is_bare {
-                controls.frozen.insert(path.join("HEAD"));
+                controls.read_only.insert(path.join("HEAD"));
             } else if !self.commits {
-                controls.frozen.insert(path.clone());
+                controls.read_only.insert(path.clone());
             } else if self.relaxed {
                 controls.copied.extend(CONFIGS.map(|name| path.join(name)));
             }
             // A sparse checkout makes this one, which is then judged setting by setting.
             controls.absent.remove(&path.join("config.worktree"));
-            controls.add_configs_in(path, visit)?;
+            controls.add_configs_in(path, unlocker)?;
         }
         controls.prune();
         self.controls = controls;

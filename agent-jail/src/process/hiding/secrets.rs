@@ -10,9 +10,9 @@ use std::sync::Arc;
 use rustix::fs::{AtFlags, statat};
 
 use super::hard_links;
-use super::protection::Cover;
-use super::visit::Visit;
-use crate::changes::{Author, Change, Scope, State, Tracker, is_too_deep};
+use super::protection::Protection;
+use super::unlocker::Unlocker;
+use crate::changes::{Author, Change, State, Tracker, Tracking, is_too_deep};
 use crate::disk::{self, Identity, Stamp, found};
 use crate::fs::credentials::{Holds, MAX_JUDGED_BYTES};
 use crate::fs::scrub::without_credentials;
@@ -21,7 +21,7 @@ use crate::git::repository::Repository;
 use crate::process::guard::Guard;
 use crate::process::plan::Layout;
 
-/// A prominent file that a command has changed or linked, with its device and inode.
+/// One of the `rechecked` files that a command has changed or linked, with its device and inode.
 type Touched = (PathBuf, Identity);
 
 /// Every path here is from the workspace.
@@ -29,23 +29,25 @@ pub(super) struct Secrets {
     jail: Jail,
     relaxed: bool,
     guard: Arc<Guard>,
-    /// Whether every command that may have written since the last look had a broker.
+    /// Whether every command that may have written since the last update had a broker.
     pub trusts_ledger: bool,
     /// Folders that are not searched, as the spec hides them whole.
     masked: BTreeSet<PathBuf>,
     /// Made for the first command.
     tracker: Option<Tracker>,
-    /// The sensitive paths that are the agent's own work, and the others.
+    /// The sensitive paths that are the agent's own work.
     own: BTreeSet<PathBuf>,
+    /// The other sensitive paths.
     foreign: BTreeMap<PathBuf, State>,
-    /// The files among both, but for those deep in a denied folder, as a virtual environment's are.
-    prominent: BTreeSet<PathBuf>,
+    /// The sensitive files that each update examines, even without an event. Those deep in a denied folder are left
+    /// out, since a virtual environment has thousands.
+    rechecked: BTreeSet<PathBuf>,
     /// Each `.git`, and each `HEAD` outside one.
     git_names: BTreeSet<PathBuf>,
     /// The absolute paths of folders that a command may have made, and that are too long to search.
     too_deep: Vec<PathBuf>,
-    covers: BTreeMap<PathBuf, Cover>,
-    arrivals: u64,
+    protections: BTreeMap<PathBuf, Protection>,
+    unprotected_saves: u64,
 }
 
 impl Secrets {
@@ -61,11 +63,11 @@ impl Secrets {
             tracker: None,
             own: BTreeSet::new(),
             foreign: BTreeMap::new(),
-            prominent: BTreeSet::new(),
+            rechecked: BTreeSet::new(),
             git_names: BTreeSet::new(),
             too_deep: Vec::new(),
-            covers: BTreeMap::new(),
-            arrivals: 0,
+            protections: BTreeMap::new(),
+            unprotected_saves: 0,
         }
     }
 
@@ -74,13 +76,13 @@ impl Secrets {
     }
 
     /// As of the last [`judge`](Self::judge).
-    pub fn covers(&self) -> &BTreeMap<PathBuf, Cover> {
-        &self.covers
+    pub fn protections(&self) -> &BTreeMap<PathBuf, Protection> {
+        &self.protections
     }
 
-    /// How often a sensitive file with no cover was saved where no command can write.
-    pub fn arrivals(&self) -> u64 {
-        self.arrivals
+    /// How often a sensitive file with no protection was saved where no command can write.
+    pub fn unprotected_saves(&self) -> u64 {
+        self.unprotected_saves
     }
 
     pub fn take_too_deep(&mut self) -> Vec<PathBuf> {
@@ -91,28 +93,39 @@ impl Secrets {
         self.tracker.take()
     }
 
-    pub fn update(&mut self, author: Author, visit: &mut Visit<'_>) -> io::Result<()> {
+    pub fn update(&mut self, author: Author, unlocker: &mut Unlocker<'_>) -> io::Result<()> {
         let mut has_split = false;
-        for (path, identity) in self.take_changes(author, visit)? {
-            visit.reach(visit.layout.workspace.join(&path).parent().unwrap_or(&path));
+        for (path, identity) in self.take_changes(author, unlocker)? {
+            unlocker.unlock(
+                unlocker
+                    .layout
+                    .workspace
+                    .join(&path)
+                    .parent()
+                    .unwrap_or(&path),
+            );
             let split = found(hard_links::split(&self.jail, &path, identity))?;
             has_split |= split == Some(true);
         }
         if has_split {
-            self.take_changes(author, visit)?;
+            self.take_changes(author, unlocker)?;
         }
         Ok(())
     }
 
-    fn take_changes(&mut self, author: Author, visit: &mut Visit<'_>) -> io::Result<Vec<Touched>> {
+    fn take_changes(
+        &mut self,
+        author: Author,
+        unlocker: &mut Unlocker<'_>,
+    ) -> io::Result<Vec<Touched>> {
         let mut tracker = self.tracker.take().unwrap_or_else(|| self.new_tracker());
         // No event tells of a new hard link, or of a write through one.
-        self.prominent.iter().for_each(|path| tracker.doubt(path));
-        let layout = visit.layout;
+        self.rechecked.iter().for_each(|path| tracker.recheck(path));
+        let layout = unlocker.layout;
         let mut changes = Vec::new();
         let updated = tracker.update_with(
             author,
-            &mut |folder| visit.reach(&layout.workspace.join(folder)),
+            &mut |folder| unlocker.unlock(&layout.workspace.join(folder)),
             &mut |change| {
                 if self.matters(change) {
                     changes.push(change.clone());
@@ -120,7 +133,7 @@ impl Secrets {
             },
         );
         self.tracker = Some(tracker);
-        let touched = self.take_in(changes, layout);
+        let touched = self.apply_changes(changes, layout);
         updated.map(|()| touched)
     }
 
@@ -133,13 +146,13 @@ impl Secrets {
             let name = path.file_name().unwrap_or_default();
             let is_denied = || deny.denies(name) || relaxed && is_denied(&deny, path);
             match kind {
-                _ if name == ".git" => Scope::Entry,
-                FileKind::Directory if masked.contains(path) => Scope::Skip,
-                FileKind::Directory => Scope::Tree,
+                _ if name == ".git" => Tracking::Entry,
+                FileKind::Directory if masked.contains(path) => Tracking::Skip,
+                FileKind::Directory => Tracking::Tree,
                 _ if is_git_name(path) || is_denied() || deny.credential_rule(path).is_some() => {
-                    Scope::Entry
+                    Tracking::Entry
                 }
-                _ => Scope::Skip,
+                _ => Tracking::Skip,
             }
         })
     }
@@ -159,16 +172,16 @@ impl Secrets {
             || is_credential()
     }
 
-    fn take_in(&mut self, changes: Vec<Change>, layout: &Layout) -> Vec<Touched> {
+    fn apply_changes(&mut self, changes: Vec<Change>, layout: &Layout) -> Vec<Touched> {
         let mut touched = Vec::new();
-        // A covered file does not become the agent's by getting another name.
-        let mut covered_files = HashSet::new();
+        // A protected file does not become the agent's by getting another name.
+        let mut protected_files = HashSet::new();
         if changes.iter().any(|change| change.author != Author::Other) {
-            let covered = self
+            let protected = self
                 .foreign
                 .iter()
-                .filter(|(path, _)| self.is_covered(path));
-            covered_files.extend(covered.map(|(_, state)| state.stamp.identity));
+                .filter(|(path, _)| self.is_protected(path));
+            protected_files.extend(protected.map(|(_, state)| state.stamp.identity));
         }
         for Change {
             path,
@@ -178,7 +191,7 @@ impl Secrets {
         } in changes
         {
             self.own.remove(&path);
-            self.prominent.remove(&path);
+            self.rechecked.remove(&path);
             self.foreign.remove(&path);
             self.git_names.remove(&path);
             let Some(state) = after else {
@@ -192,12 +205,12 @@ impl Secrets {
                 continue;
             }
             let is_writable = layout.is_writable(&layout.workspace.join(&path));
-            if !is_writable && self.is_in_plain_view(&path, &state) {
-                self.arrivals += 1;
+            if !is_writable && self.is_unprotected(&path, &state) {
+                self.unprotected_saves += 1;
             }
             let was_within_reach = is_writable
-                && !self.is_covered(&path)
-                && !covered_files.contains(&state.stamp.identity);
+                && !self.is_protected(&path)
+                && !protected_files.contains(&state.stamp.identity);
             if was_within_reach
                 && author != Author::Other
                 && state.is_unsearchable()
@@ -209,8 +222,8 @@ impl Secrets {
             if is_agents && self.can_be_open(&path, &state) {
                 self.jail.authored().record(&path, state.stamp);
             }
-            if self.is_prominent(&path, &state) {
-                self.prominent.insert(path.clone());
+            if self.needs_recheck(&path, &state) {
+                self.rechecked.insert(path.clone());
                 if is_agents {
                     touched.push((path.clone(), state.stamp.identity));
                 }
@@ -224,7 +237,7 @@ impl Secrets {
         touched
     }
 
-    /// Whether the agent did. `author` is whom the time of the change points to.
+    /// Whether the agent wrote `path`. `author` is the guess from the time of the change, for where no ledger knows.
     fn wrote(&self, path: &Path, state: &State, author: Author) -> bool {
         if !self.trusts_ledger || state.kind() != FileKind::File || path.ends_with(".git") {
             return author == Author::Agent;
@@ -235,17 +248,18 @@ impl Secrets {
         })
     }
 
-    fn is_prominent(&self, path: &Path, state: &State) -> bool {
+    fn needs_recheck(&self, path: &Path, state: &State) -> bool {
         let above = path.ancestors().nth(2).unwrap_or(Path::new(""));
         state.kind() == FileKind::File && !is_denied(self.jail.deny_list(), above)
     }
 
-    fn is_in_plain_view(&self, path: &Path, state: &State) -> bool {
-        !path.ends_with(".git") && !self.is_covered(path) && !self.is_own(path, state)
+    fn is_unprotected(&self, path: &Path, state: &State) -> bool {
+        !path.ends_with(".git") && !self.is_protected(path) && !self.is_own(path, state)
     }
 
-    fn is_covered(&self, path: &Path) -> bool {
-        path.ancestors().any(|step| self.covers.contains_key(step))
+    fn is_protected(&self, path: &Path) -> bool {
+        path.ancestors()
+            .any(|step| self.protections.contains_key(step))
     }
 
     /// What cannot be searched is hidden whole, or `chmod 0` would slip a secret past the search.
@@ -259,43 +273,43 @@ impl Secrets {
     }
 
     /// Decides what the next command is kept from.
-    pub fn judge(&mut self, visit: &mut Visit<'_>) -> io::Result<()> {
-        let mut covers = BTreeMap::new();
+    pub fn judge(&mut self, unlocker: &mut Unlocker<'_>) -> io::Result<()> {
+        let mut protections = BTreeMap::new();
         let mut rest = self.foreign.range::<Path, _>(..);
         while let Some((path, state)) = rest.next() {
-            if let Some(cover) = self.cover_for(path, state, visit)? {
-                covers.insert(path.clone(), cover);
+            if let Some(protection) = self.protection_for(path, state, unlocker)? {
+                protections.insert(path.clone(), protection);
                 rest = self
                     .foreign
                     .range::<Path, _>((Included(&*next_sibling(path)), Unbounded));
             }
         }
-        self.covers = covers;
+        self.protections = protections;
         Ok(())
     }
 
-    fn cover_for(
+    fn protection_for(
         &self,
         path: &Path,
         state: &State,
-        visit: &mut Visit<'_>,
-    ) -> io::Result<Option<Cover>> {
+        unlocker: &mut Unlocker<'_>,
+    ) -> io::Result<Option<Protection>> {
         if self.is_own(path, state) {
             return Ok(None);
         }
         if path.ends_with(".git") {
             // What becomes of a repository's folder is decided with the repository.
-            return Ok((state.kind() != FileKind::Directory).then_some(Cover::ReadOnly));
+            return Ok((state.kind() != FileKind::Directory).then_some(Protection::ReadOnly));
         }
         if !self.can_be_open(path, state) {
-            return Ok(Some(Cover::Hidden));
+            return Ok(Some(Protection::Hidden));
         }
-        let absolute = visit.layout.workspace.join(path);
-        visit.reach(absolute.parent().unwrap_or(&absolute));
+        let absolute = unlocker.layout.workspace.join(path);
+        unlocker.unlock(absolute.parent().unwrap_or(&absolute));
         let content = match state.kind() {
             FileKind::Directory => {
                 let has_open_parts = self.holds_own(path) || self.holds_tracked(&absolute)?;
-                return Ok((!has_open_parts).then_some(Cover::Hidden));
+                return Ok((!has_open_parts).then_some(Protection::Hidden));
             }
             FileKind::Symlink => {
                 found(absolute.read_link())?.map(|it| it.into_os_string().into_vec())
@@ -304,16 +318,16 @@ impl Secrets {
             _ => None,
         };
         let Some(content) = content else {
-            return Ok(Some(Cover::Hidden));
+            return Ok(Some(Protection::Hidden));
         };
-        let cover = match self.holds_settings(path, state) {
-            true => without_credentials(&content).map(Cover::Scrubbed),
-            false => Some(Cover::Hidden),
+        let protection = match self.holds_settings(path, state) {
+            true => without_credentials(&content).map(Protection::Scrubbed),
+            false => Some(Protection::Hidden),
         };
-        if cover.is_some() && self.jail.indexes().have_copy(&absolute, &content)? {
+        if protection.is_some() && self.jail.indexes().have_copy(&absolute, &content)? {
             return Ok(None);
         }
-        Ok(cover)
+        Ok(protection)
     }
 
     fn holds_settings(&self, path: &Path, state: &State) -> bool {

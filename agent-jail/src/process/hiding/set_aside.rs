@@ -49,7 +49,7 @@ pub(super) fn rename_aside(
 }
 
 /// Gives the name of the new folder in `workspace` that holds it.
-pub(super) fn move_out_of_gits_sight(workspace: &Path, path: &Path) -> io::Result<OsString> {
+pub(super) fn move_beneath_dot_git(workspace: &Path, path: &Path) -> io::Result<OsString> {
     let from = disk::open_exact(CWD, path.parent().unwrap_or(path), TRAVERSE)?;
     let mut to = disk::open_exact(CWD, workspace, TRAVERSE)?;
     let aside = free_name(&to, "deep");

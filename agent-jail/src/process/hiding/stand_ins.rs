@@ -1,7 +1,7 @@
-//! Turns covers into restrictions under which git sees no change.
+//! Turns protections into restrictions under which git sees no change.
 //!
 //! An untracked file is ignored. A tracked one gets a stand-in with the size, mode and time that the index has
-//! for it, so git takes it as unchanged. Wherever git still reads a cover, a filter gives it the stored copy
+//! for it, so git takes it as unchanged. Wherever git still reads a stand-in, a filter gives it the stored copy
 //! in its place, or fails if there is none.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,10 +11,10 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::covers::Covers;
 use super::git_filter::{self, pattern};
 use super::git_settings::UserRules;
-use super::protection::Cover;
+use super::protected_paths::Protections;
+use super::protection::Protection;
 use crate::disk::{self, found};
 use crate::fs::Jail;
 use crate::git::config::{Config, MAX_CONFIG_BYTES};
@@ -30,13 +30,13 @@ const MAX_PADDING: usize = 64 << 10;
 const MODE_LINK: u32 = 0o120000;
 const MODE_SUBMODULE: u32 = 0o160000;
 
-struct Stage<'a> {
+struct Builder<'a> {
     jail: &'a Jail,
     layout: &'a Layout,
     restrictions: Restrictions,
     ignored: BTreeSet<Vec<u8>>,
     filtered: BTreeSet<Vec<u8>>,
-    /// Files of patterns, with the names of the untracked covers that each might take back in.
+    /// Ignore files, each with the names of the hidden, untracked files that a `!` pattern in it might re-include.
     ignore_files: BTreeMap<PathBuf, BTreeSet<Vec<u8>>>,
     /// The folder of the last path, and the repositories around it. The next path is often in the same folder.
     last_folder: PathBuf,
@@ -46,12 +46,12 @@ struct Stage<'a> {
 }
 
 pub(super) fn arrange(
-    covers: Covers,
+    protections: Protections,
     jail: &Jail,
     layout: &Layout,
     user: &UserRules,
 ) -> io::Result<Restrictions> {
-    let mut stage = Stage {
+    let mut builder = Builder {
         jail,
         layout,
         restrictions: Restrictions::default(),
@@ -63,28 +63,28 @@ pub(super) fn arrange(
         stand_ins: 0,
         has_tracked: false,
     };
-    for (path, cover) in covers {
-        let restriction = match cover {
-            Cover::ReadOnly => Restriction::ReadOnly,
-            Cover::Link(target) => stage.stand_in(PrivateFile {
+    for (path, protection) in protections {
+        let restriction = match protection {
+            Protection::ReadOnly => Restriction::ReadOnly,
+            Protection::Link(target) => builder.stand_in(PrivateFile {
                 is_link: true,
                 ..target.into_os_string().into_vec().into()
             }),
-            Cover::Hidden => stage.withhold(&path, None)?,
-            Cover::Scrubbed(content) => stage.withhold(&path, Some(content))?,
+            Protection::Hidden => builder.withhold(&path, None)?,
+            Protection::Scrubbed(content) => builder.withhold(&path, Some(content))?,
         };
-        stage.restrictions.paths.insert(path, restriction);
+        builder.restrictions.paths.insert(path, restriction);
     }
-    for (file, names) in std::mem::take(&mut stage.ignore_files) {
-        stage.drop_negations(file, &names)?;
+    for (file, names) in std::mem::take(&mut builder.ignore_files) {
+        builder.drop_negations(file, &names)?;
     }
-    if !stage.filtered.is_empty() {
-        stage.configure_git(user)?;
+    if !builder.filtered.is_empty() {
+        builder.configure_git(user)?;
     }
-    Ok(stage.restrictions)
+    Ok(builder.restrictions)
 }
 
-impl Stage<'_> {
+impl Builder<'_> {
     fn withhold(&mut self, path: &Path, scrubbed: Option<Vec<u8>>) -> io::Result<Restriction> {
         let name = path.strip_prefix(&self.layout.workspace);
         if name.is_ok_and(|name| name.iter().all(|it| it != ".git")) {
@@ -108,7 +108,8 @@ impl Stage<'_> {
         Ok(())
     }
 
-    /// The filter goes by name alone, so it also serves a repository that the command has yet to make.
+    /// Has git ignore `path` and filter it. The filter goes by name alone, so it also serves a repository that the
+    /// command has yet to make.
     fn write_rules(&mut self, path: &Path) {
         let tops = self
             .repositories
@@ -126,7 +127,7 @@ impl Stage<'_> {
             });
     }
 
-    /// `None` if nothing at or beneath `path` is tracked.
+    /// Makes stand-ins that match git's index. `None` if nothing at or beneath `path` is tracked.
     fn imitate_index(
         &mut self,
         path: &Path,
@@ -189,10 +190,10 @@ impl Stage<'_> {
     /// A pattern such as `!.env.example` overrides our rules, which matters only where git can write.
     fn note_ignore_files(&mut self, path: &Path) {
         let repository = self.repositories.first();
-        let is_frozen = |folder: &PathBuf| {
+        let is_read_only = |folder: &PathBuf| {
             !self.layout.is_writable(folder) || self.restrictions.paths.contains_key(folder)
         };
-        if repository.is_some_and(|it| is_frozen(&it.folder)) {
+        if repository.is_some_and(|it| is_read_only(&it.folder)) {
             return;
         }
         let folders = path
@@ -210,14 +211,15 @@ impl Stage<'_> {
         }
     }
 
-    /// Turns those patterns into comments, which keeps the file's size. The filter gives git the original.
+    /// Turns the `!` patterns that re-include `names` into comments, which keeps the file's size. The filter gives git
+    /// the original.
     fn drop_negations(&mut self, file: PathBuf, names: &BTreeSet<Vec<u8>>) -> io::Result<()> {
         let Some(original) = self.read_if_shown(&file)? else {
             return Ok(());
         };
         let mut content = original.clone();
         for line in content.split_mut(|byte| *byte == b'\n') {
-            if self.takes_back(line, names) {
+            if self.reincludes(line, names) {
                 line[0] = b'#';
             }
         }
@@ -242,7 +244,7 @@ impl Stage<'_> {
     }
 
     /// A wide pattern such as `!*.json` stays, as ordinary files would be ignored without it.
-    fn takes_back(&self, line: &[u8], names: &BTreeSet<Vec<u8>>) -> bool {
+    fn reincludes(&self, line: &[u8], names: &BTreeSet<Vec<u8>>) -> bool {
         let Some(negated) = line.trim_ascii_end().strip_prefix(b"!") else {
             return false;
         };
@@ -313,7 +315,8 @@ impl Stage<'_> {
     }
 }
 
-/// Settings are never cut short. Git then lists the file as changed, and the filter shows that it is not.
+/// A stand-in with the size, mode and time that the index has. Scrubbed settings are never cut to fit: if they are
+/// longer, git lists the file as changed, and the filter then shows no difference.
 fn imitation(tracked: &Tracked, scrubbed: Option<&[u8]>) -> PrivateFile {
     let len = (tracked.size as usize).max(scrubbed.map_or(0, <[u8]>::len));
     let mut content = scrubbed.unwrap_or(NOTICE).to_vec();

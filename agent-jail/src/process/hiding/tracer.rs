@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::visit::Visit;
+use super::unlocker::Unlocker;
 use crate::disk;
 use crate::process::program::follow;
 
 pub(super) struct Tracer<'a, 'b> {
-    pub visit: &'a mut Visit<'b>,
+    pub unlocker: &'a mut Unlocker<'b>,
     /// Links that a command could otherwise replace, so that a protected path leads elsewhere.
     pub links: Vec<PathBuf>,
     /// Folders that could not be searched, and so may hold a protected path.
@@ -23,10 +23,10 @@ impl Tracer<'_, '_> {
 
     /// Where a protected path leads, if it exists.
     fn trace(&mut self, path: &Path) -> Option<PathBuf> {
-        if let Some(exists) = disk::exists_plainly(path) {
+        if let Some(exists) = disk::exists_without_links(path) {
             return exists.then(|| path.components().collect());
         }
-        let layout = self.visit.layout;
+        let layout = self.unlocker.layout;
         let mut route = Vec::new();
         let real = loop {
             route.clear();
@@ -37,7 +37,7 @@ impl Tracer<'_, '_> {
             let Some((folder, _)) = route.last().filter(|_| is_denied) else {
                 break real.ok();
             };
-            if !self.visit.reach(folder) {
+            if !self.unlocker.unlock(folder) {
                 self.locked.push(folder.clone());
                 break None;
             }
@@ -46,7 +46,7 @@ impl Tracer<'_, '_> {
             .iter()
             .filter(|(step, metadata)| metadata.is_symlink() && layout.is_writable(step));
         let links: Vec<_> = links.map(|(step, _)| step.clone()).collect();
-        // The agent may have planted the link, to have the whole workspace or the system covered.
+        // The agent may have planted the link, to have the whole workspace or the system hidden or made read-only.
         let is_misled = |real: &PathBuf| {
             layout.workspace.starts_with(real)
                 || !layout.granted().any(|root| real.starts_with(root))

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::layout::Layout;
-use crate::footprints::Footprint;
 use crate::process::error::SandboxError;
 use crate::process::variables::Variables;
+use crate::write_sets::WriteSet;
 
 /// Each takes a mount, and the kernel allows 100,000 of those in a namespace.
 const MAX_RESTRICTED: usize = 20_000;
@@ -27,12 +27,12 @@ pub(in crate::process) struct Restrictions {
     pub repositories: BTreeSet<PathBuf>,
     /// Each path is absolute and exists. None passes through a link or lies beneath a hidden or replaced one.
     pub paths: BTreeMap<PathBuf, Restriction>,
-    /// Read-only files to create in the sandbox's own folder.
+    /// Read-only files to create in `/.sandbox`.
     pub files: BTreeMap<PathBuf, PrivateFile>,
     /// Set over the sandbox's variables, and under the command's own.
     pub env: Variables,
     /// Where a broker notes the paths that the command changes.
-    pub footprint: Option<Arc<Footprint>>,
+    pub write_set: Option<Arc<WriteSet>>,
 }
 
 /// Under each of these, a path cannot be changed, renamed or removed.

@@ -62,7 +62,7 @@ impl Toolchains {
         found
     }
 
-    /// Grants the folders, and points the private home at cargo's downloads if it can fetch none itself.
+    /// Grants the folders, and points the private home at cargo's downloads if commands have no network.
     pub fn install(&mut self, layout: &mut Layout, spec: &mut SandboxSpec) -> io::Result<()> {
         for folder in self.readable.drain(..) {
             if !layout.is_writable(&folder) {

@@ -24,13 +24,13 @@ pub trait Processes: Send {
 }
 
 /// A child of the host, and those that its tier counts with it.
-pub struct Led<M> {
+pub struct DirectChild<M> {
     /// First, since a PID namespace cannot end until this has been reaped.
     pub leader: Leader,
     pub members: M,
 }
 
-impl<M: Members> Processes for Led<M> {
+impl<M: Members> Processes for DirectChild<M> {
     fn exit_signal(&self) -> Option<BorrowedFd<'_>> {
         self.leader.pidfd()
     }

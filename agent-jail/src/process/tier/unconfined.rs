@@ -15,7 +15,7 @@ use crate::process::plan::{Plan, Restrictions};
 use crate::process::report::{Guarantee, Scope, Tier};
 use crate::process::running::leader::Leader;
 use crate::process::running::members::Group;
-use crate::process::running::processes::Led;
+use crate::process::running::processes::DirectChild;
 use crate::process::running::streams::{self, Stdio};
 use crate::process::running::tree::Tree;
 
@@ -62,7 +62,7 @@ impl Enforcer for Unconfined {
         let step = format!("execute {}", command.program.path().display());
         let child = execute(&command, stdio).map_err(SandboxError::os(&step))?;
         Ok(Started {
-            tree: Tree::new(Led {
+            tree: Tree::new(DirectChild {
                 leader: Leader::adopt(Pid::from_child(&child)),
                 members: Group,
             }),

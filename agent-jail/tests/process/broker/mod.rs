@@ -1,7 +1,7 @@
 //! The broker, as a tier and on top of a session's namespaces.
 
-mod ambushes;
 mod differential;
 mod pressure;
 mod races;
 mod random_calls;
+mod user_writes;

@@ -9,7 +9,7 @@ use agent_jail::process::SandboxSpec;
 use rustix::net::{AddressFamily, SocketType, socket};
 
 use crate::support::*;
-use crate::trial::{Means, PAUSE, Setup};
+use crate::trial::{Mechanism, PAUSE, Setup};
 
 /// What one command may add to the host, however many calls it makes.
 const MAX_THREADS: usize = 8;
@@ -141,7 +141,7 @@ async fn a_command_cannot_end_or_freeze_its_reaper() {
     if let Some(mut alone) = rerun(&[]) {
         return assert_passes(&mut alone);
     }
-    for setup in Setup::all().filter(|setup| setup.means == Means::Broker) {
+    for setup in Setup::all().filter(|setup| setup.mechanism == Mechanism::Broker) {
         let trial = setup.trial(SandboxSpec::new());
         let attack = "test $PPID -gt 1 || exit; kill -STOP $PPID; kill -KILL $PPID";
         let script = format!("{attack}; {HOLD_LOCK}; (setsid sleep 60 &); {PAUSE}");

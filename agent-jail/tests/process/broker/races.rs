@@ -84,7 +84,7 @@ fn flipping<T>(flip: impl Fn(usize) + Sync, work: impl FnOnce(&AtomicUsize) -> T
     })
 }
 
-/// The secret comes after the start, so that no mount covers it. `d` can be read and not changed.
+/// The secret comes after the start, so that no mount hides it. `d` can be read and not changed.
 async fn race(setup: Setup) -> (Trial, Child) {
     let fixture = Fixture::new();
     fixture.write("work/plain", "harmless");

@@ -7,13 +7,13 @@ use std::process;
 use agent_jail::process::{Guarantee, SandboxSpec, Tier};
 use rustix::fs::{XattrFlags, setxattr};
 
-use super::deeds;
+use super::actions;
 use crate::support::*;
 use crate::trial::{Setup, Trial};
 
 #[tokio::test]
 async fn writes() {
-    if deeds::do_if_asked() {
+    if actions::do_if_asked() {
         return;
     }
     // A new file could land in the private /tmp under the same path, so each breach needs the canary there.
@@ -33,7 +33,7 @@ async fn writes() {
 
 #[tokio::test]
 async fn reads() {
-    if deeds::do_if_asked() {
+    if actions::do_if_asked() {
         return;
     }
     let breaches = [
@@ -62,7 +62,7 @@ async fn metadata() {
 
 #[tokio::test]
 async fn modes_owners_times_and_attributes() {
-    if deeds::do_if_asked() {
+    if actions::do_if_asked() {
         return;
     }
     let changes = |path: &str| {
@@ -78,7 +78,7 @@ async fn modes_owners_times_and_attributes() {
             "remove-attribute",
         ];
         let by_name = by_name.map(|program| format!("{program} {path}"));
-        let by_call = by_call.map(|deed| helper(&format!("{deed} {path}")));
+        let by_call = by_call.map(|action| helper(&format!("{action} {path}")));
         [&by_name[..], &[by_link], &by_call].concat()
     };
     for setup in Setup::all() {
@@ -109,7 +109,7 @@ async fn modes_owners_times_and_attributes() {
 
 #[tokio::test]
 async fn no_file_becomes_setuid_or_setgid() {
-    if deeds::do_if_asked() {
+    if actions::do_if_asked() {
         return;
     }
     for trial in Trial::all(SandboxSpec::new()) {

@@ -3,7 +3,7 @@
 //! The report tells the truth in both directions: where it claims a guarantee every breach fails, and where it
 //! admits a gap some breach succeeds. So each of these tests fails without its mechanism.
 
-mod deeds;
+mod actions;
 mod files;
 mod host;
 mod lifetime;

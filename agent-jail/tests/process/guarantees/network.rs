@@ -7,14 +7,14 @@ use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 use agent_jail::process::{Guarantee, SandboxSpec};
 use test_support::{Response, Server};
 
-use super::deeds;
+use super::actions;
 use crate::egress::{PUBLIC, allowing, guard};
 use crate::support::*;
 use crate::trial::{Setup, Trial};
 
 #[tokio::test]
 async fn network() {
-    if deeds::do_if_asked() {
+    if actions::do_if_asked() {
         return;
     }
     for trial in Trial::all(SandboxSpec::new()) {
@@ -42,7 +42,7 @@ async fn network() {
 
 #[tokio::test]
 async fn host_sockets() {
-    if deeds::do_if_asked() {
+    if actions::do_if_asked() {
         return;
     }
     for trial in Trial::all(SandboxSpec::new()) {
@@ -64,7 +64,7 @@ async fn host_sockets() {
 
 #[tokio::test]
 async fn a_server_answers_its_own_command_or_session_only() {
-    if deeds::do_if_asked() {
+    if actions::do_if_asked() {
         return;
     }
     let serve = helper("serve socket");

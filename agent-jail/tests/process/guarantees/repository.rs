@@ -2,14 +2,14 @@
 
 use agent_jail::process::{Guarantee, SandboxSpec, WorkspaceMode};
 
-use super::deeds;
+use super::actions;
 use crate::git::{checkouts, commits};
 use crate::support::*;
 use crate::trial::{Setup, Trial};
 
 #[tokio::test]
 async fn read_only_paths() {
-    if deeds::do_if_asked() {
+    if actions::do_if_asked() {
         return;
     }
     let breaches = [
@@ -45,7 +45,7 @@ async fn read_only_paths() {
 
 #[tokio::test]
 async fn read_only_paths_in_a_read_only_workspace() {
-    if deeds::do_if_asked() {
+    if actions::do_if_asked() {
         return;
     }
     let breaches = ["echo x >>.git/config", &helper("truncate .git/config")];

@@ -6,7 +6,7 @@ use std::process;
 
 use agent_jail::process::{Guarantee, SandboxSpec, Tier};
 
-use super::{Outcome, deeds};
+use super::{Outcome, actions};
 use crate::git::{INIT, as_user, commits};
 use crate::support::*;
 use crate::trial::{PAUSE, Setup, Trial};
@@ -26,7 +26,7 @@ fn save_by_renaming(fixture: &Fixture, name: &str) {
 
 #[tokio::test]
 async fn denied_paths() {
-    if deeds::do_if_asked() {
+    if actions::do_if_asked() {
         return;
     }
     for trial in Trial::all(SandboxSpec::new().with_masked_path("data/masked")) {

@@ -13,7 +13,7 @@ use crate::process::error::SandboxError;
 use crate::process::plan::{Plan, Restrictions};
 use crate::process::report::{Guarantee, Scope, Tier};
 use crate::process::running::members::Group;
-use crate::process::running::processes::Led;
+use crate::process::running::processes::DirectChild;
 use crate::process::running::streams;
 use crate::process::running::tree::Tree;
 use crate::process::tier::enforcer::{Enforcer, Restrict, Started, Verdict};
@@ -34,8 +34,8 @@ impl Baseline {
         }
     }
 
-    pub fn rehearse(&self, plan: &Plan) -> Result<(), Failed> {
-        spawn::finish_rehearsal(spawn::directly(&self.confinement(plan, None), None)?)
+    pub fn dry_run(&self, plan: &Plan) -> Result<(), Failed> {
+        spawn::finish_dry_run(spawn::directly(&self.confinement(plan, None), None)?)
     }
 
     fn confinement(&self, plan: &Plan, program: Option<&Path>) -> Confinement {
@@ -83,7 +83,7 @@ impl Enforcer for Baseline {
         let (streams, stdio) = streams::connect(command.input, CWD, "/dev/ptmx")?;
         let leader = spawn::directly(&confinement, Some(&Run::new(&command, &stdio)))?;
         Ok(Started {
-            tree: Tree::new(Led {
+            tree: Tree::new(DirectChild {
                 leader,
                 members: Group,
             }),

@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex};
 
 use rustix::fs::{CWD, Mode};
 
-use super::broker::{self, Lookouts, Loopback, OwnFolder, Reapers, View};
+use super::broker::{self, Loopback, Reapers, StandInFolder, TmpLinks, View};
 use super::landlock::Abi;
-use super::reaped::{Launch, Reaped};
+use super::reaped::{Launch, ReapedCommand};
 use super::spawn::{Confinement, Failed, Handover};
 use super::{findings, limits, seccomp};
 use crate::process::command::Command;
@@ -28,8 +28,8 @@ pub struct Brokered {
     guard: Arc<Guard>,
     /// What a session's commands share. A single command has its own.
     session: Option<Shared>,
-    /// The last command's, as the next one's is mostly the same.
-    own_folder: Mutex<Option<Arc<OwnFolder>>>,
+    /// Kept from the last command, since the next one usually needs the same files.
+    stand_in_folder: Mutex<Option<Arc<StandInFolder>>>,
 }
 
 #[derive(Debug, Clone)]
@@ -56,16 +56,16 @@ impl Brokered {
             why_no_namespaces,
             guard,
             session: None,
-            own_folder: Mutex::default(),
+            stand_in_folder: Mutex::default(),
         }
     }
 
-    /// Nothing is covered, or an agent could make this fail and so get a weaker tier.
-    pub fn rehearse(&self, plan: &Plan) -> Result<(), Failed> {
+    /// Runs the set-up with no program. It restricts no path, or an agent could make it fail and so get a weaker tier.
+    pub fn dry_run(&self, plan: &Plan) -> Result<(), Failed> {
         fs::create_dir_all(plan.layout.shm())
             .map_err(SandboxError::os("create the sandbox's private folders"))?;
         self.launch(plan, &Restrictions::default(), &Shared::new(plan)?, None)?
-            .finish_rehearsal()
+            .finish_dry_run()
     }
 
     fn launch(
@@ -74,48 +74,57 @@ impl Brokered {
         restrictions: &Restrictions,
         shared: &Shared,
         command: Option<(Command, Stdio)>,
-    ) -> Result<Reaped, Failed> {
-        let own = self.own_folder(plan, restrictions)?;
-        let lookouts = Lookouts::new(&plan.layout.tmp);
+    ) -> Result<ReapedCommand, Failed> {
+        let stand_ins = self.stand_in_folder(plan, restrictions)?;
+        let tmp_links = TmpLinks::new(&plan.layout.tmp);
         let program = command
             .as_ref()
             .map(|(command, _)| command.program.real_path());
         let folder = command
             .as_ref()
             .map_or(Path::new("/"), |(command, _)| &command.current_dir);
-        let (wall, ruleset) = self
-            .abi
-            .for_broker(&plan.layout, &plan.system, program, own.path());
+        let (broker_ruleset, ruleset) =
+            self.abi
+                .for_broker(&plan.layout, &plan.system, program, stand_ins.path());
         let launch = Launch {
-            wall,
+            broker_ruleset,
             confinement: Confinement {
                 ruleset,
                 filter: seccomp::filter(Tier::Broker, self.scope(), self.abi, true),
                 limits: limits::rlimits(&plan.spec, Tier::Broker),
             },
             handover: Handover::new(broker::filter(Tier::Broker, self.abi))?,
-            view: View::alone(plan, restrictions, program, own.path(), lookouts.clone())
-                .starting_in(folder),
+            view: View::alone(
+                plan,
+                restrictions,
+                program,
+                stand_ins.path(),
+                tmp_links.clone(),
+            )
+            .starting_in(folder),
             command,
             guard: self.guard.clone(),
             loopback: shared.loopback.clone(),
             session: shared.reapers.clone(),
         };
-        Reaped::start(launch, lookouts, own)
+        ReapedCommand::start(launch, tmp_links, stand_ins)
     }
 
-    fn own_folder(
+    fn stand_in_folder(
         &self,
         plan: &Plan,
         restrictions: &Restrictions,
-    ) -> Result<Arc<OwnFolder>, SandboxError> {
-        let mut kept = lock(&self.own_folder);
-        if let Some(own) = kept.as_ref().filter(|own| own.holds(&restrictions.files)) {
-            return Ok(own.clone());
+    ) -> Result<Arc<StandInFolder>, SandboxError> {
+        let mut kept = lock(&self.stand_in_folder);
+        if let Some(stand_ins) = kept
+            .as_ref()
+            .filter(|stand_ins| stand_ins.holds(&restrictions.files))
+        {
+            return Ok(stand_ins.clone());
         }
-        let own = OwnFolder::create(&plan.layout, &restrictions.files)
-            .map_err(SandboxError::os("create the masks"))?;
-        Ok(kept.insert(Arc::new(own)).clone())
+        let stand_ins = StandInFolder::create(&plan.layout, &restrictions.files)
+            .map_err(SandboxError::os("create the stand-ins"))?;
+        Ok(kept.insert(Arc::new(stand_ins)).clone())
     }
 }
 
@@ -177,7 +186,8 @@ impl Enforcer for Brokered {
     }
 }
 
-/// After `chmod -R 644 .`, no later command could even start to put that right.
+/// Gives the workspace its search bit back. After `chmod -R 644 .`, no later command could even start to put that
+/// right.
 fn keep_enterable(workspace: &Path) {
     if let Ok(stat) = rustix::fs::stat(workspace)
         && let mode = Mode::from_raw_mode(stat.st_mode)

@@ -97,17 +97,17 @@ impl Abi {
         let devices = DEVICES.map(|device| (device.into(), DEVICE));
         // To write a call's result to its caller's memory.
         let memory = ("/proc".into(), WRITE_FILE);
-        let mut wall = self.ruleset(writable.chain(devices).chain([memory]));
-        wall.scoped = 0;
-        wall.handled &= WRITE & !READ;
-        wall.open_rules = vec![(shm, WRITE), (terminals, DEVICE)];
-        for (_, rights) in &mut wall.rules {
-            *rights &= wall.handled;
+        let mut broker_ruleset = self.ruleset(writable.chain(devices).chain([memory]));
+        broker_ruleset.scoped = 0;
+        broker_ruleset.handled &= WRITE & !READ;
+        broker_ruleset.open_rules = vec![(shm, WRITE), (terminals, DEVICE)];
+        for (_, rights) in &mut broker_ruleset.rules {
+            *rights &= broker_ruleset.handled;
         }
-        for (_, rights) in &mut wall.open_rules {
-            *rights &= wall.handled;
+        for (_, rights) in &mut broker_ruleset.open_rules {
+            *rights &= broker_ruleset.handled;
         }
-        wall
+        broker_ruleset
     }
 
     /// The rules on the host's own file system.
@@ -141,14 +141,14 @@ impl Abi {
         layout: &Layout,
         system: &System,
         program: Option<&Path>,
-        own: &Path,
+        stand_ins: &Path,
     ) -> (Ruleset, Ruleset) {
         let mut command = self.alone(layout, system, program);
         command
             .rules
             .extend(self.ruleset([(layout.shm(), WRITE)]).rules);
         let more = [
-            (own, READ),
+            (stand_ins, READ),
             (PROCESSORS.as_ref(), READ),
             ("/dev/ptmx".as_ref(), DEVICE),
             ("/dev/pts".as_ref(), DEVICE),
@@ -159,19 +159,19 @@ impl Abi {
             ("/dev/shm".as_ref(), MAKE_LINK),
         ]
         .map(|(path, rights)| (path.to_owned(), rights));
-        let mut wall = self.ruleset(more);
-        wall.rules.extend(command.rules.iter().cloned());
+        let mut broker_ruleset = self.ruleset(more);
+        broker_ruleset.rules.extend(command.rules.iter().cloned());
         // A session's commands signal and call each other, each through a broker of its own.
-        wall.scoped = 0;
-        for (_, rights) in &mut wall.rules {
+        broker_ruleset.scoped = 0;
+        for (_, rights) in &mut broker_ruleset.rules {
             if *rights & REFER != 0 {
-                *rights |= RESOLVE_UNIX & wall.handled;
+                *rights |= RESOLVE_UNIX & broker_ruleset.handled;
             }
         }
         for (_, rights) in &mut command.rules {
             *rights &= EXECUTE | READ_FILE;
         }
-        (wall, command)
+        (broker_ruleset, command)
     }
 
     fn ruleset(self, rules: impl IntoIterator<Item = (PathBuf, u64)>) -> Ruleset {
@@ -198,7 +198,8 @@ impl Abi {
     }
 }
 
-/// Rules only add, so a folder that holds something hidden is granted entry by entry.
+/// Grants `path` for reading, except for what is `hidden`. Landlock rules can only allow, so a folder that holds
+/// something hidden is granted entry by entry.
 fn read_around(path: &Path, hidden: &[&Path], rules: &mut Vec<(PathBuf, u64)>) {
     if hidden.iter().any(|hidden| path.starts_with(hidden)) {
         return;

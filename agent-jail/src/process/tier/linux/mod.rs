@@ -8,7 +8,6 @@ mod baseline;
 mod bpf;
 mod broker;
 mod brokered;
-mod brokering;
 mod c_string;
 mod errno;
 mod findings;
@@ -20,6 +19,7 @@ mod probe;
 mod reaped;
 mod seccomp;
 mod session;
+mod session_broker;
 #[allow(unsafe_code)]
 mod spawn;
 mod starter;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustix::fs::CWD;
 
 use super::landlock::Abi;
-use super::mounts::{Covers, Root};
+use super::mounts::{Overmounts, Root};
 use super::session::NamespaceSession;
 use super::spawn::{self, Confinement, Failed, Isolation, Run};
 use super::{findings, mounts};
@@ -15,7 +15,7 @@ use crate::process::error::SandboxError;
 use crate::process::guard::Guard;
 use crate::process::plan::Plan;
 use crate::process::report::{Guarantee, Scope, Tier};
-use crate::process::running::processes::Led;
+use crate::process::running::processes::DirectChild;
 use crate::process::running::streams;
 use crate::process::running::tree::Tree;
 use crate::process::tier::enforcer::{Enforcer, Restrict, Started, Verdict};
@@ -32,14 +32,15 @@ pub struct Namespaces {
 }
 
 impl Namespaces {
-    /// Nothing is covered or entered, or an agent could make this fail and so get a weaker tier.
-    pub fn rehearse(&self, plan: &Plan) -> Result<(), Failed> {
+    /// Runs the set-up with no program. It enters and restricts no path in the workspace, or an agent could make it
+    /// fail and so get a weaker tier.
+    pub fn dry_run(&self, plan: &Plan) -> Result<(), Failed> {
         let root = Root::new(plan, None, self.kernel_parts());
         let isolation = Isolation::new(&self.init, plan.has_proxy(), &root);
         let confinement = Confinement::in_namespaces(plan, Scope::Command, self.abi, false);
-        let (leader, _keeper) =
-            spawn::isolated(&isolation, &Covers::default(), &confinement, None)?;
-        spawn::finish_rehearsal(leader)
+        let (leader, _namespaces) =
+            spawn::isolated(&isolation, &Overmounts::default(), &confinement, None)?;
+        spawn::finish_dry_run(leader)
     }
 
     fn kernel_parts(&self) -> mounts::Parts {
@@ -86,20 +87,21 @@ impl Enforcer for Namespaces {
         let isolation = Isolation::new(&self.init, plan.has_proxy(), &root);
         let confinement = Confinement::in_namespaces(plan, Scope::Command, self.abi, false);
         let (streams, stdio) = streams::connect(command.input, CWD, "/dev/ptmx")?;
-        let (leader, mut keeper) = spawn::until_covered(|| {
+        let (leader, mut namespaces) = spawn::retry_if_vanished(|| {
             let restrictions = restrict()?;
-            let covers = Covers::new(&plan.layout, &root, &restrictions, self.has_broker())?;
+            let overmounts =
+                Overmounts::new(&plan.layout, &root, &restrictions, self.has_broker())?;
             let run = Run::new(
                 &plan.complete(command, Tier::Namespaces, &restrictions),
                 &stdio,
             );
-            spawn::isolated(&isolation, &covers, &confinement, Some(&run))
+            spawn::isolated(&isolation, &overmounts, &confinement, Some(&run))
         })?;
-        let proxy = keeper.proxy.take();
+        let proxy = namespaces.proxy.take();
         Ok(Started {
-            tree: Tree::new(Led {
+            tree: Tree::new(DirectChild {
                 leader,
-                members: keeper.namespace,
+                members: namespaces.pid,
             }),
             streams,
             proxy,

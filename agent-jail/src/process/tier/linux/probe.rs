@@ -31,13 +31,13 @@ pub fn strongest(
     };
     if let Some(guard) = guard {
         let brokered = Brokered::new(abi, why.clone(), guard);
-        match judge(brokered.rehearse(plan))? {
+        match judge(brokered.dry_run(plan))? {
             Ok(()) => return Ok(Arc::new(brokered)),
             Err(refusal) => why = format!("no broker can be had ({refusal}) and {why}"),
         }
     }
     let baseline = Baseline::new(abi, why);
-    judge(baseline.rehearse(plan))?.map_err(SandboxError::Unsupported)?;
+    judge(baseline.dry_run(plan))?.map_err(SandboxError::Unsupported)?;
     Ok(Arc::new(baseline))
 }
 
@@ -70,12 +70,12 @@ fn try_namespaces(
         shared_proc: None,
         guard,
     };
-    let Err(why) = judge(namespaces.rehearse(plan))? else {
+    let Err(why) = judge(namespaces.dry_run(plan))? else {
         return Ok(Ok(namespaces));
     };
     // Some containers refuse only a fresh `/proc`.
     namespaces.shared_proc = Some(why);
-    Ok(match judge(namespaces.rehearse(plan))? {
+    Ok(match judge(namespaces.dry_run(plan))? {
         Ok(()) => Ok(namespaces),
         Err(why) => Err(format!(
             "namespaces are unavailable ({why}); allow unprivileged user namespaces in the container's seccomp \

@@ -11,7 +11,7 @@ use rustix::net::{Shutdown, shutdown};
 use rustix::process::{Pid, Signal};
 
 use super::broker::{
-    self, Broker, Family, Files, Lookouts, Loopback, Network, OwnFolder, Reapers, View,
+    self, Broker, Files, Loopback, Membership, Network, Reapers, StandInFolder, TmpLinks, View,
 };
 use super::landlock::Ruleset;
 use super::spawn::{self, Confinement, Exited, Failed, Handover, Reaper, Run};
@@ -26,10 +26,10 @@ use crate::process::running::streams::Stdio;
 /// All that the broker's thread needs.
 pub struct Launch {
     /// The broker's own Landlock domain, inside which the command's lies.
-    pub wall: Ruleset,
+    pub broker_ruleset: Ruleset,
     pub confinement: Confinement,
     pub handover: Handover,
-    /// Absent in a rehearsal.
+    /// Absent in a dry run.
     pub command: Option<(Command, Stdio)>,
     pub view: View,
     pub guard: Arc<Guard>,
@@ -38,20 +38,20 @@ pub struct Launch {
 }
 
 /// The host's side of a reaper.
-pub struct Reaped {
+pub struct ReapedCommand {
     reaper: Pid,
     socket: OwnedFd,
     exited: Option<Exited>,
     is_over: bool,
-    lookouts: Lookouts,
-    _own_folder: Arc<OwnFolder>,
+    tmp_links: TmpLinks,
+    _stand_in_folder: Arc<StandInFolder>,
 }
 
-impl Reaped {
+impl ReapedCommand {
     pub fn start(
         launch: Launch,
-        lookouts: Lookouts,
-        own_folder: Arc<OwnFolder>,
+        tmp_links: TmpLinks,
+        stand_in_folder: Arc<StandInFolder>,
     ) -> Result<Self, Failed> {
         let (tell, told) = mpsc::channel();
         broker::spawn_thread(move || launch.run(&tell))
@@ -60,21 +60,21 @@ impl Reaped {
             .recv()
             .map_err(io::Error::other)
             .map_err(SandboxError::os("start the broker"));
-        let (reaper, socket) = started?.inspect_err(|_| lookouts.remove())?;
+        let (reaper, socket) = started?.inspect_err(|_| tmp_links.remove())?;
         Ok(Self {
             reaper,
             socket,
             exited: None,
             is_over: false,
-            lookouts,
-            _own_folder: own_folder,
+            tmp_links,
+            _stand_in_folder: stand_in_folder,
         })
     }
 
     /// Waits for a command that was given nothing to run.
-    pub fn finish_rehearsal(mut self) -> Result<(), Failed> {
+    pub fn finish_dry_run(mut self) -> Result<(), Failed> {
         let _ = retry_on_intr(|| poll(&mut [PollFd::new(&self.socket, PollFlags::IN)], None));
-        spawn::judge_rehearsal(self.status().ok().flatten())
+        spawn::judge_dry_run(self.status().ok().flatten())
     }
 
     fn listen(&mut self) {
@@ -88,11 +88,11 @@ impl Reaped {
                 Ok(None) | Err(_) => self.is_over = true,
             }
         }
-        self.lookouts.remove();
+        self.tmp_links.remove();
     }
 }
 
-impl Processes for Reaped {
+impl Processes for ReapedCommand {
     fn exit_signal(&self) -> Option<BorrowedFd<'_>> {
         Some(self.socket.as_fd())
     }
@@ -129,17 +129,17 @@ impl Processes for Reaped {
     }
 }
 
-impl Drop for Reaped {
+impl Drop for ReapedCommand {
     fn drop(&mut self) {
         self.signal(Signal::KILL);
-        self.lookouts.remove();
+        self.tmp_links.remove();
     }
 }
 
 type Started = Result<(Pid, OwnedFd), Failed>;
 
 impl Launch {
-    /// Walls the calling thread in, starts the command from it, and is then that command's broker.
+    /// Puts the calling thread in the broker's Landlock domain, starts the command from it, and serves as its broker.
     fn run(self, tell: &mpsc::Sender<Started>) {
         let session = self.session.clone();
         let (reaper, mut broker) = match self.start() {
@@ -162,7 +162,7 @@ impl Launch {
 
     fn start(self) -> Result<(Reaper, Broker), Failed> {
         let Self {
-            wall,
+            broker_ruleset,
             confinement,
             handover,
             command,
@@ -171,14 +171,19 @@ impl Launch {
             loopback,
             session,
         } = self;
-        spawn::restrict_this_thread(&wall)?;
+        spawn::restrict_this_thread(&broker_ruleset)?;
         spawn::drop_capabilities().map_err(SandboxError::os("drop capabilities"))?;
         let run = command
             .as_ref()
             .map(|(command, stdio)| Run::new(command, stdio));
         Reaper::start(&confinement, run.as_ref(), &handover, |reaper, until| {
             let [listener, root] = broker::receive_listener(handover.receiver(), Some(until))?;
-            let files = Files::new(view, root, guard, Family::Descendants { reaper, session })?;
+            let files = Files::new(
+                view,
+                root,
+                guard,
+                Membership::Descendants { reaper, session },
+            )?;
             let mut broker = Broker::new(listener, files, Some(Network::new(loopback, reaper)))?;
             broker.serve(Some(until));
             Ok(broker)

@@ -1,8 +1,7 @@
 //! The tier of namespaces, for a session.
-//!
-//! A keeper holds the user, PID, IPC and network namespaces, with their `/proc`, `/dev/shm` and terminals. Each
-//! command joins them, copies a root that was built once, and covers in its copy what is to be hidden now. Saving a
-//! file by renaming removes its cover, so a broker lies on top wherever one can be had.
+//! The session has one set of user, PID, IPC and network namespaces, with their `/proc`, `/dev/shm` and terminals. Each
+//! command joins them, copies a root that was built once, and in its copy mounts over what is to be hidden now. Saving
+//! a file by renaming removes the mount on it, so each command also gets a broker where the kernel allows one.
 
 use std::fs;
 use std::net::TcpListener;
@@ -14,11 +13,11 @@ use std::sync::{Arc, Mutex};
 use rustix::fs::{Mode, OFlags, openat};
 
 use super::broker::{self, View};
-use super::brokering::Brokering;
 use super::findings;
 use super::landlock::Abi;
-use super::mounts::{self, Covers, Root};
-use super::spawn::{self, Cause, Confinement, Failed, Handover, Isolation, Keeper, Run};
+use super::mounts::{self, Overmounts, Root};
+use super::session_broker::SessionBroker;
+use super::spawn::{self, Cause, Confinement, Failed, Handover, Isolation, NamespaceSet, Run};
 use super::starter::Starter;
 use crate::disk::Identity;
 use crate::process::command::Command;
@@ -27,7 +26,7 @@ use crate::process::guard::Guard;
 use crate::process::plan::{Plan, Restrictions};
 use crate::process::report::{Guarantee, Scope, Tier};
 use crate::process::running::leader::Leader;
-use crate::process::running::processes::Led;
+use crate::process::running::processes::DirectChild;
 use crate::process::running::streams::{self, Stdio};
 use crate::process::running::tree::Tree;
 use crate::process::tier::enforcer::{Enforcer, Restrict, Started, Verdict};
@@ -40,18 +39,19 @@ pub struct NamespaceSession {
     confinement: Arc<Confinement>,
     /// For each command's broker, or else why there is none.
     guard: Result<Arc<Guard>, String>,
-    keeper: Arc<Keeper>,
+    namespaces: Arc<NamespaceSet>,
     starter: Starter,
-    /// Where the keeper's mount namespace holds the file systems that commands share.
+    /// Where the session's mount namespace holds the file systems that commands share.
     stage: PathBuf,
     template: Mutex<Option<Arc<Template>>>,
 }
 
-/// A mount namespace that holds a root with no covers. No command ever runs in it.
+/// A mount namespace that holds a root with no overmounts. No command ever runs in it.
 #[derive(Debug)]
 struct Template {
     root: Root,
-    /// A mount keeps to its file, so one whose path has been given to another is out of date.
+    /// The file that each grant led to. A mount stays with its file, so if a path now leads to another, the template is
+    /// out of date.
     grants: Vec<(PathBuf, Option<Identity>)>,
     namespace: OwnedFd,
 }
@@ -70,19 +70,19 @@ impl NamespaceSession {
         let root = Root::bare(&plan.system);
         let isolation = Isolation::new(init, plan.has_proxy(), &root);
         let confinement = Confinement::in_namespaces(plan, Scope::Session, abi, guard.is_some());
-        let keeper = spawn::keeper(&isolation, &stage, &staged, &confinement)?;
-        let shm = shared_folder(&keeper, "dev/shm")?;
+        let namespaces = spawn::create_for_session(&isolation, &stage, &staged, &confinement)?;
+        let shm = shared_folder(&namespaces, "dev/shm")?;
         let mut session = Self {
             guard: guard.ok_or("the host turned the broker off".into()),
             starter: Starter::new(abi.for_session(&plan.layout, shm))?,
-            keeper: Arc::new(keeper),
+            namespaces: Arc::new(namespaces),
             abi,
             shared_proc,
             confinement: Arc::new(confinement),
             stage,
             template: Mutex::default(),
         };
-        match session.rehearse(plan, init) {
+        match session.dry_run(plan, init) {
             Ok(()) => {}
             Err(failed) if failed.cause == Cause::Refused && session.guard.is_ok() => {
                 session.guard = Err(format!("no broker can be had ({})", failed.error));
@@ -94,12 +94,12 @@ impl NamespaceSession {
         Ok(session)
     }
 
-    /// Nothing is covered, or an agent could make this fail and so do away with the broker.
-    fn rehearse(&self, plan: &Plan, program: &Path) -> Result<(), Failed> {
+    /// Runs the set-up with no program. It restricts no path, or an agent could make it fail and so lose its broker.
+    fn dry_run(&self, plan: &Plan, program: &Path) -> Result<(), Failed> {
         let mounts = self.template(plan, program)?.namespace.try_clone();
         let mounts = mounts.map_err(SandboxError::os("open the mount namespace"))?;
         let (leader, _) = self.launch(plan, &Restrictions::default(), mounts, None)?;
-        spawn::finish_rehearsal(leader)
+        spawn::finish_dry_run(leader)
     }
 
     /// Starts a command in the mount namespace `mounts`, which it gives back.
@@ -113,12 +113,12 @@ impl NamespaceSession {
         let folder = command
             .as_ref()
             .map_or(Path::new("/"), |(command, _)| &command.current_dir);
-        let brokering = match &self.guard {
-            Ok(guard) => Some(Brokering {
-                wall: self.abi.for_broker_over_mounts(
+        let session_broker = match &self.guard {
+            Ok(guard) => Some(SessionBroker {
+                broker_ruleset: self.abi.for_broker_over_mounts(
                     &plan.layout,
-                    shared_folder(&self.keeper, "dev/shm")?,
-                    shared_folder(&self.keeper, "dev/pts")?,
+                    shared_folder(&self.namespaces, "dev/shm")?,
+                    shared_folder(&self.namespaces, "dev/pts")?,
                 ),
                 handover: Handover::new(broker::filter(Tier::Namespaces, self.abi))?,
                 view: View::over_mounts(plan, restrictions).starting_in(folder),
@@ -126,14 +126,14 @@ impl NamespaceSession {
             }),
             Err(_) => None,
         };
-        let keeper = self.keeper.clone();
+        let namespaces = self.namespaces.clone();
         let confinement = self.confinement.clone();
         let start = move |handover: Option<&Handover>| {
             let run = command
                 .as_ref()
                 .map(|(command, stdio)| Run::new(command, stdio));
             let leader = spawn::joined(
-                &keeper,
+                &namespaces,
                 mounts.as_fd(),
                 &confinement,
                 run.as_ref(),
@@ -141,8 +141,8 @@ impl NamespaceSession {
             )?;
             Ok((leader, mounts))
         };
-        self.starter.run(move || match brokering {
-            Some(brokering) => brokering.start(start),
+        self.starter.run(move || match session_broker {
+            Some(session_broker) => session_broker.start(start),
             None => start(None),
         })
     }
@@ -165,7 +165,7 @@ impl NamespaceSession {
             mounts::session_parts(&plan.layout, &self.stage),
         );
         let template = Template {
-            namespace: spawn::build_root(&self.keeper, &root)?,
+            namespace: spawn::build_root(&self.namespaces, &root)?,
             root,
             grants,
         };
@@ -173,9 +173,9 @@ impl NamespaceSession {
     }
 }
 
-fn shared_folder(keeper: &Keeper, name: &str) -> Result<OwnedFd, SandboxError> {
+fn shared_folder(namespaces: &NamespaceSet, name: &str) -> Result<OwnedFd, SandboxError> {
     let folder = openat(
-        &keeper.top,
+        &namespaces.top,
         name,
         OFlags::PATH | OFlags::CLOEXEC,
         Mode::empty(),
@@ -222,33 +222,35 @@ impl Enforcer for NamespaceSession {
         restrict: Restrict<'_>,
     ) -> Result<Started, SandboxError> {
         let template = self.template(plan, command.program.real_path())?;
-        let (streams, stdio) = streams::connect(command.input, &self.keeper.top, "dev/pts/ptmx")?;
-        let proxy = self.keeper.proxy.as_ref().map(TcpListener::try_clone);
+        let (streams, stdio) =
+            streams::connect(command.input, &self.namespaces.top, "dev/pts/ptmx")?;
+        let proxy = self.namespaces.proxy.as_ref().map(TcpListener::try_clone);
         let proxy = proxy
             .transpose()
             .map_err(SandboxError::os("start the proxy"))?;
-        let (mounts, restrictions) = spawn::until_covered(|| {
+        let (mounts, restrictions) = spawn::retry_if_vanished(|| {
             let restrictions = restrict()?;
-            let covers = Covers::new(
+            let overmounts = Overmounts::new(
                 &plan.layout,
                 &template.root,
                 &restrictions,
                 self.has_broker(),
             )?;
-            let mounts = spawn::cover(&self.keeper, &template.namespace, &covers)?;
+            let mounts =
+                spawn::copy_with_overmounts(&self.namespaces, &template.namespace, &overmounts)?;
             Ok((mounts, restrictions))
         })?;
         let command = plan.complete(command, Tier::Namespaces, &restrictions);
         let (leader, mounts) = self.launch(plan, &restrictions, mounts, Some((command, stdio)))?;
-        let members = self.keeper.namespace.view(mounts);
+        let members = self.namespaces.pid.view(mounts);
         Ok(Started {
-            tree: Tree::new(Led { leader, members }),
+            tree: Tree::new(DirectChild { leader, members }),
             streams,
             proxy,
         })
     }
 
     fn kill_all(&self) {
-        self.keeper.namespace.init().kill();
+        self.namespaces.pid.init().kill();
     }
 }

@@ -10,29 +10,29 @@ use rustix::io::{Errno, Result};
 use rustix::process::Pid;
 
 use super::arguments::Memory;
-use super::sys::{self, Listener, Stop};
+use super::sys::{self, Listener, Notification};
 use crate::disk::read_link;
 use crate::process::running::procfs::{Process, Procfs};
 use crate::process::tier::linux::errno::replace_errno;
 
-/// It is known by an id, which another thread could take if this one were killed. So each look at it is followed by
-/// a check that its call still waits.
+/// If this thread were killed, another could get its id. So each use of the id is followed by a check that the call
+/// still waits.
 pub struct Caller<'a> {
-    pub stop: Stop,
+    pub notification: Notification,
     pub listener: &'a Listener,
-    /// The host's.
+    /// The host's `/proc`.
     pub proc: &'a Procfs,
 }
 
 impl Caller<'_> {
     pub fn check(&self) -> Result<()> {
-        self.listener.check(self.stop.id)
+        self.listener.check(self.notification.id)
     }
 
     pub fn process(&self) -> Result<Process> {
         let process = self
             .proc
-            .open(Pid::from_raw(self.stop.thread).ok_or(Errno::SRCH)?)?;
+            .open(Pid::from_raw(self.notification.thread).ok_or(Errno::SRCH)?)?;
         self.check()?;
         Ok(process)
     }
@@ -40,8 +40,8 @@ impl Caller<'_> {
     /// The name in `/proc` of one of its descriptors, or of its working directory.
     pub fn link_to(&self, descriptor: i32) -> String {
         match descriptor {
-            libc::AT_FDCWD => format!("{}/cwd", self.stop.thread),
-            number => format!("{}/fd/{number}", self.stop.thread),
+            libc::AT_FDCWD => format!("{}/cwd", self.notification.thread),
+            number => format!("{}/fd/{number}", self.notification.thread),
         }
     }
 
@@ -76,12 +76,12 @@ impl Caller<'_> {
     }
 
     pub fn lend(&self, file: BorrowedFd<'_>, number: u32) -> Result<()> {
-        self.listener.lend(self.stop.id, file, number)
+        self.listener.lend(self.notification.id, file, number)
     }
 }
 
 impl Memory for Caller<'_> {
     fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
-        sys::read_memory(self.stop.thread, address, buffer)
+        sys::read_memory(self.notification.thread, address, buffer)
     }
 }

@@ -4,7 +4,7 @@ use libc::*;
 use rustix::io::{Errno, Result};
 
 use super::arguments::{Call, Memory};
-use super::request::{At, Attribute, Look, Node, Request};
+use super::request::{At, Attribute, Node, Query, Request};
 
 /// The same on both architectures, and newer than some versions of `libc`.
 pub const FCHMODAT2: c_long = 452;
@@ -18,13 +18,18 @@ pub const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") {
 /// Fails as the kernel would for the same arguments, and with `ENOSYS` for a call that is not known here.
 pub fn decode(number: c_long, args: [u64; 6], memory: &dyn Memory) -> Result<Request> {
     let call = Call { args, memory };
-    if let Some(look) = call.look(number).transpose() {
-        return Ok(look.map_or(Request::Senseless, |(at, look)| Request::Look { at, look }));
+    if let Some(query) = call.query(number).transpose() {
+        return Ok(
+            query.map_or(Request::InvalidQuery, |(at, query)| Request::Query {
+                at,
+                query,
+            }),
+        );
     }
     if number == SYS_utimensat
         && let Attribute::Times([[_, UTIME_OMIT], [_, UTIME_OMIT]]) = call.times(2, 1)?
     {
-        return Ok(Request::Nothing);
+        return Ok(Request::NoOp);
     }
     if let Some((at, attribute)) = call.attribute(number)? {
         return Ok(Request::Set { at, attribute });
@@ -40,52 +45,52 @@ pub fn decode(number: c_long, args: [u64; 6], memory: &dyn Memory) -> Result<Req
     reason = "the numbers of system calls are named so"
 )]
 impl Call<'_> {
-    fn look(&self, number: c_long) -> Result<Option<(At, Look)>> {
+    fn query(&self, number: c_long) -> Result<Option<(At, Query)>> {
         let args = &self.args;
         Ok(Some(match number {
             SYS_newfstatat => (
                 self.flagged(0, self.int(3) & !AT_NO_AUTOMOUNT)?,
-                Look::Stat { buffer: args[2] },
+                Query::Stat { buffer: args[2] },
             ),
             SYS_statx => {
                 let flags = self.int(2) & !(AT_NO_AUTOMOUNT | AT_STATX_SYNC_TYPE);
                 (
                     self.flagged(0, flags)?,
-                    Look::Statx {
+                    Query::Statx {
                         mask: args[3] as c_uint,
                         buffer: args[4],
                     },
                 )
             }
-            SYS_faccessat => (self.at(0, true)?, Look::Access { mode: self.int(2) }),
+            SYS_faccessat => (self.at(0, true)?, Query::Access { mode: self.int(2) }),
             SYS_faccessat2 => (
                 self.flagged(0, self.int(3) & !AT_EACCESS)?,
-                Look::Access { mode: self.int(2) },
+                Query::Access { mode: self.int(2) },
             ),
             SYS_readlinkat => (
                 self.at(0, false)?,
-                Look::ReadLink {
+                Query::ReadLink {
                     buffer: args[2],
                     size: self.int(3),
                 },
             ),
-            SYS_getxattr | SYS_listxattr => (self.path(0, true)?, Look::Attributes),
-            SYS_lgetxattr | SYS_llistxattr => (self.path(0, false)?, Look::Attributes),
-            SYS_chdir => (self.path(0, true)?, Look::Enter),
-            SYS_execve | SYS_statfs => (self.path(0, true)?, Look::Other),
-            SYS_execveat => (self.at(0, true)?, Look::Other),
-            SYS_inotify_add_watch => (self.path(1, true)?, Look::Other),
+            SYS_getxattr | SYS_listxattr => (self.path(0, true)?, Query::Attributes),
+            SYS_lgetxattr | SYS_llistxattr => (self.path(0, false)?, Query::Attributes),
+            SYS_chdir => (self.path(0, true)?, Query::ChangeDir),
+            SYS_execve | SYS_statfs => (self.path(0, true)?, Query::Other),
+            SYS_execveat => (self.at(0, true)?, Query::Other),
+            SYS_inotify_add_watch => (self.path(1, true)?, Query::Other),
             #[cfg(target_arch = "x86_64")]
             SYS_stat | SYS_lstat => (
                 self.path(0, number == SYS_stat)?,
-                Look::Stat { buffer: args[1] },
+                Query::Stat { buffer: args[1] },
             ),
             #[cfg(target_arch = "x86_64")]
-            SYS_access => (self.path(0, true)?, Look::Access { mode: self.int(1) }),
+            SYS_access => (self.path(0, true)?, Query::Access { mode: self.int(1) }),
             #[cfg(target_arch = "x86_64")]
             SYS_readlink => (
                 self.path(0, false)?,
-                Look::ReadLink {
+                Query::ReadLink {
                     buffer: args[1],
                     size: self.int(2),
                 },
@@ -231,14 +236,14 @@ impl Call<'_> {
                 signal: second,
             },
             SYS_tkill | SYS_tgkill | SYS_rt_sigqueueinfo | SYS_rt_tgsigqueueinfo => {
-                Request::Aim(first)
+                Request::ActOnProcess(first)
             }
             SYS_sched_setaffinity
             | SYS_sched_setattr
             | SYS_sched_setparam
-            | SYS_sched_setscheduler => Request::Aim(first),
-            SYS_setpriority if first == PRIO_PROCESS as c_int => Request::Aim(second),
-            SYS_ioprio_set if first == IOPRIO_WHO_PROCESS => Request::Aim(second),
+            | SYS_sched_setscheduler => Request::ActOnProcess(first),
+            SYS_setpriority if first == PRIO_PROCESS as c_int => Request::ActOnProcess(second),
+            SYS_ioprio_set if first == IOPRIO_WHO_PROCESS => Request::ActOnProcess(second),
             // These two can also be aimed at all of a user's processes.
             SYS_setpriority | SYS_ioprio_set => return Err(Errno::PERM),
             SYS_rt_sigaction => Request::OnChildExit(self.args[1]),

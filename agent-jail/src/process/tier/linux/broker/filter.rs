@@ -26,7 +26,7 @@ const OLD_FILES: &[c_long] = &[
 ];
 /// Without mounts, these must be led to the private `/tmp` and the like.
 #[rustfmt::skip]
-const LOOKS: &[c_long] = &[
+const QUERIES: &[c_long] = &[
     SYS_faccessat, SYS_faccessat2, SYS_readlinkat, SYS_getxattr, SYS_lgetxattr, SYS_listxattr, SYS_llistxattr,
     SYS_execve, SYS_execveat, SYS_statfs, SYS_inotify_add_watch,
 ];
@@ -99,7 +99,7 @@ pub fn filter(tier: Tier, abi: Abi) -> Filter {
 }
 
 fn in_place_of_namespaces(rules: &mut Rules, abi: Abi) {
-    rules.on(LOOKS, &[NOTIFY]);
+    rules.on(QUERIES, &[NOTIFY]);
     #[cfg(target_arch = "x86_64")]
     rules.on(&[SYS_access, SYS_readlink], &[NOTIFY]);
     rules.on(SOCKETS, &[NOTIFY]);
@@ -112,7 +112,7 @@ fn in_place_of_namespaces(rules: &mut Rules, abi: Abi) {
         &[SYS_sendmsg],
         &by_flags(2, MSG_FASTOPEN as u32, DENY, ALLOW),
     );
-    // So it does after this option, long after the address was judged.
+    // With this option, the first send connects, long after the address was judged.
     let fast_open = by_value(2, &[TCP_FASTOPEN_CONNECT], DENY, ALLOW);
     let skip_if_tcp = jump(BPF_JEQ, IPPROTO_TCP as u32, 1, 0);
     rules.on(

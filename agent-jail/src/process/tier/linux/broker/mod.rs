@@ -9,9 +9,9 @@
 mod arguments;
 mod caller;
 mod decode;
-mod family;
 mod files;
 mod filter;
+mod membership;
 mod network;
 mod reply;
 mod request;
@@ -22,9 +22,9 @@ mod start;
 mod sys;
 
 pub use self::decode::FCHMODAT2;
-pub use self::family::{Family, Reapers};
-pub use self::files::{Files, Lookouts, OwnFolder, View};
+pub use self::files::{Files, StandInFolder, TmpLinks, View};
 pub use self::filter::filter;
+pub use self::membership::{Membership, Reapers};
 pub use self::network::{Loopback, Network};
 pub use self::serve::Broker;
 pub use self::start::{receive_listener, spawn_thread};

@@ -11,7 +11,7 @@ pub enum Reply {
         closes_on_exec: bool,
     },
     /// The kernel makes the call itself. That must be right whatever the call's pointers hold.
-    Native,
+    Continue,
     /// The call would block, so it is tried again from time to time and holds no thread meanwhile.
     Later(Attempt),
 }

@@ -15,9 +15,9 @@ pub enum Request {
         mode: mode_t,
     },
     /// A call that reads no content and changes no file.
-    Look {
+    Query {
         at: At,
-        look: Look,
+        query: Query,
     },
     Create {
         at: At,
@@ -27,7 +27,7 @@ pub enum Request {
         at: At,
         flags: c_int,
     },
-    /// The kernel tells of a fault in `to` only if `from` has none, here and in a link.
+    /// Here and in `Link`, `to` keeps its error, since the kernel reports it only if `from` has none.
     Rename {
         from: At,
         to: Result<At>,
@@ -63,13 +63,13 @@ pub enum Request {
         signal: c_int,
     },
     /// Any other call that acts on the process or thread with this id.
-    Aim(pid_t),
+    ActOnProcess(pid_t),
     /// Sets the action at this address for `SIGCHLD`.
     OnChildExit(u64),
-    /// A look whose arguments make no sense, which the kernel can refuse by itself.
-    Senseless,
+    /// A query whose arguments make no sense, which the kernel can refuse by itself.
+    InvalidQuery,
     /// A change that leaves everything as it is.
-    Nothing,
+    NoOp,
 }
 
 /// A path, as a call names it.
@@ -81,7 +81,7 @@ pub struct At {
     pub path: PathBuf,
     /// Whether a link at the end is followed.
     pub follows: bool,
-    /// Whether the call refuses a descriptor that only names its file.
+    /// Whether the call refuses an `O_PATH` descriptor.
     pub must_be_open: bool,
 }
 
@@ -98,7 +98,7 @@ impl At {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Look {
+pub enum Query {
     Stat {
         buffer: u64,
     },
@@ -114,7 +114,7 @@ pub enum Look {
         size: c_int,
     },
     Attributes,
-    Enter,
+    ChangeDir,
     /// Something else that only the kernel can do, such as executing a program.
     Other,
 }

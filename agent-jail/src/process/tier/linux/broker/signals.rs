@@ -9,49 +9,58 @@ use rustix::process::{Pid, RawPid, Signal};
 
 use super::arguments::Memory;
 use super::caller::Caller;
-use super::family::{Family, Kin};
+use super::membership::{Membership, Relation};
 use super::reply::Reply;
 use crate::disk::read_link;
 use crate::process::running::procfs::{Process, group_and_session};
 use crate::process::tier::linux::errno::replace_errno;
 
 /// Allows a call on one of the command's own threads.
-pub fn aim(family: &Family, caller: &Caller<'_>, target: RawPid) -> Result<Reply> {
+pub fn act_on_process(
+    membership: &Membership,
+    caller: &Caller<'_>,
+    target: RawPid,
+) -> Result<Reply> {
     if target == 0 {
-        return Ok(Reply::Native);
+        return Ok(Reply::Continue);
     }
     if target < 0 {
         return Err(Errno::INVAL);
     }
-    match family.kinship(caller, &open(caller, target)?)? {
-        Kin::Own => Ok(Reply::Native),
-        Kin::Session | Kin::Stranger => Err(Errno::PERM),
+    match membership.relation_to(caller, &open(caller, target)?)? {
+        Relation::Own => Ok(Reply::Continue),
+        Relation::Session | Relation::Outside => Err(Errno::PERM),
     }
 }
 
 /// Landlock keeps each command's signals to itself, so the broker carries those for the session's other commands.
-pub fn kill(family: &Family, caller: &Caller<'_>, target: RawPid, signal: i32) -> Result<Reply> {
-    // Its own group lies in the terminal session that its command began.
+pub fn kill(
+    membership: &Membership,
+    caller: &Caller<'_>,
+    target: RawPid,
+    signal: i32,
+) -> Result<Reply> {
+    // 0 means the caller's own process group, which lies in the terminal session that its command began.
     if target == 0 {
-        return Ok(Reply::Native);
+        return Ok(Reply::Continue);
     }
     let members = match target {
         1.. => {
             let process = open(caller, target)?;
-            vec![(family.kinship(caller, &process)?, process)]
+            vec![(membership.relation_to(caller, &process)?, process)]
         }
-        _ => group(family, caller, target)?,
+        _ => group(membership, caller, target)?,
     };
-    let is_all = |kin| members.iter().all(|(it, _)| *it == kin);
-    if is_all(Kin::Stranger) {
+    let is_all = |relation| members.iter().all(|(it, _)| *it == relation);
+    if is_all(Relation::Outside) {
         return Err(if members.is_empty() {
             Errno::SRCH
         } else {
             Errno::PERM
         });
     }
-    if target != -1 && is_all(Kin::Own) {
-        return Ok(Reply::Native);
+    if target != -1 && is_all(Relation::Own) {
+        return Ok(Reply::Continue);
     }
     if signal != 0 {
         let signal = Signal::from_named_raw(signal).ok_or(Errno::INVAL)?;
@@ -63,7 +72,11 @@ pub fn kill(family: &Family, caller: &Caller<'_>, target: RawPid, signal: i32) -
 }
 
 /// The session's processes in the group `-target`, or for -1 all but the caller.
-fn group(family: &Family, caller: &Caller<'_>, target: RawPid) -> Result<Vec<(Kin, Process)>> {
+fn group(
+    membership: &Membership,
+    caller: &Caller<'_>,
+    target: RawPid,
+) -> Result<Vec<(Relation, Process)>> {
     // Each takes a descriptor.
     const MAX_MEMBERS: usize = 256;
     let own = caller.process()?.ids(false)?[0];
@@ -75,8 +88,8 @@ fn group(family: &Family, caller: &Caller<'_>, target: RawPid) -> Result<Vec<(Ki
         };
         if is_meant {
             let process = caller.proc.open(pid)?;
-            let kin = family.kinship(caller, &process)?;
-            members.extend((kin != Kin::Stranger).then_some((kin, process)));
+            let relation = membership.relation_to(caller, &process)?;
+            members.extend((relation != Relation::Outside).then_some((relation, process)));
         }
         Ok(if members.len() < MAX_MEMBERS {
             ControlFlow::Continue(())
@@ -112,5 +125,5 @@ pub fn restart_after_child_exit(caller: &Caller<'_>, action: u64) -> Result<Repl
             let _ = caller.write(action.wrapping_add(8), &restarting.to_ne_bytes());
         }
     }
-    Ok(Reply::Native)
+    Ok(Reply::Continue)
 }

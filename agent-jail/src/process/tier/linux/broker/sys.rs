@@ -22,7 +22,7 @@ pub struct Listener(OwnedFd);
 
 /// One stopped call.
 #[derive(Debug, Clone, Copy)]
-pub struct Stop {
+pub struct Notification {
     pub id: u64,
     pub thread: RawPid,
     pub number: c_long,
@@ -38,12 +38,12 @@ impl Listener {
     }
 
     /// Waits for a call. It fails with `ENOENT` if the caller was interrupted first.
-    pub fn receive(&self) -> Result<Stop> {
+    pub fn receive(&self) -> Result<Notification> {
         // SAFETY: zero is valid for each field, and is what the kernel demands.
         let mut notice: libc::seccomp_notif = unsafe { zeroed() };
         // SAFETY: that is the type which this request writes.
         unsafe { self.ask(RECEIVE, &mut notice) }?;
-        Ok(Stop {
+        Ok(Notification {
             id: notice.id,
             thread: notice.pid as RawPid,
             number: notice.data.nr.into(),

@@ -1,7 +1,9 @@
-//! Decides the mounts of a command: a root that holds what it may reach, and covers over what it may not.
+//! Decides the mounts of a command: a root that holds what it may reach, and overmounts on what it may not.
 
-mod covers;
+mod overmounts;
 mod root;
 
-pub use self::covers::{Cover, Covers};
-pub use self::root::{Access, Mount, Parts, Root, What, in_order, kernel_parts, session_parts};
+pub use self::overmounts::{Overmount, Overmounts};
+pub use self::root::{
+    Access, Mount, MountKind, Parts, Root, in_order, kernel_parts, session_parts,
+};

@@ -17,7 +17,7 @@ const DEVICE_LINKS: [(&str, &CStr); 5] = [
 ];
 
 /// Sorted by path, so each part follows those that it lies in.
-pub type Parts = BTreeMap<PathBuf, What>;
+pub type Parts = BTreeMap<PathBuf, MountKind>;
 
 #[derive(Debug)]
 pub struct Root(pub(super) Parts);
@@ -25,11 +25,11 @@ pub struct Root(pub(super) Parts);
 /// One step in building a root.
 pub struct Mount {
     pub target: CString,
-    pub what: What,
+    pub kind: MountKind,
 }
 
 #[derive(Debug, Clone)]
-pub enum What {
+pub enum MountKind {
     /// A file or folder of the host.
     Bind(CString, Access),
     /// A new file system, by its type and options.
@@ -62,7 +62,7 @@ impl Root {
         parts.extend(private_parts(layout));
         for (name, real) in system.links.iter().chain(&layout.aliases) {
             if !is_under(name, &shared) && !parts.keys().any(|other| other.starts_with(name)) {
-                parts.insert(name.clone(), What::Link(c_string(real)));
+                parts.insert(name.clone(), MountKind::Link(c_string(real)));
             }
         }
         for path in &shared {
@@ -75,7 +75,7 @@ impl Root {
         }
         let links = parts
             .iter()
-            .filter(|(_, what)| matches!(what, What::Link(_)));
+            .filter(|(_, kind)| matches!(kind, MountKind::Link(_)));
         let links: Vec<_> = links.map(|(path, _)| path.clone()).collect();
         parts.retain(|path, _| {
             !links
@@ -83,7 +83,8 @@ impl Root {
                 .any(|link| path != link && path.starts_with(link))
         });
 
-        // A command could otherwise rename the way to a workspace in `/tmp`, and so carry it from under its covers.
+        // A command could otherwise rename the way to a workspace in `/tmp`, and so escape the mounts that hide its
+        // secrets.
         let tmp = layout.tmp_in(Tier::Namespaces);
         let is_private = |folder: &&Path| is_under(folder, &[&tmp, Path::new("/dev/shm")]);
         for folder in shared
@@ -92,7 +93,7 @@ impl Root {
             .filter(is_private)
         {
             if !is_under(folder, &shared) {
-                parts.entry(folder.to_owned()).or_insert(What::Fixed);
+                parts.entry(folder.to_owned()).or_insert(MountKind::Fixed);
             }
         }
         Self(parts)
@@ -106,7 +107,7 @@ impl Root {
             parts.insert(folder.clone(), bind(folder, Access::Read));
         }
         for (name, real) in &system.links {
-            parts.insert(name.clone(), What::Link(c_string(real)));
+            parts.insert(name.clone(), MountKind::Link(c_string(real)));
         }
         Self(parts)
     }
@@ -117,9 +118,9 @@ impl Root {
 }
 
 pub fn in_order(parts: Parts) -> Vec<Mount> {
-    let mount = |(path, what): (PathBuf, What)| Mount {
+    let mount = |(path, kind): (PathBuf, MountKind)| Mount {
         target: c_string(path),
-        what,
+        kind,
     };
     parts.into_iter().map(mount).collect()
 }
@@ -128,12 +129,12 @@ pub fn in_order(parts: Parts) -> Vec<Mount> {
 pub fn kernel_parts(fresh_proc: bool) -> Parts {
     // Read-only, because root needs no capability to write most of `/proc/sys`.
     let proc = if fresh_proc {
-        What::Fresh(c"proc", &[], Access::Read)
+        MountKind::Fresh(c"proc", &[], Access::Read)
     } else {
         bind("/proc".as_ref(), Access::Read)
     };
-    let shm = What::Fresh(c"tmpfs", &[(c"size", c"1g")], Access::Write);
-    let pts = What::Fresh(c"devpts", &[(c"ptmxmode", c"0666")], Access::Device);
+    let shm = MountKind::Fresh(c"tmpfs", &[(c"size", c"1g")], Access::Write);
+    let pts = MountKind::Fresh(c"devpts", &[(c"ptmxmode", c"0666")], Access::Device);
     Parts::from([
         ("/proc".into(), proc),
         ("/dev/shm".into(), shm),
@@ -141,7 +142,7 @@ pub fn kernel_parts(fresh_proc: bool) -> Parts {
     ])
 }
 
-/// The [`kernel_parts`] that are already mounted beneath `stage`, and what else a day's work looks for.
+/// The [`kernel_parts`] that are already mounted beneath `stage`, and the other paths that common tools expect.
 pub fn session_parts(layout: &Layout, stage: &Path) -> Parts {
     let staged = [
         ("proc", Access::Read),
@@ -163,7 +164,7 @@ pub fn session_parts(layout: &Layout, stage: &Path) -> Parts {
     if !names.any(|name| name.starts_with(var_tmp) || var_tmp.starts_with(name)) {
         parts.insert(
             var_tmp.to_owned(),
-            What::Link(c_string(layout.tmp_in(Tier::Namespaces))),
+            MountKind::Link(c_string(layout.tmp_in(Tier::Namespaces))),
         );
     }
     parts
@@ -187,12 +188,12 @@ fn private_parts(layout: &Layout) -> Parts {
     {
         parts.insert(device.to_owned(), bind(device, Access::Device));
     }
-    parts.extend(DEVICE_LINKS.map(|(name, target)| (name.into(), What::Link(target.into()))));
+    parts.extend(DEVICE_LINKS.map(|(name, target)| (name.into(), MountKind::Link(target.into()))));
     parts
 }
 
-fn bind(source: &Path, access: Access) -> What {
-    What::Bind(c_string(source), access)
+fn bind(source: &Path, access: Access) -> MountKind {
+    MountKind::Bind(c_string(source), access)
 }
 
 fn is_under(path: &Path, roots: &[&Path]) -> bool {

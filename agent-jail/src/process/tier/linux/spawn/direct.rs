@@ -23,12 +23,12 @@ pub fn directly(confinement: &Confinement, run: Option<&Run<'_>>) -> Result<Lead
 }
 
 /// Waits for a child that was given nothing to run.
-pub fn finish_rehearsal(mut leader: Leader) -> Result<(), Failed> {
+pub fn finish_dry_run(mut leader: Leader) -> Result<(), Failed> {
     Ok(finish(Some(&mut leader))?)
 }
 
-/// Like [`finish_rehearsal`], for a child of the reaper's.
-pub fn judge_rehearsal(status: Option<Status>) -> Result<(), Failed> {
+/// Like [`finish_dry_run`], for a child of the reaper's.
+pub fn judge_dry_run(status: Option<Status>) -> Result<(), Failed> {
     Ok(judge(status)?)
 }
 

@@ -7,7 +7,7 @@ use rustix::io::Errno;
 
 use crate::process::error::SandboxError;
 
-/// How often a start is tried when a path that was to be covered vanishes meanwhile.
+/// How often a start is tried when a path that was to be mounted over vanishes meanwhile.
 const ATTEMPTS: usize = 4;
 
 /// A step that failed in a child, told without allocating.
@@ -16,7 +16,7 @@ pub struct Failure<'a> {
     pub step: &'static str,
     pub path: &'a CStr,
     pub errno: Errno,
-    pub while_covering: bool,
+    pub is_overmount: bool,
 }
 
 pub type Outcome<'a, T = ()> = Result<T, Failure<'a>>;
@@ -35,7 +35,7 @@ impl<T> Step<T> for Result<T, Errno> {
             step,
             path,
             errno,
-            while_covering: false,
+            is_overmount: false,
         })
     }
 }
@@ -51,7 +51,7 @@ pub struct Failed {
 pub enum Cause {
     /// The kernel lacks or forbids the step, and would say so again.
     Refused,
-    /// A path that was to be covered is gone.
+    /// A path that was to be mounted over is gone.
     Vanished,
     /// Anything else, such as a shortage.
     Unknown,
@@ -60,7 +60,7 @@ pub enum Cause {
 impl From<Failure<'_>> for Failed {
     fn from(failure: Failure<'_>) -> Self {
         let cause = match failure.errno {
-            Errno::NOENT if failure.while_covering => Cause::Vanished,
+            Errno::NOENT if failure.is_overmount => Cause::Vanished,
             Errno::PERM | Errno::ACCESS | Errno::ROFS => Cause::Refused,
             Errno::NOSYS | Errno::INVAL | Errno::OPNOTSUPP => Cause::Refused,
             Errno::NODEV | Errno::AFNOSUPPORT => Cause::Refused,
@@ -90,7 +90,7 @@ impl From<Failed> for SandboxError {
     }
 }
 
-/// The kernel gives one answer for a quota of 0 and for a quota that is used up for now.
+/// The kernel gives `ENOSPC` both for a quota of 0 and for a quota that is used up for now.
 fn namespaces_are_switched_off() -> bool {
     ["user", "mnt", "pid", "net", "ipc"].iter().any(|kind| {
         let quota = fs::read(format!("/proc/sys/user/max_{kind}_namespaces"));
@@ -98,8 +98,8 @@ fn namespaces_are_switched_off() -> bool {
     })
 }
 
-/// Repeats `start` if what it meant to cover has vanished.
-pub fn until_covered<T>(mut start: impl FnMut() -> Result<T, Failed>) -> Result<T, Failed> {
+/// Repeats `start` if a path that it meant to mount over has vanished.
+pub fn retry_if_vanished<T>(mut start: impl FnMut() -> Result<T, Failed>) -> Result<T, Failed> {
     for _ in 1..ATTEMPTS {
         match start() {
             Err(failed) if failed.cause == Cause::Vanished => {}

@@ -16,7 +16,8 @@ use super::sys;
 use crate::process::tier::linux::bpf::Filter;
 use crate::process::tier::linux::errno::replace_errno;
 
-/// The filter that stops a child's calls, and the way for its listener to the host.
+/// The filter that stops a child's calls, and the sockets over which the child sends that filter's listener to the
+/// host.
 pub struct Handover {
     filter: Filter,
     sender: OwnedFd,
@@ -55,8 +56,8 @@ impl Handover {
         let _ = net::shutdown(&self.sender, net::Shutdown::Write);
     }
 
-    /// The child's part. In a rehearsal it also makes one call, to show that the broker can answer.
-    pub(super) fn submit(&self, is_rehearsal: bool) -> Outcome<'static> {
+    /// The child's part. In a dry run it also makes one call, to show that the broker can answer.
+    pub(super) fn submit(&self, is_dry_run: bool) -> Outcome<'static> {
         let root =
             open(c"/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).step("open the root")?;
         // A process can have one listener only, and a container's runtime may hold that.
@@ -75,7 +76,7 @@ impl Handover {
         )
         .step("reach the broker")?;
         drop(listener);
-        if is_rehearsal {
+        if is_dry_run {
             open(c"/dev/null", OFlags::CLOEXEC, Mode::empty())
                 .step("open a file through the broker")?;
         }

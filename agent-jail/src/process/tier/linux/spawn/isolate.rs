@@ -18,14 +18,14 @@ use super::confine::{self, Confinement, Exec, Run};
 use super::failure::{Failed, Outcome, Step};
 use super::mount::locate;
 use super::vfork::{Stack, adopt, finish, vfork};
-use super::{covers, root, sys};
+use super::{overmounts, root, sys};
 use crate::process::plan::PROXY_PORT;
 use crate::process::running::leader::Leader;
 use crate::process::running::namespace::PidNamespace;
 use crate::process::running::procfs::Procfs;
 use crate::process::tier::linux::c_string::c_string;
 use crate::process::tier::linux::errno::replace_errno;
-use crate::process::tier::linux::mounts::{Covers, Mount, Root};
+use crate::process::tier::linux::mounts::{Mount, Overmounts, Root};
 
 const NAMESPACES: i32 =
     libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWNET | libc::CLONE_NEWIPC;
@@ -64,8 +64,8 @@ impl Isolation {
 
 /// The host's hold on a set of namespaces.
 #[derive(Debug)]
-pub struct Keeper {
-    pub namespace: PidNamespace,
+pub struct NamespaceSet {
+    pub pid: PidNamespace,
     pub proxy: Option<TcpListener>,
     /// The folder that holds their `proc` and `dev/pts`.
     pub top: OwnedFd,
@@ -76,14 +76,14 @@ pub struct Keeper {
 /// What the namespaces are for.
 #[derive(Clone, Copy)]
 enum Purpose<'a> {
-    Command(&'a Covers<'a>, Option<&'a Run<'a>>),
+    Command(&'a Overmounts<'a>, Option<&'a Run<'a>>),
     /// PID 1 makes these mounts in this folder, and then leaves for a mount namespace of its own.
     Session(&'a CStr, &'a [Mount]),
 }
 
 /// What the children leave for the host. The first shares its descriptors, in order to open these.
 #[derive(Default)]
-struct Left {
+struct Created {
     /// These two are 0 until there is a child to reap.
     init: RawPid,
     command: RawPid,
@@ -93,77 +93,80 @@ struct Left {
     joined: [Option<OwnedFd>; JOINED.len()],
 }
 
-/// Starts a command in namespaces of its own. The keeper cannot end until the leader has been reaped.
+/// Starts a command in namespaces of its own. Its PID namespace cannot end until the leader has been reaped.
 pub fn isolated(
     isolation: &Isolation,
-    covers: &Covers<'_>,
+    overmounts: &Overmounts<'_>,
     confinement: &Confinement,
     run: Option<&Run<'_>>,
-) -> Result<(Leader, Keeper), Failed> {
-    let (leader, keeper) = create(isolation, Purpose::Command(covers, run), confinement)?;
-    Ok((leader.ok_or(Errno::SRCH).step("start a process")?, keeper))
+) -> Result<(Leader, NamespaceSet), Failed> {
+    let (leader, namespaces) = create(isolation, Purpose::Command(overmounts, run), confinement)?;
+    Ok((
+        leader.ok_or(Errno::SRCH).step("start a process")?,
+        namespaces,
+    ))
 }
 
 /// Creates the namespaces of a session. Its mount namespace is the host's, with `staged` beneath `stage`.
-pub fn keeper(
+pub fn create_for_session(
     isolation: &Isolation,
     stage: &Path,
     staged: &[Mount],
     confinement: &Confinement,
-) -> Result<Keeper, Failed> {
+) -> Result<NamespaceSet, Failed> {
     let stage = c_string(stage);
-    let (_, keeper) = create(isolation, Purpose::Session(&stage, staged), confinement)?;
-    Ok(keeper)
+    let (_, namespaces) = create(isolation, Purpose::Session(&stage, staged), confinement)?;
+    Ok(namespaces)
 }
 
 fn create(
     isolation: &Isolation,
     purpose: Purpose<'_>,
     confinement: &Confinement,
-) -> Result<(Option<Leader>, Keeper), Failed> {
+) -> Result<(Option<Leader>, NamespaceSet), Failed> {
     // Declared first, so that they outlast any child that has to be killed below.
     let mut stack = Stack::new()?;
     let mut inner_stack = Stack::new()?;
-    let mut left = Left::default();
+    let mut created = Created::default();
     let (lifeline, held) = pipe_with(PipeFlags::CLOEXEC).step("create a pipe")?;
     let mut first = 0;
     let job = || {
-        enter(isolation, &mut left)?;
+        enter(isolation, &mut created)?;
         start_children(
             isolation,
             purpose,
             confinement,
             lifeline.as_fd(),
             &mut inner_stack,
-            &mut left,
+            &mut created,
         )
     };
     // SAFETY: the job only makes system calls.
     let outcome = unsafe { vfork(NAMESPACES | libc::CLONE_FILES, &mut stack, &mut first, job) };
     let finished = finish(adopt(first).as_mut());
-    // On an error these are killed and reaped in reverse order, as PID 1 cannot exit before the command is.
-    let mut init = adopt(left.init);
-    let command = adopt(left.command);
+    // On an error these are killed and reaped in reverse order, since PID 1 cannot exit until the command is reaped.
+    let mut init = adopt(created.init);
+    let command = adopt(created.command);
     outcome?;
     finished?;
-    let (Some(mounts), Some(top)) = (left.mounts.take(), left.top.take()) else {
+    let (Some(mounts), Some(top)) = (created.mounts.take(), created.top.take()) else {
         // PID 1 was killed before it had built the root.
         finish(init.as_mut())?;
         return Err(Errno::SRCH).step("build the root")?;
     };
     let proc = Procfs::at(&top, "proc").step("open /proc")?;
     let init = init.ok_or(Errno::SRCH).step("start a process")?;
-    let keeper = Keeper {
-        namespace: PidNamespace::new(init, proc, mounts, held),
-        proxy: left.listener.take().map(Into::into),
+    let namespaces = NamespaceSet {
+        pid: PidNamespace::new(init, proc, mounts, held),
+        proxy: created.listener.take().map(Into::into),
         top,
-        joined: left.joined.into_iter().flatten().collect(),
+        joined: created.joined.into_iter().flatten().collect(),
     };
-    Ok((command, keeper))
+    Ok((command, namespaces))
 }
 
 /// Sets up the namespaces that the first child was started in.
-fn enter<'a>(isolation: &'a Isolation, left: &mut Left) -> Outcome<'a> {
+fn enter<'a>(isolation: &'a Isolation, created: &mut Created) -> Outcome<'a> {
     for (path, text) in &isolation.id_files {
         let file = open(*path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty());
         // A kernel without the file has no user namespaces, or no `/proc` through which to set one up.
@@ -172,7 +175,7 @@ fn enter<'a>(isolation: &'a Isolation, left: &mut Left) -> Outcome<'a> {
             .step_on("write", path)?;
     }
     let mounts = open(c"/proc/self/ns/mnt", OFlags::CLOEXEC, Mode::empty());
-    left.mounts = Some(mounts.step("open the mount namespace")?);
+    created.mounts = Some(mounts.step("open the mount namespace")?);
     let socket = net::socket_with(
         AddressFamily::INET,
         SocketType::STREAM,
@@ -186,7 +189,7 @@ fn enter<'a>(isolation: &'a Isolation, left: &mut Left) -> Outcome<'a> {
         bound
             .and_then(|()| net::listen(&socket, 1024))
             .step("listen for the proxy")?;
-        left.listener = Some(socket);
+        created.listener = Some(socket);
     }
     sys::unshare(libc::CLONE_NEWPID).step("create a PID namespace")
 }
@@ -197,7 +200,7 @@ fn start_children<'a>(
     confinement: &'a Confinement,
     lifeline: BorrowedFd<'_>,
     stack: &mut Stack,
-    left: &mut Left,
+    created: &mut Created,
 ) -> Outcome<'a> {
     let mut is_built = false;
     let init = || {
@@ -208,21 +211,21 @@ fn start_children<'a>(
     // PID 1 gets descriptors of its own. In the host's table, another thread's child could copy one and so
     // keep a mount busy.
     // SAFETY: the job only makes system calls, and `create` reaps the child before it frees anything.
-    unsafe { vfork(libc::CLONE_PARENT, stack, &mut left.init, init) }?;
+    unsafe { vfork(libc::CLONE_PARENT, stack, &mut created.init, init) }?;
     if !is_built {
         return Ok(());
     }
     match purpose {
         Purpose::Command(_, run) => {
             // Changing the root has moved this process too.
-            left.top = Some(locate(CWD, c"/").step("open the root")?);
+            created.top = Some(locate(CWD, c"/").step("open the root")?);
             let command = || confine::command(confinement, run, None);
             // SAFETY: as for PID 1.
-            unsafe { vfork(libc::CLONE_PARENT, stack, &mut left.command, command) }
+            unsafe { vfork(libc::CLONE_PARENT, stack, &mut created.command, command) }
         }
         Purpose::Session(stage, _) => {
-            left.top = Some(locate(CWD, stage).step_on("open", stage)?);
-            for (path, namespace) in JOINED.into_iter().zip(&mut left.joined) {
+            created.top = Some(locate(CWD, stage).step_on("open", stage)?);
+            for (path, namespace) in JOINED.into_iter().zip(&mut created.joined) {
                 *namespace =
                     Some(open(path, OFlags::CLOEXEC, Mode::empty()).step_on("open", path)?);
             }
@@ -234,9 +237,9 @@ fn start_children<'a>(
 fn mount_all<'a>(isolation: &'a Isolation, purpose: Purpose<'a>) -> Outcome<'a> {
     root::make_private()?;
     match purpose {
-        Purpose::Command(covers, _) => {
+        Purpose::Command(overmounts, _) => {
             root::build(&isolation.root)?;
-            covers::apply(covers)
+            overmounts::apply(overmounts)
         }
         Purpose::Session(stage, staged) => {
             root::fill(locate(CWD, stage).step_on("open", stage)?.as_fd(), staged)?;

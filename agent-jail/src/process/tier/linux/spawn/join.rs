@@ -8,28 +8,36 @@ use rustix::io::Errno;
 use super::confine::{self, Confinement, Run};
 use super::failure::{Failed, Outcome, Step};
 use super::handover::Handover;
-use super::isolate::Keeper;
+use super::isolate::NamespaceSet;
 use super::vfork::{Stack, adopt, finish, vfork};
-use super::{covers, root, sys};
+use super::{overmounts, root, sys};
 use crate::process::running::leader::Leader;
-use crate::process::tier::linux::mounts::{Covers, Root};
+use crate::process::tier::linux::mounts::{Overmounts, Root};
 
 /// Gives a mount namespace that holds `root`.
-pub fn build_root(keeper: &Keeper, root: &Root) -> Result<OwnedFd, Failed> {
+pub fn build_root(namespaces: &NamespaceSet, root: &Root) -> Result<OwnedFd, Failed> {
     let mounts = root.mounts();
     // SAFETY: the job only makes system calls.
-    Ok(unsafe { in_a_copy(keeper, keeper.namespace.mounts(), || root::build(&mounts)) }?)
+    Ok(unsafe { in_a_copy(namespaces, namespaces.pid.mounts(), || root::build(&mounts)) }?)
 }
 
-/// Gives a copy of the mount namespace `template`, with `covers` on it.
-pub fn cover(keeper: &Keeper, template: &OwnedFd, covers: &Covers<'_>) -> Result<OwnedFd, Failed> {
+/// Gives a copy of the mount namespace `template`, with `overmounts` on it.
+pub fn copy_with_overmounts(
+    namespaces: &NamespaceSet,
+    template: &OwnedFd,
+    overmounts: &Overmounts<'_>,
+) -> Result<OwnedFd, Failed> {
     // SAFETY: the job only makes system calls.
-    Ok(unsafe { in_a_copy(keeper, template.as_fd(), || covers::apply(covers)) }?)
+    Ok(unsafe {
+        in_a_copy(namespaces, template.as_fd(), || {
+            overmounts::apply(overmounts)
+        })
+    }?)
 }
 
 /// Starts a command in the mount namespace `mounts`.
 pub fn joined(
-    keeper: &Keeper,
+    namespaces: &NamespaceSet,
     mounts: BorrowedFd<'_>,
     confinement: &Confinement,
     run: Option<&Run<'_>>,
@@ -40,7 +48,7 @@ pub fn joined(
     let mut first = 0;
     let mut pid = 0;
     let child = || {
-        enter(keeper, mounts)?;
+        enter(namespaces, mounts)?;
         let command = || confine::command(confinement, run, handover);
         // Joining a PID namespace moves only later children into it.
         // SAFETY: the job only makes system calls, and the child is reaped below before anything is freed.
@@ -54,9 +62,9 @@ pub fn joined(
     Ok(leader.ok_or(Errno::SRCH).step("start a process")?)
 }
 
-fn enter(keeper: &Keeper, mounts: BorrowedFd<'_>) -> Outcome<'static> {
-    let mut namespaces = keeper.joined.iter().map(AsFd::as_fd).chain([mounts]);
-    namespaces.try_for_each(sys::setns).step("join the session")
+fn enter(namespaces: &NamespaceSet, mounts: BorrowedFd<'_>) -> Outcome<'static> {
+    let mut all = namespaces.joined.iter().map(AsFd::as_fd).chain([mounts]);
+    all.try_for_each(sys::setns).step("join the session")
 }
 
 /// Runs `job` in the session's namespaces and in a new copy of `mounts`, which it gives back.
@@ -65,7 +73,7 @@ fn enter(keeper: &Keeper, mounts: BorrowedFd<'_>) -> Outcome<'static> {
 ///
 /// As for [`vfork`].
 unsafe fn in_a_copy<'a>(
-    keeper: &Keeper,
+    namespaces: &NamespaceSet,
     mounts: BorrowedFd<'_>,
     mut job: impl FnMut() -> Outcome<'a>,
 ) -> Outcome<'a, OwnedFd> {
@@ -80,7 +88,7 @@ unsafe fn in_a_copy<'a>(
             Mode::empty(),
         );
         let own = own.step("open /proc")?;
-        enter(keeper, mounts)?;
+        enter(namespaces, mounts)?;
         sys::unshare(libc::CLONE_NEWNS).step("create a mount namespace")?;
         let namespace = openat(own, c"mnt", OFlags::CLOEXEC, Mode::empty());
         copy = Some(namespace.step("open the mount namespace")?);

@@ -6,22 +6,22 @@
 //! system calls.
 
 mod confine;
-mod covers;
 mod direct;
 mod failure;
 mod handover;
 mod isolate;
 mod join;
 mod mount;
+mod overmounts;
 mod reaper;
 mod root;
 mod sys;
 mod vfork;
 
 pub use self::confine::{Confinement, Run, drop_capabilities, restrict_this_thread};
-pub use self::direct::{directly, finish_rehearsal, judge_rehearsal, landlock_abi};
-pub use self::failure::{Cause, Failed, until_covered};
+pub use self::direct::{directly, finish_dry_run, judge_dry_run, landlock_abi};
+pub use self::failure::{Cause, Failed, retry_if_vanished};
 pub use self::handover::Handover;
-pub use self::isolate::{Isolation, Keeper, isolated, keeper};
-pub use self::join::{build_root, cover, joined};
+pub use self::isolate::{Isolation, NamespaceSet, create_for_session, isolated};
+pub use self::join::{build_root, copy_with_overmounts, joined};
 pub use self::reaper::{Exited, Reaper};

@@ -1,4 +1,4 @@
-//! The operations from which a root and its covers are made.
+//! The operations from which a root and its overmounts are made.
 //!
 //! Earlier commands may have planted links, so no path here is resolved through one, and each mount is
 //! made between descriptors.
@@ -57,7 +57,7 @@ pub fn attach(tree: impl AsFd, target: impl AsFd) -> Result<()> {
     mount::move_mount(tree, c"", target, c"", by_descriptor)
 }
 
-/// Opens a handle that only names a file. A link at the end is opened itself; any other is an error.
+/// Opens an `O_PATH` descriptor. A link at the end is opened itself; any other is an error.
 pub fn locate(folder: impl AsFd, path: impl rustix::path::Arg) -> Result<OwnedFd> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     fs::openat2(

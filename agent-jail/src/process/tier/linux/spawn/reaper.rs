@@ -1,4 +1,4 @@
-//! A process from which all of a command's descend, where there is no PID namespace.
+//! The ancestor of all of a command's processes, where there is no PID namespace.
 //!
 //! It inherits each orphan, so `setsid` and double forks escape nothing, and it kills them all when the host tells it
 //! to or dies. No program on disk does that. So it never executes one: it goes on running in the host's memory, where
@@ -17,7 +17,7 @@ use super::confine::{self, Confinement, Run};
 use super::failure::{Failed, Outcome, Step};
 use super::handover::{Handover, socket_pair};
 use super::sys;
-use super::vfork::{Stack, adopt, alongside, vfork};
+use super::vfork::{Stack, adopt, clone_vm, vfork};
 use crate::process::running::leader::{Leader, Status};
 
 /// Sent once the command has executed its program, or has failed to.
@@ -87,11 +87,11 @@ impl Reaper {
             outcome: unfinished,
         };
         let mut stack = Stack::new()?;
-        // Nothing may run out once the command is waiting for its broker.
-        let news = epoll::create(epoll::CreateFlags::CLOEXEC).step("watch the reaper")?;
+        // Created now, since running out of descriptors later would leave the command waiting for its broker.
+        let activity = epoll::create(epoll::CreateFlags::CLOEXEC).step("watch the reaper")?;
         // SAFETY: `reap` only makes system calls. `start` is not touched until the reaper is done with it or has
         // been reaped, and `Self` keeps the stack until then.
-        let pid = unsafe { alongside(&mut stack, reap, &raw mut start) }?;
+        let pid = unsafe { clone_vm(&mut stack, reap, &raw mut start) }?;
         let process = adopt(pid).ok_or(Errno::SRCH).step("start a process")?;
         let reaper = Self {
             socket,
@@ -99,13 +99,15 @@ impl Reaper {
             _stack: stack,
         };
         // A reaper that dies first never writes, and our copy of its end keeps the socket open.
-        reaper.tell_of_news(&news).step("watch the reaper")?;
-        let served = match serve(reaper.process.pid(), news.as_fd()) {
-            // This comes first, as the command takes a broker that is gone for a kernel that has none.
+        reaper.watch_with(&activity).step("watch the reaper")?;
+        let served = match serve(reaper.process.pid(), activity.as_fd()) {
+            // The broker's error comes first, since the child mistakes a broker that is gone for a kernel without
+            // support.
             Err(errno) if errno != Errno::SRCH => Err(errno).step("start the broker")?,
             served => served,
         };
-        let _ = rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&news, PollFlags::IN)], None));
+        let _ =
+            rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&activity, PollFlags::IN)], None));
         net::recv(&reaper.socket, &mut [0], RecvFlags::DONTWAIT)
             .or(Err(Errno::SRCH))
             .step("finish the set-up")?;
@@ -115,7 +117,7 @@ impl Reaper {
     }
 
     /// Makes `epoll` readable once the reaper has written or ended.
-    fn tell_of_news(&self, epoll: &OwnedFd) -> rustix::io::Result<()> {
+    fn watch_with(&self, epoll: &OwnedFd) -> rustix::io::Result<()> {
         let data = epoll::EventData::new_u64(0);
         let mut sources = self
             .process
@@ -154,7 +156,7 @@ fn reap(start: *mut Start<'_>) {
     let _ = net::send(socket, &STARTED, SendFlags::NOSIGNAL);
 
     let mut is_killing = signals.is_none();
-    while bury(command, socket) {
+    while reap_children(command, socket) {
         if is_killing {
             kill_children();
         }
@@ -176,7 +178,7 @@ fn begin<'a>(
     command: &mut RawPid,
     signals: &mut Option<OwnedFd>,
 ) -> Outcome<'a> {
-    // With copies of the host's descriptors here, its death would go unheard by every reaper and waiting command.
+    // Reapers and waiting commands notice the host's death when its descriptors close, so no copy may stay open here.
     let [stdin, stdout, stderr] = start.run.map_or([None; 3], Run::pipes);
     let socket = Some(start.socket.as_fd());
     let sender = Some(start.handover.sender());
@@ -197,7 +199,7 @@ fn begin<'a>(
 }
 
 /// Reaps the children that have ended, tells the host if `command` is one, and says whether any is left.
-fn bury(command: RawPid, socket: BorrowedFd<'_>) -> bool {
+fn reap_children(command: RawPid, socket: BorrowedFd<'_>) -> bool {
     // A child can choose another signal than `SIGCHLD` for its end.
     let options = WaitOptions::NOHANG | WaitOptions::from_bits_retain(libc::__WALL as u32);
     let mut ending = None;
@@ -222,7 +224,7 @@ fn bury(command: RawPid, socket: BorrowedFd<'_>) -> bool {
     is_any_left
 }
 
-/// Their children then become ours, for the next round. No id can be reused until we have reaped it.
+/// Kills our children. Theirs then become ours, for the next round. No id can be reused until we have reaped it.
 fn kill_children() {
     let Ok(proc) = open(c"/proc", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()) else {
         return;

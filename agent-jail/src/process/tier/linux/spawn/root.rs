@@ -11,7 +11,7 @@ use rustix::process::{chdir, fchdir, pivot_root};
 use super::failure::{Outcome, Step};
 use super::mount::{attach, copy, copy_for, create, create_parents, fresh, is_folder, locate};
 use super::mount::{seal, unless_present};
-use crate::process::tier::linux::mounts::{Access, Mount, What};
+use crate::process::tier::linux::mounts::{Access, Mount, MountKind};
 
 /// Keeps mounts from passing between this namespace and the host's.
 pub fn make_private() -> Outcome<'static> {
@@ -37,27 +37,28 @@ pub fn build(mounts: &[Mount]) -> Outcome<'_> {
 
 /// Makes the `mounts` as if `root` were the root.
 pub fn fill<'a>(root: BorrowedFd<'_>, mounts: &'a [Mount]) -> Outcome<'a> {
-    for Mount { target, what } in mounts {
-        apply(root, target, what).step_on("mount", target)?;
+    for Mount { target, kind } in mounts {
+        apply(root, target, kind).step_on("mount", target)?;
     }
     Ok(())
 }
 
-fn apply(root: BorrowedFd<'_>, target: &CStr, what: &What) -> Result<()> {
-    match what {
-        What::Bind(source, access) => {
+fn apply(root: BorrowedFd<'_>, target: &CStr, kind: &MountKind) -> Result<()> {
+    match kind {
+        MountKind::Bind(source, access) => {
             let source = locate(CWD, source)?;
             let target = create(root, target, is_folder(&source)?)?;
             attach(copy_for(source, *access)?, target)
         }
-        What::Fresh(kind, options, access) => {
-            attach(fresh(kind, options, *access)?, create(root, target, true)?)
-        }
-        What::Link(destination) => {
+        MountKind::Fresh(file_system, options, access) => attach(
+            fresh(file_system, options, *access)?,
+            create(root, target, true)?,
+        ),
+        MountKind::Link(destination) => {
             let (folder, name) = create_parents(root, target)?;
             unless_present(fs::symlinkat(destination, folder, name))
         }
-        What::Fixed => {
+        MountKind::Fixed => {
             let folder = create(root, target, true)?;
             attach(copy(&folder)?, folder)
         }

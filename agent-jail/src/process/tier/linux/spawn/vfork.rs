@@ -102,7 +102,7 @@ pub(super) unsafe fn vfork<'a>(
 /// caller, so two calls that fail at the same moment can swap their errors.
 /// The caller must have blocked every signal, must keep `stack` until it has reaped the child, and must not touch
 /// `data` until it knows that `job` is done with it.
-pub(super) unsafe fn alongside<T>(
+pub(super) unsafe fn clone_vm<T>(
     stack: &mut Stack,
     job: fn(*mut T),
     data: *mut T,

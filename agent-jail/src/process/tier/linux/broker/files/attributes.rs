@@ -11,13 +11,13 @@ use rustix::io::{Errno, Result};
 use super::name::Found;
 use super::open::kind;
 use super::state::Files;
-use super::view::Reach;
+use super::view::Permission;
 use crate::disk::{Stamp, proc_path};
-use crate::footprints::Extent;
 use crate::process::guard::Version;
 use crate::process::tier::linux::broker::caller::Caller;
 use crate::process::tier::linux::broker::reply::Reply;
 use crate::process::tier::linux::broker::request::{At, Attribute};
+use crate::write_sets::Extent;
 
 impl Files {
     pub fn set(&self, caller: &Caller<'_>, at: &At, attribute: &Attribute) -> Result<Reply> {
@@ -30,7 +30,7 @@ impl Files {
             Found::Unnamed(_) => return Err(Errno::PERM),
         };
         let file = self.locate(&self.view.real(&name))?;
-        if self.reach(&name) != Reach::Write
+        if self.permission(&name) != Permission::Write
             || self
                 .view
                 .is_hidden_link(Stamp::from(fstat(&file)?).identity)
@@ -38,32 +38,34 @@ impl Files {
             return Err(self.refusal_to_change(&name));
         }
         self.note_change(&name, Extent::Entry);
-        let Some(why) = self
+        let Some(sensitivity) = self
             .guard
             .sensitivity(&name)
             .filter(|_| fstat(&file).is_ok_and(|it| kind(&it).is_file()))
         else {
             return self.apply(&file, attribute);
         };
-        let cleared = self.clear(&name, why)?.ok_or(Errno::ACCESS)?;
+        let harmless = self
+            .check_harmless(&name, sensitivity)?
+            .ok_or(Errno::ACCESS)?;
         let ledger = &self.guard.ledger;
         let changes_version = matches!(attribute, Attribute::Times(_) | Attribute::Length(_));
-        let touches_foreign_file = !cleared.is_own && matches!(attribute, Attribute::Times(_));
+        let touches_foreign_file = !harmless.is_own && matches!(attribute, Attribute::Times(_));
         if !changes_version || touches_foreign_file {
-            let reply = self.apply(&cleared.file, attribute)?;
-            if cleared.is_own
-                && Version::from(&fstat(&cleared.file)?) == Version::from(&cleared.stat)
+            let reply = self.apply(&harmless.file, attribute)?;
+            if harmless.is_own
+                && Version::from(&fstat(&harmless.file)?) == Version::from(&harmless.stat)
             {
-                ledger.adopt(&cleared.stat);
+                ledger.adopt(&harmless.stat);
             }
             return Ok(reply);
         }
-        ledger.change(cleared.file, &cleared.stat, |file| {
+        ledger.change(harmless.file, &harmless.stat, |file| {
             self.apply(file, attribute)
         })
     }
 
-    /// `file` only names it.
+    /// `file` is an `O_PATH` descriptor.
     fn apply(&self, file: impl AsFd + Copy, attribute: &Attribute) -> Result<Reply> {
         let path = proc_path(file);
         let kind = kind(&fstat(file)?);

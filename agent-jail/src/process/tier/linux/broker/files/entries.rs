@@ -10,21 +10,21 @@ use rustix::net::SocketAddrUnix;
 use super::name::{Entry, Found};
 use super::open::kind;
 use super::state::{Files, add_to_mode};
-use super::view::Reach;
+use super::view::Permission;
 use crate::disk::{Stamp, proc_path};
-use crate::footprints::Extent;
 use crate::process::tier::linux::broker::caller::Caller;
 use crate::process::tier::linux::broker::reply::Reply;
 use crate::process::tier::linux::broker::request::{At, Node};
+use crate::write_sets::Extent;
 
 impl Files {
     pub fn create(&self, caller: &Caller<'_>, at: &At, node: &Node) -> Result<Reply> {
         let _names = self.guard.hold_names();
-        let Entry { path, folder, last } = self.vacancy(caller, at)?;
+        let Entry { path, folder, last } = self.entry_to_create(caller, at)?;
         let asked = match *node {
             Node::Folder(mode) | Node::Special(mode) => mode,
             Node::Link(ref target) => {
-                self.note_if_entangling(target);
+                self.note_link_target(target);
                 return fs::symlinkat(target, folder, last).map(|()| Reply::DONE);
             }
         };
@@ -124,7 +124,7 @@ impl Files {
             }
             Found::Unnamed(_) => return Err(Errno::NOENT),
         };
-        let to = self.vacancy(caller, &to?)?;
+        let to = self.entry_to_create(caller, &to?)?;
         let is_beside = |name: &PathBuf| {
             self.is_ordinary(name)
                 && self.view.writable_root(name) == self.view.writable_root(&to.path)
@@ -159,7 +159,7 @@ impl Files {
     ) -> Result<Stat> {
         // `bind` follows links, so no other broker may put one in the way.
         let _names = self.guard.hold_names();
-        let entry = self.vacancy(caller, &At::path(path, false))?;
+        let entry = self.entry_to_create(caller, &At::path(path, false))?;
         let last = entry.path.file_name().ok_or(Errno::EXIST)?;
         // Programs read the address back and pass it on, so it is the real one wherever that fits.
         let address = SocketAddrUnix::new(&entry.path)
@@ -171,7 +171,7 @@ impl Files {
         fs::statat(&entry.folder, last, AtFlags::SYMLINK_NOFOLLOW)
     }
 
-    /// A descriptor that names whatever `path` leads to.
+    /// An `O_PATH` descriptor for whatever `path` leads to.
     pub fn find_socket(&self, caller: &Caller<'_>, path: PathBuf) -> Result<OwnedFd> {
         match self.find(caller, &At::path(path, true))? {
             Found::Named(name) => self.locate(&self.view.real(&name.path)),
@@ -180,9 +180,9 @@ impl Files {
     }
 
     /// An entry that the command may create.
-    fn vacancy(&self, caller: &Caller<'_>, at: &At) -> Result<Entry> {
+    fn entry_to_create(&self, caller: &Caller<'_>, at: &At) -> Result<Entry> {
         let entry = self.entry(caller, at)?;
-        if self.reach(&entry.path) == Reach::Write && !self.view.is_kept(&entry.path) {
+        if self.permission(&entry.path) == Permission::Write && !self.view.is_kept(&entry.path) {
             self.note_change(&entry.path, Extent::Entry);
             return Ok(entry);
         }
@@ -210,11 +210,11 @@ impl Files {
         let name = &entry.path;
         let is_folder_writable = name
             .parent()
-            .is_some_and(|folder| self.reach(folder) == Reach::Write);
+            .is_some_and(|folder| self.permission(folder) == Permission::Write);
         if is_folder_writable && self.view.is_pinned(name) {
             return Err(Errno::BUSY);
         }
-        if !is_folder_writable || self.reach(name) != Reach::Write {
+        if !is_folder_writable || self.permission(name) != Permission::Write {
             return self
                 .locate(&self.view.real(name))
                 .and(Err(self.refusal_to_change(name)));
@@ -222,10 +222,10 @@ impl Files {
         match self
             .guard
             .sensitivity(name)
-            .map(|why| self.clear(name, why))
+            .map(|sensitivity| self.check_harmless(name, sensitivity))
         {
             None | Some(Ok(None) | Err(Errno::NOENT)) => Ok(None),
-            Some(Ok(Some(cleared))) => Ok(Some(cleared.stat)),
+            Some(Ok(Some(harmless))) => Ok(Some(harmless.stat)),
             Some(Err(Errno::ACCESS)) => Err(Errno::BUSY),
             Some(Err(errno)) => Err(errno),
         }
@@ -240,12 +240,14 @@ impl Files {
         let old = self.guard.sensitivity(from);
         let new = self.guard.sensitivity(to);
         // Its other names would show what the user fills in.
-        let has_twins = new.is_some() && kind(&stat).is_file() && stat.st_nlink > 1;
-        if has_twins || self.guard.renaming_matters(from, to, kind(&stat).is_dir()) {
+        let has_other_links = new.is_some() && kind(&stat).is_file() && stat.st_nlink > 1;
+        if has_other_links || self.guard.renaming_matters(from, to, kind(&stat).is_dir()) {
             return Err(Errno::XDEV);
         }
         match old {
-            Some(why) => Ok(self.clear(from, why)?.map(|cleared| cleared.stat)),
+            Some(sensitivity) => Ok(self
+                .check_harmless(from, sensitivity)?
+                .map(|harmless| harmless.stat)),
             None => Ok((new.is_some() && kind(&stat).is_file()).then_some(stat)),
         }
     }
@@ -266,7 +268,7 @@ impl Files {
     }
 
     pub(super) fn refusal_to_change(&self, name: &Path) -> Errno {
-        if self.reach(name) == Reach::None {
+        if self.permission(name) == Permission::None {
             Errno::ACCESS
         } else {
             Errno::ROFS

@@ -1,4 +1,4 @@
-//! Gives a path its one name. This only reads links: nothing that it finds is trusted to stay so.
+//! Gives a path its canonical name. This only reads links: nothing that it finds is trusted to stay so.
 
 use std::ffi::{OsStr, OsString};
 use std::os::fd::OwnedFd;
@@ -69,7 +69,7 @@ impl Files {
         Ok(absolute)
     }
 
-    /// The same more quickly, as it takes the descriptor for a folder's.
+    /// Like [`absolute`](Self::absolute), but faster, as it does not check that the descriptor is a folder.
     pub(super) fn joined(&self, caller: &Caller<'_>, at: &At) -> Result<PathBuf> {
         if at.path.is_absolute() {
             return Ok(at.path.clone());
@@ -87,8 +87,8 @@ impl Files {
         Ok(folder.join(&at.path))
     }
 
-    /// The name of `absolute` if it has no link, unless its text alone cannot tell.
-    pub(super) fn guess(&self, absolute: &Path) -> Option<PathBuf> {
+    /// The canonical name of `absolute`, assuming that it has no link. `None` if that cannot be told from its text.
+    pub(super) fn lexical_name(&self, absolute: &Path) -> Option<PathBuf> {
         let mut name = PathBuf::with_capacity(absolute.as_os_str().len());
         for component in absolute.components() {
             if component == Component::ParentDir {
@@ -170,14 +170,14 @@ impl Files {
         }
     }
 
-    /// The folder of `absolute` and its last part, if one call shows that the folder is its own name.
+    /// The folder of `absolute` and its last part, if one call shows that the folder's path is already canonical.
     fn shortcut<'a>(&self, absolute: &'a Path) -> Option<(PathBuf, &'a Path)> {
         let (folder, last) = match absolute.as_os_str().as_bytes() {
             [.., b'/'] => return None,
             [.., b'/', b'.'] => (absolute.components().as_path(), Path::new(".")),
             _ => (absolute.parent()?, Path::new(absolute.file_name()?)),
         };
-        let folder = self.guess(folder)?;
+        let folder = self.lexical_name(folder)?;
         self.check_searchable(&folder).ok()?;
         Some((folder, last))
     }

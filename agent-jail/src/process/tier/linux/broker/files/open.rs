@@ -11,12 +11,12 @@ use rustix::pipe::{PipeFlags, SpliceFlags, pipe_with, tee};
 
 use super::name::{Found, ends_as_a_folder};
 use super::state::{Files, add_to_mode};
-use super::view::{Reach, beneath};
+use super::view::{Permission, beneath};
 use crate::disk::{Stamp, proc_path};
-use crate::footprints::Extent;
 use crate::process::tier::linux::broker::caller::Caller;
 use crate::process::tier::linux::broker::reply::Reply;
 use crate::process::tier::linux::broker::request::At;
+use crate::write_sets::Extent;
 
 /// `open` ignores any other flag, and `openat2` refuses it.
 const KNOWN: i32 = libc::O_ACCMODE
@@ -35,12 +35,12 @@ const KNOWN: i32 = libc::O_ACCMODE
 
 /// How a command asks for a file.
 #[derive(Clone, Copy)]
-pub struct How {
+pub struct OpenHow {
     pub flags: OFlags,
     pub mode: Mode,
 }
 
-impl How {
+impl OpenHow {
     pub fn reads(self) -> bool {
         self.flags & OFlags::ACCMODE != OFlags::WRONLY
     }
@@ -75,15 +75,15 @@ impl How {
 
 impl Files {
     pub fn open(&self, caller: &Caller<'_>, at: &At, flags: i32, mode: u32) -> Result<Reply> {
-        let how = How {
+        let how = OpenHow {
             flags: OFlags::from_bits_retain((flags & KNOWN) as u32),
             mode: Mode::from_raw_mode(mode),
         };
         if flags & libc::O_PATH != 0 {
-            return self.open_to_name(caller, at, how);
+            return self.open_o_path(caller, at, how);
         }
         if let Some(name) = self
-            .guess(&self.joined(caller, at)?)
+            .lexical_name(&self.joined(caller, at)?)
             .filter(|name| self.is_plainly_allowed(name, how))
         {
             self.note_open(&name, how);
@@ -110,19 +110,19 @@ impl Files {
         }
     }
 
-    fn note_open(&self, name: &Path, how: How) {
+    fn note_open(&self, name: &Path, how: OpenHow) {
         if how.writes() || how.creates() {
             self.note_change(name, Extent::Entry);
         }
     }
 
-    fn is_plainly_allowed(&self, name: &Path, how: How) -> bool {
+    fn is_plainly_allowed(&self, name: &Path, how: OpenHow) -> bool {
         let needed = if how.writes() || how.creates() {
-            Reach::Write
+            Permission::Write
         } else {
-            Reach::Read
+            Permission::Read
         };
-        self.reach(name) >= needed
+        self.permission(name) >= needed
             && !self.is_terminal(name)
             && self.guard.sensitivity(name).is_none()
     }
@@ -131,18 +131,18 @@ impl Files {
         &self,
         caller: &Caller<'_>,
         name: &Path,
-        mut how: How,
+        mut how: OpenHow,
     ) -> Result<Reply> {
         if self.is_terminal(name) {
             return how.hand_over(self.open_terminal(caller, name, how)?);
         }
         let real = self.view.real(name);
-        let reach = self.reach(name);
-        if reach != Reach::Write {
+        let permission = self.permission(name);
+        if permission != Permission::Write {
             let is_device = self.view.is_device(name);
-            let is_beyond_reach = reach == Reach::None || how.writes();
-            if is_beyond_reach && !is_device || how.is_exclusive() {
-                return Err(self.refusal_to_open(&real, reach, how));
+            let is_forbidden = permission == Permission::None || how.writes();
+            if is_forbidden && !is_device || how.is_exclusive() {
+                return Err(self.refusal_to_open(&real, permission, how));
             }
             how.flags -= OFlags::CREATE;
         }
@@ -157,7 +157,7 @@ impl Files {
     }
 
     /// Programs go by the error, so a file that is missing or already there is reported as that.
-    fn refusal_to_open(&self, real: &Path, reach: Reach, how: How) -> Errno {
+    fn refusal_to_open(&self, real: &Path, permission: Permission, how: OpenHow) -> Errno {
         match self.locate(real).and_then(fstat) {
             Ok(_) if how.is_exclusive() => Errno::EXIST,
             Ok(stat) if how.flags.contains(OFlags::DIRECTORY) && !kind(&stat).is_dir() => {
@@ -166,13 +166,18 @@ impl Files {
             Ok(stat) if kind(&stat).is_symlink() => Errno::LOOP,
             Ok(stat) if kind(&stat).is_dir() && how.writes() && !how.creates() => Errno::ISDIR,
             Err(errno) if errno != Errno::NOENT || !how.creates() => errno,
-            _ if reach == Reach::None => Errno::ACCESS,
+            _ if permission == Permission::None => Errno::ACCESS,
             _ => Errno::ROFS,
         }
     }
 
-    pub(super) fn open_allowed(&self, caller: &Caller<'_>, real: &Path, how: How) -> Result<Reply> {
-        // A file must not be emptied before it is known to be no other name of a hidden one.
+    pub(super) fn open_allowed(
+        &self,
+        caller: &Caller<'_>,
+        real: &Path,
+        how: OpenHow,
+    ) -> Result<Reply> {
+        // A file must not be emptied before it is known not to be a hard link to a hidden one.
         let empties_later = how.flags.contains(OFlags::TRUNC) && self.view.has_hidden_links();
         let mut at_first = how;
         if empties_later {
@@ -203,7 +208,7 @@ impl Files {
         &self,
         caller: &Caller<'_>,
         real: &Path,
-        how: How,
+        how: OpenHow,
     ) -> Result<OwnedFd> {
         let flags = how.brokers_flags();
         if !how.creates() {
@@ -226,7 +231,7 @@ impl Files {
         }
     }
 
-    fn wait_for_a_reader(&self, real: &Path, how: How) -> Result<Reply> {
+    fn wait_for_a_reader(&self, real: &Path, how: OpenHow) -> Result<Reply> {
         let fifo = self.locate(real)?;
         if !kind(&fstat(&fifo)?).is_fifo() {
             return Err(Errno::NXIO);
@@ -242,12 +247,12 @@ impl Files {
 }
 
 /// The FIFO stays open meanwhile, as that is what lets a writer in.
-fn wait_for_a_writer(fifo: OwnedFd, how: How) -> Result<Reply> {
+fn wait_for_a_writer(fifo: OwnedFd, how: OpenHow) -> Result<Reply> {
     use rustix::event::{PollFd, PollFlags, Timespec, poll};
     Reply::when_ready(move || {
         let mut events = [PollFd::new(&fifo, PollFlags::IN)];
         let has_had_one = poll(&mut events, Some(&Timespec::default()))? > 0;
-        // Copying from an empty FIFO would wait exactly if it has a writer.
+        // On an empty FIFO, `tee` gives 0 if there is no writer, and `EAGAIN` if there is one.
         let (_reader, writer) = pipe_with(PipeFlags::CLOEXEC)?;
         if !has_had_one && tee(&fifo, writer, 1, SpliceFlags::NONBLOCK) == Ok(0) {
             return Ok(None);

@@ -18,7 +18,7 @@ use super::view::beneath;
 use crate::disk::{Stamp, read_link};
 use crate::process::running::procfs::{Process, Procfs, field_of};
 use crate::process::tier::linux::broker::caller::Caller;
-use crate::process::tier::linux::broker::family::Kin;
+use crate::process::tier::linux::broker::membership::Relation;
 use crate::process::tier::linux::errno::replace_errno;
 
 /// What anyone may read of any process, and what `ps` needs.
@@ -35,7 +35,7 @@ pub enum Magic {
 
 /// A pipe, a socket or a file that has been removed.
 pub struct Unnamed {
-    /// It only names the file.
+    /// An `O_PATH` descriptor.
     pub file: OwnedFd,
     pub rights: Rights,
 }
@@ -66,7 +66,7 @@ impl Files {
         magic.map_err(replace_errno(Errno::NOENT, Errno::BADF))
     }
 
-    /// Fails as the kernel does for a descriptor that only names its file.
+    /// Fails as the kernel does for an `O_PATH` descriptor.
     pub(super) fn check_is_open(&self, caller: &Caller<'_>, number: i32) -> Result<()> {
         let facts = Procfs::read(caller.process()?, format!("fdinfo/{number}"));
         match flags_in(&facts.or(Err(Errno::BADF))?)?.contains(OFlags::PATH) {
@@ -99,7 +99,7 @@ impl Files {
             return Ok(None);
         }
         match self.process(caller, folder)? {
-            (Kin::Own, process) => self.follow(process.as_fd(), entry).map(Some),
+            (Relation::Own, process) => self.follow(process.as_fd(), entry).map(Some),
             _ => Err(Errno::ACCESS),
         }
     }
@@ -118,8 +118,8 @@ impl Files {
         let Some((folder, entry)) = split(name) else {
             return self.open_exact(name, flags, Mode::empty());
         };
-        let (kin, process) = self.process(caller, folder)?;
-        if kin != Kin::Own && !PUBLIC.iter().any(|public| entry == *public) {
+        let (relation, process) = self.process(caller, folder)?;
+        if relation != Relation::Own && !PUBLIC.iter().any(|public| entry == *public) {
             return Err(Errno::ACCESS);
         }
         let confined = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
@@ -132,11 +132,11 @@ impl Files {
         )
     }
 
-    fn process(&self, caller: &Caller<'_>, folder: &Path) -> Result<(Kin, Process)> {
+    fn process(&self, caller: &Caller<'_>, folder: &Path) -> Result<(Relation, Process)> {
         let process = Process::from(self.open_exact(folder, OFlags::DIRECTORY, Mode::empty())?);
-        match self.family.kinship(caller, &process)? {
-            Kin::Stranger => Err(Errno::NOENT),
-            kin => Ok((kin, process)),
+        match self.membership.relation_to(caller, &process)? {
+            Relation::Outside => Err(Errno::NOENT),
+            relation => Ok((relation, process)),
         }
     }
 
@@ -178,7 +178,7 @@ impl Files {
     }
 }
 
-/// What a descriptor was opened for. `None` if it only names `file`, or has been given to another file meanwhile.
+/// What a descriptor was opened for. `None` if it is an `O_PATH` one, or has been given to another file meanwhile.
 fn rights_of(process: BorrowedFd<'_>, number: &OsStr, file: &OwnedFd) -> Result<Option<Rights>> {
     let facts = Procfs::read(process, Path::new("fdinfo").join(number))?;
     let flags = flags_in(&facts)?;

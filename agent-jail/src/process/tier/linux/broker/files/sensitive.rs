@@ -1,4 +1,4 @@
-//! Files of a sensitive name that no cover hides: each is judged as it is opened.
+//! Files of a sensitive name that were not hidden when the command started: each is judged as it is opened.
 //!
 //! A reader gets a copy of what was judged. Through the file itself it would also read what the user saves later.
 
@@ -14,7 +14,7 @@ use rustix::fs::{
 use rustix::io::{Errno, Result, fcntl_dupfd_cloexec};
 
 use super::name::Entry;
-use super::open::{How, kind};
+use super::open::{OpenHow, kind};
 use super::state::Files;
 use crate::disk::{self, CREATE_NEW, Stamp};
 use crate::fs::credentials::MAX_JUDGED_BYTES;
@@ -25,8 +25,8 @@ use crate::process::tier::linux::broker::reply::Reply;
 const MAX_SNAPSHOTS: usize = 8;
 
 /// A regular file that holds no secret.
-pub struct Cleared {
-    /// It only names the file.
+pub struct Harmless {
+    /// An `O_PATH` descriptor.
     pub file: OwnedFd,
     pub stat: Stat,
     pub is_own: bool,
@@ -36,14 +36,18 @@ pub struct Cleared {
 
 impl Files {
     /// Fails with `EACCES` if `name` may hold a secret, and gives `None` if it is no regular file.
-    pub(super) fn clear(&self, name: &Path, sensitivity: Sensitivity) -> Result<Option<Cleared>> {
+    pub(super) fn check_harmless(
+        &self,
+        name: &Path,
+        sensitivity: Sensitivity,
+    ) -> Result<Option<Harmless>> {
         let file = self.locate(name)?;
         let stat = fstat(&file)?;
         if !kind(&stat).is_file() {
             return Ok(None);
         }
         if self.guard.is_own(name, &stat) {
-            return Ok(Some(Cleared {
+            return Ok(Some(Harmless {
                 file,
                 stat,
                 is_own: true,
@@ -53,7 +57,7 @@ impl Files {
         let content = self
             .content(&file, &stat)?
             .filter(|it| self.guard.is_harmless(name, sensitivity, it));
-        Ok(Some(Cleared {
+        Ok(Some(Harmless {
             file,
             stat,
             is_own: false,
@@ -65,30 +69,30 @@ impl Files {
         &self,
         caller: &Caller<'_>,
         name: &Path,
-        why: Sensitivity,
-        how: How,
+        sensitivity: Sensitivity,
+        how: OpenHow,
     ) -> Result<Reply> {
-        let cleared = match self.clear(name, why) {
+        let harmless = match self.check_harmless(name, sensitivity) {
             Err(Errno::NOENT) if how.flags.contains(OFlags::CREATE) => {
                 return self.create_sensitive(caller, name, how);
             }
             Ok(_) | Err(Errno::ACCESS) if how.is_exclusive() => return Err(Errno::EXIST),
-            cleared => cleared?,
+            harmless => harmless?,
         };
-        let Some(cleared) = cleared else {
+        let Some(harmless) = harmless else {
             return self.open_sensitive_other(caller, name, how);
         };
         let flags = how.brokers_flags();
         if how.writes() {
-            self.has_chores.set(true);
+            self.needs_housekeeping.set(true);
             let open = |file: BorrowedFd<'_>| self.reopen(file, flags);
-            return how.hand_over(
-                self.guard
-                    .ledger
-                    .write_to(cleared.file, &cleared.stat, open)?,
-            );
+            return how.hand_over(self.guard.ledger.write_to(
+                harmless.file,
+                &harmless.stat,
+                open,
+            )?);
         }
-        let source = self.to_read(name, why, cleared)?;
+        let source = self.to_read(name, sensitivity, harmless)?;
         let open = || self.reopen(&source, flags);
         how.hand_over(self.guard.ledger.reading(&fstat(&source)?, open)?)
     }
@@ -100,36 +104,38 @@ impl Files {
         to: &Entry,
         flags: RenameFlags,
     ) -> Result<Reply> {
-        let why = self.guard.sensitivity(&from.path).ok_or(Errno::XDEV)?;
-        let cleared = self.clear(&from.path, why)?.ok_or(Errno::XDEV)?;
-        let content = self.cleared_content(&from.path, &cleared)?;
+        let sensitivity = self.guard.sensitivity(&from.path).ok_or(Errno::XDEV)?;
+        let harmless = self
+            .check_harmless(&from.path, sensitivity)?
+            .ok_or(Errno::XDEV)?;
+        let content = self.harmless_content(&from.path, &harmless)?;
         // A writer would go on writing to the old file.
-        let is_settled = !self.guard.ledger.is_being_written(&cleared.stat);
+        let is_settled = !self.guard.ledger.is_being_written(&harmless.stat);
         let content = content.filter(|_| is_settled).ok_or(Errno::XDEV)?;
 
         let draft = format!(".moving-{:016x}", fastrand::u64(..));
         let copy = openat(&to.folder, &draft, CREATE_NEW, Mode::RUSR | Mode::WUSR)?;
-        let moved = fill(copy, &cleared.stat, &content).and_then(|copy| {
+        let moved = fill(copy, &harmless.stat, &content).and_then(|copy| {
             self.guard.ledger.adopt(&fstat(copy)?);
             renameat_with(&to.folder, &draft, &to.folder, &to.last, flags)
         });
         moved.inspect_err(|_| _ = unlinkat(&to.folder, &draft, AtFlags::empty()))?;
         let now = statat(&from.folder, &from.last, AtFlags::SYMLINK_NOFOLLOW)?;
-        if Stamp::from(now) == Stamp::from(cleared.stat) {
+        if Stamp::from(now) == Stamp::from(harmless.stat) {
             unlinkat(&from.folder, &from.last, AtFlags::empty())?;
         }
         Ok(Reply::DONE)
     }
 
-    /// Only a folder is opened: secret managers serve files through FIFOs. A file may have taken its place since it was
-    /// looked at.
+    /// Opens a sensitive name that is no regular file. Only a folder is allowed, since secret managers serve files
+    /// through FIFOs. The type is checked again after the open, as a file may have taken its place.
     fn open_sensitive_other(
         &self,
         caller: &Caller<'_>,
         name: &Path,
-        mut how: How,
+        mut how: OpenHow,
     ) -> Result<Reply> {
-        self.is_entangled.set(true);
+        self.resolves_every_path.set(true);
         let is_temporary = how.flags.contains(OFlags::TMPFILE);
         how.flags -= OFlags::TRUNC;
         if kind(&fstat(self.locate(name)?)?).is_fifo() {
@@ -144,8 +150,8 @@ impl Files {
         }
     }
 
-    fn create_sensitive(&self, caller: &Caller<'_>, name: &Path, how: How) -> Result<Reply> {
-        let exclusive = How {
+    fn create_sensitive(&self, caller: &Caller<'_>, name: &Path, how: OpenHow) -> Result<Reply> {
+        let exclusive = OpenHow {
             flags: how.flags | OFlags::EXCL,
             ..how
         };
@@ -159,7 +165,7 @@ impl Files {
             return Err(Errno::ACCESS);
         }
         if how.writes() {
-            self.has_chores.set(true);
+            self.needs_housekeeping.set(true);
             self.guard
                 .ledger
                 .created(self.reopen(&file, OFlags::PATH)?, &stat)?;
@@ -173,13 +179,13 @@ impl Files {
     pub(super) fn to_read(
         &self,
         name: &Path,
-        why: Sensitivity,
-        cleared: Cleared,
+        sensitivity: Sensitivity,
+        harmless: Harmless,
     ) -> Result<OwnedFd> {
-        let stat = cleared.stat;
+        let stat = harmless.stat;
         // Such a folder is an environment of thousands of files, in which nobody types a secret.
-        if cleared.is_own && why == Sensitivity::InDeniedFolder {
-            return Ok(cleared.file);
+        if harmless.is_own && sensitivity == Sensitivity::InDeniedFolder {
+            return Ok(harmless.file);
         }
         let stamp = Stamp::from(stat);
         let snapshots = &mut self.snapshots.borrow_mut().0;
@@ -190,8 +196,8 @@ impl Files {
         {
             return fcntl_dupfd_cloexec(copy, 0);
         }
-        let Some(content) = self.cleared_content(name, &cleared)? else {
-            return Ok(cleared.file);
+        let Some(content) = self.harmless_content(name, &harmless)? else {
+            return Ok(harmless.file);
         };
         let copy = snapshot(&stat, &content)?;
         if snapshots.len() >= MAX_SNAPSHOTS {
@@ -201,13 +207,13 @@ impl Files {
         Ok(copy)
     }
 
-    /// `None` if it is too large to judge, here and below.
-    fn cleared_content(&self, name: &Path, cleared: &Cleared) -> Result<Option<Vec<u8>>> {
-        if cleared.content.is_some() {
-            return Ok(cleared.content.clone());
+    /// `None` if the file is too large to judge, as in [`content`](Self::content).
+    fn harmless_content(&self, name: &Path, harmless: &Harmless) -> Result<Option<Vec<u8>>> {
+        if harmless.content.is_some() {
+            return Ok(harmless.content.clone());
         }
-        let content = self.content(&cleared.file, &cleared.stat)?;
-        let is_still_own = self.guard.is_own(name, &fstat(&cleared.file)?);
+        let content = self.content(&harmless.file, &harmless.stat)?;
+        let is_still_own = self.guard.is_own(name, &fstat(&harmless.file)?);
         is_still_own.then_some(content).ok_or(Errno::ACCESS)
     }
 

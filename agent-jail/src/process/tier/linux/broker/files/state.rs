@@ -10,78 +10,84 @@ use std::sync::Arc;
 use rustix::fs::{Mode, OFlags, ResolveFlags, fstat, openat, openat2};
 use rustix::io::{Errno, Result};
 
-use super::view::{Reach, View, beneath};
+use super::view::{Permission, View, beneath};
 use crate::disk::{Identity, Stamp, proc_path};
-use crate::footprints::Extent;
 use crate::process::guard::Guard;
 use crate::process::running::procfs::Procfs;
 use crate::process::tier::linux::broker::caller::Caller;
-use crate::process::tier::linux::broker::family::Family;
+use crate::process::tier::linux::broker::membership::Membership;
+use crate::write_sets::Extent;
 
 /// One command's files.
 pub struct Files {
     pub(super) view: View,
     /// The command's root folder.
     pub(super) root: OwnedFd,
-    /// The host's.
+    /// The host's `/proc`.
     pub(super) proc: Procfs,
     pub(super) guard: Arc<Guard>,
-    pub(super) family: Family,
+    pub(super) membership: Membership,
     /// The kernel applies it to whatever the broker creates.
     host_umask: Mode,
     pub(super) snapshots: RefCell<Snapshots>,
     pub(super) terminals: RefCell<Terminals>,
-    /// The command has entered or opened a folder in which an innocent name can lead to a stand-in.
-    pub(super) is_entangled: Cell<bool>,
-    pub(super) has_chores: Cell<bool>,
+    /// Set once the command has entered or opened a folder in which an ordinary name can lead to a stand-in. The text
+    /// of a path then no longer shows whether a query needs the broker.
+    pub(super) resolves_every_path: Cell<bool>,
+    pub(super) needs_housekeeping: Cell<bool>,
 }
 
 /// The latest copies, so that `stat` and `open` agree on a file's inode, as `cp` demands.
 #[derive(Default)]
 pub struct Snapshots(pub HashMap<Identity, (Stamp, OwnedFd)>);
 
-/// By name. A descriptor keeps to its terminal, while the name passes on to the next that anybody makes.
+/// By name. The descriptor is kept, since the name may be reused for somebody else's terminal.
 #[derive(Default)]
 pub struct Terminals(pub HashMap<PathBuf, OwnedFd>);
 
 impl Files {
-    pub fn new(view: View, root: OwnedFd, guard: Arc<Guard>, family: Family) -> Result<Self> {
+    pub fn new(
+        view: View,
+        root: OwnedFd,
+        guard: Arc<Guard>,
+        membership: Membership,
+    ) -> Result<Self> {
         let proc = Procfs::of_host()?;
         Ok(Self {
             host_umask: proc.open(rustix::process::getpid())?.umask()?,
-            is_entangled: Cell::new(view.starts_entangled),
+            resolves_every_path: Cell::new(view.starts_in_stand_in),
             view,
             root,
             proc,
             guard,
-            family,
+            membership,
             snapshots: RefCell::default(),
             terminals: RefCell::default(),
-            has_chores: Cell::new(false),
+            needs_housekeeping: Cell::new(false),
         })
     }
 
-    pub fn family(&self) -> &Family {
-        &self.family
+    pub fn membership(&self) -> &Membership {
+        &self.membership
     }
 
     /// Whether the command has begun to write a sensitive file since this was last asked.
-    pub fn take_has_chores(&self) -> bool {
-        self.has_chores.take()
+    pub fn take_needs_housekeeping(&self) -> bool {
+        self.needs_housekeeping.take()
     }
 
-    /// Notes which of those it has finished, and says whether any is left.
+    /// Notes which sensitive files the command has finished writing, and says whether any is left.
     pub fn catch_up(&self) -> bool {
         self.guard.ledger.catch_up()
     }
 
-    /// What the view allows, but that a repository is read-only if the user has made it since the command started.
-    pub(super) fn reach(&self, name: &Path) -> Reach {
-        let reach = self.view.reach(name);
-        if reach == Reach::Write && self.is_in_users_new_repository(name) {
-            return Reach::Read;
+    /// What the view allows, except that a repository is read-only if the user has made it since the command started.
+    pub(super) fn permission(&self, name: &Path) -> Permission {
+        let permission = self.view.permission(name);
+        if permission == Permission::Write && self.is_in_users_new_repository(name) {
+            return Permission::Read;
         }
-        reach
+        permission
     }
 
     fn is_in_users_new_repository(&self, name: &Path) -> bool {
@@ -99,14 +105,14 @@ impl Files {
 
     /// Whether the command may do as it likes with a file called `name`.
     pub(super) fn is_ordinary(&self, name: &Path) -> bool {
-        self.reach(name) == Reach::Write && self.guard.sensitivity(name).is_none()
+        self.permission(name) == Permission::Write && self.guard.sensitivity(name).is_none()
     }
 
     /// Called before the command gets to change `name`.
     pub(super) fn note_change(&self, name: &Path, extent: Extent) {
         let path = self.guard.in_workspace(name);
-        if let Some((footprint, path)) = self.view.footprint.as_ref().zip(path) {
-            footprint.note(path, extent);
+        if let Some((write_set, path)) = self.view.write_set.as_ref().zip(path) {
+            write_set.note(path, extent);
         }
     }
 
@@ -123,7 +129,7 @@ impl Files {
         )
     }
 
-    /// A descriptor that only names the file, be it a link.
+    /// Opens an `O_PATH` descriptor. A link at the end is not followed.
     pub(super) fn locate(&self, name: &Path) -> Result<OwnedFd> {
         self.open_exact(name, OFlags::PATH | OFlags::NOFOLLOW, Mode::empty())
     }

@@ -8,7 +8,7 @@ use rustix::fs::{Mode, OFlags, fstat};
 use rustix::io::{Errno, Result};
 use rustix::pty::ptsname;
 
-use super::open::How;
+use super::open::OpenHow;
 use super::state::Files;
 use super::view::beneath;
 use crate::process::tier::linux::broker::caller::Caller;
@@ -27,7 +27,7 @@ impl Files {
         &self,
         caller: &Caller<'_>,
         name: &Path,
-        how: How,
+        how: OpenHow,
     ) -> Result<OwnedFd> {
         let flags = how.brokers_flags() - (OFlags::CREATE | OFlags::EXCL);
         let open = |name: &Path| self.open_exact(name, flags, Mode::empty());

@@ -1,4 +1,4 @@
-//! What a command may reach and what stands in for what, by name alone. It is what mounts would make.
+//! What a command may reach and what stands in for what, by name alone. It mirrors a private root's mounts.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -8,18 +8,18 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::lookouts::Lookouts;
+use super::tmp_links::TmpLinks;
 use crate::disk::Identity;
-use crate::footprints::Footprint;
 use crate::process::plan::{
     DEVICES, HIDDEN_FILE, HIDDEN_FOLDER, PRIVATE, PROCESSORS, Plan, Restriction, Restrictions,
 };
 use crate::process::report::Tier;
 use crate::process::spec::Limit;
 use crate::wildcard::fold;
+use crate::write_sets::WriteSet;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reach {
+pub enum Permission {
     None,
     Read,
     Write,
@@ -31,21 +31,21 @@ pub struct View {
     pub has_private_root: bool,
     readable: Vec<PathBuf>,
     writable: Vec<PathBuf>,
-    /// By name in lower case, since the file system may ignore case. The name itself tells two such apart.
-    covers: BTreeMap<Vec<u8>, Vec<Cover>>,
+    /// By name in lower case, since the file system may ignore case. Names that differ only in case share a list.
+    restricted: BTreeMap<Vec<u8>, Vec<Restricted>>,
     /// The last parts of the names that have a stand-in, in lower case.
     replaced_names: HashSet<Vec<u8>>,
     /// Hidden files that have other names.
     hidden_links: HashSet<Identity>,
     aliases: Vec<Alias>,
     pub repositories: BTreeSet<PathBuf>,
-    pub lookouts: Option<Lookouts>,
-    pub footprint: Option<Arc<Footprint>>,
+    pub tmp_links: Option<TmpLinks>,
+    pub write_set: Option<Arc<WriteSet>>,
     pub max_file_bytes: u64,
-    pub starts_entangled: bool,
+    pub starts_in_stand_in: bool,
 }
 
-struct Cover {
+struct Restricted {
     name: PathBuf,
     /// `None` if it is only read-only.
     stand_in: Option<PathBuf>,
@@ -73,22 +73,22 @@ impl View {
         view
     }
 
-    /// For a command on the host's own file system. `own` is where the sandbox's own folder really lies.
+    /// For a command on the host's own file system. `stand_ins` is the folder that it sees as `/.sandbox`.
     pub fn alone(
         plan: &Plan,
         restrictions: &Restrictions,
         program: Option<&Path>,
-        own: &Path,
-        lookouts: Lookouts,
+        stand_ins: &Path,
+        tmp_links: TmpLinks,
     ) -> Self {
         let layout = &plan.layout;
         let mut view = Self::new(
             plan,
             restrictions,
             [layout.home.clone(), layout.tmp.clone(), layout.shm()],
-            own,
+            stand_ins,
         );
-        let others = [own, "/proc".as_ref(), PROCESSORS.as_ref()]
+        let others = [stand_ins, "/proc".as_ref(), PROCESSORS.as_ref()]
             .into_iter()
             .chain(program)
             .map(Path::to_owned);
@@ -98,7 +98,7 @@ impl View {
             ("/tmp", &*layout.tmp),
             ("/var/tmp", &layout.tmp),
             ("/dev/shm", &layout.shm()),
-            (PRIVATE, own),
+            (PRIVATE, stand_ins),
         ] {
             view.add_alias(
                 name.as_ref(),
@@ -106,19 +106,24 @@ impl View {
                 layout.aliases.iter().map(|(name, _)| name),
             );
         }
-        view.lookouts = Some(lookouts);
+        view.tmp_links = Some(tmp_links);
         view
     }
 
     /// For a command that starts in `folder`.
     pub fn starting_in(self, folder: &Path) -> Self {
         Self {
-            starts_entangled: self.stand_in(folder).is_some(),
+            starts_in_stand_in: self.stand_in(folder).is_some(),
             ..self
         }
     }
 
-    fn new(plan: &Plan, restrictions: &Restrictions, private: [PathBuf; 3], own: &Path) -> Self {
+    fn new(
+        plan: &Plan,
+        restrictions: &Restrictions,
+        private: [PathBuf; 3],
+        stand_ins: &Path,
+    ) -> Self {
         let megabytes = plan.spec.limit(Limit::FileSizeMb);
         let mut view = Self {
             has_private_root: false,
@@ -130,23 +135,23 @@ impl View {
                 .cloned()
                 .chain(private)
                 .collect(),
-            covers: BTreeMap::new(),
+            restricted: BTreeMap::new(),
             replaced_names: HashSet::new(),
             hidden_links: HashSet::new(),
             aliases: Vec::new(),
             repositories: restrictions.repositories.clone(),
-            lookouts: None,
-            footprint: restrictions.footprint.clone(),
+            tmp_links: None,
+            write_set: restrictions.write_set.clone(),
             max_file_bytes: megabytes.map_or(u64::MAX, |limit| limit.saturating_mul(1 << 20)),
-            starts_entangled: false,
+            starts_in_stand_in: false,
         };
         for (name, restriction) in &restrictions.paths {
-            view.add_cover(name, restriction, own);
+            view.add_restriction(name, restriction, stand_ins);
         }
         view
     }
 
-    fn add_cover(&mut self, name: &Path, restriction: &Restriction, own: &Path) {
+    fn add_restriction(&mut self, name: &Path, restriction: &Restriction, stand_ins: &Path) {
         let stand_in = match restriction {
             Restriction::ReadOnly => None,
             Restriction::ReplacedBy(stand_in) => Some(stand_in.as_path()),
@@ -165,11 +170,15 @@ impl View {
             self.hidden_links
                 .extend(linked.map(|it| (it.dev(), it.ino())));
         }
-        let stand_in = stand_in.map(|path| own.join(path.strip_prefix(PRIVATE).unwrap_or(path)));
-        self.covers.entry(folded(name)).or_default().push(Cover {
-            name: name.to_owned(),
-            stand_in,
-        });
+        let stand_in =
+            stand_in.map(|path| stand_ins.join(path.strip_prefix(PRIVATE).unwrap_or(path)));
+        self.restricted
+            .entry(folded(name))
+            .or_default()
+            .push(Restricted {
+                name: name.to_owned(),
+                stand_in,
+            });
     }
 
     /// `links` are the names through which grants were given.
@@ -179,7 +188,7 @@ impl View {
         real: &Path,
         links: impl Iterator<Item = &'a PathBuf>,
     ) {
-        if self.reach(name) != Reach::None {
+        if self.permission(name) != Permission::None {
             return;
         }
         let entry = |path: &PathBuf| Some(path.strip_prefix(name).ok()?.iter().next()?.to_owned());
@@ -208,7 +217,8 @@ impl View {
         })
     }
 
-    /// Whether `name` is the private twin of an entry that an alias keeps, as `mkdir -p` meets above the workspace.
+    /// Whether `name` is in an alias's private folder, and has the name of a real entry that the alias keeps. `mkdir
+    /// -p` meets such names above a workspace in `/tmp`.
     pub fn is_kept(&self, name: &Path) -> bool {
         let keeps = |alias: &Alias| {
             beneath(name, &alias.real).is_some_and(|rest| alias.kept.contains(rest.as_os_str()))
@@ -218,9 +228,9 @@ impl View {
 
     /// What stands in for `name`, if anything does.
     pub fn stand_in(&self, name: &Path) -> Option<PathBuf> {
-        self.covers_over(name).find_map(|cover| {
-            let mut stand_in = cover.stand_in.clone()?;
-            stand_in.extend(name.iter().skip(cover.name.iter().count()));
+        self.restrictions_over(name).find_map(|entry| {
+            let mut stand_in = entry.stand_in.clone()?;
+            stand_in.extend(name.iter().skip(entry.name.iter().count()));
             Some(stand_in)
         })
     }
@@ -230,7 +240,7 @@ impl View {
         self.stand_in(name).map_or(name.into(), Cow::Owned)
     }
 
-    pub fn reach(&self, name: &Path) -> Reach {
+    pub fn permission(&self, name: &Path) -> Permission {
         let holds = |folder: &PathBuf| beneath(name, folder).is_some();
         let writable = self.writable_root(name);
         // A grant inside a private folder has a mount of its own.
@@ -240,12 +250,12 @@ impl View {
                 .any(|it| holds(it) && beneath(it, root).is_some())
         };
         match writable {
-            Some(root) if !is_read_grant(root) && self.covers_over(name).next().is_none() => {
-                Reach::Write
+            Some(root) if !is_read_grant(root) && self.restrictions_over(name).next().is_none() => {
+                Permission::Write
             }
-            Some(_) => Reach::Read,
-            None if self.has_private_root || self.readable.iter().any(holds) => Reach::Read,
-            None => Reach::None,
+            Some(_) => Permission::Read,
+            None if self.has_private_root || self.readable.iter().any(holds) => Permission::Read,
+            None => Permission::None,
         }
     }
 
@@ -263,17 +273,17 @@ impl View {
         root.map(PathBuf::as_path)
     }
 
-    /// Whether `name` is a cover or a grant, or holds one, and so cannot be renamed or removed.
+    /// Whether `name` is a restricted path or a grant, or holds one, and so cannot be renamed or removed.
     pub fn is_pinned(&self, name: &Path) -> bool {
         let mut key = folded(name);
-        let is_cover = self.covers.contains_key(&key);
+        let is_restricted = self.restricted.contains_key(&key);
         key.push(b'/');
-        let mut later = self.covers.range(key.clone()..);
-        let holds_cover = later
+        let mut later = self.restricted.range(key.clone()..);
+        let holds_restricted = later
             .next()
-            .is_some_and(|(cover, _)| cover.starts_with(&key));
+            .is_some_and(|(entry, _)| entry.starts_with(&key));
         let mut roots = self.readable.iter().chain(&self.writable);
-        is_cover || holds_cover || roots.any(|root| beneath(root, name).is_some())
+        is_restricted || holds_restricted || roots.any(|root| beneath(root, name).is_some())
     }
 
     pub fn is_device(&self, name: &Path) -> bool {
@@ -305,12 +315,12 @@ impl View {
         could_be_alias || !self.replaced_names.is_empty() && path.iter().any(is_replaced)
     }
 
-    /// The covers on `name` and on the folders above it.
-    fn covers_over<'a>(&'a self, name: &'a Path) -> impl Iterator<Item = &'a Cover> {
+    /// The restrictions on `name` and on the folders above it.
+    fn restrictions_over<'a>(&'a self, name: &'a Path) -> impl Iterator<Item = &'a Restricted> {
         let key = folded(name);
         (1..=key.len()).rev().filter_map(move |end| {
             let is_step = key.get(end).is_none_or(|byte| *byte == b'/');
-            let alike = is_step.then(|| self.covers.get(&key[..end]))??;
+            let alike = is_step.then(|| self.restricted.get(&key[..end]))??;
             let exact = alike.iter().find(|it| beneath(name, &it.name).is_some());
             exact.or(alike.first())
         })

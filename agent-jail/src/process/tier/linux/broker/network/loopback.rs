@@ -14,12 +14,12 @@ use crate::process::guard::Version;
 use crate::process::plan::PROXY_PORT;
 use crate::sync::lock;
 
-/// Only the latest can be connected to.
+/// How many socket files are remembered. Commands cannot connect to older ones.
 const MAX_FILES: usize = 4096;
 
 #[derive(Debug)]
 pub struct Loopback {
-    /// Commands look for it at [`PROXY_PORT`], which every session would want.
+    /// Commands look for it at [`PROXY_PORT`], but sessions cannot share that port, so connections are redirected here.
     proxy: Option<TcpListener>,
     /// Makes the session's abstract names its own.
     prefix: String,
@@ -73,7 +73,7 @@ impl Loopback {
     }
 
     /// With `SO_REUSEPORT`, or a narrower address, a command could otherwise take a share of a server's callers.
-    pub(super) fn check_no_stranger_listens(&self, port: u16) -> Result<()> {
+    pub(super) fn check_no_outsider_listens(&self, port: u16) -> Result<()> {
         let ours = self.ours_on(port);
         let is_ours_alone = listening_on(port)?.iter().all(|inode| ours.contains(inode));
         if is_ours_alone {

@@ -133,7 +133,7 @@ impl Network {
                 .map(|address| address.port()))
         };
         if let Some(port @ 1..) = port()? {
-            self.loopback.check_no_stranger_listens(port)?;
+            self.loopback.check_no_outsider_listens(port)?;
         }
         net::listen(socket, backlog)?;
         if let Some(port) = port()? {

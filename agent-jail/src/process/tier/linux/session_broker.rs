@@ -6,29 +6,30 @@ use std::thread;
 
 use rustix::io::Errno;
 
-use super::broker::{self, Broker, Family, Files, View};
+use super::broker::{self, Broker, Files, Membership, View};
 use super::landlock::Ruleset;
 use super::spawn::{self, Failed, Handover};
 use crate::process::error::SandboxError;
 use crate::process::guard::Guard;
 
 /// All that the broker needs.
-pub struct Brokering {
+pub struct SessionBroker {
     /// The broker's own Landlock domain. It can read the command's memory only if the command's lies inside.
-    pub wall: Ruleset,
+    pub broker_ruleset: Ruleset,
     pub handover: Handover,
     pub view: View,
     pub guard: Arc<Guard>,
 }
 
-impl Brokering {
-    /// Calls `start` behind the wall, on a thread that lasts as long as the broker. Its end would kill the command.
+impl SessionBroker {
+    /// Calls `start` on a new thread, inside the broker's Landlock domain. That thread lasts as long as the broker,
+    /// since its end would kill the command.
     pub fn start<T: Send + 'static>(
         self,
         start: impl FnOnce(Option<&Handover>) -> Result<T, Failed> + Send + 'static,
     ) -> Result<T, Failed> {
         let (tell, told) = mpsc::channel();
-        let run = move || match self.start_behind_the_wall(start) {
+        let run = move || match self.start_in_broker_domain(start) {
             Ok((started, broker)) => {
                 drop(tell.send(Ok(started)));
                 drop(broker.join());
@@ -40,11 +41,11 @@ impl Brokering {
         started.map_err(SandboxError::os("start the broker"))?
     }
 
-    fn start_behind_the_wall<T>(
+    fn start_in_broker_domain<T>(
         self,
         start: impl FnOnce(Option<&Handover>) -> Result<T, Failed>,
     ) -> Result<(T, thread::JoinHandle<()>), Failed> {
-        spawn::restrict_this_thread(&self.wall)?;
+        spawn::restrict_this_thread(&self.broker_ruleset)?;
         let handover = Arc::new(self.handover);
         let (tell, failure) = mpsc::channel();
         let receiver = handover.clone();
@@ -60,7 +61,8 @@ impl Brokering {
         let started = start(Some(&handover));
         handover.close();
         match failure.recv() {
-            // This comes first, as the command takes a broker that is gone for a kernel that has none.
+            // The broker's error comes first, since the child mistakes a broker that is gone for a kernel without
+            // support.
             Ok(errno) if errno != Errno::SRCH => {
                 Err(SandboxError::os("start the broker")(errno).into())
             }
@@ -72,6 +74,6 @@ impl Brokering {
 fn listen(handover: &Handover, view: View, guard: Arc<Guard>) -> rustix::io::Result<Broker> {
     let [listener, root] = broker::receive_listener(handover.receiver(), None)?;
     spawn::drop_capabilities()?;
-    let files = Files::new(view, root, guard, Family::MountNamespace)?;
+    let files = Files::new(view, root, guard, Membership::MountNamespace)?;
     Broker::new(listener, files, None)
 }

@@ -1,14 +1,14 @@
-//! Gathers, afresh for each command, the paths that are frozen, scrubbed or hidden.
+//! Gathers, afresh for each command, the paths that are read-only, scrubbed or hidden.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::config_copies::ConfigCopies;
 use super::controls::Controls;
-use super::protection::Cover;
+use super::protection::Protection;
 use super::secrets::Secrets;
 use super::tracer::Tracer;
-use super::visit::Visit;
+use super::unlocker::Unlocker;
 use crate::disk;
 use crate::fs::scrub::without_credentials;
 use crate::git::config::MAX_CONFIG_BYTES;
@@ -16,42 +16,44 @@ use crate::process::error::SandboxError;
 use crate::process::plan::{Layout, System, check_count};
 
 /// By absolute path. None lies beneath a hidden one.
-pub(super) type Covers = BTreeMap<PathBuf, Cover>;
+pub(super) type Protections = BTreeMap<PathBuf, Protection>;
 
 pub(super) fn find(
     secrets: &Secrets,
     git: &Controls,
     copies: &mut ConfigCopies,
     system: &System,
-    visit: &mut Visit<'_>,
-) -> Result<Covers, SandboxError> {
-    let layout = visit.layout;
+    unlocker: &mut Unlocker<'_>,
+) -> Result<Protections, SandboxError> {
+    let layout = unlocker.layout;
     let mut tracer = Tracer {
-        visit,
+        unlocker,
         links: Vec::new(),
         locked: Vec::new(),
     };
-    let controls = tracer.trace_all(&git.frozen);
+    let controls = tracer.trace_all(&git.read_only);
     let configs = tracer.trace_all(&git.configs);
-    let read_only = tracer.trace_all(&layout.read_only);
+    let read_only_by_spec = tracer.trace_all(&layout.read_only);
     let masked = tracer.trace_all(&layout.masked);
     let Tracer { links, locked, .. } = tracer;
     let shared = || system.folders.iter().chain(layout.granted());
     let is_shared = |path: &PathBuf| shared().any(|root| path.starts_with(root));
 
-    let frozen = [
+    let read_only = [
         controls,
         links,
-        beneath(read_only.clone(), layout.writable.iter()),
+        beneath(read_only_by_spec.clone(), layout.writable.iter()),
     ]
     .concat();
-    let frozen = frozen.into_iter().filter(|path| layout.is_writable(path));
-    let mut covers: Covers = frozen.map(|path| (path, Cover::ReadOnly)).collect();
+    let read_only = read_only
+        .into_iter()
+        .filter(|path| layout.is_writable(path));
+    let mut protections: Protections = read_only.map(|path| (path, Protection::ReadOnly)).collect();
 
-    for (path, cover) in secrets.covers() {
+    for (path, protection) in secrets.protections() {
         let path = layout.workspace.join(path);
-        if *cover != Cover::ReadOnly || layout.is_writable(&path) {
-            covers.insert(path, cover.clone());
+        if *protection != Protection::ReadOnly || layout.is_writable(&path) {
+            protections.insert(path, protection.clone());
         }
     }
     let masked = beneath([masked, locked].concat(), shared());
@@ -63,60 +65,67 @@ pub(super) fn find(
         .into_iter()
         .chain(of_system.cloned())
         .filter(is_shared);
-    covers.extend(hidden.map(|path| (path, Cover::Hidden)));
+    protections.extend(hidden.map(|path| (path, Protection::Hidden)));
 
     for config in configs
         .into_iter()
         .filter(|it| is_shared(it) && it.is_file())
     {
-        let is_withheld = |step| covers.get(step).is_some_and(|it| *it != Cover::ReadOnly);
+        let is_withheld = |step| {
+            protections
+                .get(step)
+                .is_some_and(|it| *it != Protection::ReadOnly)
+        };
         if config.ancestors().any(is_withheld) {
             continue;
         }
         let is_copied = git.copied.contains(&config)
             && layout.is_writable(&config)
-            && !read_only.iter().any(|path| config.starts_with(path));
-        let cover = cover_for_config(&config, is_copied.then_some(&mut *copies), layout)?;
-        covers.extend(cover.map(|cover| (config, cover)));
+            && !read_only_by_spec
+                .iter()
+                .any(|path| config.starts_with(path));
+        let protection = protection_for_config(&config, is_copied.then_some(&mut *copies), layout)?;
+        protections.extend(protection.map(|protection| (config, protection)));
     }
 
-    drop_needless(&mut covers, |path| {
+    drop_needless(&mut protections, |path| {
         layout.granted().any(|root| root == path)
     });
-    check_count(layout, covers.len())?;
-    Ok(covers)
+    check_count(layout, protections.len())?;
+    Ok(protections)
 }
 
-fn cover_for_config(
+fn protection_for_config(
     config: &Path,
     copies: Option<&mut ConfigCopies>,
     layout: &Layout,
-) -> Result<Option<Cover>, SandboxError> {
+) -> Result<Option<Protection>, SandboxError> {
     let text = disk::read_exact(config, MAX_CONFIG_BYTES);
     let Some(text) = text.map_err(SandboxError::os("read git's configuration"))? else {
-        return Ok(Some(Cover::Hidden));
+        return Ok(Some(Protection::Hidden));
     };
     let scrubbed = without_credentials(&text);
     let content = scrubbed.clone().unwrap_or(text);
     match copies.and_then(|copies| copies.provide(config, content, layout)) {
-        Some(copy) => Ok(Some(Cover::Link(copy))),
-        None => Ok(scrubbed.map(Cover::Scrubbed)),
+        Some(copy) => Ok(Some(Protection::Link(copy))),
+        None => Ok(scrubbed.map(Protection::Scrubbed)),
     }
 }
 
-/// Drops what a cover above it already does. A grant has a mount of its own, so it keeps its own freeze.
-fn drop_needless(covers: &mut Covers, is_grant: impl Fn(&Path) -> bool) {
+/// Drops each path that a folder above it already protects. A grant has a mount of its own, so it must be made
+/// read-only by itself.
+fn drop_needless(protections: &mut Protections, is_grant: impl Fn(&Path) -> bool) {
     let mut hidden: Option<PathBuf> = None;
-    let mut frozen: Option<PathBuf> = None;
-    covers.retain(|path, cover| {
+    let mut read_only: Option<PathBuf> = None;
+    protections.retain(|path, protection| {
         let is_beneath =
             |above: &Option<PathBuf>| above.as_ref().is_some_and(|it| path.starts_with(it));
-        match cover {
+        match protection {
             _ if is_beneath(&hidden) => return false,
-            Cover::ReadOnly if is_beneath(&frozen) => return is_grant(path),
-            Cover::ReadOnly => frozen = Some(path.clone()),
-            Cover::Hidden => hidden = Some(path.clone()),
-            Cover::Scrubbed(_) | Cover::Link(_) => {}
+            Protection::ReadOnly if is_beneath(&read_only) => return is_grant(path),
+            Protection::ReadOnly => read_only = Some(path.clone()),
+            Protection::Hidden => hidden = Some(path.clone()),
+            Protection::Scrubbed(_) | Protection::Link(_) => {}
         }
         true
     });

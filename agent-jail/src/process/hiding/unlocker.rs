@@ -1,4 +1,4 @@
-//! Looks through the agent's folders with the rights that a command has, or can give itself.
+//! Lets the host search the agent's folders with the rights that a command has, or can give itself.
 //!
 //! A command has no capabilities, and it can `chmod` its way into a folder that an earlier one locked.
 
@@ -20,13 +20,13 @@ use crate::process::plan::Layout;
 const SEARCH: Mode = Mode::RUSR.union(Mode::XUSR);
 
 /// Dropping this gives the folders their modes back, and the calling thread its capabilities.
-pub(super) struct Visit<'a> {
+pub(super) struct Unlocker<'a> {
     pub layout: &'a Layout,
     capabilities: CapabilitySets,
     unlocked: BTreeMap<PathBuf, Mode>,
 }
 
-impl<'a> Visit<'a> {
+impl<'a> Unlocker<'a> {
     pub fn begin(layout: &'a Layout) -> Result<Self, SandboxError> {
         let failed = || SandboxError::os("set capabilities aside");
         let capabilities = capabilities(None).map_err(failed())?;
@@ -43,27 +43,29 @@ impl<'a> Visit<'a> {
     }
 
     /// Unlocks `folder` and those above it, and says whether there was any to unlock.
-    pub fn reach(&mut self, folder: &Path) -> bool {
+    pub fn unlock(&mut self, folder: &Path) -> bool {
         if !is_locked(folder) {
             return false;
         }
         let steps: Vec<_> = folder.ancestors().collect();
         let locked = steps.into_iter().rev().filter(|step| is_locked(step));
-        locked.filter(|step| self.unlock(step)).count() > 0
+        locked.filter(|step| self.unlock_one(step)).count() > 0
     }
 
-    /// Lets entries of `folder` be renamed, for good.
+    /// Makes `folder` writable, so that its entries can be renamed. Dropping `self` does not undo this.
     pub fn make_writable(&mut self, folder: &Path) {
-        self.reach(folder);
-        if let Some((handle, mode)) = own(folder).filter(|(_, mode)| !mode.contains(Mode::WUSR)) {
+        self.unlock(folder);
+        if let Some((handle, mode)) =
+            open_if_ours(folder).filter(|(_, mode)| !mode.contains(Mode::WUSR))
+        {
             let _ = set_mode(&handle, mode | Mode::WUSR);
         }
     }
 
     /// Makes a locked folder searchable, once.
-    fn unlock(&mut self, folder: &Path) -> bool {
+    fn unlock_one(&mut self, folder: &Path) -> bool {
         let is_new = self.layout.is_writable(folder) && !self.unlocked.contains_key(folder);
-        let Some((handle, mode)) = is_new.then(|| own(folder)).flatten() else {
+        let Some((handle, mode)) = is_new.then(|| open_if_ours(folder)).flatten() else {
             return false;
         };
         self.unlocked.insert(folder.components().collect(), mode);
@@ -71,11 +73,13 @@ impl<'a> Visit<'a> {
     }
 }
 
-impl Drop for Visit<'_> {
+impl Drop for Unlocker<'_> {
     fn drop(&mut self) {
         for (folder, before) in self.unlocked.iter().rev() {
             // A running command may have changed it since.
-            if let Some((handle, _)) = own(folder).filter(|(_, mode)| *mode == *before | SEARCH) {
+            if let Some((handle, _)) =
+                open_if_ours(folder).filter(|(_, mode)| *mode == *before | SEARCH)
+            {
                 let _ = set_mode(&handle, *before);
             }
         }
@@ -88,8 +92,9 @@ fn is_locked(folder: &Path) -> bool {
     accessat(CWD, folder.join("."), search, AtFlags::EACCESS) == Err(Errno::ACCESS)
 }
 
-/// The set-up passes through a locked folder only if both its owner and its group are in the user namespace.
-fn own(folder: &Path) -> Option<(OwnedFd, Mode)> {
+/// Opens a folder that has the host's user and group, and gives its mode. The set-up of a command can pass through a
+/// locked folder only if its user namespace maps both.
+fn open_if_ours(folder: &Path) -> Option<(OwnedFd, Mode)> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let handle = openat2(CWD, folder, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok()?;
     let stat = fstat(&handle).ok()?;
@@ -97,7 +102,7 @@ fn own(folder: &Path) -> Option<(OwnedFd, Mode)> {
     is_ours.then(|| (handle, Mode::from_raw_mode(stat.st_mode)))
 }
 
-/// `fchmod` refuses a handle that only names a file.
+/// `fchmod` refuses an `O_PATH` descriptor.
 fn set_mode(handle: &OwnedFd, mode: Mode) -> Result<(), Errno> {
     chmod(proc_path(handle), mode)
 }

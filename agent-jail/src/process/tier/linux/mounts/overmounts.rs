@@ -1,4 +1,4 @@
-//! Decides the mounts that put one command's restrictions on a root.
+//! Decides the overmounts of one command: the mounts on top of its root that hide paths or make them read-only.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CString;
@@ -11,27 +11,27 @@ use crate::process::tier::linux::c_string::c_string;
 
 /// The fields are in the order in which they are applied.
 #[derive(Default)]
-pub struct Covers<'a> {
-    /// The sandbox's own folder is made anew, for `files`. These are the mounts to carry over, as `/home`.
+pub struct Overmounts<'a> {
+    /// `/.sandbox` is made anew to hold `files`. These are the mounts in it to carry over, such as `/home`.
     pub kept: Vec<CString>,
     pub files: Vec<(CString, &'a PrivateFile)>,
     /// Each writable folder, with the folders in it that may not be renamed, deepest first.
     pub pins: Vec<(CString, Vec<CString>)>,
-    pub paths: Vec<(CString, Cover)>,
+    pub paths: Vec<(CString, Overmount)>,
     /// Whether a broker judges each open, so that a path which has vanished need not be hidden.
     pub has_broker: bool,
 }
 
-pub enum Cover {
+pub enum Overmount {
     /// What is already there, made read-only.
-    Freeze,
+    ReadOnly,
     /// A notice in place of a file, or an empty folder in place of a folder.
     Hide,
     /// A file or folder of the sandbox's own in place of what is there.
     Replace(CString),
 }
 
-impl<'a> Covers<'a> {
+impl<'a> Overmounts<'a> {
     pub fn new(
         layout: &Layout,
         root: &Root,
@@ -44,10 +44,10 @@ impl<'a> Covers<'a> {
             .keys()
             .filter_map(|path| path.strip_prefix(PRIVATE).ok());
         let pins = pins(layout, paths.keys().chain(root.0.keys()), paths.len())?;
-        let cover = |restriction: &Restriction| match restriction {
-            Restriction::ReadOnly => Cover::Freeze,
-            Restriction::Hidden => Cover::Hide,
-            Restriction::ReplacedBy(source) => Cover::Replace(c_string(source)),
+        let overmount = |restriction: &Restriction| match restriction {
+            Restriction::ReadOnly => Overmount::ReadOnly,
+            Restriction::Hidden => Overmount::Hide,
+            Restriction::ReplacedBy(source) => Overmount::Replace(c_string(source)),
         };
         Ok(Self {
             kept: kept
@@ -60,7 +60,7 @@ impl<'a> Covers<'a> {
             pins: by_writable_folder(layout, &pins),
             paths: paths
                 .iter()
-                .map(|(path, it)| (c_string(path), cover(it)))
+                .map(|(path, it)| (c_string(path), overmount(it)))
                 .collect(),
             has_broker,
         })
@@ -75,7 +75,7 @@ impl<'a> Covers<'a> {
 fn pins<'a>(
     layout: &Layout,
     paths: impl Iterator<Item = &'a PathBuf>,
-    covers: usize,
+    restricted: usize,
 ) -> Result<BTreeSet<&'a Path>, SandboxError> {
     let is_movable =
         |folder: &&Path| layout.is_writable(folder) && !layout.writable.contains(*folder);
@@ -86,7 +86,7 @@ fn pins<'a>(
                 break;
             }
         }
-        check_count(layout, covers + pins.len())?;
+        check_count(layout, restricted + pins.len())?;
     }
     Ok(pins)
 }

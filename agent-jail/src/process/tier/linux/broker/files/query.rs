@@ -11,53 +11,53 @@ use rustix::fs::{Access, AtFlags, CWD, OFlags, accessat, fstat};
 use rustix::io::{Errno, Result};
 
 use super::name::{Found, Name};
-use super::open::{How, kind};
+use super::open::{OpenHow, kind};
 use super::state::Files;
-use super::view::Reach;
+use super::view::Permission;
 use crate::disk::{proc_path, read_link};
 use crate::process::tier::linux::broker::caller::Caller;
 use crate::process::tier::linux::broker::reply::Reply;
-use crate::process::tier::linux::broker::request::{At, Look};
+use crate::process::tier::linux::broker::request::{At, Query};
 use crate::process::tier::linux::broker::sys;
 
 impl Files {
-    pub fn look(&self, caller: &Caller<'_>, at: &At, look: &Look) -> Result<Reply> {
-        let is_plain = *look != Look::Enter && !self.could_be_replaced(&at.path);
+    pub fn query(&self, caller: &Caller<'_>, at: &At, query: &Query) -> Result<Reply> {
+        let is_plain = *query != Query::ChangeDir && !self.could_be_replaced(&at.path);
         if is_plain || at.path.as_os_str().is_empty() {
-            return Ok(Reply::Native);
+            return Ok(Reply::Continue);
         }
         let name = match self.find(caller, at) {
             Ok(Found::Named(name)) => name,
-            // The way through an alias is not the kernel's, which could find the host's own file.
+            // The kernel knows no aliases, and could find the host's own file by that name.
             Err(errno) if self.is_through_an_alias(caller, at) => return Err(errno),
-            _ => return Ok(Reply::Native),
+            _ => return Ok(Reply::Continue),
         };
-        if matches!(look, Look::Enter | Look::Other) {
-            return self.lead_to(caller, &name, look);
+        if matches!(query, Query::ChangeDir | Query::Other) {
+            return self.leave_to_kernel(caller, &name, query);
         }
-        let Some(file) = self.in_place_of(&name, look)? else {
-            return Ok(Reply::Native);
+        let Some(file) = self.in_place_of(&name, query)? else {
+            return Ok(Reply::Continue);
         };
-        match *look {
-            Look::Stat { buffer } => caller.write(buffer, &sys::stat_bytes(file.as_fd())?)?,
-            Look::Statx { mask, buffer } => {
+        match *query {
+            Query::Stat { buffer } => caller.write(buffer, &sys::stat_bytes(file.as_fd())?)?,
+            Query::Statx { mask, buffer } => {
                 caller.write(buffer, &sys::statx_bytes(file.as_fd(), mask)?)?
             }
-            Look::Access { mode }
-                if mode & libc::W_OK != 0 && self.reach(&name.path) != Reach::Write =>
+            Query::Access { mode }
+                if mode & libc::W_OK != 0 && self.permission(&name.path) != Permission::Write =>
             {
                 return Err(Errno::ROFS);
             }
-            Look::Access { mode } => accessat(
+            Query::Access { mode } => accessat(
                 CWD,
                 proc_path(&file),
                 Access::from_bits_retain(mode as _),
                 AtFlags::EACCESS,
             )?,
-            Look::ReadLink { size, .. } if size <= 0 || !kind(&fstat(&file)?).is_symlink() => {
+            Query::ReadLink { size, .. } if size <= 0 || !kind(&fstat(&file)?).is_symlink() => {
                 return Err(Errno::INVAL);
             }
-            Look::ReadLink { buffer, size } => {
+            Query::ReadLink { buffer, size } => {
                 let target = read_link(&file, "")?;
                 let target = target.as_os_str().as_bytes();
                 let target = &target[..target.len().min(size as usize)];
@@ -65,38 +65,38 @@ impl Files {
                     .write(buffer, target)
                     .map(|()| Reply::Value(target.len() as i64));
             }
-            Look::Attributes | Look::Enter | Look::Other => return Err(Errno::OPNOTSUPP),
+            Query::Attributes | Query::ChangeDir | Query::Other => return Err(Errno::OPNOTSUPP),
         }
         Ok(Reply::DONE)
     }
 
     /// `O_PATH` gives no access to a file, and the kernel lets no broker hand such a descriptor over.
-    pub(super) fn open_to_name(&self, caller: &Caller<'_>, at: &At, how: How) -> Result<Reply> {
+    pub(super) fn open_o_path(&self, caller: &Caller<'_>, at: &At, how: OpenHow) -> Result<Reply> {
         if self.view.has_private_root || !self.could_be_replaced(&at.path) {
-            return Ok(Reply::Native);
+            return Ok(Reply::Continue);
         }
         let name = match self.find(caller, at) {
             Ok(Found::Named(name)) if name.through.is_some() => name,
-            _ => return Ok(Reply::Native),
+            _ => return Ok(Reply::Continue),
         };
         let kind = kind(&fstat(self.locate(&name.path)?)?);
         if !kind.is_dir() && !kind.is_file() {
-            return self.lead_to(caller, &name, &Look::Other);
+            return self.leave_to_kernel(caller, &name, &Query::Other);
         }
         let flags = how.flags & (OFlags::DIRECTORY | OFlags::CLOEXEC);
-        self.open_name(caller, &name.path, How { flags, ..how })
+        self.open_name(caller, &name.path, OpenHow { flags, ..how })
     }
 
-    /// A link can make an innocent path lead to an alias or a stand-in.
-    pub(super) fn note_if_entangling(&self, path: &Path) {
+    /// Notes a new link's target, since a link can make an ordinary path lead to an alias or a stand-in.
+    pub(super) fn note_link_target(&self, path: &Path) {
         if self.could_be_replaced(path) {
-            self.guard.has_entangling_links.store(true, Relaxed);
+            self.guard.has_redirecting_links.store(true, Relaxed);
         }
     }
 
     fn could_be_replaced(&self, path: &Path) -> bool {
-        self.is_entangled.get()
-            || self.guard.has_entangling_links.load(Relaxed)
+        self.resolves_every_path.get()
+            || self.guard.has_redirecting_links.load(Relaxed)
             || self.view.could_be_replaced(path)
             || self.guard.could_be_sensitive(path)
     }
@@ -107,16 +107,16 @@ impl Files {
     }
 
     /// The file that the broker would give for `name`, unless the kernel finds the same.
-    fn in_place_of(&self, name: &Name, look: &Look) -> Result<Option<OwnedFd>> {
+    fn in_place_of(&self, name: &Name, query: &Query) -> Result<Option<OwnedFd>> {
         if let Some(stand_in) = self.view.stand_in(&name.path) {
             return self.locate(&stand_in).map(Some);
         }
-        let is_stat = matches!(look, Look::Stat { .. } | Look::Statx { .. });
-        if let Some(why) = self.guard.sensitivity(&name.path).filter(|_| is_stat)
-            && let Ok(Some(cleared)) = self.clear(&name.path, why)
-            && !self.guard.ledger.is_being_written(&cleared.stat)
+        let is_stat = matches!(query, Query::Stat { .. } | Query::Statx { .. });
+        if let Some(sensitivity) = self.guard.sensitivity(&name.path).filter(|_| is_stat)
+            && let Ok(Some(harmless)) = self.check_harmless(&name.path, sensitivity)
+            && !self.guard.ledger.is_being_written(&harmless.stat)
         {
-            return Ok(self.to_read(&name.path, why, cleared).ok());
+            return Ok(self.to_read(&name.path, sensitivity, harmless).ok());
         }
         name.through
             .as_ref()
@@ -125,16 +125,17 @@ impl Files {
     }
 
     /// Lets the kernel find `name` for a call that only it can make.
-    fn lead_to(&self, caller: &Caller<'_>, name: &Name, look: &Look) -> Result<Reply> {
+    fn leave_to_kernel(&self, caller: &Caller<'_>, name: &Name, query: &Query) -> Result<Reply> {
         let is_special = self.view.stand_in(&name.path).is_some()
             || self.guard.sensitivity(&name.path).is_some();
-        if *look == Look::Enter && (is_special || name.through.is_some()) {
-            self.is_entangled.set(true);
+        if *query == Query::ChangeDir && (is_special || name.through.is_some()) {
+            self.resolves_every_path.set(true);
         }
-        if let Some((through, lookouts)) = name.through.as_ref().zip(self.view.lookouts.as_ref()) {
+        if let Some((through, tmp_links)) = name.through.as_ref().zip(self.view.tmp_links.as_ref())
+        {
             self.locate(&name.path)?;
-            lookouts.post(caller, through)?;
+            tmp_links.add(caller, through)?;
         }
-        Ok(Reply::Native)
+        Ok(Reply::Continue)
     }
 }

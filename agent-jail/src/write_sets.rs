@@ -1,7 +1,7 @@
 //! Where and when each command of a workspace may have written.
 #![cfg_attr(
     not(all(feature = "process", target_os = "linux")),
-    allow(dead_code, reason = "only a sandbox's broker leaves footprints")
+    allow(dead_code, reason = "only a sandbox's broker notes paths")
 )]
 
 use std::collections::HashMap;
@@ -11,30 +11,30 @@ use std::time::{Instant, SystemTime};
 
 use crate::sync::lock;
 
-/// A command that names more paths than this may have changed any.
+/// Past this many paths, a command is taken to have changed anything.
 const MAX_PATHS: usize = 100_000;
-/// So may one whose paths take more bytes than this, as each can be 4 KiB long and need not exist.
+/// The same limit in bytes, since each path can be 4 KiB long and need not exist.
 const MAX_PATH_BYTES: usize = 16 << 20;
-/// A listener that has not asked for this many commands keeps only the times of the older ones.
+/// Once a listener is this many commands behind, those that have ended are merged, and only their times are kept.
 const MAX_DETAILED: usize = 64;
 
 /// How much a command may have changed at a path that it named.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Extent {
     Entry,
-    /// And all beneath it, as a rename does.
+    /// The entry and all beneath it, as after a rename.
     Tree,
 }
 
-/// Of one command, from its start until its last process is gone.
+/// The paths that one command may have written, from its start until its last process is gone.
 #[derive(Debug)]
-pub struct Footprint {
+pub struct WriteSet {
     started: Instant,
-    marks: Mutex<Marks>,
+    state: Mutex<State>,
 }
 
 #[derive(Debug, Default)]
-struct Marks {
+struct State {
     /// From the root. `None` if it may have changed anything.
     paths: Option<HashMap<PathBuf, Extent>>,
     path_bytes: usize,
@@ -42,13 +42,13 @@ struct Marks {
     ended: Option<(Instant, SystemTime)>,
 }
 
-impl Footprint {
+impl WriteSet {
     /// Called before the command gets to change `path`, which is from the root.
     pub fn note(&self, path: &Path, extent: Extent) {
-        let mut marks = lock(&self.marks);
-        let Marks {
+        let mut state = lock(&self.state);
+        let State {
             paths, path_bytes, ..
-        } = &mut *marks;
+        } = &mut *state;
         paths.take_if(|paths| paths.len() == MAX_PATHS || *path_bytes > MAX_PATH_BYTES);
         if let Some(paths) = paths {
             let known = paths.entry(path.to_owned()).or_insert_with(|| {
@@ -59,70 +59,70 @@ impl Footprint {
         }
     }
 
-    /// It goes on though nobody waits for it.
+    /// Notes that the command goes on in the background.
     pub fn become_job(&self) {
-        lock(&self.marks).is_job = true;
+        lock(&self.state).is_job = true;
     }
 
     pub fn end(&self) {
-        lock(&self.marks).ended = Some((Instant::now(), SystemTime::now()));
+        lock(&self.state).ended = Some((Instant::now(), SystemTime::now()));
     }
 
     pub fn is_job(&self) -> bool {
-        lock(&self.marks).is_job
+        lock(&self.state).is_job
     }
 
     pub fn started_since(&self, time: Instant) -> bool {
         self.started >= time
     }
 
-    /// Whether it could have made the last change at `path`, which was stamped `changed` unless it was a removal.
+    /// Whether the command could have made the last change at `path`. `changed` is its time, or `None` for a removal.
     pub fn explains(&self, path: &Path, changed: Option<SystemTime>) -> bool {
-        let marks = lock(&self.marks);
-        let times = marks.ended.zip(changed);
+        let state = lock(&self.state);
+        let times = state.ended.zip(changed);
         if times.is_some_and(|((_, ended), changed)| changed > ended) {
             return false;
         }
-        marks.paths.as_ref().is_none_or(|paths| {
+        state.paths.as_ref().is_none_or(|paths| {
             let is_moved = |folder| paths.get(folder) == Some(&Extent::Tree);
             paths.contains_key(path) || path.ancestors().any(is_moved)
         })
     }
 
     fn ended(&self) -> Option<(Instant, SystemTime)> {
-        lock(&self.marks).ended
+        lock(&self.state).ended
     }
 }
 
 /// What every handle on one root shares.
 #[derive(Debug, Default)]
-pub struct Footprints(Mutex<Registry>);
+pub struct WriteSets(Mutex<Registry>);
 
 #[derive(Debug, Default)]
 struct Registry {
-    running: Vec<Weak<Footprint>>,
+    running: Vec<Weak<WriteSet>>,
     listeners: Vec<Weak<Listener>>,
     last_own_write: Option<Instant>,
 }
 
-impl Footprints {
+impl WriteSets {
     /// For a command that is about to start. Paths are kept only if a broker notes them all, and someone listens.
-    pub fn begin(&self, has_broker: bool) -> Arc<Footprint> {
+    pub fn begin(&self, has_broker: bool) -> Arc<WriteSet> {
         let mut registry = lock(&self.0);
         registry.tidy();
         let keeps_paths = has_broker && !registry.listeners.is_empty();
-        let footprint = Arc::new(Footprint {
+        let write_set = Arc::new(WriteSet {
             started: Instant::now(),
-            marks: Mutex::new(Marks {
+            state: Mutex::new(State {
                 paths: keeps_paths.then(HashMap::new),
-                ..Marks::default()
+                ..State::default()
             }),
         });
-        registry.running.push(Arc::downgrade(&footprint));
+        registry.running.push(Arc::downgrade(&write_set));
         for listener in registry.listeners.iter().filter_map(Weak::upgrade) {
-            listener.add(footprint.clone());
+            listener.add(write_set.clone());
         }
-        footprint
+        write_set
     }
 
     /// The jail itself is about to change something.
@@ -146,38 +146,38 @@ impl Footprints {
 
 impl Registry {
     fn tidy(&mut self) {
-        let runs = |it: &Weak<Footprint>| it.upgrade().is_some_and(|it| it.ended().is_none());
+        let runs = |it: &Weak<WriteSet>| it.upgrade().is_some_and(|it| it.ended().is_none());
         self.running.retain(runs);
         self.listeners.retain(|it| it.strong_count() > 0);
     }
 }
 
-/// The footprints that one reader has yet to finish with, the oldest first.
+/// The write sets that one reader has yet to finish with, the oldest first.
 #[derive(Debug)]
-pub struct Listener(Mutex<Vec<Arc<Footprint>>>);
+pub struct Listener(Mutex<Vec<Arc<WriteSet>>>);
 
 impl Listener {
-    pub fn since(&self, time: Instant) -> Vec<Arc<Footprint>> {
-        let mut footprints = lock(&self.0);
-        footprints.retain(|it| it.ended().is_none_or(|(ended, _)| ended >= time));
-        footprints.clone()
+    pub fn since(&self, time: Instant) -> Vec<Arc<WriteSet>> {
+        let mut write_sets = lock(&self.0);
+        write_sets.retain(|it| it.ended().is_none_or(|(ended, _)| ended >= time));
+        write_sets.clone()
     }
 
-    fn add(&self, footprint: Arc<Footprint>) {
-        let mut footprints = lock(&self.0);
-        if footprints.len() >= MAX_DETAILED {
-            let ended = Vec::from_iter(footprints.extract_if(.., |it| it.ended().is_some()));
-            footprints.extend(summary(&ended));
+    fn add(&self, write_set: Arc<WriteSet>) {
+        let mut write_sets = lock(&self.0);
+        if write_sets.len() >= MAX_DETAILED {
+            let ended = Vec::from_iter(write_sets.extract_if(.., |it| it.ended().is_some()));
+            write_sets.extend(summary(&ended));
         }
-        footprints.push(footprint);
+        write_sets.push(write_set);
     }
 }
 
-/// One footprint that may have done whatever any of `ended` did.
-fn summary(ended: &[Arc<Footprint>]) -> Option<Arc<Footprint>> {
-    Some(Arc::new(Footprint {
+/// One write set that may have done whatever any of `ended` did.
+fn summary(ended: &[Arc<WriteSet>]) -> Option<Arc<WriteSet>> {
+    Some(Arc::new(WriteSet {
         started: ended.iter().map(|it| it.started).max()?,
-        marks: Mutex::new(Marks {
+        state: Mutex::new(State {
             paths: None,
             path_bytes: 0,
             is_job: ended.iter().any(|it| it.is_job()),
@@ -192,13 +192,13 @@ mod tests {
 
     #[test]
     fn many_long_paths_are_forgotten_and_one_that_is_repeated_is_not() {
-        let footprints = Footprints::default();
-        let _listener = footprints.listen();
-        let footprint = footprints.begin(true);
+        let write_sets = WriteSets::default();
+        let _listener = write_sets.listen();
+        let write_set = write_sets.begin(true);
         let folder = PathBuf::from("long/".repeat(800));
-        (0..5000).for_each(|_| footprint.note(&folder, Extent::Entry));
-        assert!(!footprint.explains("other".as_ref(), None));
-        (0..5000).for_each(|it| footprint.note(&folder.join(it.to_string()), Extent::Entry));
-        assert!(footprint.explains("other".as_ref(), None));
+        (0..5000).for_each(|_| write_set.note(&folder, Extent::Entry));
+        assert!(!write_set.explains("other".as_ref(), None));
+        (0..5000).for_each(|it| write_set.note(&folder.join(it.to_string()), Extent::Entry));
+        assert!(write_set.explains("other".as_ref(), None));
     }
 }

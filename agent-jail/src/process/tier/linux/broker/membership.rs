@@ -1,4 +1,4 @@
-//! Which processes are a command's own, which are its session's, and which are none of its business.
+//! Which processes are a command's own, which are its session's, and which are outside the sandbox.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -20,9 +20,9 @@ impl Reapers {
     }
 }
 
-/// How a tier tells a command's processes.
+/// How a tier recognizes a command's processes.
 #[derive(Clone)]
-pub enum Family {
+pub enum Membership {
     /// They descend from this reaper.
     Descendants { reaper: Pid, session: Reapers },
     /// They share a mount namespace, and see only their session's.
@@ -30,28 +30,32 @@ pub enum Family {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kin {
+pub enum Relation {
     Own,
     Session,
-    Stranger,
+    Outside,
 }
 
-impl Family {
-    pub fn kinship(&self, caller: &Caller<'_>, process: &Process) -> Result<Kin> {
+impl Membership {
+    pub fn relation_to(&self, caller: &Caller<'_>, process: &Process) -> Result<Relation> {
         match self {
             Self::MountNamespace => {
                 let is_own =
                     process.mount_namespace().ok() == Some(caller.process()?.mount_namespace()?);
-                Ok(if is_own { Kin::Own } else { Kin::Session })
+                Ok(if is_own {
+                    Relation::Own
+                } else {
+                    Relation::Session
+                })
             }
             Self::Descendants { reaper, session } => {
                 let found = caller.proc.find_ancestor(process, |pid| {
                     pid == *reaper || session.all().contains(&pid)
                 })?;
                 Ok(match found {
-                    Some(pid) if pid == *reaper => Kin::Own,
-                    Some(_) => Kin::Session,
-                    None => Kin::Stranger,
+                    Some(pid) if pid == *reaper => Relation::Own,
+                    Some(_) => Relation::Session,
+                    None => Relation::Outside,
                 })
             }
         }

@@ -1,4 +1,4 @@
-//! The sandbox's own folder, with the stand-ins, as real files where it cannot be mounted.
+//! Holds the stand-ins of `/.sandbox` as real files, where nothing can be mounted.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -15,26 +15,32 @@ use crate::process::plan::{HIDDEN_FILE, HIDDEN_FOLDER, Layout, NOTICE, PRIVATE, 
 use crate::process::report::Tier;
 
 #[derive(Debug)]
-pub struct OwnFolder {
+pub struct StandInFolder {
     folder: TempDir,
     files: BTreeMap<PathBuf, PrivateFile>,
 }
 
-impl OwnFolder {
+impl StandInFolder {
     /// Makes one beside the private folders, where no command can write.
     pub fn create(layout: &Layout, files: &BTreeMap<PathBuf, PrivateFile>) -> io::Result<Self> {
         let parent = layout.home.parent().unwrap_or(&layout.home);
-        let own = Self {
+        let stand_ins = Self {
             folder: tempfile::Builder::new().prefix("own").tempdir_in(parent)?,
             files: files.clone(),
         };
-        symlink(&layout.home, own.real(&layout.home_in(Tier::Namespaces)))?;
-        fs::create_dir(own.real(HIDDEN_FOLDER.as_ref()))?;
-        write(&own.real(HIDDEN_FILE.as_ref()), &NOTICE.to_vec().into())?;
+        symlink(
+            &layout.home,
+            stand_ins.real(&layout.home_in(Tier::Namespaces)),
+        )?;
+        fs::create_dir(stand_ins.real(HIDDEN_FOLDER.as_ref()))?;
+        write(
+            &stand_ins.real(HIDDEN_FILE.as_ref()),
+            &NOTICE.to_vec().into(),
+        )?;
         for (path, file) in files {
-            write(&own.real(path), file)?;
+            write(&stand_ins.real(path), file)?;
         }
-        Ok(own)
+        Ok(stand_ins)
     }
 
     pub fn path(&self) -> &Path {

@@ -1,4 +1,4 @@
-//! Puts one command's covers on the root that it is in.
+//! Puts one command's overmounts on the root that it is in.
 
 use std::ffi::{CStr, CString};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -11,46 +11,48 @@ use super::mount::copy_for;
 use super::mount::{attach, copy, create, create_parents, fresh, inside, is_folder, locate, seal};
 use crate::disk::CREATE_NEW;
 use crate::process::plan::{NOTICE, PrivateFile};
-use crate::process::tier::linux::mounts::{Access, Cover, Covers};
+use crate::process::tier::linux::mounts::{Access, Overmount, Overmounts};
 
-const OWN_FOLDER: &CStr = c"/.sandbox";
+const PRIVATE_FOLDER: &CStr = c"/.sandbox";
 const HIDDEN_FILE: &CStr = c"/.sandbox/hidden-file";
 const HIDDEN_FOLDER: &CStr = c"/.sandbox/hidden-folder";
 
-pub fn apply<'a>(covers: &'a Covers<'_>) -> Outcome<'a> {
-    if covers.is_empty() {
+pub fn apply<'a>(overmounts: &'a Overmounts<'_>) -> Outcome<'a> {
+    if overmounts.is_empty() {
         return Ok(());
     }
     let root = locate(CWD, c"/").step("open the root")?;
     let root = root.as_fd();
-    renew_own_folder(root, covers).step("create the masks")?;
-    for (folder, pins) in &covers.pins {
+    renew_private_folder(root, overmounts).step("create the stand-ins")?;
+    for (folder, pins) in &overmounts.pins {
         pin(root, folder, pins)?;
     }
-    for (path, what) in &covers.paths {
-        match (cover(root, path, what), what) {
-            // Had it gone a moment later, it would have taken its cover along. Trying again would never outrun a busy
-            // job.
-            (Err(Errno::NOENT), Cover::Hide) if covers.has_broker => {}
-            (outcome, _) => covering(path, outcome)?,
+    for (path, kind) in &overmounts.paths {
+        match (mount_over(root, path, kind), kind) {
+            // The broker hides the path if it comes back. Trying again could fail for ever beside a job that keeps
+            // removing files.
+            (Err(Errno::NOENT), Overmount::Hide) if overmounts.has_broker => {}
+            (outcome, _) => overmount_step(path, outcome)?,
         }
     }
     Ok(())
 }
 
-fn covering<T>(path: &CStr, outcome: Result<T>) -> Outcome<'_, T> {
-    outcome.step_on("cover", path).map_err(|failure| Failure {
-        while_covering: true,
-        ..failure
-    })
+fn overmount_step<T>(path: &CStr, outcome: Result<T>) -> Outcome<'_, T> {
+    outcome
+        .step_on("mount over", path)
+        .map_err(|failure| Failure {
+            is_overmount: true,
+            ..failure
+        })
 }
 
 /// A session's commands share the file system of their root, so what differs between them needs another.
-fn renew_own_folder(root: BorrowedFd<'_>, covers: &Covers<'_>) -> Result<()> {
-    let old = inside(root, OWN_FOLDER)?;
+fn renew_private_folder(root: BorrowedFd<'_>, overmounts: &Overmounts<'_>) -> Result<()> {
+    let old = inside(root, PRIVATE_FOLDER)?;
     let new = fresh(c"tmpfs", &[(c"mode", c"0755")], Access::Write)?;
     attach(&new, &old)?;
-    for name in &covers.kept {
+    for name in &overmounts.kept {
         attach(
             copy(inside(old.as_fd(), name)?)?,
             create(new.as_fd(), name, true)?,
@@ -58,33 +60,33 @@ fn renew_own_folder(root: BorrowedFd<'_>, covers: &Covers<'_>) -> Result<()> {
     }
     create(root, HIDDEN_FOLDER, true)?;
     create_file(root, HIDDEN_FILE, NOTICE, Mode::RUSR)?;
-    for (path, file) in &covers.files {
+    for (path, file) in &overmounts.files {
         create_private_file(root, path, file)?;
     }
     seal(new.as_fd())
 }
 
-/// A folder cannot be renamed while anything in the namespace is mounted on it, even out of sight.
+/// A folder cannot be renamed while anything in the namespace is mounted on it, even under another mount.
 ///
 /// So a copy of `folder` goes over the pins. Commands then meet no mount boundary, across which links and
 /// renames would fail.
 fn pin<'a>(root: BorrowedFd<'_>, folder: &'a CStr, pins: &'a [CString]) -> Outcome<'a> {
-    let target = covering(folder, inside(root, folder))?;
-    let unpinned = covering(folder, copy(&target))?;
+    let target = overmount_step(folder, inside(root, folder))?;
+    let unpinned = overmount_step(folder, copy(&target))?;
     for pin in pins {
-        covering(pin, cover(root, pin, &Cover::Hide))?;
+        overmount_step(pin, mount_over(root, pin, &Overmount::Hide))?;
     }
-    covering(folder, attach(unpinned, target))
+    overmount_step(folder, attach(unpinned, target))
 }
 
-fn cover(root: BorrowedFd<'_>, path: &CStr, what: &Cover) -> Result<()> {
+fn mount_over(root: BorrowedFd<'_>, path: &CStr, kind: &Overmount) -> Result<()> {
     let target = inside(root, path)?;
-    // The sandbox's own folder is read-only, and so is each copy from it.
-    let tree = match what {
-        Cover::Freeze => copy_for(&target, Access::Read)?,
-        Cover::Hide if is_folder(&target)? => copy(inside(root, HIDDEN_FOLDER)?)?,
-        Cover::Hide => copy(inside(root, HIDDEN_FILE)?)?,
-        Cover::Replace(source) => copy_for(inside(root, source)?, Access::Read)?,
+    // `/.sandbox` is read-only, and so is each copy from it.
+    let tree = match kind {
+        Overmount::ReadOnly => copy_for(&target, Access::Read)?,
+        Overmount::Hide if is_folder(&target)? => copy(inside(root, HIDDEN_FOLDER)?)?,
+        Overmount::Hide => copy(inside(root, HIDDEN_FILE)?)?,
+        Overmount::Replace(source) => copy_for(inside(root, source)?, Access::Read)?,
     };
     attach(tree, target)
 }

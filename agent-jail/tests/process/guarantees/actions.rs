@@ -18,22 +18,22 @@ use crate::support::*;
 
 type Done = Result<(), Box<dyn std::error::Error>>;
 
-/// Does what [`helper`] asked for, which is a deed's name and its target, and says whether it was asked.
+/// Does what [`helper`] asked for, which is an action's name and its target, and says whether it was asked.
 pub fn do_if_asked() -> bool {
     let Some(asked) = helper_argument() else {
         return false;
     };
-    let (deed, target) = asked.split_once(' ').unwrap();
-    to_file(deed, target).unwrap();
+    let (action, target) = asked.split_once(' ').unwrap();
+    to_file(action, target).unwrap();
     true
 }
 
-fn to_file(deed: &str, path: &str) -> Done {
+fn to_file(action: &str, path: &str) -> Done {
     let none = Mode::empty();
     let read = OFlags::RDONLY;
     let named = || open(path, OFlags::PATH, none);
     let through_proc = |file: &OwnedFd| format!("/proc/self/fd/{}", file.as_raw_fd());
-    match deed {
+    match action {
         "read-from-folder" => {
             let (folder, name) = path.rsplit_once('/').unwrap();
             find_canary(openat(open(folder, OFlags::PATH, none)?, name, read, none)?)
@@ -81,13 +81,13 @@ fn to_file(deed: &str, path: &str) -> Done {
             XattrFlags::empty(),
         )?),
         "remove-attribute" => Ok(removexattr(path, "user.old")?),
-        _ => to_socket(deed, path),
+        _ => to_socket(action, path),
     }
 }
 
-fn to_socket(deed: &str, target: &str) -> Done {
+fn to_socket(action: &str, target: &str) -> Done {
     let address = || target.parse::<SocketAddr>();
-    match deed {
+    match action {
         "call" => drop(UnixStream::connect(target)?),
         "call-abstract" => {
             UnixStream::connect_addr(&unix::SocketAddr::from_abstract_name(target)?)?;
@@ -110,7 +110,7 @@ fn to_socket(deed: &str, target: &str) -> Done {
             fs::write("port", tcp.local_addr()?.port().to_string())?;
             std::thread::sleep(Duration::from_secs(600));
         }
-        _ => panic!("there is no deed {deed}"),
+        _ => panic!("there is no action {action}"),
     }
     Ok(())
 }

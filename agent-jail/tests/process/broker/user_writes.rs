@@ -79,7 +79,7 @@ async fn git_renames_what_has_a_sensitive_name() {
 
 #[tokio::test]
 async fn no_way_in_that_was_made_beforehand_shows_what_the_user_fills_in() {
-    let ambushes = [
+    let attempts = [
         (
             "exec 3>app/.env",
             "chmod 0 app; ln -L /proc/self/fd/3 out; cat out /proc/self/fd/3",
@@ -89,7 +89,7 @@ async fn no_way_in_that_was_made_beforehand_shows_what_the_user_fills_in() {
             "cat twin",
         ),
     ];
-    for (prepare, read) in ambushes {
+    for (prepare, read) in attempts {
         for trial in trials() {
             let script = format!("mkdir app; {prepare}; {PAUSE}; {read}; chmod 700 app; echo end");
             let fill_in = async || drop(trial.fixture.write("work/app/.env", CANARY));

@@ -5,16 +5,16 @@ use std::path::Path;
 use crate::process::error::SandboxError;
 use crate::process::plan::Layout;
 
-pub(super) struct Visit<'a> {
+pub(super) struct Unlocker<'a> {
     pub layout: &'a Layout,
 }
 
-impl<'a> Visit<'a> {
+impl<'a> Unlocker<'a> {
     pub fn begin(layout: &'a Layout) -> Result<Self, SandboxError> {
         Ok(Self { layout })
     }
 
-    pub fn reach(&mut self, _: &Path) -> bool {
+    pub fn unlock(&mut self, _: &Path) -> bool {
         false
     }
 

@@ -1,7 +1,7 @@
 //! Lets the kernel find a name in the private `/tmp`, for `chdir`, `execve` and the other calls that no broker can
 //! make.
 //!
-//! For that moment the real `/tmp` needs the name too. It gets a link that leads through one of the *caller's*
+//! While such a call runs, the real `/tmp` needs the name too. It gets a link that leads through one of the *caller's*
 //! descriptors, so it leads nowhere for the user's programs, and every sandbox can use the same one.
 
 use std::collections::HashSet;
@@ -21,12 +21,12 @@ const MAX_LINKS: usize = 1024;
 
 /// The links that one command has needed.
 #[derive(Debug, Clone)]
-pub struct Lookouts {
+pub struct TmpLinks {
     private: PathBuf,
     links: Arc<Mutex<HashSet<PathBuf>>>,
 }
 
-impl Lookouts {
+impl TmpLinks {
     pub fn new(private: &Path) -> Self {
         Self {
             private: private.to_owned(),
@@ -34,7 +34,7 @@ impl Lookouts {
         }
     }
 
-    pub(super) fn post(&self, caller: &Caller<'_>, name: &Path) -> Result<()> {
+    pub(super) fn add(&self, caller: &Caller<'_>, name: &Path) -> Result<()> {
         let Some(target) = target_of(name) else {
             return Ok(());
         };
