@@ -26,9 +26,13 @@ pub struct Reach {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ReachError {
-    /// The file, or a folder or link on the way to it, lies in this place.
-    #[error("the agent can write to {}; choose a path that neither lies there nor leads through it", .0.display())]
-    Within(PathBuf),
+    /// The file, or a folder or link on the way to it, lies where the agent can write.
+    #[error("the agent can write to {}; choose a path that neither lies there nor leads through it", place.display())]
+    #[non_exhaustive]
+    Within {
+        /// The writable folder or file.
+        place: PathBuf,
+    },
     /// The file has a second name, which may lie anywhere.
     #[error("it has another hard link, which the agent may be able to write; use a copy")]
     HardLinked,
@@ -63,7 +67,9 @@ impl Reach {
         let real_path = follow(PathBuf::new(), &std::path::absolute(path)?, &mut route)?;
         let exposed = |place: &&PathBuf| exposes(place, &route, &real_path);
         match self.places.iter().find(exposed) {
-            Some(place) => Err(ReachError::Within(place.clone())),
+            Some(place) => Err(ReachError::Within {
+                place: place.clone(),
+            }),
             None => Ok(real_path),
         }
     }
