@@ -32,7 +32,7 @@ impl Tracked {
             });
             pieces.flatten().copied().collect::<Vec<_>>()
         };
-        self.is_hash_of(content) || content.contains(&b'\r') && self.is_hash_of(&without_cr())
+        self.is_hash_of(content) || (content.contains(&b'\r') && self.is_hash_of(&without_cr()))
     }
 
     fn is_hash_of(&self, content: &[u8]) -> bool {

@@ -84,7 +84,7 @@ impl Repository {
             let words = command.value.split(|byte| b" \t\"'!;".contains(byte));
             for word in words {
                 let path = config.locate(as_path(word), &self.worktree);
-                if path.is_file() || word.starts_with(b"./") && !path.is_dir() {
+                if path.is_file() || (word.starts_with(b"./") && !path.is_dir()) {
                     controls.push(path);
                 }
             }
@@ -108,7 +108,7 @@ impl Repository {
 
 /// Whether git takes a folder for a repository's, given which names it `holds`.
 pub fn is_git_folder(holds: impl Fn(&str) -> bool) -> bool {
-    holds("HEAD") && (holds("commondir") || holds("objects") && holds("refs"))
+    holds("HEAD") && (holds("commondir") || (holds("objects") && holds("refs")))
 }
 
 /// The path that follows `prefix` in `file`, which is relative to that file's folder.

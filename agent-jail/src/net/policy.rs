@@ -106,7 +106,7 @@ impl NetPolicy {
     fn built_in_range(&self, address: IpAddr) -> Option<SpecialRange> {
         let range = special_range(address)?;
         let admitted = self.exempt_ranges.iter().any(|net| net.contains(&address))
-            || self.allow_private && is_private(address, range.kind);
+            || (self.allow_private && is_private(address, range.kind));
         (!admitted).then_some(range)
     }
 }

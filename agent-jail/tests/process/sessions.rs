@@ -179,7 +179,7 @@ async fn a_killed_host_takes_its_jobs_along_and_the_next_sweeps_its_folders() {
             eventually("the job died", || !fixture.lock_is_held()).await;
             left.push(names_in(tmp));
         }
-        // The stranger's folder, and those of the last host's two sandboxes.
+        // The other program's folder, and those of the last host's two sandboxes.
         assert_eq!((left[0].len(), left[1].len()), (3, 3), "{left:?}");
         let kept: Vec<_> = left[0]
             .iter()

@@ -141,6 +141,7 @@ impl Guard {
     pub fn renaming_matters(&self, from: &Path, to: &Path, is_folder: bool) -> bool {
         let old = self.sensitivity(from);
         let new = self.sensitivity(to);
+        // An ordinary name, or a settings file's, is judged less strictly than any other sensitive one.
         let is_lenient = matches!(new, None | Some(Sensitivity::Credential(Holds::Settings)));
         if old.is_some() && old != new && is_lenient {
             return true;
@@ -155,6 +156,7 @@ impl Guard {
                 .any(credentials::names_a_folder)
                 && any_beneath(from, "".as_ref(), CREDENTIAL_DEPTH, &differs)
         };
+        // `any` stands for every ordinary name in the folder, and `config` for a repository's settings.
         is_folder && (differs("any".as_ref()) || differs("config".as_ref()) || holds_credentials())
     }
 }
@@ -171,7 +173,7 @@ fn any_beneath(top: &Path, folder: &Path, depth: usize, matters: &dyn Fn(&Path) 
     entries.flatten().any(|entry| {
         let name = folder.join(entry.file_name());
         let is_searched = depth > 0 && entry.file_type().is_ok_and(|kind| kind.is_dir());
-        matters(&name) || is_searched && any_beneath(top, &name, depth - 1, matters)
+        matters(&name) || (is_searched && any_beneath(top, &name, depth - 1, matters))
     })
 }
 

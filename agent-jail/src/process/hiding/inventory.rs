@@ -51,12 +51,12 @@ pub(super) fn take(folder: &Path, unlocker: &mut Unlocker<'_>) -> io::Result<Inv
                 .chain(&[TODO, STRATEGY, OPTIONS])
                 .chain(&SIGNS_OF_USE);
             let is_named = is_hook || is_index(name) || named.any(|it| name == *it);
-            if kind.is_symlink() || is_named && !kind.is_dir() {
+            if kind.is_symlink() || (is_named && !kind.is_dir()) {
                 inventory.extend(disk::stamp(&path)?.map(|stamp| (name.to_owned(), stamp)));
             } else if kind.is_dir()
                 && (name == "hooks"
                     || is_in(&REWRITTEN)
-                    || is_in(&NESTS) && !is_repository(&path, unlocker))
+                    || (is_in(&NESTS) && !is_repository(&path, unlocker)))
             {
                 pending.push(path);
             }

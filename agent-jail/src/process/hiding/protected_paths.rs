@@ -39,6 +39,7 @@ pub(super) fn find(
     let shared = || system.folders.iter().chain(layout.granted());
     let is_shared = |path: &PathBuf| shared().any(|root| path.starts_with(root));
 
+    // Each step below overrides the earlier ones for the same path. First, what is only read-only.
     let read_only = [
         controls,
         links,
@@ -50,12 +51,14 @@ pub(super) fn find(
         .filter(|path| layout.is_writable(path));
     let mut protections: Protections = read_only.map(|path| (path, Protection::ReadOnly)).collect();
 
+    // The workspace's sensitive files.
     for (path, protection) in secrets.protections() {
         let path = layout.workspace.join(path);
         if *protection != Protection::ReadOnly || layout.is_writable(&path) {
             protections.insert(path, protection.clone());
         }
     }
+    // What the spec masks, what could not be searched, and the system's own secrets.
     let masked = beneath([masked, locked].concat(), shared());
     let of_system = system
         .secrets
@@ -67,6 +70,7 @@ pub(super) fn find(
         .filter(is_shared);
     protections.extend(hidden.map(|path| (path, Protection::Hidden)));
 
+    // Git's configuration files, which commands get without their credentials.
     for config in configs
         .into_iter()
         .filter(|it| is_shared(it) && it.is_file())

@@ -16,16 +16,16 @@ use crate::trial::{Setup, Trial};
 
 const SETUP: &str = "SANDBOX_TEST_SETUP";
 
-/// Leaves a process in a session of its own, whose parent is gone. It lives until the leash is dropped.
+/// Leaves a process in a session of its own, whose parent is gone. It lives until the lifeline is dropped.
 fn escape(first: &str) -> String {
     // Its wait needs no broker, so it does not end merely because that is gone.
     let fugitive =
-        format!("setsid bash -c '{first} exec 8<leash; : >escaped; read <&8' &>/dev/null");
+        format!("setsid bash -c '{first} exec 8<lifeline; : >escaped; read <&8' &>/dev/null");
     format!("{HOLD_LOCK}; ({fugitive} &); until test -e escaped; do sleep 0.01; done; : >ready")
 }
 
-fn leash(fixture: &Fixture) -> File {
-    let path = fixture.path("work/leash");
+fn lifeline(fixture: &Fixture) -> File {
+    let path = fixture.path("work/lifeline");
     mkfifoat(CWD, &path, Mode::RWXU).unwrap();
     File::options().read(true).write(true).open(path).unwrap()
 }
@@ -50,7 +50,7 @@ async fn judge_survival(fixture: &Fixture, is_claimed: bool, setup: Setup) {
 #[tokio::test]
 async fn cleanup_after_an_exit() {
     for trial in Trial::all(SandboxSpec::new()) {
-        let _leash = leash(&trial.fixture);
+        let _lifeline = lifeline(&trial.fixture);
         let mut child = trial.spawn(&escape("")).await;
         let exit = child.communicate(future::pending(), |_, _| ()).await;
         if exit.unwrap().left_running {
@@ -68,7 +68,7 @@ async fn cleanup_after_an_exit() {
 #[tokio::test]
 async fn cleanup_after_a_timeout() {
     for trial in Trial::all(SandboxSpec::new()) {
-        let _leash = leash(&trial.fixture);
+        let _lifeline = lifeline(&trial.fixture);
         let mut child = trial.spawn(&format!("{}; sleep 600", escape(""))).await;
         let exit = child
             .communicate(trial.until_made("ready"), |_, _| ())
@@ -82,7 +82,7 @@ async fn cleanup_after_a_timeout() {
 #[tokio::test]
 async fn cleanup_after_a_drop() {
     for mut trial in Trial::all(SandboxSpec::new()) {
-        let _leash = leash(&trial.fixture);
+        let _lifeline = lifeline(&trial.fixture);
         let is_claimed = claims_cleanup(&trial);
         let stay = "exec 7>stays; flock 7; sleep 600 & : >stayed; wait";
         let mut child = Some(trial.spawn(&format!("{}; {stay}", escape(""))).await);
@@ -105,7 +105,7 @@ async fn the_death_of_the_host_ends_the_tree() {
     for (index, trial) in Trial::all(SandboxSpec::new()).enumerate() {
         let fixture = &trial.fixture;
         let mut host = rerun(&[]).unwrap();
-        let _leash = leash(fixture);
+        let _lifeline = lifeline(fixture);
         host.current_dir(fixture.path("work"));
         host.env("TMPDIR", fixture.path("outside"));
         let host = host.env(SETUP, index.to_string()).output().unwrap();
@@ -126,7 +126,7 @@ async fn so_does_its_death_while_other_commands_start() {
     for _ in 0..10 {
         let fixture = Fixture::new();
         let mut host = rerun(&[]).unwrap();
-        let _leash = leash(&fixture);
+        let _lifeline = lifeline(&fixture);
         host.current_dir(fixture.path("work"));
         host.env("TMPDIR", fixture.path("outside"));
         let host = host.env(SETUP, "").output().unwrap();
@@ -139,7 +139,7 @@ async fn so_does_its_death_while_other_commands_start() {
 async fn start_and_die(setup: Setup, starters: usize) {
     let sandbox = setup.build(Sandbox::builder(&Jail::open(".").unwrap()));
     let trial = Arc::new(setup.trial_of(Fixture::new(), sandbox));
-    let script = format!("{}; read <leash", escape("trap \"\" TERM HUP;"));
+    let script = format!("{}; read <lifeline", escape("trap \"\" TERM HUP;"));
     let _child = trial.spawn(&script).await;
     eventually("it is ready", || std::fs::exists("ready").unwrap()).await;
     for trial in vec![trial.clone(); starters] {

@@ -81,13 +81,13 @@ async fn a_server_answers_its_own_command_or_session_only() {
             trial.succeeds(&format!("{by_port}; {by_name}")).await;
         }
 
-        let stranger = setup.trial_of(Fixture::new(), trial.sandbox.clone());
-        assert!(!stranger.run(by_port).await.exit.success(), "{setup:?}");
+        let outsider = setup.trial_of(Fixture::new(), trial.sandbox.clone());
+        assert!(!outsider.run(by_port).await.exit.success(), "{setup:?}");
         // Before Linux 7.1, any socket in the workspace can be called.
         let _hosts = UnixListener::bind(trial.fixture.path("work/hosts")).unwrap();
         let is_open = trial.run(&helper("call hosts")).await.exit.success();
-        let strangers_call = stranger.run(&by_name).await;
-        assert_eq!(strangers_call.exit.success(), is_open, "{setup:?}");
+        let outsiders_call = outsider.run(&by_name).await;
+        assert_eq!(outsiders_call.exit.success(), is_open, "{setup:?}");
     }
 }
 

@@ -141,7 +141,7 @@ impl Secrets {
         let relaxed = self.relaxed;
         Tracker::new(&self.jail, move |path, kind| {
             let name = path.file_name().unwrap_or_default();
-            let is_denied = || deny.denies(name) || relaxed && is_denied(&deny, path);
+            let is_denied = || deny.denies(name) || (relaxed && is_denied(&deny, path));
             match kind {
                 _ if name == ".git" => Tracking::Entry,
                 FileKind::Directory if masked.contains(path) => Tracking::Skip,

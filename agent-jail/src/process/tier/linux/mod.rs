@@ -2,7 +2,7 @@
 //!
 //! `landlock`, `seccomp`, `mounts` and `limits` turn a plan into what the kernel is to be told, which is still
 //! plain data, and `spawn` tells it. `broker` makes calls on a command's behalf. `baseline`, `brokered`,
-//! `namespaces` and `session` are the tiers, and `probe` chooses one.
+//! `namespaces` and `session` are the tiers, and `probe` chooses one by a dry run of each.
 
 mod baseline;
 mod bpf;

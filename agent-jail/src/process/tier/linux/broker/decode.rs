@@ -257,7 +257,7 @@ fn open(at: Result<At>, flags: c_int, mode: mode_t) -> Result<Request> {
     let has = |wanted| flags & (wanted | O_PATH) == wanted;
     let is_unnamed = has(O_TMPFILE & !O_DIRECTORY);
     let cannot_be_unnamed = !has(O_TMPFILE) || flags & O_ACCMODE == O_RDONLY;
-    if has(O_CREAT | O_DIRECTORY) || is_unnamed && cannot_be_unnamed {
+    if has(O_CREAT | O_DIRECTORY) || (is_unnamed && cannot_be_unnamed) {
         return Err(Errno::INVAL);
     }
     let follows = flags & O_NOFOLLOW == 0 && !has(O_CREAT | O_EXCL);

@@ -20,7 +20,7 @@ use super::sys;
 use super::vfork::{Stack, adopt, clone_vm, vfork};
 use crate::process::running::leader::{Leader, Status};
 
-/// Sent once the command has executed its program, or has failed to.
+/// The reaper sends this once the command has executed its program, or has failed to.
 const STARTED: [u8; 1] = [0];
 const BETWEEN_KILLS: Timespec = Timespec {
     tv_sec: 0,
@@ -35,7 +35,7 @@ pub struct Exited {
 }
 
 impl Exited {
-    /// Waits for nothing. The reaper closes the socket when the last process is gone.
+    /// Reads the reaper's message without waiting. `None` means that it closed the socket, as the last process is gone.
     pub fn receive(socket: BorrowedFd<'_>) -> rustix::io::Result<Option<Self>> {
         let mut message = [0; 3];
         let (length, _) = net::recv(socket, &mut message, RecvFlags::DONTWAIT)?;

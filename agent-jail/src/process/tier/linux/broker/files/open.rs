@@ -101,7 +101,7 @@ impl Files {
         match self.walk(caller, &absolute, at.follows || ends_as_a_folder(&absolute))? {
             Found::Named(name) => self.open_name(caller, &name.path, how),
             Found::Unnamed(it)
-                if how.reads() && !it.rights.read || how.writes() && !it.rights.write =>
+                if (how.reads() && !it.rights.read) || (how.writes() && !it.rights.write) =>
             {
                 Err(Errno::ACCESS)
             }
@@ -141,7 +141,7 @@ impl Files {
         if permission != Permission::Write {
             let is_device = self.view.is_device(name);
             let is_forbidden = permission == Permission::None || how.writes();
-            if is_forbidden && !is_device || how.is_exclusive() {
+            if (is_forbidden && !is_device) || how.is_exclusive() {
                 return Err(self.refusal_to_open(&real, permission, how));
             }
             how.flags -= OFlags::CREATE;

@@ -22,8 +22,8 @@ use crate::process::tier::linux::broker::sys;
 
 impl Files {
     pub fn query(&self, caller: &Caller<'_>, at: &At, query: &Query) -> Result<Reply> {
-        let is_plain = *query != Query::ChangeDir && !self.could_be_replaced(&at.path);
-        if is_plain || at.path.as_os_str().is_empty() {
+        let needs_no_broker = *query != Query::ChangeDir && !self.could_be_replaced(&at.path);
+        if needs_no_broker || at.path.as_os_str().is_empty() {
             return Ok(Reply::Continue);
         }
         let name = match self.find(caller, at) {

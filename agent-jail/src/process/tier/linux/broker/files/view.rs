@@ -259,7 +259,7 @@ impl View {
         }
     }
 
-    /// The outermost writable folder that holds `name`. No link or rename leads from one to another.
+    /// The writable folder that `name` belongs to. No link or rename leads from one to another.
     pub fn writable_root(&self, name: &Path) -> Option<&Path> {
         let roots = self
             .writable
@@ -312,7 +312,7 @@ impl View {
         } else {
             path.iter().any(is_alias)
         };
-        could_be_alias || !self.replaced_names.is_empty() && path.iter().any(is_replaced)
+        could_be_alias || (!self.replaced_names.is_empty() && path.iter().any(is_replaced))
     }
 
     /// The restrictions on `name` and on the folders above it.
