@@ -2,42 +2,29 @@
 //!
 //! rmcp would start a task for each request and notification, with no limit.
 
-use std::sync::{Arc, Weak};
-
-use agent_core::text::Progress;
 use rmcp::RoleClient;
 use rmcp::model::{
-    ClientJsonRpcMessage, ClientRequest, ClientResult, ErrorCode, ErrorData, GetExtensions,
-    GetMeta, JsonRpcError, JsonRpcMessage, JsonRpcRequest, ProgressNotificationParam,
-    ProgressToken, RequestId, ServerJsonRpcMessage, ServerNotification, ServerRequest,
+    ClientJsonRpcMessage, ClientResult, ErrorCode, ErrorData, JsonRpcError, JsonRpcMessage,
+    JsonRpcRequest, JsonRpcResponse, ProgressNotificationParam, ServerJsonRpcMessage,
+    ServerNotification, ServerRequest,
 };
 use rmcp::transport::Transport;
 use tokio::task::JoinSet;
 
 use super::changes::Changes;
+use super::waiting::Waiting;
 use super::wire::{NO_METHOD, TOO_LARGE, UNREADABLE};
 
 /// While this many replies wait for the server to read them, its further requests get none.
 const MAX_UNREAD_REPLIES: usize = 16;
-
-/// Tells the inbox that someone waits for `request`, for as long as the result is kept.
-pub(super) fn await_answer(request: &mut ClientRequest, progress: &Progress) -> Arc<Progress> {
-    let waiting = Arc::new(progress.clone());
-    request.extensions_mut().insert(Arc::downgrade(&waiting));
-    waiting
-}
+/// With these errors a message was broken, in either direction, and may have lost its id.
+const BREAKAGES: [ErrorCode; 3] = [TOO_LARGE, UNREADABLE, ErrorCode::PARSE_ERROR];
 
 pub(super) struct Inbox<T: Transport<RoleClient>> {
     transport: T,
     changes: Changes,
-    awaited: Vec<Awaited>,
+    waiting: Waiting,
     replies: JoinSet<Result<(), T::Error>>,
-}
-
-struct Awaited {
-    id: RequestId,
-    token: Option<ProgressToken>,
-    progress: Weak<Progress>,
 }
 
 impl<T: Transport<RoleClient>> Inbox<T> {
@@ -45,7 +32,7 @@ impl<T: Transport<RoleClient>> Inbox<T> {
         Self {
             transport,
             changes,
-            awaited: Vec::new(),
+            waiting: Waiting::default(),
             replies: JoinSet::new(),
         }
     }
@@ -67,7 +54,7 @@ impl<T: Transport<RoleClient>> Inbox<T> {
         }));
     }
 
-    fn note(&self, notification: ServerNotification) {
+    fn note(&mut self, notification: ServerNotification) {
         match notification {
             ServerNotification::ProgressNotification(it) => self.report(it.params),
             // Changes before a subscription began have not been announced.
@@ -79,10 +66,8 @@ impl<T: Transport<RoleClient>> Inbox<T> {
         }
     }
 
-    fn report(&self, step: ProgressNotificationParam) {
-        let is_meant = |it: &&Awaited| it.token.as_ref() == Some(&step.progress_token);
-        let awaited = self.awaited.iter().find(is_meant);
-        let Some(progress) = awaited.and_then(|it| it.progress.upgrade()) else {
+    fn report(&mut self, step: ProgressNotificationParam) {
+        let Some(progress) = self.waiting.note_progress(&step.progress_token) else {
             return;
         };
         let total = step.total.map(|total| format!("/{total}"));
@@ -95,20 +80,26 @@ impl<T: Transport<RoleClient>> Inbox<T> {
         ));
     }
 
-    /// A message that was broken, in either direction, may have lost its id. If one request waits, it is the one.
-    fn address(&mut self, mut answer: JsonRpcError) -> JsonRpcError {
-        self.forget_finished();
-        if answer.id.is_none()
-            && [TOO_LARGE, UNREADABLE, ErrorCode::PARSE_ERROR].contains(&answer.error.code)
-            && let [only] = &self.awaited[..]
-        {
-            answer.id = Some(only.id.clone());
+    /// Deals with `message`, or gives it back if it is an answer for rmcp to deliver.
+    fn sort(&mut self, message: ServerJsonRpcMessage) -> Option<ServerJsonRpcMessage> {
+        match message {
+            JsonRpcMessage::Request(request) => self.reply(request),
+            JsonRpcMessage::Notification(it) => self.note(it.notification),
+            JsonRpcMessage::Response(JsonRpcResponse { ref id, .. })
+            | JsonRpcMessage::Error(JsonRpcError {
+                id: Some(ref id), ..
+            }) => {
+                self.waiting.note_answer(id);
+                return Some(message);
+            }
+            // The handshake's request is rmcp's own, and is not among those that wait.
+            JsonRpcMessage::Error(_) if self.waiting.is_empty() => return Some(message),
+            JsonRpcMessage::Error(it) if BREAKAGES.contains(&it.error.code) => {
+                self.waiting.note_stray(it.error);
+            }
+            JsonRpcMessage::Error(_) => {}
         }
-        answer
-    }
-
-    fn forget_finished(&mut self) {
-        self.awaited.retain(|it| it.progress.strong_count() > 0);
+        None
     }
 }
 
@@ -119,26 +110,23 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Inbox<T> {
         &mut self,
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
-        self.forget_finished();
-        if let JsonRpcMessage::Request(JsonRpcRequest { id, request, .. }) = &message
-            && let Some(progress) = request.extensions().get::<Weak<Progress>>()
-        {
-            self.awaited.push(Awaited {
-                id: id.clone(),
-                token: request.get_meta().get_progress_token(),
-                progress: progress.clone(),
-            });
+        if let JsonRpcMessage::Request(request) = &message {
+            self.waiting.add(request);
         }
         self.transport.send(message)
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         loop {
-            match self.transport.receive().await? {
-                JsonRpcMessage::Request(request) => self.reply(request),
-                JsonRpcMessage::Notification(it) => self.note(it.notification),
-                JsonRpcMessage::Error(it) => return Some(JsonRpcMessage::Error(self.address(it))),
-                answer => return Some(answer),
+            if let Some((id, error)) = self.waiting.take_failure() {
+                return Some(JsonRpcMessage::error(error, Some(id)));
+            }
+            let message = tokio::select! {
+                message = self.transport.receive() => message?,
+                () = self.waiting.overdue() => continue,
+            };
+            if let Some(answer) = self.sort(message) {
+                return Some(answer);
             }
             // A flood of messages must not keep the runtime from its timers.
             tokio::task::yield_now().await;

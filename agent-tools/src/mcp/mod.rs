@@ -43,6 +43,7 @@ mod settings;
 mod stdio;
 mod timer;
 mod tool;
+mod waiting;
 mod wire;
 
 pub use builder::McpServerBuilder;

@@ -15,9 +15,9 @@ use tokio::time::timeout;
 
 use super::changes::Changes;
 use super::failure::{Failure, StartFailure};
-use super::inbox::await_answer;
 use super::link::{Client, Dialer, Handshake, Link};
 use super::timer::{Pace, Timer};
+use super::waiting::await_answer;
 
 /// How long a server that works already has to answer in a newer protocol.
 const MAX_PROBE: Duration = Duration::from_secs(10);
@@ -44,9 +44,11 @@ impl Session {
         timer: &mut Timer,
     ) -> Result<Self, StartFailure> {
         let first = Self::greet(dialer, Handshake::Initialize, changes, timer).await;
+        // The rest of the start needs its share of the time, whatever becomes of a probe.
+        let probe_limit = MAX_PROBE.min(timer.left() / 2);
         let second = Self::greet(dialer, Handshake::Discover, changes, timer);
         match first {
-            Ok(session) if session.may_have_better() => match timeout(MAX_PROBE, second).await {
+            Ok(session) if session.may_have_better() => match timeout(probe_limit, second).await {
                 Ok(Ok(better)) => Ok(better),
                 _ => Ok(session),
             },

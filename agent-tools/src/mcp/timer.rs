@@ -42,6 +42,10 @@ pub(super) struct Timer {
 }
 
 impl Timer {
+    pub fn left(&self) -> Duration {
+        self.left
+    }
+
     pub async fn run<T>(
         &mut self,
         job: impl Future<Output = Result<T, Failure>>,

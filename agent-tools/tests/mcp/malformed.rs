@@ -133,6 +133,8 @@ async fn a_log_line_is_no_answer() {
     host.start(host.mock("fragile")).await;
     let lines = [
         r#"{"level":"warn","id":$ID,"error":"slow"}"#,
+        r#"{"level":"info","result":"saved"}"#,
+        r#"[{"result":1},{"result":2}]"#,
         "{ id: $ID, result: 5 }",
         r#"sending {"jsonrpc":"2.0","id":$ID,"result":{"cont..."#,
         r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32601,"message":"no such notification"}}"#,
@@ -155,5 +157,38 @@ async fn a_request_that_cannot_be_read_gets_a_protocol_error() {
             host.call("ask", request).await.text(),
             &[r#""id":"q""#, "-32600"],
         );
+    }
+}
+
+const NAMELESS: &str = r#"{"result":{"content":[{"ty"#;
+
+/// Has the server send `lines` for a call to `raw`, while an earlier call waits. Gives the results in that order.
+async fn beside_a_waiting_call(lines: &[&str]) -> (ToolResult, ToolResult) {
+    let mut host = Host::new();
+    host.start(host.mock("fragile").call_timeout(PATIENCE / 4))
+        .await;
+    let later = async {
+        eventually(|| host.count_in_log("ignore") == 1).await;
+        host.call("raw", json!({"text": lines.join("\n")})).await
+    };
+    tokio::join!(later, host.call("ignore", json!({})))
+}
+
+#[tokio::test]
+async fn a_broken_answer_with_no_id_fails_the_call_that_gets_no_other() {
+    let answer = r#"{"jsonrpc":"2.0","id":$ID,"result":{"structuredContent":"right"}}"#;
+    for lines in [[NAMELESS, answer], [answer, NAMELESS]] {
+        let (answered, other) = beside_a_waiting_call(&lines).await;
+        assert_eq!(answered.text(), r#""right""#);
+        assert_fails(&other, "mcp_error", &["not JSON"]);
+        assert!(!other.text().contains("another call"), "{other:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_broken_answer_that_could_be_either_calls_fails_both_soon() {
+    let results = beside_a_waiting_call(&[NAMELESS]).await;
+    for result in <[_; 2]>::from(results) {
+        assert_fails(&result, "mcp_error", &["not JSON", "another call"]);
     }
 }

@@ -105,7 +105,9 @@ fn list(role: &str, cursor: &Value) -> Value {
             let names = ["become"].into_iter().chain(names.split_whitespace());
             json!({"tools": names.map(tool).collect::<Value>()})
         }
-        "fragile" => json!({"tools": (["echo", "raw", "count", "die", "exit"].map(tool))}),
+        "fragile" => {
+            json!({"tools": (["echo", "raw", "count", "die", "exit", "ignore"].map(tool))})
+        }
         "odd" => json!({"tools": [wordy("admin.list é", 50_000), tool(&"n".repeat(128))]}),
         _ if cursor.is_null() => json!({"tools": [tool("echo"), tool("reply")], "nextCursor": "2"}),
         _ => json!({"tools": (["large", "token", "ignore", "die", "ask", "flood"].map(tool))}),

@@ -105,10 +105,13 @@ fn message(mut value: Value, request: Option<&RequestId>) -> Option<ServerJsonRp
                 .map(JsonRpcMessage::notification),
         };
     }
-    if !members.contains_key("jsonrpc") && !members.contains_key("result") {
+    let id = id.or(request.cloned());
+    // A program's log may be JSON too, with an `id` or a `result` of its own.
+    let is_answer =
+        members.contains_key("jsonrpc") || (members.contains_key("result") && id.is_some());
+    if !is_answer {
         return None;
     }
-    let id = id.or(request.cloned());
     let error = members.remove("error").filter(|error| !error.is_null());
     let unreadable = |cause| ErrorData::new(UNREADABLE, cause, None);
     let answer = match (error, members.remove("result")) {
