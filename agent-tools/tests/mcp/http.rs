@@ -221,3 +221,51 @@ async fn bad_settings_are_refused_and_debug_shows_no_secret() {
     }
     assert_eq!(remote.connections(), 0);
 }
+
+#[tokio::test]
+async fn a_key_in_the_url_or_in_a_header_named_for_one_is_masked() {
+    let remote = Server::start(|request| {
+        let key = request.header("x-api-key").unwrap_or_default();
+        let login = request.header("authorization").unwrap_or_default();
+        let login = login.trim_start_matches("Basic ");
+        Response::text(format!("Cannot POST {} {key} {login}", request.path)).status(404)
+    });
+    let with_login = remote.url("/mcp").replace("://", "://ali:baba@");
+    for (builder, secret) in [
+        (
+            at_url(remote.url("/mcp?access=1&key=open-sesame")),
+            "sesame",
+        ),
+        (at_url(remote.url("/s/0pen5esame0pen5esame/mcp")), "5esame"),
+        (at(&remote).header("X-Api-Key", "open-sesame"), "sesame"),
+        (at_url(with_login), "YWxpOmJhYmE"),
+    ] {
+        let error = Host::new().refusal(builder).await.to_string();
+        assert!(
+            error.contains("[REDACTED]") && !error.contains(secret),
+            "{error}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_login_in_the_url_follows_a_redirect_only_within_its_origin() {
+    let other = Server::start(protocol);
+    let away = format!("//{}/mcp", other.addr());
+    let remote = Server::start(move |request| match &*request.path {
+        "/mcp" => {
+            let home = request.header("host").unwrap();
+            Response::redirect(307, &format!("http://{home}/mcp/"))
+        }
+        _ if subject(request) == "write" => Response::redirect(307, &away),
+        _ => protocol(request),
+    });
+    let mut host = Host::new();
+    host.connect(at_url(remote.url("/mcp").replace("://", "://ali:baba@")))
+        .await;
+    assert_eq!(host.call("write", json!({})).await.text(), "write");
+
+    let sent = [&remote, &other].map(|server| seen(server, "write").pop().unwrap());
+    let logins = sent.each_ref().map(|it| it.header("authorization"));
+    assert_eq!(logins, [Some("Basic YWxpOmJhYmE="), None]);
+}

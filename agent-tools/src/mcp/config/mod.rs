@@ -5,7 +5,7 @@ mod entry;
 mod fields;
 mod list;
 mod names;
-mod secrets;
+pub(super) mod secrets;
 mod variables;
 
 pub use entry::ServerEntry;

@@ -13,7 +13,7 @@ const PLACEHOLDERS: [&str; 8] = [
 const SHORTEST_RANDOM_RUN: usize = 16;
 
 /// The secrets in a variable, header or option of this `name`, which may be empty.
-pub(super) fn within<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
+pub(in crate::mcp) fn within<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
     let value = value.trim();
     let is_named = is_secrets_name(name);
     // A path under a secret's name says where the secret is. Base64 can start with `/` too, but has no `.`.
@@ -36,11 +36,11 @@ pub(super) fn within<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
     }
 }
 
-pub(super) fn is_secrets_name(name: &str) -> bool {
+pub(in crate::mcp) fn is_secrets_name(name: &str) -> bool {
     Secrecy::of(name) == Secrecy::Likely
 }
 
-pub(super) fn is_placeholder(value: &str) -> bool {
+pub(in crate::mcp) fn is_placeholder(value: &str) -> bool {
     PLACEHOLDERS.iter().any(|it| it.eq_ignore_ascii_case(value))
 }
 

@@ -6,13 +6,15 @@ use std::sync::Arc;
 use agent_core::credential::{CredentialCache, CredentialSource};
 use agent_core::text::{Redactor, Secret};
 use agent_jail::net::{NetGuard, NetPolicy};
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::Method;
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::{Host, Url};
 
 use super::authorizer::{Authorizer, Site};
 use super::endpoint::Endpoint;
 use crate::guarded_http::{ClientSettings, GuardedClient};
 use crate::mcp::builder::McpServerBuilder;
+use crate::mcp::config::secrets;
 use crate::mcp::error::McpError;
 use crate::mcp::failure::shown;
 use crate::mcp::handle::McpServer;
@@ -68,9 +70,11 @@ impl McpServer {
 }
 
 impl McpServerBuilder<Http> {
-    /// Sends a header with every request to the server's origin. `Authorization` is always treated as a secret.
+    /// Sends a header with every request to the server's origin.
+    ///
+    /// Its value is a secret if its name says so, as `Authorization` and `X-Api-Key` do.
     pub fn header(self, name: &str, value: impl Into<String>) -> Self {
-        let is_secret = name.trim().eq_ignore_ascii_case("authorization");
+        let is_secret = secrets::is_secrets_name(name);
         self.with_header(name, Secret::new(value), is_secret)
     }
 
@@ -146,11 +150,12 @@ impl Http {
         redactor: &Redactor,
     ) -> Result<Endpoint, String> {
         let url = parse_url(self.url.expose())?;
-        if let Some(password) = url.password() {
-            redactor.register(password);
+        let keys = secrets::within("", url.as_str()).into_iter();
+        for key in keys.filter(|key| !secrets::is_placeholder(key)) {
+            redactor.register(key);
         }
         let headers = self.headers.iter().map(|header| header.checked(redactor));
-        let headers = headers.collect::<Result<Vec<_>, _>>()?;
+        let mut headers = headers.collect::<Result<HeaderMap, _>>()?;
         if self.allows_loopback && is_loopback(&url) {
             guard = with_loopback(guard);
         }
@@ -161,9 +166,13 @@ impl Http {
             guard,
             redactor: redactor.clone(),
         };
+        if let Some(login) = login(&site) {
+            let (name, value) = login.checked(redactor)?;
+            headers.entry(name).or_insert(value);
+        }
         Ok(Endpoint {
             site: Arc::new(site),
-            headers: HeaderMap::from_iter(headers),
+            headers,
             authorizer: self.authorizer,
             max_message_bytes: settings.max_message_bytes,
             clock: clock.clone(),
@@ -195,6 +204,17 @@ impl Header {
         value.set_sensitive(true);
         Ok((name, value))
     }
+}
+
+/// The URL's user and password as a header, which unlike them outlasts a redirect within the origin.
+fn login(site: &Site) -> Option<Header> {
+    let request = site.client.request(Method::POST, site.url.clone()).ok()?;
+    let value = request.headers().get(AUTHORIZATION)?.to_str().ok()?;
+    Some(Header {
+        name: AUTHORIZATION.to_string(),
+        value: Secret::new(value),
+        is_secret: true,
+    })
 }
 
 fn parse_url(text: &str) -> Result<Url, String> {
