@@ -22,8 +22,8 @@ pub(super) fn of_call(result: &Value) -> Result<ToolOutput, ToolError> {
 
     // Servers repeat their blocks in structured content, base64 and all.
     let structured = &result["structuredContent"];
-    let is_all_text = blocks.iter().all(|block| block["type"] == "text");
-    if !structured.is_null() && is_all_text && !is_told(structured, &parts) {
+    let is_plain = |block: &Value| block["type"] == "text" || block["type"] == "resource_link";
+    if !structured.is_null() && blocks.iter().all(is_plain) && !is_told(structured, &parts) {
         parts.push(structured.to_string());
     }
     Ok(joined(parts, output))

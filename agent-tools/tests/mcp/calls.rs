@@ -93,6 +93,10 @@ async fn every_kind_of_result_reads_as_text() {
             json!({"content": [], "structuredContent": {"n": 1}}),
             r#"{"n":1}"#,
         ),
+        (
+            json!({"content": [blocks[4]], "structuredContent": {"n": 1}}),
+            "[link to d: file:///d]\n{\"n\":1}",
+        ),
         (json!({"content": []}), "[no output]"),
     ] {
         assert_eq!(
