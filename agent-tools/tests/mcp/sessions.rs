@@ -110,7 +110,10 @@ async fn a_call_that_may_have_run_is_never_sent_again() {
         let mut host = Host::new();
         host.connect(at(&remote).reconnect().trust_read_only_hints())
             .await;
-        assert_fails(&host.call("write", json!({})).await, code, &[]);
+        let result = host.call("write", json!({})).await;
+        assert_fails(&result, code, &[]);
+        let warns = result.text().contains("may have taken effect");
+        assert!(warns || result.text().contains("HTTP 400"), "{result:?}");
         assert_eq!(host.call("echo", json!({})).await.text(), "echo");
         assert_eq!(
             [
@@ -160,7 +163,9 @@ async fn the_servers_own_stream_is_taken_up_after_an_outage() {
     let remote = Server::start(move |request| match &*subject(request) {
         "GET" => match openings.fetch_add(1, Ordering::SeqCst) {
             0 => stream("id: 1\n\n").then_drop(),
-            1 => Response::new(503),
+            // The server has not yet noticed that the first stream is gone.
+            1 => Response::new(409),
+            2 => Response::new(500),
             _ => {
                 has_grown.store(
                     request.header("last-event-id") == Some("1"),
@@ -214,4 +219,47 @@ async fn a_server_of_the_newest_protocol_alone_is_reached() {
     host.connect(at(&remote)).await;
     assert_eq!(host.call("echo", json!({})).await.text(), "echo");
     assert_eq!(seen(&remote, "echo")[0].header("mcp-name"), Some("echo"));
+}
+
+#[tokio::test]
+async fn a_tools_failure_is_not_taken_for_an_expired_session() {
+    for status in [400, 404] {
+        // Like many a server written without an SDK, it has no ping and one status for every error.
+        let remote = Server::start(move |request| match &*subject(request) {
+            "write" | "ping" => {
+                let error = json!({"code": -32000, "message": "half done"});
+                let id = &request.json()["id"];
+                Response::json(&json!({"jsonrpc": "2.0", "id": id, "error": error})).status(status)
+            }
+            _ => protocol(request),
+        });
+        let mut host = Host::new();
+        host.connect(at(&remote).reconnect()).await;
+        let result = host.call("write", json!({})).await;
+        assert_eq!(seen(&remote, "write").len(), 1, "{status}");
+        assert_fails(&result, "mcp_error", &["half done"]);
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_ignores_the_newest_protocol_is_reached_in_time() {
+    let remote = Server::start(|request| match &*subject(request) {
+        "initialize" => Response::json(&answer(request, json!({"protocolVersion": "2025-11-25"}))),
+        "server/discover" => Response::silence(),
+        _ => protocol(request),
+    });
+    let builder = at(&remote).startup_timeout(Duration::from_secs(9));
+    assert!(offers(&Host::new().connect(builder).await, "echo"));
+}
+
+#[tokio::test]
+async fn a_null_list_or_cursor_of_another_type_is_the_end_of_the_tools() {
+    for (page, count) in [
+        (json!({"tools": null}), 0),
+        (json!({"tools": [{"name": "one"}], "nextCursor": false}), 1),
+    ] {
+        let list = move |request: &_| Response::json(&answer(request, page.clone()));
+        let remote = answering("tools/list", list);
+        assert_eq!(Host::new().connect(at(&remote)).await.tools().len(), count);
+    }
 }

@@ -39,30 +39,61 @@ pub(super) async fn of_success(
     })
 }
 
-/// The server's own error if the response holds one, and else what its status says.
-pub(super) async fn of_failure(
-    endpoint: &Endpoint,
-    response: Response,
-    request: &RequestId,
-) -> Result<ServerJsonRpcMessage, Failure> {
-    let status = response.status().as_u16();
-    let line = status_line(&response);
-    let bytes = error_body(response).await;
-    let mut body = Incoming::new(bytes.len());
-    body.push(&bytes);
-    if let Some(JsonRpcMessage::Error(error)) = answer(body, request)
-        && error.error.code != UNREADABLE
-        && !matches!(status, 405 | 429)
-    {
-        return Ok(JsonRpcMessage::Error(error));
+/// A response whose status is no success.
+pub(super) struct Refusal {
+    pub status: u16,
+    status_line: String,
+    body: Vec<u8>,
+}
+
+impl Refusal {
+    pub async fn read(response: Response) -> Self {
+        Self {
+            status: response.status().as_u16(),
+            status_line: status_line(&response),
+            body: error_body(response).await,
+        }
     }
-    let said = endpoint.quote(line, &bytes);
-    Err(match status {
-        404 | 405 => Failure::Rejected(said + WRONG_PLACE),
-        // The server, or the one behind a gateway, may have failed half way.
-        500.. => Failure::Lost(said),
-        _ => Failure::Rejected(said),
-    })
+
+    /// Whether the server got as far as reading `request`.
+    pub fn names(&self, request: &RequestId) -> bool {
+        let is_meant = |id: &RequestId| id.to_string() == request.to_string();
+        self.incoming()
+            .finish(None)
+            .iter()
+            .any(|message| match message {
+                JsonRpcMessage::Response(it) => is_meant(&it.id),
+                JsonRpcMessage::Error(it) => it.id.as_ref().is_some_and(is_meant),
+                _ => false,
+            })
+    }
+
+    /// The server's own error if there is one, and else what the status says.
+    pub fn answer(
+        self,
+        endpoint: &Endpoint,
+        request: &RequestId,
+    ) -> Result<ServerJsonRpcMessage, Failure> {
+        if let Some(JsonRpcMessage::Error(error)) = answer(self.incoming(), request)
+            && error.error.code != UNREADABLE
+            && !matches!(self.status, 405 | 429)
+        {
+            return Ok(JsonRpcMessage::Error(error));
+        }
+        let said = endpoint.quote(self.status_line, &self.body);
+        Err(match self.status {
+            404 | 405 => Failure::Rejected(said + WRONG_PLACE),
+            // The server, or the one behind a gateway, may have failed half way.
+            500.. => Failure::Lost(said),
+            _ => Failure::Rejected(said),
+        })
+    }
+
+    fn incoming(&self) -> Incoming {
+        let mut incoming = Incoming::new(self.body.len());
+        incoming.push(&self.body);
+        incoming
+    }
 }
 
 /// A body answers its own request, whatever id it names.

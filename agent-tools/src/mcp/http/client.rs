@@ -19,7 +19,7 @@ use rmcp::transport::streamable_http_client::{
 };
 use url::Origin;
 
-use super::answer::{self, is_event_stream};
+use super::answer::{self, Refusal, is_event_stream};
 use super::endpoint::{Endpoint, Outgoing, SESSION_ID, header_text};
 use super::events::{self, Events};
 use crate::mcp::changes::Changes;
@@ -32,7 +32,10 @@ const METHOD: HeaderName = HeaderName::from_static("mcp-method");
 const INITIALIZE: HeaderValue = HeaderValue::from_static("initialize");
 const ACCEPTED: HeaderValue = HeaderValue::from_static("application/json, text/event-stream");
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
-const PING: &str = r#"{"jsonrpc":"2.0","id":"is-the-session-alive","method":"ping"}"#;
+/// Not a ping, which some servers refuse in a live session too.
+const PROBE: &str = r#"{"jsonrpc":"2.0","id":"is-the-session-alive","method":"tools/list"}"#;
+/// The statuses after which a stream may open later. With 409 the server has not noticed that the last one broke.
+const PASSING: [u16; 8] = [401, 408, 409, 429, 500, 502, 503, 504];
 
 type Headers = HashMap<HeaderName, HeaderValue>;
 type Error = StreamableHttpError<Failure>;
@@ -117,12 +120,15 @@ impl Client {
 
     async fn ask(&self, request: RequestId, outgoing: Outgoing) -> Result<Posted, Failure> {
         let response = self.endpoint.send_authorized(&outgoing).await?;
-        if self.has_expired(&response, outgoing).await {
-            return Err(Failure::Expired);
-        }
         if !response.status().is_success() {
-            let error = answer::of_failure(&self.endpoint, response, &request).await?;
-            return Ok(Posted::Json(error, None));
+            let refusal = Refusal::read(response).await;
+            if self.has_expired(&refusal, &request, outgoing).await {
+                return Err(Failure::Expired);
+            }
+            return Ok(Posted::Json(
+                refusal.answer(&self.endpoint, &request)?,
+                None,
+            ));
         }
         let session = header_text(&response, &SESSION_ID);
         if session.is_some() {
@@ -138,15 +144,21 @@ impl Client {
         })
     }
 
-    /// A server that has forgotten a session should answer 404, but many answer 400. A ping tells that from a bad request.
-    async fn has_expired(&self, response: &Response, mut outgoing: Outgoing) -> bool {
-        match response.status().as_u16() {
+    /// A server that has forgotten a session should answer 404, but many answer 400, and some give either status to a
+    /// call that ran and failed. A harmless request in the same session tells these apart.
+    async fn has_expired(
+        &self,
+        refusal: &Refusal,
+        request: &RequestId,
+        mut outgoing: Outgoing,
+    ) -> bool {
+        match refusal.status {
             _ if outgoing.session.is_none() => false,
-            404 => true,
-            400 => {
-                outgoing.body = Some(PING.into());
-                let pong = self.endpoint.send(&outgoing).await;
-                pong.is_ok_and(|pong| matches!(pong.status().as_u16(), 400 | 404))
+            404 if !refusal.names(request) => true,
+            400 | 404 => {
+                outgoing.body = Some(PROBE.into());
+                let response = self.endpoint.send(&outgoing).await;
+                response.is_ok_and(|it| matches!(it.status().as_u16(), 400 | 404))
             }
             _ => false,
         }
@@ -171,10 +183,10 @@ impl Client {
         let response = loop {
             self.listening_pace.lock().await.next_turn().await;
             match self.endpoint.send(outgoing).await {
-                Ok(response) if !matches!(response.status().as_u16(), 401 | 429 | 502..=504) => {
-                    break response;
+                Ok(response) if !PASSING.contains(&response.status().as_u16()) => break response,
+                Err(Failure::Rejected(_) | Failure::Unreadable(_)) => {
+                    return Err(Error::ServerDoesNotSupportSse);
                 }
-                Err(Failure::Rejected(_)) => return Err(Error::ServerDoesNotSupportSse),
                 _ => {}
             }
         };

@@ -226,9 +226,12 @@ fn redirect(response: &Response, from: &Url) -> Result<Option<Url>, Failure> {
         return Ok(Some(next));
     };
     let place = format!("{}{}", next.origin().ascii_serialization(), next.path());
-    Err(Failure::Rejected(format!(
-        "it redirects to {place} with HTTP {status}, and {obstacle}"
-    )))
+    let reason = format!("it redirects to {place} with HTTP {status}, and {obstacle}");
+    Err(match status.as_u16() {
+        // The request was acted on, and its answer is elsewhere.
+        303 => Failure::Unreadable(reason),
+        _ => Failure::Rejected(reason),
+    })
 }
 
 pub(super) fn status_line(response: &Response) -> String {

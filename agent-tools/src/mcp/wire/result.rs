@@ -16,9 +16,15 @@ pub(super) fn wrap(mut result: Value) -> serde_json::Result<ServerResult> {
         from_value(greeting(&result)).map(ServerResult::InitializeResult)
     } else if has("supportedVersions") {
         from_value(result).map(ServerResult::DiscoverResult)
-    } else if let Some(Value::Array(tools)) = result.get_mut("tools") {
-        let tools: Value = tools.drain(..).filter_map(tool).collect();
-        let page = json!({"tools": tools, "nextCursor": result["nextCursor"]});
+    } else if has("tools") {
+        let tools = match result["tools"].take() {
+            Value::Array(tools) => tools,
+            // Go writes an empty list as null.
+            Value::Null => Vec::new(),
+            _ => return Err(serde::de::Error::custom("its `tools` is not a list")),
+        };
+        let tools: Value = tools.into_iter().filter_map(tool).collect();
+        let page = json!({"tools": tools, "nextCursor": result["nextCursor"].as_str()});
         from_value(page).map(ServerResult::ListToolsResult)
     } else {
         Ok(opaque(result))
