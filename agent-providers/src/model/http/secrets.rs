@@ -1,11 +1,7 @@
 //! Masks credentials in text from a server, before it reaches an error or a log.
 
-use agent_core::text::{Keep, Limit, MASK, Redactor, Secret, truncate, truncate_with};
+use agent_core::text::{Keep, Limit, MASK, Redactor, Secrecy, Secret, truncate, truncate_with};
 
-/// A header or query parameter whose name contains one of these holds a credential.
-const CREDENTIAL_WORDS: [&str; 7] = [
-    "key", "token", "auth", "secret", "password", "cookie", "sig",
-];
 const EXCERPT_CHARS: usize = 1000;
 /// A word that shares this many bytes in a row with a key quotes it.
 const QUOTED_BYTES: usize = 8;
@@ -26,8 +22,7 @@ impl Secrets {
 
     /// Adds the value of a header or query parameter whose name says that it is a credential.
     pub fn add_if_credential(&mut self, name: &str, value: &str) {
-        let name = name.to_ascii_lowercase();
-        if !CREDENTIAL_WORDS.iter().any(|word| name.contains(word)) {
+        if Secrecy::of(name) == Secrecy::Unlikely {
             return;
         }
         for word in value.split_whitespace() {
