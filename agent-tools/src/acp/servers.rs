@@ -60,10 +60,13 @@ impl Servers {
 
     /// The failures that no earlier call has given.
     pub fn new_failures(&self) -> Vec<String> {
-        let mut failures = self.refusals.clone();
-        failures.extend(self.group.failures().iter().map(ToString::to_string));
         let mut told = lock(&self.told);
-        failures.retain(|failure| told.insert(failure.clone()));
+        let mut failures = self.refusals.clone();
+        failures.retain(|refusal| told.insert(refusal.clone()));
+        // By name, as a server that is tried again may fail in other words.
+        let mut failed = self.group.failures();
+        failed.retain(|failure| told.insert(failure.name().into()));
+        failures.extend(failed.iter().map(ToString::to_string));
         failures
     }
 
