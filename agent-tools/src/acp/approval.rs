@@ -43,14 +43,12 @@ impl Approver<'_> {
         for request in chat.waiting().await? {
             let id = &request.call.id;
             let mode = self.watcher.mode();
-            if self.is_approved_by(mode, &request, &remembered).await {
+            if self.is_approved_by(mode, &request, &at_first).await {
                 chat.approve_as(id, format!("mode {}", mode.id())).await?;
                 continue;
             }
-            if self
-                .is_newly_allowed(&request, &at_first, &remembered)
-                .await
-            {
+            // An "always" for an earlier call of the turn may cover this one.
+            if self.is_settled_by(&remembered, &request, &at_first).await {
                 chat.approve(id).await?;
                 continue;
             }
@@ -85,28 +83,27 @@ impl Approver<'_> {
         match (mode, self.permissions) {
             (Mode::AllowAll, _) => true,
             (Mode::AcceptEdits, None) => is_edit(request),
-            (Mode::AcceptEdits, Some(permissions)) => {
+            (Mode::AcceptEdits, Some(_)) => {
                 // A remembered rule outweighs no `ask` rule but for the very file that it names.
                 let mut with_edits = remembered.clone();
                 with_edits.extend(Rule::write("**"));
-                is_edit(request) && permissions.allows(request, &with_edits).await
+                is_edit(request) && self.is_settled_by(&with_edits, request, remembered).await
             }
             (Mode::Ask | Mode::ReadOnly, _) => false,
         }
     }
 
-    /// Whether an "always" for an earlier call of the turn covers this one. If the rules allowed it before, the question
-    /// is another policy's.
-    async fn is_newly_allowed(
+    /// Whether only the rules asked, as they were `before`, and `now` they would not. No rule answers another policy.
+    async fn is_settled_by(
         &self,
+        now: &Remembered,
         request: &ApprovalRequest,
         before: &Remembered,
-        now: &Remembered,
     ) -> bool {
         let Some(permissions) = self.permissions.filter(|_| before != now) else {
             return false;
         };
-        permissions.allows(request, now).await && !permissions.allows(request, before).await
+        permissions.allows(request, now).await && permissions.asked_alone(request, before).await
     }
 
     async fn ask(&self, request: &ApprovalRequest, offer: &[Rule]) -> Choice {

@@ -13,7 +13,8 @@ pub enum Mode {
     /// Each is put to the user.
     #[default]
     Ask,
-    /// The file tools' changes are approved, unless an `ask` rule names the file. The rest are put to the user.
+    /// The file tools' changes are approved, unless an `ask` rule names the file or a policy beside the
+    /// [rules](super::Session::with_permissions) asks. The rest are put to the user.
     AcceptEdits,
     /// Each is approved.
     AllowAll,

@@ -76,6 +76,25 @@ impl Permissions {
                 .await
     }
 
+    /// Whether the whole reason for a waiting call is these rules' own, given what was remembered as it was reviewed.
+    #[cfg(feature = "acp")]
+    pub(crate) async fn asked_alone(
+        &self,
+        request: &ApprovalRequest,
+        remembered: &Remembered,
+    ) -> bool {
+        // A request does not tell the kind of its tool.
+        for kind in [ToolKind::Files, ToolKind::Other] {
+            let verdict = |judge: Judge, parts: Vec<Part>| judge.verdict(&parts);
+            let name = &request.call.name;
+            let verdict = self.judge(name, &request.effects, kind, remembered.clone(), verdict);
+            if matches!(verdict.await, Verdict::Ask(reason) if reason == request.reason) {
+                return true;
+            }
+        }
+        false
+    }
+
     /// Whether a `deny` or `ask` rule covers reading `path`, which is free of links. This blocks.
     #[cfg(feature = "coding")]
     pub(crate) fn hides(&self, path: String) -> bool {

@@ -205,3 +205,86 @@ async fn a_sub_agents_call_is_shown_and_asked_once_and_its_words_are_no_answer()
     );
     assert_eq!(editor.text("agent_message_chunk"), "Outer.");
 }
+
+#[tokio::test]
+async fn neither_always_nor_accepted_edits_answer_a_policy_that_asks_beside_the_rules() {
+    let deploy = |to| ToolCall::new("deploy", json!({"to": to}));
+    let turn = [deploy("test"), deploy("live"), write("live", "x")];
+    let mut host = Host::new(model().turn(calls(turn)).say("Done."));
+    let tool = FnTool::new("deploy", "Deploys.", |_: Target, _| async { Ok("done") });
+    let guard = |call: &Proposal| {
+        let mut values = call.preparation.arguments.values();
+        match values.any(|value| value == "live") {
+            true => Verdict::Ask("That is live.".into()),
+            false => Verdict::Pass,
+        }
+    };
+    host.toolbox = host.toolbox.with_tool(tool).unwrap();
+    host.toolbox = host.toolbox.with_policy("guard", guard);
+    host.mode = Mode::AcceptEdits;
+    let mut editor = host.editor().await;
+    let prompt = editor.begin("Go.").await;
+    for option in ["allow_always", "reject_once", "reject_once"] {
+        let question = editor.question().await;
+        editor.choose(&question, option).await;
+    }
+    editor.stop_reason(prompt).await;
+    assert_eq!(host.results()[0], "done");
+    assert!(host.results()[1].starts_with("Error (denied)"));
+    assert_eq!(host.read("live"), None);
+}
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Target {
+    #[allow(dead_code, reason = "only the policy reads it")]
+    to: String,
+}
+
+#[tokio::test]
+async fn read_only_mode_reads_and_plans_and_binds_sub_agents_but_no_other_session() {
+    let model = model()
+        .call("write_todos", json!({"todos": [{"content": "Look"}]}))
+        .call("read_file", json!({"path": "a.txt"}))
+        .call("delegate", json!({"task": "Write."}))
+        .turn(calls([write("b.txt", "b")]))
+        .say("Inner.")
+        .say("Outer.")
+        .turn(calls([write("c.txt", "c")]))
+        .say("Done.");
+    let mut host = Host::new(model);
+    host.rules = Rules::allow_all();
+    host.write("a.txt", "a");
+    let mut editor = host.editor().await;
+    editor.set_mode("read_only").await;
+    editor.prompt("Go.").await;
+    let statuses = Value::from_iter(editor.calls().iter().map(|call| call["status"].clone()));
+    assert_eq!(
+        statuses,
+        json!(["completed", "completed", "completed", "failed"])
+    );
+    assert_eq!(host.read("b.txt"), None);
+
+    editor.new_session(&host.project()).await;
+    editor.prompt("Write.").await;
+    assert_eq!(host.read("c.txt").unwrap(), "c");
+}
+
+#[tokio::test]
+async fn accepted_edits_are_those_of_each_file_tool_and_of_a_sub_agent() {
+    let edit = json!({"path": "dir/a", "old_text": "a", "new_text": "b"});
+    let model = model()
+        .call("delegate", json!({"task": "Write."}))
+        .turn(calls([write("dir/a", "a"), write("gone", "x")]))
+        .call("edit_file", edit)
+        .call("move_file", json!({"source": "dir/a", "destination": "b"}))
+        .call("delete_file", json!({"path": "gone"}));
+    let mut host = Host::new(model.say("Inner.").say("Outer."));
+    host.mode = Mode::AcceptEdits;
+    let mut editor = host.editor().await;
+    editor.prompt("Go.").await;
+    for call in editor.calls() {
+        assert_eq!(call["status"], "completed", "{call}");
+    }
+    assert_eq!(host.read("b").unwrap(), "b");
+    assert_eq!(host.read("gone"), None);
+}
