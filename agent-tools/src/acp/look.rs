@@ -126,7 +126,7 @@ impl Look {
         Some(diffs.into_iter().map(Into::into).collect())
     }
 
-    /// The old text is masked as the preview was, so that the hunks fit it.
+    /// The old text is masked as the preview was, and loses its byte order mark, so that the hunks fit it.
     fn whole_texts(&self, change: &FileChange<'_>) -> Option<(String, String)> {
         let file = self.jail.as_ref()?.open_file(change.path).ok()?;
         let mut old = String::new();
@@ -137,7 +137,8 @@ impl Look {
         if size as u64 > MAX_WHOLE_FILE_BYTES {
             return None;
         }
-        let old = printable(&self.redactor.redact(&old)).into_owned();
+        let old = old.strip_prefix('\u{feff}').unwrap_or(&old);
+        let old = printable(&self.redactor.redact(old)).into_owned();
         let new = change.apply(&old)?;
         Some((old, new))
     }

@@ -1,4 +1,5 @@
 use agent_core::tool::{FnTool, ToolContext};
+use agent_tools::permissions::Rule;
 
 use crate::*;
 
@@ -66,7 +67,7 @@ async fn a_diff_has_whole_files_without_secrets_or_else_the_lines_around_each_ch
     let filler = "line\r\n".repeat(20);
     host.write(
         "small.txt",
-        &format!("{SECRET} {TOKEN}\r\n{filler}old\r\n{filler}"),
+        &format!("\u{feff}{SECRET} {TOKEN}\r\n{filler}old\r\n{filler}"),
     );
     host.write("large.txt", &format!("{}old\n", "line\n".repeat(200_000)));
     let mut editor = host.editor().await;
@@ -147,4 +148,41 @@ async fn the_plan_follows_the_task_list_through_an_undo_and_ids_are_never_reused
     assert_eq!(plans, json!([entry("in_progress"), [], entry("completed")]));
     let calls = editor.calls();
     assert_ne!(calls[0]["toolCallId"], calls[1]["toolCallId"]);
+}
+
+#[tokio::test]
+async fn no_call_shows_a_denied_file_or_part_of_a_key() {
+    let edit = |path| json!({"path": path, "old_text": "old", "new_text": "new"});
+    let mut model = model();
+    for path in [".env", "private", "link", "small.txt", "large.txt"] {
+        model = model
+            .call("edit_file", edit(path))
+            .call("move_file", json!({"source": path, "destination": "out"}))
+            .call("delete_file", json!({"path": "out"}));
+    }
+    let model = model.turn(calls([write(SECRET, &format!("{SECRET} {TOKEN}"))]));
+    let mut host = Host::allowing_all(model.say("Done."));
+    host.rules = Rules::default().deny(Rule::read("private").unwrap());
+    host.write(".env", "canary\nold\n");
+    host.write("private", "canary\nold\n");
+    std::os::unix::fs::symlink("private", host.project().join("link")).unwrap();
+    let body = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7canary0123456\n".repeat(9);
+    let key = format!(
+        "let key = r\"\n-----BEGIN PRIVATE KEY-----\n{body}-----END PRIVATE KEY-----\nold\n"
+    );
+    host.write("small.txt", &key);
+    host.write("large.txt", &(key + &"line\n".repeat(110_000)));
+    let mut editor = host.editor().await;
+    editor.prompt("Go.").await;
+    for edit in [&editor.calls()[9], &editor.calls()[12]] {
+        assert_eq!(edit["content"][0]["type"], "diff", "{edit}");
+    }
+    let session = editor.session.clone();
+    editor.load(&session, &host.project()).await;
+
+    for message in editor.leave().await {
+        let message = message.to_string();
+        let leaks = ["canary", SECRET, TOKEN].map(|secret| message.contains(secret));
+        assert_eq!(leaks, [false; 3], "{message:.2000}");
+    }
 }
