@@ -88,16 +88,17 @@ impl Registry {
         workspace: Option<&Path>,
         cursor: Option<&str>,
     ) -> Result<ListSessionsResponse> {
-        let start: usize = cursor
-            .map_or(Ok(0), str::parse)
-            .map_err(|_| invalid("`cursor` must be the `nextCursor` of an earlier list"))?;
+        let after = cursor.map(parse_cursor).transpose()?;
         let mut sessions = self.all().await?;
         sessions.retain(|session| workspace.is_none_or(|wanted| wanted == session.cwd));
-        sessions.sort_by(|one, other| other.updated_at.cmp(&one.updated_at));
-        let end = start.saturating_add(PAGE);
-        let next = (end < sessions.len()).then(|| end.to_string());
-        let page = sessions.into_iter().skip(start).take(PAGE).collect();
-        Ok(ListSessionsResponse::new(page).next_cursor(next))
+        sessions.retain(|session| after.is_none_or(|after| place(session) < after));
+        sessions.sort_by(|one, other| place(other).cmp(&place(one)));
+        let next = (sessions.len() > PAGE).then(|| {
+            let (time, id) = place(&sessions[PAGE - 1]);
+            format!("{time}/{id}")
+        });
+        sessions.truncate(PAGE);
+        Ok(ListSessionsResponse::new(sessions).next_cursor(next))
     }
 
     async fn all(&self) -> Result<Vec<SessionInfo>> {
@@ -131,6 +132,19 @@ impl Registry {
         }
         serde_json::from_str(&entry).map_err(unstored)
     }
+}
+
+/// A session's time and id. A cursor names the last of a page, so a new session shifts no other onto the next.
+fn place(session: &SessionInfo) -> (&str, &str) {
+    let time = session.updated_at.as_deref().unwrap_or_default();
+    (time, &session.session_id.0)
+}
+
+fn parse_cursor(cursor: &str) -> Result<(&str, &str)> {
+    let place = cursor.split_once('/');
+    place
+        .filter(|(time, _)| time.parse::<jiff::Timestamp>().is_ok())
+        .ok_or_else(|| invalid("`cursor` must be the `nextCursor` of an earlier list"))
 }
 
 /// Only an id that this module could have made reaches the store.

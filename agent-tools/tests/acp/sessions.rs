@@ -1,3 +1,6 @@
+use agent_core::store::MemoryStore;
+use agent_core::{Agent, Conversation};
+
 use crate::*;
 
 #[tokio::test]
@@ -192,4 +195,106 @@ async fn a_server_that_cannot_start_is_told_of_once_and_fails_no_session() {
         "{said}"
     );
     assert!(refusing.request_count() > 0);
+}
+
+#[tokio::test]
+async fn two_sessions_in_one_workspace_have_their_own_answers_and_undo() {
+    let model = model()
+        .turn(calls([write("a.txt", "a"), write("both.txt", "a")]))
+        .turn(calls([write("both.txt", "b")]))
+        .say("Second.")
+        .say("First.");
+    let host = Host::new(model);
+    let mut editor = host.editor().await;
+    let first = editor.session.clone();
+    let waiting = editor.begin("One.").await;
+    let question = editor.question().await;
+    editor.choose(&question, "allow_always").await;
+    let open_question = editor.question().await;
+
+    let second = editor.new_session(&host.project()).await;
+    let prompt = editor.begin("Two.").await;
+    let question = editor.question().await;
+    assert_eq!(question["params"]["sessionId"], second);
+    editor.choose(&question, "allow_once").await;
+    editor.stop_reason(prompt).await;
+    assert_eq!(host.read("a.txt"), None);
+
+    editor.choose(&open_question, "allow_once").await;
+    editor.stop_reason(waiting).await;
+    assert_eq!(host.read("a.txt").unwrap(), "a");
+    editor.session = first;
+    editor.prompt("/undo").await;
+    assert_eq!(host.read("a.txt"), None);
+    assert_eq!(host.read("both.txt").unwrap(), "b");
+}
+
+#[tokio::test]
+async fn open_sessions_are_limited_and_a_list_repeats_none_though_one_is_added_between_pages() {
+    let open = |opening: Opening| async move {
+        let chat = Conversation::open(Agent::new(model()), opening.store, opening.log).await?;
+        Ok(Session::new(chat))
+    };
+    let project = tempfile::tempdir().unwrap();
+    let mut editor = Editor::connect(AcpAgent::new(Arc::new(MemoryStore::new()), open)).await;
+    let mut opened = Vec::new();
+    for _ in 0..256 {
+        opened.push(editor.new_session(project.path()).await.to_string());
+    }
+    let one_more = json!({"cwd": project.path(), "mcpServers": []});
+    let refused = editor.call("session/new", one_more).await;
+    assert_error(&refused, -32600, "close one first");
+
+    let first = editor.call("session/list", json!({})).await;
+    let latest = json!({"sessionId": editor.session});
+    editor.call("session/close", latest).await;
+    editor.new_session(project.path()).await;
+    let cursor = json!({"cursor": first["result"]["nextCursor"]});
+    let second = editor.call("session/list", cursor).await;
+    assert!(second["result"]["nextCursor"].is_null());
+    let pages = [&first, &second].map(|page| page["result"]["sessions"].as_array().unwrap());
+    assert_eq!(pages.map(Vec::len), [200, 56]);
+    let listed = Vec::from_iter(pages.into_iter().flatten());
+    assert!(
+        listed.is_sorted_by(|one, next| one["updatedAt"].as_str() >= next["updatedAt"].as_str())
+    );
+    let mut listed = Vec::from_iter(listed.iter().map(|it| it["sessionId"].to_string()));
+    listed.sort();
+    opened.sort();
+    assert_eq!(listed, opened);
+}
+
+#[tokio::test]
+async fn a_warning_is_a_notice_for_an_editor_that_takes_those() {
+    let host = Host::new(model().say("Fine."));
+    let mut editor = Editor::connect(host.agent()).await;
+    let capabilities = json!({"session": {"notices": {}}});
+    let hello = json!({"protocolVersion": 1, "clientCapabilities": capabilities});
+    editor.call("initialize", hello).await;
+    let server =
+        json!({"name": "tool", "command": host.project().join("none"), "args": [], "env": []});
+    let session = json!({"cwd": host.project(), "mcpServers": [server]});
+    editor.session = editor.call("session/new", session).await["result"]["sessionId"].clone();
+    editor.prompt("Go.").await;
+
+    let notice = &editor.updates("notice")[0];
+    assert_eq!(notice["severity"], "warning");
+    assert!(notice["title"].as_str().unwrap().contains("tool"));
+    assert_eq!(editor.text("agent_message_chunk"), "Fine.");
+}
+
+#[tokio::test]
+async fn a_long_replay_waits_for_the_editor_and_arrives_whole() {
+    let host = Host::new(model().say("1").say("2").say("3").say("4"));
+    let mut editor = host.editor().await;
+    let long = "word ".repeat(100_000);
+    for _ in 0..4 {
+        editor.prompt(&long).await;
+    }
+    let session = editor.session.clone();
+    let mut editor = Editor::connect(host.agent()).await;
+    let response = editor.load(&session, &host.project()).await;
+    assert!(response["error"].is_null(), "{response}");
+    assert_eq!(editor.text("user_message_chunk").len(), 4 * long.len());
+    assert_eq!(editor.text("agent_message_chunk"), "1234");
 }
