@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 use agent_core::store::{FileStore, MemoryStore};
 use agent_core::{Provider, Store, Toolbox};
@@ -20,15 +21,16 @@ with a shell, in the folder that the editor names, so --dir has no effect.
 
   --state DIR       keep the sessions there, for the editor to load; DIR must lie outside every workspace";
 
-#[tokio::main]
-async fn main() -> ExitCode {
+fn main() -> std::io::Result<ExitCode> {
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
         .with_max_level(tracing_subscriber::filter::LevelFilter::WARN)
         .init();
-    run()
-        .await
-        .map_or_else(examples::fail, |()| ExitCode::SUCCESS)
+    let runtime = tokio::runtime::Runtime::new()?;
+    let served = runtime.block_on(run());
+    // Dropping it would wait for ever on an editor that stops reading and leaves the input open.
+    runtime.shutdown_timeout(Duration::from_secs(2));
+    Ok(served.map_or_else(examples::fail, |()| ExitCode::SUCCESS))
 }
 
 async fn run() -> examples::Result<()> {

@@ -55,12 +55,17 @@ impl AcpAgent {
     }
 
     /// Like [`serve`](Self::serve), on standard input and output. Nothing else may write to standard output.
+    ///
+    /// A read or a write that is left waiting keeps tokio's runtime from being dropped, so end that with
+    /// [`shutdown_timeout`](tokio::runtime::Runtime::shutdown_timeout).
     pub async fn serve_stdio(&self) -> io::Result<()> {
         self.serve(tokio::io::stdin(), tokio::io::stdout()).await
     }
 
-    /// Serves one editor until `input` ends or the editor stops reading. Its tasks are then cancelled and its sessions
-    /// closed. The editor chooses workspaces and programs, so serve only one that you trust as you trust the user.
+    /// Serves one editor until it closes either stream, or leaves 64 MiB unread, which is an error. Its tasks are then
+    /// cancelled and its sessions closed.
+    ///
+    /// The editor chooses workspaces and programs, so serve only one that you trust as you trust the user.
     pub async fn serve(
         &self,
         input: impl AsyncRead + Unpin,
@@ -68,7 +73,8 @@ impl AcpAgent {
     ) -> io::Result<()> {
         let registry = Registry::new(self.store.clone());
         let sessions = Sessions::new(registry, self.opener.clone(), self.mode);
-        let converse = |channel| connection::serve(channel, sessions, self.identity.clone());
+        let converse =
+            |channel, backlog| connection::serve(channel, backlog, sessions, self.identity.clone());
         wire::carry(input, output, converse).await
     }
 }

@@ -91,7 +91,11 @@ impl Calls {
         }
     }
 
+    /// An editor that is behind is passed over, since a later update replaces this one.
     pub fn show_progress(&self) {
+        if self.editor.peer.backlog.is_long() {
+            return;
+        }
         for open in lock(&self.state).open.values_mut() {
             if std::mem::take(&mut open.has_new_progress) {
                 let content = vec![code(&end_of(&open.progress))];

@@ -22,12 +22,12 @@ use tokio::task::JoinSet;
 use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
 
+use super::backlog::Backlog;
 use super::commands;
 use super::editor::Peer;
-use super::error::{Result, error, failed, invalid, of_conversation};
+use super::error::{Result, error, failed, invalid};
 use super::live::Live;
 use super::mode::Mode;
-use super::replay::replay;
 use super::sessions::Sessions;
 
 /// A message, with its responder if it is a request.
@@ -44,6 +44,7 @@ struct Router {
 
 pub(super) async fn serve(
     channel: Channel,
+    backlog: Backlog,
     sessions: Sessions,
     identity: Implementation,
 ) -> Result<()> {
@@ -63,6 +64,7 @@ pub(super) async fn serve(
             identity,
             peer: Peer {
                 connection,
+                backlog,
                 takes_notices: false,
             },
             tasks: JoinSet::new(),
@@ -223,8 +225,7 @@ async fn load(
     let replayed = async {
         let live = sessions.reopen(&request.session_id, request.cwd, request.mcp_servers, peer);
         let live = live.await?;
-        let replayed = replay(&live.conversation, &live.watcher).await;
-        replayed.map(|()| live).map_err(of_conversation)
+        live.replay().await.map(|()| live)
     };
     respond_opened(responder, replayed.await, |live| {
         LoadSessionResponse::new().modes(live.watcher.mode().among_all())

@@ -9,6 +9,7 @@ use agent_client_protocol::v1::schema::{
 };
 use agent_core::text::{Redactor, printable};
 
+use super::backlog::Backlog;
 use super::error::Result;
 use crate::coding::{Todo, TodoList, TodoStatus};
 
@@ -16,6 +17,7 @@ use crate::coding::{Todo, TodoList, TodoStatus};
 #[derive(Clone)]
 pub(super) struct Peer {
     pub connection: ConnectionTo<Client>,
+    pub backlog: Backlog,
     pub takes_notices: bool,
 }
 

@@ -10,12 +10,13 @@ use uuid::Uuid;
 
 use super::commands::Order;
 use super::editor::{Editor, Peer};
-use super::error::{Result, busy};
+use super::error::{Result, busy, of_conversation, unknown_session};
 use super::host::Session;
 use super::look::Look;
 use super::mode::Mode;
 use super::prompt;
 use super::registry::Registry;
+use super::replay::replay;
 use super::servers::Servers;
 use super::turn::Turn;
 use super::watcher::Watcher;
@@ -146,6 +147,15 @@ impl Live {
             editor.warn(&error.message);
         }
         ended
+    }
+
+    /// Shows the editor the history, unless the session closes first.
+    pub async fn replay(&self) -> Result<()> {
+        let replay = replay(&self.conversation, &self.watcher);
+        let replayed = self.closing.run_until_cancelled(replay).await;
+        replayed
+            .ok_or_else(unknown_session)?
+            .map_err(of_conversation)
     }
 
     pub async fn save_record(&self) -> Result<()> {

@@ -24,6 +24,7 @@
 
 mod agent;
 mod approval;
+mod backlog;
 mod calls;
 mod commands;
 mod connection;

@@ -17,6 +17,7 @@ pub(super) async fn replay(
 ) -> Result<(), ConversationError> {
     for task in conversation.tasks() {
         for message in conversation.transcript(task.id).await? {
+            watcher.editor.peer.backlog.until_short().await;
             match message {
                 Message::User(user) if !user.is_note => show_user(watcher, &user),
                 Message::Assistant(turn) => show_turn(watcher, turn),

@@ -7,7 +7,9 @@ use agent_core::CancellationToken;
 use agent_core::message::JsonObject;
 use futures_util::{Stream, StreamExt};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::sync::mpsc;
 
+use super::backlog::Backlog;
 use super::error::Result;
 use crate::json_rpc::{Lines, Refusal};
 
@@ -24,7 +26,7 @@ enum Route {
 pub(super) async fn carry<F: Future<Output = Result<()>>>(
     input: impl AsyncRead + Unpin,
     output: impl AsyncWrite + Unpin,
-    converse: impl FnOnce(Channel) -> F,
+    converse: impl FnOnce(Channel, Backlog) -> F,
 ) -> io::Result<()> {
     let (near, far) = Channel::duplex();
     let (mut outgoing, to_agent) = near.into_parts();
@@ -33,10 +35,11 @@ pub(super) async fn carry<F: Future<Output = Result<()>>>(
         Route::ToAgent(frame) => _ = to_agent.unbounded_send(frame),
         Route::ToEditor(frame) => _ = to_editor.unbounded_send(frame),
     };
+    let backlog = Backlog::default();
     let stop_reading = CancellationToken::new();
     let reading = stop_reading.run_until_cancelled(read(input, deliver));
     let writing = async {
-        let written = write(output, &mut outgoing).await;
+        let written = write(output, &mut outgoing, &backlog).await;
         stop_reading.cancel();
         // The sessions still have to end in good order.
         while outgoing.next().await.is_some() {}
@@ -44,7 +47,7 @@ pub(super) async fn carry<F: Future<Output = Result<()>>>(
     };
     let conversing = async {
         let _on_end = stop_reading.drop_guard_ref();
-        converse(far).await
+        converse(far, backlog.clone()).await
     };
     let (read, written, conversed) = tokio::join!(reading, writing, conversing);
     read.transpose()?;
@@ -92,14 +95,28 @@ fn frame(refusal: &Refusal) -> TransportFrame {
     TransportFrame::parse_json(&refusal.to_string())
 }
 
+/// Takes each frame as it comes, since the protocol's crate would queue them without a bound.
 async fn write(
     mut output: impl AsyncWrite + Unpin,
     frames: &mut (impl Stream<Item = TransportFrame> + Unpin),
+    backlog: &Backlog,
 ) -> io::Result<()> {
-    while let Some(frame) = frames.next().await {
-        let line = frame.to_json().map_err(io::Error::other)? + "\n";
-        output.write_all(line.as_bytes()).await?;
-        output.flush().await?;
-    }
-    Ok(())
+    let (queue, mut lines) = mpsc::unbounded_channel();
+    let queueing = async move {
+        while let Some(frame) = frames.next().await {
+            let line = frame.to_json().map_err(io::Error::other)? + "\n";
+            backlog.add(line.len())?;
+            _ = queue.send(line);
+        }
+        io::Result::Ok(())
+    };
+    let writing = async {
+        while let Some(line) = lines.recv().await {
+            output.write_all(line.as_bytes()).await?;
+            output.flush().await?;
+            backlog.remove(line.len());
+        }
+        Ok(())
+    };
+    tokio::try_join!(queueing, writing).map(drop)
 }

@@ -144,7 +144,8 @@ impl Editor {
     }
 
     pub async fn question(&mut self) -> Value {
-        let is_last = |message: &Value| message["result"]["stopReason"].is_string();
+        let is_last =
+            |it: &Value| it["result"]["stopReason"].is_string() || it["error"].is_object();
         let message = self.next(|it| is_question(it) || is_last(it)).await;
         assert!(is_question(&message), "{:#?}", self.seen);
         message
@@ -196,6 +197,17 @@ impl Editor {
         };
         tokio::time::timeout(PATIENCE, rest).await.unwrap();
         self.seen
+    }
+
+    /// Sends `line` up to `times` times and reads nothing. Gives how the agent ended.
+    pub async fn flood(mut self, line: &str, times: usize) -> std::io::Result<()> {
+        for _ in 0..times {
+            if self.to_agent.write_all(line.as_bytes()).await.is_err() {
+                break;
+            }
+        }
+        let served = tokio::time::timeout(PATIENCE, self.serving).await;
+        served.unwrap().unwrap()
     }
 
     /// Stops reading, and leaves the input open.

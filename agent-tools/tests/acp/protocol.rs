@@ -135,3 +135,14 @@ async fn the_log_holds_nothing_that_was_said() {
     );
     assert!(!log.contains("canary"), "{log}");
 }
+
+#[tokio::test]
+async fn an_editor_that_falls_too_far_behind_is_given_up() {
+    let host = Host::new(model().hang());
+    let mut editor = host.editor().await;
+    editor.begin("Wait.").await;
+    // The error repeats the id.
+    let line = format!("{}\n", json!({"id": "x".repeat(1 << 20)}));
+    let error = editor.flood(&line, 80).await.unwrap_err();
+    assert!(error.to_string().contains("64 MiB"), "{error}");
+}

@@ -223,3 +223,17 @@ fn the_end_of_input_stops_commands_and_jobs_and_exits_with_0() {
         assert!(freed.unwrap().success(), "the {name} still runs");
     }
 }
+
+#[test]
+fn an_editor_that_closes_the_output_ends_the_process_though_the_input_stays_open() {
+    let model = Server::queue([]);
+    let state = tempfile::tempdir().unwrap();
+    let Piped { mut child, output } = Piped::start(&mut acp(&model, state.path()));
+    drop(output);
+    let mut input = child.stdin.take().unwrap();
+    writeln!(input, "this gets a reply").unwrap();
+    let (sender, ended) = std::sync::mpsc::channel();
+    std::thread::spawn(move || sender.send(child.wait().unwrap()));
+    let ended = ended.recv_timeout(std::time::Duration::from_secs(60));
+    assert_eq!(ended.unwrap().code(), Some(0));
+}
