@@ -30,6 +30,7 @@ mod handle;
 mod http;
 mod inbox;
 mod link;
+mod name_hash;
 #[cfg(feature = "mcp-http")]
 pub mod oauth;
 mod offer;

@@ -8,6 +8,7 @@ use agent_core::tool::ToolSpec;
 use rmcp::model::{ListToolsRequest, ListToolsResult, PaginatedRequestParams, ServerResult, Tool};
 
 use super::failure::Failure;
+use super::name_hash::name_hash;
 use super::schema;
 use super::session::Session;
 use super::settings::Settings;
@@ -103,7 +104,7 @@ impl Listing {
         }
         for Offer { spec, remote_name } in &mut self.offers {
             if uses[&spec.name] > 1 && spec.name != format!("{server}__{remote_name}") {
-                let suffix = format!("_{:08x}", fnv1a(remote_name));
+                let suffix = format!("_{}", name_hash(remote_name));
                 spec.name.truncate(MAX_NAME_CHARS - suffix.len());
                 spec.name += &suffix;
             }
@@ -157,10 +158,4 @@ async fn page(session: &Session, cursor: Option<String>) -> Result<ListToolsResu
         }
         Err(failure) => Err(failure),
     }
-}
-
-/// Rules and journals hold tool names, so the hash must never change, as the standard library's may.
-fn fnv1a(text: &str) -> u32 {
-    let step = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
-    text.bytes().fold(0x811c_9dc5, step)
 }

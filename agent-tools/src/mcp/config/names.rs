@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use crate::mcp::name_hash::name_hash;
+
 const MAX_CHARS: usize = 32;
 /// Of a longer name. With a hash it leaves most of the 64 characters to the tool.
 const KEPT_CHARS: usize = 16;
@@ -18,7 +20,7 @@ pub(super) fn prefix(name: &str, others: &HashSet<String>) -> String {
     }
     // A long name is usually an address, whose end says most.
     let end = &plain[plain.len().saturating_sub(KEPT_CHARS)..];
-    let hashed = format!("{end}-{:08x}", hash(name));
+    let hashed = format!("{end}-{}", name_hash(name));
     hashed.trim_start_matches('-').to_owned()
 }
 
@@ -26,10 +28,4 @@ fn respelled(name: &str) -> String {
     let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
     let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
     words.join("-")
-}
-
-/// FNV-1a, which unlike the standard library's hash is the same in every release.
-fn hash(name: &str) -> u32 {
-    let step = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
-    name.bytes().fold(0x811c_9dc5, step)
 }
