@@ -93,17 +93,16 @@ impl Approver<'_> {
         }
     }
 
-    /// Whether only the rules asked, as they were `before`, and `now` they would not. No rule answers another policy.
     async fn is_settled_by(
         &self,
         now: &Remembered,
         request: &ApprovalRequest,
         before: &Remembered,
     ) -> bool {
-        let Some(permissions) = self.permissions.filter(|_| before != now) else {
-            return false;
-        };
-        permissions.allows(request, now).await && permissions.asked_alone(request, before).await
+        match self.permissions {
+            Some(permissions) => permissions.settles(request, before, now).await,
+            None => false,
+        }
     }
 
     async fn ask(&self, request: &ApprovalRequest, offer: &[Rule]) -> Choice {

@@ -60,7 +60,7 @@ impl Permissions {
 
     /// Whether the rules now allow a waiting call, as they may once another's offer has been remembered.
     ///
-    /// Some other policy may have asked about it too.
+    /// Another policy may have asked about it too, so use [`settles`](Self::settles) to approve it unasked.
     pub async fn allows(&self, request: &ApprovalRequest, remembered: &Remembered) -> bool {
         let allows = |judge: Judge, parts: Vec<Part>| judge.verdict(&parts) == Verdict::Allow;
         self.rules.allows_everything()
@@ -76,13 +76,20 @@ impl Permissions {
                 .await
     }
 
-    /// Whether the whole reason for a waiting call is these rules' own, given what was remembered as it was reviewed.
-    #[cfg(feature = "acp")]
-    pub(crate) async fn asked_alone(
+    /// Whether a waiting call needs no person any more: only these rules asked about it, and now they allow it.
+    ///
+    /// `before` is what was remembered when the call was reviewed.
+    pub async fn settles(
         &self,
         request: &ApprovalRequest,
-        remembered: &Remembered,
+        before: &Remembered,
+        now: &Remembered,
     ) -> bool {
+        before != now && self.allows(request, now).await && self.asked_alone(request, before).await
+    }
+
+    /// Whether the whole reason for a waiting call is these rules' own, given what was remembered as it was reviewed.
+    async fn asked_alone(&self, request: &ApprovalRequest, remembered: &Remembered) -> bool {
         // A request does not tell the kind of its tool.
         for kind in [ToolKind::Files, ToolKind::Other] {
             let verdict = |judge: Judge, parts: Vec<Part>| judge.verdict(&parts);

@@ -30,11 +30,13 @@ impl Approver {
         input: &mut Input,
         screen: &Screen,
     ) -> examples::Result<bool> {
+        let before: Remembered = chat.remembered(Remembered::KEY).await?.unwrap_or_default();
+        let mut remembered = before.clone();
         for request in chat.waiting().await? {
             let id = &request.call.id;
-            let mut remembered: Remembered =
-                chat.remembered(Remembered::KEY).await?.unwrap_or_default();
-            if self.approves_all || self.permissions.allows(&request, &remembered).await {
+            // An "always" for an earlier call of the turn may cover this one.
+            let is_settled = self.permissions.settles(&request, &before, &remembered);
+            if self.approves_all || is_settled.await {
                 chat.approve(id).await?;
                 continue;
             }
