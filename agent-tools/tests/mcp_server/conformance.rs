@@ -17,6 +17,7 @@ use crate::clients::Site;
 use crate::{Growing, saying, server};
 
 const SUITE: &str = "node_modules/@modelcontextprotocol/conformance/dist/index.js";
+const LOOPBACK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mcp/loopback.cjs");
 const PIXEL: &[u8] =
     b"\x89PNG\x0d\x0a\x1a\x0a\0\0\0\x0dIHDR\0\0\0\x01\0\0\0\x01\x08\0\0\0\0\x3a\x7e\x9bU\0\0\0\x0a\
     IDAT\x78\x9c\x63\x60\0\0\0\x02\0\x01H\xaf\xa4\x71\0\0\0\0IEND\xaeB\x60\x82";
@@ -128,10 +129,12 @@ fn variable(name: &str) -> String {
 /// Leaves a folder in `results` for each scenario, named after it and the time.
 fn run_suite(url: &str, version: &str, results: &Path) {
     let output = Command::new(variable("AGENT_TEST_NODE"))
+        .args(["--require", LOOPBACK])
         .arg(Path::new(&variable("AGENT_TEST_NPM")).join(SUITE))
         .args(["server", "--suite", "all", "--url", url])
         .args(["--spec-version", version, "--output-dir"])
         .arg(results)
+        .current_dir(results)
         .env_clear()
         .output()
         .unwrap();
