@@ -8,7 +8,7 @@ use agent_core::{CancellationToken, Toolbox, Update};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, ClientResult, ElicitResult, ProgressNotificationParam,
 };
-use rmcp::service::RequestContext;
+use rmcp::service::{PeerRequestOptions, RequestContext};
 use rmcp::{ErrorData, RoleServer};
 use serde_json::Value;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
@@ -25,7 +25,7 @@ pub(super) async fn answer(
     params: CallToolRequestParams,
     request: &RequestContext<RoleServer>,
 ) -> Result<CallToolResponse, ErrorData> {
-    let _place = session.admit_call()?;
+    let _place = session.admit_call(&request.ct).await?;
     let toolbox = session.toolbox().await?;
     let exchange = Exchange {
         session,
@@ -139,14 +139,23 @@ impl Exchange<'_> {
     }
 
     async fn ask(&self, question: &Question) -> Option<ElicitResult> {
+        let form = question.form().into();
+        let options = PeerRequestOptions::no_options();
+        let sent = self.request.peer.send_cancellable_request(form, options);
+        let mut asked = sent.await.ok()?;
         tokio::select! {
             biased;
-            reply = self.request.peer.send_request(question.form().into()) => match reply {
-                Ok(ClientResult::ElicitResult(answer)) => Some(answer),
+            reply = &mut asked.rx => match reply {
+                Ok(Ok(ClientResult::ElicitResult(answer))) => Some(answer),
                 _ => None,
             },
-            () = self.request.ct.cancelled() => None,
             () = self.session.input_ended.cancelled() => None,
+            () = self.request.ct.cancelled() => {
+                // Or the client would go on showing the question.
+                let withdrawal = asked.cancel(Some("The call was cancelled.".into()));
+                self.session.ended.run_until_cancelled(withdrawal).await;
+                None
+            }
         }
     }
 }

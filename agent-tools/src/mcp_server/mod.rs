@@ -14,6 +14,7 @@
 //! ```
 
 mod approval;
+mod backlog;
 mod call;
 mod handler;
 #[cfg(feature = "mcp-server-http")]

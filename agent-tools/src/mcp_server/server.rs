@@ -44,7 +44,7 @@ impl Server {
 
     /// Sets how many calls one client may have unanswered, at least one. The default is 64.
     ///
-    /// On a stream, a further request waits to be read. Over HTTP it gets an error.
+    /// On a stream, a further request waits. Over HTTP it gets an error.
     #[must_use]
     pub fn with_max_calls(mut self, calls: u16) -> Self {
         self.max_calls = calls.max(1);

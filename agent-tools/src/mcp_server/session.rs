@@ -99,6 +99,7 @@ pub(super) struct Session {
     pub tool_changes: watch::Sender<()>,
     is_greeted: AtomicBool,
     calls: Arc<Semaphore>,
+    queues_calls: bool,
     tools: Mutex<Tools>,
     /// For those who cannot wait for the lock.
     made: OnceLock<Weak<Toolbox>>,
@@ -120,10 +121,17 @@ impl Session {
             tool_changes: watch::Sender::default(),
             is_greeted: AtomicBool::new(false),
             calls: Arc::new(Semaphore::new(server.max_calls.into())),
+            queues_calls: false,
             tools: Mutex::new(Tools::Unmade(make)),
             made: OnceLock::new(),
             server,
         }
+    }
+
+    /// For a transport that limits calls itself. It no longer counts a cancelled one, which may still be stopping.
+    pub fn with_queued_calls(mut self) -> Self {
+        self.queues_calls = true;
+        self
     }
 
     pub async fn toolbox(&self) -> Result<Arc<Toolbox>, ErrorData> {
@@ -184,8 +192,16 @@ impl Session {
     }
 
     /// A place for one more call, to hold until it is over.
-    pub fn admit_call(&self) -> Result<OwnedSemaphorePermit, ErrorData> {
-        self.calls.clone().try_acquire_owned().map_err(|_| {
+    pub async fn admit_call(
+        &self,
+        cancel: &CancellationToken,
+    ) -> Result<OwnedSemaphorePermit, ErrorData> {
+        let mut place = self.calls.clone().try_acquire_owned().ok();
+        if place.is_none() && self.queues_calls {
+            let freed = cancel.run_until_cancelled(self.calls.clone().acquire_owned());
+            place = freed.await.and_then(Result::ok);
+        }
+        place.ok_or_else(|| {
             let limit = self.server.max_calls;
             let message = format!(
                 "This call did not run, as a client may have {limit} at once. Wait for one, or cancel it."

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 
 use agent_core::Toolbox;
@@ -14,6 +15,7 @@ use rmcp::{RoleServer, ServiceExt};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{mpsc, watch};
 
+use super::backlog::{Backlog, Request};
 use super::handler::Handler;
 use super::message::{decode, too_early};
 use super::server::Server;
@@ -41,7 +43,8 @@ impl Server {
         output: impl AsyncWrite + Send + Unpin + 'static,
     ) -> io::Result<()> {
         let make = Arc::new(move |_: &_| Ok(toolbox.clone()));
-        let session = Arc::new(Session::new(self.clone(), Host::current(), None, make));
+        let session = Session::new(self.clone(), Host::current(), None, make);
+        let session = Arc::new(session.with_queued_calls());
         let (served, _thread) = quiet::start(async move {
             let served = converse(&session, input, output).await;
             session.end().await;
@@ -75,13 +78,14 @@ async fn converse(
         unanswered: &unanswered,
         to_service,
         outgoing,
+        backlog: Backlog::default(),
         is_initialized: false,
     };
     tokio::try_join!(reader.read(input), write(to_write, output, &unanswered))?;
     Ok(())
 }
 
-/// The requests that were read, and neither answered nor cancelled.
+/// The requests that were started, and neither answered nor cancelled.
 type Unanswered = watch::Sender<HashSet<RequestId>>;
 
 struct Outgoing {
@@ -94,13 +98,14 @@ struct Reader<'a> {
     unanswered: &'a Unanswered,
     to_service: mpsc::Sender<ClientJsonRpcMessage>,
     outgoing: mpsc::Sender<Outgoing>,
+    backlog: Backlog,
     is_initialized: bool,
 }
 
 impl Reader<'_> {
     async fn read(mut self, input: impl AsyncRead + Unpin) -> io::Result<()> {
         let mut lines = Lines::new(input, self.session.server.max_message_bytes);
-        while let Some(message) = lines.next().await? {
+        while let Some(message) = self.work_off_backlog_during(lines.next()).await? {
             match message.and_then(decode).and_then(|it| self.screen(it)) {
                 Ok(Some(message)) => self.pass_on(message).await?,
                 Ok(None) => {}
@@ -109,8 +114,28 @@ impl Reader<'_> {
         }
         // rmcp would give what is still running five seconds, so it learns of the end only now.
         self.session.input_ended.cancel();
+        while let Some(id) = self.backlog.first_id().cloned() {
+            self.wait_for_room(&id).await;
+            self.start_from_backlog(&id).await?;
+        }
         self.wait_until(HashSet::is_empty).await;
         Ok(())
+    }
+
+    /// While the backlog is full, `reading` is paused.
+    async fn work_off_backlog_during<T>(
+        &mut self,
+        reading: impl Future<Output = io::Result<T>>,
+    ) -> io::Result<T> {
+        let mut reading = pin!(reading);
+        while let Some(id) = self.backlog.first_id().cloned() {
+            tokio::select! {
+                biased;
+                () = self.wait_for_room(&id) => self.start_from_backlog(&id).await?,
+                read = &mut reading, if !self.backlog.is_full() => return read,
+            }
+        }
+        reading.await
     }
 
     /// Keeps from rmcp what comes too early. A stray response would make it hang up.
@@ -132,21 +157,44 @@ impl Reader<'_> {
         Ok(message)
     }
 
-    async fn pass_on(&self, message: ClientJsonRpcMessage) -> io::Result<()> {
-        if let JsonRpcMessage::Request(JsonRpcRequest { id, .. }) = &message {
-            // A file of requests may give them all one id, and rmcp would answer only one of those.
-            let limit = usize::from(self.session.server.max_calls);
-            self.wait_until(|ids| ids.len() < limit && !ids.contains(id))
-                .await;
-            self.unanswered
-                .send_if_modified(|ids| ids.insert(id.clone()));
+    async fn pass_on(&mut self, message: ClientJsonRpcMessage) -> io::Result<()> {
+        if let JsonRpcMessage::Request(request) = message {
+            if self.backlog.is_empty() && self.has_room(&self.unanswered.borrow(), &request.id) {
+                return self.start(request).await;
+            }
+            self.backlog.push(request);
+            return Ok(());
         }
         if let JsonRpcMessage::Notification(notice) = &message
             && let ClientNotification::CancelledNotification(cancelled) = &notice.notification
             && let Some(id) = &cancelled.params.request_id
+            && !self.unanswered.send_if_modified(|ids| ids.remove(id))
         {
-            self.unanswered.send_if_modified(|ids| ids.remove(id));
+            self.backlog.remove(id);
         }
+        self.to_service.send(message).await.map_err(stopped)
+    }
+
+    /// A file of requests may give them all one id, and rmcp would answer only one of those.
+    fn has_room(&self, unanswered: &HashSet<RequestId>, id: &RequestId) -> bool {
+        unanswered.len() < self.session.server.max_calls.into() && !unanswered.contains(id)
+    }
+
+    async fn wait_for_room(&self, id: &RequestId) {
+        self.wait_until(|ids| self.has_room(ids, id)).await;
+    }
+
+    async fn start_from_backlog(&mut self, id: &RequestId) -> io::Result<()> {
+        match self.backlog.remove(id) {
+            Some(request) => self.start(request).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn start(&self, request: Request) -> io::Result<()> {
+        self.unanswered
+            .send_if_modified(|ids| ids.insert(request.id.clone()));
+        let message = JsonRpcMessage::Request(request);
         self.to_service.send(message).await.map_err(stopped)
     }
 

@@ -5,7 +5,7 @@ use agent_core::audit::Decider;
 use agent_core::toolbox::{Proposal, Verdict};
 use serde_json::{Value, json};
 
-use crate::clients::{ADA, BOB, Identity, Piped, Site, tokens};
+use crate::clients::{ADA, BOB, Identity, Piped, Site, notification, tokens};
 use crate::{Project, STATELESS, assert_fails, call, server, text};
 
 fn asking(project: &Project) -> Toolbox {
@@ -139,4 +139,35 @@ async fn a_stateless_approval_holds_once_for_one_call_of_one_user() {
     assert!(
         matches!(&records[0].decided_by, Some(Decider::Person { name, .. }) if name.as_deref() == Some("ada"))
     );
+}
+
+#[tokio::test]
+async fn an_answer_is_heard_behind_a_call_that_waits_for_room() {
+    let project = Project::new();
+    let server = server().with_client_approvals().with_max_calls(1);
+    let identity = Identity::new("2025-11-25").with_elicitation();
+    let mut client = Piped::connect(server, asking(&project), identity).await;
+    client.begin("tools/call", write("a")).await;
+    client.begin("tools/call", write("b")).await;
+    for _ in 0..2 {
+        let question = client.next().await;
+        let reply = answer(&mut client, &question, yes()).await;
+        assert_eq!(reply["result"]["isError"], false, "{reply}");
+    }
+}
+
+#[tokio::test]
+async fn cancelling_a_call_withdraws_its_question() {
+    let project = Project::new();
+    let (mut client, question) = asked(&project).await;
+    let cancel = notification("cancelled", json!({"requestId": 2}));
+    client.send(&cancel).await;
+    let withdrawal = client.next().await;
+    assert_eq!(withdrawal["method"], "notifications/cancelled");
+    assert_eq!(withdrawal["params"]["requestId"], question["id"]);
+
+    let late = json!({"jsonrpc": "2.0", "id": question["id"], "result": yes()});
+    client.send(&late).await;
+    client.finish().await;
+    assert_eq!(project.read("a"), None);
 }

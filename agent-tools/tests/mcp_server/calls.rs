@@ -194,6 +194,44 @@ async fn a_command_reports_progress_and_dies_when_cancelled() {
 }
 
 #[tokio::test]
+async fn a_client_at_its_limit_can_cancel_a_running_call_and_a_waiting_one() {
+    let project = Project::new();
+    let server = server().with_max_calls(1);
+    let identity = Identity::new("2025-11-25");
+    let mut client = Piped::connect(server, project.files_and_shell(), identity).await;
+    let shell = |command| call("run_shell", json!({"command": command}));
+    let running = client.begin("tools/call", shell(LINGER)).await;
+    eventually(|| project.lingers()).await;
+    let waiting = client.begin("tools/call", shell("touch ran")).await;
+    client.begin("tools/call", shell("echo last")).await;
+
+    for id in [waiting, running] {
+        let cancel = notification("cancelled", json!({"requestId": id}));
+        client.send(&cancel).await;
+    }
+    assert!(text(&client.next().await).contains("last"));
+    assert!(!project.lingers());
+    assert_eq!(project.read("ran"), None);
+}
+
+#[tokio::test]
+async fn a_call_waits_for_the_place_of_one_that_is_still_stopping() {
+    let project = Project::new();
+    let server = server().with_max_calls(1);
+    let identity = Identity::new("2025-11-25");
+    let mut client = Piped::connect(server, project.files_and_shell(), identity).await;
+    let linger = call("run_shell", json!({"command": LINGER}));
+    let id = client.begin("tools/call", linger).await;
+    eventually(|| project.lingers()).await;
+    let cancel = notification("cancelled", json!({"requestId": id}));
+    client.send(&cancel).await;
+    assert_eq!(
+        text(&client.call("list_jobs", json!({})).await),
+        "[no jobs]"
+    );
+}
+
+#[tokio::test]
 async fn jobs_end_with_the_input() {
     let project = Project::new();
     let mut client = connect(project.files_and_shell()).await;
@@ -264,6 +302,27 @@ async fn a_file_of_requests_is_answered_whole_and_takes_effect_in_order() {
     for (n, pair) in (1..).zip(replies.chunks(2)) {
         assert!(text(&pair[1]).contains(&format!("<{n}>")), "{pair:?}");
     }
+}
+
+#[tokio::test]
+async fn requests_that_wait_for_room_are_read_only_up_to_a_bound() {
+    let (wait, release) = waiting();
+    let toolbox = Toolbox::new().with_tool(wait).unwrap();
+    let server = server().with_max_calls(1);
+    let mut client = Piped::connect(server, toolbox, Identity::new("2025-11-25")).await;
+    client.begin("tools/call", call("wait", json!({}))).await;
+    let large = json!({"_meta": {"padding": "x".repeat(1 << 20)}});
+    let mut flood = Box::pin(async {
+        for _ in 0..4 {
+            client.begin("ping", large.clone()).await;
+        }
+    });
+    let early = tokio::time::timeout(Duration::from_secs(1), &mut flood);
+    assert!(early.await.is_err());
+
+    release.send_replace(true);
+    soon(flood).await;
+    assert_eq!(client.finish().await.len(), 5);
 }
 
 #[tokio::test]
