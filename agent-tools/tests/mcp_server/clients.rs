@@ -144,7 +144,12 @@ pub struct Site {
 }
 
 impl Site {
+    /// Takes every version of the protocol.
     pub async fn start(builder: HttpServiceBuilder) -> Self {
+        Self::start_as_it_is(builder.share_sessions_among_stateless_clients()).await
+    }
+
+    pub async fn start_as_it_is(builder: HttpServiceBuilder) -> Self {
         let service = builder.start().await.unwrap();
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}/mcp", listener.local_addr().unwrap());

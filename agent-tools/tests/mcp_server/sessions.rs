@@ -75,6 +75,44 @@ async fn each_client_has_its_own_shell_and_its_own_record_of_what_it_read() {
 }
 
 #[tokio::test]
+async fn by_default_a_stateless_client_is_sent_to_open_a_session() {
+    let project = Project::new();
+    let site = Site::start_as_it_is(with_shell(&project)).await;
+    let mut client = site.connect(ADA, Identity::new(STATELESS)).await;
+    let write = call("write_file", json!({"path": "a", "content": ""}));
+    for (method, params) in [("server/discover", json!({})), ("tools/call", write)] {
+        let mut refused = client.begin(method, params).await;
+        assert_eq!(refused.response.status(), 400);
+        assert!(refused.next().await.to_string().contains("Send initialize"));
+    }
+    assert_eq!(project.read("a"), None);
+}
+
+#[tokio::test]
+async fn clients_share_neither_private_folders_nor_saved_output() {
+    let project = Project::new();
+    let site = Site::start(with_shell(&project)).await;
+    let mut ada = site.connect(ADA, Identity::new(LATEST_WITH_SESSIONS)).await;
+    let mut bob = site.connect(BOB, Identity::new(LATEST_WITH_SESSIONS)).await;
+    let command = "yes canary | head -n 200000 | tee $TMPDIR/note $HOME/note";
+    let reply = ada.call("run_shell", json!({"command": command})).await;
+    let mut words = text(&reply).split([' ', '\n', '"', '`', ']', ';', ',']);
+    let saved = words.find(|word| word.contains("agent-output-")).unwrap();
+
+    for path in [saved.trim_end_matches('.'), "$TMPDIR/note", "$HOME/note"] {
+        let head = json!({"command": format!("head -n 1 {path}")});
+        let by_shell = bob.call("run_shell", head).await;
+        assert!(!text(&by_shell).contains("canary"), "{path}");
+        let by_tool = bob.call("read_file", json!({"path": path})).await;
+        assert!(!text(&by_tool).contains("canary"), "{path}");
+        if path != "$HOME/note" {
+            let own = ada.call("read_file", json!({"path": path})).await;
+            assert!(text(&own).contains("canary"), "{own}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn delete_ends_the_session_and_its_jobs() {
     let project = Project::new();
     let site = Site::start(with_shell(&project)).await;

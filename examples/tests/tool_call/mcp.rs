@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use crate::support;
 
 const TOKEN: &str = "token-of-ada-0123456789";
+const STATELESS: &str = "2026-07-28";
 
 #[test]
 fn a_file_of_requests_gets_nothing_but_its_replies() {
@@ -53,7 +54,7 @@ fn variable(name: &str) -> String {
 }
 
 /// The tools of `--shell` on loopback, where `delete_file` needs approval. Gives the URL.
-async fn serve_over_http(project: &Path) -> String {
+async fn serve_over_http(project: &Path, is_stateless: bool) -> String {
     let mut flags = ToolFlags::default();
     flags
         .parse("shell", &mut lexopt::Parser::from_args([""; 0]))
@@ -64,9 +65,12 @@ async fn serve_over_http(project: &Path) -> String {
         _ => Verdict::Pass,
     };
     let server = Server::new("tools", "1").with_client_approvals();
-    let service = server.http(Authentication::tokens([("ada", TOKEN)]), move |_| {
+    let mut service = server.http(Authentication::tokens([("ada", TOKEN)]), move |_| {
         Ok(flags.toolbox(&project)?.with_policy("deletions", ask))
     });
+    if is_stateless {
+        service = service.share_sessions_among_stateless_clients();
+    }
     let app = axum::Router::new().route_service("/mcp", service.start().await.unwrap());
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/mcp", listener.local_addr().unwrap());
@@ -75,7 +79,7 @@ async fn serve_over_http(project: &Path) -> String {
 }
 
 /// Runs a script that takes both transports through its checks, and prints each one's protocol version.
-async fn assert_speaks(program: &str, arguments: &[&str], version: &str) {
+async fn assert_speaks(program: &str, arguments: &[&str], on_stdio: &str, over_http: &str) {
     let project = tempfile::tempdir().unwrap();
     let mut client = Command::new(program);
     client
@@ -84,7 +88,10 @@ async fn assert_speaks(program: &str, arguments: &[&str], version: &str) {
         .env("PATH", variable("PATH"))
         .env("PROJECT", project.path())
         .env("PROGRAM", support::example("tool_call").get_program())
-        .env("URL", serve_over_http(project.path()).await)
+        .env(
+            "URL",
+            serve_over_http(project.path(), over_http == STATELESS).await,
+        )
         .env("TOKEN", TOKEN);
     let output = tokio::task::spawn_blocking(move || client.output().unwrap())
         .await
@@ -96,7 +103,7 @@ async fn assert_speaks(program: &str, arguments: &[&str], version: &str) {
     );
     assert_eq!(
         String::from_utf8_lossy(&output.stdout),
-        format!("stdio {version}\nhttp {version}\n")
+        format!("stdio {on_stdio}\nhttp {over_http}\n")
     );
 }
 
@@ -104,11 +111,17 @@ async fn assert_speaks(program: &str, arguments: &[&str], version: &str) {
 #[ignore = "needs node, and @modelcontextprotocol/{sdk,client} under AGENT_TEST_NPM"]
 async fn clients_of_the_typescript_sdk_work_on_both_transports() {
     let prefix = variable("AGENT_TEST_NPM");
-    for (package, version) in [("sdk", "2025-11-25"), ("client", "2026-07-28")] {
+    let cases = [
+        ("sdk", "2025-11-25", "2025-11-25"),
+        ("client", STATELESS, "2025-11-25"),
+        ("client", STATELESS, STATELESS),
+    ];
+    for (package, on_stdio, over_http) in cases {
         assert_speaks(
             "node",
             &["tests/tool_call/client.cjs", &prefix, package],
-            version,
+            on_stdio,
+            over_http,
         )
         .await;
     }
@@ -118,15 +131,27 @@ async fn clients_of_the_typescript_sdk_work_on_both_transports() {
 #[ignore = "needs Pythons with the package mcp, as AGENT_TEST_MCP_PYTHON and AGENT_TEST_OLD_MCP_PYTHON"]
 async fn clients_of_the_python_sdk_work_on_both_transports() {
     let cases = [
-        ("AGENT_TEST_MCP_PYTHON", "auto", "2026-07-28"),
-        ("AGENT_TEST_MCP_PYTHON", "legacy", "2025-11-25"),
-        ("AGENT_TEST_OLD_MCP_PYTHON", "old", "2025-03-26"),
+        ("AGENT_TEST_MCP_PYTHON", "auto", STATELESS, "2025-11-25"),
+        ("AGENT_TEST_MCP_PYTHON", "auto", STATELESS, STATELESS),
+        (
+            "AGENT_TEST_MCP_PYTHON",
+            "legacy",
+            "2025-11-25",
+            "2025-11-25",
+        ),
+        (
+            "AGENT_TEST_OLD_MCP_PYTHON",
+            "old",
+            "2025-03-26",
+            "2025-03-26",
+        ),
     ];
-    for (python, mode, version) in cases {
+    for (python, mode, on_stdio, over_http) in cases {
         assert_speaks(
             &variable(python),
             &["-I", "tests/tool_call/client.py", mode],
-            version,
+            on_stdio,
+            over_http,
         )
         .await;
     }

@@ -24,7 +24,7 @@ enum Method {
 impl Authentication {
     /// A bearer token for each user, given as `(user, token)`.
     ///
-    /// Tokens are compared in constant time, and masked in every client's results.
+    /// Tokens are compared in constant time. Those over six bytes long are masked in every client's results.
     pub fn tokens(users: impl IntoIterator<Item = (impl Into<String>, impl Into<Secret>)>) -> Self {
         let users = users
             .into_iter()

@@ -20,8 +20,9 @@ use crate::quiet;
 impl Server {
     /// Begins an [`HttpService`] that has `make_toolbox` make each client a toolbox of its own.
     ///
-    /// Make the file tools and the shell session within it, so that clients share neither what they have read nor their
-    /// jobs. It runs where it may block, when a client first needs tools. If it fails, the cause is logged.
+    /// Make the sandbox, the file tools and the shell session within it, or clients share their `$HOME` and `$TMPDIR`,
+    /// what they have read, or their jobs. It runs where it may block, when a client first needs tools. If it fails,
+    /// the cause is logged.
     pub fn http(
         &self,
         authentication: Authentication,
@@ -36,6 +37,7 @@ impl Server {
             make_toolbox: Box::new(make_toolbox),
             sites: Sites::default(),
             resource_metadata: None,
+            takes_stateless_clients: false,
             limits: Limits {
                 sessions: 1_024,
                 sessions_per_user: 64,
@@ -53,6 +55,7 @@ pub struct HttpServiceBuilder {
     make_toolbox: Box<MakeToolbox>,
     sites: Sites,
     resource_metadata: Option<String>,
+    takes_stateless_clients: bool,
     limits: Limits,
 }
 
@@ -74,6 +77,15 @@ impl HttpServiceBuilder {
     /// Tells a client without a valid token where the host serves its OAuth protected resource metadata.
     pub fn resource_metadata(mut self, url: impl Into<String>) -> Self {
         self.resource_metadata = Some(url.into());
+        self
+    }
+
+    /// Serves protocol 2026-07-28 too, which has no sessions. By default a client must fall back to an earlier one.
+    ///
+    /// Such clients can be told apart only by their user and their program's name. So two copies of one program with
+    /// one user share a toolbox: its shell, its jobs and its record of what was read.
+    pub fn share_sessions_among_stateless_clients(mut self) -> Self {
+        self.takes_stateless_clients = true;
         self
     }
 
@@ -127,6 +139,7 @@ impl HttpServiceBuilder {
             sites: self.sites,
             authentication,
             challenge,
+            takes_stateless_clients: self.takes_stateless_clients,
             sessions,
         })))
     }

@@ -24,7 +24,7 @@ use super::body::{self, ResponseBody};
 use super::origin::Sites;
 use super::rejection::{Rejection, Reply};
 use super::sessions::{Key, Name, Sessions, Visit};
-use crate::json_rpc;
+use crate::json_rpc::{self, Refusal};
 use crate::mcp_server::message::{decode, too_early};
 
 /// How much of a program's name tells it from others.
@@ -87,6 +87,7 @@ pub(super) struct Gateway {
     pub sites: Sites,
     pub authentication: Arc<Authentication>,
     pub challenge: HeaderValue,
+    pub takes_stateless_clients: bool,
     pub sessions: Sessions,
 }
 
@@ -107,7 +108,10 @@ impl Gateway {
                 let resumable = request.params.protocol_version >= ProtocolVersion::V_2025_11_25;
                 return self.initialize(user, resumable, head, message).await;
             }
-            (Some((_, request)), _) if is_stateless(request) => {
+            (Some((id, request)), _) if is_stateless(request) => {
+                if !self.takes_stateless_clients {
+                    return Err(needs_a_session(id));
+                }
                 self.visit_program(user, request)?
             }
             (_, Some(name)) => self
@@ -247,6 +251,13 @@ fn for_the_length_of(reply: Reply, visit: Visit) -> Reply {
         }
         .boxed()
     })
+}
+
+/// This is how a server of an earlier protocol answers, so a client that knows one falls back to it.
+fn needs_a_session(id: &RequestId) -> Rejection {
+    let message = "This server keeps a session for each client. Send initialize, with protocol 2025-11-25 or earlier, \
+                   or have its operator allow stateless clients.";
+    Rejection::malformed(Refusal::invalid(id.clone().into_json_value(), message))
 }
 
 /// Another user's session gets the same answer.
