@@ -246,6 +246,27 @@ async fn a_call_past_the_limit_is_refused() {
 }
 
 #[tokio::test]
+async fn an_id_is_refused_for_as_long_as_its_call_runs() {
+    let (wait, release) = waiting();
+    let toolbox = Toolbox::new().with_tools([wait, saying("hello", "hi")]);
+    let toolbox = toolbox.unwrap();
+    let site = Site::start(server().http(tokens(), move |_| Ok(toolbox.clone()))).await;
+    let client = site.connect(ADA, Identity::new(LATEST_WITH_SESSIONS)).await;
+    // Each clone counts its ids from the same number.
+    let wait = with_progress(call("wait", json!({})));
+    let mut first = client.clone().begin("tools/call", wait).await;
+    first.next().await;
+    let second = client.clone().call("hello", json!({})).await;
+    assert_eq!(second["error"]["code"], -32600, "{second}");
+
+    release.send_replace(true);
+    assert_eq!(text(&first.next().await), "released");
+    for _ in 0..20 {
+        assert_eq!(text(&client.clone().call("hello", json!({})).await), "hi");
+    }
+}
+
+#[tokio::test]
 async fn a_toolbox_that_cannot_be_made_is_an_error_without_its_cause_and_is_tried_again() {
     let has_failed = AtomicBool::new(false);
     let make = move |_: &_| match has_failed.swap(true, Ordering::Relaxed) {

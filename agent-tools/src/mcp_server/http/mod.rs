@@ -5,6 +5,7 @@ mod body;
 mod builder;
 mod origin;
 mod rejection;
+mod request_ids;
 mod service;
 mod sessions;
 

@@ -114,10 +114,15 @@ impl Gateway {
                 }
                 self.visit_program(user, request)?
             }
-            (_, Some(name)) => self
-                .sessions
-                .find(&Key { user, name })
-                .ok_or_else(no_such_session)?,
+            (_, Some(name)) => {
+                let visit = self.sessions.find(&Key { user, name });
+                let visit = visit.ok_or_else(no_such_session)?;
+                if let Some((id, _)) = request {
+                    // rmcp keeps the head until the handler returns, even if the client hangs up.
+                    head.extensions.insert(visit.0.request_ids.claim(id)?);
+                }
+                visit
+            }
             (Some((id, _)), None) => return Err(Rejection::malformed(too_early(id))),
             (None, None) if message.is_some() => return self.serve_once(user, head, message).await,
             (None, None) => return Err(not_posted()),

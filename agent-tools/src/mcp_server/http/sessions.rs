@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
 use super::rejection::Rejection;
+use super::request_ids::RequestIds;
 use crate::mcp_server::handler::Handler;
 use crate::mcp_server::server::Server;
 use crate::mcp_server::session::{Host, MakeToolbox, Session};
@@ -44,6 +45,7 @@ pub(super) struct Endpoint {
     pub session: Arc<Session>,
     pub protocol: StreamableHttpService<Handler, LocalSessionManager>,
     pub runtime: Handle,
+    pub request_ids: RequestIds,
     activity: watch::Sender<Activity>,
     /// Kept until the session's calls are over and its last response is sent.
     _thread: Arc<QuietThread>,
@@ -109,6 +111,7 @@ impl Sessions {
             protocol: protocol(&session, resumable),
             session,
             runtime: self.runtime.clone(),
+            request_ids: RequestIds::default(),
             activity: watch::Sender::new(Activity {
                 visits: 0,
                 last_left: Instant::now(),
