@@ -39,6 +39,7 @@ const PUBLIC_KEYS: [&str; 6] = ["issue", "partition", "project", "sort", "space"
 /// assert_eq!(Secrecy::of("NODE_ENV"), Secrecy::Unlikely);
 /// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Secrecy {
     /// Nothing in the name suggests one.
     Unlikely,
