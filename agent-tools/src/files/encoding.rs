@@ -9,7 +9,7 @@ use std::path::Path;
 
 use agent_core::text::{RedactStream, Redactor};
 use agent_core::tool::ToolError;
-use encoding_rs::{Decoder, Encoding, UTF_8, UTF_16LE};
+use encoding_rs::{CoderResult, Decoder, Encoding, UTF_8, UTF_16LE};
 
 use super::error::Result;
 
@@ -18,6 +18,8 @@ pub(super) const BOM: char = '\u{FEFF}';
 const SAMPLE_BYTES: usize = 8 * 1024;
 /// It is more than a redactor looks back, so one chunk is context enough.
 pub(super) const CHUNK_BYTES: u64 = 64 * 1024;
+/// How much text goes to the redactor at once.
+const DECODED_BYTES: usize = 8 * 1024;
 
 /// Whether the file that begins with `head` has a NUL character early on.
 pub(super) fn is_binary(head: &[u8]) -> bool {
@@ -121,15 +123,10 @@ impl<'a> RedactedText<'a> {
         )?;
         self.unread.start += self.chunk.len() as u64;
         let is_last = self.chunk.is_empty();
-        // A byte decodes to three at most.
-        let mut text = String::with_capacity(3 * self.chunk.len() + 16);
-        let (_, _, is_lossy) = self
-            .decoder
-            .decode_to_string(&self.chunk, &mut text, is_last);
-        self.is_lossy |= is_lossy;
 
         let mut piece = String::from(if self.has_pending_cr { "\r" } else { "" });
-        redaction.push(&text, &mut piece);
+        piece.reserve(self.chunk.len());
+        self.decode_chunk(is_last, |text| redaction.push(text, &mut piece));
         if is_last {
             redaction.flush(&mut piece);
         }
@@ -141,6 +138,22 @@ impl<'a> RedactedText<'a> {
         piece.truncate(piece.len() - usize::from(self.has_pending_cr));
         self.redaction = Some(redaction);
         Ok(Some(piece))
+    }
+
+    /// Decodes a little at a time, because larger buffers cost each read its page faults.
+    fn decode_chunk(&mut self, is_last: bool, mut on_text: impl FnMut(&str)) {
+        let mut text = String::with_capacity(DECODED_BYTES);
+        let mut rest = self.chunk.as_slice();
+        loop {
+            let (result, read, is_lossy) = self.decoder.decode_to_string(rest, &mut text, is_last);
+            self.is_lossy |= is_lossy;
+            on_text(&text);
+            if result == CoderResult::InputEmpty {
+                return;
+            }
+            rest = &rest[read..];
+            text.clear();
+        }
     }
 }
 

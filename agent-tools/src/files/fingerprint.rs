@@ -14,7 +14,9 @@ pub(super) fn fingerprint(content: &[u8]) -> Fingerprint {
 }
 
 pub(super) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    let nibbles = bytes.iter().flat_map(|byte| [byte >> 4, byte & 0xF]);
+    let digit = |nibble| char::from(b"0123456789abcdef"[usize::from(nibble)]);
+    nibbles.map(digit).collect()
 }
 
 /// When the file last changed in any way. Unlike its modification time, no program can set this.

@@ -89,7 +89,8 @@ impl Exchange<'_> {
         let cancel = self.request.ct.child_token();
         let _cancel_if_dropped = cancel.clone().drop_guard();
         let (progress, pieces) = mpsc::unbounded_channel();
-        let work = perform(self.toolbox.clone(), pending, cancel, progress);
+        // The future is large, and each spawn would copy it several times.
+        let work = Box::pin(perform(self.toolbox.clone(), pending, cancel, progress));
         let work = turn.spend_on(self.session.host.spawn(work));
         let (outcome, ()) = tokio::join!(work, self.relay_progress(pieces));
         let lost = || ErrorData::internal_error("The server stopped during this call.", None);

@@ -22,6 +22,7 @@ mod http;
 mod message;
 mod server;
 mod session;
+mod stdio;
 mod stream;
 mod tools;
 mod turns;

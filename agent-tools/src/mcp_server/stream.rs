@@ -20,6 +20,7 @@ use super::handler::Handler;
 use super::message::{decode, too_early};
 use super::server::Server;
 use super::session::{Host, Session};
+use super::stdio;
 use crate::json_rpc::{Lines, Refusal};
 use crate::quiet;
 
@@ -28,8 +29,7 @@ const QUEUED_MESSAGES: usize = 16;
 impl Server {
     /// [Serves](Self::serve) `toolbox` on standard input and output. The host must print nothing there meanwhile.
     pub async fn serve_stdio(&self, toolbox: Toolbox) -> io::Result<()> {
-        self.serve(toolbox, tokio::io::stdin(), tokio::io::stdout())
-            .await
+        self.serve(toolbox, stdio::input(), stdio::output()).await
     }
 
     /// Serves `toolbox` to one client, a message to a line, until `input` ends and every request is answered.

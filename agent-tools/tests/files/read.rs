@@ -65,6 +65,14 @@ async fn undecodable_bytes_are_flagged() {
 }
 
 #[tokio::test]
+async fn a_text_that_is_three_times_its_bytes_is_read_whole() {
+    let project = Project::new();
+    project.put("a", [0xFC; 20_000]);
+    let page = format!("1\t{}\n[not valid UTF-8", "\u{FFFD}".repeat(20_000));
+    assert!(project.read("a").await.starts_with(&page));
+}
+
+#[tokio::test]
 async fn bare_cr_endings_are_flagged() {
     let project = Project::new();
     project.put("a", "one\rtwo\r");

@@ -1,6 +1,7 @@
 //! The `tool_call` example, driven as a script would drive it.
 
 mod mcp;
+mod mcp_streams;
 #[path = "../support/mod.rs"]
 mod support;
 

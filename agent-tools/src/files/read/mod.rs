@@ -95,8 +95,10 @@ impl Arguments {
         }
         let path = Path::new(&self.path);
         let notices = placeholders::record_page(call, path, &page.text, text.has_masked(), notices);
-        let output = ToolOutput::new(page.text.clone() + &notices).with_truncated(page.is_full());
-        Ok((output, seen(Parts::from_iter([page.part(index.lines)]))))
+        let shown = Parts::from_iter([page.part(index.lines)]);
+        let is_truncated = page.is_full();
+        let output = ToolOutput::new(page.text + &notices).with_truncated(is_truncated);
+        Ok((output, seen(shown)))
     }
 
     /// Where the window starts, and its last line, in a file that has `lines`.

@@ -1,6 +1,5 @@
 //! One page of numbered lines.
 
-use std::fmt::Write;
 use std::ops::Range;
 
 use crate::files::FileLimits;
@@ -58,30 +57,35 @@ impl Page {
     }
 
     pub fn push(&mut self, text: &str) {
-        for piece in text.split_inclusive('\n') {
-            let line = piece
-                .strip_suffix('\n')
-                .map(|line| line.strip_suffix('\r').unwrap_or(line));
-            let in_window = (self.start.line..=self.last_line).contains(&self.at.line);
-            if in_window {
-                self.push_within_line(line.unwrap_or(piece));
-            }
-            match line {
-                Some(_) => self.end_line(in_window),
-                None => self.at.column += piece.chars().count(),
-            }
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', text.as_bytes()) {
+            let line = &text[start..end];
+            self.push_within_line(line.strip_suffix('\r').unwrap_or(line));
+            self.end_line();
+            start = end + 1;
+        }
+        let rest = &text[start..];
+        if !rest.is_empty() {
+            self.push_within_line(rest);
+            self.at.column += count_chars(rest);
         }
     }
 
+    fn is_in_window(&self) -> bool {
+        (self.start.line..=self.last_line).contains(&self.at.line)
+    }
+
     fn push_within_line(&mut self, piece: &str) {
+        if !self.is_in_window() {
+            return;
+        }
         let Position { line, column } = self.at;
-        let skip = if line == self.start.line {
-            self.start.column.saturating_sub(column)
-        } else {
-            0
+        let piece = match line == self.start.line {
+            true => split_chars(piece, self.start.column.saturating_sub(column)).1,
+            false => piece,
         };
-        let piece = split_chars(piece, skip).1;
-        self.window_chars += piece.chars().count();
+        let chars = count_chars(piece);
+        self.window_chars += chars;
         if self.resume.is_some() {
             return;
         }
@@ -95,15 +99,16 @@ impl Page {
                 text_bytes: self.text.len(),
                 shown_chars: self.shown_chars,
             };
-            _ = write!(
-                self.text,
-                "{}{line}\t",
-                if line == self.start.line { "" } else { "\n" }
-            );
+            if line != self.start.line {
+                self.text.push('\n');
+            }
+            self.text += itoa::Buffer::new().format(line);
+            self.text.push('\t');
         }
-        let (fits, rest) = split_chars(piece, self.max_chars - self.shown_chars);
+        let room = self.max_chars - self.shown_chars;
+        let (fits, rest) = split_chars(piece, room);
         self.text += fits;
-        self.shown_chars += fits.chars().count();
+        self.shown_chars += chars.min(room);
         if rest.is_empty() {
             return;
         }
@@ -120,7 +125,8 @@ impl Page {
         });
     }
 
-    fn end_line(&mut self, in_window: bool) {
+    fn end_line(&mut self) {
+        let in_window = self.is_in_window();
         self.window_chars += usize::from(in_window);
         self.shown_chars += usize::from(in_window && self.resume.is_none());
         self.at = Position {
@@ -158,6 +164,13 @@ impl Page {
             self.window_chars + self.unread_chars,
             count(lines, "line")
         )
+    }
+}
+
+fn count_chars(text: &str) -> usize {
+    match text.is_ascii() {
+        true => text.len(),
+        false => text.chars().count(),
     }
 }
 
