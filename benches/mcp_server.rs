@@ -33,6 +33,10 @@ fn main() {
 
 /// As `tool_call --mcp` does.
 fn serve() {
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .without_time()
+        .init();
     let files = FileTools::new(Jail::open(".").unwrap());
     let toolbox = Toolbox::new().with_tools(files.all()).unwrap();
     let runtime = tokio::runtime::Runtime::new().unwrap();
@@ -92,8 +96,9 @@ struct Client {
     input: ChildStdin,
     output: BufReader<ChildStdout>,
     last_id: u64,
-    /// Parsed only after the clock has stopped, as the reference server sends each text twice.
-    replies: Vec<String>,
+    /// Parsed only after the clock has stopped, as the reference server sends each text twice. Each round
+    /// reuses the buffer, or the client's page faults would be timed too.
+    replies: Vec<u8>,
 }
 
 impl Client {
@@ -124,27 +129,26 @@ impl Client {
             .unwrap();
     }
 
-    fn request(&mut self, method: &str, params: Value) -> String {
+    fn request(&mut self, method: &str, params: Value) {
         self.last_id += 1;
         self.send(
             json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}),
         );
-        let mut reply = String::new();
-        self.output.read_line(&mut reply).unwrap();
-        reply
+        self.output.read_until(b'\n', &mut self.replies).unwrap();
     }
 
     fn read_all(&mut self, paths: &[PathBuf]) {
         self.replies.clear();
         for path in paths {
             let call = json!({"name": "read_file", "arguments": {"path": path}});
-            let reply = self.request("tools/call", call);
-            self.replies.push(reply);
+            self.request("tools/call", call);
         }
     }
 
     fn check_replies(&self, last_line: &str) {
-        for reply in &self.replies {
+        let replies = str::from_utf8(&self.replies).unwrap();
+        assert_eq!(replies.lines().count(), FILES);
+        for reply in replies.lines() {
             let reply: Value = serde_json::from_str(reply).unwrap();
             let text = reply["result"]["content"][0]["text"].as_str();
             assert!(
