@@ -22,6 +22,7 @@ mod http;
 mod message;
 mod server;
 mod session;
+#[cfg(target_os = "linux")]
 mod stdio;
 mod stream;
 mod tools;

@@ -15,11 +15,11 @@ use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 /// The offset that stands for the stream's own position.
 const CURRENT: u64 = u64::MAX;
 
-pub(super) fn input() -> impl AsyncRead {
+pub(super) fn stdin() -> impl AsyncRead {
     Direct::new(tokio::io::stdin())
 }
 
-pub(super) fn output() -> impl AsyncWrite {
+pub(super) fn stdout() -> impl AsyncWrite {
     Direct::new(tokio::io::stdout())
 }
 

@@ -13,6 +13,8 @@ use rmcp::model::{
 use rmcp::transport::Transport;
 use rmcp::{RoleServer, ServiceExt};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+#[cfg(not(target_os = "linux"))]
+use tokio::io::{stdin, stdout};
 use tokio::sync::{mpsc, watch};
 
 use super::backlog::{Backlog, Request};
@@ -20,7 +22,8 @@ use super::handler::Handler;
 use super::message::{decode, too_early};
 use super::server::Server;
 use super::session::{Host, Session};
-use super::stdio;
+#[cfg(target_os = "linux")]
+use super::stdio::{stdin, stdout};
 use crate::json_rpc::{Lines, Refusal};
 use crate::quiet;
 
@@ -29,7 +32,7 @@ const QUEUED_MESSAGES: usize = 16;
 impl Server {
     /// [Serves](Self::serve) `toolbox` on standard input and output. The host must print nothing there meanwhile.
     pub async fn serve_stdio(&self, toolbox: Toolbox) -> io::Result<()> {
-        self.serve(toolbox, stdio::input(), stdio::output()).await
+        self.serve(toolbox, stdin(), stdout()).await
     }
 
     /// Serves `toolbox` to one client, a message to a line, until `input` ends and every request is answered.
