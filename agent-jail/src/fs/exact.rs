@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::fs::{
-    AtFlags, Mode, OFlags, fchmod, fstat, linkat, mkdirat, openat, readlinkat, renameat, symlinkat,
+    AtFlags, Mode, fchmod, fstat, linkat, mkdirat, openat, readlinkat, renameat, symlinkat,
     unlinkat,
 };
 use rustix::io::Errno;
@@ -187,6 +187,8 @@ fn change_mode(place: &Place, permissions: u32) -> Result<(), Errno> {
 /// `fchmod` refuses an `O_PATH` descriptor, and `chmod` follows links.
 #[cfg(target_os = "linux")]
 fn change_locked_mode(place: &Place, permissions: u32) -> Result<(), Errno> {
+    use rustix::fs::OFlags;
+
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let handle = openat(&place.dir, place.name(), flags, Mode::empty())?;
     let path = crate::disk::proc_path(&handle);
