@@ -34,7 +34,7 @@ impl Model {
             .build()
     }
 
-    /// Starts from a [`Preset`], or from a bare [`Protocol`] for any other server.
+    /// Starts from a [`Preset`], or from a bare [`Protocol`](super::Protocol) for any other server.
     pub fn builder(preset: impl Into<Preset>) -> ModelBuilder {
         ModelBuilder::new(preset.into())
     }

@@ -114,8 +114,9 @@ async fn check(folder: &Path, name: &str, size: usize) {
     if protocol == Protocol::Anthropic {
         counts[0] += counts[2] + counts[3];
     } else if preset == Preset::GEMINI {
-        counts[1] = 74;
+        // Its reasoning shows only in the total.
         counts[4] = 74 - counts[1];
+        counts[1] = 74;
     }
     assert_eq!(
         fields.map(|field| json!(reply.usage)[field].as_u64()),
