@@ -1,7 +1,7 @@
 //! Watches single files with inotify, for opens, writes and closes.
 
 use std::fs::File;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
 use rustix::io::Result;
 
@@ -23,6 +23,8 @@ pub(super) fn reader(file: OwnedFd) -> File {
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code, reason = "leases have no safe wrapper")]
 pub(super) fn has_writer(reader: &File) -> bool {
+    use std::os::fd::AsRawFd;
+
     const F_SETSIG: i32 = 10;
     // SAFETY: these commands take a number, and touch no memory.
     let ask = |command, number: i32| unsafe { libc::fcntl(reader.as_raw_fd(), command, number) };

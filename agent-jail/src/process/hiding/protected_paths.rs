@@ -39,7 +39,8 @@ pub(super) fn find(
     let shared = || system.folders.iter().chain(layout.granted());
     let is_shared = |path: &PathBuf| shared().any(|root| path.starts_with(root));
 
-    // Each step below overrides the earlier ones for the same path. First, what is only read-only.
+    // For the same path, a later step overrides an earlier one, except that the last skips what is already withheld.
+    // First, what is only read-only.
     let read_only = [
         controls,
         links,
