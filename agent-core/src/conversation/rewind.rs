@@ -155,6 +155,7 @@ impl Claim<'_> {
     }
 
     /// Fails if the conversation keeps checkpoints and the task has none, since its files would not match its messages.
+    /// The last task needs none until it starts.
     async fn preview_rewind(&self, task: TaskId) -> Result<Restoration> {
         let to = self.point_before(task)?;
         let lacks_files = self.setup.checkpoints.is_some() && to.files.is_none();

@@ -18,7 +18,8 @@ const SUMMARISE: &str = "Below is the earlier part of your work as an agent. Sum
     rule that the user gave on how to work. Be brief.";
 const SUMMARISE_AGAIN: &str =
     "Your last reply held no summary. Write it as your answer, in plain text.";
-/// The room in bytes for a compaction that the user asked for. The user's messages get half, and the summary an eighth.
+/// The least room in bytes for a compaction that the user asked for, if the window allows. The user's messages get
+/// half, and the summary an eighth.
 const ROOM_ON_REQUEST: usize = 64_000;
 
 impl Run {
@@ -105,7 +106,7 @@ impl Run {
         }
         let mut room = self.room(plan.other_bytes);
         if self.progress.is_compaction {
-            // The user asked for this compaction and the history still fits, so it is kept unless the summary is whole.
+            // The user asked for this compaction, so the history is kept unless the summary is whole.
             if !is_usable || reply.finish == Finish::CutOff {
                 return self.stop(Status::Unfinished("it gave no whole summary".into()));
             }

@@ -107,8 +107,8 @@ impl<'a> Readings<'a> {
     }
 }
 
-/// Whether `text` holds `path`, in full or relative to one of its folders. The file's name alone is not enough, since
-/// files of the same name often have a line in common.
+/// Whether `text` holds `path`, in full or relative to one of its folders. The same name under another folder does not
+/// count, since files of the same name often have a line in common.
 fn mentions(text: &str, path: &str) -> bool {
     let in_name = |letter: char| letter.is_alphanumeric() || "._-[]$~".contains(letter);
     let in_path = |letter: char| letter == '/' || in_name(letter);
