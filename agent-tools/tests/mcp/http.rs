@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use agent_core::credential::{Credential, CredentialSource};
 use agent_core::provider::ProviderError;
+use agent_core::text::Secret;
 use agent_jail::net::{NetGuard, NetPolicy};
 use test_support::{Authority, Response, Server};
 
@@ -246,6 +247,22 @@ async fn a_key_in_the_url_or_in_a_header_named_for_one_is_masked() {
             "{error}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_header_of_any_name_is_masked_if_the_host_calls_it_secret() {
+    let remote = Server::start(|request| {
+        let value = request.header("x-tenant").unwrap_or_default();
+        Response::text(format!("Unknown tenant {value}")).status(404)
+    });
+
+    let plain = at(&remote).header("X-Tenant", "open-sesame");
+    let error = Host::new().refusal(plain).await.to_string();
+    assert!(error.contains("Unknown tenant open-sesame"), "{error}");
+
+    let secret = at(&remote).secret_header("X-Tenant", Secret::new("open-sesame"));
+    let error = Host::new().refusal(secret).await.to_string();
+    assert!(error.contains("Unknown tenant [REDACTED]"), "{error}");
 }
 
 #[tokio::test]
