@@ -2,9 +2,9 @@
 //!
 //! Whole lines go, so what is left still parses.
 
-/// How the name of a secret setting ends.
-const SECRET_NAMES: &str = "auth authident authorization bearer cookie credential credentials extraheader header \
-    helper key login pass passphrase passwd password pat pwd secret token";
+/// How the name of a secret setting ends. Settings have words of their own, such as git's `helper`.
+const SECRET_NAMES: &str = "auth authident authorisation authorization bearer cookie credential credentials \
+    header helper jwt key login pass passphrase passwd password pat pw pwd secret token";
 /// Names that only end like those.
 const PLAIN_NAMES: &str = "signingkey askpass bypass compat";
 /// Bundler names a login after its host, as in `BUNDLE_GEMS__EXAMPLE__ORG`. These are its other groups.
@@ -154,7 +154,9 @@ fn indent(line: &[u8]) -> usize {
 mod tests {
     use super::*;
 
-    const SECRET: [&str; 17] = [
+    const SECRET: [&str; 19] = [
+        "jwt = CANARY",
+        "db_pw = CANARY",
         "//registry.example/:_authToken=CANARY",
         "_auth = \"CANARY==\"",
         "; _password=CANARY",
