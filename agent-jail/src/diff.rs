@@ -1,4 +1,4 @@
-//! Unified diffs.
+//! Unified diffs, for the file tools and for missions.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -7,15 +7,10 @@ use std::time::{Duration, Instant};
 use similar::{Algorithm, DiffOp, DiffTag, capture_diff_slices_deadline, group_diff_ops};
 
 /// After this long the diff is still right, but no longer the shortest.
-pub(super) const TIME_LIMIT: Duration = Duration::from_secs(1);
+pub const TIME_LIMIT: Duration = Duration::from_secs(1);
 
 /// The diff of one file, with its headers. `None` stands for no file.
-pub(crate) fn of_file(
-    path: &Path,
-    old: Option<&str>,
-    new: Option<&str>,
-    deadline: Instant,
-) -> String {
+pub fn of_file(path: &Path, old: Option<&str>, new: Option<&str>, deadline: Instant) -> String {
     let from = label("a", path, old.is_some());
     let to = label("b", path, new.is_some());
     // `patch` takes a space for the end of a name unless a tab marks the real one.
@@ -31,7 +26,7 @@ pub(crate) fn of_file(
 }
 
 /// What a header calls one side of a file.
-pub(super) fn label(side: &str, path: &Path, exists: bool) -> String {
+pub fn label(side: &str, path: &Path, exists: bool) -> String {
     if exists {
         quoted(&Path::new(side).join(path))
     } else {
@@ -40,7 +35,7 @@ pub(super) fn label(side: &str, path: &Path, exists: bool) -> String {
 }
 
 /// A path as git writes it: in quotes and with octal escapes, if it needs any.
-pub(super) fn quoted(path: &Path) -> String {
+pub fn quoted(path: &Path) -> String {
     let is_odd = |c: char| c.is_control() || matches!(c, '"' | '\\');
     if let Some(plain) = path.to_str().filter(|text| !text.contains(is_odd)) {
         return plain.into();
@@ -56,7 +51,7 @@ pub(super) fn quoted(path: &Path) -> String {
 /// The hunks that turn `old` into `new`, without file headers.
 ///
 /// `show` is given each line without its LF, and the first byte at which it differs from its counterpart.
-pub(super) fn hunks(
+pub fn hunks(
     old: &str,
     new: &str,
     context_lines: usize,
@@ -91,7 +86,7 @@ pub(super) fn hunks(
 }
 
 /// For each line of `new`, its number in `old`, if it was there.
-pub(super) fn origins(old: &str, new: &str) -> impl Iterator<Item = Option<usize>> + use<> {
+pub fn origins(old: &str, new: &str) -> impl Iterator<Item = Option<usize>> + use<> {
     let (_, _, operations) = compare(old, new, Instant::now() + TIME_LIMIT);
     operations.into_iter().flat_map(|operation| {
         let (tag, from, to) = operation.as_tag_tuple();
@@ -100,7 +95,7 @@ pub(super) fn origins(old: &str, new: &str) -> impl Iterator<Item = Option<usize
 }
 
 /// How many bytes two texts begin with alike.
-pub(super) fn common_start(one: &str, other: &str) -> usize {
+pub fn common_start(one: &str, other: &str) -> usize {
     let pairs = one.bytes().zip(other.bytes());
     pairs.take_while(|(a, b)| a == b).count()
 }

@@ -40,6 +40,9 @@
 //! - A host on an allowlist can be sent anything that the command can read.
 
 pub mod changes;
+// Only for the sibling crates, which depend on this exact version. It may change in any release.
+#[doc(hidden)]
+pub mod diff;
 mod disk;
 pub mod fs;
 mod git;

@@ -25,6 +25,7 @@ pub(crate) fn sha256_of_parts<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>
     hex(&hash.finalize())
 }
 
+/// Written out because the `hex` crate would take this library past its limit of dependencies.
 pub(crate) fn hex(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(2 * bytes.len());
     for byte in bytes {

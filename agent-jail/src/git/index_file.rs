@@ -113,9 +113,8 @@ pub(super) fn parse(bytes: &[u8], hash_bytes: usize) -> Option<IndexFile> {
         if name == b"IEOT" {
             check_blocks(extension, &starts)?;
         } else if name == b"link" {
-            let hash = extension.iter().take(hash_bytes);
-            let hex: String = hash.map(|byte| format!("{byte:02x}")).collect();
-            file.shared = Some(format!("sharedindex.{hex}"));
+            let hash = extension.get(..hash_bytes)?;
+            file.shared = Some(format!("sharedindex.{}", hex::encode(hash)));
         }
     }
     Some(file)

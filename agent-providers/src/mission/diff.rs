@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use agent_core::capability::ChangeKind;
-use similar::TextDiff;
+use agent_jail::diff;
 
 const MAX_BYTES: usize = 16 << 20;
 /// After this long the diff is still right, but no longer the shortest.
@@ -31,25 +31,19 @@ impl Diff {
             self.left_out += 1;
             return;
         }
-        let from = if kind == ChangeKind::Added {
-            "/dev/null".into()
-        } else {
-            label("a", path)
-        };
-        let to = if kind == ChangeKind::Removed {
-            "/dev/null".into()
-        } else {
-            label("b", path)
-        };
-        self.text += &match (old.and_then(lines), new.and_then(lines)) {
+        let existed = kind != ChangeKind::Added;
+        let exists = kind != ChangeKind::Removed;
+        self.text += &match (old.and_then(text), new.and_then(text)) {
             (Some(old), Some(new)) if old != new => {
-                let diff = TextDiff::configure()
-                    .deadline(self.deadline)
-                    .newline_terminated(true)
-                    .diff_slices(&old, &new);
-                diff.unified_diff().header(&from, &to).to_string()
+                let old = existed.then_some(old);
+                let new = exists.then_some(new);
+                diff::of_file(path, old, new, self.deadline)
             }
-            _ => format!("Files {from} and {to} differ\n"),
+            _ => {
+                let from = diff::label("a", path, existed);
+                let to = diff::label("b", path, exists);
+                format!("Files {from} and {to} differ\n")
+            }
         };
     }
 
@@ -61,22 +55,7 @@ impl Diff {
     }
 }
 
-fn lines(content: &[u8]) -> Option<Vec<&str>> {
-    Some(
-        str::from_utf8(content)
-            .ok()
-            .filter(|text| !text.contains('\0'))?
-            .split_inclusive('\n')
-            .collect(),
-    )
-}
-
-/// Quoted as git does it, so that a name cannot pass for another line of the diff.
-fn label(side: &str, path: &Path) -> String {
-    let name = format!("{side}/{}", path.display());
-    if name.contains(|letter: char| letter.is_control() || " \"\\".contains(letter)) {
-        format!("{name:?}")
-    } else {
-        name
-    }
+fn text(content: &[u8]) -> Option<&str> {
+    let text = str::from_utf8(content).ok()?;
+    (!text.contains('\0')).then_some(text)
 }

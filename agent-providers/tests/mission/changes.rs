@@ -61,9 +61,21 @@ async fn changes_are_found_by_looking() {
         "--- a/src/edited\n+++ b/src/edited\n@@ -1,2 +1,2 @@\n one\n-two\n+2\n",
     );
     assert_has(diff, "--- a/gone\n+++ /dev/null\n");
-    assert_has(diff, "+++ \"b/new\\nname\"\n");
+    assert_has(diff, "+++ \"b/new\\012name\"\n");
     assert_has(diff, "Files a/large and b/large differ\n");
     assert!(!diff.contains("canary"));
+}
+
+#[tokio::test]
+async fn the_diff_quotes_a_name_as_git_does() {
+    let place = Place::new();
+    let root = place.path("");
+    let registry = doing(move |_| fs::write(root.join("red\x1b"), "one\r").unwrap());
+    let finished = place.run(registry, change()).await;
+    assert_done(&finished);
+    let expected =
+        "--- /dev/null\n+++ \"b/red\\033\"\n@@ -0,0 +1 @@\n+one\r\n\\ No newline at end of file\n";
+    assert_eq!(finished.work.diff, expected);
 }
 
 #[tokio::test]

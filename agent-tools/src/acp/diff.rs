@@ -137,8 +137,8 @@ mod tests {
             let before = format!("{old}{same}{middle}{same}{new}");
             let after = format!("{new}{same}{middle}{same}{old}");
             let deadline = Instant::now() + Duration::from_secs(60);
-            let one = crate::files::diff::of_file("my file".as_ref(), Some(&before), Some(&after), deadline);
-            let both = one + &crate::files::diff::of_file("b/new".as_ref(), None, Some(&new), deadline);
+            let one = agent_jail::diff::of_file("my file".as_ref(), Some(&before), Some(&after), deadline);
+            let both = one + &agent_jail::diff::of_file("b/new".as_ref(), None, Some(&new), deadline);
 
             let files = parse(&both).unwrap();
             prop_assert_eq!(Vec::from_iter(files.iter().map(|it| (it.path, it.is_new))), [("my file", false), ("b/new", true)]);

@@ -13,12 +13,6 @@ pub(super) fn fingerprint(content: &[u8]) -> Fingerprint {
     Sha256::digest(content).into()
 }
 
-pub(super) fn hex(bytes: &[u8]) -> String {
-    let nibbles = bytes.iter().flat_map(|byte| [byte >> 4, byte & 0xF]);
-    let digit = |nibble| char::from(b"0123456789abcdef"[usize::from(nibble)]);
-    nibbles.map(digit).collect()
-}
-
 /// When the file last changed in any way. Unlike its modification time, no program can set this.
 pub(super) fn changed_at(metadata: &Metadata) -> SystemTime {
     let seconds = u32::try_from(metadata.ctime()).unwrap_or(0);

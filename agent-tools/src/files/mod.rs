@@ -25,7 +25,6 @@
 mod call;
 mod change;
 mod delete;
-pub(crate) mod diff;
 mod edit;
 mod encoding;
 mod error;

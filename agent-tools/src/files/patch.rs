@@ -4,11 +4,9 @@ use std::io::Read;
 use std::path::Path;
 use std::time::Instant;
 
+use agent_jail::diff;
 use flate2::{Compression, read::ZlibEncoder};
 use sha1::{Digest, Sha1};
-
-use super::diff;
-use super::fingerprint::hex;
 
 const BASE85: &[u8; 85] =
     b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
@@ -60,7 +58,7 @@ fn text_of(content: &[u8]) -> Option<&str> {
 
 fn blob_id(content: &[u8]) -> String {
     let header = Sha1::new_with_prefix(format!("blob {}\0", content.len()));
-    hex(&header.chain_update(content).finalize())
+    hex::encode(header.chain_update(content).finalize())
 }
 
 /// The whole content, deflated and in base 85.

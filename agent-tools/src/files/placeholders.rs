@@ -6,10 +6,10 @@ use std::path::Path;
 
 use agent_core::text::{MASK, Redactor};
 use agent_core::tool::ToolError;
+use agent_jail::diff::common_start;
 
 use super::call::Call;
 use super::change::Change;
-use super::diff::common_start;
 use super::encoding::lossy_text;
 use super::error::Result;
 use super::plural::count;

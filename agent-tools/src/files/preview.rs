@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use agent_core::tool::{Effect, Preparation, Preview};
+use agent_jail::diff;
 
 use super::call::Call;
 use super::change::Change;
 use super::encoding::{is_binary, lossy_text};
 use super::error::Result;
 use super::names::{Spelled, needs_a_shell};
-use super::{diff, reviewed};
+use super::reviewed;
 
 /// Gives `path` its canonical spelling, and returns what reading it touches.
 pub(super) fn resolve_read(call: &Call, path: &mut String) -> Effect {

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use agent_core::tool::{ToolError, ToolExecutor, ToolOutput};
+use agent_jail::diff::quoted;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::call::Call;
 use super::change::{self, Change};
-use super::diff::quoted;
 use super::error::{Result, refused};
 use super::fingerprint::fingerprint;
 use super::lock::Locks;

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::call::Call;
 use super::error::Result;
-use super::fingerprint::{fingerprint, hex};
+use super::fingerprint::fingerprint;
 use crate::place::place;
 
 /// Tells our own preparations from those of a host's tool that wraps ours.
@@ -26,7 +26,7 @@ pub(super) fn basis<'a>(call: &Call, sources: impl IntoIterator<Item = Source<'a
         hash.update(fingerprint(path.as_os_str().as_encoded_bytes()));
         hash.update(content.map(fingerprint).unwrap_or_default());
     }
-    format!("{OURS}{}", hex(&hash.finalize()))
+    format!("{OURS}{}", hex::encode(hash.finalize()))
 }
 
 /// Whether one of the file tools made `preparation`.

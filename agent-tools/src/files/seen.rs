@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use agent_core::tool::ToolContext;
+use agent_jail::diff;
 use serde::{Deserialize, Serialize};
 
-use super::diff;
-use super::fingerprint::{Fingerprint, hex};
+use super::fingerprint::Fingerprint;
 use super::sync::lock;
 
 /// Beyond this many separate parts of a file, the last ones count as unseen.
@@ -95,7 +95,7 @@ pub(super) struct Seen {
 impl Seen {
     pub fn new(content: &Fingerprint, parts: Parts) -> Self {
         Self {
-            content: hex(content),
+            content: hex::encode(content),
             parts,
             is_outdated: false,
             revision: 0,
@@ -103,7 +103,7 @@ impl Seen {
     }
 
     pub fn is_of(&self, content: &Fingerprint) -> bool {
-        self.content == hex(content)
+        self.content == hex::encode(content)
     }
 }
 

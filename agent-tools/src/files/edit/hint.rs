@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
+use agent_jail::diff::common_start;
 use unicode_normalization::UnicodeNormalization;
 
 use crate::files::call::Call;
-use crate::files::diff::common_start;
 
 const MOST_LINES_SHOWN: usize = 6;
 /// Below this share of common letter pairs, a line is not worth showing.

@@ -4,10 +4,10 @@ use std::time::Instant;
 
 use agent_core::text::{Keep, Limit, truncate};
 use agent_core::tool::ToolOutput;
+use agent_jail::diff;
 
 use crate::files::call::Call;
 use crate::files::change::Change;
-use crate::files::diff;
 use crate::files::encoding::lossy_text;
 use crate::files::error::Result;
 use crate::files::plural::count;
