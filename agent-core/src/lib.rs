@@ -80,7 +80,7 @@ pub use conversation::Conversation;
 pub use hook::Hook;
 pub use provider::Provider;
 pub use run::{Limits, Outcome, Status};
-pub use scope::{Scope, WrongScope};
+pub use scope::{TenantScope, WrongScope};
 pub use store::Store;
 pub use sub_agent::SubAgent;
 pub use tool::{ToolExecutor, ToolSource};

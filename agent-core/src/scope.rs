@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 /// A run is bound to the first scope that it meets, and no toolbox of another will take it further. The names are
 /// only compared and recorded, so a workspace may lie at another path on each machine.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Scope {
+pub struct TenantScope {
     tenant: String,
     workspace: String,
 }
 
-impl Scope {
+impl TenantScope {
     /// The scope of this tenant's workspace.
     pub fn new(tenant: impl Into<String>, workspace: impl Into<String>) -> Self {
         Self {
@@ -32,7 +32,7 @@ impl Scope {
     }
 }
 
-/// Work that is bound to one [`Scope`] met a toolbox of another, or of none. It names neither.
+/// Work that is bound to one [`TenantScope`] met a toolbox of another, or of none. It names neither.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error(
     "the run belongs to another tenant or workspace; use a toolbox with the scope that `Run::scope` gives"
@@ -41,7 +41,10 @@ impl Scope {
 pub struct WrongScope;
 
 /// Gives unbound work the toolbox's scope, and checks that of bound work.
-pub(crate) fn bind(work: &mut Option<Scope>, toolbox: Option<&Scope>) -> Result<(), WrongScope> {
+pub(crate) fn bind(
+    work: &mut Option<TenantScope>,
+    toolbox: Option<&TenantScope>,
+) -> Result<(), WrongScope> {
     match work {
         None => *work = toolbox.cloned(),
         Some(bound) if Some(&*bound) == toolbox => {}

@@ -8,7 +8,7 @@ use agent_core::store::{LogId, LogState, Query};
 use agent_core::testing::ScriptedProvider;
 use agent_core::tool::FnTool;
 use agent_core::toolbox::{Proposal, Verdict};
-use agent_core::{Agent, Scope, Store, Toolbox};
+use agent_core::{Agent, Store, TenantScope, Toolbox};
 use agent_durable::postgres::{AuditQuery, PostgresStore};
 use serde_json::json;
 
@@ -42,7 +42,7 @@ async fn work(model: ScriptedProvider, store: PostgresStore, log: &LogId) -> Res
     );
     let toolbox = Toolbox::new()
         .with_tool(refund)?
-        .with_scope(Scope::new(TENANT, "shop"))
+        .with_scope(TenantScope::new(TENANT, "shop"))
         .with_policy("money", |_: &Proposal| {
             Verdict::Ask("it moves money".into())
         })

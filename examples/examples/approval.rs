@@ -7,7 +7,7 @@ use agent_core::run::Journal;
 use agent_core::store::{FileStore, LogId, LogState, Query};
 use agent_core::testing::ScriptedProvider;
 use agent_core::toolbox::{Proposal, Verdict};
-use agent_core::{Agent, Scope, Store, Toolbox};
+use agent_core::{Agent, Store, TenantScope, Toolbox};
 use agent_jail::fs::Jail;
 use agent_tools::files::FileTools;
 use examples::Result;
@@ -27,7 +27,7 @@ fn changes(call: &Proposal) -> Verdict {
 async fn work(model: ScriptedProvider, project: &Path, store: Arc<dyn Store>) -> Result<()> {
     let toolbox = Toolbox::new()
         .with_tools(FileTools::new(Jail::open(project)?).all())?
-        .with_scope(Scope::new(TENANT, "website"))
+        .with_scope(TenantScope::new(TENANT, "website"))
         .with_policy("changes", changes);
     let agent = Agent::new(model).with_toolbox(toolbox);
     let (journal, saved) = Journal::load(store, LogId::new(TENANT, "add-changelog")).await?;

@@ -37,7 +37,7 @@ async fn main() -> examples::Result<()> {
     let outcome = loop {
         let mut run: Run = serde_json::from_str(&stored)?;
         run.bind(&toolbox)?;
-        let tools = run.offer(&toolbox);
+        let tools = run.offered_specs(&toolbox);
         match run.step_for_review(&tools, clock.elapsed()) {
             Step::Ask(request) => match reporter.ask(&model, request, &cancel).await {
                 Some(reply) => run.replied(reply),

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use agent_core::audit::JsonLinesSink;
 use agent_core::message::Message;
 use agent_core::toolbox::{Proposal, Verdict};
-use agent_core::{Agent, CancellationToken, Scope, Toolbox, Update, run::Run};
+use agent_core::{Agent, CancellationToken, TenantScope, Toolbox, Update, run::Run};
 use agent_jail::{fs::Jail, process::Sandbox};
 use agent_providers::model::{Model, Preset};
 use agent_tools::command::{ShellSettings, run_shell};
@@ -197,7 +197,7 @@ impl User {
             .with_tools(FileTools::new(jail).all())?
             .with_tool(run_shell(&sandbox, ShellSettings::default())?)?
             .with_audit(JsonLinesSink::open(home.join("audit.jsonl"))?)
-            .with_scope(Scope::new(name, "workspace"))
+            .with_scope(TenantScope::new(name, "workspace"))
             .with_user(name)
             .with_policy("shell", |call: &Proposal| match call.tool.name.as_str() {
                 "run_shell" => Verdict::Ask("Shell commands need approval.".into()),

@@ -119,7 +119,7 @@ impl Driver<'_> {
         }
         loop {
             self.steer(stop).await;
-            let tools = self.run.offer(&self.toolbox);
+            let tools = self.run.offered_specs(&self.toolbox);
             for failure in self.hooks.before_step(&mut self.run, &tools, stop).await {
                 self.reporter
                     .warn(&format!("a hook failed before compaction: {failure}"));

@@ -59,10 +59,10 @@ pub struct AuditRecord {
     /// For a sub-agent's call, the id of the call that it is nested under.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent_call_id: Option<String>,
-    /// The tenant of the toolbox's [`Scope`](crate::Scope).
+    /// The tenant of the toolbox's [`TenantScope`](crate::TenantScope).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tenant: Option<String>,
-    /// The workspace of the toolbox's [`Scope`](crate::Scope).
+    /// The workspace of the toolbox's [`TenantScope`](crate::TenantScope).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace: Option<String>,
     /// The [user](crate::Toolbox::with_user) whom it ran for.

@@ -49,7 +49,7 @@ use journal_view::JournalView;
 use log::Log;
 use shared::{Setup, Shared};
 pub use task::{Task, TaskId};
-pub use work::Work;
+pub use work::TaskExecution;
 
 /// Many tasks with one history, kept in a [`Store`] and reopened from there after a restart or a kill.
 ///
@@ -118,7 +118,7 @@ impl Conversation {
         &self.0.log.session_id
     }
 
-    /// Ends the running task as cancelled, and any [`Work`] that was made before this call. What was done stays, the
+    /// Ends the running task as cancelled, and any [`TaskExecution`] that was made before this call. What was done stays, the
     /// text of an interrupted reply included, and so do pending messages.
     pub fn interrupt(&self) {
         self.0.interrupt();

@@ -18,7 +18,7 @@ use super::inbox::admit;
 ///
 /// Dropping the future stops the task as a crash would, and [`Conversation::resume`] goes on with it.
 #[must_use = "nothing runs until this is awaited"]
-pub struct Work<'a> {
+pub struct TaskExecution<'a> {
     conversation: Conversation,
     command: Command,
     listeners: Vec<Box<dyn FnMut(Update) + Send + 'a>>,
@@ -41,7 +41,7 @@ impl Conversation {
     ///
     /// A task that is still open, after a kill or to wait for approval, is first given up: what it did stays, and the
     /// model is told which calls did not run.
-    pub fn send<'a>(&self, message: impl Into<UserMessage>) -> Work<'a> {
+    pub fn send<'a>(&self, message: impl Into<UserMessage>) -> TaskExecution<'a> {
         let message = message.into();
         let position = self.0.log.state().end_of_pending();
         self.work(Command::Send { message, position })
@@ -51,7 +51,7 @@ impl Conversation {
     /// failing that goes on with a last task that a limit or an outage [stopped](agent_core::Status::is_resumable).
     ///
     /// The task takes the settings and limits of the agent as it is now.
-    pub fn resume<'a>(&self) -> Work<'a> {
+    pub fn resume<'a>(&self) -> TaskExecution<'a> {
         self.work(Command::Resume)
     }
 
@@ -60,12 +60,12 @@ impl Conversation {
     ///
     /// The log loses nothing, so a rewind or a fork can go back behind it. Unless the outcome is `ok`, the history
     /// stays as it was.
-    pub fn compact<'a>(&self, guidance: impl Into<String>) -> Work<'a> {
+    pub fn compact<'a>(&self, guidance: impl Into<String>) -> TaskExecution<'a> {
         self.work(Command::Compact(guidance.into()))
     }
 
-    fn work<'a>(&self, command: Command) -> Work<'a> {
-        Work {
+    fn work<'a>(&self, command: Command) -> TaskExecution<'a> {
+        TaskExecution {
             conversation: self.clone(),
             command,
             listeners: Vec::new(),
@@ -75,7 +75,7 @@ impl Conversation {
     }
 }
 
-impl<'a> Work<'a> {
+impl<'a> TaskExecution<'a> {
     /// Calls `listener` with each update as it happens. It runs on the task's own future, so it must not block.
     pub fn on_update(mut self, listener: impl FnMut(Update) + Send + 'a) -> Self {
         self.listeners.push(Box::new(listener));
@@ -147,7 +147,7 @@ impl<'a> Work<'a> {
     }
 }
 
-impl<'a> IntoFuture for Work<'a> {
+impl<'a> IntoFuture for TaskExecution<'a> {
     type Output = Result<Outcome>;
     type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send + 'a>>;
 
@@ -156,9 +156,9 @@ impl<'a> IntoFuture for Work<'a> {
     }
 }
 
-impl fmt::Debug for Work<'_> {
+impl fmt::Debug for TaskExecution<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Work")
+        f.debug_struct("TaskExecution")
             .field("conversation", &self.conversation)
             .finish_non_exhaustive()
     }

@@ -17,7 +17,7 @@
 //! run.bind(&toolbox)?;
 //! run.check_model(&provider.info(run.settings()));
 //! loop {
-//!     let tools = run.offer(&toolbox);
+//!     let tools = run.offered_specs(&toolbox);
 //!     match run.step(&tools, clock.elapsed()) {
 //!         Step::Ask(request) => {
 //!             let reply = provider.complete(request, &mut |_| {}).await;
@@ -246,7 +246,7 @@ impl Run {
         self.progress.status.is_some()
     }
 
-    /// Decides what comes next, given the tools on [offer](Self::offer) and the total time spent on the run.
+    /// Decides what comes next, given the tools on [offer](Self::offered_specs) and the total time spent on the run.
     ///
     /// The deadline is checked here, so before every request and every batch of calls. A call that was handed out
     /// and not answered, as after a crash, comes back refused with `unknown_outcome`: it never runs twice.

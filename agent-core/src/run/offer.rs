@@ -15,7 +15,7 @@ impl Run {
     /// [sources](Toolbox::with_source). If those are too many, it has a search and what this run has loaded.
     ///
     /// Without a source it is [`Toolbox::specs`], and nothing is copied.
-    pub fn offer(&self, toolbox: &Toolbox) -> Arc<Vec<ToolSpec>> {
+    pub fn offered_specs(&self, toolbox: &Toolbox) -> Arc<Vec<ToolSpec>> {
         toolbox.offer(|| self.tool_state())
     }
 

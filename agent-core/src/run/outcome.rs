@@ -121,7 +121,7 @@ pub enum Status {
     JournalError(String),
     /// A [required](crate::Toolbox::with_required_audit) audit record could not be written, so its call did not run.
     AuditError(String),
-    /// The run is bound to another [`Scope`](crate::Scope) than the toolbox's, so nothing was done.
+    /// The run is bound to another [`TenantScope`](crate::TenantScope) than the toolbox's, so nothing was done.
     WrongScope,
     /// Nothing shows that the model finished an answer, for this cause.
     Unfinished(String),

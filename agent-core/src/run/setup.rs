@@ -6,7 +6,7 @@ use super::secrets::Secrets;
 use super::{Limits, Run};
 use crate::message::{Message, paired};
 use crate::provider::Settings;
-use crate::scope::{self, Scope, WrongScope};
+use crate::scope::{self, TenantScope, WrongScope};
 use crate::toolbox::Toolbox;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -14,7 +14,7 @@ pub(super) struct Setup {
     #[serde(default)]
     pub id: String,
     pub session_id: String,
-    pub scope: Option<Scope>,
+    pub scope: Option<TenantScope>,
     pub system: Option<String>,
     pub settings: Settings,
     pub limits: Limits,
@@ -82,7 +82,7 @@ impl Run {
 
     /// Ties the run to the toolbox that will answer its calls. [`Agent`](crate::Agent) calls this itself.
     ///
-    /// The run takes the toolbox's [`Scope`] for good, or fails if it has another. And from now on it masks each
+    /// The run takes the toolbox's [`TenantScope`] for good, or fails if it has another. And from now on it masks each
     /// secret that is registered with the toolbox's redactor, wherever that turns up. Bind it again after loading it.
     pub fn bind(&mut self, toolbox: &Toolbox) -> Result<(), WrongScope> {
         scope::bind(&mut self.setup.scope, toolbox.scope())?;
@@ -97,7 +97,7 @@ impl Run {
     }
 
     /// The tenant and workspace that the run is bound to, if any.
-    pub fn scope(&self) -> Option<&Scope> {
+    pub fn scope(&self) -> Option<&TenantScope> {
         self.setup.scope.as_ref()
     }
 

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Effect, Preparation, Restrictions, ToolState};
 use crate::message::CallId;
-use crate::scope::Scope;
+use crate::scope::TenantScope;
 use crate::text::{Progress, Redactor, Spills};
 
 /// What a toolbox lends to a call. The default, for testing a tool alone, belongs to no run.
@@ -35,7 +35,7 @@ pub struct ToolContext {
 pub(crate) struct Origin {
     pub run_id: Option<String>,
     pub session_id: Option<String>,
-    pub scope: Option<Scope>,
+    pub scope: Option<TenantScope>,
     pub deadline: Option<SystemTime>,
     pub budget: Budget,
 }
@@ -107,7 +107,7 @@ impl ToolContext {
     }
 
     /// The tenant and workspace, if the host named them.
-    pub fn scope(&self) -> Option<&Scope> {
+    pub fn scope(&self) -> Option<&TenantScope> {
         self.origin.scope.as_ref()
     }
 

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::message::{Arguments, CallId, ToolCall};
-use crate::scope::Scope;
+use crate::scope::TenantScope;
 use crate::text::Redactor;
 use crate::tool::{Effect, Preparation, Preview, Revision, ToolSpec};
 
@@ -66,7 +66,7 @@ pub struct ApprovalRequest {
 /// What must still match when an approved call runs, besides what the person was shown.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Terms {
-    pub scope: Option<Scope>,
+    pub scope: Option<TenantScope>,
     pub basis: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<Revision>,

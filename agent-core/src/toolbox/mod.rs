@@ -71,7 +71,7 @@ pub(crate) use sub_agent::{BudgetShare, Decision, Save, Saver, SubAgentInput};
 
 use crate::audit::AuditSink;
 use crate::checkpoint::Checkpoints;
-use crate::scope::Scope;
+use crate::scope::TenantScope;
 use crate::text::{Redactor, Spills};
 use crate::tool::{HostValues, ToolExecutor, ToolSpec};
 
@@ -91,7 +91,7 @@ pub struct Toolbox {
     approval: Option<Arc<dyn ApprovalPolicy>>,
     approval_expiry: Option<Duration>,
     checkpoints: Option<Arc<dyn Checkpoints>>,
-    scope: Option<Scope>,
+    scope: Option<TenantScope>,
     user: Option<String>,
     session_id: Option<String>,
     values: HostValues,
@@ -203,7 +203,7 @@ impl Toolbox {
 
     /// Names the tenant and the workspace that the tools serve. Runs are bound to them, and audit records name them.
     #[must_use]
-    pub fn with_scope(mut self, scope: Scope) -> Self {
+    pub fn with_scope(mut self, scope: TenantScope) -> Self {
         self.scope = Some(scope);
         self.with_new_identity()
     }
@@ -282,7 +282,7 @@ impl Toolbox {
     }
 
     /// The tenant and the workspace, if the host named them.
-    pub fn scope(&self) -> Option<&Scope> {
+    pub fn scope(&self) -> Option<&TenantScope> {
         self.scope.as_ref()
     }
 

@@ -57,7 +57,7 @@ impl Toolbox {
 
     /// The [fixed tools](Self::specs) and all that the sources have now. Any of them can be called.
     ///
-    /// This is the list for a client outside a run. A run's model gets [`Run::offer`](crate::run::Run::offer).
+    /// This is the list for a client outside a run. A run's model gets [`Run::offered_specs`](crate::run::Run::offered_specs).
     pub fn all_specs(&self) -> Arc<Vec<ToolSpec>> {
         self.specs_with(&self.sourced())
     }

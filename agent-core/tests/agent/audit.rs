@@ -7,7 +7,7 @@ use agent_core::audit::{AuditRecord, JsonLinesSink, MemorySink, TracingSink};
 use agent_core::message::{JsonObject, ToolCall};
 use agent_core::testing::ScriptedProvider;
 use agent_core::tool::{FnTool, ToolError, ToolOutput};
-use agent_core::{Agent, AuditSink, Scope, Status, Toolbox, Update, async_trait};
+use agent_core::{Agent, AuditSink, Status, TenantScope, Toolbox, Update, async_trait};
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 
@@ -247,7 +247,7 @@ async fn a_record_says_for_whom_and_in_which_run() {
     )
     .with_toolbox(
         toolbox
-            .with_scope(Scope::new("acme", "site"))
+            .with_scope(TenantScope::new("acme", "site"))
             .with_user("u7"),
     );
 

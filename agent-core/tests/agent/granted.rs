@@ -12,7 +12,7 @@ use agent_core::tool::ToolSpec;
 use agent_core::toolbox::{
     Answer, Approval, ApprovalPolicy, PendingCall, Proposal, Review, Verdict,
 };
-use agent_core::{Agent, CancellationToken, Outcome, Scope, Status, Toolbox, async_trait};
+use agent_core::{Agent, CancellationToken, Outcome, Status, TenantScope, Toolbox, async_trait};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -140,7 +140,8 @@ async fn an_approval_lapses_when_it_was_said_to() {
 #[tokio::test]
 async fn a_run_goes_on_only_in_its_own_scope_and_loses_nothing_elsewhere() {
     let effects = Effects::default();
-    let scoped = |tenant, workspace| asking(&effects).with_scope(Scope::new(tenant, workspace));
+    let scoped =
+        |tenant, workspace| asking(&effects).with_scope(TenantScope::new(tenant, workspace));
     let mut run = approved(scoped("acme", "site")).await;
 
     for stranger in [
@@ -175,7 +176,7 @@ async fn a_loop_that_never_binds_its_run_is_held_to_the_scope_too() {
     let effects = Effects::default();
     let cancel = CancellationToken::new();
     let answer_next = async |run: &mut Run, tenant| {
-        let toolbox = asking(&effects).with_scope(Scope::new(tenant, "site"));
+        let toolbox = asking(&effects).with_scope(TenantScope::new(tenant, "site"));
         let Step::Call(mut calls) = run.step(toolbox.specs(), Duration::ZERO) else {
             panic!("no call")
         };
@@ -200,7 +201,11 @@ async fn a_loop_that_never_binds_its_run_is_held_to_the_scope_too() {
 async fn a_call_that_was_reviewed_elsewhere_runs_only_if_this_toolbox_would_allow_it() {
     let effects = Effects::default();
     let cancel = CancellationToken::new();
-    let scoped = |tenant| effects.toolbox().with_scope(Scope::new(tenant, "site"));
+    let scoped = |tenant| {
+        effects
+            .toolbox()
+            .with_scope(TenantScope::new(tenant, "site"))
+    };
     for (worker, expected) in [
         (scoped("other"), Some("wrong_scope")),
         (
@@ -225,7 +230,7 @@ async fn a_call_that_was_reviewed_elsewhere_runs_only_if_this_toolbox_would_allo
             Some("denied"),
         ),
         (
-            Toolbox::new().with_scope(Scope::new("acme", "site")),
+            Toolbox::new().with_scope(TenantScope::new("acme", "site")),
             Some("unknown_tool"),
         ),
         (scoped("acme"), None),

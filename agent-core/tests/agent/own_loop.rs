@@ -10,7 +10,7 @@ use agent_core::run::{Run, Step};
 use agent_core::testing::ScriptedProvider;
 use agent_core::tool::{FnTool, ToolContext};
 use agent_core::toolbox::{Proposal, Verdict};
-use agent_core::{Agent, CancellationToken, Outcome, Provider, Scope, Toolbox, Update};
+use agent_core::{Agent, CancellationToken, Outcome, Provider, TenantScope, Toolbox, Update};
 use serde_json::{Value, json};
 
 use crate::support::{Effects, KEY, codes, work};
@@ -103,7 +103,7 @@ fn toolbox(audit: &MemorySink) -> Toolbox {
     toolbox.redactor().register(KEY);
     toolbox
         .with_policy("rules", rules)
-        .with_scope(Scope::new("acme", "site"))
+        .with_scope(TenantScope::new("acme", "site"))
         .with_audit(audit.clone())
 }
 

@@ -178,7 +178,7 @@ async fn exact_names_load_just_those_and_a_miss_names_the_servers() {
 async fn the_search_takes_over_past_the_threshold() {
     let offer = |toolbox: Toolbox, count| {
         let toolbox = toolbox.with_source(Shelf::of(numbered(count)));
-        agent_core::run::Run::new("Go.").offer(&toolbox)
+        agent_core::run::Run::new("Go.").offered_specs(&toolbox)
     };
     assert_eq!(offer(Toolbox::new(), 50).len(), 50);
     let searching = offer(Toolbox::new(), 51);
@@ -204,7 +204,9 @@ fn the_search_takes_over_from_a_few_large_tools_unless_the_host_set_a_number() {
         let schema = json!({"type": "object", "description": "x".repeat(9_500)});
         let large = |n| ToolSpec::new(format!("wiki__t{n}"), "", schema.clone());
         let toolbox = toolbox.with_source(Shelf::of((0..count).map(large)));
-        agent_core::run::Run::new("Go.").offer(&toolbox).len()
+        agent_core::run::Run::new("Go.")
+            .offered_specs(&toolbox)
+            .len()
     };
     assert_eq!(offered(Toolbox::new(), 10), 10);
     assert_eq!(offered(Toolbox::new(), 11), 1);

@@ -149,7 +149,7 @@ async fn each_turn_offers_what_the_sources_have_then() {
 #[test]
 fn without_a_source_nothing_is_copied() {
     let toolbox = Effects::default().toolbox();
-    let offer = Run::new("Go.").offer(&toolbox);
+    let offer = Run::new("Go.").offered_specs(&toolbox);
     assert!(std::ptr::eq(offer.as_slice(), toolbox.specs()));
 }
 

@@ -9,7 +9,7 @@ use agent_core::store::{
 };
 use agent_core::testing::{ScriptedProvider, StoreFault, check_store};
 use agent_core::toolbox::{Policy, Proposal, Verdict};
-use agent_core::{Agent, Limits, Scope, Store, async_trait};
+use agent_core::{Agent, Limits, Store, TenantScope, async_trait};
 use proptest::prelude::*;
 use tempfile::TempDir;
 
@@ -216,7 +216,7 @@ async fn a_tenants_log_takes_no_other_tenants_run() {
     let store = Arc::new(MemoryStore::new());
     let toolbox = Effects::default()
         .toolbox()
-        .with_scope(Scope::new("acme", "site"));
+        .with_scope(TenantScope::new("acme", "site"));
     let (journal, _) = Journal::load(store.clone(), LogId::new("other", "task"))
         .await
         .unwrap();

@@ -10,7 +10,7 @@ use agent_core::store::{LogId, MemoryStore};
 use agent_core::testing::ScriptedProvider;
 use agent_core::tool::{FnTool, ToolContext};
 use agent_core::toolbox::{Proposal, Verdict};
-use agent_core::{Agent, Limits, Scope, Toolbox, Update};
+use agent_core::{Agent, Limits, TenantScope, Toolbox, Update};
 use serde_json::json;
 
 use crate::support::{KEY, paired_results, turn};
@@ -31,7 +31,7 @@ async fn a_tool_knows_its_ids_its_deadline_its_budget_and_the_hosts_value() {
             cx.run_id(),
             cx.session_id(),
             cx.call_id(),
-            cx.scope().map(Scope::tenant)
+            cx.scope().map(TenantScope::tenant)
         ]);
         let customer = cx.value::<Customer>().map(|customer| customer.0);
         Ok(json!([
@@ -46,7 +46,7 @@ async fn a_tool_knows_its_ids_its_deadline_its_budget_and_the_hosts_value() {
     let toolbox = Toolbox::new()
         .with_tool(tool)
         .unwrap()
-        .with_scope(Scope::new("acme", "site"));
+        .with_scope(TenantScope::new("acme", "site"));
     let call = ToolCall::new("who", json!({})).with_id("c1");
     let reply =
         Reply::new("m", AssistantMessage::new("", vec![call])).with_usage(Usage::new(30, 10));

@@ -7,7 +7,7 @@ use agent_core::provider::Request;
 use agent_core::run::Journal;
 use agent_core::store::{LogState, MemoryStore};
 use agent_core::testing::ScriptedProvider;
-use agent_core::{Agent, Conversation, Scope, Store, Toolbox};
+use agent_core::{Agent, Conversation, Store, TenantScope, Toolbox};
 use serde_json::json;
 
 use crate::support::*;
@@ -154,7 +154,7 @@ async fn a_newer_a_damaged_and_a_foreign_log_are_each_refused_by_name() {
 #[tokio::test]
 async fn another_workspaces_toolbox_can_neither_open_nor_continue_it() {
     let scoped = |workspace| {
-        let toolbox = Toolbox::new().with_scope(Scope::new("acme", workspace));
+        let toolbox = Toolbox::new().with_scope(TenantScope::new("acme", workspace));
         Agent::new(script(&["Hi."])).with_toolbox(toolbox)
     };
     let store = MemoryStore::new();

@@ -9,7 +9,7 @@ use agent_core::run::Journal;
 use agent_core::store::{FileStore, LogId, LogState, MemoryStore, Query};
 use agent_core::tool::ToolSpec;
 use agent_core::toolbox::{Approval, ApprovalPolicy, Proposal, Verdict};
-use agent_core::{Limits, Scope, Store, async_trait};
+use agent_core::{Limits, Store, TenantScope, async_trait};
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
@@ -218,7 +218,8 @@ async fn what_changed_while_it_waited_still_stops_an_approved_call() {
     };
     for case in ["write", "delegate", "narrower", "gone", "scope"] {
         let world = World::new();
-        let scoped = |toolbox: agent_core::Toolbox| toolbox.with_scope(Scope::new("acme", "site"));
+        let scoped =
+            |toolbox: agent_core::Toolbox| toolbox.with_scope(TenantScope::new("acme", "site"));
         let script = json!([[delegate(json!([[write("?w")]]))]]).to_string();
         let mut run = suspended(world.agent_with(scoped(world.toolbox())).run(script).await);
         approve_all(&mut run);
@@ -236,7 +237,12 @@ async fn what_changed_while_it_waited_still_stops_an_approved_call() {
             ),
             "narrower" => (scoped(narrower.unwrap()), "((unknown_tool))"),
             "gone" => (scoped(world.plain_toolbox()), "(unknown_tool)"),
-            _ => (world.toolbox().with_scope(Scope::new("other", "site")), ""),
+            _ => (
+                world
+                    .toolbox()
+                    .with_scope(TenantScope::new("other", "site")),
+                "",
+            ),
         };
         assert_eq!(
             world.agent_with(toolbox).drive(run).await.text,

@@ -11,7 +11,9 @@ use agent_core::testing::ScriptedProvider;
 use agent_core::text::Redactor;
 use agent_core::tool::{FnTool, ToolContext};
 use agent_core::toolbox::{Proposal, Verdict};
-use agent_core::{Agent, AuditSink, Outcome, Provider, Scope, SubAgent, Toolbox, async_trait};
+use agent_core::{
+    Agent, AuditSink, Outcome, Provider, SubAgent, TenantScope, Toolbox, async_trait,
+};
 use serde_json::json;
 
 use crate::support::*;
@@ -158,7 +160,7 @@ async fn audit_records_say_whose_call_it_was() {
     let world = World::new();
     let toolbox = world
         .toolbox()
-        .with_scope(Scope::new("acme", "site"))
+        .with_scope(TenantScope::new("acme", "site"))
         .with_user("ada");
     let agent = world.agent_with(toolbox);
     let run = agent.new_run(json!([[read("own"), delegate(json!([[write("w")]]))]]).to_string());

@@ -123,7 +123,7 @@ impl Default for AuditQuery {
 }
 
 impl AuditQuery {
-    /// Only those of this tenant's [`Scope`](agent_core::Scope)s.
+    /// Only those of this tenant's [`TenantScope`](agent_core::TenantScope)s.
     #[must_use]
     pub fn with_tenant(mut self, tenant: impl Into<String>) -> Self {
         self.tenant = Some(tenant.into());

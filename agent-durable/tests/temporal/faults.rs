@@ -11,7 +11,7 @@ use agent_core::store::MemoryStore;
 use agent_core::testing::ScriptedProvider;
 use agent_core::tool::ToolSpec;
 use agent_core::toolbox::{Approval, ApprovalPolicy};
-use agent_core::{Agent, Scope, Status, async_trait};
+use agent_core::{Agent, Status, TenantScope, async_trait};
 use agent_durable::postgres::PostgresStore;
 use agent_durable::temporal::{Client, Error, Worker};
 use serde_json::json;
@@ -103,7 +103,11 @@ async fn steps_go_to_the_workspaces_worker_and_a_run_outlives_its_loss() {
 #[ignore = "needs Temporal's server"]
 async fn a_worker_of_another_scope_does_nothing_and_says_so() {
     let rig = Rig::new().await;
-    let toolbox = |workspace| rig.desk.toolbox().with_scope(Scope::new("acme", workspace));
+    let toolbox = |workspace| {
+        rig.desk
+            .toolbox()
+            .with_scope(TenantScope::new("acme", workspace))
+    };
     let mut run = counting("run", 1, Count::default());
     run.bind(&toolbox("website")).unwrap();
     let run = rig.start(run).await;

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use agent_client_protocol::v1::schema::StopReason;
-use agent_core::conversation::{ConversationError, Work};
+use agent_core::conversation::{ConversationError, TaskExecution};
 use agent_core::message::{Message, UserMessage};
 use agent_core::{CancellationToken, Conversation, Status};
 use serde_json::json;
@@ -97,7 +97,7 @@ impl Turn<'_> {
     }
 
     /// Shows `work` as it goes.
-    async fn attend(&self, work: Work<'_>) -> Result<Status, ConversationError> {
+    async fn attend(&self, work: TaskExecution<'_>) -> Result<Status, ConversationError> {
         let watcher = self.watcher.clone();
         let work = work.on_update(move |update| watcher.show(update, None));
         let mut work = pin!(work.cancel_on(self.cancel.clone()).into_future());

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use agent_core::Scope;
+use agent_core::TenantScope;
 
 use super::page::{Form, Page};
 
@@ -16,7 +16,7 @@ const LIFETIME: Duration = Duration::from_secs(30 * 60);
 pub(super) struct Key {
     pub url: String,
     pub form: Form,
-    pub scope: Option<Scope>,
+    pub scope: Option<TenantScope>,
 }
 
 type Pages = VecDeque<(Key, Instant, Arc<Page>)>;

@@ -4,7 +4,7 @@ use agent_core::message::{AssistantMessage, Message};
 use agent_core::run::Run;
 use agent_core::testing::ScriptedProvider;
 use agent_core::toolbox::{Answer, PendingCall, Proposal, Review, Verdict};
-use agent_core::{Agent, CancellationToken, Outcome, Scope};
+use agent_core::{Agent, CancellationToken, Outcome, TenantScope};
 
 use super::review::write;
 use super::*;
@@ -175,8 +175,11 @@ async fn a_change_that_an_earlier_one_makes_different_is_asked_about_again() {
 async fn an_approved_write_lands_in_no_other_workspace_unless_the_host_says_that_it_is_the_same() {
     let ours = Project::new();
     let theirs = Project::new();
-    let scoped =
-        |project: &Project, tenant| project.asking().with_scope(Scope::new(tenant, "site"));
+    let scoped = |project: &Project, tenant| {
+        project
+            .asking()
+            .with_scope(TenantScope::new(tenant, "site"))
+    };
     let calls = [write("a.txt", "ours\n")];
 
     let unnamed = approve_all(theirs.asking(), suspended(ours.asking(), &calls).await).await;

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use agent_core::conversation::Work;
+use agent_core::conversation::TaskExecution;
 use agent_core::{CancellationToken, Conversation, Outcome, Status};
 
 use crate::approval::Approver;
@@ -159,7 +159,7 @@ impl Session {
     }
 
     /// Shows `work` as it goes, and listens meanwhile.
-    async fn attend(&mut self, work: Work<'_>) -> examples::Result<Outcome> {
+    async fn attend(&mut self, work: TaskExecution<'_>) -> examples::Result<Outcome> {
         let screen = self.screen.clone();
         let work = work.on_update(move |update| screen.update(update));
         let interrupt = CancellationToken::new();
