@@ -8,7 +8,7 @@ use std::time::Duration;
 use agent_core::store::{FileStore, MemoryStore};
 use agent_core::{Provider, Store, Toolbox};
 use agent_jail::process::Sandbox;
-use agent_tools::acp::{AcpAgent, Mode, Opening, Session};
+use agent_tools::acp::{AcpAgent, Mode, Session, SessionRequest};
 use agent_tools::coding::Coding;
 use agent_tools::permissions::Rules;
 use examples::ChatFlags;
@@ -44,8 +44,8 @@ async fn run() -> examples::Result<()> {
         true => Mode::AllowAll,
         false => Mode::Ask,
     };
-    let agent = AcpAgent::new(store, move |opening| {
-        open(flags.clone(), model.clone(), opening)
+    let agent = AcpAgent::new(store, move |request| {
+        open(flags.clone(), model.clone(), request)
     });
     Ok(agent.with_mode(mode).serve_stdio().await?)
 }
@@ -53,15 +53,15 @@ async fn run() -> examples::Result<()> {
 async fn open(
     flags: Arc<ChatFlags>,
     model: impl Provider + 'static,
-    opening: Opening,
+    request: SessionRequest,
 ) -> examples::Result<Session> {
     let build = {
         let flags = flags.clone();
-        move || build(&flags, &opening.workspace)
+        move || build(&flags, &request.workspace)
     };
     let (coding, sandbox) = tokio::task::spawn_blocking(build).await??;
     let chat = coding
-        .conversation(model, opening.store, opening.log)
+        .conversation(model, request.store, request.log)
         .await?;
     chat.set_budget_usd(flags.budget_usd);
     examples::wait_for_mcp_servers(&coding).await;
@@ -69,7 +69,7 @@ async fn open(
         .with_jail(coding.jail())
         .with_permissions(coding.permissions().ok_or("the preset has no rules")?)
         .with_mcp_sandbox(&sandbox)
-        .with_mcp_network(flags.agent.tools.net_policy()))
+        .with_mcp_net_guard(flags.agent.tools.net_policy()))
 }
 
 fn build(flags: &ChatFlags, workspace: &Path) -> examples::Result<(Coding, Sandbox)> {

@@ -104,8 +104,8 @@ impl ChatFlags {
             config = config.merge(McpConfig::read(file, sandbox, &variables)?);
         }
         let servers = McpServers::builder(config.trust(|_| self.trusts_mcp))
-            .net_policy(self.agent.tools.net_policy())
-            .configure_url(|_, server| server.allow_loopback());
+            .net_guard(self.agent.tools.net_policy())
+            .configure_http(|_, server| server.allow_loopback());
         Ok(servers.reconnect())
     }
 }

@@ -1,5 +1,6 @@
 //! The host's settings, and the start of a connection.
 
+use std::error::Error;
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -7,7 +8,7 @@ use agent_client_protocol::v1::schema::Implementation;
 use agent_core::Store;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::host::{OpenError, Opener, Opening, Session};
+use super::host::{Opener, Session, SessionRequest};
 use super::mode::Mode;
 use super::registry::Registry;
 use super::sessions::Sessions;
@@ -26,17 +27,18 @@ pub struct AcpAgent {
 impl AcpAgent {
     /// An agent whose sessions are kept in `store`, under the tenants `acp` and `acp-sessions`.
     ///
-    /// `open` is called whenever the editor starts or loads a session, and may be called for several at once.
+    /// `open` is called whenever the editor starts or loads a session, and may be called for several at once. The
+    /// editor shows the text of its error.
     pub fn new<F>(
         store: Arc<dyn Store>,
-        open: impl Fn(Opening) -> F + Send + Sync + 'static,
+        open: impl Fn(SessionRequest) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        F: Future<Output = Result<Session, OpenError>> + Send + 'static,
+        F: Future<Output = Result<Session, Box<dyn Error + Send + Sync>>> + Send + 'static,
     {
         Self {
             store,
-            opener: Arc::new(move |opening| Box::pin(open(opening))),
+            opener: Arc::new(move |request| Box::pin(open(request))),
             mode: Mode::default(),
             identity: Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION")),
         }

@@ -7,22 +7,21 @@ use std::sync::Arc;
 use agent_core::store::LogId;
 use agent_core::{Conversation, Store};
 use agent_jail::fs::Jail;
-use agent_jail::net::NetPolicy;
+use agent_jail::net::{NetGuard, NetPolicy};
 use agent_jail::process::Sandbox;
 use futures_util::future::BoxFuture;
 
 use crate::permissions::Permissions;
 
-/// Why the host did not open a session. The editor shows its text.
-pub type OpenError = Box<dyn std::error::Error + Send + Sync>;
+type OpenError = Box<dyn std::error::Error + Send + Sync>;
 
 pub(super) type Opener =
-    Arc<dyn Fn(Opening) -> BoxFuture<'static, Result<Session, OpenError>> + Send + Sync>;
+    Arc<dyn Fn(SessionRequest) -> BoxFuture<'static, Result<Session, OpenError>> + Send + Sync>;
 
 /// A session that the editor wants, new or stored. Open the conversation `log` in `store`.
 #[derive(Clone)]
 #[non_exhaustive]
-pub struct Opening {
+pub struct SessionRequest {
     /// The folder that the editor names, with its links resolved. A session always has the same one.
     pub workspace: PathBuf,
     /// The store that was given to [`AcpAgent::new`](super::AcpAgent::new).
@@ -31,9 +30,9 @@ pub struct Opening {
     pub log: LogId,
 }
 
-impl fmt::Debug for Opening {
+impl fmt::Debug for SessionRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Opening")
+        f.debug_struct("SessionRequest")
             .field("workspace", &self.workspace)
             .field("log", &self.log)
             .finish_non_exhaustive()
@@ -48,7 +47,7 @@ pub struct Session {
     pub(super) jail: Option<Jail>,
     pub(super) permissions: Option<Permissions>,
     pub(super) mcp_sandbox: Option<Sandbox>,
-    pub(super) mcp_network: NetPolicy,
+    pub(super) mcp_net_guard: NetGuard,
 }
 
 impl Session {
@@ -60,7 +59,7 @@ impl Session {
             jail: None,
             permissions: None,
             mcp_sandbox: None,
-            mcp_network: NetPolicy::default(),
+            mcp_net_guard: NetPolicy::default().into(),
         }
     }
 
@@ -85,10 +84,10 @@ impl Session {
         self
     }
 
-    /// Sets the policy for the MCP servers that the editor names by URL. The default admits public addresses. A server
-    /// whose own URL is on loopback is reached there too.
-    pub fn with_mcp_network(mut self, policy: NetPolicy) -> Self {
-        self.mcp_network = policy;
+    /// Sets the policy or guard for the MCP servers that the editor names by URL. The default admits public addresses.
+    /// A server whose own URL is on loopback is reached there too.
+    pub fn with_mcp_net_guard(mut self, guard: impl Into<NetGuard>) -> Self {
+        self.mcp_net_guard = guard.into();
         self
     }
 }

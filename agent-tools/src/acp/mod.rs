@@ -6,13 +6,13 @@
 //! use agent_core::store::FileStore;
 //! use agent_core::testing::ScriptedProvider;
 //! use agent_core::{Agent, Conversation};
-//! use agent_tools::acp::{AcpAgent, Opening, Session};
+//! use agent_tools::acp::{AcpAgent, SessionRequest, Session};
 //!
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let open = |opening: Opening| async move {
+//! let open = |request: SessionRequest| async move {
 //!     // `agent-providers` has the real models.
 //!     let agent = Agent::new(ScriptedProvider::new().say("Hello."));
-//!     let conversation = Conversation::open(agent, opening.store, opening.log).await?;
+//!     let conversation = Conversation::open(agent, request.store, request.log).await?;
 //!     Ok(Session::new(conversation))
 //! };
 //! AcpAgent::new(Arc::new(FileStore::open("state")?), open).serve_stdio().await?;
@@ -46,5 +46,5 @@ mod wire;
 mod workspace;
 
 pub use agent::AcpAgent;
-pub use host::{OpenError, Opening, Session};
+pub use host::{Session, SessionRequest};
 pub use mode::Mode;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::error::{Result, error, failed, invalid};
-use super::host::Opening;
+use super::host::SessionRequest;
 use super::workspace::Workspace;
 
 const CONVERSATIONS: &str = "acp";
@@ -41,8 +41,8 @@ impl Registry {
         Self(store)
     }
 
-    pub fn opening(&self, id: Uuid, workspace: &Workspace) -> Opening {
-        Opening {
+    pub fn request(&self, id: Uuid, workspace: &Workspace) -> SessionRequest {
+        SessionRequest {
             workspace: workspace.real().into(),
             store: self.0.clone(),
             log: LogId::new(CONVERSATIONS, id),

@@ -36,8 +36,8 @@ impl Servers {
             }
         }
         let mut group = McpServers::builder(config)
-            .net_policy(session.mcp_network.clone())
-            .configure_url(|_, server| server.allow_loopback())
+            .net_guard(session.mcp_net_guard.clone())
+            .configure_http(|_, server| server.allow_loopback())
             .reconnect();
         if let Some(sandbox) = &session.mcp_sandbox {
             group = group.sandbox(sandbox);
@@ -79,14 +79,14 @@ fn entry(server: McpServer) -> Result<ServerEntry, String> {
     match server {
         McpServer::Stdio(server) => {
             let program = server.command.to_string_lossy();
-            let entry = ServerEntry::program(server.name, program).args(server.args);
+            let entry = ServerEntry::stdio(server.name, program).args(server.args);
             Ok(server
                 .env
                 .into_iter()
                 .fold(entry, |entry, it| entry.env(it.name, it.value)))
         }
         McpServer::Http(server) => {
-            let entry = ServerEntry::url(server.name, server.url);
+            let entry = ServerEntry::http(server.name, server.url);
             Ok(server
                 .headers
                 .into_iter()

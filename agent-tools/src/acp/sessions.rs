@@ -106,8 +106,8 @@ impl Sessions {
             let cause = format!("{MAX_SESSIONS} sessions are open; close one first");
             error(ErrorCode::INVALID_REQUEST, cause)
         })?;
-        let opening = self.registry.opening(wanted.id, &wanted.workspace);
-        let session = (self.opener)(opening).await.map_err(failed)?;
+        let request = self.registry.request(wanted.id, &wanted.workspace);
+        let session = (self.opener)(request).await.map_err(failed)?;
         let live = Live::new(
             wanted,
             session,

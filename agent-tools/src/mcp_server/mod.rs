@@ -29,7 +29,7 @@ mod tools;
 mod turns;
 
 #[cfg(feature = "mcp-server-http")]
-pub use http::{Authentication, HttpService, HttpServiceBuilder};
+pub use http::{Authentication, HttpService, HttpServiceBuilder, ResponseBody};
 pub use server::Server;
 #[cfg(feature = "mcp-server-http")]
 pub use session::Client;

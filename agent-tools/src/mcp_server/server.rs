@@ -10,7 +10,7 @@ pub struct Server {
     pub(super) instructions: Option<String>,
     pub(super) max_message_bytes: usize,
     pub(super) max_calls: u16,
-    pub(super) head_start: Duration,
+    pub(super) ordering_timeout: Duration,
     pub(super) takes_client_approvals: bool,
 }
 
@@ -23,7 +23,7 @@ impl Server {
             instructions: None,
             max_message_bytes: 64 << 20,
             max_calls: 64,
-            head_start: Duration::from_millis(250),
+            ordering_timeout: Duration::from_millis(250),
             takes_client_approvals: false,
         }
     }
@@ -42,12 +42,12 @@ impl Server {
         self
     }
 
-    /// Sets how many calls one client may have unanswered, at least one. The default is 64.
+    /// Sets how many calls one client may have unanswered, from 1 to 65,535. The default is 64.
     ///
     /// On a stream, a further request waits. Over HTTP it gets an error.
     #[must_use]
-    pub fn with_max_calls(mut self, calls: u16) -> Self {
-        self.max_calls = calls.max(1);
+    pub fn with_max_calls(mut self, calls: usize) -> Self {
+        self.max_calls = u16::try_from(calls.max(1)).unwrap_or(u16::MAX);
         self
     }
 
@@ -56,8 +56,8 @@ impl Server {
     /// So quick calls that are sent together take effect in order, and a long command stalls nothing.
     /// [`Duration::MAX`] keeps the order however long a call takes.
     #[must_use]
-    pub fn with_head_start(mut self, head_start: Duration) -> Self {
-        self.head_start = head_start;
+    pub fn with_ordering_timeout(mut self, timeout: Duration) -> Self {
+        self.ordering_timeout = timeout;
         self
     }
 

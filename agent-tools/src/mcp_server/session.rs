@@ -114,7 +114,7 @@ impl Session {
                 user,
                 session_id: uuid::Uuid::new_v4().to_string(),
             },
-            turns: Turns::new(server.head_start),
+            turns: Turns::new(server.ordering_timeout),
             questions: Questions::new(server.max_calls.into()),
             input_ended: ended.child_token(),
             ended,

@@ -13,19 +13,19 @@ const PLACES: u32 = 1 << 20;
 /// A fair queue, in which calls that only read go together and any other goes alone.
 pub(super) struct Turns {
     places: Arc<Semaphore>,
-    head_start: Duration,
+    ordering_timeout: Duration,
 }
 
 pub(super) struct Turn {
     places: Option<OwnedSemaphorePermit>,
-    head_start: Duration,
+    ordering_timeout: Duration,
 }
 
 impl Turns {
-    pub fn new(head_start: Duration) -> Self {
+    pub fn new(ordering_timeout: Duration) -> Self {
         Self {
             places: Arc::new(Semaphore::new(PLACES as usize)),
-            head_start,
+            ordering_timeout,
         }
     }
 
@@ -33,16 +33,16 @@ impl Turns {
         let needed = if only_reads { 1 } else { PLACES };
         Turn {
             places: self.places.clone().acquire_many_owned(needed).await.ok(),
-            head_start: self.head_start,
+            ordering_timeout: self.ordering_timeout,
         }
     }
 }
 
 impl Turn {
-    /// Does `work`, and lets later calls begin once it is over or has had its head start.
+    /// Does `work`, and lets later calls begin once it is over or the ordering timeout has passed.
     pub async fn spend_on<T>(self, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
-        let early = timeout(self.head_start, &mut work).await;
+        let early = timeout(self.ordering_timeout, &mut work).await;
         drop(self.places);
         match early {
             Ok(output) => output,

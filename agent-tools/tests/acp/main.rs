@@ -15,7 +15,7 @@ use agent_core::Toolbox;
 use agent_core::message::{AssistantMessage, Message, ToolCall};
 use agent_core::store::FileStore;
 use agent_core::testing::ScriptedProvider;
-use agent_tools::acp::{AcpAgent, Mode, Opening, Session};
+use agent_tools::acp::{AcpAgent, Mode, Session, SessionRequest};
 use agent_tools::coding::CodingPreset;
 use agent_tools::permissions::Rules;
 use editor::Editor;
@@ -70,13 +70,13 @@ impl Host {
     fn agent(&self) -> AcpAgent {
         let store = FileStore::open(self.dir.path().join("state")).unwrap();
         let parts = (self.model.clone(), self.toolbox.clone(), self.rules.clone());
-        let open = move |opening: Opening| {
+        let open = move |request: SessionRequest| {
             let (model, toolbox, rules) = parts.clone();
             async move {
-                let preset = CodingPreset::open(&opening.workspace)?.without_shell();
+                let preset = CodingPreset::open(&request.workspace)?.without_shell();
                 let coding = preset.with_toolbox(toolbox).with_rules(rules).build()?;
                 let chat = coding
-                    .conversation(model, opening.store, opening.log)
+                    .conversation(model, request.store, request.log)
                     .await?;
                 let session = Session::new(chat).with_jail(coding.jail());
                 Ok(session.with_permissions(coding.permissions().unwrap()))

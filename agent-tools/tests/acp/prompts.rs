@@ -44,11 +44,11 @@ async fn each_end_has_its_true_reason_or_an_error() {
 
 #[tokio::test]
 async fn a_bare_conversation_is_served_to_its_limit() {
-    let open = |opening: Opening| async move {
+    let open = |request: SessionRequest| async move {
         let limits = agent_core::Limits::default().with_max_turns(1);
         let agent = agent_core::Agent::new(model().call("nothing", json!({}))).with_limits(limits);
         Ok(Session::new(
-            agent_core::Conversation::open(agent, opening.store, opening.log).await?,
+            agent_core::Conversation::open(agent, request.store, request.log).await?,
         ))
     };
     let store = Arc::new(agent_core::store::MemoryStore::new());

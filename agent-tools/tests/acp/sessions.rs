@@ -231,8 +231,8 @@ async fn two_sessions_in_one_workspace_have_their_own_answers_and_undo() {
 
 #[tokio::test]
 async fn open_sessions_are_limited_and_a_list_repeats_none_though_one_is_added_between_pages() {
-    let open = |opening: Opening| async move {
-        let chat = Conversation::open(Agent::new(model()), opening.store, opening.log).await?;
+    let open = |request: SessionRequest| async move {
+        let chat = Conversation::open(Agent::new(model()), request.store, request.log).await?;
         Ok(Session::new(chat))
     };
     let project = tempfile::tempdir().unwrap();

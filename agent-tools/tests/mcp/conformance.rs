@@ -179,7 +179,8 @@ async fn oauth(scenario: &str, url: &str, context: &Value) -> OAuth {
     let oauth = OAuth::browser(REDIRECT_URI, Approver);
     // This scenario only compares the URL. Another would try to fetch it.
     if scenario == "auth/basic-cimd" {
-        return oauth.client_metadata_url("https://conformance-test.local/client-metadata.json");
+        return oauth
+            .with_client_metadata_url("https://conformance-test.local/client-metadata.json");
     }
     let (Some(id), Some(secret)) = (
         context["client_id"].as_str(),
@@ -187,10 +188,10 @@ async fn oauth(scenario: &str, url: &str, context: &Value) -> OAuth {
     ) else {
         return oauth;
     };
-    let client = RegisteredClient::new(issuer_of(url).await, id).secret(secret.into());
+    let client = RegisteredClient::new(issuer_of(url).await, id).with_secret(secret.into());
     match scenario {
         "auth/client-credentials-basic" => OAuth::client_credentials(client),
-        _ => oauth.client(client),
+        _ => oauth.with_client(client),
     }
 }
 

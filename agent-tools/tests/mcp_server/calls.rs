@@ -283,7 +283,9 @@ async fn a_call_that_outlasts_the_input_is_still_answered() {
 #[tokio::test]
 async fn a_file_of_requests_is_answered_whole_and_takes_effect_in_order() {
     let project = Project::new();
-    let server = server().with_max_calls(8).with_head_start(Duration::MAX);
+    let server = server()
+        .with_max_calls(8)
+        .with_ordering_timeout(Duration::MAX);
     let mut client = Piped::connect(server, project.files(), Identity::new("2025-06-18")).await;
     client
         .call("write_file", json!({"path": "n", "content": "<0>"}))

@@ -102,7 +102,7 @@ async fn the_file_chooses_tools_and_only_the_host_gives_trust() {
     }));
     let builder = host
         .builder(config)
-        .configure_program(|entry, server| match entry.name() {
+        .configure_stdio(|entry, server| match entry.name() {
             "b" => server.trust_read_only_hints(),
             "c" => panic!("a fault of the host's"),
             _ => server,

@@ -91,13 +91,13 @@ impl Host {
     }
 
     fn entry(&self, name: &str) -> ServerEntry {
-        ServerEntry::program(name, "sh").args([self.home.join("server.sh").to_str().unwrap()])
+        ServerEntry::stdio(name, "sh").args([self.home.join("server.sh").to_str().unwrap()])
     }
 
     fn builder(&self, config: McpConfig) -> McpServersBuilder {
         McpServers::builder(config)
             .sandbox(&self.sandbox)
-            .configure_program(|_, server| server.startup_timeout(PATIENCE))
+            .configure_stdio(|_, server| server.startup_timeout(PATIENCE))
     }
 
     async fn start(&self, config: McpConfig) -> Started {

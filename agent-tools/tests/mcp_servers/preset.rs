@@ -16,8 +16,7 @@ async fn a_sub_agent_searches_freely_and_the_rules_judge_what_it_finds() {
     let many: String = (0..200).map(|n| format!("tool{n} ")).collect();
     let env = json!({"TOOLS": many + "list_invoices pay_invoice", "V1": "${API_KEY}"});
     let config = host.config(json!({"shop": server(json!({"env": env}))}));
-    let servers =
-        McpServers::builder(config).configure_program(|_, it| it.startup_timeout(PATIENCE));
+    let servers = McpServers::builder(config).configure_stdio(|_, it| it.startup_timeout(PATIENCE));
     let coding = CodingPreset::in_sandbox(&host.sandbox)
         .with_mcp_servers(servers)
         .with_rules(Rules::default().allow(Rule::tool("shop__list_*").unwrap()))

@@ -58,7 +58,7 @@ async fn a_program_reads_its_own_package_and_no_more() {
     let data = host.home.join("data");
     let builder = host
         .builder(config)
-        .sandbox_spec(move |entry, spec| match entry.name() {
+        .configure_sandbox(move |entry, spec| match entry.name() {
             "granted" => spec.with_read_grant(&data),
             _ => spec,
         });
@@ -138,7 +138,7 @@ async fn whatever_may_load_code_from_its_folder_starts_apart_from_the_project() 
     let entries = lines.iter().enumerate().map(|(index, (line, _))| {
         let (program, args) = line.split_once(' ').unwrap();
         let program = host.home.join(program);
-        ServerEntry::program(format!("s{index}"), program.to_str().unwrap()).args(args.split(' '))
+        ServerEntry::stdio(format!("s{index}"), program.to_str().unwrap()).args(args.split(' '))
     });
     let started = host.start(entries.collect()).await;
     let in_workspace = format!("{}|", host.workspace.display());

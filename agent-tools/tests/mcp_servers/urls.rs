@@ -60,8 +60,8 @@ async fn the_hosts_policy_holds_unless_it_makes_an_exception() {
     let (host, server) = (Host::new(), Server::start(answer));
     let config =
         host.config(json!({"a": {"url": server.url("/a")}, "b": {"url": server.url("/b")}}));
-    let builder = host.builder(config).net_policy(NetPolicy::default());
-    let builder = builder.configure_url(|entry, server| match entry.name() {
+    let builder = host.builder(config).net_guard(NetPolicy::default());
+    let builder = builder.configure_http(|entry, server| match entry.name() {
         "b" => server.allow_loopback(),
         _ => server,
     });

@@ -45,8 +45,8 @@ pub(in crate::mcp) struct Program {
 }
 
 impl ServerEntry {
-    /// A program, by its absolute path or by its name in the sandbox's toolchain and system folders.
-    pub fn program(name: impl Into<String>, command: impl Into<String>) -> Self {
+    /// A server that is a program, by its absolute path or by its name in the sandbox's toolchain and system folders.
+    pub fn stdio(name: impl Into<String>, command: impl Into<String>) -> Self {
         let program = Program {
             command: command.into(),
             ..Program::default()
@@ -55,7 +55,7 @@ impl ServerEntry {
     }
 
     /// A server that speaks Streamable HTTP. It needs the feature `mcp-http`.
-    pub fn url(name: impl Into<String>, url: impl Into<String>) -> Self {
+    pub fn http(name: impl Into<String>, url: impl Into<String>) -> Self {
         let target = Target::Url {
             url: url.into(),
             headers: Vec::new(),
@@ -111,7 +111,7 @@ impl ServerEntry {
     }
 
     /// Whether it waits for the host to [trust](super::McpConfig::trust) it.
-    pub fn is_withheld(&self) -> bool {
+    pub(in crate::mcp) fn is_withheld(&self) -> bool {
         self.doubt.is_some()
     }
 

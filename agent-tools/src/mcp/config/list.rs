@@ -36,9 +36,17 @@ pub enum McpConfigError {
         /// The system's answer.
         cause: io::Error,
     },
-    /// The text is wrong. The message gives the place.
-    #[error("{0}")]
-    Invalid(String),
+    /// The text is wrong.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Invalid {
+        /// What is wrong, and where.
+        reason: String,
+    },
+}
+
+fn invalid(reason: String) -> McpConfigError {
+    McpConfigError::Invalid { reason }
 }
 
 impl McpConfig {
@@ -71,7 +79,7 @@ impl McpConfig {
         let mut file = file.take(MAX_FILE_BYTES as u64 + 1);
         file.read_to_end(&mut bytes).map_err(unreadable)?;
         let mut config = Self::parse(bytes, variables)
-            .map_err(|error| McpConfigError::Invalid(format!("{}: {error}", path.display())))?;
+            .map_err(|error| invalid(format!("{}: {error}", path.display())))?;
         if let Some(doubt) = doubt {
             let reason = format!("it comes from {}, and {doubt}", path.display());
             for entry in &mut config.entries {
@@ -86,10 +94,10 @@ impl McpConfig {
     pub fn parse(json: impl AsRef<[u8]>, variables: &Variables) -> Result<Self, McpConfigError> {
         if json.as_ref().len() > MAX_FILE_BYTES {
             let cause = "a configuration may have 64 MiB";
-            return Err(McpConfigError::Invalid(cause.into()));
+            return Err(invalid(cause.into()));
         }
-        let text = document::plain_json(json.as_ref()).map_err(McpConfigError::Invalid)?;
-        let servers = document::servers(&text).map_err(McpConfigError::Invalid)?;
+        let text = document::plain_json(json.as_ref()).map_err(invalid)?;
+        let servers = document::servers(&text).map_err(invalid)?;
         let entry = |(name, json)| fields::entry(name, json, variables);
         Ok(servers.into_iter().map(entry).collect())
     }

@@ -12,7 +12,7 @@ pub trait Browser: Send + Sync {
     /// for there. The path with its query is enough. Return an error to decline.
     ///
     /// A connection makes one such call at a time. It goes on even if the request that caused it is cancelled, until
-    /// [`sign_in_timeout`](super::OAuth::sign_in_timeout) has passed.
+    /// [`with_sign_in_timeout`](super::OAuth::with_sign_in_timeout) has passed.
     async fn sign_in(&self, request: SignIn) -> io::Result<String>;
 }
 

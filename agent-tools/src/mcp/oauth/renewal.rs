@@ -270,7 +270,7 @@ impl Tenure {
 fn check_scopes(scopes: &BTreeSet<String>) -> Result<(), String> {
     if scopes.iter().map(String::len).sum::<usize>() > MAX_SCOPES_BYTES {
         return Err(format!(
-            "its scopes have over {MAX_SCOPES_BYTES} bytes; choose some (`OAuth::scopes`)"
+            "its scopes have over {MAX_SCOPES_BYTES} bytes; choose some (`OAuth::with_scopes`)"
         ));
     }
     let is_printable = |scope: &str| scope.bytes().all(|byte| matches!(byte, b' '..=b'~'));

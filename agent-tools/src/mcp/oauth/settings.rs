@@ -43,7 +43,7 @@ impl OAuth {
 
     /// Acts for the program itself, with no person. `client` must have a secret.
     pub fn client_credentials(client: RegisteredClient) -> Self {
-        Self::new(Flow::ClientCredentials).client(client)
+        Self::new(Flow::ClientCredentials).with_client(client)
     }
 
     fn new(flow: Flow) -> Self {
@@ -59,37 +59,37 @@ impl OAuth {
     }
 
     /// Signs in as a client that was registered beforehand, and only at its issuer.
-    pub fn client(mut self, client: RegisteredClient) -> Self {
+    pub fn with_client(mut self, client: RegisteredClient) -> Self {
         self.client = Some(client);
         self
     }
 
     /// The HTTPS URL of the host's client ID metadata document. Where that is accepted, it replaces registration.
-    pub fn client_metadata_url(mut self, url: impl Into<String>) -> Self {
+    pub fn with_client_metadata_url(mut self, url: impl Into<String>) -> Self {
         self.client_metadata_url = Some(url.into());
         self
     }
 
     /// The name under which the client registers, which a person sees. `agent-tools` by default.
-    pub fn client_name(mut self, name: impl Into<String>) -> Self {
+    pub fn with_client_name(mut self, name: impl Into<String>) -> Self {
         self.client_name = name.into();
         self
     }
 
     /// Asks for these scopes at first, in place of those that the server names. The server may ask for more later.
-    pub fn scopes(mut self, scopes: impl IntoIterator<Item: Into<String>>) -> Self {
+    pub fn with_scopes(mut self, scopes: impl IntoIterator<Item: Into<String>>) -> Self {
         self.scopes = scopes.into_iter().map(Into::into).collect();
         self
     }
 
     /// Keeps tokens in `store`. By default they are only in memory.
-    pub fn store(mut self, store: impl TokenStore + 'static) -> Self {
+    pub fn with_store(mut self, store: impl TokenStore + 'static) -> Self {
         self.store = Some(Arc::new(store));
         self
     }
 
     /// How long a person has to sign in. 10 minutes by default. The start-up and call timeouts stand still meanwhile.
-    pub fn sign_in_timeout(mut self, timeout: Duration) -> Self {
+    pub fn with_sign_in_timeout(mut self, timeout: Duration) -> Self {
         self.sign_in_timeout = timeout;
         self
     }
@@ -126,7 +126,7 @@ impl RegisteredClient {
     }
 
     /// Sets the client's secret. It is registered with the redactor, and is not given to the [`TokenStore`].
-    pub fn secret(mut self, secret: Secret) -> Self {
+    pub fn with_secret(mut self, secret: Secret) -> Self {
         self.secret = Some(secret);
         self
     }

@@ -150,7 +150,7 @@ impl SignInFlow<'_> {
         let registered = registered.map_err(|reason| {
             let way_forward = if authority.is_published {
                 format!(
-                    "a client registered at {} (`OAuth::client`)",
+                    "a client registered at {} (`OAuth::with_client`)",
                     authority.issuer()
                 )
             } else {
@@ -172,7 +172,7 @@ impl SignInFlow<'_> {
         let limit = self.settings.sign_in_timeout;
         let callback = tokio::time::timeout(limit, self.browser.sign_in(page))
             .await
-            .map_err(|_| format!("nobody signed in within {limit:?} (`sign_in_timeout`)"))?
+            .map_err(|_| format!("nobody signed in within {limit:?} (`with_sign_in_timeout`)"))?
             .map_err(|error| format!("the sign-in did not take place: {error}"))?;
         redirect_url
             .join(&callback)

@@ -43,7 +43,7 @@ impl McpServersBuilder {
     }
 
     /// Adjusts each program's sandbox, as to let one server reach its service or read a folder.
-    pub fn sandbox_spec(
+    pub fn configure_sandbox(
         mut self,
         adjust: impl Fn(&ServerEntry, SandboxSpec) -> SandboxSpec + Send + Sync + 'static,
     ) -> Self {
@@ -53,7 +53,7 @@ impl McpServersBuilder {
 
     /// Sets the policy or guard for each URL. By default a URL must be public, or itself name this machine.
     #[cfg(feature = "mcp-http")]
-    pub fn net_policy(mut self, guard: impl Into<NetGuard>) -> Self {
+    pub fn net_guard(mut self, guard: impl Into<NetGuard>) -> Self {
         self.launcher.guard = Some(guard.into());
         self
     }
@@ -67,7 +67,7 @@ impl McpServersBuilder {
     }
 
     /// Adjusts the settings of each server that is a program, after any earlier adjustment.
-    pub fn configure_program(
+    pub fn configure_stdio(
         mut self,
         adjust: impl Fn(&ServerEntry, McpServerBuilder) -> McpServerBuilder + Send + Sync + 'static,
     ) -> Self {
@@ -77,7 +77,7 @@ impl McpServersBuilder {
 
     /// Adjusts the settings of each server at a URL, as to add OAuth.
     #[cfg(feature = "mcp-http")]
-    pub fn configure_url(
+    pub fn configure_http(
         mut self,
         adjust: impl Fn(&ServerEntry, McpServerBuilder<Http>) -> McpServerBuilder<Http>
         + Send

@@ -2,17 +2,18 @@
 
 use std::convert::Infallible;
 use std::error::Error;
+use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use http::StatusCode;
+use http::{Response, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use tracing::Dispatch;
 
-use super::rejection::Rejection;
+use super::rejection::{Rejection, Reply};
 use super::sessions::Visit;
 use crate::json_rpc::Refusal;
 
@@ -39,10 +40,25 @@ pub(super) async fn read(
     }
 }
 
-/// rmcp's response. It keeps its session in use, and is read with no log, as rmcp would log each message.
-pub(super) struct ResponseBody {
-    pub body: BoxBody<Bytes, Infallible>,
-    pub _visit: Visit,
+/// The body of an [`HttpService`](super::HttpService)'s response. Its session is not idle until this is dropped.
+pub struct ResponseBody {
+    body: BoxBody<Bytes, Infallible>,
+    _visit: Option<Visit>,
+}
+
+impl ResponseBody {
+    pub(super) fn wrap(reply: Reply, visit: Option<Visit>) -> Response<Self> {
+        reply.map(|body| Self {
+            body,
+            _visit: visit,
+        })
+    }
+}
+
+impl fmt::Debug for ResponseBody {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseBody").finish_non_exhaustive()
+    }
 }
 
 impl Body for ResponseBody {
@@ -53,6 +69,7 @@ impl Body for ResponseBody {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        // rmcp would log each message.
         let _quiet = tracing::dispatcher::set_default(&Dispatch::none());
         Pin::new(&mut self.body).poll_frame(cx)
     }

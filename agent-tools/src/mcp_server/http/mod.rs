@@ -10,5 +10,6 @@ mod service;
 mod sessions;
 
 pub use authentication::Authentication;
+pub use body::ResponseBody;
 pub use builder::HttpServiceBuilder;
 pub use service::HttpService;

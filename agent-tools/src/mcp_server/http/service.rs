@@ -10,7 +10,7 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use http::header::{ALLOW, AUTHORIZATION, WWW_AUTHENTICATE};
 use http::request::Parts;
-use http::{HeaderValue, Method, Request, StatusCode};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body::Body;
 use http_body_util::{BodyExt, Full};
 use rmcp::model::{
@@ -53,9 +53,9 @@ impl<B> tower_service::Service<Request<B>> for HttpService
 where
     B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
 {
-    type Response = Reply;
+    type Response = Response<ResponseBody>;
     type Error = Infallible;
-    type Future = Pin<Box<dyn Future<Output = Result<Reply, Infallible>> + Send>>;
+    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Infallible>> + Send>>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
         Poll::Ready(Ok(()))
@@ -68,8 +68,10 @@ where
         let body = body::read(body, gateway.sessions.server.max_message_bytes);
         let body: PendingBody = Box::pin(body);
         Box::pin(async move {
-            let reply = gateway.serve(head, body).await;
-            Ok(reply.unwrap_or_else(|rejection| gateway.reject(rejection)))
+            Ok(match gateway.serve(head, body).await {
+                Ok(response) => response,
+                Err(rejection) => ResponseBody::wrap(gateway.reject(rejection), None),
+            })
         })
     }
 }
@@ -92,7 +94,11 @@ pub(super) struct Gateway {
 }
 
 impl Gateway {
-    async fn serve(&self, mut head: Parts, body: PendingBody) -> Result<Reply, Rejection> {
+    async fn serve(
+        &self,
+        mut head: Parts,
+        body: PendingBody,
+    ) -> Result<Response<ResponseBody>, Rejection> {
         self.sites.check(&head)?;
         let user = self.authentication.user(&head.headers).await?;
         head.headers.remove(AUTHORIZATION);
@@ -140,7 +146,7 @@ impl Gateway {
         if is_farewell && reply.status().is_success() {
             visit.0.session.end().await;
         }
-        Ok(for_the_length_of(reply, visit))
+        Ok(ResponseBody::wrap(reply, Some(visit)))
     }
 
     async fn initialize(
@@ -149,7 +155,7 @@ impl Gateway {
         resumable: bool,
         head: Parts,
         message: Option<ClientJsonRpcMessage>,
-    ) -> Result<Reply, Rejection> {
+    ) -> Result<Response<ResponseBody>, Rejection> {
         let visit = self.sessions.open(user.clone(), resumable);
         let end_unless_kept = visit.0.session.ended.clone().drop_guard();
         let reply = forward(&visit, head, message).await?;
@@ -157,7 +163,7 @@ impl Gateway {
             self.sessions.keep(Key { user, name }, &visit)?;
             end_unless_kept.disarm();
         }
-        Ok(for_the_length_of(reply, visit))
+        Ok(ResponseBody::wrap(reply, Some(visit)))
     }
 
     fn visit_program(
@@ -183,10 +189,11 @@ impl Gateway {
         user: Option<String>,
         head: Parts,
         message: Option<ClientJsonRpcMessage>,
-    ) -> Result<Reply, Rejection> {
+    ) -> Result<Response<ResponseBody>, Rejection> {
         let visit = self.sessions.open(user, false);
         let _end = visit.0.session.ended.clone().drop_guard();
-        forward(&visit, head, message).await
+        let reply = forward(&visit, head, message).await?;
+        Ok(ResponseBody::wrap(reply, None))
     }
 
     fn reject(&self, rejection: Rejection) -> Reply {
@@ -246,16 +253,6 @@ async fn forward(
     );
     let reply = task.join_next().await.and_then(Result::ok);
     reply.ok_or_else(|| Rejection::new(StatusCode::INTERNAL_SERVER_ERROR, "The request was lost."))
-}
-
-fn for_the_length_of(reply: Reply, visit: Visit) -> Reply {
-    reply.map(|body| {
-        ResponseBody {
-            body,
-            _visit: visit,
-        }
-        .boxed()
-    })
 }
 
 /// This is how a server of an earlier protocol answers, so a client that knows one falls back to it.

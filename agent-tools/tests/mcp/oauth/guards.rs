@@ -137,8 +137,8 @@ async fn a_registered_client_is_shown_only_to_its_issuer() {
     let world = World::new();
     let own_issuer = Issuer::start();
     let own = own_issuer.server.url("");
-    let client = RegisteredClient::new(&own, "ours").secret("own-made-up-secret".into());
-    let failure = world.failure_with(world.oauth().client(client)).await;
+    let client = RegisteredClient::new(&own, "ours").with_secret("own-made-up-secret".into());
+    let failure = world.failure_with(world.oauth().with_client(client)).await;
     assert_says(&failure, &[&own, &world.issuer.server.url("")]);
     assert_eq!(world.issuer.server.request_count(), 1, "only its metadata");
 }
@@ -190,7 +190,7 @@ async fn no_secret_reaches_a_result_an_error_or_a_log() {
     let unknown = RegisteredClient::new(world.issuer.server.url(""), "unknown");
     let oauth = world
         .oauth()
-        .client(unknown.secret("own-made-up-secret".into()));
+        .with_client(unknown.with_secret("own-made-up-secret".into()));
     said += &format!("{:?}", world.builder(oauth.clone()));
     said += &world.failure_with(oauth).await;
     world

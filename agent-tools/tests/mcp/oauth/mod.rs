@@ -171,7 +171,7 @@ impl World {
     }
 
     fn oauth(&self) -> OAuth {
-        OAuth::browser(REDIRECT_URI, self.person.clone()).store(self.slot.clone())
+        OAuth::browser(REDIRECT_URI, self.person.clone()).with_store(self.slot.clone())
     }
 
     fn builder(&self, oauth: OAuth) -> McpServerBuilder<Http> {

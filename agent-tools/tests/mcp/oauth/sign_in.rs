@@ -13,7 +13,9 @@ use crate::{assert_says, eventually};
 async fn a_person_signs_in_once_for_this_server_alone() {
     let world = World::new();
     world.issuer.state().metadata["scopes_supported"] = json!(["read", "admin", "offline_access"]);
-    let client = world.connect_with(world.oauth().client_name("Acme")).await;
+    let client = world
+        .connect_with(world.oauth().with_client_name("Acme"))
+        .await;
     client.works().await;
     client.works().await;
 
@@ -48,7 +50,7 @@ async fn no_scope_is_asked_for_unless_the_server_names_it() {
 async fn a_web_host_registers_as_one_and_chooses_its_scopes() {
     let world = World::new();
     let oauth = OAuth::browser("https://allowed.test/back", world.person.clone());
-    world.connect_with(oauth.scopes(["issues"])).await;
+    world.connect_with(oauth.with_scopes(["issues"])).await;
 
     let registration = world.issuer.requests_to("/register")[0].json();
     assert_eq!(registration["application_type"], "web");
@@ -67,10 +69,10 @@ async fn a_known_client_does_not_register() {
             .clients
             .insert(id.into(), secret.into());
         let registered = RegisteredClient::new(world.issuer.server.url("/"), id);
-        let oauth = world.oauth().client_metadata_url(document);
+        let oauth = world.oauth().with_client_metadata_url(document);
         let oauth = match (id, secret) {
-            ("ours", "") => oauth.client(registered),
-            ("ours", _) => oauth.client(registered.secret(secret.into())),
+            ("ours", "") => oauth.with_client(registered),
+            ("ours", _) => oauth.with_client(registered.with_secret(secret.into())),
             _ => oauth,
         };
         let client = world.connect_with(oauth).await;
@@ -93,7 +95,7 @@ async fn registration_follows_a_redirect_where_documents_are_not_taken() {
     world.issuer.state().answers.insert("/register", moved);
     let oauth = world
         .oauth()
-        .client_metadata_url("https://allowed.test/client.json");
+        .with_client_metadata_url("https://allowed.test/client.json");
     world.connect_with(oauth).await.works().await;
 }
 
@@ -112,7 +114,7 @@ async fn a_program_gets_tokens_with_no_person() {
         .await;
     assert_says(&failure, &["need a secret"]);
 
-    let oauth = OAuth::client_credentials(registered.secret(secret.into()));
+    let oauth = OAuth::client_credentials(registered.with_secret(secret.into()));
     let client = world.connect_with(oauth).await;
     world.expire_access_tokens();
     client.works().await;
@@ -177,7 +179,7 @@ async fn a_sign_in_that_cannot_happen_says_why() {
     world.issuer.state().metadata["registration_endpoint"].take();
     assert_says(
         &world.failure().await,
-        &["`OAuth::client`", &world.issuer.server.url("")],
+        &["`OAuth::with_client`", &world.issuer.server.url("")],
     );
 
     world.issuer.state().metadata["code_challenge_methods_supported"].take();
@@ -199,7 +201,7 @@ pub async fn skip(time: Duration) {
 async fn a_slow_person_outlasts_the_other_timeouts() {
     let world = World::new();
     let hour = Duration::from_secs(3600);
-    let builder = world.builder(world.oauth().sign_in_timeout(2 * hour));
+    let builder = world.builder(world.oauth().with_sign_in_timeout(2 * hour));
 
     let away = world.person.away.write().await;
     let connecting = tokio::spawn(Client::connect(builder));
@@ -224,6 +226,11 @@ async fn a_slow_person_outlasts_the_other_timeouts() {
 async fn a_person_who_never_comes_back_is_given_up() {
     let world = World::new();
     let _away = world.person.away.write().await;
-    let oauth = world.oauth().sign_in_timeout(Duration::from_millis(10));
-    assert_says(&world.failure_with(oauth).await, &["`sign_in_timeout`"]);
+    let oauth = world
+        .oauth()
+        .with_sign_in_timeout(Duration::from_millis(10));
+    assert_says(
+        &world.failure_with(oauth).await,
+        &["`with_sign_in_timeout`"],
+    );
 }

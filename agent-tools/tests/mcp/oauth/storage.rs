@@ -148,8 +148,9 @@ async fn a_registered_client_does_not_act_with_the_tokens_of_another() {
             .state()
             .clients
             .insert(id.into(), secret.into());
-        let client = RegisteredClient::new(world.issuer.server.url(""), id).secret(secret.into());
-        let oauth = OAuth::client_credentials(client).store(world.slot.clone());
+        let client =
+            RegisteredClient::new(world.issuer.server.url(""), id).with_secret(secret.into());
+        let oauth = OAuth::client_credentials(client).with_store(world.slot.clone());
         world.connect_with(oauth).await.works().await;
     }
     assert_eq!(world.issuer.grants()[1..], ["client_credentials"; 2]);
