@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 
 use super::Conversation;
 use super::error::{ConversationError, Result};
+use super::head::Head;
 use super::record::{RunKind, RunStart};
-use super::shared::Head;
 
 impl Conversation {
     /// The calls that wait for approval, in order. Decide on each, and then [`resume`](Self::resume).

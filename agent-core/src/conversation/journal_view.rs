@@ -1,7 +1,7 @@
 //! The conversation as a journal sees it: one log, with the entries of each run that is not rewound.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use agent_core::async_trait;
 use agent_core::store::{BlobId, LogId, LogInfo, LogState, Query, Store, StoreError};
@@ -12,9 +12,34 @@ use super::log::Log;
 use super::record::{Change, Entry};
 
 pub(super) struct JournalView {
-    pub log: Arc<Log>,
+    log: Arc<Log>,
     /// What [`Store::load`] gives.
-    pub entries: Vec<Entry>,
+    entries: Mutex<Vec<Entry>>,
+}
+
+impl JournalView {
+    pub fn new(log: Arc<Log>, entries: Vec<Entry>) -> Self {
+        let entries = Mutex::new(entries);
+        Self { log, entries }
+    }
+
+    /// Takes `latest` as its entries, if they begin with those that it has. Returns whether they do.
+    pub fn extend_to(&self, latest: Vec<Entry>) -> bool {
+        let mut entries = self.entries();
+        // The runs form a tree, so only one path leads to an entry.
+        let continues = entries.last().is_none_or(|last| {
+            let same_place = latest.get(entries.len() - 1);
+            same_place.is_some_and(|entry| Arc::ptr_eq(entry, last))
+        });
+        if continues {
+            *entries = latest;
+        }
+        continues
+    }
+
+    fn entries(&self) -> MutexGuard<'_, Vec<Entry>> {
+        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 #[async_trait]
@@ -42,8 +67,9 @@ impl Store for JournalView {
     }
 
     async fn load(&self, _: &LogId, from: u64) -> Result<Vec<String>, StoreError> {
-        let entries = self.entries.iter().skip(from as usize);
-        Ok(entries.map(|entry| entry.get().to_owned()).collect())
+        let entries = self.entries();
+        let wanted = entries.iter().skip(from as usize);
+        Ok(wanted.map(|entry| entry.get().to_owned()).collect())
     }
 
     async fn list(&self, query: &Query) -> Result<Vec<LogInfo>, StoreError> {

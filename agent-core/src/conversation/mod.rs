@@ -22,6 +22,7 @@
 mod approvals;
 mod error;
 mod fork;
+mod head;
 mod inbox;
 mod journal_view;
 mod log;
@@ -158,8 +159,8 @@ impl Conversation {
 
     /// The history as the model gets it.
     ///
-    /// While a task runs, this has only what is stored so far, and each call rebuilds it from the log. The same goes
-    /// for [`cost`](Self::cost) and the tools' state.
+    /// While a task runs, this has only what is stored so far. The same goes for [`cost`](Self::cost) and the tools'
+    /// state.
     pub async fn history(&self) -> Result<Vec<Message>> {
         let history = self.0.read(|run| run.history().to_vec());
         Ok(history.await?.unwrap_or_default())
@@ -168,10 +169,8 @@ impl Conversation {
     /// One task's messages as they were first said, whatever compaction has made of them since.
     pub async fn transcript(&self, task: TaskId) -> Result<Vec<Message>> {
         let log = &self.0.log;
-        let view = JournalView {
-            log: log.clone(),
-            entries: log.state().timeline.task(task)?.entries.clone(),
-        };
+        let entries = log.state().timeline.task(task)?.entries.clone();
+        let view = JournalView::new(log.clone(), entries);
         let agent = self.agent();
         let transcript = Journal::transcript(&view, &log.id, agent.redactor()).await;
         transcript.map_err(|error| log.failure(error))

@@ -4,8 +4,9 @@ use agent_core::checkpoint::{CheckpointError, CheckpointId, Checkpoints, Restora
 use agent_core::run::Run;
 
 use super::error::{ConversationError, Result};
+use super::head::Head;
 use super::record::{Change, Point, RunKind};
-use super::shared::{Claim, Head};
+use super::shared::Claim;
 use super::{Conversation, TaskId};
 
 impl Conversation {

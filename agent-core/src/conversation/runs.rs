@@ -10,8 +10,9 @@ use agent_core::run::{Cost, Journal, Run};
 use agent_core::{Agent, CancellationToken, Outcome, Update};
 
 use super::error::{ConversationError, Result};
+use super::head::Head;
 use super::record::{Change, RunKind, RunStart};
-use super::shared::{Claim, Head};
+use super::shared::Claim;
 
 const TITLE_CHARS: usize = 200;
 

@@ -8,7 +8,7 @@ use agent_core::run::{Journal, Run};
 use agent_core::{Agent, CancellationToken};
 
 use super::error::{ConversationError, Result};
-use super::journal_view::JournalView;
+use super::head::{Head, Replica};
 use super::log::Log;
 use super::record::RunStart;
 
@@ -20,6 +20,8 @@ pub(super) struct Shared {
     /// A change takes it out, and puts it back once stored. After a failure or a dropped future it is missing, and is
     /// loaded again from the log.
     head: Mutex<Option<Head>>,
+    /// It is made by the first read that finds the head missing.
+    replica: tokio::sync::Mutex<Option<Replica>>,
     turn: tokio::sync::Mutex<()>,
     is_running: AtomicBool,
 }
@@ -30,12 +32,6 @@ pub(super) struct Setup {
     pub agent: Agent,
     pub budget_usd: Option<f64>,
     pub checkpoints: Option<Arc<dyn Checkpoints>>,
-}
-
-/// The last run, and the journal that takes it further.
-pub(super) struct Head {
-    pub journal: Journal,
-    pub run: Option<Run>,
 }
 
 /// The sole right to change the run, with the setup as it was when that was granted.
@@ -60,6 +56,7 @@ impl Shared {
             setup: Mutex::new(setup),
             interrupt: Mutex::default(),
             head: Mutex::default(),
+            replica: Default::default(),
             turn: Default::default(),
             is_running: AtomicBool::new(false),
         };
@@ -120,34 +117,20 @@ impl Shared {
             return Ok(head.run.as_ref().map(look));
         }
         drop(self.log.writer().await?);
-        Ok(self.load().await?.run.as_ref().map(look))
+        let mut kept = self.replica.lock().await;
+        let replica = match kept.take() {
+            Some(replica) => replica.catch_up(&self.log).await?,
+            None => Replica::load(&self.log).await?,
+        };
+        let head = &mut kept.insert(replica).head;
+        head.bind(&self.setup().agent)?;
+        Ok(head.run.as_ref().map(look))
     }
 
     async fn load(&self) -> Result<Head> {
-        let entries = {
-            let state = self.log.state();
-            let runs = state.timeline.current_runs().into_iter();
-            runs.flat_map(|run| run.entries.clone()).collect()
-        };
-        let view = Arc::new(JournalView {
-            log: self.log.clone(),
-            entries,
-        });
-        let loaded = Journal::load(view, self.log.id.clone()).await;
-        let (journal, run) = loaded.map_err(|error| self.log.failure(error))?;
-        let mut head = Head { journal, run };
+        let mut head = Replica::load(&self.log).await?.head;
         head.bind(&self.setup().agent)?;
         Ok(head)
-    }
-}
-
-impl Head {
-    /// Checks the scope, and masks the secrets that are registered by now.
-    fn bind(&mut self, agent: &Agent) -> Result<()> {
-        match &mut self.run {
-            Some(run) => Ok(run.bind(agent.toolbox())?),
-            None => Ok(()),
-        }
     }
 }
 

@@ -8,7 +8,7 @@ use agent_core::run::Cost;
 use agent_core::store::LogState;
 
 use super::error::{ConversationError, Result};
-use super::record::{Change, Pending, Point, RunKind, RunStart, StoredRun};
+use super::record::{Change, Entry, Pending, Point, RunKind, RunStart, StoredRun};
 use super::{Task, TaskId};
 
 /// A tree of runs. The path from the root to `last` is the conversation, so a rewind only moves `last`.
@@ -137,7 +137,18 @@ impl Timeline {
         runs
     }
 
-    /// Those of them that are tasks.
+    /// The journal entries of those runs, in order.
+    pub fn current_entries(&self) -> Vec<Entry> {
+        let runs = self.current_runs().into_iter();
+        runs.flat_map(|run| &run.entries).cloned().collect()
+    }
+
+    #[cfg(test)]
+    pub fn entries_mut(&mut self, id: TaskId) -> &mut [Entry] {
+        &mut self.runs.get_mut(&id).unwrap().entries
+    }
+
+    /// The current runs that are tasks.
     pub fn tasks(&self) -> impl DoubleEndedIterator<Item = &StoredRun> {
         let runs = self.current_runs().into_iter();
         runs.filter(|run| run.kind == RunKind::Task)

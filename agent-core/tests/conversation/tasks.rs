@@ -151,6 +151,28 @@ async fn an_empty_or_huge_message_is_refused_and_nothing_is_stored() {
     assert_eq!(store.appends(), 0);
 }
 
+#[tokio::test]
+async fn a_look_during_a_task_follows_earlier_tasks_and_rewinds() {
+    let chat = fresh(agent(script(&[]))).await;
+    let look_during = async |message: &str| {
+        let gate = Gate::new();
+        chat.set_agent(agent(Gated(script(&["Done."]), gate.clone())));
+        let look = async {
+            gate.reached().await;
+            let seen = said(&chat).await;
+            gate.open();
+            seen
+        };
+        tokio::join!(look, ask(&chat, message)).0
+    };
+    assert_eq!(look_during("A").await, ["A"]);
+    assert_eq!(look_during("B").await, ["A", "Done.", "B"]);
+    chat.rewind_messages(chat.tasks()[1].id).await.unwrap();
+    assert_eq!(look_during("C").await, ["A", "Done.", "C"]);
+    chat.rewind_messages(chat.tasks()[0].id).await.unwrap();
+    assert_eq!(look_during("D").await, ["D"]);
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn several_conversations_run_at_once_on_one_agent_and_one_store() {
     let store = Arc::new(MemoryStore::new());
