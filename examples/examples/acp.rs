@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agent_core::store::{FileStore, MemoryStore};
+use agent_core::store::MemoryStore;
 use agent_core::{Provider, Store, Toolbox};
 use agent_jail::process::Sandbox;
 use agent_tools::acp::{AcpAgent, Mode, Session, SessionRequest};
@@ -35,9 +35,9 @@ fn main() -> std::io::Result<ExitCode> {
 
 async fn run() -> examples::Result<()> {
     let flags = Arc::new(ChatFlags::from_env(USAGE)?);
-    let model = Arc::new(flags.agent.model()?);
+    let model = Arc::new(flags.model()?);
     let store: Arc<dyn Store> = match &flags.state {
-        Some(dir) => Arc::new(FileStore::open(dir)?),
+        Some(dir) => Arc::new(examples::store_in(dir)?),
         None => Arc::new(MemoryStore::new()),
     };
     let mode = match flags.approves_all {
@@ -75,7 +75,7 @@ async fn open(
 fn build(flags: &ChatFlags, workspace: &Path) -> examples::Result<(Coding, Sandbox)> {
     let sandbox = flags.agent.tools.coding_sandbox(workspace)?;
     if let Some(dir) = &flags.state {
-        examples::out_of_reach(dir, &["acp", "acp-sessions"], &sandbox)
+        examples::out_of_reach(dir, &sandbox)
             .map_err(|error| format!("--state {dir:?}: {error}"))?;
     }
     // The rules ask even with --yes, so that the user can leave that mode.

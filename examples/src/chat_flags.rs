@@ -1,7 +1,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use agent_core::Toolbox;
+use agent_core::provider::Settings;
+use agent_core::store::FileStore;
+use agent_core::{Provider, Toolbox};
 use agent_jail::process::{Reach, Sandbox};
 use agent_tools::coding::{Coding, CodingPreset, defaults};
 use agent_tools::mcp::{McpConfig, McpServers, McpServersBuilder, Variables};
@@ -72,6 +74,18 @@ impl ChatFlags {
         Ok(flags)
     }
 
+    /// The model. Under a budget it must have a price, as every task would fail without one.
+    pub fn model(&self) -> crate::Result<impl Provider + use<>> {
+        let model = self.agent.model()?;
+        let info = model.info(&Settings::default());
+        if self.budget_usd.is_some() && info.rates.is_empty() {
+            let name = info.model;
+            let cause = format!("--max-cost cannot be kept, as the price of {name:?} is unknown");
+            return Err(format!("{cause}; use --max-turns, or another model").into());
+        }
+        Ok(model)
+    }
+
     /// The preset that the flags describe, added to `toolbox`. `default_rules` hold unless a file is named.
     pub fn preset(
         &self,
@@ -117,9 +131,14 @@ pub async fn wait_for_mcp_servers(coding: &Coding) {
     }
 }
 
-/// Resolves `dir`, the folder of a store with these `tenants`, which need not exist yet. The agent must control no step
-/// of it: the state holds what the user has allowed, and what an undo will write.
-pub fn out_of_reach(dir: &Path, tenants: &[&str], sandbox: &Sandbox) -> crate::Result<PathBuf> {
+/// Opens the store of `--state`. It has a folder of its own, so that `dir` may hold a workspace too.
+pub fn store_in(dir: &Path) -> std::io::Result<FileStore> {
+    FileStore::open(dir.join("store"))
+}
+
+/// Resolves `dir`, which need not exist yet. The agent must control no step of the way there: the state holds what the
+/// user has allowed, and what an undo will write.
+pub fn out_of_reach(dir: &Path, sandbox: &Sandbox) -> crate::Result<PathBuf> {
     let dir = std::path::absolute(dir)?;
     let existing = dir.ancestors().find(|path| path.symlink_metadata().is_ok());
     let existing = existing.unwrap_or(&dir);
@@ -129,13 +148,6 @@ pub fn out_of_reach(dir: &Path, tenants: &[&str], sandbox: &Sandbox) -> crate::R
         .join(missing);
     if missing.iter().any(|step| step == "..") {
         return Err("it goes up from a folder that does not exist; write it without `..`".into());
-    }
-    let workspace = sandbox.jail().root();
-    if tenants
-        .iter()
-        .any(|tenant| workspace.starts_with(dir.join(tenant)))
-    {
-        return Err("the workspace lies among its files; choose another folder".into());
     }
     Ok(dir)
 }

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use agent_core::text::printable;
 pub use agent_flags::AgentFlags;
 use agent_jail::process::{Report, Sandbox, SandboxBuilder, SandboxError};
-pub use chat_flags::{ChatFlags, out_of_reach, wait_for_mcp_servers};
+pub use chat_flags::{ChatFlags, out_of_reach, store_in, wait_for_mcp_servers};
 pub use flags::ToolFlags;
 
 /// The result of anything that an example does.

@@ -7,8 +7,9 @@ use agent_core::store::LogId;
 use agent_core::toolbox::ToolboxError;
 use agent_core::{Agent, Conversation, Limits, Provider, Store, ToolExecutor, Toolbox};
 use agent_jail::fs::Jail;
-use agent_jail::process::{Reach, Report};
+use agent_jail::process::Report;
 
+use super::writable::Writable;
 use super::{CodingError, Skipped, sub_agents};
 use crate::command::ShellSession;
 use crate::files::blocking;
@@ -22,7 +23,7 @@ use crate::rewind::FileCheckpoints;
 #[derive(Debug, Clone)]
 pub struct Coding {
     pub(super) jail: Jail,
-    pub(super) reach: Reach,
+    pub(super) writable: Writable,
     pub(super) toolbox: Toolbox,
     pub(super) left_out: Vec<String>,
     pub(super) system: String,
@@ -52,7 +53,8 @@ impl Coding {
     /// Creates or reopens the conversation `log` with that [agent](Self::agent). Its rewinds take back files too, and
     /// `store` keeps both.
     ///
-    /// A store in a folder that the agent can write is refused, since it holds what the user has allowed.
+    /// The store holds what the user has allowed, so it is refused if the agent can write to its folder or to anything
+    /// in it.
     pub async fn conversation(
         &self,
         model: impl Provider + 'static,
@@ -60,9 +62,8 @@ impl Coding {
         log: LogId,
     ) -> Result<Conversation, CodingError> {
         if let Some(folder) = store.folder().map(PathBuf::from) {
-            let reach = self.reach.clone();
-            let check = blocking(move || reach.resolve_outside(folder));
-            check.await.map_err(CodingError::Store)?;
+            let writable = self.writable.clone();
+            blocking(move || writable.check_apart_from(&folder)).await?;
         }
         let checkpoints = FileCheckpoints::new(self.jail.clone(), store.clone(), &log)
             .with_redactor(self.toolbox.redactor().clone());

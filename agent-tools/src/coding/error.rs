@@ -1,5 +1,7 @@
 //! Why a coding agent could not be put together.
 
+use std::path::PathBuf;
+
 use agent_core::conversation::ConversationError;
 use agent_core::toolbox::ToolboxError;
 use agent_jail::fs::JailError;
@@ -26,6 +28,17 @@ pub enum CodingError {
     /// The store's folder is not known to be out of the agent's reach.
     #[error("the conversation cannot be kept in that store: {0}")]
     Store(ReachError),
+    /// The workspace or a write grant lies in the store's folder.
+    #[error(
+        "the agent can write to {path:?}, which lies in the store's folder {store:?}; give the store a folder of its own"
+    )]
+    #[non_exhaustive]
+    InsideStore {
+        /// The workspace or the grant.
+        path: PathBuf,
+        /// The store's folder.
+        store: PathBuf,
+    },
     /// The stored conversation could not be opened.
     #[error(transparent)]
     Conversation(#[from] ConversationError),

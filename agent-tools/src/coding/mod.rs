@@ -24,6 +24,7 @@ mod line;
 mod preset;
 mod sub_agents;
 mod todos;
+mod writable;
 
 pub use ask::{Question, ask_user};
 pub use assembled::Coding;

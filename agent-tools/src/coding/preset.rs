@@ -7,10 +7,11 @@ use agent_core::tool::FnTool;
 use agent_core::toolbox::SEARCH_TOOL;
 use agent_core::{Agent, Limits, Provider, ToolExecutor, Toolbox};
 use agent_jail::fs::Jail;
-use agent_jail::process::{Guarantee, Reach, Sandbox, SandboxBuilder};
+use agent_jail::process::{Sandbox, SandboxBuilder};
 
 use super::assembled::with_missing;
 use super::instructions::SKILL_TOOL;
+use super::writable::Writable;
 use super::{Coding, CodingError, Instructions, ask, defaults, sub_agents, todos};
 use crate::command::{ShellSession, ShellSettings};
 use crate::files::FileTools;
@@ -210,7 +211,7 @@ impl CodingPreset {
             tracing::warn!("{file}");
         }
         Ok(Coding {
-            reach: reach(&self.jail, sandbox.as_ref()),
+            writable: Writable::of(&self.jail, sandbox.as_ref()),
             jail: self.jail,
             toolbox,
             left_out: self.left_out,
@@ -242,12 +243,6 @@ fn tools(
     others.extend(instructions.and_then(Instructions::skill_tool));
     tools.extend(others.into_iter().map(|tool| Arc::new(tool) as _));
     tools
-}
-
-/// A host that chose to let commands write anywhere has no safer place for a store than outside the jail.
-fn reach(jail: &Jail, sandbox: Option<&Sandbox>) -> Reach {
-    let confining = sandbox.filter(|sandbox| sandbox.report().enforces(Guarantee::Writes));
-    confining.map_or_else(|| jail.into(), Reach::from)
 }
 
 /// A misspelled name would leave the agent a tool that its host meant to take away.

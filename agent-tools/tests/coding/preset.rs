@@ -1,3 +1,4 @@
+use std::path::Path;
 use std::sync::Arc;
 
 use agent_core::message::{AssistantMessage, ToolCall};
@@ -5,9 +6,9 @@ use agent_core::provider::{Finish, Reply};
 use agent_core::store::{FileStore, LogId, MemoryStore};
 use agent_core::testing::ScriptedProvider;
 use agent_core::tool::{FnTool, ToolSpec};
-use agent_core::{Status, Toolbox};
+use agent_core::{Conversation, Status, Toolbox};
 use agent_jail::process::{Guarantee, Sandbox, Tier};
-use agent_tools::coding::{CodingPreset, defaults};
+use agent_tools::coding::{CodingError, CodingPreset, defaults};
 use agent_tools::permissions::Rules;
 use serde_json::json;
 
@@ -177,13 +178,49 @@ async fn a_store_that_the_agent_could_write_is_refused() {
     let dir = project(&[]);
     let outside = project(&[]);
     let coding = preset(&dir).build().unwrap();
-    let open = |folder: &std::path::Path| {
+    let open = |folder: &Path| {
         let store = Arc::new(FileStore::open(folder).unwrap());
         coding.conversation(calling([]), store, LogId::new("", "chat"))
     };
     let error = open(&dir.path().join("state")).await.unwrap_err();
     assert!(error.to_string().contains("the agent can write"), "{error}");
     assert!(open(outside.path()).await.is_ok());
+}
+
+async fn conversation_in(preset: CodingPreset, store: &Path) -> Result<Conversation, CodingError> {
+    let store = Arc::new(FileStore::open(store).unwrap());
+    let log = LogId::new("acme", "chat");
+    preset.build()?.conversation(calling([]), store, log).await
+}
+
+#[tokio::test]
+async fn a_workspace_inside_the_store_is_refused() {
+    let root = project(&[]);
+    let open = async |workspace: &str| {
+        let preset = CodingPreset::open(root.path().join(workspace)).unwrap();
+        conversation_in(preset.without_shell(), &root.path().join("state")).await
+    };
+    for folder in ["state/acme/blobs", "state/other", "state-2"] {
+        std::fs::create_dir_all(root.path().join(folder)).unwrap();
+    }
+    std::os::unix::fs::symlink("state/acme", root.path().join("link")).unwrap();
+    for workspace in ["state/acme", "state/acme/blobs", "state/other", "link"] {
+        let error = open(workspace).await.unwrap_err();
+        assert!(matches!(error, CodingError::InsideStore { .. }), "{error}");
+    }
+    assert!(open("state-2").await.is_ok());
+}
+
+#[tokio::test]
+#[ignore = "needs the sandbox's kernel features"]
+async fn a_write_grant_inside_the_store_is_refused() {
+    let dir = project(&[]);
+    let state = project(&[("acme/other.jsonl", "")]);
+    let spec = defaults::sandbox_spec().with_write_grant(state.path().join("acme"));
+    let sandbox = Sandbox::builder(&defaults::jail(&dir).unwrap()).spec(spec);
+    let preset = CodingPreset::in_sandbox(&sandbox.accept_container().build().unwrap());
+    let error = conversation_in(preset, state.path()).await.unwrap_err();
+    assert!(matches!(error, CodingError::InsideStore { .. }), "{error}");
 }
 
 #[tokio::test]

@@ -51,7 +51,7 @@ async fn run() -> examples::Result<()> {
         .init();
 
     let flags = ChatFlags::from_env(USAGE)?;
-    let model = flags.agent.model()?;
+    let model = flags.model()?;
     let sandbox = flags.agent.tools.coding_sandbox(&flags.agent.dir)?;
     let state = State::open(flags.state.as_deref(), &sandbox)?;
 

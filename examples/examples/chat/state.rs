@@ -7,10 +7,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use agent_core::Store;
-use agent_core::store::{FileStore, LogId, MemoryStore};
+use agent_core::store::{LogId, MemoryStore};
 use agent_jail::process::Sandbox;
-
-const TENANT: &str = "chat";
 
 pub struct State {
     pub store: Arc<dyn Store>,
@@ -31,13 +29,13 @@ impl State {
     }
 
     pub fn log() -> LogId {
-        LogId::new(TENANT, "conversation")
+        LogId::new("chat", "conversation")
     }
 
     fn in_folder(dir: &Path, sandbox: &Sandbox) -> examples::Result<Self> {
-        let dir = examples::out_of_reach(dir, &[TENANT], sandbox)?;
+        let dir = examples::out_of_reach(dir, sandbox)?;
         Ok(Self {
-            store: Arc::new(FileStore::open(&dir)?),
+            store: Arc::new(examples::store_in(&dir)?),
             _lock: Some(claim(&dir, sandbox.jail().root())?),
         })
     }

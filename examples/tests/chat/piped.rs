@@ -212,6 +212,7 @@ fn a_state_folder_that_the_agent_could_reach_is_refused() {
     }
     assert_eq!(std::fs::read_dir(folders.project()).unwrap().count(), 1);
 
+    pipe(folders.chat(&server).args(["--state", ".."]), "");
     pipe(folders.chat(&server).args(["--state", "../new/state"]), "");
     let elsewhere = attempt(
         folders
@@ -238,6 +239,16 @@ fn the_budget_is_for_the_whole_conversation() {
     assert!(ended.stderr.contains("max_cost"), "{ended:?}");
     let spent = server.request_count() as f64 * 0.000156;
     assert!(spent > 0.0 && spent <= 0.005, "{spent}");
+}
+
+#[test]
+fn a_budget_for_a_model_with_no_price_is_refused_at_the_start() {
+    let folders = Folders::new(&[]);
+    let server = Server::queue([]);
+    let mut command = crate::chat("openai", "house", &server.url("/v1"), &folders.project());
+    let ended = attempt(command.args(["--max-cost", "1"]), "");
+    assert_eq!(ended.code, Some(2), "{ended:?}");
+    assert!(ended.stderr.contains("the price of \"house\""), "{ended:?}");
 }
 
 #[test]
