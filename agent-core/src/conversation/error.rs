@@ -34,7 +34,7 @@ pub enum ConversationError {
     /// The interrupt came while hooks had the message, so it was not sent.
     #[error("the message was not sent, as an interrupt came while a hook had it")]
     Interrupted,
-    /// A message or a value is empty or over a limit.
+    /// A message or a value is empty or over a limit, or a name is [reserved](agent_core::checkpoint::LOG_PREFIX).
     #[error("{0}")]
     Invalid(String),
     /// There is nothing to resume, compact or take back.

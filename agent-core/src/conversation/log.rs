@@ -5,6 +5,7 @@ use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use agent_core::checkpoint::LOG_PREFIX;
 use agent_core::store::{BlobId, LogId, Store, StoreError};
 use agent_core::text::Redactor;
 use tokio::sync::OwnedMutexGuard;
@@ -52,6 +53,11 @@ pub(super) struct Writer {
 
 impl Log {
     pub async fn load(store: Arc<dyn Store>, id: LogId, redactor: &Redactor) -> Result<Arc<Self>> {
+        if id.name().starts_with(LOG_PREFIX) {
+            return Err(ConversationError::Invalid(format!(
+                "names that begin with {LOG_PREFIX:?} are kept for checkpoints; give the conversation another"
+            )));
+        }
         let mut log = Self {
             store,
             id,

@@ -5,12 +5,26 @@ use std::sync::Arc;
 use agent_core::conversation::ConversationError;
 use agent_core::provider::Request;
 use agent_core::run::Journal;
-use agent_core::store::{LogState, MemoryStore};
+use agent_core::store::{LogId, LogState, MemoryStore};
 use agent_core::testing::ScriptedProvider;
 use agent_core::{Agent, Conversation, Store, TenantScope, Toolbox};
 use serde_json::json;
 
 use crate::support::*;
+
+#[tokio::test]
+async fn no_conversation_or_fork_takes_the_name_of_a_log_of_checkpoints() {
+    let store = MemoryStore::new();
+    let chat = open(agent(script(&["Hello."])), &store).await;
+    ask(&chat, "Hi.").await;
+    let id = LogId::new("acme", "checkpoints:contents");
+    let opened = Conversation::open(chat.agent(), Arc::new(store.clone()), id.clone()).await;
+    let forked = chat.fork(chat.tasks()[0].id, id.name()).await;
+    for refused in [opened, forked] {
+        assert!(matches!(refused, Err(ConversationError::Invalid(_))));
+    }
+    assert!(store.load(&id, 0).await.unwrap().is_empty());
+}
 
 #[tokio::test]
 async fn the_second_writer_is_refused_before_it_does_anything() {

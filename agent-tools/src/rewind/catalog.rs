@@ -9,6 +9,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
+use agent_core::checkpoint::LOG_PREFIX;
 use agent_core::store::{BlobId, LogId, Store, StoreError};
 use serde::{Deserialize, Serialize};
 
@@ -73,7 +74,7 @@ pub(super) enum Appended {
 impl Catalog {
     pub async fn load(store: Arc<dyn Store>, tenant: &str) -> Result<Self, StoreError> {
         let mut catalog = Self {
-            log: Log::new(store, LogId::new(tenant, "checkpoints:contents")),
+            log: Log::new(store, LogId::new(tenant, format!("{LOG_PREFIX}contents"))),
             packs: BTreeMap::new(),
             places: HashMap::new(),
             claims: BTreeMap::new(),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use agent_core::checkpoint::{CheckpointError, CheckpointId};
+use agent_core::checkpoint::{CheckpointError, CheckpointId, LOG_PREFIX};
 use agent_core::store::{BlobId, LogId, Store, StoreError};
 use agent_jail::changes::Author;
 use serde::{Deserialize, Serialize};
@@ -86,7 +86,7 @@ impl Timeline {
         let hash = BlobId::of(conversation.name().as_bytes());
         LogId::new(
             conversation.tenant(),
-            format!("checkpoints:{:.32}", hash.as_str()),
+            format!("{LOG_PREFIX}{:.32}", hash.as_str()),
         )
     }
 
