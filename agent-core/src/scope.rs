@@ -35,7 +35,7 @@ impl TenantScope {
 /// Work that is bound to one [`TenantScope`] met a toolbox of another, or of none. It names neither.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "the run belongs to another tenant or workspace; use a toolbox with the scope that `Run::scope` gives"
+    "the run belongs to another tenant or workspace; use a toolbox with the scope that it began under"
 )]
 #[non_exhaustive]
 pub struct WrongScope;

@@ -8,7 +8,7 @@ use crate::toolbox::{ApprovalRequest, Decision, Granted};
 
 /// An approval or denial named a call that is not waiting for one.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("the call {:?} is not waiting for approval; `Run::waiting` lists those that are", .0.as_str())]
+#[error("the call {:?} is not waiting for approval; `waiting` lists those that are", .0.as_str())]
 pub struct NotWaiting(CallId);
 
 impl Run {
