@@ -29,6 +29,7 @@ pages! {
     containers: "docs/containers.md",
     conversations: "docs/conversations.md",
     editors: "docs/editors.md",
+    embedding: "docs/embedding.md",
     events: "docs/events.md",
     images: "docs/images.md",
     the_loop: "docs/loop.md",
