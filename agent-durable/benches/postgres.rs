@@ -1,10 +1,12 @@
-//! Steps a second of whole runs on Postgres, beside bare inserts of the same entries through the same pool.
+//! Steps a second of whole runs on Postgres, beside bare inserts of the same entries through a pool of the same size.
 //!
 //! A step is a model's turn or a call. The model and the tool answer at once, so the loop and the store are all that is timed.
 
 #[allow(dead_code)]
 #[path = "../../benches/src/lib.rs"]
 mod measure;
+#[path = "../tests/support/port.rs"]
+mod port;
 #[path = "../tests/support/postgres.rs"]
 mod server;
 
@@ -106,7 +108,8 @@ fn main() {
         let pool = pool.connect(&server.url()).await.unwrap();
         let table = "CREATE TABLE bare (log bigint, position bigint, entry bytea, PRIMARY KEY (log, position))";
         sqlx::query(table).execute(&pool).await.unwrap();
-        let store = Arc::new(PostgresStore::open(pool.clone()).await.unwrap());
+        let store = PostgresStore::connect(&server.url()).await.unwrap();
+        let store = Arc::new(store.with_max_connections(CONNECTIONS));
         let sample = run(agent.clone(), store.clone()).await;
         let entries = Arc::new(store.load(&sample, 0).await.unwrap());
         (pool, store, entries)

@@ -49,12 +49,8 @@ impl PostgresSink {
                 .bind(bigint(wanted.after))
                 .bind(bigint(wanted.limit))
         };
-        self.0
-            .fetch(select)
-            .await?
-            .iter()
-            .map(AuditRow::of)
-            .collect()
+        let rows = self.0.fetch(select).await?;
+        rows.iter().map(AuditRow::of).collect()
     }
 }
 

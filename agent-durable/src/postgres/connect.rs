@@ -1,15 +1,32 @@
-//! A pool from a URL, for a host that has none.
+//! Reads a URL, and tries it once.
 
 use std::io::{self, ErrorKind};
 
-use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{ConnectOptions, Connection, PgPool};
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{ConnectOptions, Connection};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use super::database::{DEFAULT_TIMEOUT, driver_error, error_at};
+use super::database::DEFAULT_TIMEOUT;
+use super::error::{driver_error, error_at};
 
-pub(super) async fn pool(url: &str) -> io::Result<PgPool> {
+/// Those of `psql`'s parameters that the driver knows.
+const PARAMETERS: [&str; 12] = [
+    "application_name",
+    "dbname",
+    "host",
+    "hostaddr",
+    "options",
+    "password",
+    "port",
+    "sslcert",
+    "sslkey",
+    "sslmode",
+    "sslrootcert",
+    "user",
+];
+
+pub(super) async fn checked_options(url: &str) -> io::Result<PgConnectOptions> {
     let url = url.to_owned();
     // Parsing reads the password file.
     let options = spawn_blocking(move || parse(&url)).await??;
@@ -21,10 +38,7 @@ pub(super) async fn pool(url: &str) -> io::Result<PgPool> {
         return Err(error_at(&options, ErrorKind::TimedOut, cause));
     };
     probed.map_err(|error| driver_error(&options, &error))?;
-
-    // A statement that meets a dead connection is sent again, so testing each one first would only cost a round trip.
-    let pool = PgPoolOptions::new().test_before_acquire(false);
-    Ok(pool.connect_lazy_with(options))
+    Ok(options)
 }
 
 /// No error quotes the URL, as it may hold a password.
@@ -45,8 +59,27 @@ fn parse(url: &str) -> io::Result<PgConnectOptions> {
     if after_address.is_some_and(|(_, after)| after.contains('@')) {
         return Err(invalid("has an @ after its address"));
     }
+    check_parameters(rest)?;
     url.parse()
         .map_err(|error| invalid(&format!("is malformed ({error})")))
+}
+
+/// The driver would log an unknown parameter with its value, and go on. With `sslmode` misspelt, it would check no
+/// certificate.
+fn check_parameters(url: &str) -> io::Result<()> {
+    let query = url.split_once('?').map_or("", |(_, query)| query);
+    let is_known = |pair: &str| {
+        let name = pair.split_once('=').map_or(pair, |(name, _)| name);
+        pair.is_empty() || PARAMETERS.contains(&name)
+    };
+    if query.split('&').all(is_known) {
+        return Ok(());
+    }
+    let cause = format!(
+        "the Postgres URL has a parameter that is not supported; remove any but {}",
+        PARAMETERS.join(", ")
+    );
+    Err(io::Error::new(ErrorKind::InvalidInput, cause))
 }
 
 #[cfg(test)]

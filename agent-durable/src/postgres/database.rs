@@ -4,11 +4,16 @@ use std::fmt::Display;
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
-use sqlx::postgres::{PgArguments, PgConnectOptions, PgRow};
+use sqlx::pool::PoolConnection;
+use sqlx::postgres::{PgArguments, PgConnectOptions, PgPoolOptions, PgRow};
 use sqlx::{PgPool, Postgres};
+use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::error::{Retry, describe, driver_error, error_at, retry_after};
+
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const DEFAULT_MAX_CONNECTIONS: u32 = 10;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
@@ -25,7 +30,9 @@ pub(super) use durably;
 
 #[derive(Debug, Clone)]
 pub(super) struct Database {
-    pub pool: PgPool,
+    pool: PgPool,
+    /// A new pool spawns a task, and a host may ask for one outside the runtime.
+    runtime: Handle,
     pub timeout: Duration,
 }
 
@@ -37,24 +44,32 @@ enum Failure {
     Permanent(io::Error),
 }
 
-/// What an error of the driver's says of another attempt.
-#[derive(PartialEq)]
-enum Remedy {
-    None,
-    Repeat,
-    Reconnect,
-}
-
 impl Database {
+    pub fn new(options: PgConnectOptions) -> Self {
+        Self {
+            pool: new_pool(options, DEFAULT_MAX_CONNECTIONS),
+            runtime: Handle::current(),
+            timeout: DEFAULT_TIMEOUT,
+        }
+    }
+
+    pub fn with_max_connections(mut self, max_connections: u32) -> Self {
+        let options = PgConnectOptions::clone(&self.pool.connect_options());
+        let runtime = self.runtime.clone();
+        let _context = runtime.enter();
+        self.pool = new_pool(options, max_connections);
+        self
+    }
+
     /// The rows of a statement, which must be safe to repeat: a lost connection does not say whether it was committed.
     pub async fn fetch<'q>(&self, statement: impl Fn() -> Statement<'q>) -> io::Result<Vec<PgRow>> {
         let started = Instant::now();
         let time_left = || self.timeout.saturating_sub(started.elapsed());
         // A connection can die in silence, so no wait gets more than half of the time.
-        let patience = || time_left().min(self.timeout / 2);
+        let longest_wait = || time_left().min(self.timeout / 2);
         let mut pause = FIRST_PAUSE;
         loop {
-            let (cause, is_next_at_hand) = match self.attempt(&statement, patience).await {
+            let (cause, has_idle_connection) = match self.attempt(&statement, longest_wait).await {
                 Ok(rows) => return Ok(rows),
                 Err(Failure::BadConnection(cause)) => (cause, self.pool.num_idle() > 0),
                 Err(Failure::Transient(cause)) => (cause, false),
@@ -69,7 +84,7 @@ impl Database {
                 return Err(self.error(ErrorKind::TimedOut, cause));
             }
             // A restart leaves the pool full of dead connections, and a pause for each could use up the time.
-            if !is_next_at_hand {
+            if !has_idle_connection {
                 sleep(pause).await;
                 pause = LONGEST_PAUSE.min(pause * 2);
             }
@@ -79,9 +94,9 @@ impl Database {
     async fn attempt<'q>(
         &self,
         statement: impl Fn() -> Statement<'q>,
-        patience: impl Fn() -> Duration,
+        longest_wait: impl Fn() -> Duration,
     ) -> Result<Vec<PgRow>, Failure> {
-        let mut connection = match timeout(patience(), self.pool.acquire()).await {
+        let connection = match timeout(longest_wait(), self.pool.acquire()).await {
             Ok(Ok(connection)) => connection,
             Err(_) | Ok(Err(sqlx::Error::PoolTimedOut)) => {
                 let cause = "it is down or unreachable, or all of the pool's connections are busy";
@@ -89,22 +104,26 @@ impl Database {
             }
             Ok(Err(error)) => return Err(self.failure(&error)),
         };
-        let cause = match timeout(patience(), statement().fetch_all(&mut *connection)).await {
-            Ok(Ok(rows)) => return Ok(rows),
-            Ok(Err(error)) if remedy(&error) == Remedy::Reconnect => describe(&error),
-            Ok(Err(error)) => return Err(self.failure(&error)),
-            Err(_) => "it does not answer".into(),
-        };
-        // The pool would wait for ever on a silent connection, and would keep one to a demoted primary.
-        drop(connection.detach());
-        Err(Failure::BadConnection(cause))
+        let mut guard = CloseOnDrop::default();
+        let connection = guard.0.insert(connection);
+        let fetch = statement().fetch_all(&mut **connection);
+        match timeout(longest_wait(), fetch).await {
+            Err(_) => Err(Failure::BadConnection("it does not answer".into())),
+            Ok(Err(error)) if retry_after(&error) == Retry::OnAnotherConnection => {
+                Err(Failure::BadConnection(describe(&error)))
+            }
+            Ok(answer) => {
+                guard.give_back();
+                answer.map_err(|error| self.failure(&error))
+            }
+        }
     }
 
     fn failure(&self, error: &sqlx::Error) -> Failure {
-        match remedy(error) {
-            Remedy::None => Failure::Permanent(driver_error(&self.pool.connect_options(), error)),
-            Remedy::Repeat | Remedy::Reconnect => Failure::Transient(describe(error)),
+        if retry_after(error) == Retry::No {
+            return Failure::Permanent(driver_error(&self.pool.connect_options(), error));
         }
+        Failure::Transient(describe(error))
     }
 
     pub fn error(&self, kind: ErrorKind, cause: impl Display) -> io::Error {
@@ -112,54 +131,28 @@ impl Database {
     }
 }
 
-fn remedy(error: &sqlx::Error) -> Remedy {
-    match error {
-        sqlx::Error::Io(error) => match error.kind() {
-            // These are how a bad certificate, or one that cannot be read, shows.
-            ErrorKind::InvalidData | ErrorKind::InvalidInput | ErrorKind::PermissionDenied => {
-                Remedy::None
-            }
-            _ => Remedy::Reconnect,
-        },
-        sqlx::Error::Database(error) => match &*error.code().unwrap_or_default() {
-            // A serialization failure, a deadlock, or the host's `lock_timeout`.
-            "40001" | "40P01" | "55P03" => Remedy::Repeat,
-            // The server is read-only, as after a failover.
-            "25006" => Remedy::Reconnect,
-            // The connection failed, or the server is stopping or starting.
-            code if code.starts_with("08") || code.starts_with("57P") => Remedy::Reconnect,
-            _ => Remedy::None,
-        },
-        _ => Remedy::None,
+/// Closes the connection unless it is given back, also when the caller drops its future.
+///
+/// The pool would wait for ever on a silent connection, and would keep one to a demoted primary.
+#[derive(Default)]
+struct CloseOnDrop(Option<PoolConnection<Postgres>>);
+
+impl CloseOnDrop {
+    fn give_back(mut self) {
+        self.0 = None;
     }
 }
 
-fn describe(error: &sqlx::Error) -> String {
-    match error {
-        // The driver would add a line number in the server's own source.
-        sqlx::Error::Database(error) => error.message().to_owned(),
-        other => other.to_string(),
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        drop(self.0.take().map(PoolConnection::detach));
     }
 }
 
-pub(super) fn driver_error(options: &PgConnectOptions, error: &sqlx::Error) -> io::Error {
-    let kind = match error {
-        sqlx::Error::Io(error) => error.kind(),
-        _ => ErrorKind::Other,
-    };
-    error_at(options, kind, describe(error))
-}
-
-/// Names the server by its address alone, as the options hold the password.
-pub(super) fn error_at(
-    options: &PgConnectOptions,
-    kind: ErrorKind,
-    cause: impl Display,
-) -> io::Error {
-    let host = match options.get_socket() {
-        Some(folder) => folder.to_string_lossy(),
-        None => options.get_host().into(),
-    };
-    let port = options.get_port();
-    io::Error::new(kind, format!("Postgres at {host}:{port}: {cause}"))
+fn new_pool(options: PgConnectOptions, max_connections: u32) -> PgPool {
+    PgPoolOptions::new()
+        .max_connections(max_connections)
+        // A statement that meets a dead connection is sent again, so testing each one first would only cost a round trip.
+        .test_before_acquire(false)
+        .connect_lazy_with(options)
 }

@@ -5,10 +5,10 @@
 //! use std::sync::Arc;
 //!
 //! use agent_core::{Agent, Toolbox, run::Journal, store::LogId, testing::ScriptedProvider};
-//! use agent_durable::postgres::{PostgresStore, sqlx::PgPool};
+//! use agent_durable::postgres::PostgresStore;
 //!
-//! # async fn serve(pool: PgPool) -> std::io::Result<()> {
-//! let store = PostgresStore::open(pool).await?;
+//! # async fn serve(url: &str) -> std::io::Result<()> {
+//! let store = PostgresStore::connect(url).await?;
 //! let toolbox = Toolbox::new().with_audit(store.audit_sink());
 //! let agent = Agent::new(ScriptedProvider::new().say("Done.")).with_toolbox(toolbox);
 //!
@@ -25,13 +25,11 @@ mod audit;
 mod blobs;
 mod connect;
 mod database;
+mod error;
 mod logs;
 mod schema;
 mod store;
 mod values;
-
-/// The driver, in the version whose pool [`PostgresStore::open`] takes.
-pub use sqlx;
 
 pub use audit::{AuditQuery, AuditRow, PostgresSink};
 pub use store::PostgresStore;

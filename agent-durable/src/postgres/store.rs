@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use agent_core::async_trait;
 use agent_core::store::{BlobId, LogId, LogInfo, LogState, Query, Store, StoreError};
-use sqlx::PgPool;
 
 use super::audit::PostgresSink;
-use super::database::{DEFAULT_TIMEOUT, Database};
+use super::database::Database;
 use super::{blobs, connect, logs, schema};
 
-/// Keeps logs and blobs in tables named `agent_*`, which it finds by the pool's `search_path`. Clones share the pool.
+/// Keeps logs and blobs in tables named `agent_*`, which it finds by the `search_path`. Clones share a pool of connections.
 ///
 /// It holds a connection only for the length of a statement. One whose connection is lost is sent again, and an append
 /// is stored once however often that happens.
@@ -21,25 +20,22 @@ use super::{blobs, connect, logs, schema};
 pub struct PostgresStore(Database);
 
 impl PostgresStore {
-    /// Uses the host's own pool, and creates or upgrades the tables if need be. Replicas may do that at the same time.
-    ///
-    /// Tables of a newer release are an error, and are left as they are.
-    pub async fn open(pool: PgPool) -> io::Result<Self> {
-        let database = Database {
-            pool,
-            timeout: DEFAULT_TIMEOUT,
-        };
-        schema::migrate(&database).await?;
-        Ok(Self(database))
-    }
-
-    /// Like [`open`](Self::open), with a new pool of up to 10 connections. It fails at once if the server refuses it.
+    /// Connects, and creates or upgrades the tables if need be. Replicas may do that at the same time. It fails at once if
+    /// the server refuses it. Tables of a newer release are an error, and are left as they are.
     ///
     /// `url` is `postgres://USER:PASSWORD@HOST:PORT/DATABASE`, and what it leaves out comes from the `PG*` environment
     /// variables and `~/.pgpass`. Across a network, add `?sslmode=verify-full`, and `&sslrootcert=FILE` for a private
     /// authority: as with `psql`, the default uses TLS if it is offered and checks no certificate.
     pub async fn connect(url: &str) -> io::Result<Self> {
-        Self::open(connect::pool(url).await?).await
+        let database = Database::new(connect::checked_options(url).await?);
+        schema::migrate(&database).await?;
+        Ok(Self(database))
+    }
+
+    /// Gives the store a new pool, of up to this many connections. The default is 10, the least 1 and the most 10,000.
+    #[must_use]
+    pub fn with_max_connections(self, connections: u32) -> Self {
+        Self(self.0.with_max_connections(connections.clamp(1, 10_000)))
     }
 
     /// Sets how long a statement may take in all, with its waits for a connection and its repeats. The default is 30

@@ -2,7 +2,6 @@ use agent_core::Store;
 use agent_core::store::{LogId, LogState, Query};
 use agent_core::testing::{check_sink, check_store};
 use agent_durable::postgres::{AuditQuery, PostgresStore};
-use sqlx::PgPool;
 
 use crate::server::Postgres;
 use crate::support::{administer, append, connect, count, entries, log, record, records};
@@ -26,12 +25,12 @@ async fn the_store_and_the_sink_conform_and_deleting_leaves_no_row() {
 
 #[tokio::test]
 #[ignore = "needs Postgres"]
-async fn they_conform_on_a_hosts_pool_with_other_defaults() {
+async fn they_conform_on_a_database_with_other_defaults() {
     let server = Postgres::start_with("default_transaction_isolation = serializable", &[]);
     let create = "CREATE DATABASE old ENCODING LATIN1 TEMPLATE template0";
     administer(&server, create).await;
-    let pool = PgPool::connect(&format!("{}?dbname=old", server.url())).await;
-    check_both(&PostgresStore::open(pool.unwrap()).await.unwrap()).await;
+    let store = PostgresStore::connect(&format!("{}?dbname=old", server.url())).await;
+    check_both(&store.unwrap()).await;
 }
 
 #[tokio::test]

@@ -1,10 +1,9 @@
 use agent_core::Store;
 use agent_core::store::{LogId, LogState, MemoryStore, Query};
-use agent_durable::postgres::{AuditQuery, PostgresStore};
-use sqlx::postgres::PgPoolOptions;
+use agent_durable::postgres::AuditQuery;
 
 use crate::server::Postgres;
-use crate::support::{administer, connect, record};
+use crate::support::{administer, connect, count, record};
 
 #[tokio::test]
 #[ignore = "needs Postgres"]
@@ -39,9 +38,7 @@ async fn every_kind_of_query_lists_what_a_memory_store_does() {
 #[ignore = "needs Postgres"]
 async fn a_page_of_a_large_table_reads_few_rows() {
     let server = Postgres::start_with("autovacuum = off", &[]);
-    let pool = PgPoolOptions::new().max_connections(1);
-    let pool = pool.connect(&server.url()).await.unwrap();
-    let store = PostgresStore::open(pool.clone()).await.unwrap();
+    let store = connect(&server).await.with_max_connections(1);
     let record = serde_json::to_string(&record("any")).unwrap();
     let fill = format!(
         "INSERT INTO agent_logs (tenant, name, state, length)
@@ -52,43 +49,51 @@ async fn a_page_of_a_large_table_reads_few_rows() {
     );
     administer(&server, &fill).await;
 
-    // Within a transaction, the server counts what this one connection reads.
-    sqlx::raw_sql("BEGIN").execute(&pool).await.unwrap();
-    let rows_read = async || -> i64 {
-        let sql = "SELECT sum(seq_tup_read + idx_tup_fetch)::bigint FROM pg_stat_xact_user_tables";
-        sqlx::query_scalar(sql).fetch_one(&pool).await.unwrap()
-    };
     let all = Query::default().with_limit(10);
     let waiting = all.clone().with_state(LogState::Waiting);
     let own = all.clone().with_tenant("t99");
     let middle = LogId::new("t99", "n4");
     let records = AuditQuery::default().with_limit(10);
     let sink = store.audit_sink();
-    // From a statement's sixth use, the server may keep one plan for all values.
-    for _ in 0..7 {
-        for query in [
-            all.clone(),
-            all.clone().with_after(middle.clone()),
-            waiting.clone(),
-            waiting.clone().with_tenant("t99"),
-            waiting.clone().with_after(LogId::new("t5", "")),
-            own.clone(),
-            own.clone().with_after(middle.clone()),
-        ] {
-            let before = rows_read().await;
-            assert!(!store.list(&query).await.unwrap().is_empty(), "{query:?}");
-            let read = rows_read().await - before;
-            assert!(read <= 100, "{read} rows for {query:?}");
-        }
-        for query in [
-            records.clone().with_after(19_000),
-            records.clone().with_run("n19999"),
-            records.clone().with_tenant("t99"),
-        ] {
-            let before = rows_read().await;
-            assert!(!sink.records(&query).await.unwrap().is_empty(), "{query:?}");
-            let read = rows_read().await - before;
-            assert!((1..=100).contains(&read), "{read} rows for {query:?}");
-        }
+    for query in [
+        all.clone(),
+        all.clone().with_after(middle.clone()),
+        waiting.clone(),
+        waiting.clone().with_tenant("t99"),
+        waiting.clone().with_after(LogId::new("t5", "")),
+        own.clone(),
+        own.clone().with_after(middle.clone()),
+    ] {
+        let list = async || assert!(!store.list(&query).await.unwrap().is_empty(), "{query:?}");
+        let read = mean_rows_read(&server, list).await;
+        assert!(read <= 100, "{read} rows for {query:?}");
     }
+    for query in [
+        records.clone().with_after(19_000),
+        records.clone().with_run("n19999"),
+        records.clone().with_tenant("t99"),
+    ] {
+        let list = async || assert!(!sink.records(&query).await.unwrap().is_empty(), "{query:?}");
+        let read = mean_rows_read(&server, list).await;
+        assert!((1..=100).contains(&read), "{read} rows for {query:?}");
+    }
+}
+
+async fn mean_rows_read(server: &Postgres, statement: impl AsyncFn()) -> i64 {
+    // From a statement's sixth use on a connection, the server may keep one plan for all values.
+    const USES: i64 = 10;
+    let before = rows_read(server).await;
+    for _ in 0..USES {
+        statement().await;
+    }
+    (rows_read(server).await - before) / USES
+}
+
+async fn rows_read(server: &Postgres) -> i64 {
+    // A connection's counts are sure to show only once it has ended.
+    let disconnect = "SELECT pg_terminate_backend(pid, 300000) FROM pg_stat_activity
+        WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()";
+    administer(server, disconnect).await;
+    let sum = "SELECT sum(seq_tup_read + idx_tup_fetch)::bigint FROM pg_stat_user_tables";
+    count(server, sum).await
 }

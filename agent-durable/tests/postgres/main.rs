@@ -5,6 +5,8 @@ mod listing;
 mod lost_answers;
 mod migrations;
 mod outages;
+#[path = "../support/port.rs"]
+mod port;
 mod proxy;
 mod replicas;
 mod runs;

@@ -11,7 +11,7 @@ async fn replicas_that_start_together_all_get_the_tables() {
     for (schema, isolation) in [("one", "read\\%20committed"), ("two", "serializable")] {
         administer(&server, &format!("CREATE SCHEMA {schema}")).await;
         let url = format!(
-            "{}?options[search_path]={schema}&options=-cdefault_transaction_isolation%3D{isolation}",
+            "{}?options=-c%20search_path={schema}%20-cdefault_transaction_isolation%3D{isolation}",
             server.url()
         );
         let stores = join_all((0..8).map(|_| PostgresStore::connect(&url))).await;

@@ -3,14 +3,16 @@ use std::time::Duration;
 
 use agent_core::message::ToolCall;
 use agent_core::run::Journal;
-use agent_core::{Agent, AuditSink, Status, Store, Toolbox};
+use agent_core::{Agent, AuditSink, CancellationToken, Status, Store, Toolbox};
 use agent_durable::postgres::{AuditQuery, PostgresStore};
-use sqlx::postgres::PgPoolOptions;
+use futures_util::future::join_all;
+use sqlx::{Connection, PgConnection};
 
-use crate::proxy::Proxy;
+use crate::proxy::{Fault, Proxy};
 use crate::server::Postgres;
 use crate::support::{
-    Counter, Notes, SHORT, administer, append, connect, drive, entries, log, record, records, until,
+    Counter, Notes, SHORT, administer, append, connect, count, drive, entries, log, record,
+    records, until,
 };
 
 fn assert_clear(error: &str, cause: &str) {
@@ -64,8 +66,7 @@ async fn a_run_stops_while_the_server_is_down_and_resumes_when_it_is_back() {
         .unwrap();
     journal.save(&mut agent.new_run("a")).await.unwrap();
     let url = format!("{}?password=hunter2", server.url());
-    let pool = sqlx::PgPool::connect(&url).await.unwrap();
-    let impatient = PostgresStore::open(pool).await.unwrap();
+    let impatient = PostgresStore::connect(&url).await.unwrap();
     let (journal, run) = Journal::load(Arc::new(impatient.with_timeout(SHORT * 4)), log("a"))
         .await
         .unwrap();
@@ -85,16 +86,11 @@ async fn a_run_stops_while_the_server_is_down_and_resumes_when_it_is_back() {
 
 #[tokio::test]
 #[ignore = "needs Postgres"]
-async fn a_server_that_hangs_is_an_error_and_does_not_use_up_the_pool() {
+async fn a_server_that_hangs_is_an_error() {
     let server = Postgres::start();
     let proxy = Proxy::to(&server).await;
-    let pool = PgPoolOptions::new()
-        .max_connections(1)
-        .test_before_acquire(false);
-    let pool = pool.connect(&proxy.url()).await.unwrap();
-    let store = PostgresStore::open(pool.clone()).await.unwrap();
+    let store = proxy.store().await;
     append(&store, "a", 0, "{}").await.unwrap();
-    until(async || pool.num_idle() == 1).await;
 
     proxy.set_frozen(true);
     let impatient = store.clone().with_timeout(SHORT);
@@ -106,10 +102,30 @@ async fn a_server_that_hangs_is_an_error_and_does_not_use_up_the_pool() {
         .await
         .unwrap_err();
     assert_clear(&error.to_string(), "gave up within 500ms");
-    assert_eq!(pool.size(), 0);
 
     proxy.set_frozen(false);
     assert_eq!(entries(&store, "a").await, ["{}"]);
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn a_silent_connection_is_replaced_whether_the_store_or_the_host_gives_up() {
+    let server = Postgres::start();
+    let proxy = Proxy::to(&server).await;
+    let store = proxy.store().await.with_max_connections(1);
+    let store = store.with_timeout(SHORT * 20);
+
+    let first = append(&store, "a", 0, "first");
+    let appended = proxy.strike("first", Fault::SwallowAnswer, first, async {});
+    appended.await.unwrap();
+
+    let give_up = CancellationToken::new();
+    let second = give_up.run_until_cancelled(append(&store, "a", 1, "second"));
+    let meanwhile = async { give_up.cancel() };
+    let appended = proxy.strike("second", Fault::SwallowAnswer, second, meanwhile);
+    assert!(appended.await.is_none());
+
+    assert_eq!(entries(&store, "a").await, ["first", "second"]);
 }
 
 #[tokio::test]
@@ -158,13 +174,18 @@ async fn what_was_acknowledged_outlives_a_crash_though_the_host_commits_lazily()
 #[ignore = "needs Postgres"]
 async fn a_pool_full_of_dead_connections_does_not_use_up_the_time() {
     let server = Postgres::start();
-    let pool = PgPoolOptions::new()
-        .max_connections(40)
-        .test_before_acquire(false);
-    let pool = pool.connect(&server.url()).await.unwrap();
-    let store = PostgresStore::open(pool.clone()).await.unwrap();
-    drop(futures_util::future::join_all((0..40).map(|_| pool.acquire())).await);
-    until(async || pool.num_idle() == 40).await;
+    let store = connect(&server).await.with_max_connections(40);
+    // Each statement that waits for the lock holds a connection.
+    let mut admin = PgConnection::connect(&server.url()).await.unwrap();
+    let lock = sqlx::raw_sql("BEGIN; LOCK agent_logs");
+    lock.execute(&mut admin).await.unwrap();
+    let unlock = async {
+        let blocked = "SELECT count(*) FROM pg_locks WHERE NOT granted";
+        until(async || count(&server, blocked).await >= 40).await;
+        admin.close().await.unwrap();
+    };
+    let patient = store.clone().with_timeout(Duration::from_secs(600));
+    tokio::join!(join_all((0..40).map(|_| entries(&patient, "a"))), unlock);
 
     server.restart();
     append(&store.with_timeout(SHORT * 20), "a", 0, "{}")
@@ -176,11 +197,13 @@ async fn a_pool_full_of_dead_connections_does_not_use_up_the_time() {
 #[ignore = "needs Postgres"]
 async fn a_connection_that_has_become_read_only_is_replaced() {
     let server = Postgres::start();
-    let pool = PgPoolOptions::new().max_connections(1);
-    let pool = pool.connect(&server.url()).await.unwrap();
-    let store = PostgresStore::open(pool.clone()).await.unwrap();
-    let demote = sqlx::raw_sql("SET default_transaction_read_only = on");
-    demote.execute(&pool).await.unwrap();
+    let store = connect(&server).await.with_max_connections(1);
+    // A connection keeps the setting that it was made with.
+    let demote = "ALTER DATABASE postgres SET default_transaction_read_only = on";
+    administer(&server, demote).await;
+    assert!(entries(&store, "a").await.is_empty());
+    let promote = "BEGIN READ WRITE; ALTER DATABASE postgres RESET ALL; COMMIT";
+    administer(&server, promote).await;
 
     append(&store, "a", 0, "{}").await.unwrap();
     assert_eq!(entries(&store, "a").await, ["{}"]);

@@ -13,7 +13,6 @@ use agent_core::store::{LogState, Query};
 use agent_core::{Agent, Status, Store};
 use agent_durable::postgres::{AuditQuery, PostgresStore};
 use futures_util::StreamExt;
-use sqlx::PgPool;
 use tokio::process::{Child, Command};
 
 use crate::server::Postgres;
@@ -43,8 +42,13 @@ fn spawn(server: &Postgres, notes: &Path) -> Child {
 }
 
 async fn serve(url: &str, notes: &str) {
-    let pool = PgPool::connect_lazy(url).unwrap();
-    let store = PostgresStore::open(pool).await.unwrap();
+    // The server may be restarting.
+    let store = loop {
+        match PostgresStore::connect(url).await {
+            Ok(store) => break store,
+            Err(_) => tokio::time::sleep(std::time::Duration::from_millis(20)).await,
+        }
+    };
     let notes = fs::File::options().append(true).open(notes).unwrap();
     let toolbox = toolbox(move |text| (&notes).write_all(format!("{text}\n").as_bytes()).unwrap())
         .with_audit(store.audit_sink())

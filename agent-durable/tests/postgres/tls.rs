@@ -53,4 +53,12 @@ async fn there_is_no_falling_back_to_plain_text() {
     let server = Postgres::start();
     let error = refusal(&format!("{}?sslmode=verify-full", server.url())).await;
     assert!(error.contains("does not support TLS"), "{error}");
+
+    for ignored in ["ssl_mode=verify-full", "ssl=true", "sslpassword=hunter2"] {
+        let error = refusal(&format!("{}?{ignored}", server.url())).await;
+        assert!(
+            error.contains("sslmode") && !error.contains("hunter2"),
+            "{error}"
+        );
+    }
 }
