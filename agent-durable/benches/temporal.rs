@@ -3,6 +3,8 @@
 // The SDK's macro for activities names the crate `futures`.
 extern crate futures_util as futures;
 
+#[path = "../tests/support/port.rs"]
+mod port;
 #[path = "../tests/support/postgres.rs"]
 mod postgres;
 #[path = "../tests/support/temporal.rs"]

@@ -10,7 +10,7 @@ use agent_core::testing::ScriptedProvider;
 use agent_core::tool::FnTool;
 use agent_core::toolbox::{Proposal, Verdict};
 use agent_core::{Agent, CancellationToken, Toolbox, Update};
-use agent_durable::temporal::{Client, Error, Worker};
+use agent_durable::temporal::{Client, Error, Server, Worker};
 use serde_json::json;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -31,7 +31,7 @@ async fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
     // Workers on several machines would share a `PostgresStore`.
     let folder = tempfile::tempdir()?;
     let store = Arc::new(FileStore::open(&folder)?);
-    let client = match Client::connect(&address, "default", store).await {
+    let client = match Client::connect(Server::new(address, "default"), store).await {
         Ok(client) => client,
         Err(error) => {
             eprintln!(
@@ -62,12 +62,12 @@ async fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
     let run = client.start(LogId::new("acme", run.id()), run).await?;
     println!("Started the workflow {}.", run.workflow_id());
 
-    for question in with_a_worker(&client, &agent, run.questions()).await? {
+    for request in with_a_worker(&client, &agent, run.until_waiting()).await? {
         println!(
             "No worker is up. Approving {}: {}",
-            question.call.name, question.reason
+            request.call.name, request.reason
         );
-        run.approve(&question.call.id, "ada").await?;
+        run.approve_as(&request.call.id, "ada").await?;
     }
 
     let follow = async {

@@ -7,103 +7,114 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use agent_core::Update;
 use agent_core::event::Event;
 use agent_core::text::Redactor;
-use agent_core::{CancellationToken, Store, Update};
 use futures_util::FutureExt;
 use temporalio_macros::activities;
 use temporalio_sdk::ApplicationFailure;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 use tokio::time::{Instant, sleep};
 
-use super::fault::Fault;
-use super::inbox::Inbox;
-use super::payload::{Order, Report};
-use super::side_log::SideLog;
-use super::step::{Attempt, Stepper};
+use super::attempt::Attempt;
+use super::inbox::has_cancellation;
+use super::payload::{StepInput, StepOutput};
+use super::step::StepRunner;
+use super::step_error::StepError;
 
 /// A cancellation arrives with the answer to a heartbeat, so they are more frequent than liveness needs.
-const BEATS_IN_A_TIMEOUT: u32 = 10;
-/// Another worker, or a newer one, may not have the same fault.
-const ATTEMPTS_AT_A_LASTING_FAULT: u32 = 5;
+const HEARTBEATS_PER_TIMEOUT: u32 = 10;
+/// An error that is not transient is retried too, since another worker or a newer one may not have it.
+const MAX_ATTEMPTS: u32 = 5;
 
-pub struct Steps {
-    pub(super) stepper: Stepper,
-    pub(super) store: Arc<dyn Store>,
+pub struct Activities {
+    pub(super) runner: Arc<StepRunner>,
     pub(super) redactor: Redactor,
 }
 
 #[activities]
-impl Steps {
+impl Activities {
     #[activity(name = "agent_step")]
     pub async fn step(
         self: Arc<Self>,
         cx: ActivityContext,
-        order: Order,
-    ) -> Result<Report, ActivityError> {
-        let attempt = Attempt {
-            order,
-            started: cx.info().started_time,
-            is_retry: cx.info().attempt > 1,
-            cancel: CancellationToken::new(),
-        };
+        input: StepInput,
+    ) -> Result<StepOutput, ActivityError> {
+        let attempt = Attempt::new(input, cx.info().attempt, cx.info().started_time);
+        let step = Box::pin(self.step_with_heartbeats(&cx, &attempt));
         // The SDK would send a panic's message to the server.
-        let work = AssertUnwindSafe(Box::pin(self.attend(&cx, &attempt))).catch_unwind();
-        match work.await.unwrap_or(Err(Fault::Panic)) {
-            Ok(report) => Ok(report),
-            Err(fault) => Err(self.fail(&attempt.order, cx.info().attempt, fault).await),
+        let result = AssertUnwindSafe(step).catch_unwind().await;
+        match result.unwrap_or(Err(StepError::Panic)) {
+            Ok(output) => Ok(output),
+            Err(error) => Err(self.report(&attempt, error).await),
         }
     }
 }
 
-impl Steps {
-    /// Takes the step for as long as it is this attempt's.
-    async fn attend(&self, cx: &ActivityContext, attempt: &Attempt) -> Result<Report, Fault> {
+impl Activities {
+    /// Takes the step, and drops it as soon as it may be another attempt's.
+    async fn step_with_heartbeats(
+        &self,
+        cx: &ActivityContext,
+        attempt: &Attempt,
+    ) -> Result<StepOutput, StepError> {
         let timeout = cx.info().heartbeat_timeout.unwrap_or(Duration::MAX);
-        let mut step = pin!(self.stepper.step(attempt));
-        let mut recalled = pin!(self.recalled(cx, attempt));
+        let interval = timeout / HEARTBEATS_PER_TIMEOUT;
+        // The last heartbeat may not have been sent, and then the server counts from the one before.
+        let lease = timeout - interval;
+        let mut step = pin!(self.runner.step(attempt));
+        let mut superseded = pin!(self.superseded(cx, attempt));
         loop {
-            // This is checked at every wake before the step is, so a worker that was frozen does nothing more.
-            let last_beat = Instant::now();
-            let lapsed = poll_fn(|_| match last_beat.elapsed() > timeout {
-                true => Poll::Ready(()),
-                false => Poll::Pending,
-            });
             tokio::select! {
+                // In this order, so that a worker that wakes from a freeze takes its step no further.
                 biased;
-                () = lapsed => return Err(Fault::Superseded),
-                () = &mut recalled => return Err(Fault::Superseded),
-                // Nothing is in it that could fail to serialize.
-                () = sleep(timeout / BEATS_IN_A_TIMEOUT) => drop(cx.record_heartbeat(()).await),
-                report = &mut step => return report,
+                () = expired(lease) => return Err(StepError::Superseded),
+                () = &mut superseded => return Err(StepError::Superseded),
+                // It fails only if its details do not serialize.
+                () = sleep(interval) => drop(cx.record_heartbeat(()).await),
+                output = &mut step => return output,
             }
         }
     }
 
-    /// The SDK cancels an activity both for the host and when it has timed out. Only the first may end the run, and this
-    /// returns on the second.
-    async fn recalled(&self, cx: &ActivityContext, attempt: &Attempt) {
+    /// The SDK cancels an activity both when a host asks and when it has timed out. A host's request is in the inbox too,
+    /// and ends the run. For any other cause, this returns.
+    async fn superseded(&self, cx: &ActivityContext, attempt: &Attempt) {
         cx.cancelled().await;
-        let inbox = SideLog::inbox(&self.store, &attempt.order.log);
-        if Inbox::has_cancellation(&inbox).await.unwrap_or(false) {
+        let inbox = self.runner.stored(&attempt.input.log).inbox();
+        if let Some(&from) = attempt.cancellable_from.get()
+            && has_cancellation(&inbox, from).await.unwrap_or(false)
+        {
             attempt.cancel.cancel();
             pending().await
         }
     }
 
-    async fn fail(&self, order: &Order, attempt: u32, fault: Fault) -> ActivityError {
-        let cause = fault.describe();
-        tracing::warn!(log = %order.log, attempt, cause = %self.redactor.redact(&cause), "a step failed");
-        let is_final = fault.is_lasting() && attempt >= ATTEMPTS_AT_A_LASTING_FAULT;
-        if fault.is_lasting() {
+    /// Puts the cause in the worker's log and the run's updates, and returns what Temporal may know.
+    async fn report(&self, attempt: &Attempt, error: StepError) -> ActivityError {
+        let StepInput { log, previous, .. } = &attempt.input;
+        let cause = error.summary_and_cause();
+        tracing::warn!(%log, attempt = attempt.number, cause = %self.redactor.redact(&cause), "a step failed");
+        let is_final = !error.is_transient() && attempt.number >= MAX_ATTEMPTS;
+        if !error.is_transient() {
             let update = Update::Event(Event::error(&self.redactor, &cause, is_final));
-            // The store may be what is wrong, and the worker's log has the cause too.
-            let updates = SideLog::updates(&self.store, &order.log);
-            let _ = updates.append(order.last.updates, &[update]).await;
+            let updates = self.runner.stored(log).updates();
+            // The store may be what is wrong.
+            let _ = updates.append(previous.updates, &[update]).await;
         }
         ActivityError::application(match is_final {
-            true => ApplicationFailure::non_retryable(fault.summary()),
-            false => ApplicationFailure::new(fault.summary()),
+            true => ApplicationFailure::non_retryable(error.summary()),
+            false => ApplicationFailure::new(error.summary()),
         })
     }
+}
+
+/// Is ready once `lease` has passed. It reads the clock at every poll, since after a freeze a timer may fire later than
+/// whatever the step was waiting for.
+fn expired(lease: Duration) -> impl Future<Output = ()> {
+    let renewed = Instant::now();
+    poll_fn(move |_| match renewed.elapsed() > lease {
+        true => Poll::Ready(()),
+        false => Poll::Pending,
+    })
 }

@@ -7,10 +7,15 @@ use std::time::{Duration, Instant};
 /// Another worker may have finished the run, and this one would never hear of that.
 const MAX_IDLE: Duration = Duration::from_secs(600);
 
-/// Holds the values that were put last. One that is taken is its taker's alone.
+/// Holds the values that were put last. Taking one removes it, so two attempts never share a run.
 pub(super) struct Cache<T> {
     capacity: usize,
-    entries: Mutex<HashMap<String, (Instant, T)>>,
+    entries: Mutex<HashMap<String, Entry<T>>>,
+}
+
+struct Entry<T> {
+    value: T,
+    put_at: Instant,
 }
 
 impl<T> Cache<T> {
@@ -22,23 +27,23 @@ impl<T> Cache<T> {
     }
 
     pub fn take(&self, key: &str) -> Option<T> {
-        self.entries().remove(key).map(|(_, value)| value)
+        self.entries().remove(key).map(|entry| entry.value)
     }
 
     pub fn put(&self, key: String, value: T) {
-        let now = Instant::now();
+        let put_at = Instant::now();
         let mut entries = self.entries();
-        entries.retain(|_, (put, _)| now.duration_since(*put) < MAX_IDLE);
-        entries.insert(key, (now, value));
+        entries.retain(|_, entry| put_at.duration_since(entry.put_at) < MAX_IDLE);
+        entries.insert(key, Entry { value, put_at });
         if entries.len() > self.capacity {
-            let oldest = entries.iter().min_by_key(|(_, (put, _))| *put);
+            let oldest = entries.iter().min_by_key(|(_, entry)| entry.put_at);
             if let Some(key) = oldest.map(|(key, _)| key.clone()) {
                 entries.remove(&key);
             }
         }
     }
 
-    fn entries(&self) -> MutexGuard<'_, HashMap<String, (Instant, T)>> {
+    fn entries(&self) -> MutexGuard<'_, HashMap<String, Entry<T>>> {
         self.entries.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,82 +1,54 @@
 //! Starting and finding runs.
 
+use std::fmt;
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
 use agent_core::Store;
 use agent_core::run::{Journal, Run};
-use agent_core::store::{LogId, LogState};
+use agent_core::store::LogId;
 use agent_core::text::Redactor;
-use temporalio_client::{
-    ClientOptions, Connection, ConnectionOptions, TlsOptions, Url, WorkflowStartOptions,
-};
 
-use super::error::{Error, Result, root_cause};
+use super::error::{Error, Result};
 use super::handle::RunHandle;
-use super::link::{Link, workflow_id};
-use super::payload::{Plan, Report, Settings, Version, Workspace};
-use super::workflow::AgentRun;
+use super::inbox;
+use super::payload::{Settings, WorkspaceQueue};
+use super::remote_workflow::RemoteWorkflow;
+use super::server::Server;
+use super::stored_run::StoredRun;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SHORTEST_TIMEOUT: Duration = Duration::from_secs(1);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
-/// Temporal's own default, for a worker that dies with a task of the workflow.
-const WORKFLOW_TASK_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Starts runs, and finds those that any process has started. It is cheap to clone.
 ///
 /// A run keeps the settings that it was started or resumed with. Clients and workers must share one store.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Client {
-    pub(super) link: Link,
+    pub(super) server: Arc<Server>,
+    temporal: temporalio_client::Client,
+    pub(super) store: Arc<dyn Store>,
+    pub(super) redactor: Redactor,
     pub(super) task_queue: String,
-    pub(super) settings: Settings,
+    settings: Settings,
 }
 
 impl Client {
-    /// Connects to a server such as `http://localhost:7233`. With `https`, the system's roots must vouch for it.
-    pub async fn connect(address: &str, namespace: &str, store: Arc<dyn Store>) -> Result<Self> {
-        let url = Url::parse(address)
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or_else(|| {
-            Error::Invalid(
-                "Temporal's address must be a URL such as `http://localhost:7233`".into(),
-            )
-        })?;
-        let origin = url.origin().ascii_serialization();
-        let tls = (url.scheme() == "https").then(TlsOptions::default);
-        let options = ConnectionOptions::new(url)
-            .maybe_tls_options(tls)
-            .connect_timeout(CONNECT_TIMEOUT);
-        let connection = Connection::connect(options.build())
-            .await
-            .map_err(|error| {
-                Error::Temporal(format!(
-                    "cannot connect to {origin} ({})",
-                    root_cause(&error)
-                ))
-            })?;
-        let temporal =
-            temporalio_client::Client::new(connection, ClientOptions::new(namespace).build());
-        Ok(Self::new(temporal.map_err(Error::temporal)?, store))
-    }
-
-    /// Uses the host's own connection.
-    pub fn new(temporal: temporalio_client::Client, store: Arc<dyn Store>) -> Self {
-        Self {
-            link: Link {
-                temporal,
-                store,
-                redactor: Redactor::new(),
-            },
+    /// Connects, and checks that the namespace exists. Runs are kept in `store`.
+    pub async fn connect(server: Server, store: Arc<dyn Store>) -> Result<Self> {
+        Ok(Self {
+            temporal: server.connect().await?,
+            server: Arc::new(server),
+            store,
+            redactor: Redactor::new(),
             task_queue: "agent".into(),
             settings: Settings {
-                workspace: None,
+                workspace_queue: None,
                 heartbeat_timeout: Duration::from_secs(30),
                 max_history_events: 2000,
             },
-        }
+        })
     }
 
     /// Sets the task queue that all of a service's workers share. The default is `agent`.
@@ -86,15 +58,15 @@ impl Client {
         self
     }
 
-    /// Sends every step to the [worker that holds the workspace](super::Worker::with_workspace), and not to any.
+    /// Sends every step to the [worker that holds the workspace](super::Worker::with_workspace_queue).
     ///
-    /// If a step waits there for longer than `patience`, which is at least a second, the workflow ends with
+    /// If a step waits there for longer than `timeout`, which is at least a second, the workflow ends with
     /// [`Error::WorkerGone`]. The run stays as it was stored.
     #[must_use]
-    pub fn with_workspace(mut self, queue: impl Into<String>, patience: Duration) -> Self {
-        self.settings.workspace = Some(Workspace {
-            queue: queue.into(),
-            patience: patience.clamp(SHORTEST_TIMEOUT, LONGEST_TIMEOUT),
+    pub fn with_workspace_queue(mut self, queue: impl Into<String>, timeout: Duration) -> Self {
+        self.settings.workspace_queue = Some(WorkspaceQueue {
+            name: queue.into(),
+            timeout: timeout.clamp(SHORTEST_TIMEOUT, LONGEST_TIMEOUT),
         });
         self
     }
@@ -116,10 +88,11 @@ impl Client {
         self
     }
 
-    /// Masks the secrets registered with `redactor` in steering messages and reasons, before they are stored.
+    /// Masks the secrets registered with `redactor` in steering messages and reasons, before they are stored, and in the
+    /// failures that this client's workers report.
     #[must_use]
     pub fn with_redactor(mut self, redactor: Redactor) -> Self {
-        self.link.redactor = redactor;
+        self.redactor = redactor;
         self
     }
 
@@ -128,13 +101,15 @@ impl Client {
     ///
     /// If the log already holds a run with the same [id](Run::with_id), that is resumed, so a start may be repeated.
     pub async fn start(&self, log: LogId, mut run: Run) -> Result<RunHandle> {
-        let (mut journal, stored) = Journal::load(self.link.store.clone(), log.clone()).await?;
-        match stored {
-            None => journal.save(&mut run).await?,
-            Some(stored) if stored.id() == run.id() => {}
-            Some(_) => return Err(Error::Taken(log)),
+        let stored = StoredRun::new(self.store.clone(), log.clone());
+        if stored.is_side_log() {
+            let cause = format!("{log} has a name that is kept for a run's messages and updates");
+            return Err(Error::Invalid(format!("{cause}; choose another")));
         }
-        self.drive(log).await
+        match save_unless_taken(&stored, &mut run).await? {
+            Some(other) if other.id() != run.id() => Err(Error::Taken(log)),
+            _ => self.drive(log).await,
+        }
     }
 
     /// Has the workers take a stored run on from where it stands, as [`Agent::drive`](agent_core::Agent::drive) would.
@@ -147,26 +122,48 @@ impl Client {
 
     /// The handle of the run in `log`. This does not check that there is one.
     pub fn handle(&self, log: LogId) -> RunHandle {
-        RunHandle::new(self.link.clone(), log)
+        RunHandle {
+            stored: StoredRun::new(self.store.clone(), log.clone()),
+            workflow: RemoteWorkflow::new(self.temporal.clone(), log),
+            redactor: self.redactor.clone(),
+            heartbeat_timeout: self.settings.heartbeat_timeout,
+        }
     }
 
     async fn drive(&self, log: LogId) -> Result<RunHandle> {
-        let plan = Plan {
-            version: Version::LATEST,
-            log: log.clone(),
-            settings: self.settings.clone(),
-            last: Report {
-                state: LogState::Running,
-                updates: 0,
-            },
-        };
-        let options = WorkflowStartOptions::new(&self.task_queue, workflow_id(&log))
-            .task_timeout(self.settings.heartbeat_timeout.min(WORKFLOW_TASK_TIMEOUT))
-            .build();
-        let temporal = &self.link.temporal;
-        let started =
-            temporal.signal_with_start_workflow(AgentRun::run, plan, AgentRun::wake, (), options);
-        started.await.map_err(Error::undelivered)?;
-        Ok(self.handle(log))
+        let run = self.handle(log);
+        run.workflow.start(&self.task_queue, &self.settings).await?;
+        Ok(run)
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client")
+            .field("server", &self.server)
+            .field("task_queue", &self.task_queue)
+            .field("settings", &self.settings)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Saves `run` as the log's first, or returns the one that is there already.
+async fn save_unless_taken(stored: &StoredRun, run: &mut Run) -> Result<Option<Run>> {
+    // Checked before the journal is read, so that the logs of a run that has just started are not taken for leftovers.
+    let has_side_logs = stored.has_side_logs().await?;
+    let (mut journal, other) = Journal::load(stored.store.clone(), stored.log.clone()).await?;
+    if other.is_some() {
+        return Ok(other);
+    }
+    // `Store::delete` removes only a run's journal.
+    if has_side_logs {
+        stored.delete_side_logs().await?;
+    }
+    inbox::reset_cursor(run)?;
+    match journal.save(run).await {
+        Ok(()) => Ok(None),
+        // Another host has saved first.
+        Err(error) if error.kind() == ErrorKind::ResourceBusy => stored.load().await.map(Some),
+        Err(error) => Err(error.into()),
     }
 }

@@ -39,12 +39,16 @@ pub enum Error {
     /// A decision named a call that does not wait for one.
     #[error(transparent)]
     NotWaiting(#[from] NotWaiting),
-    /// An address, a setting, a message or a history is not fit for use.
+    /// An address, a key, a name or a message is not fit for use.
     #[error("{0}")]
     Invalid(String),
 }
 
 impl Error {
+    pub(super) fn invalid(cause: &str) -> Self {
+        Self::Invalid(cause.into())
+    }
+
     pub(super) fn temporal(error: impl std::error::Error) -> Self {
         Self::Temporal(with_root_cause(&error))
     }
@@ -55,7 +59,7 @@ impl Error {
 }
 
 /// A transport's error says only "transport error" at its top.
-pub(super) fn with_root_cause(error: &dyn std::error::Error) -> String {
+fn with_root_cause(error: &dyn std::error::Error) -> String {
     let text = error.to_string();
     match root_cause(error) {
         root if text.contains(&root) => text,

@@ -1,39 +1,41 @@
 //! The store as a step's journal sees it: an append succeeds, or never returns.
 //!
-//! A loop whose journal fails closes its run, and so audits the open calls as not run. Here another attempt is about to
-//! run them. So a step that has lost its log is held where it stands, and dropped.
+//! If the append failed, the loop would close the run and audit its open calls as not run, though another attempt is about
+//! to run them. So the loop is left waiting, and the step drops it.
 
+use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use agent_core::store::{BlobId, LogId, LogInfo, LogState, Query, StoreError};
 use agent_core::{Store, async_trait};
 use tokio::sync::SetOnce;
 
-use super::fault::{Fault, is_outage};
-
-pub(super) const PAUSE_IN_OUTAGE: Duration = Duration::from_secs(1);
+use super::step_error::{PAUSE_IN_OUTAGE, StepError, is_outage};
 
 pub(super) struct Fence {
     store: Arc<dyn Store>,
-    fault: SetOnce<Fault>,
+    refusal: SetOnce<StepError>,
 }
 
 impl Fence {
     pub fn new(store: Arc<dyn Store>) -> Self {
         Self {
             store,
-            fault: SetOnce::new(),
+            refusal: SetOnce::new(),
         }
     }
 
-    /// Waits until an append is held.
-    pub async fn fault(&self) -> Fault {
-        self.fault.wait().await.clone()
+    /// Waits until the store has refused an append.
+    pub async fn refusal(&self) -> StepError {
+        self.refusal.wait().await.clone()
     }
 }
 
 #[async_trait]
+#[warn(
+    clippy::missing_trait_methods,
+    reason = "a method with a default must be forwarded too"
+)]
 impl Store for Fence {
     /// Waits out an outage, since only this worker has the reply or the result that is to be saved.
     async fn append(
@@ -43,19 +45,19 @@ impl Store for Fence {
         state: LogState,
         entry: &str,
     ) -> Result<(), StoreError> {
-        let fault = loop {
+        let refusal = loop {
             match self.store.append(log, position, state, entry).await {
                 Ok(()) => return Ok(()),
-                Err(StoreError::Conflict) => break Fault::Superseded,
+                Err(StoreError::Conflict) => break StepError::Superseded,
                 Err(StoreError::Io(error)) if is_outage(&error) => {
                     tracing::warn!(%log, %error, "a step waits for the store");
                     tokio::time::sleep(PAUSE_IN_OUTAGE).await;
                 }
-                Err(error) => break Fault::Unsaved(error.to_string()),
+                Err(error) => break StepError::Unsaved(error.to_string()),
             }
         };
-        // No append follows one that is held.
-        let _ = self.fault.set(fault);
+        // It is set only once, since this append never returns.
+        let _ = self.refusal.set(refusal);
         std::future::pending().await
     }
 
@@ -81,5 +83,9 @@ impl Store for Fence {
 
     async fn delete_blob(&self, tenant: &str, id: &BlobId) -> Result<(), StoreError> {
         self.store.delete_blob(tenant, id).await
+    }
+
+    fn folder(&self) -> Option<&Path> {
+        self.store.folder()
     }
 }

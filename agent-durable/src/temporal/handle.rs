@@ -1,25 +1,24 @@
 //! What a host does with one run.
 
+use std::fmt;
 use std::time::Duration;
 
 use agent_core::Outcome;
 use agent_core::message::{CallId, UserMessage};
-use agent_core::run::{Journal, Run};
+use agent_core::run::Run;
 use agent_core::store::{LogId, LogState};
+use agent_core::text::Redactor;
 use agent_core::toolbox::ApprovalRequest;
 use serde::de::DeserializeOwned;
-use temporalio_client::errors::{WorkflowInteractionError, WorkflowQueryError};
-use temporalio_client::{
-    QueryRejectCondition, WorkflowExecutionStatus, WorkflowQueryOptions, WorkflowSignalOptions,
-    WorkflowTerminateOptions,
-};
+use tokio::time::{sleep, timeout};
 
-use super::error::{Error, Result, io_error};
-use super::inbox::{Decision, Inbox, Letter};
-use super::link::{Link, workflow_id};
-use super::side_log::SideLog;
+use super::decision::Decision;
+use super::error::{Error, Result};
+use super::inbox::{Inbox, Message};
+use super::remote_workflow::{RemoteWorkflow, WorkflowStatus};
+use super::side_log::Appended;
+use super::stored_run::StoredRun;
 use super::updates::Updates;
-use super::workflow::AgentRun;
 
 const NO_WORKFLOW: &str = "the run has no open workflow";
 const MAX_UNREAD: usize = 1000;
@@ -27,135 +26,123 @@ const MAX_TEXT_BYTES: usize = 32 << 20;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
-/// One run, as any process with the [`Client`](super::Client) sees it. Dropping this does nothing to the run.
-#[derive(Debug, Clone)]
+/// One run, as any process with a [`Client`](super::Client) sees it. Dropping this does nothing to the run.
+#[derive(Clone)]
 pub struct RunHandle {
-    link: Link,
-    log: LogId,
+    pub(super) stored: StoredRun,
+    pub(super) workflow: RemoteWorkflow,
+    pub(super) redactor: Redactor,
+    pub(super) heartbeat_timeout: Duration,
 }
 
 impl RunHandle {
-    pub(super) fn new(link: Link, log: LogId) -> Self {
-        Self { link, log }
-    }
-
     /// The log that holds the run.
     pub fn log(&self) -> &LogId {
-        &self.log
+        &self.stored.log
     }
 
-    /// The id by which Temporal's own tools know the workflow: `agent/TENANT/NAME`.
+    /// The id by which Temporal's own tools know the workflow: `agent/TENANT/NAME`, or `agent/HASH` if that would be over
+    /// 255 bytes or hold a control character.
     pub fn workflow_id(&self) -> String {
-        workflow_id(&self.log)
+        self.workflow.id()
     }
 
     /// A copy of the run as it is stored now. It needs neither Temporal nor a worker.
     pub async fn load(&self) -> Result<Run> {
-        let (_, run) = Journal::load(self.link.store.clone(), self.log.clone()).await?;
-        run.ok_or_else(|| Error::NoRun(self.log.clone()))
+        self.stored.load().await
     }
 
-    /// Asks the workflow whether the run is running, waiting for a person, or has ended. Until then a worker must be up
-    /// to answer.
+    /// Whether the run is running, waiting for a person, or has ended. It needs no worker, and a run that waits for one
+    /// counts as running.
     pub async fn state(&self) -> Result<LogState> {
-        let options =
-            WorkflowQueryOptions::builder().reject_condition(QueryRejectCondition::NotOpen);
-        match self
-            .link
-            .workflow(&self.log)
-            .query(AgentRun::state, (), options.build())
-            .await
-        {
-            Ok(state) => Ok(state),
-            Err(WorkflowQueryError::Rejected {
-                status: Some(WorkflowExecutionStatus::ContinuedAsNew),
-            }) => Ok(LogState::Running),
-            Err(WorkflowQueryError::Rejected { .. } | WorkflowQueryError::NotFound(_)) => {
-                self.ended().await.map(|_| LogState::Ended)
-            }
-            Err(error) => Err(Error::temporal(error)),
-        }
+        Ok(match self.waiting_unless_ended().await? {
+            None => LogState::Ended,
+            Some(waiting) if waiting.is_empty() => LogState::Running,
+            Some(_) => LogState::Waiting,
+        })
     }
 
-    /// Waits until the run needs a person, and returns the calls that wait. There are none once it has ended.
-    pub async fn questions(&self) -> Result<Vec<ApprovalRequest>> {
+    /// Waits until the run needs a person, and returns the calls that are [waiting](Run::waiting). There are none once it
+    /// has ended.
+    pub async fn until_waiting(&self) -> Result<Vec<ApprovalRequest>> {
         let mut pause = FIRST_PAUSE;
-        loop {
-            match self.state().await? {
-                LogState::Ended => return Ok(Vec::new()),
-                LogState::Waiting => {
-                    let waiting = self.load().await?.waiting();
-                    // Another host may just have answered.
-                    if !waiting.is_empty() {
-                        return Ok(waiting);
-                    }
-                }
-                _ => {}
+        while let Some(waiting) = self.waiting_unless_ended().await? {
+            if !waiting.is_empty() {
+                return Ok(waiting);
             }
-            tokio::time::sleep(pause).await;
+            sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 2);
         }
+        Ok(Vec::new())
     }
 
-    /// Like [`Run::approve_as`]. Of several decisions on one call, the first that is stored counts.
-    pub async fn approve(&self, call: &CallId, person: impl Into<String>) -> Result<()> {
-        self.decide(call, person.into(), None).await
+    /// Like [`Run::approve`]. Of several decisions on one call the first counts, and the others fail with
+    /// [`Error::NotWaiting`].
+    pub async fn approve(&self, id: &CallId) -> Result<()> {
+        self.decide(id, None, None).await
     }
 
-    /// Like [`Run::deny_as`].
-    pub async fn deny(
+    /// Like [`approve`](Self::approve), and names the person in the audit log.
+    pub async fn approve_as(&self, id: &CallId, person: impl Into<String>) -> Result<()> {
+        self.decide(id, Some(person.into()), None).await
+    }
+
+    /// Like [`Run::deny`]. As for [`approve`](Self::approve), the first decision counts.
+    pub async fn deny(&self, id: &CallId, reason: impl Into<String>) -> Result<()> {
+        self.decide(id, None, Some(reason.into())).await
+    }
+
+    /// Like [`deny`](Self::deny), and names the person in the audit log.
+    pub async fn deny_as(
         &self,
-        call: &CallId,
+        id: &CallId,
         person: impl Into<String>,
         reason: impl Into<String>,
     ) -> Result<()> {
-        let reason = self.storable(&reason.into())?;
-        self.decide(call, person.into(), Some(reason)).await
+        self.decide(id, Some(person.into()), Some(reason.into()))
+            .await
     }
 
     /// Has the model read `message` before its next turn, if the worker's hooks let it pass. A model that is just giving
     /// its answer is asked again. Up to 1,000 messages may wait.
     ///
     /// After the run has ended this fails with [`Error::Undelivered`], and resuming the run then takes the message up.
+    /// A run that cannot go on, such as a cancelled one, takes no message.
     pub async fn steer(&self, message: impl Into<UserMessage>) -> Result<()> {
         let mut message = message.into();
         if message.text.trim().is_empty() && message.images.is_empty() {
-            return Err(Error::Invalid(
-                "the message is empty; give it some text or an image".into(),
+            return Err(Error::invalid(
+                "the message is empty; give it some text or an image",
             ));
         }
         message.text = self.storable(&message.text)?;
-        let inbox = Inbox::read(&self.inbox(), &self.load().await?).await?;
+
+        let (mut run, inbox) = self.load_with_inbox().await?;
+        run.reopen();
+        if run.has_ended() && !run.can_be_steered() {
+            return Err(Error::invalid(
+                "the run has ended and cannot go on; start another, with `Run::following`",
+            ));
+        }
         if inbox.steering().count() >= MAX_UNREAD {
             let cause = format!("{MAX_UNREAD} messages wait already; let the run read them first");
             return Err(Error::Invalid(cause));
         }
-        self.inbox()
-            .append(inbox.end(), &Letter::Steering(message))
-            .await?;
+        let message = Message::Steering(message);
+        self.stored.inbox().append(inbox.end(), &message).await?;
         self.wake().await
     }
 
-    /// Ends the run as cancelled, interrupting a request or a call in flight. One that no workflow drives ends when it is
-    /// next resumed.
+    /// Ends the run as cancelled, interrupting a request or a call in flight, and withdraws the steering messages that it
+    /// has not read. A run that no workflow drives ends when it is next resumed.
     pub async fn cancel(&self) -> Result<()> {
-        let inbox = Inbox::read(&self.inbox(), &self.load().await?).await?;
-        self.inbox()
-            .append(inbox.end(), &Letter::Cancellation)
-            .await?;
-        let workflow = self.link.workflow(&self.log);
-        match workflow
-            .signal(AgentRun::cancel, (), WorkflowSignalOptions::default())
-            .await
-        {
-            Ok(()) | Err(WorkflowInteractionError::NotFound(_)) => Ok(()),
-            Err(error) => Err(Error::undelivered(error)),
-        }
+        let (_, inbox) = self.load_with_inbox().await?;
+        self.send_cancellation(inbox.end()).await
     }
 
     /// All that the run has reported and will report, from its start.
     pub fn updates(&self) -> Updates {
-        Updates::new(self.link.clone(), self.log.clone())
+        Updates::new(self.stored.updates(), self.workflow.clone())
     }
 
     /// Waits for the run to end, through any wait for a person. After an error it may be called again.
@@ -176,73 +163,112 @@ impl RunHandle {
         Ok((output, run.into_outcome()))
     }
 
-    /// Terminates the workflow if it is open, and removes the run, its messages and its updates from the store.
+    /// Removes the run, its messages and its updates from the store.
+    ///
+    /// A run that is being driven is cancelled first. If no worker has ended it within the client's
+    /// [heartbeat timeout](super::Client::with_heartbeat_timeout), its workflow is terminated.
     pub async fn delete(&self) -> Result<()> {
-        match self
-            .link
-            .workflow(&self.log)
-            .terminate(WorkflowTerminateOptions::default())
-            .await
-        {
-            Ok(()) | Err(WorkflowInteractionError::NotFound(_)) => {}
-            Err(error) => return Err(Error::temporal(error)),
+        // A listing shows these as ended while their run goes on. They are removed with that run.
+        if self.stored.is_side_log() {
+            return Ok(());
         }
-        // The run goes last, so that no new one under its name finds this one's messages.
-        self.inbox().delete().await?;
-        SideLog::updates(&self.link.store, &self.log)
-            .delete()
-            .await?;
-        Ok(self.link.store.delete(&self.log).await.map_err(io_error)?)
+        // A step that went on could write to the next run of this name.
+        if self.workflow.status().await? != WorkflowStatus::Closed {
+            self.send_cancellation(0).await?;
+            let _ = timeout(self.heartbeat_timeout, self.workflow.closed()).await;
+            self.workflow.terminate().await?;
+        }
+        Ok(self.stored.delete().await?)
     }
 
     async fn ended(&self) -> Result<Run> {
-        self.link.closed(&self.log).await?;
+        self.workflow.closed().await?;
         let run = self.load().await?;
-        match run.has_ended() {
-            true => Ok(run),
-            false => Err(Error::Stopped(NO_WORKFLOW.into())),
+        if !run.has_ended() {
+            return Err(Error::Stopped(NO_WORKFLOW.into()));
+        }
+        Ok(run)
+    }
+
+    /// The calls for which the run has stopped. There are none while it has anything else to do.
+    async fn waiting_unless_ended(&self) -> Result<Option<Vec<ApprovalRequest>>> {
+        match self.workflow.status().await? {
+            WorkflowStatus::Closed => self.ended().await.map(|_| None),
+            WorkflowStatus::Busy => Ok(Some(Vec::new())),
+            WorkflowStatus::Idle => {
+                let (mut run, mut inbox) = self.load_with_inbox().await?;
+                if !inbox.apply_decisions(&mut run) {
+                    return Ok(Some(run.waiting()));
+                }
+                // A host may have died between storing its decision and signalling.
+                self.workflow.wake().await?;
+                Ok(Some(Vec::new()))
+            }
         }
     }
 
-    async fn decide(&self, call: &CallId, person: String, denial: Option<String>) -> Result<()> {
-        let mut run = self.load().await?;
-        let request = run
-            .waiting()
-            .into_iter()
-            .find(|request| request.call.id == *call);
-        let Some(request) = request else {
-            // This copy of the run refuses it in its own words.
-            return Ok(run.approve(call)?);
-        };
-        let inbox = Inbox::read(&self.inbox(), &run).await?;
-        let decision = Decision::new(&request, person, denial);
-        self.inbox()
-            .append(inbox.end(), &Letter::Decision(decision))
-            .await?;
-        self.wake().await
+    async fn decide(
+        &self,
+        id: &CallId,
+        person: Option<String>,
+        denial: Option<String>,
+    ) -> Result<()> {
+        let person = person.map(|name| self.storable(&name)).transpose()?;
+        let denial = denial.map(|reason| self.storable(&reason)).transpose()?;
+        loop {
+            let (mut run, mut inbox) = self.load_with_inbox().await?;
+            let has_unread = inbox.apply_decisions(&mut run);
+            let waiting = run.waiting();
+            let Some(request) = waiting.iter().find(|request| request.call.id == *id) else {
+                // This may be a repeat, by a host whose first try was stored and not signalled.
+                if has_unread {
+                    self.workflow.wake().await?;
+                }
+                // Only a run can make the error, so this copy is asked.
+                return Ok(run.approve(id)?);
+            };
+            let decision = Decision::new(request, person.clone(), denial.clone())?;
+            let message = Message::Decision(decision);
+            if self.stored.inbox().append_at(inbox.end(), &message).await? == Appended::Yes {
+                return self.wake().await;
+            }
+        }
+    }
+
+    /// `position` is any that the inbox is known to have reached.
+    async fn send_cancellation(&self, position: u64) -> Result<()> {
+        let message = Message::Cancellation;
+        self.stored.inbox().append(position, &message).await?;
+        self.workflow.cancel().await
     }
 
     async fn wake(&self) -> Result<()> {
-        let workflow = self.link.workflow(&self.log);
-        let signalled = workflow
-            .signal(AgentRun::wake, (), WorkflowSignalOptions::default())
-            .await;
-        signalled.map_err(|error| match error {
-            WorkflowInteractionError::NotFound(_) => Error::Undelivered(NO_WORKFLOW.into()),
-            error => Error::undelivered(error),
-        })
+        if !self.workflow.wake().await? {
+            return Err(Error::Undelivered(NO_WORKFLOW.into()));
+        }
+        Ok(())
+    }
+
+    async fn load_with_inbox(&self) -> Result<(Run, Inbox)> {
+        let run = self.load().await?;
+        let inbox = Inbox::read(&self.stored.inbox(), &run).await?;
+        Ok((run, inbox))
     }
 
     fn storable(&self, text: &str) -> Result<String> {
         if text.len() > MAX_TEXT_BYTES {
-            return Err(Error::Invalid(
-                "the text is over 32 MiB; put it in a file for the agent to read".into(),
+            return Err(Error::invalid(
+                "the text is over 32 MiB; put it in a file for the agent to read",
             ));
         }
-        Ok(self.link.redactor.without_registered(text).into_owned())
+        Ok(self.redactor.without_registered(text).into_owned())
     }
+}
 
-    fn inbox(&self) -> SideLog {
-        SideLog::inbox(&self.link.store, &self.log)
+impl fmt::Debug for RunHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RunHandle")
+            .field("log", self.log())
+            .finish_non_exhaustive()
     }
 }

@@ -7,12 +7,12 @@
 //! ```no_run
 //! use agent_core::store::{FileStore, LogId};
 //! use agent_core::{Agent, CancellationToken, testing::ScriptedProvider};
-//! use agent_durable::temporal::{Client, Worker};
+//! use agent_durable::temporal::{Client, Server, Worker};
 //! use std::sync::Arc;
 //!
 //! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let store = Arc::new(FileStore::open("runs")?);
-//! let client = Client::connect("http://localhost:7233", "default", store).await?;
+//! let client = Client::connect(Server::new("http://localhost:7233", "default"), store).await?;
 //! let agent = Agent::new(ScriptedProvider::new().say("Done."));
 //! let run = client.start(LogId::new("acme", "tidy-docs"), agent.new_run("Tidy the docs.")).await?;
 //!
@@ -31,27 +31,31 @@
 //! - [`Updates`] are for showing. Those of a worker's last moment may be missing, and a retried step's come twice.
 
 mod activity;
+mod agent_source;
+mod attempt;
 mod cache;
 mod client;
+mod decision;
 mod error;
-mod fault;
-mod feed;
 mod fence;
 mod handle;
 mod inbox;
-mod link;
 mod payload;
+mod remote_workflow;
+mod server;
 mod side_log;
 mod step;
+mod step_error;
+mod stored_run;
+mod update_writer;
 mod updates;
 mod worker;
 mod workflow;
 
+pub use agent_source::AgentSource;
 pub use client::Client;
 pub use error::Error;
 pub use handle::RunHandle;
-pub use step::AgentSource;
-/// The client that [`Client::new`] takes, for a connection with a certificate, an API key or a proxy.
-pub use temporalio_client;
+pub use server::Server;
 pub use updates::Updates;
-pub use worker::{Worker, replay};
+pub use worker::Worker;

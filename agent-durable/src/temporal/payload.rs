@@ -6,47 +6,65 @@ use agent_core::store::{LogId, LogState};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
-/// The input of a workflow, and what it hands on when it continues as new.
+/// What a workflow starts with, and hands on when it continues as new.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Plan {
-    pub version: Version,
+pub struct WorkflowInput {
+    version: Version,
     pub log: LogId,
     pub settings: Settings,
-    pub last: Report,
+    pub previous: StepOutput,
+}
+
+impl WorkflowInput {
+    pub fn new(log: LogId, settings: Settings) -> Self {
+        Self {
+            version: Version::LATEST,
+            log,
+            settings,
+            previous: StepOutput::NONE,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Settings {
-    pub workspace: Option<Workspace>,
+    pub workspace_queue: Option<WorkspaceQueue>,
     pub heartbeat_timeout: Duration,
     pub max_history_events: u32,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Workspace {
-    pub queue: String,
-    pub patience: Duration,
+pub struct WorkspaceQueue {
+    pub name: String,
+    /// How long a step may wait in it.
+    pub timeout: Duration,
 }
 
-/// The input of a step.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Order {
+pub struct StepInput {
     pub log: LogId,
-    /// Stays when the workflow continues as new, and changes when the run is resumed.
+    /// It stays the same when the workflow continues as new, and changes when the run is resumed.
     pub workflow: String,
-    pub last: Report,
+    pub previous: StepOutput,
     pub is_cancelled: bool,
 }
 
-/// The result of a step.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Report {
+pub struct StepOutput {
     pub state: LogState,
     /// The log of updates has at least this many entries.
     pub updates: u64,
 }
 
-/// Of a plan, and of each entry in the logs beside a run's.
+impl StepOutput {
+    /// What comes before a workflow's first step.
+    pub const NONE: Self = Self {
+        state: LogState::Running,
+        updates: 0,
+    };
+}
+
+/// The format of a workflow's input, and of each entry in a run's inbox and updates.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub struct Version(u64);
 

@@ -1,75 +1,39 @@
-//! One step of a stored run: load it, give it its letters, ask or call, and save.
+//! One step of a stored run: load it, give it its messages, ask or call, and save.
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use agent_core::agent::Reporter;
 use agent_core::run::{Journal, Run};
 use agent_core::store::{LogId, LogState};
-use agent_core::{Agent, CancellationToken, Status, Store, Update, async_trait};
-use serde::Serialize;
+use agent_core::{Agent, Status, Store, Update};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
+use super::agent_source::AgentSource;
+use super::attempt::Attempt;
 use super::cache::Cache;
-use super::fault::Fault;
-use super::feed;
 use super::fence::Fence;
 use super::inbox::Inbox;
-use super::payload::{Order, Report};
-use super::side_log::SideLog;
+use super::payload::{StepInput, StepOutput};
+use super::step_error::StepError;
+use super::stored_run::StoredRun;
+use super::update_writer::write_updates;
 
-/// The run remembers the workflow that drives it, and when the attempt that last saved it had started.
-const WORKFLOW: &str = "temporal.workflow";
-const STARTED: &str = "temporal.started";
-
-/// Gives a [`Worker`](super::Worker) the agent for each run. An [`Agent`] is one that serves them all.
-#[async_trait]
-pub trait AgentSource: Send + Sync {
-    /// The agent with this run's provider, tools and hooks. The run has its own system prompt, settings and limits.
-    ///
-    /// It is asked whenever a worker takes up a run that it does not have in memory. An error is shown in the run's
-    /// updates, and stops the workflow if it comes on a step's fifth attempt or later.
-    async fn agent_for(
-        &self,
-        log: &LogId,
-        run: &Run,
-    ) -> Result<Agent, Box<dyn std::error::Error + Send + Sync>>;
-}
-
-#[async_trait]
-impl AgentSource for Agent {
-    async fn agent_for(
-        &self,
-        _: &LogId,
-        _: &Run,
-    ) -> Result<Agent, Box<dyn std::error::Error + Send + Sync>> {
-        Ok(self.clone())
-    }
-}
-
-/// One try at a step.
-pub(super) struct Attempt {
-    pub order: Order,
-    /// By the server's clock, which is the same for all workers.
-    pub started: Option<SystemTime>,
-    pub is_retry: bool,
-    pub cancel: CancellationToken,
-}
-
-pub(super) struct Stepper {
+pub(super) struct StepRunner {
     store: Arc<dyn Store>,
     agents: Arc<dyn AgentSource>,
-    cache: Cache<Loaded>,
+    /// By workflow, so that a new run under an old name is never taken for the old one.
+    cache: Cache<LoadedRun>,
 }
 
-struct Loaded {
+struct LoadedRun {
     agent: Agent,
+    /// The store as the journal sees it.
     fence: Arc<Fence>,
     journal: Journal,
     run: Run,
 }
 
-impl Stepper {
+impl StepRunner {
     pub fn new(store: Arc<dyn Store>, agents: Arc<dyn AgentSource>, cached_runs: usize) -> Self {
         Self {
             store,
@@ -78,46 +42,45 @@ impl Stepper {
         }
     }
 
-    pub async fn step(&self, attempt: &Attempt) -> Result<Report, Fault> {
-        let order = &attempt.order;
-        let loaded = self.load(order).await?;
+    pub fn stored(&self, log: &LogId) -> StoredRun {
+        StoredRun::new(self.store.clone(), log.clone())
+    }
+
+    pub async fn step(&self, attempt: &Attempt) -> Result<StepOutput, StepError> {
+        let input = &attempt.input;
+        let loaded = match self.cache.take(&input.workflow) {
+            Some(cached) => cached.catch_up(&input.log).await?,
+            None => self.load(&input.log).await?,
+        };
+        if !loaded.is_in_scope(&input.log) {
+            return Err(StepError::WrongScope);
+        }
+
         let fence = loaded.fence.clone();
-        let log = SideLog::updates(&self.store, &order.log);
         let (sender, receiver) = unbounded_channel();
         let advance = async {
             tokio::select! {
                 advanced = self.advance(loaded, attempt, sender) => advanced,
-                fault = fence.fault() => Err(fault),
+                error = fence.refusal() => Err(error),
             }
         };
-        let feed = async { Ok(feed::write(&log, order.last.updates, receiver).await) };
-        let ((loaded, state), updates) = tokio::try_join!(biased; advance, feed)?;
+        let updates = self.stored(&input.log).updates();
+        let write = async { Ok(write_updates(updates, input.previous.updates, receiver).await) };
+        let ((loaded, state), updates) = tokio::try_join!(biased; advance, write)?;
+
         if state != LogState::Ended {
-            self.cache.put(order.workflow.clone(), loaded);
+            self.cache.put(input.workflow.clone(), loaded);
         }
-        Ok(Report { state, updates })
+        Ok(StepOutput { state, updates })
     }
 
-    async fn load(&self, order: &Order) -> Result<Loaded, Fault> {
-        let missing = || Fault::Unreadable(format!("{} is empty", order.log));
-        if let Some(cached) = self.cache.take(&order.workflow) {
-            let (journal, run) = cached.journal.catch_up(cached.run).await?;
-            let run = run.ok_or_else(missing)?;
-            return Ok(Loaded {
-                journal,
-                run,
-                ..cached
-            });
-        }
+    async fn load(&self, log: &LogId) -> Result<LoadedRun, StepError> {
         let fence = Arc::new(Fence::new(self.store.clone()));
-        let (journal, run) = Journal::load(fence.clone(), order.log.clone()).await?;
-        let run = run.ok_or_else(missing)?;
-        let agent = self.agents.agent_for(&order.log, &run).await;
-        let agent = agent.map_err(|error| Fault::NoAgent(error.to_string()))?;
-        if run.scope().is_some() && run.scope() != agent.toolbox().scope() {
-            return Err(Fault::WrongScope);
-        }
-        Ok(Loaded {
+        let (journal, run) = Journal::load(fence.clone(), log.clone()).await?;
+        let run = run.ok_or_else(|| missing(log))?;
+        let agent = self.agents.agent_for(log, &run).await;
+        let agent = agent.map_err(|error| StepError::NoAgent(error.to_string()))?;
+        Ok(LoadedRun {
             agent,
             fence,
             journal,
@@ -127,58 +90,53 @@ impl Stepper {
 
     async fn advance(
         &self,
-        mut loaded: Loaded,
+        mut loaded: LoadedRun,
         attempt: &Attempt,
         updates: UnboundedSender<Update>,
-    ) -> Result<(Loaded, LogState), Fault> {
-        let Attempt { order, cancel, .. } = attempt;
-        let Loaded { agent, run, .. } = &mut loaded;
-        let is_resumed = claim(run, attempt)?;
+    ) -> Result<(LoadedRun, LogState), StepError> {
+        let StepInput {
+            log,
+            previous,
+            is_cancelled,
+            ..
+        } = &attempt.input;
+        let LoadedRun { agent, run, .. } = &mut loaded;
+        let is_new_workflow = attempt.is_first_of_workflow(run);
+        attempt.claim(run)?;
         // Sending fails only once the step is given up.
         let listener = |update| drop(updates.send(update));
-        if attempt.is_retry {
+        if attempt.is_retry() {
             listener(Update::Discard);
         }
 
+        let was_idle = run.has_ended() || previous.state == LogState::Waiting;
         let reporter = Reporter::new(agent.redactor()).with_listener(listener);
-        let mut inbox = Inbox::read(&SideLog::inbox(&self.store, &order.log), run).await?;
-        let was_idle = run.has_ended() || order.last.state == LogState::Waiting;
-        let has_news = inbox.deliver(run, agent, &reporter).await?;
-        if order.is_cancelled {
+        let mut inbox = Inbox::read(&self.stored(log).inbox(), run).await?;
+        let has_work = inbox.deliver(run, agent, &reporter).await?;
+        if *is_cancelled {
             run.cancel();
         }
-        // A signal came as the run ended. If an earlier attempt acted on it, this one sees the run to its end.
-        if order.last.state == LogState::Ended && !has_news && !attempt.is_retry {
-            save(&mut loaded).await?;
+        // A cancellation that has left the run open came after an earlier end, and counts no more.
+        let cancellable_from = if run.has_ended() { 0 } else { inbox.end() };
+        attempt.cancellable_from.get_or_init(|| cancellable_from);
+
+        // A signal came as the run ended, and brought nothing. A retry cannot know that, as the attempt before it may
+        // have taken the message.
+        if previous.state == LogState::Ended && !has_work && !attempt.is_retry() {
+            loaded.save().await?;
             return Ok((loaded, LogState::Ended));
         }
 
-        let execution = loaded.agent.drive(loaded.run).with_journal(loaded.journal);
-        let execution = execution.cancel_on(cancel.clone()).on_update(listener);
-        let (outcome, run, journal) = match is_resumed || (was_idle && has_news) {
-            true => execution.first_step().await,
-            false => execution.next_step().await,
-        };
-        let status = outcome.map(|outcome| outcome.status);
-        let Some(journal) = journal else {
-            return Err(Fault::Unsaved(
-                status.map(|it| it.to_string()).unwrap_or_default(),
-            ));
-        };
-        let mut loaded = Loaded {
-            journal,
-            run,
-            ..loaded
-        };
+        let is_starting = is_new_workflow || (was_idle && has_work);
+        let (mut loaded, status) = loaded.drive(attempt, is_starting, listener).await?;
+        let has_steering = inbox.steering().next().is_some();
         let state = match status {
             None => LogState::Running,
             Some(Status::Suspended) => LogState::Waiting,
-            Some(_) if inbox.steering().next().is_some() && loaded.run.can_be_steered() => {
-                LogState::Running
-            }
+            Some(_) if has_steering && loaded.run.can_be_steered() => LogState::Running,
             Some(Status::Rejected(_) | Status::HookError(_) | Status::Cancelled) => {
                 // The loop does not save a run that ends while the hooks have its task.
-                save(&mut loaded).await?;
+                loaded.save().await?;
                 LogState::Ended
             }
             Some(_) => LogState::Ended,
@@ -187,72 +145,62 @@ impl Stepper {
     }
 }
 
-/// Makes the run this attempt's, and returns whether its workflow is new to it.
-///
-/// The journal keeps out an attempt that loaded the run too early. This keeps out one that loads it too late, as on a
-/// worker that was frozen with the task in hand: it would take a call that is in flight for lost.
-fn claim(run: &mut Run, attempt: &Attempt) -> Result<bool, Fault> {
-    if let Some(started) = attempt.started {
-        if run
-            .remembered(STARTED)
-            .is_some_and(|last: SystemTime| last > started)
-        {
-            return Err(Fault::Superseded);
-        }
-        remember(run, STARTED, &started)?;
+impl LoadedRun {
+    /// Reads what other workers have saved since this one did.
+    async fn catch_up(self, log: &LogId) -> Result<Self, StepError> {
+        let (journal, run) = self.journal.catch_up(self.run).await?;
+        Ok(Self {
+            journal,
+            run: run.ok_or_else(|| missing(log))?,
+            ..self
+        })
     }
-    let workflow = &attempt.order.workflow;
-    let is_new = run.remembered::<String>(WORKFLOW).as_ref() != Some(workflow);
-    if is_new {
-        remember(run, WORKFLOW, workflow)?;
-        run.reopen();
-    }
-    Ok(is_new)
-}
 
-fn remember(run: &mut Run, key: &str, value: &impl Serialize) -> Result<(), Fault> {
-    run.remember(key, value)
-        .map_err(|error| Fault::Unsaved(error.output.text))
-}
-
-async fn save(Loaded { journal, run, .. }: &mut Loaded) -> Result<(), Fault> {
-    journal
-        .save(run)
-        .await
-        .map_err(|error| Fault::Unsaved(error.to_string()))
-}
-
-#[cfg(test)]
-mod tests {
-    use std::time::Duration;
-
-    use super::*;
-
-    fn attempt(second: u64) -> Attempt {
-        Attempt {
-            order: Order {
-                log: LogId::new("acme", "run"),
-                workflow: "workflow".into(),
-                last: Report {
-                    state: LogState::Running,
-                    updates: 0,
-                },
-                is_cancelled: false,
-            },
-            started: Some(SystemTime::UNIX_EPOCH + Duration::from_secs(second)),
-            is_retry: false,
-            cancel: CancellationToken::new(),
+    /// The loop and the journal check this too, but only after the hooks or the provider have seen the run.
+    fn is_in_scope(&self, log: &LogId) -> bool {
+        match (self.run.scope(), self.agent.toolbox().scope()) {
+            (Some(bound), own) => own == Some(bound),
+            (None, Some(own)) => log.tenant().is_empty() || log.tenant() == own.tenant(),
+            (None, None) => true,
         }
     }
 
-    #[test]
-    fn an_attempt_that_wakes_after_a_later_one_has_saved_is_refused() {
-        let mut run = Run::new("Work.");
-        assert!(matches!(claim(&mut run, &attempt(2)), Ok(true)));
-        assert!(matches!(
-            claim(&mut run, &attempt(1)),
-            Err(Fault::Superseded)
-        ));
-        assert!(matches!(claim(&mut run, &attempt(3)), Ok(false)));
+    /// Makes one request or one batch of calls. There is a status if the run has ended or is suspended.
+    async fn drive(
+        self,
+        attempt: &Attempt,
+        is_starting: bool,
+        listener: impl FnMut(Update) + Send,
+    ) -> Result<(Self, Option<Status>), StepError> {
+        let execution = self
+            .agent
+            .drive(self.run)
+            .with_journal(self.journal)
+            .cancel_on(attempt.cancel.clone())
+            .on_update(listener);
+        let (outcome, run, journal) = match is_starting {
+            true => execution.first_step().await,
+            false => execution.next_step().await,
+        };
+        let status = outcome.map(|outcome| outcome.status);
+        let Some(journal) = journal else {
+            let cause = status.map(|status| status.to_string());
+            return Err(StepError::Unsaved(cause.unwrap_or_default()));
+        };
+        let loaded = Self {
+            journal,
+            run,
+            ..self
+        };
+        Ok((loaded, status))
     }
+
+    async fn save(&mut self) -> Result<(), StepError> {
+        let saved = self.journal.save(&mut self.run).await;
+        saved.map_err(|error| StepError::Unsaved(error.to_string()))
+    }
+}
+
+fn missing(log: &LogId) -> StepError {
+    StepError::Unreadable(format!("{log} is empty"))
 }

@@ -1,7 +1,6 @@
 //! A throwaway Postgres server on loopback.
 #![allow(dead_code, reason = "each program that includes this uses a part")]
 
-use std::net::TcpListener;
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -9,6 +8,8 @@ use std::process::{Child, Command, Stdio};
 use std::{env, fs};
 
 use tempfile::TempDir;
+
+use crate::port::free_port;
 
 /// Postgres refuses to run as root, so root runs it as `nobody`.
 const NOBODY: u32 = 65534;
@@ -136,11 +137,4 @@ fn hand_over(path: &Path, mode: u32) {
     if rustix::process::geteuid().is_root() {
         chown(path, Some(NOBODY), Some(NOBODY)).unwrap();
     }
-}
-
-/// One below those that the kernel hands out, so that no client takes it while the server is down.
-fn free_port() -> u16 {
-    std::iter::repeat_with(|| fastrand::u16(10_000..32_000))
-        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
-        .unwrap()
 }

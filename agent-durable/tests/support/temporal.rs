@@ -2,7 +2,6 @@
 #![allow(dead_code, reason = "each program that includes this uses a part")]
 
 use std::fs::{self, File};
-use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
@@ -10,11 +9,11 @@ use std::time::{Duration, Instant};
 
 use agent_core::Store;
 use agent_core::store::{LogId, MemoryStore};
-use agent_durable::temporal::temporalio_client::{
-    self, ClientOptions, Connection, ConnectionOptions, Url,
-};
-use agent_durable::temporal::{Client, Error};
+use agent_durable::temporal::{Client, Error, Server};
 use tempfile::TempDir;
+use temporalio_client::{ClientOptions, Connection, ConnectionOptions, Url};
+
+use crate::port::free_port;
 
 /// The server would otherwise ask its makers for the latest version.
 const OPTIONS: &str = "--headless --ip 127.0.0.1 --log-level error --db-filename temporal.db \
@@ -32,12 +31,9 @@ pub struct Temporal {
 
 impl Temporal {
     pub async fn start() -> Self {
-        // Below those that the kernel hands out, so that no client takes it while the server is down.
-        let mut ports = std::iter::repeat_with(|| fastrand::u16(10_000..32_000));
-        let port = ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok());
         let mut server = Self {
             folder: tempfile::tempdir().unwrap(),
-            port: port.unwrap(),
+            port: free_port(),
             watchdog: None,
         };
         server.resume().await;
@@ -48,15 +44,24 @@ impl Temporal {
         format!("http://127.0.0.1:{}", self.port)
     }
 
-    /// Its identity stands in histories in place of this machine's name.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Its identity stands in histories in place of the host's name.
+    pub fn server(&self) -> Server {
+        Server::new(self.address(), "default").with_identity("test")
+    }
+
+    /// The SDK's own client, for what an operator would do with Temporal's tools.
     pub async fn connection(&self) -> temporalio_client::Client {
-        let options = ConnectionOptions::new(Url::parse(&self.address()).unwrap()).identity("test");
+        let options = ConnectionOptions::new(Url::parse(&self.address()).unwrap());
         let connection = Connection::connect(options.build()).await.unwrap();
         temporalio_client::Client::new(connection, ClientOptions::new("default").build()).unwrap()
     }
 
     pub async fn client(&self, store: Arc<dyn Store>) -> Client {
-        Client::new(self.connection().await, store)
+        Client::connect(self.server(), store).await.unwrap()
     }
 
     /// Kills the server with SIGKILL.
@@ -106,7 +111,7 @@ impl Temporal {
 
     async fn answers(&self) -> bool {
         let store = Arc::new(MemoryStore::new());
-        let Ok(client) = Client::connect(&self.address(), "default", store).await else {
+        let Ok(client) = Client::connect(self.server(), store).await else {
             return false;
         };
         let state = client.handle(LogId::new("none", "none")).state().await;

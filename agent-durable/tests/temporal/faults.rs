@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use agent_core::audit::MemorySink;
-use agent_core::message::{AssistantMessage, ToolCall};
+use agent_core::message::{AssistantMessage, ToolCall, UserMessage};
 use agent_core::run::{Journal, Run};
 use agent_core::store::MemoryStore;
 use agent_core::testing::ScriptedProvider;
 use agent_core::tool::ToolSpec;
 use agent_core::toolbox::{Approval, ApprovalPolicy};
-use agent_core::{Agent, Status, TenantScope, async_trait};
+use agent_core::{Agent, Hook, Status, TenantScope, async_trait};
 use agent_durable::postgres::PostgresStore;
 use agent_durable::temporal::{Client, Error, Worker};
 use serde_json::json;
@@ -71,7 +71,7 @@ async fn steps_go_to_the_workspaces_worker_and_a_run_outlives_its_loss() {
         let lost = rig
             .client
             .clone()
-            .with_workspace("lost-disk", Duration::from_secs(1));
+            .with_workspace_queue("lost-disk", Duration::from_secs(1));
         let run = lost
             .start(log("run"), counting("run", 3, Count::default()))
             .await
@@ -83,11 +83,11 @@ async fn steps_go_to_the_workspaces_worker_and_a_run_outlives_its_loss() {
         let moved = rig
             .client
             .clone()
-            .with_workspace("new-disk", Duration::from_secs(600));
+            .with_workspace_queue("new-disk", Duration::from_secs(600));
         let run = moved.resume(log("run")).await.unwrap();
         let client = rig.server.client(rig.store.clone()).await;
         beside(
-            Worker::new(client, holder.agent()).with_workspace("new-disk"),
+            Worker::new(client, holder.agent()).with_workspace_queue("new-disk"),
             run.outcome(),
         )
         .await
@@ -135,6 +135,34 @@ async fn a_worker_of_another_scope_does_nothing_and_says_so() {
     assert_eq!(outcome.unwrap().status, Status::Ok);
 }
 
+/// Notes that it has seen a message.
+struct Witness(Arc<AtomicBool>);
+
+#[async_trait]
+impl Hook for Witness {
+    async fn on_message(&self, _: &str, _: &mut UserMessage) -> Result<(), String> {
+        self.0.store(true, Ordering::SeqCst);
+        Ok(())
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Temporal's server"]
+async fn a_worker_of_another_tenant_sees_nothing_of_a_run_with_no_scope() {
+    let rig = Rig::new().await;
+    let has_seen = Arc::new(AtomicBool::new(false));
+    let toolbox = rig
+        .desk
+        .toolbox()
+        .with_scope(TenantScope::new("globex", "shop"));
+    let agent = rig.desk.agent().with_toolbox(toolbox);
+    let agent = agent.with_hook(Witness(has_seen.clone()));
+    let run = rig.start(counting("run", 1, Count::default())).await;
+    let error = rig.serve(agent, run.outcome()).await.unwrap_err();
+    assert!(!has_seen.load(Ordering::SeqCst));
+    assert!(error.to_string().contains("another tenant"), "{error}");
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Temporal's server and Postgres"]
 async fn a_result_that_comes_while_the_database_is_down_is_kept() {
@@ -180,15 +208,15 @@ async fn a_result_that_comes_while_the_database_is_down_is_kept() {
 #[ignore = "needs Temporal's server"]
 async fn what_is_sent_while_the_server_is_down_is_kept() {
     let mut rig = Rig::new().await;
-    let waiting = rig.start(counting("waiting", 1, Count::asking())).await;
-    let questions = rig
-        .serve(rig.desk.agent(), waiting.questions())
+    let run = rig.start(counting("waiting", 1, Count::asking())).await;
+    let waiting = rig
+        .serve(rig.desk.agent(), run.until_waiting())
         .await
         .unwrap();
 
     rig.server.crash();
     let address = rig.server.address();
-    let error = Client::connect(&address, "default", rig.store.clone())
+    let error = Client::connect(rig.server.server(), rig.store.clone())
         .await
         .unwrap_err();
     assert!(
@@ -200,8 +228,8 @@ async fn what_is_sent_while_the_server_is_down_is_kept() {
     let (started, approved, outcome) = tokio::join!(
         rig.client
             .start(log("new"), counting("new", 1, Count::default())),
-        waiting.approve(&questions[0].call.id, "ada"),
-        waiting.outcome(),
+        run.approve_as(&waiting[0].call.id, "ada"),
+        run.outcome(),
     );
     assert!(matches!(started, Err(Error::Undelivered(_))), "{started:?}");
     assert!(

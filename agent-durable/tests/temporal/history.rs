@@ -1,5 +1,7 @@
 //! What Temporal keeps of a run.
 
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
@@ -11,12 +13,10 @@ use agent_core::text::Redactor;
 use agent_core::tool::{FnTool, ToolContext};
 use agent_core::toolbox::{Proposal, Verdict};
 use agent_core::{Agent, Status, Store, Toolbox, async_trait};
-use agent_durable::temporal::temporalio_client::{
-    WorkflowExecutionInfo, WorkflowFetchHistoryOptions,
-};
-use agent_durable::temporal::{AgentSource, RunHandle, Worker, replay};
+use agent_durable::temporal::{AgentSource, RunHandle, Worker};
 use prost::Message;
 use serde_json::{Value, json};
+use temporalio_client::{WorkflowExecutionInfo, WorkflowFetchHistoryOptions};
 use temporalio_common::protos::temporal::api::history::v1::{History, history_event::Attributes};
 
 use crate::support::{Count, Rig, all_updates, beside, codes, counting, log};
@@ -118,13 +118,13 @@ async fn the_server_gets_nothing_that_is_in_the_run() {
         .await
         .unwrap();
     let host = async {
-        let questions = run.questions().await.unwrap();
+        let waiting = run.until_waiting().await.unwrap();
         run.steer(format!("{CANARY} {KEY}")).await.unwrap();
-        run.deny(&questions[0].call.id, CANARY, format!("{CANARY} {KEY}"))
+        run.deny_as(&waiting[0].call.id, CANARY, format!("{CANARY} {KEY}"))
             .await
             .unwrap();
-        let questions = run.questions().await.unwrap();
-        run.approve(&questions[0].call.id, CANARY).await.unwrap();
+        let waiting = run.until_waiting().await.unwrap();
+        run.approve_as(&waiting[0].call.id, CANARY).await.unwrap();
         run.outcome().await.unwrap()
     };
     let outcome = beside(
@@ -254,71 +254,99 @@ async fn history_and_stored_bytes_grow_in_step_with_a_run_of_1000_calls() {
     );
 }
 
-/// With `RECORD_HISTORIES` set to a file, it writes a sample there for a new release.
+/// With `RECORD_SAMPLES` set to a folder, writes a sample there for a new release.
+fn record_sample(name: &str, content: &[u8]) {
+    if let Some(folder) = std::env::var_os("RECORD_SAMPLES") {
+        std::fs::write(Path::new(&folder).join(name), content).unwrap();
+    }
+}
+
+/// Each new worker replays the history so far.
 #[tokio::test]
 #[ignore = "needs Temporal's server"]
 async fn histories_that_are_recorded_now_replay() {
-    let rig = Rig::new().await;
-    let client = rig.client.clone().with_max_history_events(40);
+    let mut rig = Rig::new().await;
+    rig.client = rig.client.with_max_history_events(40);
     let count = Count {
         is_gated: true,
         ..Count::asking()
     };
+    let run = rig.start(counting("run", 2, count)).await;
+    rig.desk.open("run.call0");
+    for _ in 0..2 {
+        let waiting = rig.serve(rig.desk.agent(), run.until_waiting()).await;
+        run.approve(&waiting.unwrap()[0].call.id).await.unwrap();
+    }
     let host = async {
-        let run = client
-            .start(log("run"), counting("run", 2, count))
-            .await
-            .unwrap();
-        rig.desk.open("run.call0");
-        for _ in 0..2 {
-            let questions = run.questions().await.unwrap();
-            run.approve(&questions[0].call.id, "ada").await.unwrap();
-        }
         rig.desk.until_begun("run.call1").await;
         run.steer("Hurry.").await.unwrap();
         run.cancel().await.unwrap();
         assert_eq!(run.outcome().await.unwrap().status, Status::Cancelled);
 
-        let client = client
-            .clone()
-            .with_workspace("lost-disk", std::time::Duration::from_secs(1));
+        let client = rig.client.clone();
+        let client = client.with_workspace_queue("lost-disk", std::time::Duration::from_secs(1));
         let lost = client.start(log("lost"), Run::new("Work.")).await.unwrap();
         lost.outcome().await.unwrap_err();
-        [
-            histories(&rig.server, &run).await,
-            histories(&rig.server, &lost).await,
-        ]
-        .concat()
+        lost
     };
-    let histories = rig.serve(rig.desk.agent(), host).await;
-    assert!(histories.len() > 2, "it continues as new");
-    if let Some(path) = std::env::var_os("RECORD_HISTORIES") {
-        std::fs::write(path, encode(&histories)).unwrap();
+    let lost = rig.serve(rig.desk.agent(), host).await;
+    let mut all = histories(&rig.server, &run).await;
+    assert!(all.len() > 1, "it continues as new");
+    all.extend(histories(&rig.server, &lost).await);
+    record_sample("histories.pb", &encode(&all));
+}
+
+/// The entries of each log, by its name.
+type Logs = BTreeMap<String, Vec<String>>;
+
+/// A run that has read one decision, and has another and a steering message in its inbox.
+async fn logs_of_a_waiting_run(rig: &Rig) -> Logs {
+    let run = rig.start(counting("run", 2, Count::asking())).await;
+    let host = async {
+        run.until_waiting().await.unwrap();
+        run.deny_as(&"call0".into(), "ada", "No.").await.unwrap();
+        run.until_waiting().await.unwrap();
+    };
+    rig.serve(rig.desk.agent(), host).await;
+    run.approve_as(&"call1".into(), "bob").await.unwrap();
+    run.steer("Hurry.").await.unwrap();
+    let mut logs = Logs::new();
+    for log in rig.store.list(&Query::default()).await.unwrap() {
+        let entries = rig.store.load(&log.id, 0).await.unwrap();
+        logs.insert(log.id.name().into(), entries);
     }
-    for history in histories {
-        replay(history.into()).await.unwrap();
-    }
+    logs
 }
 
 #[tokio::test]
-async fn the_histories_of_earlier_releases_replay() {
-    let sample = std::fs::read(concat!(
+#[ignore = "needs Temporal's server"]
+async fn a_run_that_this_or_an_earlier_release_stored_goes_on() {
+    let rig = Rig::new().await;
+    let current = logs_of_a_waiting_run(&rig).await;
+    record_sample("logs.json", &serde_json::to_vec_pretty(&current).unwrap());
+    let sample = concat!(
         env!("CARGO_MANIFEST_DIR"),
-        "/tests/temporal/samples/histories-v1.pb"
-    ))
-    .unwrap();
-    let mut unread = &sample[..];
-    for _ in 0..3 {
-        let mut history = History::decode_length_delimited(&mut unread).unwrap();
-        replay(history.clone().into()).await.unwrap();
-        for event in &mut history.events {
-            if let Some(Attributes::ActivityTaskScheduledEventAttributes(step)) =
-                &mut event.attributes
-            {
-                step.activity_type.as_mut().unwrap().name = "another".into();
+        "/tests/temporal/samples/logs-v1.json"
+    );
+    let first = serde_json::from_slice(&std::fs::read(sample).unwrap()).unwrap();
+
+    for (tenant, logs) in [("current", current), ("first", first)] {
+        let store = Arc::new(MemoryStore::new());
+        for (name, entries) in logs {
+            let log = LogId::new(tenant, name);
+            for (position, entry) in (0..).zip(entries) {
+                let appended = store.append(&log, position, LogState::Running, &entry);
+                appended.await.unwrap();
             }
         }
-        assert!(replay(history.into()).await.is_err());
+        let client = rig.server.client(store).await.with_task_queue(tenant);
+        let run = client.resume(LogId::new(tenant, "run")).await.unwrap();
+        let worker = Worker::new(client, rig.desk.agent());
+        let waiting = beside(worker, run.until_waiting()).await.unwrap();
+        assert_eq!(waiting, []);
+        let outcome = run.outcome().await.unwrap();
+        assert_eq!(codes(&outcome), ["denied", "ok"]);
+        assert!(format!("{:?}", outcome.history).contains("Hurry."));
+        assert!(format!("{:?}", all_updates(&run).await).contains("It counts."));
     }
-    assert!(unread.is_empty());
 }

@@ -11,7 +11,7 @@ use agent_core::audit::AuditRecord;
 use agent_core::store::{LogState, Query};
 use agent_core::{CancellationToken, Outcome, Status, Store};
 use agent_durable::postgres::{AuditQuery, PostgresStore};
-use agent_durable::temporal::{Client, RunHandle, Worker};
+use agent_durable::temporal::{Client, RunHandle, Server, Worker};
 use futures_util::future::join_all;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
@@ -36,10 +36,11 @@ async fn work(settings: &str) {
         std::thread::sleep(Duration::from_secs(120));
         std::process::exit(1);
     });
+    let server = Server::new(address, "default");
     // A server may be restarting.
     while !shutdown.is_cancelled() {
         if let Ok(store) = PostgresStore::connect(&database).await
-            && let Ok(client) = Client::connect(&address, "default", Arc::new(store.clone())).await
+            && let Ok(client) = Client::connect(server.clone(), Arc::new(store.clone())).await
         {
             let desk = Desk::at(&desk);
             let toolbox = desk
@@ -181,20 +182,20 @@ async fn a_run_waits_for_approval_while_every_worker_restarts() {
     let site = Site::new(Duration::from_secs(30)).await;
     let workers = [site.worker(), site.worker()];
     let run = site.start("run", 1, Count::asking()).await;
-    let questions = in_time(run.questions()).await.unwrap();
+    let waiting = in_time(run.until_waiting()).await.unwrap();
     drop(workers);
 
-    let waiting = site
+    let listed = site
         .store
         .list(&Query::default().with_state(LogState::Waiting))
         .await
         .unwrap();
-    assert_eq!((waiting.len(), &waiting[0].id), (1, run.log()));
+    assert_eq!((listed.len(), &listed[0].id), (1, run.log()));
     let _workers = [site.worker(), site.worker()];
-    assert_eq!(in_time(run.questions()).await.unwrap(), questions);
+    assert_eq!(in_time(run.until_waiting()).await.unwrap(), waiting);
     assert!(site.desk.ran().is_empty());
 
-    run.approve(&questions[0].call.id, "ada").await.unwrap();
+    run.approve_as(&waiting[0].call.id, "ada").await.unwrap();
     let outcome = in_time(run.outcome()).await.unwrap();
     assert_eq!(
         (&outcome.status, codes(&outcome)),
@@ -212,9 +213,11 @@ async fn a_worker_that_is_frozen_past_its_timeout_does_no_harm() {
     let run = site.start("run", 2, Count::gated()).await;
     site.desk.until_begun("run.call0").await;
     frozen.signal(Signal::STOP);
+    let timed_out = tokio::time::sleep(timeout);
 
     let _other = site.worker();
     site.desk.until_begun("run.call1").await;
+    timed_out.await;
     site.desk.open("run.call0");
     frozen.signal(Signal::CONT);
     // Meanwhile the second call outlasts the timeout, which only its heartbeats let it do.
@@ -230,6 +233,8 @@ async fn a_worker_that_is_frozen_past_its_timeout_does_no_harm() {
         (&Status::Ok, vec!["unknown_outcome", "ok"])
     );
     assert_eq!(site.desk.ran(), ["run.call0", "run.call1"]);
+    // The first call's gate was open when its worker woke, so only dropping the step kept it from going on.
+    assert_eq!(site.desk.finished(), ["run.call1"]);
     assert_eq!(outcome.turns, 3);
     site.check("run", &outcome).await;
 }

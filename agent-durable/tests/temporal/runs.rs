@@ -1,17 +1,16 @@
 //! A run behaves as it does under `Agent`.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use agent_core::message::{AssistantMessage, ToolCall, UserMessage};
 use agent_core::provider::{
     ErrorKind, ModelInfo, OnDelta, ProviderError, Rate, Reply, Request, Settings,
 };
-use agent_core::run::Run;
-use agent_core::store::{LogState, MemoryStore, Query};
+use agent_core::run::{Journal, Run};
+use agent_core::store::{LogState, Query};
 use agent_core::testing::ScriptedProvider;
 use agent_core::{Agent, Hook, Limits, Provider, Status, Store, SubAgent, Update, async_trait};
-use agent_durable::temporal::{Client, Error};
+use agent_durable::temporal::Error;
 use serde_json::json;
 
 use crate::support::{Count, Desk, Rig, all_updates, codes, counting, log};
@@ -194,9 +193,19 @@ async fn a_hard_budget_holds_across_steps() {
 }
 
 #[tokio::test]
-async fn an_address_that_is_no_url_is_refused() {
-    for address in ["", "localhost:7233", "127.0.0.1"] {
-        let refused = Client::connect(address, "default", Arc::new(MemoryStore::new())).await;
-        assert!(refused.unwrap_err().to_string().contains("must be a URL"));
-    }
+#[ignore = "needs Temporal's server"]
+async fn a_run_that_a_limit_stopped_goes_on_once_that_is_raised_in_its_journal() {
+    let rig = Rig::new().await;
+    let turns = |turns| Limits::default().with_max_turns(turns);
+    let run = counting("run", 2, Count::default()).with_limits(turns(1));
+    let run = rig.start(run).await;
+    let host = async {
+        assert_eq!(run.outcome().await.unwrap().status, Status::MaxTurns);
+        let (mut journal, stopped) = Journal::load(rig.store.clone(), log("run")).await.unwrap();
+        let mut raised = stopped.unwrap().with_limits(turns(3));
+        journal.save(&mut raised).await.unwrap();
+        rig.client.resume(log("run")).await.unwrap();
+        run.outcome().await.unwrap()
+    };
+    assert_eq!(rig.serve(rig.desk.agent(), host).await.status, Status::Ok);
 }

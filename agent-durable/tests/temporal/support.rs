@@ -1,6 +1,6 @@
 //! A model and tools that keep nothing in memory, so that any worker can take any step.
 
-use std::fs::{self, OpenOptions};
+use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -101,13 +101,7 @@ impl Desk {
             let desk = desk.clone();
             async move {
                 let key = format!("{}.{}", cx.run_id().unwrap(), cx.call_id().unwrap());
-                let file = OpenOptions::new()
-                    .create(true)
-                    .append(true)
-                    .open(desk.0.join("ran"));
-                file.unwrap()
-                    .write_all(format!("{key}\n").as_bytes())
-                    .unwrap();
+                desk.note("ran", &key);
                 cx.progress().report("Counting.\n");
                 if count.millis > 0 {
                     tokio::time::sleep(Duration::from_millis(count.millis)).await;
@@ -115,6 +109,7 @@ impl Desk {
                 while count.is_gated && !desk.0.join(&key).exists() {
                     tokio::time::sleep(Duration::from_millis(20)).await;
                 }
+                desk.note("finished", &key);
                 Ok(key + &" word".repeat(count.result_bytes / 5))
             }
         });
@@ -135,8 +130,26 @@ impl Desk {
     }
 
     pub fn ran(&self) -> Vec<String> {
-        let ran = fs::read_to_string(self.0.join("ran")).unwrap_or_default();
-        ran.lines().map(Into::into).collect()
+        self.notes("ran")
+    }
+
+    pub fn finished(&self) -> Vec<String> {
+        self.notes("finished")
+    }
+
+    fn note(&self, file: &str, key: &str) {
+        let path = self.0.join(file);
+        let mut file = File::options()
+            .create(true)
+            .append(true)
+            .open(path)
+            .unwrap();
+        file.write_all(format!("{key}\n").as_bytes()).unwrap();
+    }
+
+    fn notes(&self, file: &str) -> Vec<String> {
+        let notes = fs::read_to_string(self.0.join(file)).unwrap_or_default();
+        notes.lines().map(Into::into).collect()
     }
 
     pub async fn until_begun(&self, key: &str) {
@@ -176,8 +189,9 @@ impl Rig {
         self.client.start(log(run.id()), run).await.unwrap()
     }
 
-    pub async fn serve<T>(&self, agent: Agent, host: impl Future<Output = T>) -> T {
-        beside(Worker::new(self.client.clone(), agent), host).await
+    pub fn serve<T>(&self, agent: Agent, host: impl Future<Output = T>) -> impl Future<Output = T> {
+        // In a debug build, each call that passed it on whole would copy it on the stack.
+        beside(Worker::new(self.client.clone(), agent), Box::pin(host))
     }
 }
 

@@ -1,10 +1,14 @@
 //! Why an attempt at a step did not finish.
 
 use std::io;
+use std::time::Duration;
+
+/// How long a step waits before it tries the store again.
+pub(super) const PAUSE_IN_OUTAGE: Duration = Duration::from_secs(1);
 
 /// A cause may quote a file, a prompt or a key, so Temporal gets only the [`summary`](Self::summary).
 #[derive(Debug, Clone)]
-pub(super) enum Fault {
+pub(super) enum StepError {
     /// The step is another attempt's now.
     Superseded,
     StoreDown(String),
@@ -15,7 +19,7 @@ pub(super) enum Fault {
     Panic,
 }
 
-impl Fault {
+impl StepError {
     pub fn summary(&self) -> &'static str {
         match self {
             Self::Superseded => "the attempt was stopped, or another has taken over",
@@ -32,25 +36,23 @@ impl Fault {
         }
     }
 
-    pub fn describe(&self) -> String {
+    pub fn summary_and_cause(&self) -> String {
         match self {
             Self::StoreDown(cause)
             | Self::Unreadable(cause)
             | Self::Unsaved(cause)
-            | Self::NoAgent(cause) => {
-                format!("{}: {cause}", self.summary())
-            }
+            | Self::NoAgent(cause) => format!("{}: {cause}", self.summary()),
             Self::Superseded | Self::WrongScope | Self::Panic => self.summary().into(),
         }
     }
 
-    /// Whether waiting is unlikely to mend it.
-    pub fn is_lasting(&self) -> bool {
-        !matches!(self, Self::Superseded | Self::StoreDown(_))
+    /// Whether waiting is likely to mend it.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Superseded | Self::StoreDown(_))
     }
 }
 
-impl From<io::Error> for Fault {
+impl From<io::Error> for StepError {
     fn from(error: io::Error) -> Self {
         match is_outage(&error) {
             true => Self::StoreDown(error.to_string()),
@@ -59,7 +61,7 @@ impl From<io::Error> for Fault {
     }
 }
 
-/// Whether the store may take or give the same thing later.
+/// Whether the same request to the store may succeed later.
 pub(super) fn is_outage(error: &io::Error) -> bool {
     !matches!(
         error.kind(),
