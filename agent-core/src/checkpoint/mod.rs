@@ -10,6 +10,7 @@ pub use contract::{CheckpointError, Checkpoints};
 pub use id::CheckpointId;
 pub use restoration::{Action, FileChange, LeftOut, Reason, Restoration};
 
-/// How the names of the logs begin that hold checkpoints. No conversation may have such a name, so a host that lists a
-/// tenant's conversations passes over these.
+/// The name of every log that holds checkpoints begins with this, and no conversation's name may.
+///
+/// To list a tenant's conversations, pass over these logs.
 pub const LOG_PREFIX: &str = "checkpoints:";

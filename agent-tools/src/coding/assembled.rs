@@ -81,7 +81,7 @@ impl Coding {
         self.session.as_ref().map(ShellSession::report)
     }
 
-    /// The policy that enforces the [rules](super::CodingPreset::with_rules), which also words an "always allow".
+    /// The policy that enforces the [rules](super::CodingPreset::with_rules). Ask it what to offer as "always allow".
     pub fn permissions(&self) -> Option<&Permissions> {
         self.permissions.as_ref()
     }
