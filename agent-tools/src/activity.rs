@@ -2,11 +2,13 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::SystemTime;
 
 use agent_core::tool::ToolContext;
 use agent_jail::fs::Jail;
+
+use crate::lock::lock;
 
 /// When a command began and ended.
 type Period = (SystemTime, SystemTime);
@@ -39,7 +41,7 @@ fn period_key(number: usize) -> String {
 
 fn with_activity<T>(cx: &ToolContext, workspace: &Jail, job: impl FnOnce(&mut Activity) -> T) -> T {
     let activities = cx.shared::<Activities>();
-    let mut all = activities.0.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut all = lock(&activities.0);
     job(all.entry(workspace.root().into()).or_default())
 }
 

@@ -63,6 +63,14 @@ pub mod files;
 mod guarded_http;
 #[cfg(any(feature = "acp", feature = "mcp-server"))]
 mod json_rpc;
+#[cfg(any(
+    feature = "command",
+    feature = "fetch",
+    feature = "files",
+    feature = "mcp",
+    feature = "mcp-server"
+))]
+mod lock;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 #[cfg(feature = "mcp-server")]

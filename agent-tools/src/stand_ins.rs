@@ -1,10 +1,12 @@
 //! Remembers the text that tools put into results, so that it is known when a model writes it back.
 
 use std::collections::HashSet;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use agent_core::text::MASK;
 use agent_core::tool::ToolContext;
+
+use crate::lock::lock;
 
 /// Of one result. A page that is written back has its first masks too.
 const MOST_MASKS: usize = 32;
@@ -32,7 +34,7 @@ impl StandIn<'_> {
         // A run that is full still has the toolbox's memory.
         _ = cx.state().set(&key, &true);
         let remembered = cx.shared::<Remembered>();
-        let mut keys = remembered.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut keys = lock(&remembered.0);
         if keys.len() == MOST_REMEMBERED {
             keys.clear();
         }
@@ -41,7 +43,7 @@ impl StandIn<'_> {
 
     pub fn was_shown(self, cx: &ToolContext) -> bool {
         let (key, remembered) = (self.key(), cx.shared::<Remembered>());
-        let keys = remembered.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let keys = lock(&remembered.0);
         keys.contains(&key) || cx.state().get::<bool>(&key).is_some()
     }
 

@@ -13,7 +13,7 @@ use agent_core::text::{Keep, Limit, truncate};
 
 use super::editor::Editor;
 use super::look::code;
-use crate::files::sync::lock;
+use crate::lock::lock;
 
 /// Each update replaces the last, so it carries only the end of what a call has reported.
 const SHOWN_PROGRESS: Limit = Limit::Bytes(16 << 10);

@@ -21,7 +21,7 @@ use super::servers::Servers;
 use super::turn::Turn;
 use super::watcher::Watcher;
 use super::workspace::Workspace;
-use crate::files::sync::lock;
+use crate::lock::lock;
 use crate::permissions::Permissions;
 
 /// What the editor has said of a session that it wants open.

@@ -10,7 +10,7 @@ use agent_core::text::Redactor;
 use tokio::time::{Instant, timeout_at};
 
 use super::host::Session;
-use crate::files::sync::lock;
+use crate::lock::lock;
 use crate::mcp::{McpConfig, McpServers, ServerEntry};
 
 /// How long after the session's start a prompt waits for its servers. A slower one joins when it is ready.

@@ -20,7 +20,7 @@ use super::live::{Live, Wanted};
 use super::mode::Mode;
 use super::registry::{Registry, parse_id};
 use super::workspace::Workspace;
-use crate::files::sync::lock;
+use crate::lock::lock;
 
 const MAX_SESSIONS: usize = 256;
 

@@ -14,7 +14,7 @@ use super::editor::Editor;
 use super::look::Look;
 use super::mode::Mode;
 use crate::coding::TodoList;
-use crate::files::sync::lock;
+use crate::lock::lock;
 
 const READ_ONLY: &str = "The user has put this session in read-only mode, so nothing can be changed or run. Say what \
                          you would do.";

@@ -1,12 +1,13 @@
 //! The latest long pages, so that their parts are of one version and cost one download.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use agent_core::TenantScope;
 
 use super::page::{Form, Page};
+use crate::lock::lock;
 
 const MOST_PAGES: usize = 16;
 const LIFETIME: Duration = Duration::from_secs(30 * 60);
@@ -42,7 +43,7 @@ impl Cache {
     }
 
     fn fresh_pages(&self) -> MutexGuard<'_, Pages> {
-        let mut pages = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pages = lock(&self.0);
         pages.retain(|(_, fetched, _)| fetched.elapsed() < LIFETIME);
         pages
     }

@@ -14,8 +14,8 @@ use super::lock::Locks;
 use super::plural::count;
 use super::reviewed::{self, Source};
 use super::seen::{Parts, Seen};
-use super::sync::lock;
 use crate::activity::command_ran_at;
+use crate::lock::lock;
 
 /// What becomes of one file.
 pub(super) struct Change {

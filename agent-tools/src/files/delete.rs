@@ -12,9 +12,9 @@ use super::error::{Result, refused};
 use super::lock::Locks;
 use super::names::{Spelled, shown};
 use super::plural::count;
-use super::sync::lock;
 use super::tool::{Changes, changing};
 use super::workspace::Workspace;
+use crate::lock::lock;
 
 pub(super) fn tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
     changing::<Arguments>(workspace, "delete_file", "Delete one file.")

@@ -9,7 +9,7 @@ use agent_core::tool::ToolError;
 use agent_jail::fs::Attributes;
 
 use super::fingerprint::{Fingerprint, fingerprint};
-use super::sync::lock;
+use crate::lock::lock;
 
 pub(super) type Touched = BTreeMap<PathBuf, TouchedFile>;
 

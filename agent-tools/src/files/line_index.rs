@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use super::encoding::{CHUNK_BYTES, encoding_of, is_binary, read_chunk};
 use super::fingerprint::{Fingerprint, changed_at};
 use super::seen::Position;
-use super::sync::lock;
+use crate::lock::lock;
 
 /// A larger file has its marks further apart, which keeps memory constant.
 const MOST_MARKS: u64 = 4096;

@@ -13,9 +13,9 @@ use super::error::{Result, refused};
 use super::fingerprint::fingerprint;
 use super::lock::Locks;
 use super::names::{Spelled, shown};
-use super::sync::lock;
 use super::tool::{Changes, changing};
 use super::workspace::Workspace;
+use crate::lock::lock;
 
 pub(super) fn tool(workspace: &Arc<Workspace>) -> Arc<dyn ToolExecutor> {
     let description =

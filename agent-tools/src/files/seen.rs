@@ -10,7 +10,7 @@ use agent_jail::diff;
 use serde::{Deserialize, Serialize};
 
 use super::fingerprint::Fingerprint;
-use super::sync::lock;
+use crate::lock::lock;
 
 /// Beyond this many separate parts of a file, the last ones count as unseen.
 const MOST_PARTS: usize = 1_000;

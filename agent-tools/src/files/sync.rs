@@ -1,12 +1,5 @@
 //! Helpers for work on other threads.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// Ignores poisoning, as a panic leaves nothing here half updated.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Runs `job` on the blocking pool, and passes on its panic.
 pub(crate) async fn blocking<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(job)

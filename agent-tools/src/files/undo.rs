@@ -15,8 +15,9 @@ use super::history::{Touched, TouchedFile};
 use super::lock::Locks;
 use super::names::shown;
 use super::patch::{self, Side};
-use super::sync::{blocking, lock};
+use super::sync::blocking;
 use super::workspace::Workspace;
+use crate::lock::lock;
 
 /// A moment to compare with or return to, from [`FileTools::checkpoint`].
 ///

@@ -1,6 +1,6 @@
 //! The sessions with one server, one after another, and the rule for sending a request again.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use agent_core::CancellationToken;
@@ -17,6 +17,7 @@ use super::session::Session;
 use super::settings::Settings;
 use super::timer::{Clock, Timer};
 use super::wire;
+use crate::lock::lock;
 
 /// The pause before each further try of one request, in milliseconds.
 const BACKOFF: [u64; 5] = [0, 250, 1_000, 2_000, 4_000];
@@ -146,7 +147,7 @@ impl Connection {
         old.cause_of_death().await;
         let session = Session::open(&*self.dialer, &self.changes, &mut timer).await;
         let session = Arc::new(session.map_err(|it| it.into_failure(&self.redactor))?);
-        *self.slot() = session.clone();
+        *lock(&self.session) = session.clone();
         self.changes.announce();
         Ok(session)
     }
@@ -156,10 +157,6 @@ impl Connection {
     }
 
     fn current(&self) -> Arc<Session> {
-        self.slot().clone()
-    }
-
-    fn slot(&self) -> MutexGuard<'_, Arc<Session>> {
-        self.session.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.session).clone()
     }
 }

@@ -1,7 +1,7 @@
 //! Putting a call to the client's user, as an elicitation.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use agent_core::message::ToolCall;
 use agent_core::text::printable;
@@ -12,6 +12,8 @@ use rmcp::model::{
     InputRequest, InputRequiredResult, InputResponses,
 };
 use serde::Deserialize;
+
+use crate::lock::lock;
 
 /// Names both the question and its one field. A client that accepts every empty form approves nothing.
 const APPROVE: &str = "approve";
@@ -74,7 +76,7 @@ impl Questions {
     pub fn put(&self, question: Question) -> InputRequiredResult {
         let key = uuid::Uuid::new_v4().to_string();
         let forms = [(APPROVE.into(), InputRequest::Elicitation(question.form()))];
-        let mut open = self.open();
+        let mut open = lock(&self.open);
         if open.len() >= self.limit {
             open.pop_front();
         }
@@ -104,12 +106,8 @@ impl Questions {
     }
 
     fn take(&self, key: &str) -> Option<Question> {
-        let mut open = self.open();
+        let mut open = lock(&self.open);
         let index = open.iter().position(|(known, _)| known == key)?;
         open.remove(index).map(|(_, question)| question)
-    }
-
-    fn open(&self) -> MutexGuard<'_, VecDeque<(String, Question)>> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

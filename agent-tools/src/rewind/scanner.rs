@@ -17,7 +17,7 @@ use super::node::{Gap, Identity, Node};
 use super::settings::Settings;
 use super::timeline::Timeline;
 use super::upload::Upload;
-use crate::files::sync::lock;
+use crate::lock::lock;
 
 const WAY_FORWARD: &str = "name the large folders in a .gitignore, leave them out with `FileCheckpoints::without`, or raise the limit";
 

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use agent_core::async_trait;
 use agent_core::store::BlobId;
@@ -13,6 +13,7 @@ use agent_jail::fs::Jail;
 use super::document::{self, MAX_BYTES};
 use super::{FILE_NAME, reach};
 use crate::files::blocking;
+use crate::lock::lock;
 
 const HEADING: &str = "[Not part of the result: instructions for work in this folder, which outrank those of outer ones]";
 
@@ -96,7 +97,7 @@ impl Claims {
             turns_left: cx.budget().turns,
             subject: subject.into(),
         };
-        let mut claims = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut claims = lock(&self.0);
         let is_first = !claims.contains(&claim);
         if is_first {
             claims.push_front(claim);

@@ -1,6 +1,6 @@
 //! One command of a session, from its start until its last process is gone.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 use std::{io, mem};
 
@@ -13,6 +13,7 @@ use super::state::MAX_LISTING;
 use crate::command::failure::Failure;
 use crate::command::result::WITHHELD;
 use crate::command::run::{may_be_shown, on_own_thread, sandbox_notes};
+use crate::lock::lock;
 
 /// After this long without more output, a program is taken to be waiting.
 const QUIET: Duration = Duration::from_millis(500);
@@ -217,6 +218,6 @@ impl Shared {
     }
 
     fn unread(&self) -> MutexGuard<'_, Unread> {
-        self.unread.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.unread)
     }
 }

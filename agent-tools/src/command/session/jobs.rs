@@ -1,7 +1,7 @@
 //! A session's jobs, by number, and how they are described to the model.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use agent_core::text::{Keep, Limit, Redactor, truncate_with};
 use agent_core::tool::ToolOutput;
@@ -9,6 +9,7 @@ use agent_core::tool::ToolOutput;
 use super::job::{End, Job, JobUpdate};
 use crate::command::failure::Failure;
 use crate::command::result::shell_code;
+use crate::lock::lock;
 
 const TITLE_BYTES: usize = 120;
 
@@ -80,7 +81,7 @@ impl Jobs {
     }
 
     fn table(&self) -> MutexGuard<'_, Table> {
-        self.table.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.table)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use agent_core::tool::{FnTool, Preparation, ToolContext, ToolError, ToolOutput};
@@ -19,6 +19,7 @@ use crate::command::result::{Finished, Stop};
 use crate::command::run::{GRACE, capture, within};
 use crate::command::shell::{Shell, check_script};
 use crate::command::{CommandSetupError, ShellSettings, hints, preview, workdir};
+use crate::lock::lock;
 use crate::place::place;
 
 /// How long a call waits for a job's first output, or for its answer to input.
@@ -260,7 +261,7 @@ impl SessionShell {
     }
 
     fn latest(&self) -> MutexGuard<'_, State> {
-        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.latest)
     }
 }
 

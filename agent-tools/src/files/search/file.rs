@@ -12,8 +12,8 @@ use grep_searcher::{Searcher, SearcherBuilder, Sink, sinks};
 use super::lines::Lines;
 use crate::files::call::Call;
 use crate::files::encoding::{RedactedText, encoding_of, is_binary};
-use crate::files::sync::lock;
 use crate::files::walk::Skip;
+use crate::lock::lock;
 use crate::stand_ins::note_masks;
 
 /// Most source files fit in one read of this size, and binary ones are known after it.

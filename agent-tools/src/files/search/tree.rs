@@ -12,8 +12,8 @@ use crate::files::FileLimits;
 use crate::files::call::Call;
 use crate::files::globs::Include;
 use crate::files::locate::Located;
-use crate::files::sync::lock;
 use crate::files::walk::{Skip, Walk};
+use crate::lock::lock;
 
 /// Files that a thread takes at once. Each may hold its folder's descriptor.
 const BATCH_FILES: usize = 16;

@@ -1,7 +1,7 @@
 //! The three requests that rmcp's transport makes in one session: post a message, open a stream, and end the session.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -22,6 +22,7 @@ use url::Origin;
 use super::answer::{self, Refusal, is_event_stream};
 use super::endpoint::{Endpoint, Outgoing, SESSION_ID, header_text};
 use super::events::{self, Events};
+use crate::lock::lock;
 use crate::mcp::changes::Changes;
 use crate::mcp::failure::Failure;
 use crate::mcp::link::{Dialer, Handshake, Link};
@@ -197,7 +198,7 @@ impl Client {
         let client = self.clone();
         let remember = move |event: &sse_stream::Sse| {
             if event.id.is_some() {
-                client.last_heard().clone_from(&event.id);
+                lock(&client.last_heard).clone_from(&event.id);
             }
         };
         Ok(self.events(response)?.inspect_ok(remember).boxed())
@@ -212,12 +213,6 @@ impl Client {
             None,
             self.endpoint.max_message_bytes,
         ))
-    }
-
-    fn last_heard(&self) -> MutexGuard<'_, Option<String>> {
-        self.last_heard
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -246,7 +241,7 @@ impl StreamableHttpClient for Client {
         headers: Headers,
     ) -> Result<Events, Error> {
         let mut outgoing = self.outgoing(Method::GET, session, headers);
-        let belongs_to_no_request = last_event_id == *self.last_heard();
+        let belongs_to_no_request = last_event_id == *lock(&self.last_heard);
         if let Some(id) = last_event_id {
             let id = HeaderValue::try_from(id).map_err(|_| Error::ServerDoesNotSupportSse)?;
             outgoing.headers.insert(LAST_EVENT_ID, id);

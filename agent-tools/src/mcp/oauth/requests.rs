@@ -1,6 +1,6 @@
 //! The requests of rmcp's OAuth client: encrypted, under the host's network policy, and bounded.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use agent_core::text::Redactor;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, LOCATION};
@@ -12,6 +12,7 @@ use url::Url;
 
 use super::token_answer::standardize;
 use crate::guarded_http::GuardedClient;
+use crate::lock::lock;
 use crate::mcp::http::body::read_body;
 use crate::mcp::http::is_loopback;
 
@@ -45,12 +46,12 @@ impl Requests {
 
     /// Why the last request got no answer.
     pub(super) fn last_failure(&self) -> Option<String> {
-        self.history().last.clone()?.err()
+        lock(&self.history).last.clone()?.err()
     }
 
     /// Whether the last request got an answer that asking again would not change.
     pub(super) fn last_answer_is_final(&self) -> bool {
-        let Some(Ok(status)) = self.history().last else {
+        let Some(Ok(status)) = lock(&self.history).last else {
             return false;
         };
         let busy = [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS];
@@ -115,26 +116,22 @@ impl Requests {
     }
 
     fn count_request(&self) -> Result<(), String> {
-        let mut history = self.history();
+        let mut history = lock(&self.history);
         history.sent += 1;
         if history.sent > MAX_REQUESTS {
             return Err(format!("getting a token took over {MAX_REQUESTS} requests"));
         }
         Ok(())
     }
-
-    fn history(&self) -> MutexGuard<'_, History> {
-        self.history.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl OAuthHttpClient for Requests {
     fn execute(&self, request: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
         Box::pin(async move {
-            self.history().last = None;
+            lock(&self.history).last = None;
             let answer = self.exchange(request).await;
             let status = answer.as_ref().map(http::Response::status);
-            self.history().last = Some(status.map_err(String::clone));
+            lock(&self.history).last = Some(status.map_err(String::clone));
             Ok(answer?)
         })
     }

@@ -1,7 +1,7 @@
 //! The sessions of a service: whose each is, how many there may be, and when one ends.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use http::StatusCode;
@@ -13,6 +13,7 @@ use tokio::time::{Instant, timeout};
 
 use super::rejection::Rejection;
 use super::request_ids::RequestIds;
+use crate::lock::lock;
 use crate::mcp_server::handler::Handler;
 use crate::mcp_server::server::Server;
 use crate::mcp_server::session::{Host, MakeToolbox, Session};
@@ -93,7 +94,7 @@ pub(super) struct Sessions {
 
 impl Sessions {
     pub fn find(&self, key: &Key) -> Option<Visit> {
-        visit(self.table().as_ref()?, key)
+        visit(lock(&self.table).as_ref()?, key)
     }
 
     /// A session that nobody can find until it is [kept](Self::keep).
@@ -126,7 +127,7 @@ impl Sessions {
 
     /// Files the session under `key`.
     pub fn keep(&self, key: Key, Visit(endpoint): &Visit) -> Result<(), Rejection> {
-        let mut table = self.table();
+        let mut table = lock(&self.table);
         let table = table.as_mut().ok_or_else(shut_down)?;
         self.make_room(table, &key.user)?;
         table.insert(key, endpoint.clone());
@@ -134,7 +135,7 @@ impl Sessions {
     }
 
     pub fn find_or_open(&self, key: Key) -> Result<Visit, Rejection> {
-        let mut table = self.table();
+        let mut table = lock(&self.table);
         let table = table.as_mut().ok_or_else(shut_down)?;
         if let Some(visit) = visit(table, &key) {
             return Ok(visit);
@@ -172,15 +173,11 @@ impl Sessions {
 
     /// Stops every session, and gives those that there were.
     pub fn close(&self) -> Vec<Arc<Endpoint>> {
-        let table = self.table().take().unwrap_or_default();
+        let table = lock(&self.table).take().unwrap_or_default();
         table
             .values()
             .for_each(|endpoint| endpoint.session.ended.cancel());
         table.into_values().collect()
-    }
-
-    fn table(&self) -> MutexGuard<'_, Option<Table>> {
-        self.table.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

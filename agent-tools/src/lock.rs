@@ -1,0 +1,8 @@
+//! Locking a mutex without passing on another thread's panic.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Ignores poisoning, as a panic leaves nothing in this crate half updated.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
