@@ -61,7 +61,7 @@ pub mod fetch;
 pub mod files;
 #[cfg(any(feature = "fetch", feature = "mcp-http"))]
 mod guarded_http;
-#[cfg(any(feature = "acp", feature = "mcp-server"))]
+#[cfg(any(feature = "mcp", feature = "mcp-server"))]
 mod json_rpc;
 #[cfg(any(
     feature = "command",

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 
 use super::backlog::Backlog;
 use super::error::Result;
-use crate::json_rpc::{Lines, Refusal};
+use crate::json_rpc::{Lines, Refusal, parse};
 
 /// It holds the largest image that a user may send, in base64.
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
@@ -60,7 +60,7 @@ pub(super) async fn carry<F: Future<Output = Result<()>>>(
 async fn read(input: impl AsyncRead + Unpin, deliver: impl Fn(Route)) -> io::Result<()> {
     let mut lines = Lines::new(input, MAX_MESSAGE_BYTES);
     while let Some(line) = lines.next().await? {
-        deliver(match line {
+        deliver(match parse(line) {
             Ok(message) => route(message),
             Err(refusal) => Route::ToEditor(frame(&refusal)),
         });

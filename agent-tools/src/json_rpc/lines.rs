@@ -2,58 +2,50 @@
 
 use std::io;
 
-use agent_core::message::JsonObject;
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 
-use super::message::{Refusal, parse, without_bom};
+use super::buffer::{MessageBuffer, RawMessage, without_bom};
 
-const BUFFER_BYTES: usize = 64 << 10;
-/// How much of an oversized line's end is searched for its id.
-const TAIL_BYTES: usize = 512;
+const READ_BYTES: usize = 64 << 10;
 
-/// Takes byte order marks, CRLF, blank lines and a last line without its line break.
+/// Passes over blank lines, and takes a last line without its line break.
 pub(crate) struct Lines<R> {
     reader: BufReader<R>,
-    max_bytes: usize,
+    line: MessageBuffer,
 }
 
 impl<R: AsyncRead + Unpin> Lines<R> {
     pub fn new(reader: R, max_bytes: usize) -> Self {
         Self {
-            reader: BufReader::with_capacity(BUFFER_BYTES, reader),
-            max_bytes,
+            reader: BufReader::with_capacity(READ_BYTES, reader),
+            line: MessageBuffer::new(max_bytes),
         }
     }
 
-    /// The next message, or `None` at the end of the input. Dropping the future loses part of a line.
-    pub async fn next(&mut self) -> io::Result<Option<Result<JsonObject, Refusal>>> {
+    /// The next message, or `None` at the end of the input. Dropping the future loses nothing.
+    pub async fn next(&mut self) -> io::Result<Option<RawMessage>> {
         loop {
-            let mut line = Vec::new();
-            let most = self.max_bytes.saturating_add(1);
-            if self.read_line(&mut line, most).await? == 0 {
-                return Ok(None);
+            let bytes = self.reader.fill_buf().await?;
+            if bytes.is_empty() {
+                return Ok(self.end_line());
             }
-            if line.len() > self.max_bytes && !line.ends_with(b"\n") {
-                let tail = self.skip_rest_of(&line).await?;
-                return Ok(Some(Err(Refusal::too_large(&line, &tail, self.max_bytes))));
-            }
-            if !without_bom(&line).trim_ascii().is_empty() {
-                return Ok(Some(parse(&line)));
+            let line_break = memchr::memchr(b'\n', bytes);
+            let length = line_break.unwrap_or(bytes.len());
+            self.line.push(&bytes[..length]);
+            self.reader.consume(length);
+            if line_break.is_some() {
+                self.reader.consume(1);
+                if let Some(message) = self.end_line() {
+                    return Ok(Some(message));
+                }
             }
         }
     }
 
-    /// Returns the last bytes of the line.
-    async fn skip_rest_of(&mut self, head: &[u8]) -> io::Result<Vec<u8>> {
-        let mut tail = head[head.len().saturating_sub(TAIL_BYTES)..].to_vec();
-        while !tail.ends_with(b"\n") && self.read_line(&mut tail, BUFFER_BYTES).await? > 0 {
-            tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
+    fn end_line(&mut self) -> Option<RawMessage> {
+        match self.line.take() {
+            RawMessage::Whole(line) if without_bom(&line).trim_ascii().is_empty() => None,
+            message => Some(message),
         }
-        Ok(tail)
-    }
-
-    async fn read_line(&mut self, line: &mut Vec<u8>, most: usize) -> io::Result<usize> {
-        let mut bounded = (&mut self.reader).take(most as u64);
-        bounded.read_until(b'\n', line).await
     }
 }

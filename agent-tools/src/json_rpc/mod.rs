@@ -1,11 +1,19 @@
-//! Reads JSON-RPC messages within a bound, and makes an error of each one that cannot be read.
+//! Reads JSON-RPC messages within a bound, for the MCP client, the MCP server and ACP.
 //!
-//! The protocols' own readers pass over such a message in silence, which leaves its sender waiting.
+//! The protocols' own readers pass over a message that they cannot read, which leaves one side waiting.
 
+mod buffer;
+mod envelope;
 mod lines;
-mod message;
+#[cfg(any(feature = "acp", feature = "mcp-server"))]
+mod refusal;
 
+#[cfg(feature = "mcp-http")]
+pub(crate) use buffer::MessageBuffer;
+#[cfg(any(feature = "mcp", feature = "mcp-server-http"))]
+pub(crate) use buffer::RawMessage;
+#[cfg(feature = "mcp")]
+pub(crate) use envelope::Envelope;
 pub(crate) use lines::Lines;
-pub(crate) use message::Refusal;
-#[cfg(feature = "mcp-server-http")]
-pub(crate) use message::parse;
+#[cfg(any(feature = "acp", feature = "mcp-server"))]
+pub(crate) use refusal::{Refusal, parse};

@@ -10,18 +10,16 @@ use std::sync::Arc;
 use rmcp::RoleClient;
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::sync::Mutex;
 
-use super::wire::Incoming;
-
-const PIPE_BYTES: usize = 64 << 10;
+use super::wire;
+use crate::json_rpc::Lines;
 
 pub(super) struct Pipes {
-    output: BufReader<Receiver>,
+    output: Lines<Receiver>,
     input: Arc<Mutex<Sender>>,
-    line: Incoming,
     received: VecDeque<ServerJsonRpcMessage>,
 }
 
@@ -33,9 +31,8 @@ impl Pipes {
     ) -> io::Result<Self> {
         let (output, input) = output.zip(input).ok_or(io::ErrorKind::BrokenPipe)?;
         Ok(Self {
-            output: BufReader::with_capacity(PIPE_BYTES, Receiver::from_owned_fd(output)?),
+            output: Lines::new(Receiver::from_owned_fd(output)?, max_message_bytes),
             input: Arc::new(Mutex::new(Sender::from_owned_fd(input)?)),
-            line: Incoming::new(max_message_bytes),
             received: VecDeque::new(),
         })
     }
@@ -58,20 +55,8 @@ impl Transport<RoleClient> for Pipes {
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         while self.received.is_empty() {
-            let bytes = self.output.fill_buf().await.ok()?;
-            if bytes.is_empty() {
-                // The last line may lack its end.
-                self.received.extend(self.line.finish(None));
-                break;
-            }
-            let end = bytes.iter().position(|byte| *byte == b'\n');
-            let length = end.unwrap_or(bytes.len());
-            self.line.push(&bytes[..length]);
-            self.output.consume(length);
-            if end.is_some() {
-                self.output.consume(1);
-                self.received.extend(self.line.finish(None));
-            }
+            let line = self.output.next().await.ok()??;
+            self.received.extend(wire::decode(line, None));
         }
         self.received.pop_front()
     }

@@ -24,7 +24,7 @@ use super::server::Server;
 use super::session::{Host, Session};
 #[cfg(target_os = "linux")]
 use super::stdio::{stdin, stdout};
-use crate::json_rpc::{Lines, Refusal};
+use crate::json_rpc::{Lines, Refusal, parse};
 use crate::quiet;
 
 const QUEUED_MESSAGES: usize = 16;
@@ -108,8 +108,8 @@ struct Reader<'a> {
 impl Reader<'_> {
     async fn read(mut self, input: impl AsyncRead + Unpin) -> io::Result<()> {
         let mut lines = Lines::new(input, self.session.server.max_message_bytes);
-        while let Some(message) = self.work_off_backlog_during(lines.next()).await? {
-            match message.and_then(decode).and_then(|it| self.screen(it)) {
+        while let Some(line) = self.work_off_backlog_during(lines.next()).await? {
+            match parse(line).and_then(decode).and_then(|it| self.screen(it)) {
                 Ok(Some(message)) => self.pass_on(message).await?,
                 Ok(None) => {}
                 Err(refusal) => self.refuse(&refusal).await?,

@@ -6,8 +6,9 @@ use rmcp::model::{JsonRpcMessage, RequestId, ServerJsonRpcMessage};
 
 use super::endpoint::{Endpoint, error_body, header_text, status_line};
 use crate::guarded_http::root_cause;
+use crate::json_rpc::{MessageBuffer, RawMessage};
 use crate::mcp::failure::Failure;
-use crate::mcp::wire::{Incoming, UNREADABLE};
+use crate::mcp::wire::{self, UNREADABLE};
 
 const WRONG_PLACE: &str = "; check that the URL is that of a Streamable HTTP endpoint, such as /mcp, and not of the older /sse";
 
@@ -24,13 +25,13 @@ pub(super) async fn of_success(
     max_bytes: usize,
 ) -> Result<ServerJsonRpcMessage, Failure> {
     let broken = |error| Failure::Lost(format!("its answer broke off: {}", root_cause(&error)));
-    let mut body = Incoming::new(max_bytes);
+    let mut body = MessageBuffer::new(max_bytes);
     while !body.is_too_large()
         && let Some(chunk) = response.chunk().await.map_err(broken)?
     {
         body.push(&chunk);
     }
-    answer(body, request).ok_or_else(|| {
+    answer(body.take(), request).ok_or_else(|| {
         let media_type = header_text(&response, &CONTENT_TYPE).unwrap_or("no content".into());
         let status = response.status();
         Failure::Unreadable(format!(
@@ -58,14 +59,12 @@ impl Refusal {
     /// Whether the server got as far as reading `request`.
     pub fn names(&self, request: &RequestId) -> bool {
         let is_meant = |id: &RequestId| id.to_string() == request.to_string();
-        self.incoming()
-            .finish(None)
-            .iter()
-            .any(|message| match message {
-                JsonRpcMessage::Response(it) => is_meant(&it.id),
-                JsonRpcMessage::Error(it) => it.id.as_ref().is_some_and(is_meant),
-                _ => false,
-            })
+        let messages = wire::decode(self.raw_body(), None);
+        messages.iter().any(|message| match message {
+            JsonRpcMessage::Response(it) => is_meant(&it.id),
+            JsonRpcMessage::Error(it) => it.id.as_ref().is_some_and(is_meant),
+            _ => false,
+        })
     }
 
     /// The server's own error if there is one, and else what the status says.
@@ -74,7 +73,7 @@ impl Refusal {
         endpoint: &Endpoint,
         request: &RequestId,
     ) -> Result<ServerJsonRpcMessage, Failure> {
-        if let Some(JsonRpcMessage::Error(error)) = answer(self.incoming(), request)
+        if let Some(JsonRpcMessage::Error(error)) = answer(self.raw_body(), request)
             && error.error.code != UNREADABLE
             && !matches!(self.status, 405 | 429)
         {
@@ -89,17 +88,15 @@ impl Refusal {
         })
     }
 
-    fn incoming(&self) -> Incoming {
-        let mut incoming = Incoming::new(self.body.len());
-        incoming.push(&self.body);
-        incoming
+    fn raw_body(&self) -> RawMessage {
+        RawMessage::Whole(self.body.clone())
     }
 }
 
 /// A body answers its own request, whatever id it names.
-fn answer(mut body: Incoming, request: &RequestId) -> Option<ServerJsonRpcMessage> {
+fn answer(body: RawMessage, request: &RequestId) -> Option<ServerJsonRpcMessage> {
     let id = || request.clone();
-    let mut messages = body.finish(Some(request)).into_iter();
+    let mut messages = wire::decode(body, Some(request)).into_iter();
     messages.find_map(|message| match message {
         JsonRpcMessage::Response(it) => Some(JsonRpcMessage::response(it.result, id())),
         JsonRpcMessage::Error(it) => Some(JsonRpcMessage::error(it.error, Some(id()))),

@@ -10,7 +10,8 @@ use reqwest::Response;
 use rmcp::model::RequestId;
 use sse_stream::{Error, Sse};
 
-use crate::mcp::wire::Incoming;
+use crate::json_rpc::MessageBuffer;
+use crate::mcp::wire;
 
 /// Of any line but data.
 const MAX_LINE_BYTES: usize = 4_096;
@@ -39,7 +40,7 @@ struct Parser {
     /// The current line, or as much of it as shows that it is data.
     line: Vec<u8>,
     follows_cr: bool,
-    data: Incoming,
+    data: MessageBuffer,
     /// The other fields of the current event.
     event: Sse,
 }
@@ -50,7 +51,7 @@ impl Parser {
             request,
             line: Vec::new(),
             follows_cr: false,
-            data: Incoming::new(max_bytes),
+            data: MessageBuffer::new(max_bytes),
             event: Sse::default(),
         }
     }
@@ -111,7 +112,7 @@ impl Parser {
 
     fn end_event(&mut self) -> Vec<Sse> {
         let mut event = std::mem::take(&mut self.event);
-        let mut messages = self.data.finish(self.request.as_ref());
+        let mut messages = wire::decode(self.data.take(), self.request.as_ref());
         if !matches!(event.event.take().as_deref(), None | Some("" | "message")) {
             messages.clear();
         }

@@ -1,4 +1,4 @@
-//! One message as it arrives.
+//! What a server meant by one message.
 
 use rmcp::model::{
     CustomRequest, ErrorCode, ErrorData, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
@@ -6,8 +6,8 @@ use rmcp::model::{
 };
 use serde_json::Value;
 
-use super::envelope::Envelope;
 use super::{json, result};
+use crate::json_rpc::{Envelope, RawMessage};
 
 /// The codes of the errors that stand in for an answer. A server that sends one only changes the wording of a failure.
 pub(in crate::mcp) const TOO_LARGE: ErrorCode = ErrorCode(-32_900);
@@ -15,58 +15,32 @@ pub(in crate::mcp) const UNREADABLE: ErrorCode = ErrorCode(-32_901);
 /// The method of a request that could not be read.
 pub(in crate::mcp) const NO_METHOD: &str = "";
 
-pub(in crate::mcp) struct Incoming {
-    max_bytes: usize,
-    bytes: Vec<u8>,
-    /// All that is kept once the message is too large.
-    overflow: Option<Envelope>,
-}
-
-impl Incoming {
-    pub fn new(max_bytes: usize) -> Self {
-        Self {
-            max_bytes,
-            bytes: Vec::new(),
-            overflow: None,
-        }
-    }
-
-    pub fn push(&mut self, bytes: &[u8]) {
-        if self.overflow.is_none() && bytes.len() <= self.max_bytes - self.bytes.len() {
-            return self.bytes.extend_from_slice(bytes);
-        }
-        let envelope = self.overflow.get_or_insert_default();
-        envelope.push(&std::mem::take(&mut self.bytes));
-        envelope.push(bytes);
-    }
-
-    #[cfg(feature = "mcp-http")]
-    pub fn is_too_large(&self) -> bool {
-        self.overflow.is_some()
-    }
-
-    /// Takes what has arrived: one message, a batch, or noise. `request` gets an answer that names none.
-    pub fn finish(&mut self, request: Option<&RequestId>) -> Vec<ServerJsonRpcMessage> {
-        if let Some(envelope) = self.overflow.take() {
-            let limit = self.max_bytes;
+/// Reads one message, a batch, or noise. `request` gets an answer that names none.
+pub(in crate::mcp) fn decode(
+    message: RawMessage,
+    request: Option<&RequestId>,
+) -> Vec<ServerJsonRpcMessage> {
+    let bytes = match message {
+        RawMessage::Whole(bytes) => bytes,
+        RawMessage::TooLarge { envelope, limit } => {
             let text =
                 format!("it sent a message of more than {limit} bytes (`max_message_bytes`)");
             let error = ErrorData::new(TOO_LARGE, text, None);
-            return Vec::from_iter(stand_in(envelope, error, request));
+            return Vec::from_iter(substitute(envelope, error, request));
         }
-        let bytes = std::mem::take(&mut self.bytes);
-        let text = String::from_utf8_lossy(&bytes);
-        let Some(start) = text.find('{') else {
-            return Vec::new();
-        };
-        match text[..start].trim_start_matches('\u{feff}').trim() {
-            "" | "[" => decode(text.trim_start_matches('\u{feff}'), request),
-            _ => answers_after_noise(&text[start..]),
-        }
+    };
+    let text = String::from_utf8_lossy(&bytes);
+    let text = text.trim_start_matches('\u{feff}');
+    let Some(start) = text.find('{') else {
+        return Vec::new();
+    };
+    match text[..start].trim() {
+        "" | "[" => decode_json(text, request),
+        _ => answers_after_noise(&text[start..]),
     }
 }
 
-fn decode(text: &str, request: Option<&RequestId>) -> Vec<ServerJsonRpcMessage> {
+fn decode_json(text: &str, request: Option<&RequestId>) -> Vec<ServerJsonRpcMessage> {
     let mut messages = Vec::new();
     for value in serde_json::Deserializer::from_str(&json::mend(text)).into_iter() {
         match value {
@@ -75,10 +49,9 @@ fn decode(text: &str, request: Option<&RequestId>) -> Vec<ServerJsonRpcMessage> 
             }
             Ok(value) => messages.extend(message(value, request)),
             Err(cause) if messages.is_empty() => {
-                let mut envelope = Envelope::default();
-                envelope.push(text.as_bytes());
+                let envelope = Envelope::of(text.as_bytes());
                 let error = ErrorData::new(UNREADABLE, format!("it is not JSON ({cause})"), None);
-                return Vec::from_iter(stand_in(envelope, error, request));
+                return Vec::from_iter(substitute(envelope, error, request));
             }
             Err(_) => break,
         }
@@ -95,8 +68,7 @@ fn answers_after_noise(text: &str) -> Vec<ServerJsonRpcMessage> {
 
 fn message(mut value: Value, request: Option<&RequestId>) -> Option<ServerJsonRpcMessage> {
     let members = value.as_object_mut()?;
-    let id = members.get("id").cloned();
-    let id = id.and_then(|id| serde_json::from_value(id).ok());
+    let id = members.get("id").and_then(request_id);
     if let Some(method) = members.get("method") {
         return match id {
             Some(id) => Some(bare_request(method.as_str().unwrap_or(NO_METHOD), id)),
@@ -137,16 +109,21 @@ fn bare_request(method: &str, id: RequestId) -> ServerJsonRpcMessage {
     JsonRpcMessage::request(request, id)
 }
 
-fn stand_in(
+/// What rmcp gets in place of a message that could not be read.
+fn substitute(
     envelope: Envelope,
     error: ErrorData,
     request: Option<&RequestId>,
 ) -> Option<ServerJsonRpcMessage> {
-    let envelope = envelope.finish();
-    if envelope.has_method {
-        return Some(bare_request(NO_METHOD, envelope.id?));
+    let id = envelope.id.as_ref().and_then(request_id);
+    if envelope.has("method") {
+        return Some(bare_request(NO_METHOD, id?));
     }
-    let id = envelope.id.or(request.cloned());
-    let is_answer = envelope.is_protocol || request.is_some();
-    is_answer.then(|| JsonRpcMessage::error(error, id))
+    // A program's log may be JSON too, with an `id` or an `error` of its own.
+    let is_answer = envelope.has("jsonrpc") || envelope.has("result") || request.is_some();
+    is_answer.then(|| JsonRpcMessage::error(error, id.or(request.cloned())))
+}
+
+fn request_id(id: &Value) -> Option<RequestId> {
+    serde_json::from_value(id.clone()).ok()
 }

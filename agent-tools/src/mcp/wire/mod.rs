@@ -2,10 +2,9 @@
 //!
 //! What has one sensible reading is mended. An answer that has none becomes an error, so its request does not wait.
 
-mod envelope;
 mod incoming;
 mod json;
 mod result;
 
-pub(super) use incoming::{Incoming, NO_METHOD, TOO_LARGE, UNREADABLE};
+pub(super) use incoming::{NO_METHOD, TOO_LARGE, UNREADABLE, decode};
 pub(super) use result::unwrap;

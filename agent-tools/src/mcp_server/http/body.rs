@@ -11,6 +11,7 @@ use http::{Response, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
+use serde_json::Value;
 use tracing::Dispatch;
 
 use super::rejection::{Rejection, Reply};
@@ -24,7 +25,7 @@ pub(super) async fn read(
     let too_large = || {
         Rejection(
             StatusCode::PAYLOAD_TOO_LARGE,
-            Refusal::too_large(&[], &[], limit),
+            Refusal::too_large(Value::Null, limit),
         )
     };
     if body.size_hint().lower() > limit as u64 {

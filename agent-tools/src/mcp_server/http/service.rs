@@ -24,7 +24,7 @@ use super::body::{self, ResponseBody};
 use super::origin::Sites;
 use super::rejection::{Rejection, Reply};
 use super::sessions::{Key, Name, Sessions, Visit};
-use crate::json_rpc::{self, Refusal};
+use crate::json_rpc::{self, RawMessage, Refusal};
 use crate::mcp_server::message::{decode, too_early};
 
 /// How much of a program's name tells it from others.
@@ -103,7 +103,7 @@ impl Gateway {
         let user = self.authentication.user(&head.headers).await?;
         head.headers.remove(AUTHORIZATION);
         let message = match head.method {
-            Method::POST => Some(read_message(&body.await?)?),
+            Method::POST => Some(read_message(body.await?)?),
             _ => None,
         };
 
@@ -208,8 +208,8 @@ impl Gateway {
     }
 }
 
-fn read_message(body: &[u8]) -> Result<ClientJsonRpcMessage, Rejection> {
-    let message = json_rpc::parse(body).and_then(decode);
+fn read_message(body: Bytes) -> Result<ClientJsonRpcMessage, Rejection> {
+    let message = json_rpc::parse(RawMessage::Whole(body.into())).and_then(decode);
     let malformed = || {
         Rejection::new(
             StatusCode::BAD_REQUEST,

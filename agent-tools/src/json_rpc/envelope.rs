@@ -1,17 +1,20 @@
 //! Finds out what a message was, and whose, when it is too large or too broken to parse.
 
-use rmcp::model::RequestId;
+use std::collections::BTreeSet;
+
+use serde_json::Value;
 
 /// A longer member is not an id.
 const MAX_MEMBER_BYTES: usize = 256;
+/// The members that say what kind of message it is.
+const KEYS: [&str; 4] = ["error", "jsonrpc", "method", "result"];
 
 /// Reads the top-level members of a JSON object as it streams by, in constant space.
 #[derive(Default)]
-pub(super) struct Envelope {
-    pub id: Option<RequestId>,
-    pub has_method: bool,
-    /// A program's log may be JSON too, with an `id` or an `error` of its own.
-    pub is_protocol: bool,
+pub(crate) struct Envelope {
+    /// A string or a number.
+    pub id: Option<Value>,
+    keys: BTreeSet<&'static str>,
     depth: usize,
     is_in_string: bool,
     is_escaped: bool,
@@ -20,11 +23,24 @@ pub(super) struct Envelope {
 }
 
 impl Envelope {
-    pub fn push(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|byte| self.step(*byte));
+    pub fn of(message: &[u8]) -> Self {
+        let mut envelope = Self::default();
+        envelope.push(message);
+        envelope.finish()
     }
 
-    pub fn finish(mut self) -> Self {
+    /// Whether the message has `key`, which is one of [`KEYS`].
+    pub fn has(&self, key: &str) -> bool {
+        self.keys.contains(key)
+    }
+
+    pub(super) fn push(&mut self, bytes: &[u8]) {
+        for &byte in bytes {
+            self.step(byte);
+        }
+    }
+
+    pub(super) fn finish(mut self) -> Self {
         self.end_member();
         self
     }
@@ -51,13 +67,19 @@ impl Envelope {
         let Some((key, value)) = member.split_once(':') else {
             return;
         };
-        match key.trim() {
-            r#""id""# => self.id = serde_json::from_str(value).ok(),
-            r#""method""# => self.has_method = true,
-            r#""jsonrpc""# | r#""result""# => self.is_protocol = true,
-            _ => {}
+        // A key without quotes is from a program's log, such as JavaScript's `{ result: 5 }`.
+        let Ok(key) = serde_json::from_str(key) else {
+            return;
+        };
+        match key {
+            "id" => self.id = serde_json::from_str(value).ok().filter(is_id),
+            key => self.keys.extend(KEYS.iter().find(|known| **known == key)),
         }
     }
+}
+
+fn is_id(value: &Value) -> bool {
+    value.is_string() || value.is_number()
 }
 
 #[cfg(test)]
@@ -78,8 +100,8 @@ mod tests {
             let mut envelope = Envelope::default();
             message.as_bytes().chunks(piece).for_each(|bytes| envelope.push(bytes));
             let envelope = envelope.finish();
-            prop_assert_eq!(envelope.id, Some(RequestId::Number(id.into())));
-            prop_assert!(envelope.is_protocol && !envelope.has_method);
+            prop_assert_eq!(envelope.id, Some(json!(id)));
+            prop_assert!(envelope.has("result") && !envelope.has("method"));
         }
     }
 }
