@@ -117,6 +117,15 @@ impl SendError {
     }
 }
 
+/// `url` without its user and password.
+pub(crate) fn without_credentials(url: &Url) -> Url {
+    let mut url = url.clone();
+    // These fail only where there can be none.
+    let _ = url.set_username("");
+    let _ = url.set_password(None);
+    url
+}
+
 /// The innermost error says what happened. The outer ones say "error sending request", and quote the URL.
 pub(crate) fn root_cause(error: &reqwest::Error) -> String {
     causes(error)

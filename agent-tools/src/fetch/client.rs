@@ -9,7 +9,9 @@ use url::Url;
 use super::body;
 use super::failure::Failure;
 use super::settings::{FetchSettings, FetchSetupError};
-use crate::guarded_http::{ClientSettings, GuardedClient, SendError, SetupError};
+use crate::guarded_http::{
+    ClientSettings, GuardedClient, SendError, SetupError, without_credentials,
+};
 
 const MAX_URL_BYTES: usize = 16 * 1024;
 const ACCEPTED: &str = "text/markdown, text/*;q=0.9, application/json;q=0.9, */*;q=0.5";
@@ -117,8 +119,5 @@ pub(super) fn effect(url: &Url) -> Option<Effect> {
 
 /// The URL without its credentials.
 pub(super) fn shown(url: &Url) -> String {
-    let mut url = url.clone();
-    // These fail only where there can be none.
-    let _ = (url.set_username(""), url.set_password(None));
-    url.into()
+    without_credentials(url).into()
 }

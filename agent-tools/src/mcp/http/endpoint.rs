@@ -5,7 +5,7 @@ use std::sync::Arc;
 use agent_core::text::{Keep, Limit, Secret, truncate};
 use bytes::Bytes;
 use reqwest::header::{
-    AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER, WWW_AUTHENTICATE,
+    AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE,
 };
 use reqwest::{Method, Request, Response};
 use tokio::runtime::Handle;
@@ -14,12 +14,12 @@ use url::{Origin, Url};
 
 use super::authorizer::{Authorizer, Challenge, Site};
 use super::body::read_body;
+use super::redirects;
 use crate::guarded_http::SendError;
 use crate::mcp::failure::Failure;
 use crate::mcp::timer::Clock;
 
 pub(super) const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
-const MAX_REDIRECTS: usize = 5;
 const MAX_CHALLENGES: usize = 3;
 const MAX_ERROR_BODY_BYTES: usize = 64 << 10;
 const MAX_QUOTE: Limit = Limit::Bytes(500);
@@ -94,27 +94,21 @@ impl Endpoint {
         outgoing: &Outgoing,
         token: Option<&Secret>,
     ) -> Result<(Response, bool), Failure> {
-        let mut url = self.site.url.clone();
         let mut stayed_home = true;
-        for _ in 0..=MAX_REDIRECTS {
+        let send = |url: Url| {
             stayed_home &= url.origin() == self.site.url.origin();
-            let mut request = self
-                .site
-                .client
-                .request(outgoing.method.clone(), url.clone())?;
-            if stayed_home {
-                self.add_credentials(request.headers_mut(), token)?;
+            let sends_credentials = stayed_home;
+            async move {
+                let mut request = self.site.client.request(outgoing.method.clone(), url)?;
+                if sends_credentials {
+                    self.add_credentials(request.headers_mut(), token)?;
+                }
+                outgoing.fill(&mut request);
+                self.execute(request).await
             }
-            outgoing.fill(&mut request);
-            let response = self.execute(request).await?;
-            match redirect(&response, &url)? {
-                Some(next) => url = next,
-                None => return Ok((response, stayed_home)),
-            }
-        }
-        Err(Failure::Rejected(format!(
-            "it redirects more than {MAX_REDIRECTS} times"
-        )))
+        };
+        let response = redirects::follow(self.site.url.clone(), send).await?;
+        Ok((response, stayed_home))
     }
 
     fn add_credentials(
@@ -206,32 +200,6 @@ impl Outgoing {
         }
         *request.body_mut() = self.body.clone().map(Into::into);
     }
-}
-
-/// Where to send the same request. Only 307 and 308 promise that it has not been acted on.
-fn redirect(response: &Response, from: &Url) -> Result<Option<Url>, Failure> {
-    let status = response.status();
-    let location = header_text(response, &LOCATION).filter(|_| status.is_redirection());
-    let Some(location) = location else {
-        return Ok(None);
-    };
-    let next = from
-        .join(&location)
-        .map_err(|cause| Failure::Rejected(format!("it redirects to an invalid URL ({cause})")))?;
-    let obstacle = if !matches!(status.as_u16(), 307 | 308) {
-        "only 307 and 308 are followed"
-    } else if next.scheme() != from.scheme() && next.scheme() != "https" {
-        "a redirect may change the scheme only to https"
-    } else {
-        return Ok(Some(next));
-    };
-    let place = format!("{}{}", next.origin().ascii_serialization(), next.path());
-    let reason = format!("it redirects to {place} with HTTP {status}, and {obstacle}");
-    Err(match status.as_u16() {
-        // The request was acted on, and its answer is elsewhere.
-        303 => Failure::Unreadable(reason),
-        _ => Failure::Rejected(reason),
-    })
 }
 
 pub(super) fn status_line(response: &Response) -> String {

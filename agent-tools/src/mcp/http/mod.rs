@@ -7,6 +7,7 @@ mod builder;
 mod client;
 mod endpoint;
 mod events;
+pub(super) mod redirects;
 
 pub use builder::Http;
 pub(super) use builder::is_loopback;

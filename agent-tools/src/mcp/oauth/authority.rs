@@ -129,7 +129,9 @@ impl Authority {
             ..
         }) = &settings.client
         else {
-            return Err("client credentials need a secret (`RegisteredClient::secret`)".into());
+            return Err(
+                "client credentials need a secret (`RegisteredClient::with_secret`)".into(),
+            );
         };
         let config = ClientCredentialsConfig::ClientSecret {
             client_id: id.clone(),

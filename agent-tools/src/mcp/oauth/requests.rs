@@ -1,26 +1,32 @@
 //! The requests of rmcp's OAuth client: encrypted, under the host's network policy, and bounded.
 
+use std::fmt::Display;
 use std::sync::Mutex;
 
 use agent_core::text::Redactor;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, LOCATION};
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, Method, StatusCode};
+use reqwest::Response;
 use rmcp::transport::auth::{
     OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRedirectPolicy, OAuthHttpRequest,
 };
 use url::Url;
 
 use super::token_answer::standardize;
-use crate::guarded_http::GuardedClient;
+use crate::guarded_http::{GuardedClient, without_credentials};
 use crate::lock::lock;
-use crate::mcp::http::body::read_body;
-use crate::mcp::http::is_loopback;
+use crate::mcp::failure::Failure;
+use crate::mcp::http::body::{BodyError, read_body};
+use crate::mcp::http::{is_loopback, redirects};
 
 const MAX_METADATA_BYTES: usize = 1 << 20;
 /// For an answer with secrets in it, which the redactor keeps for good.
 const MAX_CREDENTIALS_BYTES: usize = 64 << 10;
 /// For one renewal, redirects included. Trying every well-known place takes about a dozen.
 const MAX_REQUESTS: usize = 50;
+
+type Request = http::Request<Vec<u8>>;
+type Answer = http::Response<Vec<u8>>;
 
 pub(super) struct Requests {
     client: GuardedClient,
@@ -58,53 +64,37 @@ impl Requests {
         !status.is_server_error() && !busy.contains(&status)
     }
 
-    async fn exchange(&self, asked: OAuthHttpRequest) -> Result<http::Response<Vec<u8>>, String> {
-        let mut url = Url::parse(&asked.request.uri().to_string())
+    async fn exchange(&self, asked: OAuthHttpRequest) -> Result<Answer, String> {
+        let url = Url::parse(&asked.request.uri().to_string())
             .map_err(|error| format!("an OAuth endpoint has an invalid URL: {error}"))?;
-        loop {
-            let response = self.send(&asked.request, &url).await;
-            let response = response.map_err(|cause| format!("{}: {cause}", shown(&url)))?;
-            match redirect(&response, &url) {
-                // Only a registration asks for this, and it carries no secret.
-                Some(next) if asked.redirect_policy == OAuthHttpRedirectPolicy::Follow => {
-                    url = next
-                }
-                _ => return Ok(response),
-            }
-        }
+        // An error names the last URL that was tried.
+        let mut latest = url.clone();
+        let mut send = |url: Url| {
+            latest = url.clone();
+            self.send(&asked.request, url)
+        };
+        let response = match asked.redirect_policy {
+            // Only a registration asks for this, and it carries no secret.
+            OAuthHttpRedirectPolicy::Follow => redirects::follow(url, send).await,
+            _ => send(url).await,
+        };
+        let failed = |cause: &dyn Display| format!("{}: {cause}", shown(&latest));
+        let response = response.map_err(|cause| failed(&cause))?;
+        let answer = read_answer(&asked.request, response).await;
+        answer.map_err(|cause| failed(&cause))
     }
 
-    async fn send(
-        &self,
-        asked: &http::Request<Vec<u8>>,
-        url: &Url,
-    ) -> Result<http::Response<Vec<u8>>, String> {
-        check_encrypted(url)?;
-        self.count_request()?;
-        let mut request = reqwest::Request::new(asked.method().clone(), url.clone());
+    async fn send(&self, asked: &Request, url: Url) -> Result<Response, Failure> {
+        check_encrypted(&url).map_err(Failure::Rejected)?;
+        self.count_request().map_err(Failure::Rejected)?;
+        let mut request = reqwest::Request::new(asked.method().clone(), url);
         *request.headers_mut() = asked.headers().clone();
-        let mut max_bytes = MAX_METADATA_BYTES;
         if asked.method() != Method::GET {
             *request.body_mut() = Some(asked.body().clone().into());
-            max_bytes = MAX_CREDENTIALS_BYTES;
         }
         self.conceal_basic_credentials(asked.headers());
         let response = self.client.execute(request).await;
-        let response = response.map_err(|error| error.to_string())?;
-
-        let mut answer = http::Response::new(Vec::new());
-        *answer.status_mut() = response.status();
-        *answer.headers_mut() = response.headers().clone();
-        // Discovery may ask the MCP endpoint itself, whose stream of events has no end.
-        if !has_type(answer.headers(), "text/event-stream") {
-            let body = read_body(response, max_bytes).await;
-            *answer.body_mut() = body.map_err(|error| error.to_string())?;
-        }
-        // Only a request for tokens is a form.
-        if has_type(asked.headers(), "application/x-www-form-urlencoded") {
-            standardize(&mut answer);
-        }
-        Ok(answer)
+        response.map_err(|error| Failure::Rejected(error.to_string()))
     }
 
     /// An error may repeat the header, whose Base64 holds the client's secret.
@@ -137,16 +127,28 @@ impl OAuthHttpClient for Requests {
     }
 }
 
+async fn read_answer(asked: &Request, response: Response) -> Result<Answer, BodyError> {
+    let max_bytes = match *asked.method() {
+        Method::GET => MAX_METADATA_BYTES,
+        _ => MAX_CREDENTIALS_BYTES,
+    };
+    let mut answer = Answer::default();
+    *answer.status_mut() = response.status();
+    *answer.headers_mut() = response.headers().clone();
+    // Discovery may ask the MCP endpoint itself, whose stream of events has no end.
+    if !has_type(answer.headers(), "text/event-stream") {
+        *answer.body_mut() = read_body(response, max_bytes).await?;
+    }
+    // Only a request for tokens is a form.
+    if has_type(asked.headers(), "application/x-www-form-urlencoded") {
+        standardize(&mut answer);
+    }
+    Ok(answer)
+}
+
 fn has_type(headers: &HeaderMap, media_type: &str) -> bool {
     let value = headers.get(CONTENT_TYPE);
     value.is_some_and(|value| value.as_bytes().starts_with(media_type.as_bytes()))
-}
-
-/// Where a redirect that keeps the method leads.
-fn redirect(response: &http::Response<Vec<u8>>, from: &Url) -> Option<Url> {
-    let keeps_method = matches!(response.status().as_u16(), 307 | 308);
-    let location = response.headers().get(LOCATION).filter(|_| keeps_method)?;
-    from.join(location.to_str().ok()?).ok()
 }
 
 pub(super) fn check_encrypted(url: &Url) -> Result<(), String> {
@@ -159,10 +161,7 @@ pub(super) fn check_encrypted(url: &Url) -> Result<(), String> {
 
 /// `url` without the parts that may hold a key.
 pub(super) fn shown(url: &Url) -> Url {
-    let mut url = url.clone();
-    // These fail only where there can be none.
-    let _ = url.set_username("");
-    let _ = url.set_password(None);
+    let mut url = without_credentials(url);
     url.set_query(None);
     url.set_fragment(None);
     url

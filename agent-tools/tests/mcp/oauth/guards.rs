@@ -157,7 +157,13 @@ async fn answers_are_bounded_in_size_number_and_time() {
 
     let world = World::new();
     answer(&world, "/register", Response::redirect(307, "/register"));
+    assert_says(&world.failure().await, &["/register", "more than 5 times"]);
+
+    let world = World::new();
+    let absent = (0..100).map(|n| world.issuer.server.url(&format!("/absent-{n}")));
+    world.resource.state().metadata["authorization_servers"] = absent.collect();
     assert_says(&world.failure().await, &["over 50 requests"]);
+    assert!(world.issuer.server.request_count() <= 50);
 
     let world = World::new();
     answer(&world, METADATA, Response::silence());
