@@ -75,9 +75,9 @@ impl AcpAgent {
     ) -> io::Result<()> {
         let registry = Registry::new(self.store.clone());
         let sessions = Sessions::new(registry, self.opener.clone(), self.mode);
-        let converse =
+        let serve =
             |channel, backlog| connection::serve(channel, backlog, sessions, self.identity.clone());
-        wire::carry(input, output, converse).await
+        wire::relay(input, output, serve).await
     }
 }
 

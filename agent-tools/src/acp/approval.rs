@@ -10,9 +10,9 @@ use agent_core::toolbox::ApprovalRequest;
 use agent_core::{CancellationToken, Conversation};
 
 use super::calls::Key;
-use super::look::code;
 use super::mode::Mode;
-use super::watcher::Watcher;
+use super::presenter::Presenter;
+use super::render::code;
 use crate::permissions::{Permissions, Remembered, Rule};
 
 const ONCE: &str = "allow_once";
@@ -24,7 +24,7 @@ const MAX_ARGUMENTS: Limit = Limit::Bytes(1 << 20);
 pub(super) struct Approver<'a> {
     pub conversation: &'a Conversation,
     pub permissions: Option<&'a Permissions>,
-    pub watcher: &'a Watcher,
+    pub presenter: &'a Presenter,
 }
 
 enum Choice {
@@ -42,7 +42,7 @@ impl Approver<'_> {
         let mut remembered = at_first.clone();
         for request in chat.waiting().await? {
             let id = &request.call.id;
-            let mode = self.watcher.mode();
+            let mode = self.presenter.mode();
             if self.is_approved_by(mode, &request, &at_first).await {
                 chat.approve_as(id, format!("mode {}", mode.id())).await?;
                 continue;
@@ -107,8 +107,8 @@ impl Approver<'_> {
 
     async fn ask(&self, request: &ApprovalRequest, offer: &[Rule]) -> Choice {
         const UNANSWERED: Choice = Choice::Deny("It needs approval, and the editor gave none.");
-        let Watcher { editor, calls, .. } = self.watcher;
-        let Some(call) = calls.wait(key(request), self.look(request).await) else {
+        let Presenter { editor, calls, .. } = self.presenter;
+        let Some(call) = calls.wait(key(request), self.render(request).await) else {
             return UNANSWERED;
         };
         let outcome = editor.ask(call, self.options(offer)).await;
@@ -125,8 +125,10 @@ impl Approver<'_> {
     }
 
     /// The whole call, from the request that the approval is held to.
-    async fn look(&self, request: &ApprovalRequest) -> ToolCall {
-        let Watcher { editor, look, .. } = self.watcher;
+    async fn render(&self, request: &ApprovalRequest) -> ToolCall {
+        let Presenter {
+            editor, renderer, ..
+        } = self.presenter;
         let ApprovalRequest {
             call,
             effects,
@@ -135,15 +137,15 @@ impl Approver<'_> {
             ..
         } = request;
         let arguments = call.arguments.to_value();
-        let look = look.of_prepared(&call.name, arguments.clone(), effects, preview.as_ref());
-        let mut look = look.await;
-        if look.content.is_empty() {
-            let arguments = editor.safe(&format!("{arguments:#}"));
+        let view = renderer.of_prepared(&call.name, arguments.clone(), effects, preview.as_ref());
+        let mut view = view.await;
+        if view.content.is_empty() {
+            let arguments = editor.sanitize(&format!("{arguments:#}"));
             let arguments = truncate(&arguments, MAX_ARGUMENTS, Keep::Middle).text;
-            look.content.push(code(&arguments));
+            view.content.push(code(&arguments));
         }
-        look.content.push(code(&editor.safe(reason)));
-        look
+        view.content.push(code(&editor.sanitize(reason)));
+        view
     }
 
     fn options(&self, offer: &[Rule]) -> Vec<PermissionOption> {
@@ -155,9 +157,9 @@ impl Approver<'_> {
         if !offer.is_empty() {
             let rules: Vec<_> = offer.iter().map(Rule::to_string).collect();
             let name = self
-                .watcher
+                .presenter
                 .editor
-                .safe(&format!("Always allow {}", rules.join(", ")));
+                .sanitize(&format!("Always allow {}", rules.join(", ")));
             options.push(PermissionOption::new(
                 ALWAYS,
                 name,

@@ -4,8 +4,8 @@ use std::io;
 
 use tokio::sync::watch;
 
-/// From here on, what can wait is held back.
-const LONG_BYTES: usize = 1 << 20;
+/// Past this, a replay waits and progress is skipped.
+const HIGH_BYTES: usize = 1 << 20;
 /// Text and calls cannot wait, so an editor that leaves this much unread is given up.
 const MAX_BYTES: usize = 64 << 20;
 
@@ -28,14 +28,14 @@ impl Backlog {
         self.0.send_modify(|waiting| *waiting -= bytes);
     }
 
-    pub fn is_long(&self) -> bool {
-        *self.0.borrow() > LONG_BYTES
+    pub fn is_high(&self) -> bool {
+        *self.0.borrow() > HIGH_BYTES
     }
 
-    pub async fn until_short(&self) {
+    pub async fn wait_until_low(&self) {
         // What was just sent has yet to be counted.
         tokio::task::yield_now().await;
         let mut waiting = self.0.subscribe();
-        _ = waiting.wait_for(|bytes| *bytes <= LONG_BYTES).await;
+        _ = waiting.wait_for(|bytes| *bytes <= HIGH_BYTES).await;
     }
 }

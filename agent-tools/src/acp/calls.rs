@@ -12,7 +12,7 @@ use agent_core::message::CallId;
 use agent_core::text::{Keep, Limit, truncate};
 
 use super::editor::Editor;
-use super::look::code;
+use super::render::code;
 use crate::lock::lock;
 
 /// Each update replaces the last, so it carries only the end of what a call has reported.
@@ -51,36 +51,36 @@ impl Calls {
         }
     }
 
-    /// Shows a call as `look` has it, whether or not it is shown already. Its status stays.
-    pub fn show(&self, key: Key, look: ToolCall) {
+    /// Shows a call as `view` has it, whether or not it is shown already. Its status stays.
+    pub fn show(&self, key: Key, view: ToolCall) {
         let mut state = lock(&self.state);
         let Some(open) = state.open.get_mut(&key) else {
-            return self.announce(&mut state, key, look);
+            return self.announce(&mut state, key, view);
         };
         let old = &open.shown;
         let fields = ToolCallUpdateFields::new()
-            .title(if_changed(&old.title, look.title))
-            .locations(if_changed(&old.locations, look.locations))
-            .content(if_changed(&old.content, look.content))
-            .raw_input(if_changed(&old.raw_input, look.raw_input).flatten());
+            .title(if_changed(&old.title, view.title))
+            .locations(if_changed(&old.locations, view.locations))
+            .content(if_changed(&old.content, view.content))
+            .raw_input(if_changed(&old.raw_input, view.raw_input).flatten());
         self.change(open, fields);
     }
 
     /// Shows a call as waiting, and gives all of it for the question.
-    pub fn wait(&self, key: Key, look: ToolCall) -> Option<ToolCallUpdate> {
-        self.show(key.clone(), look);
+    pub fn wait(&self, key: Key, view: ToolCall) -> Option<ToolCallUpdate> {
+        self.show(key.clone(), view);
         let mut state = lock(&self.state);
         let open = state.open.get_mut(&key)?;
         self.set_status(open, ToolCallStatus::Pending);
         Some(open.shown.clone().into())
     }
 
-    /// Shows a call as running. `look` is for one that is not shown yet.
-    pub fn start(&self, key: Key, look: impl FnOnce() -> ToolCall) {
+    /// Shows a call as running. `view` is for one that is not shown yet.
+    pub fn start(&self, key: Key, view: impl FnOnce() -> ToolCall) {
         let mut state = lock(&self.state);
         match state.open.get_mut(&key) {
             Some(open) => self.set_status(open, ToolCallStatus::InProgress),
-            None => self.announce(&mut state, key, look().status(ToolCallStatus::InProgress)),
+            None => self.announce(&mut state, key, view().status(ToolCallStatus::InProgress)),
         }
     }
 
@@ -93,7 +93,7 @@ impl Calls {
 
     /// An editor that is behind is passed over, since a later update replaces this one.
     pub fn show_progress(&self) {
-        if self.editor.peer.backlog.is_long() {
+        if self.editor.peer.backlog.is_high() {
             return;
         }
         for open in lock(&self.state).open.values_mut() {
@@ -113,7 +113,7 @@ impl Calls {
         let content = if is_ok && open.shown.content.iter().any(is_diff) {
             open.shown.content.clone()
         } else if open.progress.len() > MAX_PAYLOAD_BYTES {
-            // An event keeps the start, and a long command has its news at the end.
+            // An event keeps the start, and a long command has what matters at the end.
             let first_line = output.lines().next().unwrap_or_default();
             vec![code(first_line), code(&end_of(&open.progress))]
         } else {
@@ -137,7 +137,7 @@ impl Calls {
     }
 
     fn announce(&self, state: &mut State, key: Key, mut call: ToolCall) {
-        let wanted = self.editor.safe(key.id.as_str());
+        let wanted = self.editor.sanitize(key.id.as_str());
         call.tool_call_id = ToolCallId::new(wanted.as_str());
         let mut number = state.used_ids.len();
         while !state.used_ids.insert(call.tool_call_id.clone()) {

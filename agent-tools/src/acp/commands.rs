@@ -1,4 +1,4 @@
-//! The prompts that are orders to the session, and not messages to the model.
+//! The prompts that are commands to the session, and not messages to the model.
 
 use agent_client_protocol::v1::schema::{
     AvailableCommand, AvailableCommandInput, AvailableCommandsUpdate, SessionUpdate,
@@ -12,24 +12,24 @@ use agent_core::message::UserMessage;
 use super::editor::{Editor, fenced};
 use crate::coding::TodoList;
 
-pub(super) enum Order {
-    Say(UserMessage),
+pub(super) enum Command {
+    Send(UserMessage),
     Undo,
     Redo,
     Compact(String),
     Cost,
 }
 
-impl Order {
+impl Command {
     pub fn parse(message: UserMessage) -> Self {
         let text = message.text.trim();
         match text.split_once(char::is_whitespace).unwrap_or((text, "")) {
-            _ if !message.images.is_empty() => Self::Say(message),
+            _ if !message.images.is_empty() => Self::Send(message),
             ("/undo", "") => Self::Undo,
             ("/redo", "") => Self::Redo,
             ("/compact", guidance) => Self::Compact(guidance.trim().into()),
             ("/cost", "") => Self::Cost,
-            _ => Self::Say(message),
+            _ => Self::Send(message),
         }
     }
 }
@@ -65,11 +65,11 @@ pub(super) async fn redo(chat: &Conversation, editor: &Editor) -> Result<(), Con
 async fn report(
     chat: &Conversation,
     editor: &Editor,
-    news: &str,
+    summary: &str,
     files: &Restoration,
 ) -> Result<(), ConversationError> {
-    let files = fenced(&editor.safe(&files.to_string()));
-    editor.say(format!("{news}\n\n{files}"));
+    let files = fenced(&editor.sanitize(&files.to_string()));
+    editor.say(format!("{summary}\n\n{files}"));
     editor.show_plan(&TodoList::of(&chat.tool_state().await?));
     Ok(())
 }

@@ -26,8 +26,8 @@ use super::backlog::Backlog;
 use super::commands;
 use super::editor::Peer;
 use super::error::{Result, error, failed, invalid};
-use super::live::Live;
 use super::mode::Mode;
+use super::open_session::OpenSession;
 use super::sessions::Sessions;
 
 /// A message, with its responder if it is a request.
@@ -105,9 +105,9 @@ impl Router {
     /// One that is unknown or wrong has nobody to be told of that.
     fn notification(&self, message: &UntypedMessage) {
         if let Ok(cancel) = CancelNotification::parse_message(message.method(), message.params())
-            && let Ok(live) = self.sessions.get(&cancel.session_id)
+            && let Ok(opened) = self.sessions.get(&cancel.session_id)
         {
-            live.cancel();
+            opened.cancel();
         }
     }
 
@@ -136,7 +136,7 @@ impl Router {
             }
             ClientRequest::CloseSessionRequest(request) => {
                 match sessions.get(&request.session_id) {
-                    Ok(live) => self.spawn(close(sessions, live, responder)),
+                    Ok(opened) => self.spawn(close(sessions, opened, responder)),
                     Err(error) => refuse(responder, error),
                 }
             }
@@ -170,33 +170,37 @@ impl Router {
     }
 
     fn set_mode(&self, request: &SetSessionModeRequest) -> Result<SetSessionModeResponse> {
-        let live = self.sessions.get(&request.session_id)?;
+        let opened = self.sessions.get(&request.session_id)?;
         let mode = Mode::parse(&request.mode_id)?;
-        live.watcher.set_mode(mode);
+        opened.presenter.set_mode(mode);
         let update = CurrentModeUpdate::new(mode.id());
-        live.watcher
+        opened
+            .presenter
             .editor
             .update(SessionUpdate::CurrentModeUpdate(update));
         Ok(SetSessionModeResponse::new())
     }
 
     fn prompt(&mut self, request: PromptRequest, responder: Responder) {
-        let live = self.sessions.get(&request.session_id);
-        let (cancel, live) = match live.and_then(|live| Ok((live.admit()?, live))) {
-            Ok(admitted) => admitted,
+        let opened = match self.sessions.get(&request.session_id) {
+            Ok(opened) => opened,
+            Err(error) => return refuse(responder, error),
+        };
+        let cancel = match opened.admit() {
+            Ok(cancel) => cancel,
             Err(error) => return refuse(responder, error),
         };
         self.spawn(async move {
             // An editor may also cancel a prompt as it would any request.
-            let withdrawal = responder.cancellation();
-            let withdrawn = async {
-                cancel.run_until_cancelled(withdrawal.cancelled()).await;
+            let request_cancel = responder.cancellation();
+            let forward_cancel = async {
+                cancel.run_until_cancelled(request_cancel.cancelled()).await;
                 cancel.cancel();
             };
             let answer = |ended: Result<_>| respond(responder, ended.map(PromptResponse::new));
             tokio::join!(
-                live.prompt(request.prompt, cancel.clone(), answer),
-                withdrawn
+                opened.prompt(request.prompt, cancel.clone(), answer),
+                forward_cancel
             );
         });
     }
@@ -208,11 +212,11 @@ async fn create(
     peer: Peer,
     responder: Responder,
 ) {
-    let live = sessions
+    let opened = sessions
         .create(request.cwd, request.mcp_servers, peer)
         .await;
-    respond_opened(responder, live, |live| {
-        NewSessionResponse::new(live.id.to_string()).modes(live.watcher.mode().among_all())
+    respond_opened(responder, opened, |opened| {
+        NewSessionResponse::new(opened.id.to_string()).modes(opened.presenter.mode().mode_state())
     });
 }
 
@@ -223,12 +227,12 @@ async fn load(
     responder: Responder,
 ) {
     let replayed = async {
-        let live = sessions.reopen(&request.session_id, request.cwd, request.mcp_servers, peer);
-        let live = live.await?;
-        live.replay().await.map(|()| live)
+        let opened = sessions.reopen(&request.session_id, request.cwd, request.mcp_servers, peer);
+        let opened = opened.await?;
+        opened.replay().await.map(|()| opened)
     };
-    respond_opened(responder, replayed.await, |live| {
-        LoadSessionResponse::new().modes(live.watcher.mode().among_all())
+    respond_opened(responder, replayed.await, |opened| {
+        LoadSessionResponse::new().modes(opened.presenter.mode().mode_state())
     });
 }
 
@@ -238,28 +242,28 @@ async fn resume(
     peer: Peer,
     responder: Responder,
 ) {
-    let live = sessions.reopen(&request.session_id, request.cwd, request.mcp_servers, peer);
-    respond_opened(responder, live.await, |live| {
-        ResumeSessionResponse::new().modes(live.watcher.mode().among_all())
+    let opened = sessions.reopen(&request.session_id, request.cwd, request.mcp_servers, peer);
+    respond_opened(responder, opened.await, |opened| {
+        ResumeSessionResponse::new().modes(opened.presenter.mode().mode_state())
     });
 }
 
-async fn close(sessions: Arc<Sessions>, live: Arc<Live>, responder: Responder) {
-    sessions.close(&live).await;
-    drop(live);
+async fn close(sessions: Arc<Sessions>, opened: Arc<OpenSession>, responder: Responder) {
+    sessions.close(&opened).await;
+    drop(opened);
     respond(responder, Ok(CloseSessionResponse::new()));
 }
 
 /// The commands come second, since an editor drops the updates of a session that it does not know yet.
 fn respond_opened<T: Serialize>(
     responder: Responder,
-    live: Result<Arc<Live>>,
-    response: impl FnOnce(&Live) -> T,
+    opened: Result<Arc<OpenSession>>,
+    response: impl FnOnce(&OpenSession) -> T,
 ) {
-    match live {
-        Ok(live) => {
-            respond(responder, Ok(response(&live)));
-            commands::announce(&live.watcher.editor);
+    match opened {
+        Ok(opened) => {
+            respond(responder, Ok(response(&opened)));
+            commands::announce(&opened.presenter.editor);
         }
         Err(error) => refuse(responder, error),
     }

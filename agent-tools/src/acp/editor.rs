@@ -45,15 +45,15 @@ impl Editor {
         self.update(SessionUpdate::AgentThoughtChunk(chunk(text)));
     }
 
-    /// Tells of trouble that does not end the prompt.
-    pub fn warn(&self, trouble: &str) {
-        let trouble = self.safe(trouble);
+    /// Reports a problem that does not end the prompt.
+    pub fn warn(&self, warning: &str) {
+        let warning = self.sanitize(warning);
         match self.peer.takes_notices {
             true => self.update(SessionUpdate::Notice(Notice::new(
                 NoticeSeverity::Warning,
-                trouble,
+                warning,
             ))),
-            false => self.say(format!("\n\nWarning: {trouble}\n\n")),
+            false => self.say(format!("\n\nWarning: {warning}\n\n")),
         }
     }
 
@@ -64,7 +64,11 @@ impl Editor {
                 TodoStatus::InProgress => PlanEntryStatus::InProgress,
                 TodoStatus::Completed => PlanEntryStatus::Completed,
             };
-            PlanEntry::new(self.safe(&todo.content), PlanEntryPriority::Medium, status)
+            PlanEntry::new(
+                self.sanitize(&todo.content),
+                PlanEntryPriority::Medium,
+                status,
+            )
         };
         let entries = list.items.iter().map(entry).collect();
         self.update(SessionUpdate::Plan(Plan::new(entries)));
@@ -81,7 +85,7 @@ impl Editor {
     }
 
     /// `text` without secrets, and with no character that could hide or reorder another.
-    pub fn safe(&self, text: &str) -> String {
+    pub fn sanitize(&self, text: &str) -> String {
         printable(&self.redactor.redact(text)).into_owned()
     }
 }

@@ -41,7 +41,7 @@ impl Mode {
     }
 
     /// All the modes, with this as the current one.
-    pub(super) fn among_all(self) -> SessionModeState {
+    pub(super) fn mode_state(self) -> SessionModeState {
         SessionModeState::new(self.id(), ALL.map(Self::described).into())
     }
 

@@ -8,33 +8,33 @@ use agent_core::message::{AssistantMessage, Message, ToolResult, UserMessage};
 
 use super::calls::Key;
 use super::editor::chunk;
-use super::watcher::Watcher;
+use super::presenter::Presenter;
 use crate::coding::TodoList;
 
 pub(super) async fn replay(
     conversation: &Conversation,
-    watcher: &Watcher,
+    presenter: &Presenter,
 ) -> Result<(), ConversationError> {
     for task in conversation.tasks() {
         for message in conversation.transcript(task.id).await? {
-            watcher.editor.peer.backlog.until_short().await;
+            presenter.editor.peer.backlog.wait_until_low().await;
             match message {
-                Message::User(user) if !user.is_note => show_user(watcher, &user),
-                Message::Assistant(turn) => show_turn(watcher, turn),
-                Message::Tool(result) => show_result(watcher, &result),
+                Message::User(user) if !user.is_note => show_user(presenter, &user),
+                Message::Assistant(turn) => show_turn(presenter, turn),
+                Message::Tool(result) => show_result(presenter, &result),
                 _ => {}
             }
         }
-        watcher.calls.abandon_all();
+        presenter.calls.abandon_all();
     }
     let plan = TodoList::of(&conversation.tool_state().await?);
     if !plan.items.is_empty() {
-        watcher.editor.show_plan(&plan);
+        presenter.editor.show_plan(&plan);
     }
     Ok(())
 }
 
-fn show_user(Watcher { editor, .. }: &Watcher, user: &UserMessage) {
+fn show_user(Presenter { editor, .. }: &Presenter, user: &UserMessage) {
     if !user.text.is_empty() {
         let text = editor.redactor.redact(&user.text);
         editor.update(SessionUpdate::UserMessageChunk(chunk(text)));
@@ -45,8 +45,8 @@ fn show_user(Watcher { editor, .. }: &Watcher, user: &UserMessage) {
     }
 }
 
-fn show_turn(watcher: &Watcher, turn: AssistantMessage) {
-    let editor = &watcher.editor;
+fn show_turn(presenter: &Presenter, turn: AssistantMessage) {
+    let editor = &presenter.editor;
     if !turn.reasoning.is_empty() {
         editor.think(editor.redactor.redact(&turn.reasoning));
     }
@@ -54,22 +54,22 @@ fn show_turn(watcher: &Watcher, turn: AssistantMessage) {
         editor.say(editor.redactor.redact(&turn.text));
     }
     for call in turn.calls {
-        let look = watcher
-            .look
+        let view = presenter
+            .renderer
             .of_arguments(&call.name, call.arguments.to_value());
         let key = Key {
             parent: None,
             id: call.id,
         };
-        watcher.calls.show(key, look);
+        presenter.calls.show(key, view);
     }
 }
 
-fn show_result(watcher: &Watcher, result: &ToolResult) {
+fn show_result(presenter: &Presenter, result: &ToolResult) {
     let exit_code = result.exit_code();
     let is_ok = result.error().is_none() && exit_code.is_none_or(|code| code == 0);
     let id = result.call_id().as_str();
-    let redactor = &watcher.editor.redactor;
+    let redactor = &presenter.editor.redactor;
     let event = Event::tool_result(redactor, id, is_ok, exit_code, &result.model_text());
-    watcher.show_event(event, None);
+    presenter.show_event(event, None);
 }

@@ -14,14 +14,14 @@ use crate::lock::lock;
 use crate::mcp::{McpConfig, McpServers, ServerEntry};
 
 /// How long after the session's start a prompt waits for its servers. A slower one joins when it is ready.
-const PATIENCE: Duration = Duration::from_secs(10);
+const STARTUP_WAIT: Duration = Duration::from_secs(10);
 
 pub(super) struct Servers {
     group: McpServers,
     /// Why some were not even started.
     refusals: Vec<String>,
-    due: Instant,
-    told: Mutex<HashSet<String>>,
+    deadline: Instant,
+    reported: Mutex<HashSet<String>>,
 }
 
 impl Servers {
@@ -45,8 +45,8 @@ impl Servers {
         Self {
             group: group.start(redactor),
             refusals,
-            due: Instant::now() + PATIENCE,
-            told: Mutex::default(),
+            deadline: Instant::now() + STARTUP_WAIT,
+            reported: Mutex::default(),
         }
     }
 
@@ -55,17 +55,17 @@ impl Servers {
     }
 
     pub async fn ready(&self) {
-        _ = timeout_at(self.due, self.group.ready()).await;
+        _ = timeout_at(self.deadline, self.group.ready()).await;
     }
 
     /// The failures that no earlier call has given.
     pub fn new_failures(&self) -> Vec<String> {
-        let mut told = lock(&self.told);
+        let mut reported = lock(&self.reported);
         let mut failures = self.refusals.clone();
-        failures.retain(|refusal| told.insert(refusal.clone()));
+        failures.retain(|refusal| reported.insert(refusal.clone()));
         // By name, as a server that is tried again may fail in other words.
         let mut failed = self.group.failures();
-        failed.retain(|failure| told.insert(failure.name().into()));
+        failed.retain(|failure| reported.insert(failure.name().into()));
         failures.extend(failed.iter().map(ToString::to_string));
         failures
     }

@@ -16,8 +16,8 @@ use uuid::Uuid;
 use super::editor::Peer;
 use super::error::{Result, error, failed, unknown_session};
 use super::host::Opener;
-use super::live::{Live, Wanted};
 use super::mode::Mode;
+use super::open_session::{OpenSession, SessionParams};
 use super::registry::{Registry, parse_id};
 use super::workspace::Workspace;
 use crate::lock::lock;
@@ -29,13 +29,13 @@ pub(super) struct Sessions {
     opener: Opener,
     first_mode: Mode,
     open: Mutex<HashMap<Uuid, Slot>>,
-    room: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     ending: CancellationToken,
 }
 
 struct Slot {
-    live: Arc<Live>,
-    _room: OwnedSemaphorePermit,
+    opened: Arc<OpenSession>,
+    _permit: OwnedSemaphorePermit,
 }
 
 impl Sessions {
@@ -45,14 +45,14 @@ impl Sessions {
             opener,
             first_mode,
             open: Mutex::default(),
-            room: Arc::new(Semaphore::new(MAX_SESSIONS)),
+            permits: Arc::new(Semaphore::new(MAX_SESSIONS)),
             ending: CancellationToken::new(),
         }
     }
 
-    pub fn get(&self, id: &SessionId) -> Result<Arc<Live>> {
-        let live = parse_id(id).and_then(|id| Some(lock(&self.open).get(&id)?.live.clone()));
-        live.ok_or_else(unknown_session)
+    pub fn get(&self, id: &SessionId) -> Result<Arc<OpenSession>> {
+        let opened = parse_id(id).and_then(|id| Some(lock(&self.open).get(&id)?.opened.clone()));
+        opened.ok_or_else(unknown_session)
     }
 
     pub async fn create(
@@ -60,17 +60,17 @@ impl Sessions {
         cwd: PathBuf,
         mcp_servers: Vec<McpServer>,
         peer: Peer,
-    ) -> Result<Arc<Live>> {
-        let wanted = Wanted {
+    ) -> Result<Arc<OpenSession>> {
+        let params = SessionParams {
             id: Uuid::new_v4(),
             workspace: Workspace::find(cwd).await?,
             mcp_servers,
             mode: self.first_mode,
             peer,
         };
-        let slot = self.open(wanted).await?;
-        if let Err(error) = slot.live.save_record().await {
-            slot.live.close().await;
+        let slot = self.open(params).await?;
+        if let Err(error) = slot.opened.save_record().await {
+            slot.opened.close().await;
             return Err(error);
         }
         Ok(self.keep(slot).await)
@@ -83,9 +83,9 @@ impl Sessions {
         cwd: PathBuf,
         mcp_servers: Vec<McpServer>,
         peer: Peer,
-    ) -> Result<Arc<Live>> {
+    ) -> Result<Arc<OpenSession>> {
         let workspace = Workspace::find(cwd).await?;
-        let mut wanted = Wanted {
+        let mut params = SessionParams {
             id: self.registry.find(id, &workspace).await?,
             workspace,
             mcp_servers,
@@ -94,39 +94,39 @@ impl Sessions {
         };
         if let Ok(earlier) = self.get(id) {
             earlier.admit()?;
-            wanted.mode = earlier.watcher.mode();
+            params.mode = earlier.presenter.mode();
             self.close(&earlier).await;
         }
-        let slot = self.open(wanted).await?;
+        let slot = self.open(params).await?;
         Ok(self.keep(slot).await)
     }
 
-    async fn open(&self, wanted: Wanted) -> Result<Slot> {
-        let room = self.room.clone().try_acquire_owned().map_err(|_| {
+    async fn open(&self, params: SessionParams) -> Result<Slot> {
+        let permit = self.permits.clone().try_acquire_owned().map_err(|_| {
             let cause = format!("{MAX_SESSIONS} sessions are open; close one first");
             error(ErrorCode::INVALID_REQUEST, cause)
         })?;
-        let request = self.registry.request(wanted.id, &wanted.workspace);
+        let request = self.registry.request(params.id, &params.workspace);
         let session = (self.opener)(request).await.map_err(failed)?;
-        let live = Live::new(
-            wanted,
+        let opened = OpenSession::new(
+            params,
             session,
             self.registry.clone(),
             self.ending.child_token(),
         );
         Ok(Slot {
-            live: Arc::new(live),
-            _room: room,
+            opened: Arc::new(opened),
+            _permit: permit,
         })
     }
 
-    async fn keep(&self, slot: Slot) -> Arc<Live> {
-        let live = slot.live.clone();
-        let displaced = lock(&self.open).insert(live.id, slot);
+    async fn keep(&self, slot: Slot) -> Arc<OpenSession> {
+        let opened = slot.opened.clone();
+        let displaced = lock(&self.open).insert(opened.id, slot);
         if let Some(displaced) = displaced {
-            displaced.live.close().await;
+            displaced.opened.close().await;
         }
-        live
+        opened
     }
 
     pub async fn list(&self, request: ListSessionsRequest) -> Result<ListSessionsResponse> {
@@ -141,9 +141,9 @@ impl Sessions {
     }
 
     /// It stays listed while it closes, so that a load waits for its last write.
-    pub async fn close(&self, live: &Arc<Live>) {
-        live.close().await;
-        lock(&self.open).retain(|_, slot| !Arc::ptr_eq(&slot.live, live));
+    pub async fn close(&self, opened: &Arc<OpenSession>) {
+        opened.close().await;
+        lock(&self.open).retain(|_, slot| !Arc::ptr_eq(&slot.opened, opened));
     }
 
     /// Cancels each prompt, now and to come.
@@ -153,6 +153,6 @@ impl Sessions {
 
     pub async fn close_all(&self) {
         let open = std::mem::take(&mut *lock(&self.open));
-        join_all(open.values().map(|slot| slot.live.close())).await;
+        join_all(open.values().map(|slot| slot.opened.close())).await;
     }
 }

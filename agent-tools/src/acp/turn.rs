@@ -10,9 +10,9 @@ use agent_core::{CancellationToken, Conversation, Status};
 use serde_json::json;
 
 use super::approval::Approver;
-use super::commands::{self, Order};
+use super::commands::{self, Command};
 use super::error::{self, failed};
-use super::watcher::Watcher;
+use super::presenter::Presenter;
 use crate::permissions::Permissions;
 
 /// How often the editor gets the output of running commands.
@@ -21,45 +21,47 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 pub(super) struct Turn<'a> {
     pub conversation: &'a Conversation,
     pub permissions: Option<&'a Permissions>,
-    pub watcher: &'a Watcher,
+    pub presenter: &'a Presenter,
     pub cancel: &'a CancellationToken,
 }
 
 impl Turn<'_> {
-    pub async fn run(&self, order: Order) -> error::Result<StopReason> {
-        let ended = self.obey(order).await;
-        self.watcher.calls.abandon_all();
-        let trouble = match ended {
+    pub async fn run(&self, command: Command) -> error::Result<StopReason> {
+        let ended = self.execute(command).await;
+        self.presenter.calls.abandon_all();
+        let cause = match ended {
             // The protocol asks for this, whatever else the cancel has led to.
             _ if self.cancel.is_cancelled() => return Ok(StopReason::Cancelled),
             Ok(status) => return stop_reason(&status),
-            Err(trouble) => trouble,
+            Err(cause) => cause,
         };
-        match trouble {
+        match cause {
             ConversationError::Rejected(_) => {
-                self.watcher.editor.warn(&trouble.to_string());
+                self.presenter.editor.warn(&cause.to_string());
                 Ok(StopReason::Refusal)
             }
             ConversationError::NothingToDo(what) => {
-                self.watcher.editor.say(format!("There is {what}."));
+                self.presenter.editor.say(format!("There is {what}."));
                 Ok(StopReason::EndTurn)
             }
             other => Err(error::of_conversation(other)),
         }
     }
 
-    async fn obey(&self, order: Order) -> Result<Status, ConversationError> {
+    async fn execute(&self, command: Command) -> Result<Status, ConversationError> {
         let chat = self.conversation;
-        let editor = &self.watcher.editor;
-        match order {
-            Order::Say(message) => return self.task(message).await,
-            Order::Compact(guidance) => match self.attend(chat.compact(guidance)).await? {
-                Status::Ok => editor.say("Compacted."),
-                failure => return Ok(failure),
-            },
-            Order::Undo => commands::undo(chat, editor).await?,
-            Order::Redo => commands::redo(chat, editor).await?,
-            Order::Cost => commands::cost(chat, editor).await?,
+        let editor = &self.presenter.editor;
+        match command {
+            Command::Send(message) => return self.task(message).await,
+            Command::Compact(guidance) => {
+                match self.show_execution(chat.compact(guidance)).await? {
+                    Status::Ok => editor.say("Compacted."),
+                    failure => return Ok(failure),
+                }
+            }
+            Command::Undo => commands::undo(chat, editor).await?,
+            Command::Redo => commands::redo(chat, editor).await?,
+            Command::Cost => commands::cost(chat, editor).await?,
         }
         Ok(Status::Ok)
     }
@@ -69,13 +71,13 @@ impl Turn<'_> {
         let approver = Approver {
             conversation: chat,
             permissions: self.permissions,
-            watcher: self.watcher,
+            presenter: self.presenter,
         };
-        let mut status = self.attend(chat.send(message)).await?;
+        let mut status = self.show_execution(chat.send(message)).await?;
         while status == Status::Suspended {
             approver.decide(self.cancel).await?;
             // After a cancel this runs nothing, and records the calls as not run.
-            status = self.attend(chat.resume()).await?;
+            status = self.show_execution(chat.resume()).await?;
         }
         if status == Status::Refused {
             self.forget_refused().await?;
@@ -96,15 +98,18 @@ impl Turn<'_> {
         Ok(())
     }
 
-    /// Shows `work` as it goes.
-    async fn attend(&self, work: TaskExecution<'_>) -> Result<Status, ConversationError> {
-        let watcher = self.watcher.clone();
-        let work = work.on_update(move |update| watcher.show(update, None));
-        let mut work = pin!(work.cancel_on(self.cancel.clone()).into_future());
+    /// Shows `execution` as it goes.
+    async fn show_execution(
+        &self,
+        execution: TaskExecution<'_>,
+    ) -> Result<Status, ConversationError> {
+        let presenter = self.presenter.clone();
+        let execution = execution.on_update(move |update| presenter.show(update, None));
+        let mut execution = pin!(execution.cancel_on(self.cancel.clone()).into_future());
         loop {
-            match tokio::time::timeout(PROGRESS_INTERVAL, &mut work).await {
+            match tokio::time::timeout(PROGRESS_INTERVAL, &mut execution).await {
                 Ok(outcome) => return Ok(outcome?.status),
-                Err(_) => self.watcher.calls.show_progress(),
+                Err(_) => self.presenter.calls.show_progress(),
             }
         }
     }

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 
 use super::backlog::Backlog;
 use super::error::Result;
-use crate::json_rpc::{Lines, Refusal, parse};
+use crate::json_rpc::{Lines, Refusal, id_of, parse};
 
 /// It holds the largest image that a user may send, in base64.
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
@@ -22,11 +22,11 @@ enum Route {
     ToEditor(TransportFrame),
 }
 
-/// Carries messages between the editor and `converse`, until that ends.
-pub(super) async fn carry<F: Future<Output = Result<()>>>(
+/// Carries messages between the editor and `serve`, until that ends.
+pub(super) async fn relay<F: Future<Output = Result<()>>>(
     input: impl AsyncRead + Unpin,
     output: impl AsyncWrite + Unpin,
-    converse: impl FnOnce(Channel, Backlog) -> F,
+    serve: impl FnOnce(Channel, Backlog) -> F,
 ) -> io::Result<()> {
     let (near, far) = Channel::duplex();
     let (mut outgoing, to_agent) = near.into_parts();
@@ -45,15 +45,15 @@ pub(super) async fn carry<F: Future<Output = Result<()>>>(
         while outgoing.next().await.is_some() {}
         written
     };
-    let conversing = async {
+    let serving = async {
         let _on_end = stop_reading.drop_guard_ref();
-        converse(far, backlog.clone()).await
+        serve(far, backlog.clone()).await
     };
-    let (read, written, conversed) = tokio::join!(reading, writing, conversing);
+    let (read, written, served) = tokio::join!(reading, writing, serving);
     read.transpose()?;
     match written {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
-        _ => conversed.map_err(io::Error::other),
+        _ => served.map_err(io::Error::other),
     }
 }
 
@@ -71,10 +71,7 @@ async fn read(input: impl AsyncRead + Unpin, deliver: impl Fn(Route)) -> io::Res
 }
 
 fn route(message: JsonObject) -> Route {
-    let id = message
-        .get("id")
-        .filter(|id| id.is_string() || id.is_number());
-    let id = id.cloned().unwrap_or_default();
+    let id = id_of(&message);
     let has = |key| message.contains_key(key);
     let is_response = !has("method") && (has("result") || has("error"));
     let invalid = || {

@@ -78,7 +78,7 @@ impl Envelope {
     }
 }
 
-fn is_id(value: &Value) -> bool {
+pub(super) fn is_id(value: &Value) -> bool {
     value.is_string() || value.is_number()
 }
 

@@ -16,4 +16,4 @@ pub(crate) use buffer::RawMessage;
 pub(crate) use envelope::Envelope;
 pub(crate) use lines::Lines;
 #[cfg(any(feature = "acp", feature = "mcp-server"))]
-pub(crate) use refusal::{Refusal, parse};
+pub(crate) use refusal::{Refusal, id_of, parse};

@@ -6,7 +6,7 @@ use agent_core::message::JsonObject;
 use serde_json::{Value, json};
 
 use super::buffer::{RawMessage, without_bom};
-use super::envelope::Envelope;
+use super::envelope::{Envelope, is_id};
 
 const PARSE_ERROR: i32 = -32700;
 const INVALID_REQUEST: i32 = -32600;
@@ -67,6 +67,11 @@ pub(crate) fn parse(message: RawMessage) -> Result<JsonObject, Refusal> {
             message: format!("The message is not valid JSON in UTF-8: {error}."),
         }),
     }
+}
+
+/// The id with which to refuse `message`: `null` unless it has a valid one.
+pub(crate) fn id_of(message: &JsonObject) -> Value {
+    message.get("id").cloned().filter(is_id).into()
 }
 
 /// `null` for a response, whose id is the other side's and may match a request of the sender's.

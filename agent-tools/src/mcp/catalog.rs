@@ -10,10 +10,10 @@ use tokio::task::AbortHandle;
 use tokio::time::sleep;
 
 use super::connection::Connection;
-use super::failure::shown;
-use super::offer::{Listing, Offer};
+use super::failure::sanitize;
 use super::session::Session;
 use super::tool::McpTool;
+use super::tool_list::{RemoteTool, ToolList};
 
 /// The pause after a reading doubles from the first to the second while readings find nothing new.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
@@ -32,11 +32,11 @@ pub(super) struct Catalog {
 impl Catalog {
     pub fn new(
         connection: &Arc<Connection>,
-        offers: Vec<Offer>,
+        remote_tools: Vec<RemoteTool>,
         added: Vec<Arc<dyn ToolExecutor>>,
     ) -> Self {
         let tools = watch::Sender::default();
-        replace(&tools, offers, connection);
+        replace(&tools, remote_tools, connection);
         let follower = tokio::spawn(follow(connection.clone(), tools.clone()));
         Self {
             tools,
@@ -50,7 +50,7 @@ impl Catalog {
         let tools = self.tools.borrow();
         let is_free = |added: &&Arc<dyn ToolExecutor>| {
             let name = added.spec().name;
-            tools.iter().all(|tool| tool.offer.spec.name != name)
+            tools.iter().all(|tool| tool.remote.spec.name != name)
         };
         let added = self.added.iter().filter(is_free).cloned();
         tools
@@ -92,7 +92,7 @@ async fn follow(connection: Arc<Connection>, tools: watch::Sender<Tools>) {
         ..
     } = &*connection;
     let read =
-        |session: Arc<Session>| async move { Listing::read(&session, settings, redactor).await };
+        |session: Arc<Session>| async move { ToolList::read(&session, settings, redactor).await };
     let mut pause = SHORTEST_PAUSE;
     loop {
         changes.pending().await;
@@ -102,13 +102,13 @@ async fn follow(connection: Arc<Connection>, tools: watch::Sender<Tools>) {
             .perform(read, settings.startup_timeout, true)
             .await
         {
-            Ok(listing) => {
-                if replace(&tools, listing.offers, &connection) {
+            Ok(list) => {
+                if replace(&tools, list.remote_tools, &connection) {
                     pause = SHORTEST_PAUSE;
                 }
             }
             Err(failure) => {
-                let reason = shown(&failure.to_string(), redactor);
+                let reason = sanitize(&failure.to_string(), redactor);
                 tracing::warn!(
                     server = settings.name,
                     reason,
@@ -124,17 +124,23 @@ async fn follow(connection: Arc<Connection>, tools: watch::Sender<Tools>) {
 }
 
 /// Says whether anything changed. A tool that did not keeps its `Arc`.
-fn replace(tools: &watch::Sender<Tools>, offers: Vec<Offer>, connection: &Arc<Connection>) -> bool {
+fn replace(
+    tools: &watch::Sender<Tools>,
+    remote_tools: Vec<RemoteTool>,
+    connection: &Arc<Connection>,
+) -> bool {
     tools.send_if_modified(|tools| {
-        if tools.iter().map(|tool| &tool.offer).eq(&offers) {
+        if tools.iter().map(|tool| &tool.remote).eq(&remote_tools) {
             return false;
         }
-        let by_name = |tool: Arc<McpTool>| (tool.offer.spec.name.clone(), tool);
+        let by_name = |tool: Arc<McpTool>| (tool.remote.spec.name.clone(), tool);
         let mut old: HashMap<_, _> = tools.drain(..).map(by_name).collect();
-        for offer in offers {
-            let unchanged = old.remove(&offer.spec.name).filter(|it| it.offer == offer);
+        for remote in remote_tools {
+            let unchanged = old
+                .remove(&remote.spec.name)
+                .filter(|it| it.remote == remote);
             let connection = connection.clone();
-            tools.push(unchanged.unwrap_or_else(|| Arc::new(McpTool { offer, connection })));
+            tools.push(unchanged.unwrap_or_else(|| Arc::new(McpTool { remote, connection })));
         }
         true
     })

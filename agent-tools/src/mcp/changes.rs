@@ -1,4 +1,4 @@
-//! Word that the server's tools may have changed, and whether they have been read since.
+//! Counts the server's announcements that its tools changed, and how many of them have been handled.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 /// How long a call that changed the tools waits for their new list.
-const PATIENCE: Duration = Duration::from_secs(5);
+const REFRESH_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Clones share one count.
 #[derive(Clone, Default)]
@@ -41,7 +41,11 @@ impl Changes {
     pub async fn settle(&self, earlier: u64) {
         let announced = self.announced();
         if announced > earlier {
-            let _ = timeout(PATIENCE, self.wait_for(|count| count.handled >= announced)).await;
+            let _ = timeout(
+                REFRESH_TIMEOUT,
+                self.wait_for(|count| count.handled >= announced),
+            )
+            .await;
         }
     }
 

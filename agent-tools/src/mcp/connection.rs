@@ -120,7 +120,7 @@ impl Connection {
         let session = session.ok_or_else(|| Failure::Down("it was shut down".into()))??;
         match self.clock.timer(limit).run(job(session.clone())).await {
             Ok(output) => Ok(output),
-            Err(failure) => Err(session.judge(failure).await),
+            Err(failure) => Err(session.close_if_broken(failure).await),
         }
     }
 
@@ -132,7 +132,7 @@ impl Connection {
             self.reopen(self.clock.timer(self.settings.startup_timeout))
                 .await
         } else {
-            Err(session.cause_of_death().await)
+            Err(session.close_reason().await)
         }
     }
 
@@ -144,7 +144,7 @@ impl Connection {
             return Ok(old);
         }
         // An old process may hold a lock or a port that the new one needs.
-        old.cause_of_death().await;
+        old.close_reason().await;
         let session = Session::open(&*self.dialer, &self.changes, &mut timer).await;
         let session = Arc::new(session.map_err(|it| it.into_failure(&self.redactor))?);
         *lock(&self.session) = session.clone();

@@ -23,7 +23,7 @@ pub(super) fn of_call(result: &Value) -> Result<ToolOutput, ToolError> {
     // Servers repeat their blocks in structured content, base64 and all.
     let structured = &result["structuredContent"];
     let is_plain = |block: &Value| block["type"] == "text" || block["type"] == "resource_link";
-    if !structured.is_null() && blocks.iter().all(is_plain) && !is_told(structured, &parts) {
+    if !structured.is_null() && blocks.iter().all(is_plain) && !is_in_text(structured, &parts) {
         parts.push(structured.to_string());
     }
     Ok(joined(parts, output))
@@ -92,15 +92,15 @@ fn resource(resource: &Value, output: &mut ToolOutput) -> String {
 }
 
 /// Whether `texts` give what `structured` holds, and are no mere summary of it.
-fn is_told(structured: &Value, texts: &[String]) -> bool {
+fn is_in_text(structured: &Value, texts: &[String]) -> bool {
     let is_copy =
         |text: &String| serde_json::from_str::<Value>(text).is_ok_and(|it| it == *structured);
     let text = texts.join("\n");
     let is_mentioned = |value: &Value| {
         value.as_str().is_some_and(|it| text.contains(it)) || text.contains(&value.to_string())
     };
-    let is_retold = || scalars(structured).take(SAMPLED_VALUES).all(is_mentioned);
-    !texts.is_empty() && (texts.iter().any(is_copy) || is_retold())
+    let has_all_values = || scalars(structured).take(SAMPLED_VALUES).all(is_mentioned);
+    !texts.is_empty() && (texts.iter().any(is_copy) || has_all_values())
 }
 
 fn scalars(value: &Value) -> Box<dyn Iterator<Item = &Value> + '_> {

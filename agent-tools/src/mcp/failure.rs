@@ -164,7 +164,7 @@ pub(super) struct StartFailure {
 
 impl StartFailure {
     pub fn into_error(self, server: String, redactor: &Redactor) -> McpError {
-        let reason = shown(&self.reason(), redactor);
+        let reason = sanitize(&self.reason(), redactor);
         match (self.failure, self.ending) {
             (Failure::Sandbox(cause), _) => McpError::Sandbox { server, cause },
             (Failure::Unauthorized(_), _) => McpError::Unauthorized { server, reason },
@@ -179,7 +179,7 @@ impl StartFailure {
 
     /// What it means to the request that needed the server back.
     pub fn into_failure(self, redactor: &Redactor) -> Failure {
-        let reason = shown(&self.reason(), redactor);
+        let reason = sanitize(&self.reason(), redactor);
         let failure = Failure::Unreachable(reason).with_ending(self.ending);
         match self.failure {
             Failure::Unauthorized(_) => self.failure,
@@ -201,8 +201,8 @@ impl StartFailure {
     }
 }
 
-/// Makes a reason fit for an error or a log.
-pub(super) fn shown(reason: &str, redactor: &Redactor) -> String {
+/// Redacts and cuts a reason, for an error or a log.
+pub(super) fn sanitize(reason: &str, redactor: &Redactor) -> String {
     let reason = redactor.redact(reason);
     truncate(&reason, MAX_REASON, Keep::Head).text.into_owned()
 }

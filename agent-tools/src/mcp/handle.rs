@@ -13,11 +13,11 @@ use super::connection::Connection;
 use super::error::McpError;
 use super::failure::StartFailure;
 use super::link::Dialer;
-use super::offer::Listing;
 use super::resources;
 use super::session::Session;
 use super::settings::Settings;
 use super::timer::Clock;
+use super::tool_list::ToolList;
 
 const MAX_INSTRUCTIONS: Limit = Limit::Bytes(8_000);
 
@@ -41,7 +41,7 @@ impl McpServer {
         }
         let changes = Changes::default();
         let started = start(&*dialer, &settings, &changes, &clock, redactor).await;
-        let (session, listing) =
+        let (session, list) =
             started.map_err(|it| it.into_error(settings.name.clone(), redactor))?;
 
         let profile = session.profile();
@@ -58,7 +58,7 @@ impl McpServer {
             false => Vec::new(),
         };
         Ok(Self {
-            catalog: Arc::new(Catalog::new(&connection, listing.offers, added)),
+            catalog: Arc::new(Catalog::new(&connection, list.remote_tools, added)),
             connection,
             instructions,
         })
@@ -108,12 +108,14 @@ async fn start(
     changes: &Changes,
     clock: &Clock,
     redactor: &Redactor,
-) -> Result<(Session, Listing), StartFailure> {
+) -> Result<(Session, ToolList), StartFailure> {
     let mut timer = clock.timer(settings.startup_timeout);
     let session = Session::open(dialer, changes, &mut timer).await?;
-    let listing = timer.run(Listing::read(&session, settings, redactor)).await;
-    match listing.and_then(|listing| listing.complete(settings)) {
-        Ok(listing) => Ok((session, listing)),
+    let list = timer
+        .run(ToolList::read(&session, settings, redactor))
+        .await;
+    match list.and_then(|list| list.complete(settings)) {
+        Ok(list) => Ok((session, list)),
         Err(failure) => Err(StartFailure {
             step: "it did not list its tools",
             failure,

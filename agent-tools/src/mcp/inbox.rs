@@ -18,7 +18,7 @@ use super::wire::{NO_METHOD, TOO_LARGE, UNREADABLE};
 /// While this many replies wait for the server to read them, its further requests get none.
 const MAX_UNREAD_REPLIES: usize = 16;
 /// With these errors a message was broken, in either direction, and may have lost its id.
-const BREAKAGES: [ErrorCode; 3] = [TOO_LARGE, UNREADABLE, ErrorCode::PARSE_ERROR];
+const BROKEN_MESSAGE_CODES: [ErrorCode; 3] = [TOO_LARGE, UNREADABLE, ErrorCode::PARSE_ERROR];
 
 pub(super) struct Inbox<T: Transport<RoleClient>> {
     transport: T,
@@ -81,7 +81,7 @@ impl<T: Transport<RoleClient>> Inbox<T> {
     }
 
     /// Deals with `message`, or gives it back if it is an answer for rmcp to deliver.
-    fn sort(&mut self, message: ServerJsonRpcMessage) -> Option<ServerJsonRpcMessage> {
+    fn dispatch(&mut self, message: ServerJsonRpcMessage) -> Option<ServerJsonRpcMessage> {
         match message {
             JsonRpcMessage::Request(request) => self.reply(request),
             JsonRpcMessage::Notification(it) => self.note(it.notification),
@@ -94,7 +94,7 @@ impl<T: Transport<RoleClient>> Inbox<T> {
             }
             // The handshake's request is rmcp's own, and is not among those that wait.
             JsonRpcMessage::Error(_) if self.waiting.is_empty() => return Some(message),
-            JsonRpcMessage::Error(it) if BREAKAGES.contains(&it.error.code) => {
+            JsonRpcMessage::Error(it) if BROKEN_MESSAGE_CODES.contains(&it.error.code) => {
                 self.waiting.note_stray(it.error);
             }
             JsonRpcMessage::Error(_) => {}
@@ -125,7 +125,7 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Inbox<T> {
                 message = self.transport.receive() => message?,
                 () = self.waiting.overdue() => continue,
             };
-            if let Some(answer) = self.sort(message) {
+            if let Some(answer) = self.dispatch(message) {
                 return Some(answer);
             }
             // A flood of messages must not keep the runtime from its timers.

@@ -33,7 +33,6 @@ mod link;
 mod name_hash;
 #[cfg(feature = "mcp-http")]
 pub mod oauth;
-mod offer;
 mod pipes;
 mod process;
 mod resources;
@@ -44,6 +43,7 @@ mod settings;
 mod stdio;
 mod timer;
 mod tool;
+mod tool_list;
 mod waiting;
 mod wire;
 

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 const MAX_STDERR_BYTES: usize = 4_000;
 /// How long a server has to notice that its input is closed.
-const TIME_TO_LEAVE: Duration = Duration::from_secs(1);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Dropping it ends the process.
 pub(super) struct Process {
@@ -28,7 +28,7 @@ impl Process {
         tokio::spawn(async move {
             let overdue = async {
                 stopped.cancelled().await;
-                tokio::time::sleep(TIME_TO_LEAVE).await;
+                tokio::time::sleep(EXIT_TIMEOUT).await;
             };
             let mut ending = match child
                 .communicate(overdue, |_, bytes| stderr.push(bytes))

@@ -1,4 +1,4 @@
-//! Mends a tool's schema, because model servers refuse a whole request over one that is malformed.
+//! Repairs a tool's schema, because model servers refuse a whole request over one that is malformed.
 
 use agent_core::message::JsonObject;
 use serde_json::{Value, json};
@@ -10,7 +10,7 @@ const TYPES: [&str; 7] = [
 /// Drops each keyword whose value has the wrong form. The server still checks the arguments.
 pub(super) fn acceptable(schema: JsonObject) -> Value {
     let mut schema = Value::Object(schema);
-    mend(&mut schema);
+    repair(&mut schema);
     schema["type"] = "object".into();
     if schema.get("properties").is_none() {
         schema["properties"] = json!({});
@@ -18,11 +18,11 @@ pub(super) fn acceptable(schema: JsonObject) -> Value {
     schema
 }
 
-fn mend(schema: &mut Value) {
+fn repair(schema: &mut Value) {
     match schema {
         Value::Bool(_) => {}
         Value::Object(keywords) => {
-            keywords.retain(|keyword, value| mend_keyword(keyword, value));
+            keywords.retain(|keyword, value| repair_keyword(keyword, value));
             if keywords.get("type").is_some_and(|it| it == "array") {
                 keywords.entry("items").or_insert(json!({}));
             }
@@ -31,25 +31,25 @@ fn mend(schema: &mut Value) {
     }
 }
 
-/// Mends the schemas within `value`, and says whether the keyword can stay.
-fn mend_keyword(keyword: &str, value: &mut Value) -> bool {
+/// Repairs the schemas within `value`, and says whether the keyword can stay.
+fn repair_keyword(keyword: &str, value: &mut Value) -> bool {
     let is_type = |name: &Value| TYPES.iter().any(|known| name == known);
     match (keyword, value) {
         ("properties" | "patternProperties" | "$defs" | "definitions", value) => {
             let schemas = value.as_object_mut();
-            schemas.map(|it| it.values_mut().for_each(mend)).is_some()
+            schemas.map(|it| it.values_mut().for_each(repair)).is_some()
         }
         ("items", Value::Array(schemas)) => {
-            schemas.iter_mut().for_each(mend);
+            schemas.iter_mut().for_each(repair);
             true
         }
         ("anyOf" | "oneOf" | "allOf" | "prefixItems", value) => {
             let schemas = value.as_array_mut().filter(|it| !it.is_empty());
-            schemas.map(|it| it.iter_mut().for_each(mend)).is_some()
+            schemas.map(|it| it.iter_mut().for_each(repair)).is_some()
         }
         ("items" | "additionalProperties" | "not" | "if" | "then" | "else", schema) => {
             let is_schema = schema.is_object() || schema.is_boolean();
-            mend(schema);
+            repair(schema);
             is_schema
         }
         ("type", Value::Array(names)) => !names.is_empty() && names.iter().all(is_type),

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use super::changes::Changes;
 use super::failure::{Failure, StartFailure};
 use super::link::{Client, Dialer, Handshake, Link};
-use super::timer::{Pace, Timer};
+use super::timer::{Backoff, Timer};
 use super::waiting::await_answer;
 
 /// How long a server that works already has to answer in a newer protocol.
@@ -43,13 +43,13 @@ impl Session {
         changes: &Changes,
         timer: &mut Timer,
     ) -> Result<Self, StartFailure> {
-        let first = Self::greet(dialer, Handshake::Initialize, changes, timer).await;
+        let first = Self::handshake(dialer, Handshake::Initialize, changes, timer).await;
         // The rest of the start needs its share of the time, whatever becomes of a probe.
         let probe_limit = MAX_PROBE.min(timer.left() / 2);
-        let second = Self::greet(dialer, Handshake::Discover, changes, timer);
+        let second = Self::handshake(dialer, Handshake::Discover, changes, timer);
         match first {
-            Ok(session) if session.may_have_better() => match timeout(probe_limit, second).await {
-                Ok(Ok(better)) => Ok(better),
+            Ok(session) if session.may_speak_newer() => match timeout(probe_limit, second).await {
+                Ok(Ok(newer)) => Ok(newer),
                 _ => Ok(session),
             },
             Err(first) if matches!(first.failure, Failure::Refused(_) | Failure::Rejected(_)) => {
@@ -63,13 +63,13 @@ impl Session {
     }
 
     /// Over HTTP, a server that speaks both kinds of protocol often announces changes only in the newer one.
-    fn may_have_better(&self) -> bool {
+    fn may_speak_newer(&self) -> bool {
         let info = self.client.peer.peer_info();
         let version = info.as_ref().map(|info| &info.protocol_version);
         !self.link.has_process() && version == Some(&ProtocolVersion::LATEST_WITH_INITIALIZE)
     }
 
-    async fn greet(
+    async fn handshake(
         dialer: &dyn Dialer,
         handshake: Handshake,
         changes: &Changes,
@@ -129,7 +129,7 @@ impl Session {
     }
 
     /// Ends the session if `failure` shows that it is of no more use, and adds how its process ended.
-    pub async fn judge(&self, failure: Failure) -> Failure {
+    pub async fn close_if_broken(&self, failure: Failure) -> Failure {
         match failure {
             // The link stays open for the other requests under way, which will each learn whether they ran.
             Failure::Expired => self.is_over.store(true, Ordering::Relaxed),
@@ -142,7 +142,7 @@ impl Session {
     }
 
     /// Why a session that is not alive takes no request.
-    pub async fn cause_of_death(&self) -> Failure {
+    pub async fn close_reason(&self) -> Failure {
         match self.link.has_process() {
             true => {
                 Failure::Unreachable("it is not running".into()).with_ending(self.close().await)
@@ -191,9 +191,9 @@ async fn subscribe(peer: Peer<RoleClient>) {
     if !must_ask {
         return;
     }
-    let mut pace = Pace::default();
+    let mut backoff = Backoff::default();
     loop {
-        pace.next_turn().await;
+        backoff.wait().await;
         let filter = SubscriptionFilter::builder().tools_list_changed().build();
         let request =
             SubscriptionsListenRequest::new(SubscriptionsListenRequestParams::new(filter));

@@ -80,26 +80,23 @@ impl Timer {
 
 /// Spaces out the openings of a stream that keeps ending.
 #[derive(Default)]
-pub(super) struct Pace {
-    last_turn: Option<Instant>,
+pub(super) struct Backoff {
+    last_try: Option<Instant>,
     pause: Duration,
 }
 
-impl Pace {
+impl Backoff {
     const SHORTEST: Duration = Duration::from_millis(250);
     const LONGEST: Duration = Duration::from_secs(30);
 
-    /// The pause doubles each time, and starts afresh after a turn that lasted.
-    pub async fn next_turn(&mut self) {
-        if self
-            .last_turn
-            .is_some_and(|it| it.elapsed() > Self::LONGEST)
-        {
+    /// The pause doubles each time, and starts afresh after a try that lasted.
+    pub async fn wait(&mut self) {
+        if self.last_try.is_some_and(|it| it.elapsed() > Self::LONGEST) {
             self.pause = Duration::ZERO;
         }
         sleep(self.pause).await;
         self.pause = (self.pause * 2).clamp(Self::SHORTEST, Self::LONGEST);
-        self.last_turn = Some(Instant::now());
+        self.last_try = Some(Instant::now());
     }
 }
 

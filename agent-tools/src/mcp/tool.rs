@@ -9,17 +9,17 @@ use rmcp::model::{CallToolRequest, CallToolRequestParams};
 
 use super::connection::Connection;
 use super::content;
-use super::offer::Offer;
+use super::tool_list::RemoteTool;
 
 pub(super) struct McpTool {
-    pub offer: Offer,
+    pub remote: RemoteTool,
     pub connection: Arc<Connection>,
 }
 
 #[async_trait]
 impl ToolExecutor for McpTool {
     fn spec(&self) -> ToolSpec {
-        self.offer.spec.clone()
+        self.remote.spec.clone()
     }
 
     async fn execute(
@@ -27,12 +27,12 @@ impl ToolExecutor for McpTool {
         arguments: JsonObject,
         cx: ToolContext,
     ) -> Result<ToolOutput, ToolError> {
-        let Self { offer, connection } = self;
-        let call = CallToolRequestParams::new(offer.remote_name.clone()).with_arguments(arguments);
+        let Self { remote, connection } = self;
+        let call = CallToolRequestParams::new(remote.remote_name.clone()).with_arguments(arguments);
         let request = CallToolRequest::new(call).into();
         let earlier = connection.changes.announced();
         let result = connection
-            .call(request, offer.spec.read_only, cx.progress())
+            .call(request, remote.spec.read_only, cx.progress())
             .await?;
         // A call that changes the tools is made so that the next turn can use them.
         connection.changes.settle(earlier).await;

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until};
 use super::wire::UNREADABLE;
 
 /// How long the other requests have to show that a broken answer was not theirs.
-const TIME_TO_CLEAR: Duration = Duration::from_secs(5);
+const ATTRIBUTION_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Marks `request` as one that someone waits for, for as long as the result is kept.
 pub(super) fn await_answer(request: &mut ClientRequest, progress: &Progress) -> Arc<Progress> {
@@ -81,7 +81,7 @@ impl Waiting {
         let strays = self.strays.get_or_insert_with(|| Strays {
             first: error,
             count: 0,
-            deadline: Instant::now() + TIME_TO_CLEAR,
+            deadline: Instant::now() + ATTRIBUTION_TIMEOUT,
         });
         strays.count += 1;
     }

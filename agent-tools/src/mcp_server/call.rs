@@ -25,7 +25,7 @@ pub(super) async fn answer(
     params: CallToolRequestParams,
     request: &RequestContext<RoleServer>,
 ) -> Result<CallToolResponse, ErrorData> {
-    let _place = session.admit_call(&request.ct).await?;
+    let _permit = session.admit_call(&request.ct).await?;
     let toolbox = session.toolbox().await?;
     let exchange = Exchange {
         session,
@@ -91,7 +91,7 @@ impl Exchange<'_> {
         let (progress, pieces) = mpsc::unbounded_channel();
         // The future is large, and each spawn would copy it several times.
         let work = Box::pin(perform(self.toolbox.clone(), pending, cancel, progress));
-        let work = turn.spend_on(self.session.host.spawn(work));
+        let work = turn.run(self.session.host.spawn(work));
         let (outcome, ()) = tokio::join!(work, self.relay_progress(pieces));
         let lost = || ErrorData::internal_error("The server stopped during this call.", None);
         outcome.ok().flatten().ok_or_else(lost)
@@ -114,9 +114,9 @@ impl Exchange<'_> {
         while queue.recv_many(&mut pieces, MAX_PIECES).await > 0 {
             let text: String = pieces.drain(..).collect();
             bytes += text.len();
-            let news =
+            let notification =
                 ProgressNotificationParam::new(token.clone(), bytes as f64).with_message(text);
-            let sent = self.request.peer.notify_progress(news);
+            let sent = self.request.peer.notify_progress(notification);
             if !matches!(
                 self.request.ct.run_until_cancelled(sent).await,
                 Some(Ok(()))

@@ -77,7 +77,7 @@ impl ServerHandler for Handler {
                 let _unheard = notice.peer.notify_tool_list_changed().await;
             }
         };
-        if self.0.is_first_greeting() {
+        if self.0.mark_initialized() {
             self.0.input_ended.run_until_cancelled(announce).await;
         }
     }

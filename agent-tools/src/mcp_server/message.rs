@@ -4,13 +4,13 @@ use agent_core::message::JsonObject;
 use rmcp::model::{ClientJsonRpcMessage, ErrorCode, RequestId};
 use serde_json::Value;
 
-use crate::json_rpc::Refusal;
+use crate::json_rpc::{Refusal, id_of};
 
 /// Gives `None` for a malformed notification or response, to which no answer is due.
 pub(super) fn decode(mut message: JsonObject) -> Result<Option<ClientJsonRpcMessage>, Refusal> {
-    let id = message.get("id").cloned();
+    let id = id_of(&message);
     let is_unanswered = match message.get("method") {
-        Some(method) => method.is_string() && id.is_none(),
+        Some(method) => method.is_string() && !message.contains_key("id"),
         None => message.contains_key("result") || message.contains_key("error"),
     };
 
@@ -22,7 +22,7 @@ pub(super) fn decode(mut message: JsonObject) -> Result<Option<ClientJsonRpcMess
         Ok(message) => Ok(Some(message)),
         Err(_) if is_unanswered => Ok(None),
         Err(_) => Err(Refusal::invalid(
-            id.filter(|id| id.is_string() || id.is_number()).into(),
+            id,
             r#"A request has "jsonrpc": "2.0", a string or an integer as its "id", a "method", and any "params" in an object."#,
         )),
     }

@@ -38,7 +38,7 @@ impl Client {
     }
 
     /// Has the toolbox's audit records name this client.
-    fn sign(&self, toolbox: Toolbox) -> Toolbox {
+    fn attribute(&self, toolbox: Toolbox) -> Toolbox {
         let toolbox = toolbox.with_session_id(self.session_id());
         match self.user() {
             Some(user) => toolbox.with_user(user),
@@ -97,7 +97,7 @@ pub(super) struct Session {
     /// Stops every call.
     pub ended: CancellationToken,
     pub tool_changes: watch::Sender<()>,
-    is_greeted: AtomicBool,
+    is_initialized: AtomicBool,
     calls: Arc<Semaphore>,
     queues_calls: bool,
     tools: Mutex<Tools>,
@@ -119,7 +119,7 @@ impl Session {
             input_ended: ended.child_token(),
             ended,
             tool_changes: watch::Sender::default(),
-            is_greeted: AtomicBool::new(false),
+            is_initialized: AtomicBool::new(false),
             calls: Arc::new(Semaphore::new(server.max_calls.into())),
             queues_calls: false,
             tools: Mutex::new(Tools::Unmade(make)),
@@ -156,7 +156,7 @@ impl Session {
     fn watch_for_changes(&self, toolbox: &Arc<Toolbox>) {
         let mut change = toolbox.tools_changed();
         let toolbox = Arc::downgrade(toolbox);
-        let news = self.tool_changes.clone();
+        let tool_changes = self.tool_changes.clone();
         let watch = async move {
             loop {
                 change.await;
@@ -164,23 +164,23 @@ impl Session {
                     return;
                 };
                 change = toolbox.tools_changed();
-                news.send_replace(());
+                tool_changes.send_replace(());
             }
         };
         self.host
             .spawn(self.input_ended.clone().run_until_cancelled_owned(watch));
     }
 
-    /// A client that says twice that it is ready is still told of each change once.
-    pub fn is_first_greeting(&self) -> bool {
-        !self.is_greeted.swap(true, Ordering::Relaxed)
+    /// True only the first time, so that a client which sends `initialized` twice is told of each change once.
+    pub fn mark_initialized(&self) -> bool {
+        !self.is_initialized.swap(true, Ordering::Relaxed)
     }
 
     /// The cause of a failure is the host's business, so it goes to the log and not to the client.
     async fn make_toolbox(&self, make: Arc<MakeToolbox>) -> Result<Arc<Toolbox>, ErrorData> {
         let client = self.client.clone();
         let made = self.host.spawn_blocking(move || match make(&client) {
-            Ok(toolbox) => Some(Arc::new(client.sign(toolbox))),
+            Ok(toolbox) => Some(Arc::new(client.attribute(toolbox))),
             Err(cause) => {
                 tracing::error!(user = client.user(), %cause, "an MCP client's toolbox could not be made");
                 None
@@ -191,17 +191,17 @@ impl Session {
         made.await.ok().flatten().ok_or_else(failure)
     }
 
-    /// A place for one more call, to hold until it is over.
+    /// A permit for one more call, to hold until it is over.
     pub async fn admit_call(
         &self,
         cancel: &CancellationToken,
     ) -> Result<OwnedSemaphorePermit, ErrorData> {
-        let mut place = self.calls.clone().try_acquire_owned().ok();
-        if place.is_none() && self.queues_calls {
+        let mut permit = self.calls.clone().try_acquire_owned().ok();
+        if permit.is_none() && self.queues_calls {
             let freed = cancel.run_until_cancelled(self.calls.clone().acquire_owned());
-            place = freed.await.and_then(Result::ok);
+            permit = freed.await.and_then(Result::ok);
         }
-        place.ok_or_else(|| {
+        permit.ok_or_else(|| {
             let limit = self.server.max_calls;
             let message = format!(
                 "This call did not run, as a client may have {limit} at once. Wait for one, or cancel it."

@@ -49,7 +49,7 @@ impl Server {
         let session = Session::new(self.clone(), Host::current(), None, make);
         let session = Arc::new(session.with_queued_calls());
         let (served, _thread) = quiet::start(async move {
-            let served = converse(&session, input, output).await;
+            let served = exchange_messages(&session, input, output).await;
             session.end().await;
             served
         })
@@ -61,7 +61,7 @@ impl Server {
     }
 }
 
-async fn converse(
+async fn exchange_messages(
     session: &Arc<Session>,
     input: impl AsyncRead + Unpin,
     output: impl AsyncWrite + Unpin,
@@ -108,8 +108,11 @@ struct Reader<'a> {
 impl Reader<'_> {
     async fn read(mut self, input: impl AsyncRead + Unpin) -> io::Result<()> {
         let mut lines = Lines::new(input, self.session.server.max_message_bytes);
-        while let Some(line) = self.work_off_backlog_during(lines.next()).await? {
-            match parse(line).and_then(decode).and_then(|it| self.screen(it)) {
+        while let Some(line) = self.drain_backlog_during(lines.next()).await? {
+            match parse(line)
+                .and_then(decode)
+                .and_then(|it| self.check_initialized(it))
+            {
                 Ok(Some(message)) => self.pass_on(message).await?,
                 Ok(None) => {}
                 Err(refusal) => self.refuse(&refusal).await?,
@@ -126,7 +129,7 @@ impl Reader<'_> {
     }
 
     /// While the backlog is full, `reading` is paused.
-    async fn work_off_backlog_during<T>(
+    async fn drain_backlog_during<T>(
         &mut self,
         reading: impl Future<Output = io::Result<T>>,
     ) -> io::Result<T> {
@@ -142,7 +145,7 @@ impl Reader<'_> {
     }
 
     /// Keeps from rmcp what comes too early. A stray response would make it hang up.
-    fn screen(
+    fn check_initialized(
         &mut self,
         message: Option<ClientJsonRpcMessage>,
     ) -> Result<Option<ClientJsonRpcMessage>, Refusal> {

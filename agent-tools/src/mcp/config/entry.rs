@@ -16,8 +16,7 @@ pub struct ServerEntry {
     /// If this is empty, all tools count.
     pub(in crate::mcp) only: Vec<String>,
     pub(in crate::mcp) except: Vec<String>,
-    /// Why it is withheld.
-    pub(in crate::mcp) doubt: Option<String>,
+    pub(in crate::mcp) withheld_because: Option<String>,
     /// Its file is the project's.
     pub(in crate::mcp) is_from_workspace: bool,
     pub(super) is_disabled: bool,
@@ -69,7 +68,7 @@ impl ServerEntry {
             target,
             only: Vec::new(),
             except: Vec::new(),
-            doubt: None,
+            withheld_because: None,
             is_from_workspace: false,
             is_disabled: false,
             json: None,
@@ -112,7 +111,7 @@ impl ServerEntry {
 
     /// Whether it waits for the host to [trust](super::McpConfig::trust) it.
     pub(in crate::mcp) fn is_withheld(&self) -> bool {
-        self.doubt.is_some()
+        self.withheld_because.is_some()
     }
 
     /// Its JSON as it was written, less comments, if it was read from any. No variable is expanded and nothing is masked.

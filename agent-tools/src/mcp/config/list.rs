@@ -70,21 +70,21 @@ impl McpConfig {
             path: path.into(),
             cause,
         };
-        let (file, doubt) = match reach.into().open_outside(path) {
+        let (file, exposure) = match reach.into().open_outside(path) {
             Ok(file) => (file, None),
             Err(ReachError::Io(cause)) => return Err(unreadable(cause)),
-            Err(doubt) => (open_regular(path).map_err(unreadable)?, Some(doubt)),
+            Err(exposure) => (open_regular(path).map_err(unreadable)?, Some(exposure)),
         };
         let mut bytes = Vec::new();
         let mut file = file.take(MAX_FILE_BYTES as u64 + 1);
         file.read_to_end(&mut bytes).map_err(unreadable)?;
         let mut config = Self::parse(bytes, variables)
             .map_err(|error| invalid(format!("{}: {error}", path.display())))?;
-        if let Some(doubt) = doubt {
-            let reason = format!("it comes from {}, and {doubt}", path.display());
+        if let Some(exposure) = exposure {
+            let reason = format!("it comes from {}, and {exposure}", path.display());
             for entry in &mut config.entries {
-                entry.doubt = Some(reason.clone());
-                entry.is_from_workspace = matches!(doubt, ReachError::Within { .. });
+                entry.withheld_because = Some(reason.clone());
+                entry.is_from_workspace = matches!(exposure, ReachError::Within { .. });
             }
         }
         Ok(config)
@@ -125,7 +125,7 @@ impl McpConfig {
     pub fn trust(mut self, mut is_trusted: impl FnMut(&ServerEntry) -> bool) -> Self {
         for entry in &mut self.entries {
             if entry.is_withheld() && is_trusted(entry) {
-                entry.doubt = None;
+                entry.withheld_because = None;
             }
         }
         self

@@ -8,8 +8,8 @@ use url::Url;
 
 use crate::guarded_http::GuardedClient;
 
-/// The server that tokens are for, and the means to reach others under the same rules.
-pub(in crate::mcp) struct Site {
+/// The MCP server that tokens are for, with the client and the policy by which its authorization server is reached.
+pub(in crate::mcp) struct Remote {
     pub name: String,
     pub url: Url,
     pub guard: NetGuard,
@@ -32,20 +32,20 @@ pub(in crate::mcp) struct Challenge<'a> {
 #[async_trait]
 pub(in crate::mcp) trait Authorizer: Send + Sync {
     /// The bearer token for the next request, if there is one.
-    async fn token(&self, site: &Site) -> Result<Option<Secret>, String>;
+    async fn token(&self, remote: &Remote) -> Result<Option<Secret>, String>;
 
     /// Whether to send the request again, with a fresh token. No time limit runs meanwhile.
-    async fn challenged(&self, site: &Site, challenge: Challenge<'_>) -> Result<bool, String>;
+    async fn challenged(&self, remote: &Remote, challenge: Challenge<'_>) -> Result<bool, String>;
 }
 
 #[async_trait]
 impl Authorizer for CredentialCache {
-    async fn token(&self, _: &Site) -> Result<Option<Secret>, String> {
+    async fn token(&self, _: &Remote) -> Result<Option<Secret>, String> {
         let credential = self.get().await.map_err(|error| error.to_string())?;
         Ok(Some(bearer(&credential)?.clone()))
     }
 
-    async fn challenged(&self, site: &Site, challenge: Challenge<'_>) -> Result<bool, String> {
+    async fn challenged(&self, remote: &Remote, challenge: Challenge<'_>) -> Result<bool, String> {
         if challenge.status != 401 || challenge.earlier > 0 {
             return Ok(false);
         }
@@ -55,7 +55,7 @@ impl Authorizer for CredentialCache {
         if Some(bearer(&held)?.expose()) == refused {
             self.refused(&held);
         }
-        let renewed = self.token(site).await?;
+        let renewed = self.token(remote).await?;
         Ok(renewed.as_ref().map(Secret::expose) != refused)
     }
 }

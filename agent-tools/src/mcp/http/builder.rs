@@ -10,13 +10,13 @@ use reqwest::Method;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::{Host, Url};
 
-use super::authorizer::{Authorizer, Site};
+use super::authorizer::{Authorizer, Remote};
 use super::endpoint::Endpoint;
 use crate::guarded_http::{ClientSettings, GuardedClient};
 use crate::mcp::builder::McpServerBuilder;
 use crate::mcp::config::secrets;
 use crate::mcp::error::McpError;
-use crate::mcp::failure::shown;
+use crate::mcp::failure::sanitize;
 use crate::mcp::handle::McpServer;
 use crate::mcp::settings::Settings;
 use crate::mcp::timer::Clock;
@@ -121,7 +121,7 @@ impl McpServerBuilder<Http> {
             .endpoint(&self.settings, guard.into(), &clock, redactor);
         let endpoint = endpoint.await.map_err(|reason| McpError::Connect {
             server: self.settings.name.clone(),
-            reason: shown(&reason, redactor),
+            reason: sanitize(&reason, redactor),
         })?;
         McpServer::open(Box::new(Arc::new(endpoint)), self.settings, clock, redactor).await
     }
@@ -159,19 +159,19 @@ impl Http {
         if self.allows_loopback && is_loopback(&url) {
             guard = with_loopback(guard);
         }
-        let site = Site {
+        let remote = Remote {
             name: settings.name.clone(),
             url,
             client: client(guard.clone(), self.root_certificates, self.proxy_from_env).await?,
             guard,
             redactor: redactor.clone(),
         };
-        if let Some(login) = login(&site) {
+        if let Some(login) = login(&remote) {
             let (name, value) = login.checked(redactor)?;
             headers.entry(name).or_insert(value);
         }
         Ok(Endpoint {
-            site: Arc::new(site),
+            remote: Arc::new(remote),
             headers,
             authorizer: self.authorizer,
             max_message_bytes: settings.max_message_bytes,
@@ -207,8 +207,11 @@ impl Header {
 }
 
 /// The URL's user and password as a header, which unlike them outlasts a redirect within the origin.
-fn login(site: &Site) -> Option<Header> {
-    let request = site.client.request(Method::POST, site.url.clone()).ok()?;
+fn login(remote: &Remote) -> Option<Header> {
+    let request = remote
+        .client
+        .request(Method::POST, remote.url.clone())
+        .ok()?;
     let value = request.headers().get(AUTHORIZATION)?.to_str().ok()?;
     Some(Header {
         name: AUTHORIZATION.to_string(),

@@ -26,7 +26,7 @@ use crate::lock::lock;
 use crate::mcp::changes::Changes;
 use crate::mcp::failure::Failure;
 use crate::mcp::link::{Dialer, Handshake, Link};
-use crate::mcp::timer::Pace;
+use crate::mcp::timer::Backoff;
 
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 const METHOD: HeaderName = HeaderName::from_static("mcp-method");
@@ -36,7 +36,7 @@ const JSON: HeaderValue = HeaderValue::from_static("application/json");
 /// Not a ping, which some servers refuse in a live session too.
 const PROBE: &str = r#"{"jsonrpc":"2.0","id":"is-the-session-alive","method":"tools/list"}"#;
 /// The statuses after which a stream may open later. With 409 the server has not noticed that the last one broke.
-const PASSING: [u16; 8] = [401, 408, 409, 429, 500, 502, 503, 504];
+const TRANSIENT_STATUSES: [u16; 8] = [401, 408, 409, 429, 500, 502, 503, 504];
 
 type Headers = HashMap<HeaderName, HeaderValue>;
 type Error = StreamableHttpError<Failure>;
@@ -48,8 +48,8 @@ impl Dialer for Arc<Endpoint> {
             endpoint: self.clone(),
             changes: changes.clone(),
             session_origin: Default::default(),
-            last_heard: Default::default(),
-            listening_pace: Default::default(),
+            last_listened_id: Default::default(),
+            listening_backoff: Default::default(),
         };
         let transport = || Ok(StreamableHttpClientTransport::with_client(client, config()));
         Ok(Link::start(transport, handshake, changes))
@@ -76,8 +76,8 @@ struct Client {
     /// Who named the session, which after a redirect is not the URL's origin.
     session_origin: Arc<OnceLock<Origin>>,
     /// The id of the last event on the stream that belongs to no request.
-    last_heard: Arc<Mutex<Option<String>>>,
-    listening_pace: Arc<tokio::sync::Mutex<Pace>>,
+    last_listened_id: Arc<Mutex<Option<String>>>,
+    listening_backoff: Arc<tokio::sync::Mutex<Backoff>>,
 }
 
 impl Client {
@@ -182,9 +182,11 @@ impl Client {
     /// Opens the stream on which the server announces changes, however long it is out of reach.
     async fn listen(&self, outgoing: &Outgoing) -> Result<Events, Error> {
         let response = loop {
-            self.listening_pace.lock().await.next_turn().await;
+            self.listening_backoff.lock().await.wait().await;
             match self.endpoint.send(outgoing).await {
-                Ok(response) if !PASSING.contains(&response.status().as_u16()) => break response,
+                Ok(response) if !TRANSIENT_STATUSES.contains(&response.status().as_u16()) => {
+                    break response;
+                }
                 Err(Failure::Rejected(_) | Failure::Unreadable(_)) => {
                     return Err(Error::ServerDoesNotSupportSse);
                 }
@@ -198,7 +200,7 @@ impl Client {
         let client = self.clone();
         let remember = move |event: &sse_stream::Sse| {
             if event.id.is_some() {
-                lock(&client.last_heard).clone_from(&event.id);
+                lock(&client.last_listened_id).clone_from(&event.id);
             }
         };
         Ok(self.events(response)?.inspect_ok(remember).boxed())
@@ -241,7 +243,7 @@ impl StreamableHttpClient for Client {
         headers: Headers,
     ) -> Result<Events, Error> {
         let mut outgoing = self.outgoing(Method::GET, session, headers);
-        let belongs_to_no_request = last_event_id == *lock(&self.last_heard);
+        let belongs_to_no_request = last_event_id == *lock(&self.last_listened_id);
         if let Some(id) = last_event_id {
             let id = HeaderValue::try_from(id).map_err(|_| Error::ServerDoesNotSupportSse)?;
             outgoing.headers.insert(LAST_EVENT_ID, id);

@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use url::{Origin, Url};
 
-use super::authorizer::{Authorizer, Challenge, Site};
+use super::authorizer::{Authorizer, Challenge, Remote};
 use super::body::read_body;
 use super::redirects;
 use crate::guarded_http::SendError;
@@ -25,7 +25,7 @@ const MAX_ERROR_BODY_BYTES: usize = 64 << 10;
 const MAX_QUOTE: Limit = Limit::Bytes(500);
 
 pub(super) struct Endpoint {
-    pub site: Arc<Site>,
+    pub remote: Arc<Remote>,
     /// The host's, for the server's origin alone.
     pub headers: HeaderMap,
     pub authorizer: Option<Arc<dyn Authorizer>>,
@@ -49,14 +49,14 @@ impl Endpoint {
         let mut earlier = 0;
         loop {
             let token = self.token().await?;
-            let (response, stayed_home) = self.follow(outgoing, token.as_ref()).await?;
+            let (response, is_same_origin) = self.follow(outgoing, token.as_ref()).await?;
             if !matches!(response.status().as_u16(), 401 | 403) {
                 return Ok(response);
             }
             let has_credentials = token.is_some() || !self.headers.is_empty();
-            let may_ask = stayed_home && earlier < MAX_CHALLENGES;
+            let may_ask = is_same_origin && earlier < MAX_CHALLENGES;
             if !(may_ask && self.challenged(&response, token, earlier).await?) {
-                let hint = match (stayed_home, has_credentials) {
+                let hint = match (is_same_origin, has_credentials) {
                     (true, true) => "",
                     (true, false) => "; no credentials were sent",
                     (false, _) => {
@@ -84,7 +84,7 @@ impl Endpoint {
 
     pub fn quote(&self, status: String, body: &[u8]) -> String {
         let said = format!("{status} {}", String::from_utf8_lossy(body));
-        let said = self.site.redactor.redact(said.trim());
+        let said = self.remote.redactor.redact(said.trim());
         truncate(&said, MAX_QUOTE, Keep::Head).text.into_owned()
     }
 
@@ -94,12 +94,12 @@ impl Endpoint {
         outgoing: &Outgoing,
         token: Option<&Secret>,
     ) -> Result<(Response, bool), Failure> {
-        let mut stayed_home = true;
+        let mut is_same_origin = true;
         let send = |url: Url| {
-            stayed_home &= url.origin() == self.site.url.origin();
-            let sends_credentials = stayed_home;
+            is_same_origin &= url.origin() == self.remote.url.origin();
+            let sends_credentials = is_same_origin;
             async move {
-                let mut request = self.site.client.request(outgoing.method.clone(), url)?;
+                let mut request = self.remote.client.request(outgoing.method.clone(), url)?;
                 if sends_credentials {
                     self.add_credentials(request.headers_mut(), token)?;
                 }
@@ -107,8 +107,8 @@ impl Endpoint {
                 self.execute(request).await
             }
         };
-        let response = redirects::follow(self.site.url.clone(), send).await?;
-        Ok((response, stayed_home))
+        let response = redirects::follow(self.remote.url.clone(), send).await?;
+        Ok((response, is_same_origin))
     }
 
     fn add_credentials(
@@ -127,7 +127,7 @@ impl Endpoint {
     }
 
     async fn execute(&self, request: Request) -> Result<Response, Failure> {
-        let client = self.site.client.clone();
+        let client = self.remote.client.clone();
         // Dropping the set abandons the request.
         let mut task = JoinSet::new();
         task.spawn_on(async move { client.execute(request).await }, &self.host);
@@ -143,12 +143,12 @@ impl Endpoint {
         let Some(authorizer) = self.authorizer.clone() else {
             return Ok(None);
         };
-        let site = self.site.clone();
+        let remote = self.remote.clone();
         let token = self
-            .ask(async move { authorizer.token(&site).await })
+            .ask(async move { authorizer.token(&remote).await })
             .await?;
         if let Some(token) = &token {
-            self.site.redactor.register(token.expose().trim());
+            self.remote.redactor.register(token.expose().trim());
         }
         Ok(token)
     }
@@ -162,7 +162,7 @@ impl Endpoint {
         let Some(authorizer) = self.authorizer.clone() else {
             return Ok(false);
         };
-        let site = self.site.clone();
+        let remote = self.remote.clone();
         let status = response.status().as_u16();
         let www_authenticate = header_text(response, &WWW_AUTHENTICATE);
         let pause = self.clock.pause();
@@ -174,7 +174,7 @@ impl Endpoint {
                 token: token.as_ref(),
                 earlier,
             };
-            authorizer.challenged(&site, challenge).await
+            authorizer.challenged(&remote, challenge).await
         };
         self.ask(answer).await
     }

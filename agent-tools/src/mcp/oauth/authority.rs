@@ -15,9 +15,9 @@ use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
 
 use super::grant::{Client, Grant, Tokens};
-use super::requests::{Requests, check_encrypted, shown};
+use super::requests::{Requests, check_encrypted, without_secrets};
 use super::settings::{OAuth, RegisteredClient};
-use crate::mcp::http::authorizer::Site;
+use crate::mcp::http::authorizer::Remote;
 
 pub(super) const STEP_TIMEOUT: Duration = Duration::from_secs(30);
 const OFFLINE_ACCESS: &str = "offline_access";
@@ -34,13 +34,16 @@ pub(super) struct Authority {
 impl Authority {
     /// Starts from the `WWW-Authenticate` header of a refusal, if there was one.
     pub(super) async fn discover(
-        site: &Site,
+        remote: &Remote,
         settings: &OAuth,
         challenge: Option<&str>,
     ) -> Result<Self, String> {
-        let resource = shown(&site.url);
+        let resource = without_secrets(&remote.url);
         check_encrypted(&resource).map_err(|cause| format!("{resource}: {cause}"))?;
-        let requests = Arc::new(Requests::new(site.client.clone(), site.redactor.clone()));
+        let requests = Arc::new(Requests::new(
+            remote.client.clone(),
+            remote.redactor.clone(),
+        ));
         let find = async {
             let mut manager =
                 AuthorizationManager::new_with_oauth_http_client(resource, requests.clone())
@@ -92,7 +95,7 @@ impl Authority {
     /// `None` if the grant cannot be refreshed, now or later. After an error it may still be good.
     pub(super) async fn refresh(
         &mut self,
-        site: &Site,
+        remote: &Remote,
         settings: &OAuth,
         grant: &Grant,
     ) -> Result<Option<Grant>, String> {
@@ -103,7 +106,7 @@ impl Authority {
         let exchange = async {
             manager.set_credential_store(store_holding(grant).await?);
             // A refresh sends no redirect URI, so any will do.
-            let config = client_config(&grant.client, settings, site.url.as_str());
+            let config = client_config(&grant.client, settings, remote.url.as_str());
             manager.configure_client(config)?;
             tokens(manager.refresh_token().await?)
         };
@@ -119,7 +122,7 @@ impl Authority {
 
     pub(super) async fn client_credentials(
         mut self,
-        site: &Site,
+        remote: &Remote,
         settings: &OAuth,
         scopes: BTreeSet<String>,
     ) -> Result<Grant, String> {
@@ -137,7 +140,7 @@ impl Authority {
             client_id: id.clone(),
             client_secret: secret.expose().into(),
             scopes: scopes.iter().cloned().collect(),
-            resource: Some(shown(&site.url).into()),
+            resource: Some(without_secrets(&remote.url).into()),
         };
         let manager = &mut self.manager;
         let exchange = async {

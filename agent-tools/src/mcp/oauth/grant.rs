@@ -83,9 +83,9 @@ impl Grant {
     }
 
     pub(super) fn register_secrets(&self, redactor: &Redactor) {
-        conceal(redactor, &self.tokens.access_token);
+        register_secret(redactor, &self.tokens.access_token);
         for secret in self.tokens.refresh_token.iter().chain(&self.client.secret) {
-            conceal(redactor, secret);
+            register_secret(redactor, secret);
         }
     }
 }
@@ -99,7 +99,7 @@ impl Tokens {
 }
 
 /// Masks `secret` as it is, and as a form carries it, since an error may repeat the request.
-pub(super) fn conceal(redactor: &Redactor, secret: &str) {
+pub(super) fn register_secret(redactor: &Redactor, secret: &str) {
     let encoded: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
     redactor.register(secret);
     redactor.register(&encoded);

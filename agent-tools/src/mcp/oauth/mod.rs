@@ -21,13 +21,13 @@
 
 mod authority;
 mod grant;
+mod grant_cache;
 mod host;
 mod renewal;
 mod requests;
 mod settings;
 mod sign_in;
 mod token_answer;
-mod vault;
 
 use std::sync::Arc;
 

@@ -78,7 +78,7 @@ impl Requests {
             OAuthHttpRedirectPolicy::Follow => redirects::follow(url, send).await,
             _ => send(url).await,
         };
-        let failed = |cause: &dyn Display| format!("{}: {cause}", shown(&latest));
+        let failed = |cause: &dyn Display| format!("{}: {cause}", without_secrets(&latest));
         let response = response.map_err(|cause| failed(&cause))?;
         let answer = read_answer(&asked.request, response).await;
         answer.map_err(|cause| failed(&cause))
@@ -92,13 +92,13 @@ impl Requests {
         if asked.method() != Method::GET {
             *request.body_mut() = Some(asked.body().clone().into());
         }
-        self.conceal_basic_credentials(asked.headers());
+        self.register_basic_credentials(asked.headers());
         let response = self.client.execute(request).await;
         response.map_err(|error| Failure::Rejected(error.to_string()))
     }
 
     /// An error may repeat the header, whose Base64 holds the client's secret.
-    fn conceal_basic_credentials(&self, headers: &HeaderMap) {
+    fn register_basic_credentials(&self, headers: &HeaderMap) {
         let header = headers.get(AUTHORIZATION);
         if let Some(encoded) = header.and_then(|it| it.to_str().ok()?.strip_prefix("Basic ")) {
             self.redactor.register(encoded);
@@ -159,8 +159,8 @@ pub(super) fn check_encrypted(url: &Url) -> Result<(), String> {
     }
 }
 
-/// `url` without the parts that may hold a key.
-pub(super) fn shown(url: &Url) -> Url {
+/// `url` without the parts that may hold a secret.
+pub(super) fn without_secrets(url: &Url) -> Url {
     let mut url = without_credentials(url);
     url.set_query(None);
     url.set_fragment(None);

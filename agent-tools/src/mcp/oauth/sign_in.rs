@@ -9,17 +9,17 @@ use rmcp::transport::auth::{AuthorizationRequest, AuthorizationSession, OAuthCli
 use url::Url;
 
 use super::authority::{Authority, client_config, step, tokens};
-use super::grant::{Client, Grant, conceal};
+use super::grant::{Client, Grant, register_secret};
 use super::host::{Browser, SignIn};
-use super::requests::{check_encrypted, shown};
+use super::requests::{check_encrypted, without_secrets};
 use super::settings::OAuth;
-use crate::mcp::http::authorizer::Site;
+use crate::mcp::http::authorizer::Remote;
 use crate::mcp::http::is_loopback;
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct SignInFlow<'a> {
-    pub(super) site: &'a Site,
+    pub(super) remote: &'a Remote,
     pub(super) settings: &'a OAuth,
     pub(super) redirect_uri: &'a str,
     pub(super) browser: &'a dyn Browser,
@@ -59,13 +59,13 @@ impl SignInFlow<'_> {
         };
 
         let page = SignIn {
-            server: self.site.name.clone(),
+            server: self.remote.name.clone(),
             url: session.auth_url.clone(),
             scopes: scopes.iter().cloned().collect(),
             state: expected.state.clone(),
         };
         let callback = self.show(page, &redirect_url).await?;
-        conceal(&self.site.redactor, &expected.code_in(&callback)?);
+        register_secret(&self.remote.redactor, &expected.code_in(&callback)?);
         let finish = async { tokens(session.handle_callback_url(callback.as_str()).await?) };
         Ok(Grant {
             issuer,
@@ -88,12 +88,17 @@ impl SignInFlow<'_> {
     async fn check_page(&self, endpoint: &str) -> Result<(), String> {
         let url = Url::parse(endpoint)
             .map_err(|error| format!("the sign-in page has an invalid URL: {error}"))?;
-        let refused = |cause| format!("will not open the sign-in page {}: {cause}", shown(&url));
+        let refused = |cause| {
+            format!(
+                "will not open the sign-in page {}: {cause}",
+                without_secrets(&url)
+            )
+        };
         check_encrypted(&url).map_err(refused)?;
         if !url.username().is_empty() || url.password().is_some() {
             return Err(refused("a user name in its URL could disguise it".into()));
         }
-        let admitted = check_policy(&self.site.guard, &url).await;
+        let admitted = check_policy(&self.remote.guard, &url).await;
         admitted.map_err(|error| refused(error.to_string()))
     }
 
@@ -159,7 +164,7 @@ impl SignInFlow<'_> {
             format!("the server may need {way_forward}: {reason}")
         })?;
         if let Some(secret) = &registered.client_secret {
-            conceal(&self.site.redactor, secret);
+            register_secret(&self.remote.redactor, secret);
         }
         Ok(Client {
             id: registered.client_id,

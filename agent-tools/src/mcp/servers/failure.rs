@@ -20,7 +20,7 @@ pub struct ServerFailure {
     error: Option<Arc<McpError>>,
 }
 
-pub(super) enum Fault {
+pub(super) enum LaunchError {
     /// Nothing was run or contacted.
     NotTried(String),
     /// With what the user could do about it.
@@ -28,13 +28,13 @@ pub(super) enum Fault {
 }
 
 impl ServerFailure {
-    pub(super) fn new(name: &str, prefix: &str, fault: Fault, redactor: &Redactor) -> Self {
-        let (message, error) = match fault {
-            Fault::NotTried(cause) => {
+    pub(super) fn new(name: &str, prefix: &str, cause: LaunchError, redactor: &Redactor) -> Self {
+        let (message, error) = match cause {
+            LaunchError::NotTried(cause) => {
                 let message = format!("the MCP server `{name}` was not started: {cause}");
                 (message, None)
             }
-            Fault::Tried(error, advice) => {
+            LaunchError::Tried(error, advice) => {
                 let named =
                     error
                         .to_string()
@@ -72,7 +72,7 @@ impl fmt::Display for ServerFailure {
 
 impl std::error::Error for ServerFailure {}
 
-impl Fault {
+impl LaunchError {
     pub fn not_tried(cause: impl ToString) -> Self {
         Self::NotTried(cause.to_string())
     }

@@ -11,7 +11,7 @@ use futures_util::future::{join_all, select_all};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-use super::failure::{Fault, ServerFailure};
+use super::failure::{LaunchError, ServerFailure};
 use super::launch::Launcher;
 use crate::mcp::config::ServerEntry;
 use crate::mcp::handle::McpServer;
@@ -46,7 +46,7 @@ enum State {
 }
 
 /// Reports on one member. If it is dropped before it has, by a panic or with the runtime, the start has failed.
-struct Report {
+struct StateReporter {
     states: watch::Sender<Vec<State>>,
     index: usize,
     stop: CancellationToken,
@@ -79,8 +79,9 @@ impl McpServers {
         launcher: Launcher,
         redactor: Redactor,
     ) {
-        let lost = Fault::not_tried("it needs a tokio runtime, and callbacks that do not panic");
-        let report = Report {
+        let lost =
+            LaunchError::not_tried("it needs a tokio runtime, and callbacks that do not panic");
+        let report = StateReporter {
             states: self.0.states.clone(),
             index,
             stop: self.0.stop.clone(),
@@ -88,15 +89,15 @@ impl McpServers {
         };
         let tries = async move {
             for earlier in 0.. {
-                let fault = match launcher.start(&prefix, &entry, &redactor).await {
+                let cause = match launcher.start(&prefix, &entry, &redactor).await {
                     Ok(server) => return report.set(State::Running(server)),
-                    Err(fault) => fault,
+                    Err(cause) => cause,
                 };
-                let pause = fault.pause(earlier).filter(|_| launcher.reconnects);
+                let pause = cause.pause(earlier).filter(|_| launcher.reconnects);
                 report.set(State::Failed(ServerFailure::new(
                     entry.name(),
                     &prefix,
-                    fault,
+                    cause,
                     &redactor,
                 )));
                 match pause {
@@ -208,7 +209,7 @@ impl Member {
     }
 }
 
-impl Report {
+impl StateReporter {
     fn set(&self, state: State) {
         if let State::Failed(failure) = &state
             && self.is_starting()
@@ -230,7 +231,7 @@ impl Report {
     }
 }
 
-impl Drop for Report {
+impl Drop for StateReporter {
     fn drop(&mut self) {
         if self.is_starting() {
             self.set(State::Failed(self.if_lost.clone()));

@@ -10,7 +10,7 @@ use agent_jail::process::{Guarantee, Reach, Sandbox};
 use crate::mcp::config::Program;
 
 /// One of these is at the top of a package, a virtual environment or a runtime.
-const MARKS: [&str; 8] = [
+const PACKAGE_MARKERS: [&str; 8] = [
     "package.json",
     "pyproject.toml",
     "requirements.txt",
@@ -40,15 +40,15 @@ const SYSTEM_FOLDERS: [&str; 7] = [
     "/nix/store",
 ];
 
-/// What `model` cannot read of the `executable`, its script, and the packages of both. It starts in `folder`.
+/// What `base` cannot read of the `executable`, its script, and the packages of both. It starts in `folder`.
 pub(super) fn files(
     executable: &Path,
     program: &Program,
     folder: &Path,
-    model: &Sandbox,
+    base: &Sandbox,
 ) -> BTreeSet<PathBuf> {
-    let reach = Reach::from(model);
-    let workspace = model.jail().root();
+    let reach = Reach::from(base);
+    let workspace = base.jail().root();
     // The agent could have pointed a link within its reach at anything.
     let resolve = |path: &Path| reach.resolve_outside(path).ok();
 
@@ -77,12 +77,12 @@ pub(super) fn files(
     }
 
     files.retain(|path| resolve(path).is_some_and(|real| !is_too_wide(&real, workspace)));
-    files.retain(|path| !is_readable(path, model));
+    files.retain(|path| !is_readable(path, base));
     // A link within a granted folder is there already.
-    let is_covered = |path: &&PathBuf| path.ancestors().skip(1).any(|it| files.contains(it));
+    let is_within_another = |path: &&PathBuf| path.ancestors().skip(1).any(|it| files.contains(it));
     files
         .iter()
-        .filter(|path| !is_covered(path))
+        .filter(|path| !is_within_another(path))
         .cloned()
         .collect()
 }
@@ -151,7 +151,9 @@ fn package(file: &Path, workspace: &Path) -> Option<PathBuf> {
 }
 
 fn is_package(folder: &Path) -> bool {
-    MARKS.iter().any(|mark| folder.join(mark).exists())
+    PACKAGE_MARKERS
+        .iter()
+        .any(|mark| folder.join(mark).exists())
 }
 
 /// A stray `package.json` must not open a home folder, nor the projects beside this one.

@@ -7,7 +7,7 @@ use agent_core::text::Redactor;
 use agent_jail::net::{NetGuard, NetPolicy};
 use agent_jail::process::{Sandbox, SandboxSpec};
 
-use super::failure::Fault;
+use super::failure::LaunchError;
 use super::program::Plan;
 use crate::mcp::builder::McpServerBuilder;
 use crate::mcp::config::{Program, ServerEntry, Target};
@@ -39,14 +39,14 @@ impl Launcher {
         prefix: &str,
         entry: &ServerEntry,
         redactor: &Redactor,
-    ) -> Result<McpServer, Fault> {
-        if let Some(doubt) = &entry.doubt {
-            return Err(Fault::NotTried(format!(
-                "{doubt}. Otherwise the host must trust the entry (`McpConfig::trust`)"
+    ) -> Result<McpServer, LaunchError> {
+        if let Some(reason) = &entry.withheld_because {
+            return Err(LaunchError::NotTried(format!(
+                "{reason}. Otherwise the host must trust the entry (`McpConfig::trust`)"
             )));
         }
         match &entry.target {
-            Target::Invalid(cause) => Err(Fault::not_tried(cause)),
+            Target::Invalid(cause) => Err(LaunchError::not_tried(cause)),
             Target::Program(program) => self.run(prefix, entry, program, redactor).await,
             #[cfg(feature = "mcp-http")]
             Target::Url { url, headers } => {
@@ -57,7 +57,7 @@ impl Launcher {
                 self.connect(builder, entry, redactor).await
             }
             #[cfg(not(feature = "mcp-http"))]
-            Target::Url { .. } => Err(Fault::not_tried(
+            Target::Url { .. } => Err(LaunchError::not_tried(
                 "a URL needs the feature `mcp-http` of agent-tools",
             )),
         }
@@ -69,16 +69,18 @@ impl Launcher {
         entry: &ServerEntry,
         program: &Program,
         redactor: &Redactor,
-    ) -> Result<McpServer, Fault> {
-        let model = self.sandbox.clone().ok_or_else(|| {
-            Fault::not_tried("a program needs a sandbox (`McpServersBuilder::sandbox`)")
+    ) -> Result<McpServer, LaunchError> {
+        let base = self.sandbox.clone().ok_or_else(|| {
+            LaunchError::not_tried("a program needs a sandbox (`McpServersBuilder::sandbox`)")
         })?;
-        let spec = adjusted(model.spec().clone(), entry, &self.specs);
+        let spec = adjusted(base.spec().clone(), entry, &self.specs);
         let program = program.clone();
         let is_from_workspace = entry.is_from_workspace;
-        let plan = move || Plan::new(&program, is_from_workspace, &model, spec);
+        let plan = move || Plan::new(&program, is_from_workspace, &base, spec);
         let plan = tokio::task::spawn_blocking(plan).await;
-        let plan = plan.map_err(Fault::not_tried)?.map_err(Fault::NotTried)?;
+        let plan = plan
+            .map_err(LaunchError::not_tried)?
+            .map_err(LaunchError::NotTried)?;
 
         let mut builder = self.common(McpServer::builder(prefix, plan.command), entry);
         if let Some(timeout) = plan.startup_timeout {
@@ -87,7 +89,7 @@ impl Launcher {
         let started = adjusted(builder, entry, &self.programs).start(&plan.sandbox, redactor);
         started
             .await
-            .map_err(|error| Fault::Tried(error.into(), plan.advice))
+            .map_err(|error| LaunchError::Tried(error.into(), plan.advice))
     }
 
     #[cfg(feature = "mcp-http")]
@@ -96,14 +98,14 @@ impl Launcher {
         builder: McpServerBuilder<Http>,
         entry: &ServerEntry,
         redactor: &Redactor,
-    ) -> Result<McpServer, Fault> {
+    ) -> Result<McpServer, LaunchError> {
         let (builder, guard) = match &self.guard {
             Some(guard) => (builder, guard.clone()),
             None => (builder.allow_loopback(), NetPolicy::default().into()),
         };
         let builder = adjusted(self.common(builder, entry), entry, &self.urls);
         let connected = builder.connect(guard, redactor).await;
-        connected.map_err(|error| Fault::Tried(error.into(), String::new()))
+        connected.map_err(|error| LaunchError::Tried(error.into(), String::new()))
     }
 
     fn common<T>(

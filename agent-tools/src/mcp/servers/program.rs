@@ -50,7 +50,7 @@ const INSTALL_FIRST: &str = "Its sandbox has no network, so no package can be do
 const NO_NETWORK: &str = "Its sandbox has no network. If it needs a host, allow that.";
 const NO_CONTAINERS: &str = "A sandbox cannot reach a container daemon. Run the server's own program, or start the \
                              container yourself and give its `url`.";
-const STARTED_APART: &str = "It started in an empty folder, so that the project cannot supply its code. If that code is \
+const STARTED_IN_EMPTY_FOLDER: &str = "It started in an empty folder, so that the project cannot supply its code. If that code is \
                              the project's, set `cwd` to \".\".";
 
 pub(super) struct Plan {
@@ -62,26 +62,27 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    /// Builds its sandbox, which is `model` with `spec` and the program's own files. This blocks.
+    /// Builds its sandbox, which is `base` with `spec` and the program's own files. This blocks.
     pub fn new(
         program: &Program,
         is_from_workspace: bool,
-        model: &Sandbox,
+        base: &Sandbox,
         spec: SandboxSpec,
     ) -> Result<Self, String> {
-        let workspace = model.jail().root();
+        let workspace = base.jail().root();
         let folder = workspace.join(program.cwd.as_deref().unwrap_or(Path::new("")));
         if !folder.is_dir() {
             return Err(format!("its `cwd`, {}, is not a folder", folder.display()));
         }
-        let executable = find(&program.command, &folder, model)?;
-        let grants = installation::files(executable.path(), program, &folder, model);
+        let executable = find(&program.command, &folder, base)?;
+        let grants = installation::files(executable.path(), program, &folder, base);
         let spec = grants.into_iter().fold(spec, SandboxSpec::with_read_grant);
-        let sandbox = model.sibling(spec).map_err(|error| error.to_string())?;
+        let sandbox = base.sibling(spec).map_err(|error| error.to_string())?;
 
         let mut command = Command::new(&executable);
-        let is_apart = program.cwd.is_none() && !is_from_workspace && looks_for_code(program);
-        if is_apart {
+        let starts_in_empty_folder =
+            program.cwd.is_none() && !is_from_workspace && looks_for_code(program);
+        if starts_in_empty_folder {
             let (empty, _) = sandbox.temporary_folder().map_err(|it| it.to_string())?;
             let args = program.args.iter().map(|arg| anchored(arg, workspace));
             command = command.current_dir(empty).args(args);
@@ -98,7 +99,7 @@ impl Plan {
             command = command.env(name, value);
         }
         Ok(Self {
-            advice: advice(program, &folder, is_apart, &sandbox),
+            advice: advice(program, &folder, starts_in_empty_folder, &sandbox),
             startup_timeout: runs_package.then_some(TIME_TO_DOWNLOAD),
             sandbox,
             command,
@@ -109,7 +110,7 @@ impl Plan {
 fn find(
     command: &str,
     folder: &Path,
-    model: &Sandbox,
+    base: &Sandbox,
 ) -> Result<agent_jail::process::Program, String> {
     let path = match command.contains('/') {
         true => folder.join(command).components().collect(),
@@ -121,8 +122,7 @@ fn find(
             "its `command` is no file: name the program alone, and put the rest in `args`".into(),
         );
     }
-    model
-        .program(path, Trust::UserRuntime)
+    base.program(path, Trust::UserRuntime)
         .map_err(|error| error.to_string())
 }
 
@@ -178,7 +178,12 @@ fn is_offline(sandbox: &Sandbox) -> bool {
     sandbox.report().enforces(Guarantee::Network) && sandbox.spec().network().hosts().is_empty()
 }
 
-fn advice(program: &Program, folder: &Path, is_apart: bool, sandbox: &Sandbox) -> String {
+fn advice(
+    program: &Program,
+    folder: &Path,
+    starts_in_empty_folder: bool,
+    sandbox: &Sandbox,
+) -> String {
     let mut advice = Vec::new();
     let values = program.env.iter().map(|(_, value)| value);
     let paths = program.args.iter().chain(values).map(Path::new);
@@ -201,8 +206,8 @@ fn advice(program: &Program, folder: &Path, is_apart: bool, sandbox: &Sandbox) -
     } else if is_offline(sandbox) {
         advice.push(NO_NETWORK.into());
     }
-    if is_apart {
-        advice.push(STARTED_APART.into());
+    if starts_in_empty_folder {
+        advice.push(STARTED_IN_EMPTY_FOLDER.into());
     }
     advice.join("\n")
 }

@@ -42,7 +42,7 @@ pub(in crate::mcp) fn decode(
 
 fn decode_json(text: &str, request: Option<&RequestId>) -> Vec<ServerJsonRpcMessage> {
     let mut messages = Vec::new();
-    for value in serde_json::Deserializer::from_str(&json::mend(text)).into_iter() {
+    for value in serde_json::Deserializer::from_str(&json::repair(text)).into_iter() {
         match value {
             Ok(Value::Array(batch)) => {
                 messages.extend(batch.into_iter().filter_map(|it| message(it, request)));
@@ -61,7 +61,7 @@ fn decode_json(text: &str, request: Option<&RequestId>) -> Vec<ServerJsonRpcMess
 
 /// A program may print something without ending the line. Only a whole answer is believed after that.
 fn answers_after_noise(text: &str) -> Vec<ServerJsonRpcMessage> {
-    let value: Value = serde_json::from_str(&json::mend(text)).unwrap_or_default();
+    let value: Value = serde_json::from_str(&json::repair(text)).unwrap_or_default();
     let is_answer = value["jsonrpc"] == "2.0" && value.get("method").is_none();
     Vec::from_iter(message(value, None).filter(|_| is_answer))
 }

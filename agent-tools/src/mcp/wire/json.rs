@@ -6,8 +6,8 @@ const TOO_DEEP: &str = r#""[nested too deeply]""#;
 
 /// A lone surrogate becomes U+FFFD, a raw control character is escaped, a number that is not finite becomes a string,
 /// and so does a value that is nested too deeply. All else stays as it is, valid or not.
-pub(super) fn mend(mut rest: &str) -> String {
-    let mut mended = String::with_capacity(rest.len());
+pub(super) fn repair(mut rest: &str) -> String {
+    let mut repaired = String::with_capacity(rest.len());
     let mut depth = 0_usize;
     while !rest.is_empty() {
         let token = first_token(rest);
@@ -15,17 +15,17 @@ pub(super) fn mend(mut rest: &str) -> String {
         if matches!(token, "[" | "{") {
             depth += 1;
             if depth == MAX_DEPTH + 1 {
-                mended += TOO_DEEP;
+                repaired += TOO_DEEP;
             }
         }
         if depth <= MAX_DEPTH {
-            push_token(token, &mut mended);
+            push_token(token, &mut repaired);
         }
         if matches!(token, "]" | "}") {
             depth = depth.saturating_sub(1);
         }
     }
-    mended
+    repaired
 }
 
 /// A string with its quotes, a word or number, or one other character.
@@ -51,41 +51,41 @@ fn string_length(text: &[u8]) -> usize {
     text.len()
 }
 
-fn push_token(token: &str, mended: &mut String) {
+fn push_token(token: &str, repaired: &mut String) {
     if token.starts_with('"') {
-        push_string(token, mended);
+        push_string(token, repaired);
     } else if token.parse().is_ok_and(|number: f64| !number.is_finite()) {
-        mended.extend(["\"", token, "\""]);
+        repaired.extend(["\"", token, "\""]);
     } else {
-        *mended += token;
+        *repaired += token;
     }
 }
 
-fn push_string(mut rest: &str, mended: &mut String) {
+fn push_string(mut rest: &str, repaired: &mut String) {
     while let Some(at) = rest.bytes().position(|byte| byte == b'\\' || byte < b' ') {
-        *mended += &rest[..at];
+        *repaired += &rest[..at];
         rest = &rest[at..];
-        rest = &rest[push_escape(rest, mended)..];
+        rest = &rest[push_escape(rest, repaired)..];
     }
-    *mended += rest;
+    *repaired += rest;
 }
 
-/// Mends the escape or control character that `text` starts with, and returns its length.
-fn push_escape(text: &str, mended: &mut String) -> usize {
+/// Repairs the escape or control character that `text` starts with, and returns its length.
+fn push_escape(text: &str, repaired: &mut String) -> usize {
     let first = text.as_bytes()[0];
     if first != b'\\' {
-        *mended += &format!("\\u{first:04x}");
+        *repaired += &format!("\\u{first:04x}");
         return 1;
     }
     let length = match (code_unit(text, 0), code_unit(text, 6)) {
         (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => 12,
         (Some(0xD800..=0xDFFF), _) => {
-            mended.push(char::REPLACEMENT_CHARACTER);
+            repaired.push(char::REPLACEMENT_CHARACTER);
             return 6;
         }
         _ => text.ceil_char_boundary(2),
     };
-    *mended += &text[..length];
+    *repaired += &text[..length];
     length
 }
 
@@ -101,7 +101,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
     use serde_json::{Value, json};
 
-    use super::mend;
+    use super::repair;
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
@@ -109,20 +109,20 @@ mod tests {
         #[test]
         fn valid_json_is_left_alone(text in any::<String>(), number in -1e300..1e300) {
             let valid = json!({&text: [text, number, null, "NaN", "\\ud800"]}).to_string();
-            prop_assert_eq!(mend(&valid), valid);
+            prop_assert_eq!(repair(&valid), valid);
         }
 
         #[test]
         fn any_code_units_read_as_they_would_be_decoded(units in prop::collection::vec(0xD7F0..0xE010_u16, 0..8)) {
             let escaped: String = units.iter().map(|unit| format!("\\u{unit:04X}")).collect();
-            let read: Value = serde_json::from_str(&mend(&format!("\"{escaped}\""))).unwrap();
+            let read: Value = serde_json::from_str(&repair(&format!("\"{escaped}\""))).unwrap();
             prop_assert_eq!(read, json!(String::from_utf16_lossy(&units)));
         }
 
         #[test]
-        fn mending_twice_changes_nothing_more(text in r#"(\\u|d8|dc|00|é|[\\"\[\]{}:, 1]| NaN ){0,40}"#) {
-            let once = mend(&text);
-            prop_assert_eq!(mend(&once), once);
+        fn repairing_twice_changes_nothing_more(text in r#"(\\u|d8|dc|00|é|[\\"\[\]{}:, 1]| NaN ){0,40}"#) {
+            let once = repair(&text);
+            prop_assert_eq!(repair(&once), once);
         }
     }
 }

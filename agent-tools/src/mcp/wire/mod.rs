@@ -1,6 +1,6 @@
 //! From the bytes that a server sent to messages that rmcp can carry, on any transport.
 //!
-//! What has one sensible reading is mended. An answer that has none becomes an error, so its request does not wait.
+//! What has one sensible reading is repaired. An answer that has none becomes an error, so its request does not wait.
 
 mod incoming;
 mod json;

@@ -13,7 +13,7 @@ pub(super) fn wrap(mut result: Value) -> serde_json::Result<ServerResult> {
     if has("content") || has("structuredContent") {
         Ok(opaque(result))
     } else if has("protocolVersion") {
-        from_value(greeting(&result)).map(ServerResult::InitializeResult)
+        from_value(initialize_result(&result)).map(ServerResult::InitializeResult)
     } else if has("supportedVersions") {
         from_value(result).map(ServerResult::DiscoverResult)
     } else if has("tools") {
@@ -47,7 +47,7 @@ fn opaque(result: Value) -> ServerResult {
 }
 
 /// The parts of an answer to `initialize` that this client uses.
-fn greeting(result: &Value) -> Value {
+fn initialize_result(result: &Value) -> Value {
     let capability = |name| (!result["capabilities"][name].is_null()).then(|| json!({}));
     json!({
         "protocolVersion": result["protocolVersion"],

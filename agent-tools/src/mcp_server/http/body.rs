@@ -15,7 +15,7 @@ use serde_json::Value;
 use tracing::Dispatch;
 
 use super::rejection::{Rejection, Reply};
-use super::sessions::Visit;
+use super::sessions::ActiveRequest;
 use crate::json_rpc::Refusal;
 
 pub(super) async fn read(
@@ -44,14 +44,14 @@ pub(super) async fn read(
 /// The body of an [`HttpService`](super::HttpService)'s response. Its session is not idle until this is dropped.
 pub struct ResponseBody {
     body: BoxBody<Bytes, Infallible>,
-    _visit: Option<Visit>,
+    _request: Option<ActiveRequest>,
 }
 
 impl ResponseBody {
-    pub(super) fn wrap(reply: Reply, visit: Option<Visit>) -> Response<Self> {
+    pub(super) fn wrap(reply: Reply, active: Option<ActiveRequest>) -> Response<Self> {
         reply.map(|body| Self {
             body,
-            _visit: visit,
+            _request: active,
         })
     }
 }

@@ -10,7 +10,7 @@ use http::HeaderValue;
 use tokio::runtime::Handle;
 
 use super::authentication::Authentication;
-use super::origin::Sites;
+use super::origin::Allowlist;
 use super::service::{Gateway, HttpService};
 use super::sessions::{Limits, Sessions};
 use crate::mcp_server::server::Server;
@@ -35,7 +35,7 @@ impl Server {
             server: self.clone(),
             authentication,
             make_toolbox: Box::new(make_toolbox),
-            sites: Sites::default(),
+            allowlist: Allowlist::default(),
             resource_metadata: None,
             takes_stateless_clients: false,
             limits: Limits {
@@ -53,7 +53,7 @@ pub struct HttpServiceBuilder {
     server: Server,
     authentication: Authentication,
     make_toolbox: Box<MakeToolbox>,
-    sites: Sites,
+    allowlist: Allowlist,
     resource_metadata: Option<String>,
     takes_stateless_clients: bool,
     limits: Limits,
@@ -62,7 +62,7 @@ pub struct HttpServiceBuilder {
 impl HttpServiceBuilder {
     /// Answers to this `Host` too: on any port, unless it names one. By default only loopback's names are taken.
     pub fn allow_host(mut self, host: impl Into<String>) -> Self {
-        self.sites.hosts.push(host.into());
+        self.allowlist.hosts.push(host.into());
         self
     }
 
@@ -70,7 +70,7 @@ impl HttpServiceBuilder {
     ///
     /// By default a request has no `Origin`, or the service's own. Answering CORS is left to the host.
     pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
-        self.sites.origins.push(origin.into());
+        self.allowlist.origins.push(origin.into());
         self
     }
 
@@ -114,7 +114,7 @@ impl HttpServiceBuilder {
     /// A host, origin, token or URL that could never work is an error of the kind [`io::ErrorKind::InvalidInput`].
     pub async fn start(self) -> io::Result<HttpService> {
         let invalid = |cause| io::Error::new(io::ErrorKind::InvalidInput, cause);
-        self.sites.validate().map_err(invalid)?;
+        self.allowlist.validate().map_err(invalid)?;
         self.authentication.validate().map_err(invalid)?;
         let challenge = challenge(self.resource_metadata.as_deref()).map_err(invalid)?;
 
@@ -136,7 +136,7 @@ impl HttpServiceBuilder {
             table: Mutex::new(Some(Default::default())),
         };
         Ok(HttpService(Arc::new(Gateway {
-            sites: self.sites,
+            allowlist: self.allowlist,
             authentication,
             challenge,
             takes_stateless_clients: self.takes_stateless_clients,
@@ -159,7 +159,7 @@ fn challenge(resource_metadata: Option<&str>) -> Result<HeaderValue, String> {
 impl fmt::Debug for HttpServiceBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("HttpServiceBuilder")
-            .field("sites", &self.sites)
+            .field("allowlist", &self.allowlist)
             .field("limits", &self.limits)
             .finish_non_exhaustive()
     }

@@ -11,12 +11,12 @@ use super::rejection::Rejection;
 
 /// The names that the service answers to, and the other sites whose pages may call it.
 #[derive(Debug)]
-pub(super) struct Sites {
+pub(super) struct Allowlist {
     pub hosts: Vec<String>,
     pub origins: Vec<String>,
 }
 
-impl Default for Sites {
+impl Default for Allowlist {
     fn default() -> Self {
         Self {
             hosts: vec!["localhost".into(), "127.0.0.1".into(), "[::1]".into()],
@@ -25,7 +25,7 @@ impl Default for Sites {
     }
 }
 
-impl Sites {
+impl Allowlist {
     /// Finds the entries that could never match.
     pub fn validate(&self) -> Result<(), String> {
         if let Some(host) = self.hosts.iter().find(|host| authority(host).is_none()) {

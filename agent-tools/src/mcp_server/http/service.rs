@@ -21,9 +21,9 @@ use tokio::task::JoinSet;
 
 use super::authentication::Authentication;
 use super::body::{self, ResponseBody};
-use super::origin::Sites;
+use super::origin::Allowlist;
 use super::rejection::{Rejection, Reply};
-use super::sessions::{Key, Name, Sessions, Visit};
+use super::sessions::{ActiveRequest, Key, Name, Sessions};
 use crate::json_rpc::{self, RawMessage, Refusal};
 use crate::mcp_server::message::{decode, too_early};
 
@@ -86,7 +86,7 @@ impl fmt::Debug for HttpService {
 type PendingBody = Pin<Box<dyn Future<Output = Result<Bytes, Rejection>> + Send>>;
 
 pub(super) struct Gateway {
-    pub sites: Sites,
+    pub allowlist: Allowlist,
     pub authentication: Arc<Authentication>,
     pub challenge: HeaderValue,
     pub takes_stateless_clients: bool,
@@ -99,7 +99,7 @@ impl Gateway {
         mut head: Parts,
         body: PendingBody,
     ) -> Result<Response<ResponseBody>, Rejection> {
-        self.sites.check(&head)?;
+        self.allowlist.check(&head)?;
         let user = self.authentication.user(&head.headers).await?;
         head.headers.remove(AUTHORIZATION);
         let message = match head.method {
@@ -109,7 +109,7 @@ impl Gateway {
 
         let id = session_id(head.headers.get(HEADER_SESSION_ID));
         let request = message.as_ref().and_then(as_request);
-        let visit = match (request, id) {
+        let active = match (request, id) {
             (Some((_, ClientRequest::InitializeRequest(request))), None) => {
                 let resumable = request.params.protocol_version >= ProtocolVersion::V_2025_11_25;
                 return self.initialize(user, resumable, head, message).await;
@@ -118,16 +118,16 @@ impl Gateway {
                 if !self.takes_stateless_clients {
                     return Err(needs_a_session(id));
                 }
-                self.visit_program(user, request)?
+                self.enter_stateless_session(user, request)?
             }
             (_, Some(name)) => {
-                let visit = self.sessions.find(&Key { user, name });
-                let visit = visit.ok_or_else(no_such_session)?;
+                let active = self.sessions.find(&Key { user, name });
+                let active = active.ok_or_else(no_such_session)?;
                 if let Some((id, _)) = request {
                     // rmcp keeps the head until the handler returns, even if the client hangs up.
-                    head.extensions.insert(visit.0.request_ids.claim(id)?);
+                    head.extensions.insert(active.0.request_ids.claim(id)?);
                 }
-                visit
+                active
             }
             (Some((id, _)), None) => return Err(Rejection::malformed(too_early(id))),
             (None, None) if message.is_some() => return self.serve_once(user, head, message).await,
@@ -136,17 +136,17 @@ impl Gateway {
 
         if matches!(request, Some((_, ClientRequest::CallToolRequest(_)))) {
             // rmcp needs the tool's schema to check the headers.
-            let toolbox = visit.0.session.toolbox().await;
+            let toolbox = active.0.session.toolbox().await;
             toolbox.map_err(|error| {
                 Rejection::new(StatusCode::INTERNAL_SERVER_ERROR, error.message)
             })?;
         }
-        let is_farewell = head.method == Method::DELETE;
-        let reply = forward(&visit, head, message).await?;
-        if is_farewell && reply.status().is_success() {
-            visit.0.session.end().await;
+        let is_delete = head.method == Method::DELETE;
+        let reply = forward(&active, head, message).await?;
+        if is_delete && reply.status().is_success() {
+            active.0.session.end().await;
         }
-        Ok(ResponseBody::wrap(reply, Some(visit)))
+        Ok(ResponseBody::wrap(reply, Some(active)))
     }
 
     async fn initialize(
@@ -156,21 +156,21 @@ impl Gateway {
         head: Parts,
         message: Option<ClientJsonRpcMessage>,
     ) -> Result<Response<ResponseBody>, Rejection> {
-        let visit = self.sessions.open(user.clone(), resumable);
-        let end_unless_kept = visit.0.session.ended.clone().drop_guard();
-        let reply = forward(&visit, head, message).await?;
+        let active = self.sessions.open(user.clone(), resumable);
+        let end_unless_kept = active.0.session.ended.clone().drop_guard();
+        let reply = forward(&active, head, message).await?;
         if let Some(name) = session_id(reply.headers().get(HEADER_SESSION_ID)) {
-            self.sessions.keep(Key { user, name }, &visit)?;
+            self.sessions.keep(Key { user, name }, &active)?;
             end_unless_kept.disarm();
         }
-        Ok(ResponseBody::wrap(reply, Some(visit)))
+        Ok(ResponseBody::wrap(reply, Some(active)))
     }
 
-    fn visit_program(
+    fn enter_stateless_session(
         &self,
         user: Option<String>,
         request: &ClientRequest,
-    ) -> Result<Visit, Rejection> {
+    ) -> Result<ActiveRequest, Rejection> {
         let program = request.get_meta().client_info().map(|info| info.name);
         let program = program
             .unwrap_or_default()
@@ -190,9 +190,9 @@ impl Gateway {
         head: Parts,
         message: Option<ClientJsonRpcMessage>,
     ) -> Result<Response<ResponseBody>, Rejection> {
-        let visit = self.sessions.open(user, false);
-        let _end = visit.0.session.ended.clone().drop_guard();
-        let reply = forward(&visit, head, message).await?;
+        let active = self.sessions.open(user, false);
+        let _end = active.0.session.ended.clone().drop_guard();
+        let reply = forward(&active, head, message).await?;
         Ok(ResponseBody::wrap(reply, None))
     }
 
@@ -239,7 +239,7 @@ fn is_stateless(request: &ClientRequest) -> bool {
 
 /// Has rmcp answer, on the quiet thread. Dropping this drops that too, which is how a stateless call is cancelled.
 async fn forward(
-    Visit(endpoint): &Visit,
+    ActiveRequest(endpoint): &ActiveRequest,
     head: Parts,
     message: Option<ClientJsonRpcMessage>,
 ) -> Result<Reply, Rejection> {

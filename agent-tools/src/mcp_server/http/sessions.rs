@@ -54,27 +54,27 @@ pub(super) struct Endpoint {
 
 #[derive(Clone, Copy)]
 struct Activity {
-    visits: usize,
-    last_left: Instant,
+    active_requests: usize,
+    idle_since: Instant,
 }
 
 /// A request, until its response has been sent or given up. Meanwhile its session is not idle.
-pub(super) struct Visit(pub Arc<Endpoint>);
+pub(super) struct ActiveRequest(pub Arc<Endpoint>);
 
-impl Visit {
-    fn to(endpoint: &Arc<Endpoint>) -> Self {
+impl ActiveRequest {
+    fn new(endpoint: &Arc<Endpoint>) -> Self {
         endpoint
             .activity
-            .send_modify(|activity| activity.visits += 1);
+            .send_modify(|activity| activity.active_requests += 1);
         Self(endpoint.clone())
     }
 }
 
-impl Drop for Visit {
+impl Drop for ActiveRequest {
     fn drop(&mut self) {
         self.0.activity.send_modify(|activity| {
-            activity.visits -= 1;
-            activity.last_left = Instant::now();
+            activity.active_requests -= 1;
+            activity.idle_since = Instant::now();
         });
     }
 }
@@ -93,14 +93,14 @@ pub(super) struct Sessions {
 }
 
 impl Sessions {
-    pub fn find(&self, key: &Key) -> Option<Visit> {
-        visit(lock(&self.table).as_ref()?, key)
+    pub fn find(&self, key: &Key) -> Option<ActiveRequest> {
+        enter(lock(&self.table).as_ref()?, key)
     }
 
     /// A session that nobody can find until it is [kept](Self::keep).
     ///
     /// A `resumable` one starts each stream with an empty event, which clients before 2025-11-25 cannot read.
-    pub fn open(&self, user: Option<String>, resumable: bool) -> Visit {
+    pub fn open(&self, user: Option<String>, resumable: bool) -> ActiveRequest {
         let make = self.make_toolbox.clone();
         let session = Arc::new(Session::new(
             self.server.clone(),
@@ -114,19 +114,19 @@ impl Sessions {
             runtime: self.runtime.clone(),
             request_ids: RequestIds::default(),
             activity: watch::Sender::new(Activity {
-                visits: 0,
-                last_left: Instant::now(),
+                active_requests: 0,
+                idle_since: Instant::now(),
             }),
             _thread: self.thread.clone(),
         });
-        let visit = Visit::to(&endpoint);
+        let active = ActiveRequest::new(&endpoint);
         self.runtime
-            .spawn(end_in_time(endpoint, self.limits.idle_timeout));
-        visit
+            .spawn(end_when_idle(endpoint, self.limits.idle_timeout));
+        active
     }
 
     /// Files the session under `key`.
-    pub fn keep(&self, key: Key, Visit(endpoint): &Visit) -> Result<(), Rejection> {
+    pub fn keep(&self, key: Key, ActiveRequest(endpoint): &ActiveRequest) -> Result<(), Rejection> {
         let mut table = lock(&self.table);
         let table = table.as_mut().ok_or_else(shut_down)?;
         self.make_room(table, &key.user)?;
@@ -134,19 +134,19 @@ impl Sessions {
         Ok(())
     }
 
-    pub fn find_or_open(&self, key: Key) -> Result<Visit, Rejection> {
+    pub fn find_or_open(&self, key: Key) -> Result<ActiveRequest, Rejection> {
         let mut table = lock(&self.table);
         let table = table.as_mut().ok_or_else(shut_down)?;
-        if let Some(visit) = visit(table, &key) {
-            return Ok(visit);
+        if let Some(active) = enter(table, &key) {
+            return Ok(active);
         }
         self.make_room(table, &key.user)?;
-        let visit = self.open(key.user.clone(), false);
-        table.insert(key, visit.0.clone());
-        Ok(visit)
+        let active = self.open(key.user.clone(), false);
+        table.insert(key, active.0.clone());
+        Ok(active)
     }
 
-    /// Many clients leave without a word, so a user's longest idle session gives way to their new one.
+    /// Many clients never end their sessions, so a user's longest idle session gives way to their new one.
     fn make_room(&self, table: &mut Table, user: &Option<String>) -> Result<(), Rejection> {
         table.retain(|_, endpoint| !endpoint.session.ended.is_cancelled());
         let own = || {
@@ -162,8 +162,8 @@ impl Sessions {
         } else {
             return Ok(());
         };
-        let idle = own().filter(|endpoint| endpoint.activity.borrow().visits == 0);
-        let oldest = idle.min_by_key(|endpoint| endpoint.activity.borrow().last_left);
+        let idle = own().filter(|endpoint| endpoint.activity.borrow().active_requests == 0);
+        let oldest = idle.min_by_key(|endpoint| endpoint.activity.borrow().idle_since);
         let message =
             format!("The limit of {limit} sessions is reached. Close one, or try again later.");
         let oldest = oldest.ok_or_else(|| Rejection::new(status, message))?;
@@ -187,9 +187,9 @@ impl Drop for Sessions {
     }
 }
 
-fn visit(table: &Table, key: &Key) -> Option<Visit> {
+fn enter(table: &Table, key: &Key) -> Option<ActiveRequest> {
     let endpoint = table.get(key)?;
-    (!endpoint.session.ended.is_cancelled()).then(|| Visit::to(endpoint))
+    (!endpoint.session.ended.is_cancelled()).then(|| ActiveRequest::new(endpoint))
 }
 
 fn shut_down() -> Rejection {
@@ -217,11 +217,13 @@ fn protocol(
     StreamableHttpService::new(move || Ok(Handler(session.clone())), manager.into(), config)
 }
 
-async fn end_in_time(endpoint: Arc<Endpoint>, idle_timeout: Duration) {
+async fn end_when_idle(endpoint: Arc<Endpoint>, idle_timeout: Duration) {
     let mut activity = endpoint.activity.subscribe();
     let idle = async {
         loop {
-            let _ = activity.wait_for(|activity| activity.visits == 0).await;
+            let _ = activity
+                .wait_for(|activity| activity.active_requests == 0)
+                .await;
             if timeout(idle_timeout, activity.changed()).await.is_err() {
                 return;
             }

@@ -25,37 +25,37 @@ const MAX_HINT_BYTES: usize = 2_000;
 
 /// One tool, as the model and as the server know it.
 #[derive(PartialEq)]
-pub(super) struct Offer {
+pub(super) struct RemoteTool {
     pub spec: ToolSpec,
     pub remote_name: String,
 }
 
 #[derive(Default)]
-pub(super) struct Listing {
-    pub offers: Vec<Offer>,
+pub(super) struct ToolList {
+    pub remote_tools: Vec<RemoteTool>,
     remote_names: HashSet<String>,
     bytes: usize,
     /// Some of the names that `only` left out.
     others: String,
 }
 
-impl Listing {
+impl ToolList {
     pub async fn read(
         session: &Session,
         settings: &Settings,
         redactor: &Redactor,
     ) -> Result<Self, Failure> {
-        let mut listing = Self::default();
+        let mut list = Self::default();
         let mut cursor = None;
         for _ in 0..MAX_PAGES {
             let page = page(session, cursor).await?;
             for tool in page.tools {
-                listing.add(tool, settings, redactor)?;
+                list.add(tool, settings, redactor)?;
             }
             cursor = page.next_cursor.filter(|cursor| !cursor.is_empty());
             if cursor.is_none() {
-                listing.make_names_unique(&settings.name);
-                return Ok(listing);
+                list.make_names_unique(&settings.name);
+                return Ok(list);
             }
         }
         let reason = format!("its list of tools did not end within {MAX_PAGES} pages");
@@ -83,11 +83,11 @@ impl Listing {
         } else if !settings.except.contains(&*tool.name)
             && self.remote_names.insert(tool.name.to_string())
         {
-            let offer = Offer::new(tool, settings, redactor);
-            self.bytes += offer.size();
-            self.offers.push(offer);
+            let remote = RemoteTool::new(tool, settings, redactor);
+            self.bytes += remote.size();
+            self.remote_tools.push(remote);
         }
-        if self.offers.len() > MAX_OFFERED_TOOLS || self.bytes > MAX_OFFERED_BYTES {
+        if self.remote_tools.len() > MAX_OFFERED_TOOLS || self.bytes > MAX_OFFERED_BYTES {
             return Err(Failure::Rejected(format!(
                 "it offers more than {MAX_OFFERED_TOOLS} tools or {MAX_OFFERED_BYTES} bytes of definitions; \
                  choose some with `only`"
@@ -99,10 +99,10 @@ impl Listing {
     /// Where names collide, each that had to be respelled gets a suffix, which does not depend on the list's order.
     fn make_names_unique(&mut self, server: &str) {
         let mut uses = HashMap::<String, usize>::new();
-        for offer in &self.offers {
-            *uses.entry(offer.spec.name.clone()).or_default() += 1;
+        for remote in &self.remote_tools {
+            *uses.entry(remote.spec.name.clone()).or_default() += 1;
         }
-        for Offer { spec, remote_name } in &mut self.offers {
+        for RemoteTool { spec, remote_name } in &mut self.remote_tools {
             if uses[&spec.name] > 1 && spec.name != format!("{server}__{remote_name}") {
                 let suffix = format!("_{}", name_hash(remote_name));
                 spec.name.truncate(MAX_NAME_CHARS - suffix.len());
@@ -110,11 +110,12 @@ impl Listing {
             }
         }
         let mut taken = HashSet::new();
-        self.offers.retain(|it| taken.insert(it.spec.name.clone()));
+        self.remote_tools
+            .retain(|it| taken.insert(it.spec.name.clone()));
     }
 }
 
-impl Offer {
+impl RemoteTool {
     fn new(tool: Tool, settings: &Settings, redactor: &Redactor) -> Self {
         let portable = |c: char| match c.is_ascii_alphanumeric() || c == '-' {
             true => c,

@@ -9,9 +9,9 @@ use super::authority::STEP_TIMEOUT;
 use super::grant::Grant;
 use super::host::TokenStore;
 use super::settings::OAuth;
-use crate::mcp::http::authorizer::Site;
+use crate::mcp::http::authorizer::Remote;
 
-pub(super) struct Vault {
+pub(super) struct GrantCache {
     store: Option<Arc<dyn TokenStore>>,
     /// The id of the client that the host has registered, if it has.
     client_id: Option<String>,
@@ -20,7 +20,7 @@ pub(super) struct Vault {
     record: Option<Secret>,
 }
 
-impl Vault {
+impl GrantCache {
     pub(super) fn new(settings: &OAuth) -> Self {
         Self {
             store: settings.store.clone(),
@@ -31,11 +31,11 @@ impl Vault {
     }
 
     /// Takes what others have done to the store: a sign-in, a refresh or a sign-out. Says whether they did anything.
-    pub(super) async fn reload(&mut self, site: &Site) -> Result<bool, String> {
+    pub(super) async fn reload(&mut self, remote: &Remote) -> Result<bool, String> {
         let Some(store) = &self.store else {
             return Ok(false);
         };
-        let server = site.url.as_str();
+        let server = remote.url.as_str();
         let record = in_time(store.load(server)).await;
         let record = record.map_err(|error| format!("cannot load the stored tokens: {error}"))?;
         let text = record.as_ref().map(Secret::expose);
@@ -46,7 +46,7 @@ impl Vault {
         self.grant = grant.filter(|grant| self.is_for_this_client(grant));
         self.record = record;
         if let Some(grant) = &self.grant {
-            grant.register_secrets(&site.redactor);
+            grant.register_secrets(&remote.redactor);
         }
         Ok(true)
     }
@@ -59,11 +59,11 @@ impl Vault {
     }
 
     /// A store that fails does not cost the grant, since the refresh token that it replaces may be spent.
-    pub(super) async fn keep(&mut self, site: &Site, grant: Grant) {
-        grant.register_secrets(&site.redactor);
+    pub(super) async fn keep(&mut self, remote: &Remote, grant: Grant) {
+        grant.register_secrets(&remote.redactor);
         let grant = self.grant.insert(grant);
         let Some(store) = &self.store else { return };
-        let server = site.url.as_str();
+        let server = remote.url.as_str();
         let save = async {
             let record = grant.to_record(server)?;
             in_time(store.save(server, record.clone())).await?;
@@ -73,8 +73,8 @@ impl Vault {
             Ok(record) => self.record = Some(record),
             Err(error) => {
                 let error = error.to_string();
-                let error = site.redactor.redact(&error);
-                tracing::warn!(server = site.name, %error, "cannot save the OAuth tokens");
+                let error = remote.redactor.redact(&error);
+                tracing::warn!(server = remote.name, %error, "cannot save the OAuth tokens");
             }
         }
     }

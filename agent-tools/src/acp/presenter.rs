@@ -11,8 +11,8 @@ use async_trait::async_trait;
 
 use super::calls::{Calls, Key};
 use super::editor::Editor;
-use super::look::Look;
 use super::mode::Mode;
+use super::render::CallRenderer;
 use crate::coding::TodoList;
 use crate::lock::lock;
 
@@ -21,19 +21,19 @@ const READ_ONLY: &str = "The user has put this session in read-only mode, so not
 
 /// It is a policy because only a policy sees the effects and the preview of a call that nobody is asked about.
 #[derive(Clone)]
-pub(super) struct Watcher {
+pub(super) struct Presenter {
     pub editor: Editor,
-    pub look: Look,
+    pub renderer: CallRenderer,
     pub calls: Arc<Calls>,
     mode: Arc<Mutex<Mode>>,
 }
 
-impl Watcher {
-    pub fn new(editor: Editor, look: Look, mode: Mode) -> Self {
+impl Presenter {
+    pub fn new(editor: Editor, renderer: CallRenderer, mode: Mode) -> Self {
         Self {
             calls: Arc::new(Calls::new(editor.clone())),
             editor,
-            look,
+            renderer,
             mode: Arc::new(Mutex::new(mode)),
         }
     }
@@ -76,8 +76,8 @@ impl Watcher {
                 input,
                 ..
             } => {
-                let look = || self.look.of_arguments(&tool_name, input);
-                self.calls.start(key(call_id), look);
+                let view = || self.renderer.of_arguments(&tool_name, input);
+                self.calls.start(key(call_id), view);
             }
             EventKind::ToolResult {
                 call_id,
@@ -96,7 +96,7 @@ impl Watcher {
 }
 
 #[async_trait]
-impl Policy for Watcher {
+impl Policy for Presenter {
     async fn review(&self, call: &Proposal<'_>) -> Verdict {
         // Each call of a sub-agent comes here by itself.
         let is_harmless = call.tool.read_only || call.tool.is_sub_agent();
@@ -111,10 +111,10 @@ impl Policy for Watcher {
             let prepared = call.preparation;
             let arguments = prepared.arguments.clone().into();
             let preview = prepared.preview.as_ref();
-            let look =
-                self.look
+            let view =
+                self.renderer
                     .of_prepared(&call.tool.name, arguments, &prepared.effects, preview);
-            self.calls.show(key, look.await);
+            self.calls.show(key, view.await);
         }
         Verdict::Pass
     }

@@ -39,13 +39,13 @@ const KNOWN: [(&str, &str, ToolKind); 15] = [
 ];
 
 #[derive(Clone)]
-pub(super) struct Look {
+pub(super) struct CallRenderer {
     pub workspace: Workspace,
     pub jail: Option<Jail>,
     pub redactor: Redactor,
 }
 
-impl Look {
+impl CallRenderer {
     /// A call of which only the arguments are known. It has no id yet.
     pub fn of_arguments(&self, name: &str, arguments: Value) -> ToolCall {
         let subject = subject(name, &arguments);
@@ -93,9 +93,9 @@ impl Look {
         let locations = self.locations(paths);
         let content = match preview {
             Some(Preview::Diff(diff)) => {
-                let look = self.clone();
+                let renderer = self.clone();
                 let diff = diff.clone();
-                blocking(move || look.diffs(&diff).unwrap_or_else(|| vec![code(&diff)])).await
+                blocking(move || renderer.diffs(&diff).unwrap_or_else(|| vec![code(&diff)])).await
             }
             other => Vec::from_iter(other.map(|preview| code(preview.as_str()))),
         };

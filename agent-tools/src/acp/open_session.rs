@@ -8,24 +8,24 @@ use agent_client_protocol::v1::schema::{
 use agent_core::{CancellationToken, Conversation};
 use uuid::Uuid;
 
-use super::commands::Order;
+use super::commands::Command;
 use super::editor::{Editor, Peer};
 use super::error::{Result, busy, of_conversation, unknown_session};
 use super::host::Session;
-use super::look::Look;
 use super::mode::Mode;
+use super::presenter::Presenter;
 use super::prompt;
 use super::registry::Registry;
+use super::render::CallRenderer;
 use super::replay::replay;
 use super::servers::Servers;
 use super::turn::Turn;
-use super::watcher::Watcher;
 use super::workspace::Workspace;
 use crate::lock::lock;
 use crate::permissions::Permissions;
 
 /// What the editor has said of a session that it wants open.
-pub(super) struct Wanted {
+pub(super) struct SessionParams {
     pub id: Uuid,
     pub workspace: Workspace,
     pub mcp_servers: Vec<McpServer>,
@@ -33,10 +33,10 @@ pub(super) struct Wanted {
     pub peer: Peer,
 }
 
-pub(super) struct Live {
+pub(super) struct OpenSession {
     pub id: Uuid,
     pub conversation: Conversation,
-    pub watcher: Watcher,
+    pub presenter: Presenter,
     permissions: Option<Permissions>,
     servers: Servers,
     registry: Registry,
@@ -47,35 +47,35 @@ pub(super) struct Live {
     working: tokio::sync::Mutex<()>,
 }
 
-impl Live {
+impl OpenSession {
     /// `closing` cancels each prompt, now and to come.
     pub fn new(
-        wanted: Wanted,
+        params: SessionParams,
         session: Session,
         registry: Registry,
         closing: CancellationToken,
     ) -> Self {
         let agent = session.conversation.agent();
         let redactor = agent.redactor().clone();
-        let servers = Servers::start(wanted.mcp_servers, &session, &redactor);
+        let servers = Servers::start(params.mcp_servers, &session, &redactor);
         let editor = Editor {
-            peer: wanted.peer,
-            session: wanted.id.to_string().into(),
+            peer: params.peer,
+            session: params.id.to_string().into(),
             redactor: redactor.clone(),
         };
-        let look = Look {
-            workspace: wanted.workspace,
+        let renderer = CallRenderer {
+            workspace: params.workspace,
             jail: session.jail,
             redactor,
         };
-        let watcher = Watcher::new(editor, look, wanted.mode);
+        let presenter = Presenter::new(editor, renderer, params.mode);
         let toolbox = servers.join(agent.toolbox().clone());
-        let toolbox = toolbox.with_policy("editor", watcher.clone());
+        let toolbox = toolbox.with_policy("editor", presenter.clone());
         session.conversation.set_agent(agent.with_toolbox(toolbox));
         Self {
-            id: wanted.id,
+            id: params.id,
             conversation: session.conversation,
-            watcher,
+            presenter,
             permissions: session.permissions,
             servers,
             registry,
@@ -119,8 +119,10 @@ impl Live {
         blocks: Vec<ContentBlock>,
         cancel: &CancellationToken,
     ) -> Result<StopReason> {
-        let Watcher { editor, look, .. } = &self.watcher;
-        let message = prompt::message(blocks, &look.workspace, &look.redactor)?;
+        let Presenter {
+            editor, renderer, ..
+        } = &self.presenter;
+        let message = prompt::message(blocks, &renderer.workspace, &renderer.redactor)?;
         cancel.run_until_cancelled(self.servers.ready()).await;
         if cancel.is_cancelled() {
             return Ok(StopReason::Cancelled);
@@ -131,11 +133,11 @@ impl Live {
         let turn = Turn {
             conversation: &self.conversation,
             permissions: self.permissions.as_ref(),
-            watcher: &self.watcher,
+            presenter: &self.presenter,
             cancel,
         };
         let old_title = self.title();
-        let ended = turn.run(Order::parse(message)).await;
+        let ended = turn.run(Command::parse(message)).await;
         if let Some(title) = self
             .title()
             .filter(|title| Some(title) != old_title.as_ref())
@@ -151,7 +153,7 @@ impl Live {
 
     /// Shows the editor the history, unless the session closes first.
     pub async fn replay(&self) -> Result<()> {
-        let replay = replay(&self.conversation, &self.watcher);
+        let replay = replay(&self.conversation, &self.presenter);
         let replayed = self.closing.run_until_cancelled(replay).await;
         replayed
             .ok_or_else(unknown_session)?
@@ -159,7 +161,7 @@ impl Live {
     }
 
     pub async fn save_record(&self) -> Result<()> {
-        let workspace = &self.watcher.look.workspace;
+        let workspace = &self.presenter.renderer.workspace;
         self.registry.save(self.id, workspace, self.title()).await
     }
 
@@ -167,7 +169,7 @@ impl Live {
     fn title(&self) -> Option<String> {
         let task = self.conversation.tasks().into_iter().next()?;
         let line = task.title.trim().lines().next()?;
-        Some(self.watcher.editor.safe(line))
+        Some(self.presenter.editor.sanitize(line))
     }
 
     /// Cancels the prompt and stops the servers. The shell's jobs end when this is dropped.
