@@ -10,6 +10,7 @@
 
 mod authority;
 mod disk;
+mod own_process;
 mod request;
 mod response;
 mod server;
@@ -18,6 +19,7 @@ use std::path::{Path, PathBuf};
 
 pub use authority::Authority;
 pub use disk::small_disk;
+pub use own_process::in_own_process;
 pub use request::Request;
 pub use response::Response;
 pub use server::{Server, ServerBuilder};

@@ -203,11 +203,11 @@ impl Editor {
     pub async fn flood(mut self, line: &str, times: usize) -> std::io::Result<()> {
         for _ in 0..times {
             if self.to_agent.write_all(line.as_bytes()).await.is_err() {
-                break;
+                let served = tokio::time::timeout(PATIENCE, self.serving).await;
+                return served.unwrap().unwrap();
             }
         }
-        let served = tokio::time::timeout(PATIENCE, self.serving).await;
-        served.unwrap().unwrap()
+        panic!("the agent read all {times} lines");
     }
 
     /// Stops reading, and leaves the input open.

@@ -1,6 +1,7 @@
 //! The ACP agent, driven by an editor that writes and reads plain JSON.
 #![cfg(feature = "acp")]
 
+mod backlog;
 mod calls;
 mod editor;
 mod permissions;

@@ -2,34 +2,11 @@
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::process::Command;
-use std::{env, fs, thread};
+use std::{fs, thread};
 
-use test_support::Authority;
+use test_support::{Authority, in_own_process};
 
 use crate::*;
-
-/// Runs the calling test again in a process that has only `variables`, and runs `test` there.
-fn in_own_process(variables: &[(&str, &str)], test: impl Future<Output = ()>) {
-    if env::var_os("OWN_PROCESS").is_some() {
-        return tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-            .unwrap()
-            .block_on(test);
-    }
-    let mut command = Command::new(env::current_exe().unwrap());
-    command
-        .args(["--exact", thread::current().name().unwrap()])
-        .env_clear()
-        .env("OWN_PROCESS", "1");
-    let output = command.envs(variables.iter().copied()).output().unwrap();
-    let report = String::from_utf8_lossy(&output.stdout);
-    assert!(
-        output.status.success() && report.contains("1 passed"),
-        "{report}"
-    );
-}
 
 #[cfg(target_os = "linux")]
 #[test]

@@ -11,6 +11,8 @@ mod malformed;
 mod mock;
 #[cfg(feature = "mcp-http")]
 mod oauth;
+#[cfg(feature = "mcp-http")]
+mod proxy;
 mod reconnection;
 #[cfg(feature = "mcp-http")]
 mod remote;

@@ -144,26 +144,36 @@ async fn a_registered_client_is_shown_only_to_its_issuer() {
 }
 
 #[tokio::test]
-async fn answers_are_bounded_in_size_number_and_time() {
+async fn answers_are_bounded_in_size() {
     for (path, limit) in [
-        (METADATA, "1048576"),
-        ("/register", "65536"),
-        ("/token", "65536"),
+        (METADATA, 1 << 20),
+        ("/register", 64 << 10),
+        ("/token", 64 << 10),
     ] {
         let world = World::new();
-        answer(&world, path, Response::text("").endless([b' '; 1 << 16]));
-        assert_says(&world.failure().await, &[path, limit]);
+        // The body never ends, so it must be refused as it arrives.
+        answer(
+            &world,
+            path,
+            Response::text(" ".repeat(limit + 1)).then_stall(),
+        );
+        let reason = format!("more than {limit} bytes");
+        assert_says(&world.failure().await, &[path, &reason]);
     }
+}
 
+#[tokio::test]
+async fn requests_are_bounded_in_number_and_time() {
     let world = World::new();
     answer(&world, "/register", Response::redirect(307, "/register"));
     assert_says(&world.failure().await, &["/register", "more than 5 times"]);
 
     let world = World::new();
-    let absent = (0..100).map(|n| world.issuer.server.url(&format!("/absent-{n}")));
-    world.resource.state().metadata["authorization_servers"] = absent.collect();
+    let empty = Server::start(|_| Response::new(404));
+    let issuers = (0..100).map(|n| empty.url(&format!("/{n}")));
+    world.resource.state().metadata["authorization_servers"] = issuers.collect();
     assert_says(&world.failure().await, &["over 50 requests"]);
-    assert!(world.issuer.server.request_count() <= 50);
+    assert!(empty.request_count() < 50);
 
     let world = World::new();
     answer(&world, METADATA, Response::silence());

@@ -137,6 +137,7 @@ async fn the_browser_may_come_back_with_only_a_path() {
 #[tokio::test]
 async fn a_return_that_does_not_match_is_never_redeemed() {
     let cases = [
+        ("state=", "error=call_us&state=x", "`state` differs"),
         ("state=", "state=x", "`state` differs"),
         ("state=", "other=", "no `state`"),
         ("?", "#", "whole URL"),
