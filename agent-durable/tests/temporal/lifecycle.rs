@@ -189,7 +189,7 @@ async fn a_worker_that_is_shut_down_finishes_its_step() {
 }
 
 /// It compiles only if a host can do all this in a task of its own, such as a web server's handler.
-#[expect(dead_code, clippy::manual_async_fn)]
+#[expect(dead_code)]
 fn a_hosts_futures_are_send(server: Server, store: Arc<dyn Store>) -> impl Future + Send {
     async {
         let client = Client::connect(server, store).await?;
