@@ -100,7 +100,7 @@ mod tests {
             let mut envelope = Envelope::default();
             message.as_bytes().chunks(piece).for_each(|bytes| envelope.push(bytes));
             let envelope = envelope.finish();
-            prop_assert_eq!(envelope.id, Some(json!(id)));
+            prop_assert_eq!(&envelope.id, &Some(json!(id)));
             prop_assert!(envelope.has("result") && !envelope.has("method"));
         }
     }
