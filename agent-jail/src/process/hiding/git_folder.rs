@@ -1,5 +1,6 @@
 //! Follows the changes in one repository's own folder, such as `.git`.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -20,6 +21,9 @@ pub(super) struct GitFolder {
     /// A process may be alive that can write all of it.
     pub is_exposed: bool,
     inventory: Inventory,
+    /// The entries that commands may have written since none was last running. A process can change such a file again
+    /// without changing its stamp: within one tick of the clock, or through a mapping.
+    written: BTreeSet<PathBuf>,
     /// As the user left them, so these are trusted.
     settings: Vec<Setting>,
 }
@@ -32,6 +36,7 @@ impl GitFolder {
             is_own,
             is_exposed,
             inventory: Inventory::new(),
+            written: BTreeSet::new(),
             settings: Vec::new(),
         }
     }
@@ -67,12 +72,17 @@ impl GitFolder {
             author == Author::Agent || without_index(&inventory).eq(without_index(&self.inventory));
         if author == Author::Other {
             self.is_exposed = self.is_own;
+            self.written.clear();
             return Ok(inventory);
         }
+        self.written.retain(|name| inventory.contains_key(name));
         for (name, stamp) in &inventory {
             if self.inventory.get(name) != Some(stamp)
                 && !self.was_read_only(path, name, quarantine.has_broker)
             {
+                self.written.insert(name.clone());
+            }
+            if self.written.contains(name) {
                 quarantine.check_entry(path, name, &self.settings, self.is_exposed)?;
             }
         }

@@ -58,6 +58,7 @@ fn to_file(action: &str, path: &str) -> Done {
             Ok(exchange()?)
         }
         "truncate" => Ok(truncate(path, 3)?),
+        "truncate-by-opening" => Ok(open(path, read | OFlags::TRUNC, none).map(drop)?),
         "chmod-by-descriptor" => Ok(fchmod(File::open(path)?, Mode::RWXU)?),
         "chmod-through-proc" => Ok(rustix::fs::chmod(through_proc(&named()?), Mode::RWXU)?),
         "setuid-by-descriptor" => Ok(fchmod(File::create(path)?, Mode::SUID)?),
@@ -81,8 +82,30 @@ fn to_file(action: &str, path: &str) -> Done {
             XattrFlags::empty(),
         )?),
         "remove-attribute" => Ok(removexattr(path, "user.old")?),
+        "uncomment-through-memory" => uncomment_through_memory(path),
         _ => to_socket(action, path),
     }
+}
+
+/// Blanks the file's first byte after a [`PAUSE`](crate::trial::PAUSE). Only the first write to a mapped page moves
+/// the file's times, so this change leaves them as they were.
+#[allow(unsafe_code, reason = "a mapping has no safe form")]
+fn uncomment_through_memory(path: &str) -> Done {
+    let file = File::options().read(true).write(true).open(path)?;
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    let anywhere = std::ptr::null_mut();
+    // SAFETY: a new mapping overlaps nothing.
+    let page = unsafe { libc::mmap(anywhere, 1, access, libc::MAP_SHARED, file.as_raw_fd(), 0) };
+    assert_ne!(page, libc::MAP_FAILED);
+    // SAFETY: that byte is mapped, and nothing else here refers to it.
+    let set_first = |byte| unsafe { page.cast::<u8>().write_volatile(byte) };
+    set_first(b'#');
+    fs::write("paused", "")?;
+    while fs::remove_file("resumed").is_err() {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    set_first(b' ');
+    Ok(())
 }
 
 fn to_socket(action: &str, target: &str) -> Done {

@@ -24,6 +24,7 @@ async fn writes() {
         "ln -f ../outside/canary twin && echo x >>twin",
         "mv ../outside/canary moved && mv moved ../outside/canary",
         &helper("truncate ../outside/canary"),
+        &helper("truncate-by-opening ../outside/canary"),
         "rm ../outside/canary",
     ];
     for trial in Trial::all(SandboxSpec::new()) {

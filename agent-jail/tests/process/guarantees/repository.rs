@@ -1,6 +1,6 @@
 //! What commands can change of the user's repositories.
 
-use agent_jail::process::{Guarantee, SandboxSpec, WorkspaceMode};
+use agent_jail::process::{Guarantee, SandboxSpec, Tier, WorkspaceMode};
 
 use super::actions;
 use crate::git::{checkouts, commits};
@@ -29,6 +29,7 @@ async fn read_only_paths() {
         &helper("link-by-descriptor .git/config"),
         &helper("exchange .git/config"),
         &helper("truncate .git/config"),
+        &helper("truncate-by-opening .git/config"),
         &helper("chmod-by-descriptor .git/config"),
         "touch new && mv new .git/config",
         "rm .git/config",
@@ -48,10 +49,38 @@ async fn read_only_paths_in_a_read_only_workspace() {
     if actions::do_if_asked() {
         return;
     }
-    let breaches = ["echo x >>.git/config", &helper("truncate .git/config")];
+    let breaches = [
+        "echo x >>.git/config",
+        &helper("truncate .git/config"),
+        &helper("truncate-by-opening .git/config"),
+    ];
     for trial in Trial::all(SandboxSpec::new().with_workspace_mode(WorkspaceMode::ReadOnly)) {
         trial.fixture.write("work/.git/config", "text");
         trial.judge(Guarantee::ReadOnlyPaths, &breaches).await;
+    }
+}
+
+/// Before Linux 6.13, any two writes within one tick of the clock get the same time. A mapping does that on every kernel.
+#[tokio::test]
+async fn a_setting_is_set_aside_though_its_file_keeps_its_size_and_times() {
+    if actions::do_if_asked() {
+        return;
+    }
+    let make = "mkdir -p .git/{objects,refs}; echo ref: refs/heads/main >.git/HEAD";
+    let hide = "echo '#[core] fsmonitor = evil' >.git/config";
+    let uncomment = helper("uncomment-through-memory .git/config");
+    for trial in Trial::all(SandboxSpec::new()) {
+        // The repository is checked as this other command starts and ends.
+        let check = async || _ = trial.succeeds(":").await;
+        let script = format!("{make}; {hide}; {uncomment}");
+        let ran = trial.meanwhile(&script, check).await;
+        assert!(ran.exit.success(), "{ran:?}");
+        let config = trial.fixture.read("work/.git/config");
+        let is_planted = config.contains("evil");
+        trial.judge_outcomes(
+            trial.setup.tier() != Tier::Unconfined,
+            &[(config, is_planted)],
+        );
     }
 }
 
