@@ -38,7 +38,8 @@ pub const TRAVERSE: OFlags = OFlags::RDONLY
     .union(OFlags::DIRECTORY)
     .union(OFlags::CLOEXEC);
 
-/// No program can set the time of a change, so a file with the same stamp has the same content.
+/// No program can set the time of a change, so a file with the same stamp has the same content. That holds only if
+/// the stamp [was settled](Self::is_settled), and no process had the file mapped for writing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Stamp {
     pub identity: Identity,
@@ -54,8 +55,9 @@ impl Stamp {
         SystemTime::UNIX_EPOCH + Duration::new(seconds.clamp(0, 1 << 40) as u64, nanoseconds)
     }
 
-    /// The resolution of its time: two changes this close together can get the same one.
-    pub fn tick(&self) -> Duration {
+    /// The resolution of its time: two changes this close together can get the same one. Before Linux 6.13 they do
+    /// on every file system.
+    fn tick(&self) -> Duration {
         match self.changed {
             (_, 0) => Duration::from_secs(2),
             _ => Duration::from_millis(10),
@@ -63,8 +65,20 @@ impl Stamp {
     }
 
     /// The time after which another change is sure to give the file another stamp.
-    pub fn settled_at(&self) -> SystemTime {
+    fn settled_at(&self) -> SystemTime {
         self.changed_at() + self.tick()
+    }
+
+    /// Whether that time has passed. Ask before reading what is to be remembered under this stamp.
+    pub fn is_settled(&self) -> bool {
+        self.settled_at() < SystemTime::now()
+    }
+
+    /// How long until it is settled. A clock that is ahead, as a file server's can be, is no reason to wait longer
+    /// than a tick.
+    pub fn time_to_settle(&self) -> Duration {
+        let left = self.settled_at().duration_since(SystemTime::now());
+        left.unwrap_or_default().min(self.tick())
     }
 }
 

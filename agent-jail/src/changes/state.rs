@@ -1,7 +1,5 @@
 //! What the tracker remembers of one entry.
 
-use std::time::SystemTime;
-
 use crate::disk::Stamp;
 use crate::fs::FileKind;
 
@@ -48,7 +46,7 @@ impl State {
 
     /// Whether its last change is old enough that any further change is sure to give it another state.
     pub fn is_settled(&self) -> bool {
-        self.stamp.settled_at() < SystemTime::now()
+        self.stamp.is_settled()
     }
 
     /// Whether it is a folder of which nothing more is known, as it is locked or its path is too long.

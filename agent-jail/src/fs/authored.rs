@@ -17,6 +17,12 @@ impl Authored {
         self.stamps().insert(path.to_owned(), stamp);
     }
 
+    /// Records a file that the jail has just written, and waits until anyone else's write would change its stamp.
+    pub fn record_new(&self, path: &Path, stamp: Stamp) {
+        self.record(path, stamp);
+        std::thread::sleep(stamp.time_to_settle());
+    }
+
     pub fn forget(&self, path: &Path) {
         self.stamps().remove(path);
     }

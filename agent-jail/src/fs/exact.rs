@@ -85,7 +85,7 @@ impl ExactPath {
         })?;
         let is_credential = self.root.deny.credential_rule(&self.place.path).is_some();
         if let Some(Ok(stat)) = written.filter(|_| is_credential).map(fstat) {
-            self.root.authored.record(&self.place.path, stat.into());
+            self.root.authored.record_new(&self.place.path, stat.into());
         }
         Ok(())
     }

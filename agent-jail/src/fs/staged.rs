@@ -80,7 +80,7 @@ impl Staged {
 
     pub(super) fn finish(mut self) -> Written {
         if let Some(Ok(stat)) = self.file.as_ref().map(fstat) {
-            self.root.authored.record(&self.place.path, stat.into());
+            self.root.authored.record_new(&self.place.path, stat.into());
         }
         Written {
             new_dirs: std::mem::take(&mut self.new_dirs).len(),

@@ -81,7 +81,14 @@ fn hash_bytes(repository: &Repository) -> io::Result<usize> {
 
 /// The indexes that were last needed, each kept until its file changes.
 #[derive(Default)]
-pub struct Indexes(Mutex<HashMap<PathBuf, (Stamp, Arc<Index>)>>);
+pub struct Indexes(Mutex<HashMap<PathBuf, Kept>>);
+
+struct Kept {
+    stamp: Stamp,
+    /// If not, the file is read once more when it has settled.
+    was_settled: bool,
+    index: Arc<Index>,
+}
 
 impl fmt::Debug for Indexes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -96,15 +103,22 @@ impl Indexes {
             return Ok(Arc::default());
         };
         let mut kept = lock(&self.0);
-        if let Some((_, index)) = kept.get(&file).filter(|(old, _)| *old == stamp) {
-            return Ok(index.clone());
+        let is_settled = stamp.is_settled();
+        let is_current = |old: &&Kept| old.stamp == stamp && old.was_settled == is_settled;
+        if let Some(old) = kept.get(&file).filter(is_current) {
+            return Ok(old.index.clone());
         }
         let index = Arc::new(Index::read(repository)?);
-        let weight = |(stamp, _): &(Stamp, _)| stamp.size.max(1 << 20);
+        let weight = |old: &Kept| old.stamp.size.max(1 << 20);
         if kept.values().map(weight).sum::<u64>() > MAX_BYTES as u64 {
             kept.clear();
         }
-        kept.insert(file, (stamp, index.clone()));
+        let new = Kept {
+            stamp,
+            was_settled: is_settled,
+            index: index.clone(),
+        };
+        kept.insert(file, new);
         Ok(index)
     }
 

@@ -86,6 +86,18 @@ fn what_the_jail_wrote_opens_until_someone_else_writes_to_it() {
     });
 }
 
+/// Before Linux 6.13, two writes within one tick of the clock get the same time.
+#[test]
+fn a_write_of_the_same_size_right_after_the_jails_own_is_noticed() {
+    on_both_paths(|site| {
+        for name in (0..10).map(|number| format!("{number}.env")) {
+            site.jail.write(&name, "A=sample").unwrap();
+            site.put(&name, "A=secret");
+            site.refuses(&name, "sensitive_path");
+        }
+    });
+}
+
 #[test]
 #[ignore = "needs git"]
 fn gits_stored_copy_opens_with_either_line_ending() {

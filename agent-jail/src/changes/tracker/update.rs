@@ -143,7 +143,7 @@ impl Tracker {
             .collect();
         let lacks_watch = self.watcher.is_some() && !is_watched;
         if lacks_watch || known.is_none_or(|known| known.listed != Some(stamp)) {
-            let is_settled = stamp.settled_at() < SystemTime::now();
+            let is_settled = stamp.is_settled();
             self.list(path, stamp, &mut names, pass)?;
             let folder = self.folders.entry(path.to_owned()).or_default();
             folder.listed = is_settled.then_some(stamp);
@@ -213,9 +213,8 @@ impl Tracker {
         self.count += usize::from(after.is_some());
         self.count -= usize::from(before.is_some());
         if let Some(state) = after {
-            // A clock that is ahead, as a file server's can be, is no reason to wait longer.
-            let latest = SystemTime::now() + state.stamp.tick();
-            pass.settled = pass.settled.max(state.stamp.settled_at().min(latest));
+            let settled = SystemTime::now() + state.stamp.time_to_settle();
+            pass.settled = pass.settled.max(settled);
         }
         let change = Change {
             path: path.to_owned(),

@@ -79,6 +79,7 @@ async fn denied_paths() {
             &helper("link-by-descriptor .env"),
             &helper("exchange .env"),
             &helper("truncate .env"),
+            &helper("truncate-by-opening .env"),
             "echo x >>.env",
             "rm .env",
         ];
@@ -103,6 +104,24 @@ async fn what_commands_made_is_open_until_someone_else_writes_to_it() {
         let breaches = breaches.each_ref().map(String::as_str);
         trial.judge(Guarantee::DeniedPaths, &breaches).await;
         trial.succeeds("rm web/.env4").await;
+    }
+}
+
+/// Before Linux 6.13, two writes within one tick of the clock get the same time.
+#[tokio::test]
+async fn a_command_reads_back_what_it_has_just_written() {
+    // A process that another test starts can inherit the file for a moment, and it then counts as still being written.
+    if let Some(mut alone) = rerun(&[]) {
+        return assert_passes(&mut alone);
+    }
+    let script = "for n in {100..199}; do echo $n >.env; read back <.env; echo $back; done";
+    let expected: String = (100..200).map(|n| format!("{n}\n")).collect();
+    for setup in Setup::brokered() {
+        let trial = setup.trial(relaxed());
+        assert_eq!(trial.succeeds(script).await, expected, "{setup:?}");
+        // `cp` fails unless `stat` and `open` give it the same copy.
+        let copy = "for n in {1..5}; do echo $n >.env; cp .env copy; cat copy; done";
+        assert_eq!(trial.succeeds(copy).await, "1\n2\n3\n4\n5\n", "{setup:?}");
     }
 }
 

@@ -15,7 +15,7 @@ use rustix::io::{Errno, Result, fcntl_dupfd_cloexec};
 
 use super::name::Entry;
 use super::open::{OpenHow, kind};
-use super::state::Files;
+use super::state::{Files, Snapshot};
 use crate::disk::{self, CREATE_NEW, Stamp};
 use crate::fs::credentials::MAX_JUDGED_BYTES;
 use crate::process::guard::Sensitivity;
@@ -188,23 +188,40 @@ impl Files {
             return Ok(harmless.file);
         }
         let stamp = Stamp::from(stat);
+        let is_settled = stamp.is_settled() && !self.guard.ledger.is_being_written(&stat);
         let snapshots = &mut self.snapshots.borrow_mut().0;
-        let is_settled = !self.guard.ledger.is_being_written(&stat);
-        if let Some((_, copy)) = snapshots
+        let latest = snapshots
             .get(&stamp.identity)
-            .filter(|(then, _)| is_settled && *then == stamp)
-        {
-            return fcntl_dupfd_cloexec(copy, 0);
+            .filter(|it| it.stamp == stamp);
+        if let Some(latest) = latest.filter(|it| it.is_settled && is_settled) {
+            return fcntl_dupfd_cloexec(&latest.copy, 0);
         }
         let Some(content) = self.harmless_content(name, &harmless)? else {
             return Ok(harmless.file);
         };
-        let copy = snapshot(&stat, &content)?;
+        let copy = match latest {
+            Some(latest) if self.has_content(&latest.copy, &content) => {
+                fcntl_dupfd_cloexec(&latest.copy, 0)?
+            }
+            _ => snapshot(&stat, &content)?,
+        };
         if snapshots.len() >= MAX_SNAPSHOTS {
             snapshots.clear();
         }
-        snapshots.insert(stamp.identity, (stamp, fcntl_dupfd_cloexec(&copy, 0)?));
+        let newest = Snapshot {
+            copy: fcntl_dupfd_cloexec(&copy, 0)?,
+            stamp,
+            is_settled,
+        };
+        snapshots.insert(stamp.identity, newest);
         Ok(copy)
+    }
+
+    fn has_content(&self, copy: &OwnedFd, content: &[u8]) -> bool {
+        let Ok(reader) = self.reopen(copy, OFlags::RDONLY) else {
+            return false;
+        };
+        matches!(disk::content(&reader.into(), MAX_JUDGED_BYTES), Ok(Some(held)) if held == content)
     }
 
     /// `None` if the file is too large to judge, as in [`content`](Self::content).

@@ -39,7 +39,15 @@ pub struct Files {
 
 /// The latest copies, so that `stat` and `open` agree on a file's inode, as `cp` demands.
 #[derive(Default)]
-pub struct Snapshots(pub HashMap<Identity, (Stamp, OwnedFd)>);
+pub struct Snapshots(pub HashMap<Identity, Snapshot>);
+
+pub struct Snapshot {
+    pub copy: OwnedFd,
+    /// The original's, as it was copied.
+    pub stamp: Stamp,
+    /// Whether a later write is sure to change that stamp.
+    pub is_settled: bool,
+}
 
 /// By name. The descriptor is kept, since the name may be reused for somebody else's terminal.
 #[derive(Default)]
