@@ -5,9 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicUsize};
 
 use agent_jail::process::{Limit, Network, SandboxSpec};
+use rustix::process::getpid;
 
 use crate::support::*;
 
+/// 0 except during the test, as a system call for each allocation slows every other test.
 static HOST: AtomicI32 = AtomicI32::new(0);
 static CALLS_FROM_CHILDREN: AtomicUsize = AtomicUsize::new(0);
 
@@ -17,11 +19,8 @@ struct Watchful;
 static ALLOCATOR: Watchful = Watchful;
 
 fn note_caller() {
-    let caller = rustix::process::getpid().as_raw_pid();
-    if HOST
-        .compare_exchange(0, caller, Relaxed, Relaxed)
-        .is_err_and(|host| host != caller)
-    {
+    let host = HOST.load(Relaxed);
+    if host != 0 && host != getpid().as_raw_pid() {
         CALLS_FROM_CHILDREN.fetch_add(1, Relaxed);
     }
 }
@@ -42,6 +41,7 @@ unsafe impl GlobalAlloc for Watchful {
 
 #[tokio::test]
 async fn no_child_uses_the_allocator() {
+    HOST.store(getpid().as_raw_pid(), Relaxed);
     // Long paths are what a library would copy to the heap.
     let fixture = Fixture::new();
     let long = ["n".repeat(255), "m".repeat(255)].join("/");
@@ -66,5 +66,6 @@ async fn no_child_uses_the_allocator() {
             .await
             .unwrap_err();
     }
+    HOST.store(0, Relaxed);
     assert_eq!(CALLS_FROM_CHILDREN.load(Relaxed), 0);
 }
