@@ -51,10 +51,7 @@ async fn file_size() {
 #[ignore = "needs Landlock, user namespaces, bash and python3"]
 async fn processes() {
     let fixture = Fixture::new();
-    let builder = fixture
-        .builder()
-        .spec(capped(Limit::Processes, 5))
-        .accept_baseline();
+    let builder = accepting_baseline(fixture.builder().spec(capped(Limit::Processes, 5)));
     let is_the_gap = |error| matches!(error, SandboxError::Unenforced(gaps) if gaps[0].guarantee == Guarantee::ProcessLimit);
     assert!(is_the_gap(
         builder.clone().without_namespaces().build().unwrap_err()

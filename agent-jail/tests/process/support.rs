@@ -8,7 +8,7 @@ use std::{env, process};
 
 use agent_jail::fs::Jail;
 use agent_jail::process::{
-    Child, Command, Exit, Sandbox, SandboxBuilder, SandboxSpec, Tier, Trust,
+    Child, Command, Exit, Guarantee, Sandbox, SandboxBuilder, SandboxSpec, Tier, Trust,
 };
 use rustix::thread::UnshareFlags;
 use tempfile::TempDir;
@@ -56,11 +56,7 @@ impl Fixture {
     }
 
     pub fn both_tiers(&self, spec: SandboxSpec) -> [Sandbox; 2] {
-        let baseline = self
-            .builder()
-            .spec(spec.clone())
-            .without_namespaces()
-            .accept_baseline();
+        let baseline = accepting_baseline(self.builder().spec(spec.clone())).without_namespaces();
         [self.full(spec), baseline.build().unwrap()]
     }
 
@@ -89,6 +85,14 @@ pub fn in_full(builder: SandboxBuilder) -> Sandbox {
         false => builder.accept_container().build(),
     };
     built.unwrap()
+}
+
+/// Accepts the gaps that the baseline has on this kernel. Before Linux 6.2, `Writes` is one.
+pub fn accepting_baseline(builder: SandboxBuilder) -> SandboxBuilder {
+    match landlock_abi() {
+        ..3 => builder.accept_baseline().accept(Guarantee::Writes),
+        3.. => builder.accept_baseline(),
+    }
 }
 
 /// The tier that this machine should give.
@@ -267,4 +271,14 @@ pub fn has_namespaces() -> bool {
         unsafe { probe.pre_exec(move || Ok(rustix::thread::unshare_unsafe(flags)?)) };
         probe.status().is_ok()
     })
+}
+
+/// The kernel's version of Landlock.
+#[allow(unsafe_code, reason = "this call has no safe form")]
+pub fn landlock_abi() -> u32 {
+    const ASK_VERSION: libc::c_long = 1;
+    let call = libc::SYS_landlock_create_ruleset;
+    // SAFETY: with this flag the kernel reads no memory.
+    let version = unsafe { libc::syscall(call, 0_usize, 0_usize, ASK_VERSION) };
+    version.try_into().expect("the kernel has Landlock")
 }

@@ -45,7 +45,7 @@ async fn assert_falls_back(failed_step: &str) {
     for part in [failed_step, "DeniedPaths", "no broker", "accept_baseline"] {
         assert!(refusal.to_string().contains(part), "{refusal}");
     }
-    let sandbox = fixture.builder().accept_baseline().build().unwrap();
+    let sandbox = accepting_baseline(fixture.builder()).build().unwrap();
     assert_eq!(sandbox.report().tier(), Tier::Baseline);
     succeeds(&sandbox, "echo x >made").await;
     fails(&sandbox, "cat ../outside/canary", "Permission denied").await;

@@ -30,19 +30,24 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// Each tier at each Landlock version that changes a mechanism, and no confinement as the control.
+    /// Each tier as the kernel gives it and at each older Landlock version that changes a mechanism, and no
+    /// confinement as the control.
     pub fn all() -> impl Iterator<Item = Self> {
+        let older = [8, 5, 2].into_iter().filter(|abi| *abi < landlock_abi());
+        let versions = [u32::MAX].into_iter().chain(older);
         let tiers = [Mechanism::Best, Mechanism::Broker, Mechanism::Baseline].into_iter();
-        let tiers = tiers.flat_map(|mechanism| [u32::MAX, 8, 5, 2].map(|abi| (mechanism, abi)));
+        let tiers = tiers.flat_map(move |tier| versions.clone().map(move |abi| (tier, abi)));
         let others =
             [Mechanism::NoBroker, Mechanism::Unconfined].map(|mechanism| (mechanism, u32::MAX));
-        tiers.chain(others).flat_map(|(mechanism, landlock_abi)| {
+        let setups = tiers.chain(others).flat_map(|(mechanism, landlock_abi)| {
             [false, true].map(|in_session| Self {
                 mechanism,
                 landlock_abi,
                 in_session,
             })
-        })
+        });
+        // Outside a session, this would repeat another setup.
+        setups.filter(|setup| setup.in_session || setup.mechanism != Mechanism::NoBroker)
     }
 
     /// The broker tier and a session on namespaces, with all that the kernel offers.
@@ -83,7 +88,7 @@ impl Setup {
             Tier::Baseline if self.landlock_abi < 3 => {
                 builder.accept_baseline().accept(Guarantee::Writes)
             }
-            Tier::Baseline => builder.accept_baseline(),
+            Tier::Baseline => accepting_baseline(builder),
             _ => builder,
         };
         let sandbox = match self.mechanism {

@@ -5,6 +5,7 @@
 
 mod actions;
 mod files;
+mod gaps;
 mod host;
 mod lifetime;
 mod network;
