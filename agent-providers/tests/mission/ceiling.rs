@@ -186,6 +186,7 @@ async fn a_gap_fails_the_mission_unless_accepted_and_is_then_on_the_receipt() {
         builder
             .without_namespaces()
             .accept_baseline()
+            .accept(Guarantee::Writes)
             .accept(Guarantee::ProcessLimit)
             .spec(SandboxSpec::new())
     });

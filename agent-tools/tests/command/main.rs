@@ -22,7 +22,7 @@ use agent_core::Toolbox;
 use agent_core::message::{ToolCall, ToolResult};
 use agent_core::tool::FnTool;
 use agent_jail::fs::Jail;
-use agent_jail::process::{Sandbox, SandboxBuilder, SandboxSpec, Trust};
+use agent_jail::process::{Guarantee, Sandbox, SandboxBuilder, SandboxSpec, Trust};
 use agent_tools::command::{CommandSettings, ShellSettings, run_command, run_shell};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -99,8 +99,12 @@ fn in_full(builder: SandboxBuilder) -> Sandbox {
     builder.accept_container().build().unwrap()
 }
 
+/// Before Linux 6.2 it also lacks `Writes`.
 fn baseline(builder: SandboxBuilder) -> SandboxBuilder {
-    builder.without_namespaces().accept_baseline()
+    builder
+        .without_namespaces()
+        .accept_baseline()
+        .accept(Guarantee::Writes)
 }
 
 fn toolbox(tool: FnTool) -> Toolbox {

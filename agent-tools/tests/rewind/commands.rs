@@ -6,7 +6,7 @@ use agent_core::testing::ScriptedProvider;
 use agent_core::tool::FnTool;
 use agent_core::toolbox::{Proposal, Verdict};
 use agent_core::{Agent, Conversation, Status, SubAgent, Toolbox};
-use agent_jail::process::{Sandbox, SandboxBuilder};
+use agent_jail::process::{Guarantee, Sandbox, SandboxBuilder};
 use agent_tools::command::{ShellSession, ShellSettings};
 use agent_tools::files::FileTools;
 use serde_json::json;
@@ -32,8 +32,12 @@ fn broker_only(builder: SandboxBuilder) -> SandboxBuilder {
     builder.broker_only().accept_container()
 }
 
+/// Before Linux 6.2 it also lacks `Writes`.
 fn baseline(builder: SandboxBuilder) -> SandboxBuilder {
-    builder.without_namespaces().accept_baseline()
+    builder
+        .without_namespaces()
+        .accept_baseline()
+        .accept(Guarantee::Writes)
 }
 
 async fn sh(tools: &Toolbox, command: &str) {
