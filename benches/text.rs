@@ -34,7 +34,7 @@ fn main() {
         capture_speed("Capture of a coloured build log", &log, 0.25, || {
             Capture::new(CAP)
         });
-        capture_speed("Capture with colour and redaction", &log, 0.1, || {
+        capture_speed("Capture with colour and redaction", &log, 0.12, || {
             Capture::new(CAP).redact(&redactor)
         });
     }

@@ -33,7 +33,6 @@ pub struct Capture {
     original_bytes: u64,
     terminal: Terminal,
     redaction: Option<RedactStream>,
-    redacted: String,
     kept: Kept,
 }
 
@@ -62,7 +61,6 @@ impl Capture {
             original_bytes: 0,
             terminal: Terminal::default(),
             redaction: None,
-            redacted: String::new(),
             kept: Kept::new(max_bytes),
         }
     }
@@ -99,11 +97,7 @@ impl Capture {
         self.original_bytes += bytes.len() as u64;
         for piece in bytes.chunks(PIECE) {
             self.terminal.push(piece, |text| match &mut self.redaction {
-                Some(stream) => {
-                    stream.push(text, &mut self.redacted);
-                    self.kept.push(&self.redacted);
-                    self.redacted.clear();
-                }
+                Some(stream) => stream.advance(text, true, |text| self.kept.push(text)),
                 None => self.kept.push(text),
             });
         }
@@ -144,11 +138,7 @@ impl Capture {
     pub fn finish(mut self) -> Captured {
         let last_line = self.terminal.finish();
         match &mut self.redaction {
-            Some(stream) => {
-                stream.push(last_line, &mut self.redacted);
-                stream.flush(&mut self.redacted);
-                self.kept.push(&self.redacted);
-            }
+            Some(stream) => stream.advance(last_line, false, |text| self.kept.push(text)),
             None => self.kept.push(last_line),
         }
         let Kept {

@@ -14,6 +14,7 @@
 
 mod capture;
 mod collapse;
+mod forms;
 mod frames;
 mod markers;
 mod printable;

@@ -5,9 +5,9 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, PoisonError, RwLock};
 
-use memchr::memmem::Finder;
 use serde_json::{Map, Value};
 
+use super::forms::Forms;
 use super::shapes;
 
 /// What stands in for a secret.
@@ -15,8 +15,6 @@ pub const MASK: &str = "[REDACTED]";
 
 /// Shorter values are placeholders such as `ollama` or `EMPTY`, and masking them would mangle prose.
 const SHORTEST_SECRET: usize = 7;
-/// A line of a multi-line secret must be this long to count as a secret by itself.
-const SHORTEST_SECRET_LINE: usize = 16;
 
 /// Replaces secrets with [`MASK`]. Clones share what is registered.
 ///
@@ -32,24 +30,15 @@ const SHORTEST_SECRET_LINE: usize = 16;
 #[derive(Clone, Default)]
 pub struct Redactor {
     /// Scans work on a snapshot, so the lock is never held for long.
-    values: Arc<RwLock<Arc<Vec<Form>>>>,
+    forms: Arc<RwLock<Arc<Forms>>>,
 }
 
-pub(crate) struct WeakRedactor(std::sync::Weak<RwLock<Arc<Vec<Form>>>>);
+pub(crate) struct WeakRedactor(std::sync::Weak<RwLock<Arc<Forms>>>);
 
 impl WeakRedactor {
     pub(crate) fn upgrade(&self) -> Option<Redactor> {
-        self.0.upgrade().map(|values| Redactor { values })
+        self.0.upgrade().map(|forms| Redactor { forms })
     }
-}
-
-/// One way in which a registered secret can appear.
-#[derive(Clone)]
-struct Form {
-    finder: Finder<'static>,
-    /// It is an ordinary line of a multi-line secret, such as `"type": "service_account",`. Output masks it, but it
-    /// does not show that a text holds the secret.
-    is_commonplace: bool,
 }
 
 impl Redactor {
@@ -68,34 +57,14 @@ impl Redactor {
         if secret.len() < SHORTEST_SECRET {
             return false;
         }
-        let quoted = Value::from(secret).to_string();
-        let lines = secret
-            .lines()
-            .map(str::trim)
-            .filter(|line| line.len() >= SHORTEST_SECRET_LINE);
-        let mut values = self.values.write().unwrap_or_else(PoisonError::into_inner);
-        let wholes = [secret, &quoted[1..quoted.len() - 1]].map(|form| (form, false));
-        for (form, is_commonplace) in wholes
-            .into_iter()
-            .chain(lines.map(|line| (line, !looks_random(line))))
-        {
-            let is_known = |known: &Form| {
-                known.finder.needle() == form.as_bytes() && known.is_commonplace == is_commonplace
-            };
-            if !values.iter().any(is_known) {
-                let finder = Finder::new(form).into_owned();
-                Arc::make_mut(&mut values).push(Form {
-                    finder,
-                    is_commonplace,
-                });
-            }
-        }
+        let mut forms = self.forms.write().unwrap_or_else(PoisonError::into_inner);
+        Forms::add(&mut forms, secret);
         true
     }
 
     /// `text` with its secrets masked; borrowed if it has none.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        masked(text, &self.secrets_in(text))
+        masked(text, 0..text.len(), &self.secrets_in(text))
     }
 
     /// The bytes of `text` that [`redact`](Self::redact) would mask, in order.
@@ -107,8 +76,7 @@ impl Redactor {
 
     /// Whether a registered secret occurs in `bytes`. What only has the shape of one does not count.
     pub fn holds_registered(&self, bytes: &[u8]) -> bool {
-        let occurs = |form: &Form| !form.is_commonplace && form.finder.find(bytes).is_some();
-        self.values().iter().any(occurs)
+        self.forms().occur_in(bytes)
     }
 
     /// Masks the secrets in every string of `value`, object keys included.
@@ -118,16 +86,16 @@ impl Redactor {
 
     /// A handle that does not keep it alive.
     pub(crate) fn downgrade(&self) -> WeakRedactor {
-        WeakRedactor(Arc::downgrade(&self.values))
+        WeakRedactor(Arc::downgrade(&self.forms))
     }
 
     pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.values, &other.values)
+        Arc::ptr_eq(&self.forms, &other.forms)
     }
 
     /// How many forms of secrets are registered. It only grows.
     pub(crate) fn registered(&self) -> usize {
-        self.values().len()
+        self.forms().len()
     }
 
     /// Masks the registered secrets alone, and returns whether there were any.
@@ -168,11 +136,9 @@ impl Redactor {
     /// Masks the registered secrets alone, and leaves what only looks like a key.
     pub fn without_registered<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut spans = Vec::new();
-        let forms = self.values();
-        let distinctive = forms.iter().filter(|form| !form.is_commonplace);
-        find_forms(distinctive, text.as_bytes(), 0, false, &mut spans);
+        self.forms().find_distinctive(text.as_bytes(), &mut spans);
         merge(&mut spans);
-        masked(text, &spans)
+        masked(text, 0..text.len(), &spans)
     }
 
     /// Adds the secrets that start at or after `from` to `spans`, leaving those sorted and disjoint.
@@ -187,50 +153,14 @@ impl Redactor {
     ) -> usize {
         let text = text.as_bytes();
         let open_shape = shapes::find(text, from, more, spans);
-        let open_value = find_forms(self.values().iter(), text, from, more, spans);
+        let open_value = self.forms().find(text, from, more, spans);
         merge(spans);
         open_shape.min(open_value)
     }
 
-    fn values(&self) -> Arc<Vec<Form>> {
-        Arc::clone(&self.values.read().unwrap_or_else(PoisonError::into_inner))
+    fn forms(&self) -> Arc<Forms> {
+        Arc::clone(&self.forms.read().unwrap_or_else(PoisonError::into_inner))
     }
-}
-
-/// Like [`Redactor::find`], for registered secrets, and leaves `spans` in no order.
-fn find_forms<'a>(
-    forms: impl Iterator<Item = &'a Form>,
-    text: &[u8],
-    from: usize,
-    more: bool,
-    spans: &mut Vec<Range<usize>>,
-) -> usize {
-    let mut undecided = text.len();
-    for Form { finder, .. } in forms {
-        let secret = finder.needle();
-        let mut next = from;
-        // Occurrences may overlap, so the search resumes inside each.
-        while let Some(offset) = finder.find(&text[next..]) {
-            spans.push(next + offset..next + offset + secret.len());
-            next += offset + 1;
-        }
-        if more {
-            let near_end = from.max(text.len().saturating_sub(secret.len() - 1));
-            let mut starts =
-                memchr::memchr_iter(secret[0], &text[near_end..]).map(|at| near_end + at);
-            undecided = undecided.min(
-                starts
-                    .find(|&at| secret.starts_with(&text[at..]))
-                    .unwrap_or(undecided),
-            );
-        }
-    }
-    undecided
-}
-
-fn looks_random(line: &str) -> bool {
-    let mut words = line.split(|c: char| !c.is_ascii_alphanumeric());
-    words.any(|word| word.len() >= SHORTEST_SECRET_LINE)
 }
 
 /// Sorts `spans`, and joins those that overlap.
@@ -243,15 +173,6 @@ fn merge(spans: &mut Vec<Range<usize>>) {
         }
         overlaps
     });
-}
-
-fn masked<'a>(text: &'a str, spans: &[Range<usize>]) -> Cow<'a, str> {
-    if spans.is_empty() {
-        return Cow::Borrowed(text);
-    }
-    let mut out = String::with_capacity(text.len());
-    write_masked(text, 0..text.len(), spans, &mut out);
-    Cow::Owned(out)
 }
 
 /// Puts every string and key of `value` through `mask`, and returns whether that changed any.
@@ -287,13 +208,16 @@ fn mask_strings(value: &mut Value, mask: impl Fn(&str) -> Cow<'_, str>) -> bool 
     is_changed
 }
 
-/// Writes `text[part]`, with a mask where a span begins and only the line breaks of what it covers.
-pub(super) fn write_masked(
-    text: &str,
+/// `text[part]`, with a mask where a span begins and only the line breaks of what it covers.
+pub(super) fn masked<'a>(
+    text: &'a str,
     part: Range<usize>,
     spans: &[Range<usize>],
-    out: &mut String,
-) {
+) -> Cow<'a, str> {
+    if spans.is_empty() {
+        return Cow::Borrowed(&text[part]);
+    }
+    let mut out = String::with_capacity(part.len());
     let mut at = part.start;
     for span in spans.iter().take_while(|span| span.start < part.end) {
         if span.start >= at {
@@ -305,7 +229,7 @@ pub(super) fn write_masked(
         out.extend(text[at..end].matches('\n'));
         at = end;
     }
-    out.push_str(&text[at..part.end]);
+    Cow::Owned(out + &text[at..part.end])
 }
 
 impl fmt::Debug for Redactor {

@@ -1,9 +1,10 @@
 //! Redaction of a text that arrives in pieces.
 
-use std::fmt;
+use std::borrow::Cow;
 use std::ops::Range;
+use std::{fmt, mem};
 
-use super::redact::{Redactor, write_masked};
+use super::redact::{Redactor, masked};
 use super::shapes;
 
 /// Redacts a text that arrives in pieces. However it is split, the output equals [`Redactor::redact`]'s.
@@ -36,17 +37,7 @@ impl Redactor {
 impl RedactStream {
     /// Takes the next piece, and appends to `out` all that is now safe to show.
     pub fn push(&mut self, text: &str, out: &mut String) {
-        self.held.push_str(text);
-        self.write(true, out);
-        let done = self
-            .held
-            .floor_char_boundary(self.written.saturating_sub(shapes::LOOK_BEHIND));
-        self.spans.retain(|span| span.end > self.written);
-        for span in &mut self.spans {
-            *span = span.start.saturating_sub(done)..span.end - done;
-        }
-        self.held.drain(..done);
-        self.written -= done;
+        self.advance(text, true, |shown| out.push_str(shown));
     }
 
     /// Ends the text, and appends the rest to `out`.
@@ -56,7 +47,7 @@ impl RedactStream {
 
     /// Like [`finish`](Self::finish), but keeps the stream to ask [`has_masked`](Self::has_masked).
     pub fn flush(&mut self, out: &mut String) {
-        self.write(false, out);
+        self.advance("", false, |shown| out.push_str(shown));
     }
 
     /// Whether a secret has been found, as opposed to a text that only spells out the mask.
@@ -64,13 +55,35 @@ impl RedactStream {
         self.has_masked
     }
 
-    fn write(&mut self, more: bool, out: &mut String) {
+    /// Takes the next piece, and gives `out` all that is decided, which is everything unless `more` may follow.
+    ///
+    /// Whole lines that hold no secret pass through without being copied.
+    pub(super) fn advance(&mut self, piece: &str, more: bool, out: impl FnOnce(&str)) {
+        let text = match self.held.is_empty() {
+            true => Cow::Borrowed(piece),
+            false => Cow::Owned(mem::take(&mut self.held) + piece),
+        };
         let decided = self
             .redactor
-            .find(&self.held, self.written, more, &mut self.spans);
-        write_masked(&self.held, self.written..decided, &self.spans, out);
+            .find(&text, self.written, more, &mut self.spans);
         self.has_masked |= !self.spans.is_empty();
-        self.written = decided;
+        out(&masked(&text, self.written..decided, &self.spans));
+        self.hold(&text, decided);
+    }
+
+    /// Keeps what the next piece needs of `text`, which is written up to `written`.
+    fn hold(&mut self, text: &str, written: usize) {
+        self.spans.retain(|span| span.end > written);
+        // The start of a line reads like the start of a text, so it needs no context.
+        let start = match self.spans.is_empty() && text[..written].ends_with('\n') {
+            true => written,
+            false => text.floor_char_boundary(written.saturating_sub(shapes::LOOK_BEHIND)),
+        };
+        for span in &mut self.spans {
+            *span = span.start.saturating_sub(start)..span.end - start;
+        }
+        self.held = text[start..].to_owned();
+        self.written = written - start;
     }
 }
 

@@ -28,39 +28,43 @@ enum Shape {
 }
 
 /// The order matters only for speed. The vector search deals prefixes into eight buckets in turn, and stops
-/// at any mixture of one bucket's first three bytes, so prefixes that look alike stand eight rows apart.
+/// at any mixture of one bucket's first three bytes, so this order keeps those mixtures rare in code and logs.
 const SHAPES: [(&str, Shape); 27] = [
-    ("ghp_", Shape::Alphanumeric(30)),
-    ("ghr_", Shape::Alphanumeric(30)),
-    ("sk-", Shape::Random(20)),
-    ("AIza", Shape::Random(35)),
-    ("xai-", Shape::Alphanumeric(40)),
-    ("Bearer ", Shape::Bearer),
-    ("://", Shape::UrlPassword),
-    ("npm_", Shape::Alphanumeric(36)),
-    ("gho_", Shape::Alphanumeric(30)),
-    ("github_pat_", Shape::Random(40)),
-    ("sk_live_", Shape::Alphanumeric(16)),
-    ("AKIA", Shape::AwsKeyId),
-    ("xoxb-", Shape::Random(20)),
-    ("bearer ", Shape::Bearer),
-    ("-----BEGIN ", Shape::PrivateKey),
-    ("pypi-AgE", Shape::Random(40)),
-    ("ghu_", Shape::Alphanumeric(30)),
     ("glpat-", Shape::Random(20)),
-    ("rk_live_", Shape::Alphanumeric(16)),
-    ("ASIA", Shape::AwsKeyId),
-    ("xapp-", Shape::Random(20)),
-    ("eyJ", Shape::Jwt),
-    ("sk_test_", Shape::Alphanumeric(16)),
+    ("bearer ", Shape::Bearer),
+    ("AKIA", Shape::AwsKeyId),
     ("xoxp-", Shape::Random(20)),
-    ("ghs_", Shape::Alphanumeric(30)),
+    ("ASIA", Shape::AwsKeyId),
+    ("pypi-AgE", Shape::Random(40)),
+    ("sk_test_", Shape::Alphanumeric(16)),
+    ("://", Shape::UrlPassword),
+    ("ghr_", Shape::Alphanumeric(30)),
+    ("xoxb-", Shape::Random(20)),
+    ("rk_live_", Shape::Alphanumeric(16)),
+    ("AIza", Shape::Random(35)),
+    ("xapp-", Shape::Random(20)),
     ("gsk_", Shape::Alphanumeric(40)),
+    ("sk_live_", Shape::Alphanumeric(16)),
+    ("sk-", Shape::Random(20)),
+    ("ghu_", Shape::Alphanumeric(30)),
+    ("ghp_", Shape::Alphanumeric(30)),
+    ("Bearer ", Shape::Bearer),
+    ("eyJ", Shape::Jwt),
+    ("xai-", Shape::Alphanumeric(40)),
+    ("npm_", Shape::Alphanumeric(36)),
+    ("github_pat_", Shape::Random(40)),
+    ("-----BEGIN ", Shape::PrivateKey),
+    ("ghs_", Shape::Alphanumeric(30)),
+    ("gho_", Shape::Alphanumeric(30)),
     ("hf_", Shape::Alphanumeric(30)),
 ];
 
 static PREFIXES: LazyLock<AhoCorasick> = LazyLock::new(|| {
-    let prefixes = SHAPES.map(|(prefix, _)| prefix);
+    // The search would stop at every `task_` and `disk_`, so it looks for these prefixes from their second byte.
+    let prefixes = SHAPES.map(|(prefix, _)| match prefix.starts_with("sk_") {
+        true => &prefix[1..],
+        false => prefix,
+    });
     AhoCorasick::builder()
         .match_kind(MatchKind::LeftmostFirst)
         .build(prefixes)
@@ -77,8 +81,10 @@ pub(super) fn find(text: &[u8], from: usize, more: bool, spans: &mut Vec<Range<u
     let mut next = from;
     while let Some(hit) = PREFIXES.find(aho_corasick::Input::new(text).range(next..)) {
         next = hit.start() + 1;
-        let shape = SHAPES[hit.pattern()].1;
-        if !shape.may_follow(&text[..hit.start()]) {
+        let (prefix, shape) = SHAPES[hit.pattern()];
+        // The hit may lack the prefix's first byte.
+        let start = hit.end().saturating_sub(prefix.len()).max(from);
+        if !shape.may_follow(&text[..start]) || !text[start..].starts_with(prefix.as_bytes()) {
             continue;
         }
         let end = text.len().min(hit.end() + LOOK_AHEAD);
@@ -87,8 +93,8 @@ pub(super) fn find(text: &[u8], from: usize, more: bool, spans: &mut Vec<Range<u
             at: hit.end(),
             more: more && end < hit.end() + LOOK_AHEAD,
         };
-        if shape.read(hit.start(), &mut cursor, spans).is_err() {
-            return hit.start();
+        if shape.read(start, &mut cursor, spans).is_err() {
+            return start;
         }
     }
     let longest_prefix = PREFIXES.max_pattern_len();

@@ -8,6 +8,8 @@ const BELL: u8 = 0x07;
 
 /// A longer line is passed on unfinished, so it can no longer be overwritten or collapsed.
 pub(super) const LONGEST_LINE: usize = 64 * 1024;
+/// What stands between two colours is mostly a word or a number, and no longer than this.
+const SHORT_RUN: usize = 32;
 
 /// Where in an escape sequence the input is.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -116,9 +118,9 @@ impl Terminal {
         let bytes = text.as_bytes();
         let mut at = self.skip_sequence(bytes, 0);
         while let Some(offset) = memchr::memchr3(ESCAPE, b'\r', BACKSPACE, &bytes[at..]) {
-            self.print(&text[at..at + offset]);
+            self.print(&text[at..], offset);
             at += offset;
-            if let colours @ 1.. = leading_colours(&bytes[at..]) {
+            if let colours @ 1.. = self.skip_colours(&bytes[at..]) {
                 at += colours;
                 continue;
             }
@@ -129,7 +131,24 @@ impl Terminal {
             }
             at = self.skip_sequence(bytes, at + 1);
         }
-        self.print(&text[at..]);
+        self.print(&text[at..], text.len() - at);
+    }
+
+    /// The length of the whole colour sequences that `bytes` begins with: a short cut for the commonest kind.
+    fn skip_colours(&mut self, bytes: &[u8]) -> usize {
+        let mut rest = bytes;
+        while let [ESCAPE, b'[', body @ ..] = rest {
+            let is_parameter = |byte: &&u8| matches!(byte, b'0'..=b'9' | b':' | b';');
+            let parameters = body.iter().take_while(is_parameter).count();
+            match body.get(parameters) {
+                Some(b'm') => {}
+                // "Erase in line", which gcc and grep write after every colour.
+                Some(b'K') => self.frames.is_redrawn = true,
+                _ => break,
+            }
+            rest = &body[parameters + 1..];
+        }
+        bytes.len() - rest.len()
     }
 
     /// Where the open escape sequence ends. A line break ends any, so a stray one hides little.
@@ -169,13 +188,30 @@ impl Terminal {
         at
     }
 
-    #[inline]
-    fn print(&mut self, mut text: &str) {
+    /// Prints the first `length` bytes of `text`.
+    #[inline(always)]
+    fn print(&mut self, text: &str, length: usize) {
+        if self.returned || !self.frames.is_plain() {
+            self.print_in_frame(&text[..length]);
+        } else if length <= SHORT_RUN
+            && let Some(block) = text.get(..SHORT_RUN)
+        {
+            // A copy of fixed size needs no call, and no branch on the length.
+            let end = self.screen.len() + length;
+            self.screen.push_str(block);
+            self.screen.truncate(end);
+        } else {
+            self.screen.push_str(&text[..length]);
+        }
+    }
+
+    /// Prints on a line that has a carriage return in it, or that is drawn over.
+    fn print_in_frame(&mut self, mut text: &str) {
         if !text.is_empty() && std::mem::take(&mut self.returned) && !text.starts_with('\n') {
             self.begin_frame();
         }
         if !self.frames.is_plain()
-            && let Some(line_end) = text.find('\n')
+            && let Some(line_end) = memchr::memchr(b'\n', text.as_bytes())
         {
             self.screen.push_str(&text[..line_end]);
             self.end_frame();
@@ -230,18 +266,5 @@ impl Terminal {
         }
         self.measured = self.screen.len();
         self.line_too_long |= self.measured - self.line_start > LONGEST_LINE;
-    }
-}
-
-/// The length of the whole colour sequences that `bytes` begins with: a short cut for the commonest kind.
-fn leading_colours(bytes: &[u8]) -> usize {
-    let mut rest = bytes;
-    loop {
-        rest = match rest {
-            [ESCAPE, b'[', b'm', rest @ ..]
-            | [ESCAPE, b'[', b'0'..=b'9', b'm', rest @ ..]
-            | [ESCAPE, b'[', b'0'..=b'9', b'0'..=b'9', b'm', rest @ ..] => rest,
-            _ => return bytes.len() - rest.len(),
-        };
     }
 }

@@ -24,6 +24,11 @@ fn output_reads_as_it_would_on_a_terminal() {
             "alink\n",
         ),
         ("a\x1b]never closed\nb\x1bé\n", "a\nbé\n"),
+        (
+            "\x1b[01;31m\x1b[Kerror\x1b[m\x1b[K: \x1b[38:5:208mx\x1b[0m\n",
+            "error: x\n",
+        ),
+        ("Paris\r\x1b[0m\x1b[0KAda\n", "Ada\n"),
         ("a\r\nb\r\r\nc\r\x1b[0m\n", "a\nb\nc\n"),
         ("get\n 10%\r 50%\r\x1b[K100%\ndone\r", "get\n100%\ndone"),
         ("| 1\x1b[2K\x1b[1G/ 2\x1b[Gok\x1b[40G!\n", "ok!\n"),

@@ -184,6 +184,19 @@ fn a_stream_holds_back_only_what_could_begin_a_secret() {
 }
 
 #[test]
+fn a_stream_goes_on_after_a_flush() {
+    let mut stream = knowing(&["open-sesame"]).stream();
+    let mut out = String::new();
+    // All of this could be the start of a URL's password, so it waits for the flush.
+    stream.push("://u:open-sesame.x", &mut out);
+    stream.flush(&mut out);
+    stream.flush(&mut out);
+    stream.push(" b open-sesame", &mut out);
+    stream.finish(&mut out);
+    assert_eq!(out, "://u:[REDACTED].x b [REDACTED]");
+}
+
+#[test]
 fn an_endless_token_is_not_held_for_ever() {
     let redactor = Redactor::new();
     let mut stream = redactor.stream();
