@@ -136,3 +136,23 @@ fn looks_random(line: &str) -> bool {
     let mut words = line.split(|c: char| !c.is_ascii_alphanumeric());
     words.any(|word| word.len() >= SHORTEST_SECRET_LINE)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_form_is_searched_for_once() {
+        let mut forms = Arc::new(Forms::default());
+        for (secret, count) in [
+            ("a-secret-of-one-line", 1),
+            ("a-secret-of-one-line", 1),
+            // The whole, its escaped form, and its long line.
+            ("the first long line\nend", 4),
+            ("the first long line\nend", 4),
+        ] {
+            forms.add(secret);
+            assert_eq!(forms.len(), count, "{secret}");
+        }
+    }
+}

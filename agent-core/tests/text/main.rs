@@ -4,8 +4,10 @@ mod capture;
 mod markers;
 mod printable;
 mod redact;
+mod shapes;
 mod spill;
 mod truncate;
+mod unquote;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;

@@ -1,113 +1,14 @@
-use std::borrow::Cow;
-
 use agent_core::text::{MASK, Redactor, Secret};
 use proptest::prelude::*;
 use serde_json::json;
 
 use crate::noise;
+use crate::shapes::{private_key, tokens};
 
 fn knowing(secrets: &[&str]) -> Redactor {
     let redactor = Redactor::new();
     assert!(secrets.iter().all(|secret| redactor.register(secret)));
     redactor
-}
-
-fn tokens() -> Vec<String> {
-    let prefixes = "sk- sk-proj- sk-ant-api03- sk_live_ sk_test_ rk_live_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ \
-        glpat- gsk_ xai- xoxb-1234-5678- xoxp- xapp-1- hf_ npm_ pypi-AgE AIza";
-    let mut tokens: Vec<_> = prefixes
-        .split(' ')
-        .map(|prefix| prefix.to_owned() + &noise(48))
-        .collect();
-    tokens.extend(["AKIA", "ASIA"].map(|prefix| prefix.to_owned() + &noise(16).to_uppercase()));
-    tokens.push(format!("eyJ{0}.eyJ{0}.{0}", noise(20)));
-    tokens
-}
-
-fn private_key() -> String {
-    let label = "RSA PRIVATE KEY";
-    format!(
-        "-----BEGIN {label}-----\n{0}\n{0}\n{1}==\n-----END {label}-----\n",
-        noise(64),
-        noise(10)
-    )
-}
-
-#[test]
-fn well_known_tokens_are_masked_wherever_they_stand() {
-    for token in tokens() {
-        for place in [
-            "@",
-            "KEY=@\n",
-            "\"@\",",
-            "${KEY:-@}",
-            "a\\n@\\n",
-            "\n-@\n",
-            "語@語",
-        ] {
-            assert_eq!(
-                Redactor::new().redact(&place.replace('@', &token)),
-                place.replace('@', MASK)
-            );
-        }
-    }
-}
-
-#[test]
-fn only_the_secret_part_of_a_header_or_url_is_masked() {
-    let redactor = Redactor::new();
-    assert_eq!(
-        redactor.redact(&format!("Authorization: Bearer {}\n", noise(30))),
-        "Authorization: Bearer [REDACTED]\n"
-    );
-    assert_eq!(
-        redactor.redact("postgres://app:t0ps3cret@db:5432/x"),
-        "postgres://app:[REDACTED]@db:5432/x"
-    );
-}
-
-#[test]
-fn a_private_key_is_masked_line_by_line_however_it_is_framed() {
-    let masked = private_key()
-        .replace(&noise(64), MASK)
-        .replace(&(noise(10) + "=="), MASK);
-    let framings: [fn(&str) -> String; 4] = [
-        str::to_owned,
-        |key| key.replace('\n', "\r\n"),
-        |key| json!(key).to_string(),
-        |key| {
-            key.lines()
-                .zip(998..)
-                .map(|(line, number)| format!("{number}\t{line}\n"))
-                .collect()
-        },
-    ];
-    for frame in framings {
-        assert_eq!(
-            Redactor::new().redact(&frame(&private_key())),
-            frame(&masked)
-        );
-    }
-}
-
-#[test]
-fn ordinary_source_code_is_untouched() {
-    for code in [
-        "u = f\"db://{a}@{h}:{p}/x\"\n@wrap\ndef f(): ...",
-        "postgres://user:password@localhost redis://:${PASSWORD_1}@h db://%s:%s@%s http://localhost:8080\n@a",
-        "<div class=\"sk-fading-circle-2-bounce-delay\" id=\"task-0123456789abcdef0123456789\">",
-        "npm_config_registry_for_this_package_and_others hf_hub_download ASIA_PACIFIC_REGION_1",
-        "OPENAI_API_KEY=sk-your-api-key-goes-right-here",
-        "header(\"Authorization\", format!(\"Bearer {token}\")) // Bearer authentication_token_value",
-        "if pem.starts_with(\"-----BEGIN PRIVATE KEY-----\") {\n    strip(\"-----END PRIVATE KEY-----\")\n}",
-        &private_key().replace("RSA PRIVATE KEY", "CERTIFICATE"),
-        include_str!("../../src/text/shapes.rs"),
-    ] {
-        assert!(
-            matches!(Redactor::new().redact(code), Cow::Borrowed(_)),
-            "{code}"
-        );
-    }
 }
 
 #[test]
@@ -132,6 +33,52 @@ fn placeholders_are_declined() {
     assert_eq!(
         redactor.redact("run ollama        now"),
         "run ollama        now"
+    );
+}
+
+#[test]
+fn seven_bytes_make_a_secret() {
+    assert_eq!(knowing(&["hunter2"]).redact("hunter2!"), "[REDACTED]!");
+}
+
+#[test]
+fn every_secret_is_found_however_many_there_are() {
+    let redactor = Redactor::new();
+    let mut text = "It begins with ordinary words, and goes on:".to_owned();
+    let mut expected = text.clone();
+    for number in 0..70 {
+        let secret = format!("{number:02}-secret");
+        redactor.register(&secret);
+        text += &format!(" {secret}");
+        expected += " [REDACTED]";
+        assert_eq!(redactor.redact(&text), expected);
+    }
+}
+
+#[test]
+fn an_ordinary_line_of_a_secret_is_masked_in_output_but_does_not_count_as_the_secret() {
+    let ordinary = "type: service account";
+    let random = format!("key: {}", noise(16));
+    let redactor = knowing(&[&format!("{ordinary}\n{random}")]);
+    assert_eq!(redactor.redact(ordinary), MASK);
+    assert_eq!(redactor.without_registered(ordinary), ordinary);
+    assert!(!redactor.holds_registered(ordinary.as_bytes()));
+    assert_eq!(redactor.without_registered(&random), MASK);
+    assert!(redactor.holds_registered(random.as_bytes()));
+
+    redactor.register(ordinary);
+    assert_eq!(redactor.without_registered(ordinary), MASK);
+    assert!(redactor.holds_registered(ordinary.as_bytes()));
+}
+
+#[test]
+fn a_shape_is_not_a_registered_secret() {
+    let redactor = knowing(&["open-sesame"]);
+    let token = &tokens()[0];
+    assert!(!redactor.holds_registered(token.as_bytes()));
+    assert_eq!(
+        redactor.without_registered(&format!("{token} open-sesame")),
+        format!("{token} [REDACTED]")
     );
 }
 
@@ -169,6 +116,13 @@ fn json_is_masked_in_keys_and_at_depth() {
 }
 
 #[test]
+fn json_is_masked_in_a_number_and_in_an_only_key() {
+    let mut value = json!([483_920_174_655_u64, 7, {"open-sesame": 1}]);
+    knowing(&["483920174655", "open-sesame"]).redact_json(&mut value);
+    assert_eq!(value, json!([MASK, 7, {MASK: 1}]));
+}
+
+#[test]
 fn a_stream_holds_back_only_what_could_begin_a_secret() {
     let mut stream = knowing(&["open-sesame"]).stream();
     for (piece, shown) in [
@@ -176,6 +130,7 @@ fn a_stream_holds_back_only_what_could_begin_a_secret() {
         (" open-", " "),
         ("ended sk", "open-ended "),
         ("y", "sky"),
+        (" open-sesame", " [REDACTED]"),
     ] {
         let mut out = String::new();
         stream.push(piece, &mut out);
@@ -190,10 +145,41 @@ fn a_stream_goes_on_after_a_flush() {
     // All of this could be the start of a URL's password, so it waits for the flush.
     stream.push("://u:open-sesame.x", &mut out);
     stream.flush(&mut out);
+    assert_eq!(out, "://u:[REDACTED].x");
     stream.flush(&mut out);
-    stream.push(" b open-sesame", &mut out);
+    stream.push(" b open-", &mut out);
     stream.finish(&mut out);
-    assert_eq!(out, "://u:[REDACTED].x b [REDACTED]");
+    assert_eq!(out, "://u:[REDACTED].x b open-");
+}
+
+#[test]
+fn a_stream_tells_a_masked_secret_from_a_mask_that_is_spelt_out() {
+    let mut stream = knowing(&["open-sesame"]).stream();
+    for (piece, has_masked) in [(MASK, false), ("open-sesame\n", true), ("more\n", true)] {
+        stream.push(piece, &mut String::new());
+        assert_eq!(stream.has_masked(), has_masked, "{piece}");
+    }
+}
+
+#[test]
+fn secrets_that_meet_are_masked_the_same_wherever_the_text_is_cut() {
+    let redactor = knowing(&["open-sesame", "two\nlines", "lines-more", "abababab"]);
+    for (text, expected) in [
+        ("a open-sesameopen-sesame.", "a [REDACTED][REDACTED]."),
+        ("a two\nlines-more.", "a [REDACTED]\n."),
+        ("a two\nlines-less.", "a [REDACTED]\n-less."),
+        ("x abababababab.", "x [REDACTED]."),
+    ] {
+        assert_eq!(redactor.redact(text), expected);
+        for size in 1..text.len() {
+            let mut stream = redactor.stream();
+            let mut out = String::new();
+            for piece in text.as_bytes().chunks(size) {
+                stream.push(str::from_utf8(piece).unwrap(), &mut out);
+            }
+            assert_eq!(out, expected, "in pieces of {size}");
+        }
+    }
 }
 
 #[test]
