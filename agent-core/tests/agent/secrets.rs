@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use agent_core::audit::TracingSink;
+use agent_core::credential::{Credential, CredentialCache};
 use agent_core::message::{AssistantMessage, Message, Opaque, ToolCall};
 use agent_core::provider::{ErrorKind, ProviderError, Reply};
 use agent_core::run::{Journal, Run};
 use agent_core::store::{LogId, MemoryStore};
 use agent_core::testing::{Recorder, ScriptedProvider};
-use agent_core::text::without_values;
+use agent_core::text::{MASK, Redactor, without_values};
 use agent_core::tool::{FnTool, ToolContext};
 use agent_core::toolbox::{Proposal, Verdict};
 use agent_core::{Agent, Store, Toolbox};
@@ -176,6 +177,35 @@ async fn a_number_can_be_a_secret_and_a_commonplace_line_of_one_is_not() {
         .await;
     assert_eq!(codes(&outcome.history), ["ok", "denied", "denied"]);
     assert!(!format!("{outcome:?}").contains("483920174655"));
+}
+
+#[tokio::test]
+async fn a_turn_loses_its_opaque_data_only_if_it_was_masked() {
+    for (text, is_kept) in [("It is done.", true), (KEY, false)] {
+        let mut said = AssistantMessage::new(text, vec![]);
+        said.opaque = Some(Opaque::new("maker", json!({"signature": "abc"})));
+        let outcome = Agent::new(ScriptedProvider::new().turn(said))
+            .with_toolbox(careless_toolbox(&Effects::default()))
+            .run("Go.")
+            .await;
+        let Message::Assistant(turn) = &outcome.history[1] else {
+            panic!("{outcome:?}");
+        };
+        assert_eq!(turn.opaque.is_some(), is_kept, "{text}");
+    }
+}
+
+#[tokio::test]
+async fn a_credential_that_is_fetched_later_reaches_every_redactor() {
+    let cache = CredentialCache::new(Credential::bearer("fetched-later"));
+    let redactors = [Redactor::new(), Redactor::new()];
+    for redactor in &redactors {
+        cache.register_secrets(redactor);
+    }
+    cache.get().await.unwrap();
+    for redactor in &redactors {
+        assert_eq!(redactor.redact("fetched-later"), MASK);
+    }
 }
 
 #[test]
