@@ -126,4 +126,8 @@ impl AuditSink for JsonLinesSink {
         })
         .await
     }
+
+    fn file(&self) -> Option<&Path> {
+        Some(&self.path)
+    }
 }

@@ -1,6 +1,7 @@
 //! Where records go.
 
 use std::io;
+use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -24,6 +25,11 @@ pub trait AuditSink: Send + Sync {
     fn timeout(&self) -> Duration {
         Duration::from_secs(5)
     }
+
+    /// The file that holds the records, if one does. The coding preset refuses a file that its agent could change.
+    fn file(&self) -> Option<&Path> {
+        None
+    }
 }
 
 #[async_trait]
@@ -34,6 +40,10 @@ impl<S: AuditSink + ?Sized> AuditSink for Arc<S> {
 
     fn timeout(&self) -> Duration {
         (**self).timeout()
+    }
+
+    fn file(&self) -> Option<&Path> {
+        (**self).file()
     }
 }
 

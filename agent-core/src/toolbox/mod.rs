@@ -55,6 +55,7 @@ mod words;
 
 use std::any::Any;
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -165,6 +166,11 @@ impl Toolbox {
     pub fn with_audit(mut self, sink: impl AuditSink + 'static) -> Self {
         self.sinks.push(Arc::new(sink));
         self
+    }
+
+    /// The [files](AuditSink::file) in which the sinks keep their records.
+    pub fn audit_files(&self) -> impl Iterator<Item = &Path> {
+        self.sinks.iter().filter_map(|sink| sink.file())
     }
 
     /// Turns on "no record, no effect": a call runs only once every sink has taken a record of its start.

@@ -39,6 +39,15 @@ pub enum CodingError {
         /// The store's folder.
         store: PathBuf,
     },
+    /// The agent could change an audit log of the toolbox.
+    #[error("the audit log cannot be kept in {path:?}: {reason}")]
+    #[non_exhaustive]
+    AuditLog {
+        /// The log's file.
+        path: PathBuf,
+        /// Where the agent can write.
+        reason: ReachError,
+    },
     /// The stored conversation could not be opened.
     #[error(transparent)]
     Conversation(#[from] ConversationError),

@@ -168,6 +168,10 @@ impl CodingPreset {
             Shell::Planned(builder) => Some(builder.build()?),
             Shell::Given(sandbox) => Some(sandbox),
         };
+        let writable = Writable::of(&self.jail, sandbox.as_ref());
+        for file in self.toolbox.audit_files() {
+            writable.check_audit_log(file)?;
+        }
         let open = |sandbox| ShellSession::open(sandbox, self.shell_settings);
         let session = sandbox.as_ref().map(open).transpose()?;
         let enforce = |rules| permissions(rules, &self.toolbox, &self.jail, sandbox.as_ref());
@@ -211,7 +215,7 @@ impl CodingPreset {
             tracing::warn!("{file}");
         }
         Ok(Coding {
-            writable: Writable::of(&self.jail, sandbox.as_ref()),
+            writable,
             jail: self.jail,
             toolbox,
             left_out: self.left_out,

@@ -1,9 +1,9 @@
-//! Keeps the agent's folders and its store's apart.
+//! Keeps the agent's folders apart from the host's store and audit logs.
 
 use std::path::{Path, PathBuf};
 
 use agent_jail::fs::Jail;
-use agent_jail::process::{Guarantee, Reach, Sandbox};
+use agent_jail::process::{Guarantee, Reach, ReachError, Sandbox};
 
 use super::error::CodingError;
 
@@ -24,6 +24,18 @@ impl Writable {
             reach: confining.map_or_else(|| jail.into(), Reach::from),
             places: grants.chain([jail.root()]).map(Into::into).collect(),
         }
+    }
+
+    /// Refuses an audit log that lies in one of these places. This blocks.
+    pub fn check_audit_log(&self, path: &Path) -> Result<(), CodingError> {
+        // A log that was just rotated away is judged by its folder. One that is a pipe, as `/dev/stderr` may be, passes.
+        for step in path.ancestors().take(2) {
+            if let Err(reason @ ReachError::Within { .. }) = self.reach.resolve_outside(step) {
+                let path = path.to_owned();
+                return Err(CodingError::AuditLog { path, reason });
+            }
+        }
+        Ok(())
     }
 
     /// Refuses a store's folder that lies in one of these places, or that holds one. This blocks.

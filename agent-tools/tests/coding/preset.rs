@@ -1,6 +1,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use agent_core::audit::JsonLinesSink;
 use agent_core::message::{AssistantMessage, ToolCall};
 use agent_core::provider::{Finish, Reply};
 use agent_core::store::{FileStore, LogId, MemoryStore};
@@ -209,6 +210,28 @@ async fn a_workspace_inside_the_store_is_refused() {
         assert!(matches!(error, CodingError::InsideStore { .. }), "{error}");
     }
     assert!(open("state-2").await.is_ok());
+}
+
+#[test]
+fn an_audit_log_that_the_agent_could_change_is_refused() {
+    let root = project(&[("work/logs/old.jsonl", ""), ("elsewhere/old.jsonl", "")]);
+    let at = |name: &str| root.path().join(name);
+    std::os::unix::fs::symlink(at("work/logs/old.jsonl"), at("into")).unwrap();
+    std::os::unix::fs::symlink(at("elsewhere"), at("work/through")).unwrap();
+    let open = |name| Arc::new(JsonLinesSink::open(at(name)).unwrap());
+    let build = |sink| {
+        let preset = CodingPreset::open(at("work")).unwrap().without_shell();
+        preset.with_toolbox(Toolbox::new().with_audit(sink)).build()
+    };
+
+    let rotated = open("work/rotated.jsonl");
+    std::fs::remove_file(at("work/rotated.jsonl")).unwrap();
+    let names = ["work/logs/new.jsonl", "into", "work/through/old.jsonl"];
+    for sink in names.map(open).into_iter().chain([rotated]) {
+        let error = build(sink).unwrap_err();
+        assert!(matches!(error, CodingError::AuditLog { .. }), "{error}");
+    }
+    assert!(build(open("work.jsonl")).is_ok());
 }
 
 #[tokio::test]
