@@ -13,6 +13,7 @@ fn built_in_names_are_denied_at_any_depth_in_any_case() {
             ".env",
             "a/.Env.local",
             ".envrc",
+            "b/.ssh",
         ];
         for path in paths.into_iter().chain([
             ".\u{17F}sh/key",
@@ -82,6 +83,9 @@ fn a_host_adds_patterns_and_exempts_exact_names() {
                 "sensitive_path",
                 "{denied}"
             );
+            site.put(denied, "secret");
+            let error = jail.open_file(denied).unwrap_err();
+            assert_eq!(error.code(), "sensitive_path", "{denied}");
         }
         for allowed in [".env.example", "a.pem.md", "id_clé"] {
             jail.write(allowed, "").unwrap();

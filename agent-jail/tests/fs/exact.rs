@@ -39,7 +39,7 @@ fn it_replaces_a_link_and_follows_none() {
 fn it_makes_and_removes_every_kind() {
     on_both_paths(|site| {
         let at = |path| site.jail.exact(path).unwrap();
-        at("folder").create_dir().unwrap();
+        at("./folder").create_dir().unwrap();
         at("folder/file").write(b"text", 0o444).unwrap();
         at("folder/link").symlink("file".as_ref()).unwrap();
         for _ in 0..2 {

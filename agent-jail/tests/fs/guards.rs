@@ -17,6 +17,8 @@ fn a_credential_file_is_neither_read_nor_replaced_under_any_spelling() {
             ".kube/config",
             "keys/id_rsa",
             ".cargo/credentials.toml",
+            "a.e\u{200C}nv",
+            "b.en\u{200C}v",
         ] {
             site.put(path, "secret");
             site.refuses(path, "sensitive_path");
@@ -30,6 +32,7 @@ fn a_credential_file_is_neither_read_nor_replaced_under_any_spelling() {
             "folder/config",
             "leaf",
             "test.env",
+            "test.env/",
             ".kube/./config",
             ".kube/../.kube//config",
             ".netrc/",
@@ -147,6 +150,32 @@ fn nothing_that_git_would_run_can_be_written() {
         }
         assert_eq!(site.read(".husky/pre-commit").as_deref(), Ok("test"));
         site.jail.write("tools/other", "").unwrap();
+
+        let opened = DenyList::default().exempt(".git");
+        let jail = site.jail.clone().with_deny_list(opened);
+        jail.write(".husky/pre-commit", "new").unwrap();
+        jail.write(".git/hooks/new", "").unwrap();
+    });
+}
+
+#[cfg(all(feature = "process", target_os = "linux"))]
+#[test]
+#[ignore = "needs root"]
+fn a_locked_repository_stops_writes_only_if_a_command_could_have_locked_it() {
+    on_both_paths(|site| {
+        site.put(".git/config", "[core]\nhooksPath = hooks\n");
+        site.put("app/file", "");
+        for (folder, mode) in [("", 0o777), ("app", 0o777), (".git", 0)] {
+            fs::set_permissions(site.root.join(folder), Permissions::from_mode(mode)).unwrap();
+        }
+        let as_another_user = || {
+            rustix::thread::set_thread_uid(rustix::fs::Uid::from_raw(65534)).unwrap();
+            let error = site.jail.write("hooks/pre-commit", "").unwrap_err();
+            assert!(error.to_string().contains("make it searchable"), "{error}");
+            let beneath = agent_jail::fs::Jail::open(site.root.join("app")).unwrap();
+            beneath.write("new", "").unwrap();
+        };
+        std::thread::scope(|it| it.spawn(as_another_user).join()).unwrap();
     });
 }
 

@@ -100,6 +100,15 @@ fn links_that_leave_the_root_are_a_realpath_escape() {
 }
 
 #[test]
+fn a_link_cannot_climb_out_through_a_folder_that_a_write_would_create() {
+    on_both_paths(|site| {
+        site.link("climb", "absent/../../root-OTHER");
+        site.refuses("climb/file", "not_found");
+        assert_eq!(crate::names_in(&site.root), ["climb"]);
+    });
+}
+
+#[test]
 fn links_that_stay_inside_are_followed() {
     on_both_paths(|site| {
         let file = site.put("a/b/file", "inside");
@@ -129,6 +138,7 @@ fn unusable_paths_get_their_own_codes() {
             site.refuses(root, "is_cwd_dir");
         }
         site.refuses("a/fi\0le", "nul_byte");
+        site.refuses("a\0", "nul_byte");
         site.refuses("a", "not_regular_file");
         site.refuses("a/file/below", "not_a_directory");
         site.refuses("loop/file", "io_error");
@@ -209,5 +219,38 @@ fn the_limits_of_a_path_are_named_and_bind_the_text_of_links_too() {
             assert!(error.contains(limit), "{error}");
         }
         assert_eq!(crate::names_in(&site.root), ["deep", "winding"]);
+    });
+}
+
+// The walk holds a descriptor for each folder, which is more than macOS allows by default.
+#[cfg(target_os = "linux")]
+#[test]
+fn each_limit_of_a_path_can_be_reached_and_not_passed() {
+    on_both_paths(|site| {
+        site.put("file", "");
+        site.link("1", "file");
+        for count in 2..=41 {
+            site.link(&count.to_string(), (count - 1).to_string());
+        }
+        site.put(&("d/".repeat(257) + "file"), "");
+        for depth in [256, 257] {
+            site.link(&format!("old{depth}"), "d/".repeat(depth));
+            site.link(&format!("new{depth}"), "n/".repeat(depth));
+        }
+        let bytes = |count: usize| format!(".{}file", "/".repeat(count - 5));
+        let names = |count: usize| "n/".repeat(count - 1) + "file";
+        for (most, too_much, limit) in [
+            (bytes(4096), bytes(4097), "4096 bytes"),
+            (names(256), names(257), "256 folders"),
+            ("old256/file".into(), "old257/file".into(), "256 folders"),
+            ("new256/file".into(), "new257/file".into(), "256 folders"),
+        ] {
+            site.jail.slot(most).unwrap();
+            let error = site.jail.slot(too_much).unwrap_err().to_string();
+            assert!(error.contains(limit), "{error}");
+        }
+        site.jail.entry("40").unwrap();
+        let error = site.jail.entry("41").unwrap_err().to_string();
+        assert!(error.contains("40 links"), "{error}");
     });
 }
