@@ -8,6 +8,7 @@ use std::path::Path;
 
 use agent_jail::fs::{DenyList, Jail};
 use agent_jail::process::{Sandbox, SandboxError, SandboxSpec, WorkspaceMode};
+use rustix::mount::MountFlags;
 
 use crate::support::*;
 
@@ -58,6 +59,42 @@ async fn grants_open_what_they_name_and_masks_close_it_again() {
             [fixture.read("cache/entry"), fixture.read("docs/page")],
             ["pagesingle", "page"]
         );
+    }
+}
+
+#[tokio::test]
+async fn a_grant_that_is_named_through_the_users_link_answers_to_both_names() {
+    let fixture = Fixture::new();
+    fixture.write("sdk-1/tool", "tool ");
+    fixture.write("docs/page", "page");
+    symlink("sdk-1", fixture.path("sdk")).unwrap();
+    let spec = SandboxSpec::new()
+        .with_read_grant(fixture.path("sdk"))
+        .with_read_grant("../docs");
+    for sandbox in fixture.both_tiers(spec) {
+        let text = succeeds(&sandbox, "cat ../sdk/tool ../sdk-1/tool ../docs/page").await;
+        assert_eq!(text, "tool tool page");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs root and unshare"]
+async fn as_root_a_grant_of_tmp_leaves_commands_a_temporary_folder_of_their_own() {
+    // The build folder may lie in `/tmp`, so the new one is mounted once this program runs.
+    if let Some(mut inner) = rerun_after("mount -t tmpfs tmpfs /var/tmp") {
+        return assert_passes(inner.env("TMPDIR", "/var/tmp"));
+    }
+    rustix::mount::mount("tmpfs", "/tmp", "tmpfs", MountFlags::empty(), None).unwrap();
+    fs::write("/tmp/users", "text").unwrap();
+    let spec = SandboxSpec::new();
+    for spec in [
+        spec.clone().with_read_grant("/tmp"),
+        spec.with_write_grant("/tmp"),
+    ] {
+        let fixture = Fixture::new();
+        let text = succeeds(&fixture.full(spec), "cat /tmp/users; : >$TMPDIR/own").await;
+        assert_eq!(text, "text");
+        assert_eq!(names_in("/tmp"), ["users"]);
     }
 }
 

@@ -191,3 +191,38 @@ async fn toolchains_are_granted_on_request_without_their_tokens() {
     .await;
     fails(&sandbox, "touch ~/.cargo/registry/crate", "Read-only").await;
 }
+
+#[tokio::test]
+async fn node_is_granted_unless_its_prefix_holds_the_users_data() {
+    let Some(prefix) = std::env::var_os("NODE_PREFIX").map(PathBuf::from) else {
+        for prefix in ["it's node", ".local", ""] {
+            let user = Fixture::new();
+            let home = user.path("outside");
+            let prefix = home.join(prefix);
+            install(&user, prefix.join("bin/node").to_str().unwrap());
+            fs::create_dir_all(prefix.join("include/node")).unwrap();
+            user.write("rustup/settings.toml", "");
+            let mut host = rerun(&[]).unwrap();
+            host.env("HOME", home)
+                .env("NODE_PREFIX", &prefix)
+                .env("PATH", format!("{}/bin:/usr/bin:/bin", prefix.display()))
+                .env("RUSTUP_HOME", user.path("rustup"))
+                .env("CARGO_HOME", "")
+                .env("PYENV_ROOT", "");
+            assert_passes(&mut host);
+        }
+        return;
+    };
+    let fixture = Fixture::new();
+    let sandbox = in_full(fixture.builder().toolchains_from_env());
+    let mut expected = vec![PathBuf::from(std::env::var_os("RUSTUP_HOME").unwrap())];
+    if prefix.ends_with("it's node") {
+        expected.insert(0, prefix);
+        // A login shell takes a new `PATH` from `/etc/profile`.
+        let text = succeeds(&sandbox, "node; PATH=/usr/bin; . ~/.profile; node").await;
+        assert_eq!(text, "installed\ninstalled\n");
+    }
+    let mut granted: Vec<_> = sandbox.spec().read_grants().collect();
+    granted.sort();
+    assert_eq!(granted, expected);
+}

@@ -102,3 +102,18 @@ fn if_reachable<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
         outcome => outcome.map(Some),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rustix::io::Errno;
+
+    use super::*;
+
+    #[test]
+    fn a_shortage_is_not_taken_for_a_path_out_of_reach() {
+        let judge = |errno: Errno| if_reachable::<()>(Err(errno.into())).ok();
+        let unreachable = [Errno::NOENT, Errno::NOTDIR, Errno::ACCESS];
+        assert_eq!(unreachable.map(judge), [Some(None); 3]);
+        assert_eq!([Errno::MFILE, Errno::NOMEM].map(judge), [None; 2]);
+    }
+}
