@@ -140,7 +140,8 @@ impl Files {
         let permission = self.permission(name);
         if permission != Permission::Write {
             let is_device = self.view.is_device(name);
-            let is_forbidden = permission == Permission::None || how.writes();
+            let would_create = how.creates() && self.locate(&real).is_err();
+            let is_forbidden = permission == Permission::None || how.writes() || would_create;
             if (is_forbidden && !is_device) || how.is_exclusive() {
                 return Err(self.refusal_to_open(&real, permission, how));
             }
