@@ -2,9 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use agent_jail::process::SandboxSpec;
+use agent_jail::changes::CommandLog;
+use agent_jail::fs::Jail;
+use agent_jail::process::{Sandbox, SandboxSpec};
 
 use crate::support::*;
 use crate::trial::{PAUSE, Setup, Trial};
@@ -178,5 +180,25 @@ async fn a_program_runs_from_each_private_folder_and_through_an_earlier_link() {
             .succeeds(&format!("{make}; cp /bin/true .; ./true"))
             .await;
         trial.succeeds("test -d link/; link/true").await;
+    }
+}
+
+#[tokio::test]
+async fn the_log_tells_what_a_command_changed_from_what_it_only_read() {
+    for setup in Setup::brokered() {
+        let fixture = Fixture::new();
+        for name in ["read", "written", "removed", "closed"] {
+            fixture.write(&format!("work/{name}"), "");
+        }
+        let jail = Jail::open(fixture.path("work")).unwrap();
+        let log = CommandLog::new(&jail);
+        let start = Instant::now();
+        let trial = setup.trial_of(fixture, setup.build(Sandbox::builder(&jail)));
+        let script = "cat read; dd of=written conv=nocreat; rm removed; chmod 0 closed";
+        trial.succeeds(script).await;
+        let commands = log.since(start);
+        let changed = |name: &str| commands.may_have_changed(name.as_ref(), None);
+        let names = ["read", "written", "removed", "closed"];
+        assert_eq!(names.map(changed), [false, true, true, true], "{setup:?}");
     }
 }
