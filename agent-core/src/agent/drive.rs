@@ -227,14 +227,13 @@ impl Driver<'_> {
         let toolbox = &*toolbox;
         let reporter = &*reporter;
         calls.iter().for_each(|call| reporter.calling(call));
+        // These are large, and boxed because the set holds one more of them than there are calls.
         let review = |call| {
-            toolbox
-                .admit(call, stop)
-                .map(CallEvent::Reviewed)
-                .left_future()
+            let review = Box::pin(toolbox.admit(call, stop));
+            review.map(CallEvent::Reviewed).left_future()
         };
         let perform = |call| {
-            let answer = toolbox.perform(call, stop, |update| reporter.pass_on(update));
+            let answer = Box::pin(toolbox.perform(call, stop, |update| reporter.pass_on(update)));
             answer.map(CallEvent::Answered).right_future()
         };
         let mut work: FuturesUnordered<_> = calls.into_iter().map(review).collect();

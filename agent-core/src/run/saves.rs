@@ -15,8 +15,9 @@ use crate::toolbox::{ReviewedCall, Save, Saver};
 /// an [`arrival`](Self::arrival).
 #[derive(Debug)]
 pub struct SubAgentSaves {
-    sender: mpsc::UnboundedSender<Save>,
-    receiver: mpsc::UnboundedReceiver<Save>,
+    sender: mpsc::UnboundedSender<Box<Save>>,
+    /// A channel makes room for 32 messages at once, so they are boxed to keep an unused one small.
+    receiver: mpsc::UnboundedReceiver<Box<Save>>,
     arrived: Vec<Save>,
     /// One for each save that is in the run and not yet stored. Sending on it lets that sub-agent go on.
     receipts: Vec<oneshot::Sender<()>>,
@@ -44,7 +45,7 @@ impl SubAgentSaves {
             }
         }
         self.arrived
-            .extend(std::iter::from_fn(|| self.receiver.try_recv().ok()));
+            .extend(std::iter::from_fn(|| self.receiver.try_recv().ok()).map(|save| *save));
         for save in self.arrived.drain(..) {
             if run.take_entries(&save.call_id, save.position, vec![save.entry], save.tally) {
                 self.receipts.push(save.is_stored);
@@ -66,7 +67,8 @@ impl SubAgentSaves {
     /// Waits until there is a step to record. It is safe to use in `select!`.
     pub async fn arrival(&mut self) {
         if self.arrived.is_empty() {
-            self.arrived.extend(self.receiver.recv().await);
+            self.arrived
+                .extend(self.receiver.recv().await.map(|save| *save));
         }
     }
 }

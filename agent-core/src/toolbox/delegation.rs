@@ -83,7 +83,7 @@ impl Delegation {
             is_stored,
         };
         // If this fails, so does the receipt.
-        let _ = saver.0.send(save);
+        let _ = saver.0.send(Box::new(save));
         receipt
             .await
             .map_err(|_| io::Error::other("the parent's run could not be stored"))?;

@@ -67,7 +67,7 @@ pub(crate) enum Decision {
 
 /// Takes a sub-agent's saves to whoever drives its parent.
 #[derive(Debug)]
-pub(crate) struct Saver(pub AssertUnwindSafe<mpsc::UnboundedSender<Save>>);
+pub(crate) struct Saver(pub AssertUnwindSafe<mpsc::UnboundedSender<Box<Save>>>);
 
 /// This always fails: the parent's run relies on each save, and would get none from another process.
 impl Serialize for Saver {
