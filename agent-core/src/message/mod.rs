@@ -4,6 +4,7 @@ mod call;
 mod image;
 mod pairing;
 mod result;
+mod result_text;
 
 use serde::{Deserialize, Serialize};
 
@@ -73,7 +74,9 @@ impl Message {
                 user.images = kept;
             }
             Self::Tool(result) => {
-                *result = result.with_text(with_note(result.text())).with_images(kept);
+                *result = result
+                    .with_text(with_note(&result.peek_text()))
+                    .with_images(kept);
             }
             Self::Assistant(_) => {}
         }
@@ -181,7 +184,8 @@ impl AssistantMessage {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Opaque {
     maker: String,
-    data: serde_json::Value,
+    /// Boxed, or it would make every message of a history half as large again.
+    data: Box<serde_json::Value>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     prefix_changed: bool,
 }
@@ -191,14 +195,14 @@ impl Opaque {
     pub fn new(maker: impl Into<String>, data: serde_json::Value) -> Self {
         Self {
             maker: maker.into(),
-            data,
+            data: Box::new(data),
             prefix_changed: false,
         }
     }
 
     /// The data, if `maker` made it.
     pub fn data_for(&self, maker: &str) -> Option<&serde_json::Value> {
-        (self.maker == maker).then_some(&self.data)
+        (self.maker == maker).then_some(self.data())
     }
 
     pub(crate) fn data(&self) -> &serde_json::Value {

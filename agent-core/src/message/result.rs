@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::result_text::ResultText;
 use super::{CallId, Image, ToolCall};
 use crate::usage::Tally;
 
@@ -80,7 +81,7 @@ pub struct ToolResult(Arc<Fields>);
 struct Fields {
     call_id: CallId,
     name: String,
-    text: String,
+    text: ResultText,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     images: Vec<Image>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -89,8 +90,6 @@ struct Fields {
     exit_code: Option<i32>,
     #[serde(rename = "aftermath", default, skip_serializing_if = "Option::is_none")]
     metadata: Option<Box<ResultMetadata>>,
-    #[serde(skip)]
-    encoded: Encoded,
 }
 
 /// What a result carries for its run, which removes it before the model sees the result.
@@ -134,12 +133,11 @@ impl ToolResult {
         Self(Arc::new(Fields {
             call_id: call.id.clone(),
             name: call.name.clone(),
-            text,
+            text: text.into(),
             images: Vec::new(),
             error,
             exit_code,
             metadata: (metadata != ResultMetadata::default()).then(|| Box::new(metadata)),
-            encoded: Encoded::default(),
         }))
     }
 
@@ -158,12 +156,11 @@ impl ToolResult {
         Self(Arc::new(Fields {
             call_id: self.0.call_id.clone(),
             name,
-            text,
+            text: text.into(),
             images: self.0.images.clone(),
             error: self.0.error.clone(),
             exit_code: self.0.exit_code,
             metadata: None,
-            encoded: Encoded::default(),
         }))
     }
 
@@ -189,7 +186,16 @@ impl ToolResult {
 
     /// The tool's output, or the reason for its failure.
     pub fn text(&self) -> &str {
-        &self.0.text
+        self.0.text.as_str()
+    }
+
+    /// The text of a result that may be old. Unlike [`text`](Self::text), it leaves no second copy in the history.
+    pub(crate) fn peek_text(&self) -> Cow<'_, str> {
+        self.0.text.peek()
+    }
+
+    pub(crate) fn text_bytes(&self) -> usize {
+        self.0.text.len()
     }
 
     /// The images that the model is shown after the text.
@@ -210,32 +216,22 @@ impl ToolResult {
     /// What the model reads: the text, after `Error (CODE): ` for a failure, as most protocols have no flag for one.
     pub fn model_text(&self) -> Cow<'_, str> {
         match self.error() {
-            Some(code) => format!("Error ({code}): {}", self.text()).into(),
-            None => self.text().into(),
+            Some(code) => format!("Error ({code}): {}", self.peek_text()).into(),
+            None => self.peek_text(),
         }
     }
 
     /// [`model_text`](Self::model_text) as a JSON string, escaped once however many requests repeat it.
     pub fn model_json(&self) -> &RawValue {
-        let encode = || {
-            serde_json::value::to_raw_value(&self.model_text()).expect("a string always encodes")
-        };
-        self.0.encoded.0.get_or_init(encode)
+        self.0.text.json(|| self.model_text())
     }
-}
 
-/// A cache, which comparisons ignore.
-#[derive(Clone, Default)]
-struct Encoded(OnceLock<Box<RawValue>>);
-
-impl PartialEq for Encoded {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
-
-impl fmt::Debug for Encoded {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("..")
+    /// Frees the plain text if a provider has asked for the JSON, unless a clone still shares it.
+    pub(crate) fn keep_only_json(&mut self) {
+        if self.0.text.has_spare_form()
+            && let Some(fields) = Arc::get_mut(&mut self.0)
+        {
+            fields.text.keep_only_json();
+        }
     }
 }

@@ -7,7 +7,7 @@ use super::Progress;
 use super::history::{self, History};
 use super::images::edit_by_index;
 use super::size::{BYTES_AROUND_A_MESSAGE, call_size, image_size, images_size, message_size, size};
-use crate::message::{Message, UserMessage};
+use crate::message::{Message, ToolResult, UserMessage};
 use crate::text::{Keep, Limit, truncate, truncate_with};
 
 pub(super) const SHRUNK_BYTES: usize = 400;
@@ -76,7 +76,7 @@ impl Compaction<'_> {
             return;
         }
         let results = || history::results(&self.history[newest..]);
-        let texts: usize = results().map(|result| result.text().len()).sum();
+        let texts: usize = results().map(ToolResult::text_bytes).sum();
         let images: usize = results().map(|result| images_size(result.images())).sum();
         let space = self.target().saturating_sub(total - texts - images);
         let mut left = space - texts.min(space / 2);
@@ -147,7 +147,7 @@ impl Compaction<'_> {
         else {
             return;
         };
-        let lengths = history::results(&self.history[newest..]).map(|result| result.text().len());
+        let lengths = history::results(&self.history[newest..]).map(ToolResult::text_bytes);
         let mut lengths: Vec<_> = lengths.collect();
         let overheads = turn
             .calls

@@ -83,6 +83,15 @@ impl History {
         self.sources.clear();
     }
 
+    /// Has each result that was sent as JSON keep only that form. No message changes its value.
+    pub(super) fn keep_only_json(&mut self) {
+        for message in &mut self.messages {
+            if let Message::Tool(result) = message {
+                result.keep_only_json();
+            }
+        }
+    }
+
     /// Lets `edit` change each message. It must return whether it did.
     pub(super) fn edit_each(&mut self, edit: impl FnMut(&mut Message) -> bool) {
         self.edit(0..self.len(), edit);
@@ -98,7 +107,7 @@ impl History {
             let Message::Tool(result) = message else {
                 return false;
             };
-            let Some(text) = rewrite(result.text()) else {
+            let Some(text) = rewrite(&result.peek_text()) else {
                 return false;
             };
             *result = result.with_text(text);

@@ -160,10 +160,11 @@ impl Secrets {
     }
 
     pub(super) fn mask_result(&self, result: &mut ToolResult) -> bool {
-        let is_found = self.are_in(result.name()) || self.are_in(result.text());
+        let text = result.peek_text();
+        let is_found = self.are_in(result.name()) || self.are_in(&text);
         if is_found {
-            let [name, text] =
-                [result.name(), result.text()].map(|text| self.masked(text.to_owned()));
+            let name = self.masked(result.name().to_owned());
+            let text = self.masked(text.into_owned());
             *result = result.with_name_and_text(name, text);
         }
         is_found

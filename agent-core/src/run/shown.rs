@@ -16,11 +16,11 @@ impl Run {
             return;
         }
         let results: HashMap<_, _> = history::results(&self.history)
-            .map(|result| (result.call_id().as_str(), result.text()))
+            .map(|result| (result.call_id().as_str(), result))
             .collect();
         let is_whole = |call_id: &serde_json::Value| {
-            let text = call_id.as_str().and_then(|id| results.get(id));
-            text.is_some_and(|text| !text.contains(SHRUNK_RESULT))
+            let result = call_id.as_str().and_then(|id| results.get(id));
+            result.is_some_and(|result| !result.peek_text().contains(SHRUNK_RESULT))
         };
         let lost = marks.filter(|(_, call_id)| !is_whole(call_id));
         for key in lost.map(|(key, _)| key.clone()).collect::<Vec<_>>() {

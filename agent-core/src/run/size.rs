@@ -28,7 +28,7 @@ pub(super) fn message_size(message: &Message) -> usize {
         + images_size(message.images())
         + match message {
             Message::User(user) => user.text.len(),
-            Message::Tool(result) => result.text().len(),
+            Message::Tool(result) => result.text_bytes(),
             Message::Assistant(turn) => {
                 turn.text.len()
                     + turn.reasoning.len()

@@ -123,6 +123,7 @@ impl Run {
             return;
         };
         let shown = std::mem::take(&mut self.outgoing).shown;
+        self.history.keep_only_json();
         let mut reply = match reply {
             Ok(reply) => reply,
             Err(error) => return self.failed(plan, error),
@@ -226,9 +227,8 @@ impl Run {
 
     /// Local servers reuse ids, within a turn and from one turn to the next.
     fn make_ids_unique(&mut self, turn: &mut AssistantMessage) {
-        let mut taken: HashSet<_> = history::results(&self.history)
-            .map(|result| Cow::Borrowed(result.call_id()))
-            .collect();
+        let mut taken = HashSet::with_capacity(self.history.len());
+        taken.extend(history::results(&self.history).map(|result| Cow::Borrowed(result.call_id())));
         let mut ids_made = 0_u32;
         for call in &mut turn.calls {
             let is_taken = taken.contains(&call.id);
