@@ -51,6 +51,9 @@ async fn concurrent_requests_share_one_fetch_and_one_more_after_a_401() {
     let replies = tokio::task::JoinSet::from_iter(requests).join_all().await;
     assert!(replies.iter().all(Result::is_ok));
     assert_eq!(fetches.load(SeqCst), 2);
+    for request in server.requests() {
+        assert_says(request.json(), "Go.");
+    }
 }
 
 #[tokio::test]

@@ -34,8 +34,9 @@ async fn the_vendors_sdks_send_what_we_send() {
     ];
     let schema =
         json!({"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]});
+    // The image is large enough to be a piece of its own, so each signature covers several.
     let mut history = vec![Message::User(
-        UserMessage::new("Go.").with_image(Image::new("image/png", b"png")),
+        UserMessage::new("Go.").with_image(Image::new("image/png", &[7; 999])),
     )];
     for model in models {
         let model = model

@@ -8,6 +8,7 @@ mod protocols;
 mod refusals;
 mod results;
 mod sdks;
+mod sharing;
 mod storage;
 
 use agent_core::message::{AssistantMessage, Image, Message, ToolCall, ToolResult, UserMessage};

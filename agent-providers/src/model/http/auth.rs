@@ -5,10 +5,11 @@ use agent_core::provider::{ErrorKind, ProviderError};
 use reqwest::Request;
 use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
 
-use super::Endpoint;
+use super::{Endpoint, Payload};
 
 pub(super) fn authorize(
     request: &mut Request,
+    #[cfg_attr(not(feature = "sigv4"), expect(unused_variables))] body: &Payload,
     credential: &Credential,
     endpoint: &Endpoint,
 ) -> Result<(), ProviderError> {
@@ -30,7 +31,7 @@ pub(super) fn authorize(
                 .map(|token| token.expose().to_owned());
             let key =
                 aws_credential_types::Credentials::new(id, secret.expose(), token, None, "host");
-            sign(request, key, endpoint.location.region.as_deref())
+            sign(request, body, key, endpoint.location.region.as_deref())
         }
         _ => Err(ProviderError::new(
             ErrorKind::Unsupported,
@@ -64,11 +65,13 @@ fn set(request: &mut Request, name: HeaderName, text: &str) -> Result<(), Provid
 #[cfg(feature = "sigv4")]
 fn sign(
     request: &mut Request,
+    body: &Payload,
     key: aws_credential_types::Credentials,
     region: Option<&str>,
 ) -> Result<(), ProviderError> {
     use aws_sigv4::http_request::{self, SignableBody, SignableRequest, SigningSettings};
     use aws_sigv4::sign::v4::SigningParams;
+    use sha2::{Digest, Sha256};
 
     fn unsigned(cause: impl std::fmt::Display) -> ProviderError {
         ProviderError::new(
@@ -90,12 +93,8 @@ fn sign(
         .headers()
         .iter()
         .filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
-    let body = SignableBody::Bytes(
-        request
-            .body()
-            .and_then(|body| body.as_bytes())
-            .unwrap_or_default(),
-    );
+    let hash = body.pieces().fold(Sha256::new(), Sha256::chain_update);
+    let body = SignableBody::Precomputed(hex::encode(hash.finalize()));
     let signable =
         SignableRequest::new("POST", request.url().as_str(), headers, body).map_err(unsigned)?;
     let (instructions, _) = http_request::sign(signable, &parameters.into())

@@ -8,6 +8,7 @@ mod endpoint;
 mod failure;
 mod frames;
 mod nesting;
+mod payload;
 mod response;
 mod secrets;
 mod send;
@@ -16,5 +17,6 @@ mod wording;
 
 pub(crate) use clients::Clients;
 pub(super) use endpoint::Endpoint;
+pub(super) use payload::Payload;
 pub(super) use response::Response;
 pub(super) use settings::HttpSettings;

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use agent_core::credential::Credential;
 use agent_core::provider::{ErrorKind, ProviderError, Waste};
-use bytes::Bytes;
 use url::Url;
 
 use super::failure::{causes, idle_timeout_error};
-use super::{Endpoint, Response, auth};
+use super::{Endpoint, Payload, Response, auth};
 use crate::model::dialect::Billing;
 
 impl Endpoint {
@@ -16,10 +15,9 @@ impl Endpoint {
     pub async fn post(
         &self,
         url: Url,
-        body: Vec<u8>,
+        body: Payload,
         stream: bool,
     ) -> Result<Response<'_>, ProviderError> {
-        let body = Bytes::from(body);
         let Some(credentials) = &self.credentials else {
             return self.send(url, body, None, stream).await;
         };
@@ -42,16 +40,16 @@ impl Endpoint {
     async fn send(
         &self,
         url: Url,
-        body: Bytes,
+        body: Payload,
         credential: Option<Arc<Credential>>,
         stream: bool,
     ) -> Result<Response<'_>, ProviderError> {
         let mut request = reqwest::Request::new(reqwest::Method::POST, url);
         *request.headers_mut() = self.headers.clone();
-        *request.body_mut() = Some(body.into());
         if let Some(credential) = &credential {
-            auth::authorize(&mut request, credential, self)?;
+            auth::authorize(&mut request, &body, credential, self)?;
         }
+        *request.body_mut() = Some(reqwest::Body::wrap(body));
         match tokio::time::timeout(self.idle_timeout, self.client.execute(request)).await {
             Ok(Ok(response)) => Response::open(self, response, credential, stream).await,
             Ok(Err(error)) => {

@@ -99,7 +99,8 @@ impl<'a> Assembly<'a> {
             Message::Assistant(turn) => Some(&turn.calls),
             _ => None,
         });
-        let mut taken: HashSet<&str> = earlier.flatten().map(|call| call.id.as_str()).collect();
+        let mut taken = HashSet::with_capacity(history.len());
+        taken.extend(earlier.flatten().map(|call| call.id.as_str()));
         let calls = self.drafts.iter().enumerate().map(|(position, draft)| {
             let never_began =
                 may_be_cut && position + 1 == self.len() && draft.arguments.trim().is_empty();

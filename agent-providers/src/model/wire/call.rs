@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 
 use agent_core::message::{AssistantMessage, CallId, Message};
-use agent_core::provider::{ErrorKind, ProviderError, Request};
-use serde::Serialize;
+use agent_core::provider::{ProviderError, Request};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -216,30 +215,5 @@ impl<'a> Call<'a> {
             });
         }
         Fields(fields)
-    }
-
-    /// Serializes `body` into a buffer that seldom has to grow.
-    pub(super) fn write(&self, body: &impl Serialize) -> Result<Vec<u8>, ProviderError> {
-        let size = |message: &Message| match message {
-            Message::User(user) => user.text.len(),
-            Message::Assistant(turn) => turn.text.len() + turn.reasoning.len(),
-            Message::Tool(result) => result.model_json().get().len(),
-            _ => 0,
-        };
-        let messages = self.request.messages.iter();
-        let images = messages.clone().flat_map(Message::images);
-        let sizes = messages
-            .map(size)
-            .chain(images.map(|image| image.base64().len()));
-        let estimate: usize = sizes.map(|size| size + 160).sum();
-        // A size that repeats from turn to turn lets the allocator reuse its pages.
-        let mut bytes = Vec::with_capacity((estimate + 1024).next_power_of_two());
-        serde_json::to_writer(&mut bytes, body).map_err(|error| {
-            ProviderError::new(
-                ErrorKind::Permanent,
-                format!("cannot encode the request: {error}"),
-            )
-        })?;
-        Ok(bytes)
     }
 }

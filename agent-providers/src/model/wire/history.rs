@@ -50,7 +50,7 @@ pub(super) fn acceptable<'a>(
 fn is_acceptable(messages: &[Message], order: &Order<'_>) -> bool {
     let mut last = None;
     let mut open = [].iter();
-    let mut ids = HashSet::new();
+    let mut ids = HashSet::with_capacity(messages.len());
     for message in messages {
         let is_in_place = match (message, open.next()) {
             (Message::Tool(result), Some(ToolCall { id, .. })) => {

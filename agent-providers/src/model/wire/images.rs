@@ -93,7 +93,11 @@ fn with_images_after_results(messages: Vec<Message>) -> Vec<Message> {
                 "{separator}[Image {number} is part of result {position} above, from {tool}]"
             );
         }
-        moved.push(Message::Tool(result.with_images(Vec::new())));
+        // A changed result is a copy, which has to be escaped again in every request.
+        moved.push(Message::Tool(match result.images() {
+            [] => result,
+            _ => result.with_images(Vec::new()),
+        }));
         if !matches!(messages.peek(), Some(Message::Tool(_))) && !carrier.images.is_empty() {
             moved.push(Message::User(std::mem::take(&mut carrier)));
         }

@@ -23,6 +23,7 @@ mod responses;
 mod schema;
 mod tools;
 mod turn;
+mod writer;
 
 use agent_core::provider::ProviderError;
 
@@ -32,7 +33,7 @@ pub(super) use turn::Turn;
 
 use self::decoder::{Decoder, Progress};
 use self::error::unreadable;
-use super::http::Response;
+use super::http::{Payload, Response};
 use super::options::Options;
 use super::{BuildError, Protocol};
 
@@ -70,7 +71,7 @@ pub(super) fn complete_options(
 }
 
 impl Call<'_> {
-    pub fn encode(&self) -> Result<Vec<u8>, ProviderError> {
+    pub fn encode(&self) -> Result<Payload, ProviderError> {
         let history = self.history();
         match self.protocol {
             Protocol::Chat => chat::encode(self, &history),

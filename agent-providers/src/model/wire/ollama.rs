@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use agent_core::message::Message;
+use agent_core::message::{Message, ToolResult};
 use agent_core::provider::{ErrorKind, ProviderError};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -13,8 +13,10 @@ use super::bill::count;
 use super::body::{ArgumentObject, Fields};
 use super::decoder::{Decoder, Progress, read};
 use super::tools::{Function, Wrapped};
+use super::writer::write;
 use super::{Call, Turn, schema};
 use crate::model::Effort;
+use crate::model::http::Payload;
 use crate::model::options::Options;
 
 /// The server's own default can be 4,096 tokens, which a few tool results fill.
@@ -77,9 +79,9 @@ pub(super) fn window(options: &Options) -> u64 {
         .unwrap_or(DEFAULT_WINDOW)
 }
 
-pub(super) fn encode(call: &Call<'_>, history: &[Message]) -> Result<Vec<u8>, ProviderError> {
+pub(super) fn encode(call: &Call<'_>, history: &[Message]) -> Result<Payload, ProviderError> {
     check_window(call)?;
-    let history = history.iter().filter_map(|message| match message {
+    let entries = history.iter().filter_map(|message| match message {
         Message::User(user) => Some(Entry::User {
             content: &user.text,
             images: user.images.iter().map(|image| image.base64()).collect(),
@@ -117,16 +119,17 @@ pub(super) fn encode(call: &Call<'_>, history: &[Message]) -> Result<Vec<u8>, Pr
                 ..function
             },
         });
-    call.write(&Body {
+    let body = Body {
         fields: fields(call),
         messages: call
             .system()
             .map(|content| Entry::System { content })
             .into_iter()
-            .chain(history)
+            .chain(entries)
             .collect(),
         tools: tools.collect(),
-    })
+    };
+    write(&body, history)
 }
 
 fn fields(call: &Call<'_>) -> Fields {
@@ -152,6 +155,22 @@ fn fields(call: &Call<'_>) -> Fields {
 
 /// Old servers drop history whatever they are asked, so what plainly cannot fit is never sent.
 fn check_window(call: &Call<'_>) -> Result<(), ProviderError> {
+    let window = window(call.options);
+    // A result's JSON is longer than its text and is at hand, so the text is looked at only near the limit.
+    if least_tokens(call, |result| result.model_json().get().len()) <= window {
+        return Ok(());
+    }
+    let tokens = least_tokens(call, |result| result.text().len());
+    if tokens <= window {
+        return Ok(());
+    }
+    let message = format!(
+        "about {tokens} tokens do not fit a window of {window}; shorten them or raise `context_window`"
+    );
+    Err(ProviderError::new(ErrorKind::ContextOverflow, message))
+}
+
+fn least_tokens(call: &Call<'_>, result_size: fn(&ToolResult) -> usize) -> u64 {
     let size = |message: &Message| match message {
         Message::User(user) => user.text.len(),
         Message::Assistant(turn) => {
@@ -161,20 +180,12 @@ fn check_window(call: &Call<'_>) -> Result<(), ProviderError> {
                 .filter_map(|call| serde_json::to_vec(&ArgumentObject(call)).ok());
             turn.text.len() + arguments.map(|json| json.len()).sum::<usize>()
         }
-        Message::Tool(result) => result.text().len(),
+        Message::Tool(result) => result_size(result),
         _ => 0,
     };
     let bytes =
         call.system().map_or(0, str::len) + call.request.messages.iter().map(size).sum::<usize>();
-    let tokens = bytes as u64 / BYTES_PER_TOKEN;
-    let window = window(call.options);
-    if tokens <= window {
-        return Ok(());
-    }
-    let message = format!(
-        "about {tokens} tokens do not fit a window of {window}; shorten them or raise `context_window`"
-    );
-    Err(ProviderError::new(ErrorKind::ContextOverflow, message))
+    bytes as u64 / BYTES_PER_TOKEN
 }
 
 #[derive(Deserialize)]

@@ -5,10 +5,12 @@ use agent_core::provider::ProviderError;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::model::http::Payload;
 use crate::model::wire::body::{ArgumentObject, Fields, ResultContent};
 use crate::model::wire::error::unsupported;
 use crate::model::wire::layout::{self, Part};
 use crate::model::wire::tools::{Function, tool_name};
+use crate::model::wire::writer::write;
 use crate::model::wire::{Call, claude};
 
 /// The protocol needs a cap, even for a model whose own limit is unknown.
@@ -79,7 +81,7 @@ struct Source<'a> {
 pub(in crate::model::wire) fn encode(
     call: &Call<'_>,
     history: &[Message],
-) -> Result<Vec<u8>, ProviderError> {
+) -> Result<Payload, ProviderError> {
     let digest = claude::prompt_digest(call);
     let mut messages: Vec<Entry> = Vec::new();
     for message in history {
@@ -111,12 +113,13 @@ pub(in crate::model::wire) fn encode(
         description: tool.description,
         input_schema: tool.parameters,
     });
-    call.write(&Body {
+    let body = Body {
         fields: fields(call)?,
         system: call.system(),
         messages,
         tools: tools.collect(),
-    })
+    };
+    write(&body, history)
 }
 
 fn fields(call: &Call<'_>) -> Result<Fields, ProviderError> {

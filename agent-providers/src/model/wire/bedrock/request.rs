@@ -1,61 +1,109 @@
-use agent_core::message::{AssistantMessage, Image, Message, ToolResult, UserMessage};
+use std::borrow::Cow;
+
+use agent_core::message::{AssistantMessage, Image, JsonObject, Message, ToolResult, UserMessage};
 use agent_core::provider::ProviderError;
+use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::model::Effort;
-use crate::model::wire::body::{ArgumentObject, Fields};
+use crate::model::http::Payload;
+use crate::model::wire::body::{ArgumentObject, Fields, WithHistory};
 use crate::model::wire::error::unsupported;
 use crate::model::wire::layout::{self, Part};
 use crate::model::wire::tools::{Function, tool_name};
+use crate::model::wire::writer::write;
 use crate::model::wire::{Call, claude};
 
 /// What a Claude model of unknown limits is taken to have room for, when it is told how long to think.
 const USUAL_MAX_TOKENS: u32 = 16_384;
 
+#[derive(Serialize)]
+struct Entry<'a> {
+    role: &'static str,
+    content: Vec<Block<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum Block<'a> {
+    Text(Cow<'a, str>),
+    #[serde(rename = "text")]
+    EscapedText(&'a RawValue),
+    Image {
+        format: &'a str,
+        source: Source<'a>,
+    },
+    ToolUse {
+        tool_use_id: Cow<'a, str>,
+        name: &'a str,
+        input: ArgumentObject<'a>,
+    },
+    ToolResult {
+        tool_use_id: Cow<'a, str>,
+        content: Vec<Block<'a>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        status: Option<&'static str>,
+    },
+    CachePoint {
+        r#type: &'static str,
+    },
+    #[serde(untagged)]
+    Kept(&'a JsonObject),
+}
+
+#[derive(Serialize)]
+struct Source<'a> {
+    bytes: &'a str,
+}
+
 pub(in crate::model::wire) fn encode(
     call: &Call<'_>,
     history: &[Message],
-) -> Result<Vec<u8>, ProviderError> {
+) -> Result<Payload, ProviderError> {
     let digest = claude::prompt_digest(call);
-    let mut messages: Vec<(&str, Vec<Value>)> = Vec::new();
+    let mut messages: Vec<Entry> = Vec::new();
     for message in history {
-        let (role, blocks) = match message {
+        let (role, content) = match message {
             Message::User(user) => ("user", user_blocks(user)),
             Message::Assistant(turn) => ("assistant", assistant_blocks(call, turn, &digest)),
             Message::Tool(result) => ("user", result_blocks(call, result)),
             _ => continue,
         };
         match messages.last_mut() {
-            Some((last, content)) if *last == role => content.extend(blocks),
-            _ => messages.push((role, blocks)),
+            Some(last) if last.role == role => last.content.extend(content),
+            _ => messages.push(Entry { role, content }),
         }
     }
     // Other models refuse a cache point.
     let can_cache = call.name.version("claude") >= Some((3, 7)) || call.name.has("nova");
-    let cache_point = (can_cache && call.options.prompt_cache)
-        .then(|| json!({"cachePoint": {"type": "default"}}));
-    if let Some((_, content)) = messages.last_mut() {
-        content.extend(cache_point.clone());
+    let cache_point = || {
+        (can_cache && call.options.prompt_cache).then_some(Block::CachePoint { r#type: "default" })
+    };
+    if let Some(last) = messages.last_mut() {
+        last.content.extend(cache_point());
     }
     let system = call
         .system()
-        .map(|text| Value::from_iter([json!({"text": text})].into_iter().chain(cache_point)));
+        .map(|text| Vec::from_iter([Block::Text(text.into())].into_iter().chain(cache_point())));
     let tools = call.request.tools.iter().map(Function::new).map(|tool| {
         let description = if tool.description.trim().is_empty() { tool.name } else { tool.description };
         json!({"toolSpec": {"name": tool.name, "description": description, "inputSchema": {"json": tool.parameters}}})
     });
 
     let mut body = fields(call)?;
-    body.0["messages"] = messages
-        .into_iter()
-        .map(|(role, content)| json!({"role": role, "content": content}))
-        .collect();
+    body.0["messages"] = Value::Null;
     body.set(&["system"], system);
     body.set(
         &["toolConfig", "tools"],
         has_tools(call).then(|| Value::from_iter(tools)),
     );
-    call.write(&body)
+    let body = WithHistory {
+        fields: body,
+        name: "messages",
+        history: messages,
+    };
+    write(&body, history)
 }
 
 fn fields(call: &Call<'_>) -> Result<Fields, ProviderError> {
@@ -95,21 +143,30 @@ fn has_tools(call: &Call<'_>) -> bool {
 }
 
 /// A block of blank text is refused.
-fn text_block(text: &str) -> Option<Value> {
-    (!text.trim().is_empty()).then(|| json!({"text": text}))
+fn text_block<'a>(text: impl Into<Cow<'a, str>>) -> Option<Block<'a>> {
+    let text = text.into();
+    (!text.trim().is_empty()).then_some(Block::Text(text))
 }
 
-fn image_block(image: &Image) -> Value {
-    let format = image.media_type().trim_start_matches("image/");
-    json!({"image": {"format": format, "source": {"bytes": image.base64()}}})
+fn image_block(image: &Image) -> Block<'_> {
+    Block::Image {
+        format: image.media_type().trim_start_matches("image/"),
+        source: Source {
+            bytes: image.base64(),
+        },
+    }
 }
 
-fn user_blocks(user: &UserMessage) -> Vec<Value> {
+fn user_blocks(user: &UserMessage) -> Vec<Block<'_>> {
     let images = user.images.iter().map(image_block);
     images.chain(text_block(&user.text)).collect()
 }
 
-fn assistant_blocks(call: &Call<'_>, turn: &AssistantMessage, digest: &str) -> Vec<Value> {
+fn assistant_blocks<'a>(
+    call: &Call<'_>,
+    turn: &'a AssistantMessage,
+    digest: &str,
+) -> Vec<Block<'a>> {
     let own = call
         .own_data(turn)
         .filter(|_| claude::is_still_signed(call, turn, digest));
@@ -121,21 +178,25 @@ fn assistant_blocks(call: &Call<'_>, turn: &AssistantMessage, digest: &str) -> V
     {}
     let blocks = parts.into_iter().filter_map(|part| match part {
         Part::Text(text, _) => text_block(text),
-        Part::Other(reasoning) => Some(reasoning.clone().into()),
+        Part::Other(reasoning) => Some(Block::Kept(reasoning)),
         Part::Call(sent, _) => {
             let name = tool_name(&sent.name);
-let input = json!(ArgumentObject(sent));
+            let input = ArgumentObject(sent);
             match has_tools(call) {
-                true => Some(json!({"toolUse": {"toolUseId": call.id(&sent.id), "name": name, "input": input}})),
-                false => text_block(&format!("[Called {name} with {input}]")),
+                true => Some(Block::ToolUse {
+                    tool_use_id: call.id(&sent.id),
+                    name,
+                    input,
+                }),
+                false => text_block(format!("[Called {name} with {}]", json!(input))),
             }
         }
     });
     blocks.collect()
 }
 
-fn result_blocks(call: &Call<'_>, result: &ToolResult) -> Vec<Value> {
-    let with_images = |text: Value| {
+fn result_blocks<'a>(call: &Call<'_>, result: &'a ToolResult) -> Vec<Block<'a>> {
+    let with_images = |text| {
         let images = result.images().iter().map(image_block);
         Vec::from_iter([text].into_iter().chain(images))
     };
@@ -145,15 +206,25 @@ fn result_blocks(call: &Call<'_>, result: &ToolResult) -> Vec<Value> {
             tool_name(result.name()),
             result.model_text()
         );
-        return with_images(json!({"text": text}));
+        return with_images(Block::Text(text.into()));
     }
-    let text = text_block(&result.model_text()).unwrap_or_else(|| json!({"text": "(no output)"}));
-    let mut block = json!({"toolUseId": call.id(result.call_id()), "content": with_images(text)});
+    let text = match is_blank(result) {
+        true => Block::Text("(no output)".into()),
+        false => Block::EscapedText(result.model_json()),
+    };
     // Some other models refuse a status, and Claude refuses it beside an image.
-    let takes_status =
-        (call.name.is_claude() || call.name.has("nova")) && result.images().is_empty();
-    if result.error().is_some() && takes_status {
-        block["status"] = "error".into();
-    }
-    vec![json!({"toolResult": block})]
+    let has_status = result.error().is_some()
+        && result.images().is_empty()
+        && (call.name.is_claude() || call.name.has("nova"));
+    vec![Block::ToolResult {
+        tool_use_id: call.id(result.call_id()),
+        content: with_images(text),
+        status: has_status.then_some("error"),
+    }]
+}
+
+/// The start of the JSON nearly always tells, which spares decoding an old result.
+fn is_blank(result: &ToolResult) -> bool {
+    let after_quote = &result.model_json().get()[1..];
+    after_quote.trim_start().starts_with(['\\', '"']) && result.model_text().trim().is_empty()
 }

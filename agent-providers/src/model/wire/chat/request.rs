@@ -8,10 +8,12 @@ use serde_json::{Value, json};
 
 use crate::model::OutputCap;
 use crate::model::dialect::{Echo, Schemas};
+use crate::model::http::Payload;
 use crate::model::name::Name;
 use crate::model::wire::body::{ArgumentString, DataUrl, Fields};
 use crate::model::wire::error::unsupported;
 use crate::model::wire::tools::{Function, Wrapped, tool_name};
+use crate::model::wire::writer::write;
 use crate::model::wire::{Call, schema};
 
 #[derive(Serialize)]
@@ -99,8 +101,8 @@ struct Invocation<'a> {
 pub(in crate::model::wire) fn encode(
     call: &Call<'_>,
     history: &[Message],
-) -> Result<Vec<u8>, ProviderError> {
-    let history = history.iter().filter_map(|message| match message {
+) -> Result<Payload, ProviderError> {
+    let entries = history.iter().filter_map(|message| match message {
         Message::User(user) => Some(Entry::User {
             content: user_content(user),
         }),
@@ -112,7 +114,7 @@ pub(in crate::model::wire) fn encode(
         _ => None,
     });
     let system = call.system().map(|content| Entry::System { content });
-    let mut messages: Vec<_> = system.into_iter().chain(history).collect();
+    let mut messages: Vec<_> = system.into_iter().chain(entries).collect();
     let is_gateway =
         call.endpoint.dialect.vendor == "openrouter" || call.model.starts_with("anthropic/");
     if call.options.prompt_cache && call.name.is_claude() && is_gateway {
@@ -123,7 +125,7 @@ pub(in crate::model::wire) fn encode(
             .chain(rest.last_mut())
             .for_each(mark_for_cache);
     }
-    call.write(&Body {
+    let body = Body {
         fields: fields(call)?,
         messages,
         tools: call
@@ -134,7 +136,8 @@ pub(in crate::model::wire) fn encode(
                 function: Function::new(tool),
             })
             .collect(),
-    })
+    };
+    write(&body, history)
 }
 
 fn mark_for_cache(entry: &mut Entry<'_>) {

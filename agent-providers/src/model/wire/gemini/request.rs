@@ -1,16 +1,21 @@
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use agent_core::message::{
     AssistantMessage, CallId, Image, JsonObject, Message, ToolResult, UserMessage,
 };
 use agent_core::provider::ProviderError;
+use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::model::Effort;
+use crate::model::http::Payload;
 use crate::model::name::Name;
-use crate::model::wire::body::ArgumentObject;
+use crate::model::wire::body::{ArgumentObject, WithHistory};
 use crate::model::wire::layout::{self, Part};
 use crate::model::wire::tools::{Function, tool_name};
+use crate::model::wire::writer::write;
 use crate::model::wire::{Call, schema};
 
 /// `skip_thought_signature_validator` in base64, which stands in for the signature of a call that another model made.
@@ -21,10 +26,70 @@ const LEAST_PRO_THINKING_TOKENS: u32 = 128;
 /// The ids that this server gave to calls. It is sent no others, as Vertex may refuse them.
 type OwnIds<'a> = HashMap<&'a CallId, &'a Value>;
 
+#[derive(Serialize)]
+struct Content<'a> {
+    role: &'static str,
+    parts: Vec<SentPart<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+enum SentPart<'a> {
+    Text {
+        text: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        thought_signature: Option<&'a Value>,
+    },
+    Image {
+        inline_data: Blob<'a>,
+    },
+    Call {
+        function_call: FunctionCall<'a>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        thought_signature: Option<Cow<'a, Value>>,
+    },
+    Response {
+        function_response: FunctionResponse<'a>,
+    },
+    Kept(&'a JsonObject),
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Blob<'a> {
+    mime_type: &'a str,
+    data: &'a str,
+}
+
+#[derive(Serialize)]
+struct FunctionCall<'a> {
+    name: &'a str,
+    args: ArgumentObject<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<&'a Value>,
+}
+
+#[derive(Serialize)]
+struct FunctionResponse<'a> {
+    name: &'a str,
+    response: ResultText<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<&'a Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    parts: Vec<SentPart<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum ResultText<'a> {
+    Output(&'a RawValue),
+    Error(&'a RawValue),
+}
+
 pub(in crate::model::wire) fn encode(
     call: &Call<'_>,
     history: &[Message],
-) -> Result<Vec<u8>, ProviderError> {
+) -> Result<Payload, ProviderError> {
     let mut ids = OwnIds::new();
     let are_results = |one: &Message, other: &Message| {
         matches!((one, other), (Message::Tool(_), Message::Tool(_)))
@@ -41,7 +106,10 @@ pub(in crate::model::wire) fn encode(
             Message::Tool(result) => vec![response_part(result, &ids)],
             _ => Vec::new(),
         });
-        json!({"role": role, "parts": Value::from_iter(parts)})
+        Content {
+            role,
+            parts: parts.collect(),
+        }
     });
     let declarations = call.request.tools.iter().map(Function::new).map(|tool| {
         json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": schema::simplified(&tool.parameters)})
@@ -53,7 +121,7 @@ pub(in crate::model::wire) fn encode(
         .effort
         .map(|effort| json!({"thinkingConfig": thinking(&call.name, effort)}));
     let mut body = call.fields_over(json!({}), json!({"generationConfig": thinking}));
-    body.0["contents"] = contents.collect();
+    body.0["contents"] = Value::Null;
     body.set(
         &["systemInstruction"],
         call.system().map(|text| json!({"parts": [{"text": text}]})),
@@ -78,7 +146,12 @@ pub(in crate::model::wire) fn encode(
             Some(schema::simplified(schema)),
         );
     }
-    call.write(&body)
+    let body = WithHistory {
+        fields: body,
+        name: "contents",
+        history: Vec::from_iter(contents),
+    };
+    write(&body, history)
 }
 
 /// Gemini 2 takes a number of tokens, and later models some of four levels.
@@ -102,61 +175,69 @@ fn thinking(name: &Name, effort: Effort) -> Value {
     config
 }
 
-fn image_part(image: &Image) -> Value {
-    json!({"inlineData": {"mimeType": image.media_type(), "data": image.base64()}})
+fn image_part(image: &Image) -> SentPart<'_> {
+    let inline_data = Blob {
+        mime_type: image.media_type(),
+        data: image.base64(),
+    };
+    SentPart::Image { inline_data }
 }
 
-fn user_parts(user: &UserMessage) -> Vec<Value> {
+fn user_parts(user: &UserMessage) -> Vec<SentPart<'_>> {
     let images = user.images.iter().map(image_part);
-    images
-        .chain((!user.text.is_empty()).then(|| json!({"text": user.text})))
-        .collect()
+    let text = (!user.text.is_empty()).then_some(SentPart::Text {
+        text: &user.text,
+        thought_signature: None,
+    });
+    images.chain(text).collect()
 }
 
 fn model_parts<'a>(
     call: &Call<'_>,
     turn: &'a AssistantMessage,
     ids: &mut OwnIds<'a>,
-) -> Vec<Value> {
-    let signed = |mut part: Value, fields: Option<&JsonObject>| {
-        if let Some(signature) = fields.and_then(|fields| fields.get("thoughtSignature")) {
-            part["thoughtSignature"] = signature.clone();
-        }
-        part
-    };
+) -> Vec<SentPart<'a>> {
+    let signature = |fields: Option<&'a JsonObject>| fields?.get("thoughtSignature");
     let mut is_first_call = true;
     let parts = layout::parts(turn, call.own_data(turn).map(|own| &own["parts"]));
     let parts = parts.into_iter().map(|part| match part {
-        Part::Text(text, fields) => signed(json!({"text": text}), fields),
-        Part::Other(fields) => fields.clone().into(),
+        Part::Text(text, fields) => SentPart::Text {
+            text,
+            thought_signature: signature(fields),
+        },
+        Part::Other(fields) => SentPart::Kept(fields),
         Part::Call(sent, fields) => {
-            let mut part = json!({"functionCall": {"name": tool_name(&sent.name), "args": ArgumentObject(sent)}});
-            if let Some(id) = fields.and_then(|fields| fields.get("id")) {
-                part["functionCall"]["id"] = id.clone();
+            let id = fields.and_then(|fields| fields.get("id"));
+            if let Some(id) = id {
                 ids.insert(&sent.id, id);
             }
-            if std::mem::take(&mut is_first_call) && fields.is_none() {
-                part["thoughtSignature"] = NO_SIGNATURE.into();
+            let thought_signature = match std::mem::take(&mut is_first_call) && fields.is_none() {
+                true => Some(Cow::Owned(NO_SIGNATURE.into())),
+                false => signature(fields).map(Cow::Borrowed),
+            };
+            let function_call = FunctionCall {
+                name: tool_name(&sent.name),
+                args: ArgumentObject(sent),
+                id,
+            };
+            SentPart::Call {
+                function_call,
+                thought_signature,
             }
-            signed(part, fields)
         }
     });
     parts.collect()
 }
 
-fn response_part(result: &ToolResult, ids: &OwnIds<'_>) -> Value {
-    let key = if result.error().is_some() {
-        "error"
-    } else {
-        "output"
+fn response_part<'a>(result: &'a ToolResult, ids: &OwnIds<'a>) -> SentPart<'a> {
+    let function_response = FunctionResponse {
+        name: tool_name(result.name()),
+        response: match result.error() {
+            Some(_) => ResultText::Error(result.model_json()),
+            None => ResultText::Output(result.model_json()),
+        },
+        id: ids.get(result.call_id()).copied(),
+        parts: result.images().iter().map(image_part).collect(),
     };
-    let mut response =
-        json!({"name": tool_name(result.name()), "response": {key: result.model_text()}});
-    if let Some(&id) = ids.get(result.call_id()) {
-        response["id"] = id.clone();
-    }
-    if !result.images().is_empty() {
-        response["parts"] = result.images().iter().map(image_part).collect();
-    }
-    json!({"functionResponse": response})
+    SentPart::Response { function_response }
 }

@@ -5,11 +5,13 @@ use agent_core::provider::ProviderError;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
+use crate::model::http::Payload;
 use crate::model::wire::Call;
 use crate::model::wire::body::{ArgumentString, DataUrl, Fields, ResultContent};
 use crate::model::wire::layout::{self, Part, string};
 use crate::model::wire::schema;
 use crate::model::wire::tools::{Function, tool_name};
+use crate::model::wire::writer::write;
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -92,7 +94,7 @@ impl Serialize for Kept<'_> {
 pub(in crate::model::wire) fn encode(
     call: &Call<'_>,
     history: &[Message],
-) -> Result<Vec<u8>, ProviderError> {
+) -> Result<Payload, ProviderError> {
     let mut input = Vec::new();
     for message in history {
         match message {
@@ -111,12 +113,13 @@ pub(in crate::model::wire) fn encode(
         function: Function::new(tool),
         strict: false,
     });
-    call.write(&Body {
+    let body = Body {
         fields: fields(call),
         instructions: call.system(),
         input,
         tools: tools.collect(),
-    })
+    };
+    write(&body, history)
 }
 
 fn fields(call: &Call<'_>) -> Fields {
