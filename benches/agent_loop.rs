@@ -1,6 +1,8 @@
 //! The loop over loopback HTTP: the CPU of a long run beside rig's, and the memory of many agents at once.
 //!
 //! This process is the server. Each client is a process of its own, so that its CPU time and memory are its own.
+//!
+//! The arguments `memory`, `library` and `example` choose parts, and `usual` leaves out the tenfold size.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -13,13 +15,16 @@ use agent_providers::model::{Model, Preset};
 use benches::{SCALES, Target, median, peak_memory_growth, report};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::time::{ClockId, clock_gettime};
-use serde_json::json;
+use serde_json::{Value, json};
 use test_support::{Request, Response, Server};
 use tokio::sync::Barrier;
 use tokio::task::JoinSet;
 
 const RESULT_BYTES: usize = 4096;
 const TURNS_IN_A_CROWD: usize = 10;
+/// No window is known for this name, so no history is compacted.
+const MODEL: &str = "long-context";
+const PARTS: [&str; 3] = ["memory", "library", "example"];
 const TASK: &str = "Read every page.";
 const ANSWER: &str = "That was the last page.";
 
@@ -42,41 +47,107 @@ fn main() {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["long-run", url, turns, result] => long_run(url, turns.parse().expect("a count"), result),
         ["crowd", url, agents, result] => crowd(url, agents.parse().expect("a count"), result),
-        _ => {
-            SCALES
-                .into_iter()
-                .for_each(|scale| measure_memory(1000 * scale));
-            let rig = build_rig();
-            SCALES
-                .into_iter()
-                .for_each(|scale| compare_cpu(&rig, 200 * scale, if scale == 1 { 9 } else { 1 }));
-        }
+        ref choices => measure(choices),
     }
 }
 
-fn compare_cpu(rig: &Path, turns: usize, rounds: usize) {
-    let server = serve(turns);
-    let cpu = |client| Duration::from_micros(figure(client, &server, turns, turns));
-    let (ours, rigs) = (0..rounds)
-        .map(|_| (cpu(this_program("long-run")), cpu(Command::new(rig))))
-        .unzip();
-    let (ours, rigs) = (median(ours), median(rigs));
-    let readings = format!("{} ms against {} ms", ours.as_millis(), rigs.as_millis());
-    let (size, ratio) = (format!("{turns} turns"), ours.div_duration_f64(rigs));
-    report(
-        "Client CPU of a run, against rig 0.44",
-        &size,
-        ratio,
-        "×",
-        Target::AtMost(0.2),
-        &readings,
+fn measure(choices: &[&str]) {
+    assert!(
+        choices
+            .iter()
+            .all(|it| PARTS.contains(it) || *it == "usual"),
+        "choose among {PARTS:?} and `usual`"
     );
+    let wants_all = !choices.iter().any(|choice| PARTS.contains(choice));
+    let wants = |part| wants_all || choices.contains(&part);
+    let scales = match choices.contains(&"usual") {
+        true => &SCALES[..1],
+        false => &SCALES[..],
+    };
+    if wants("memory") {
+        scales.iter().for_each(|scale| measure_memory(1000 * scale));
+    }
+    let mut clients = Vec::new();
+    if wants("library") {
+        clients.push(Client::Library);
+    }
+    if wants("example") {
+        clients.push(Client::Example(build_example()));
+    }
+    if clients.is_empty() {
+        return;
+    }
+    let rig = build_rig();
+    for &scale in scales {
+        compare_cpu(&clients, &rig, 200 * scale, if scale == 1 { 9 } else { 1 });
+    }
+}
+
+/// A program whose CPU time is set against rig's.
+enum Client {
+    Library,
+    Example(PathBuf),
+}
+
+fn compare_cpu(clients: &[Client], rig: &Path, turns: usize, rounds: usize) {
+    let server = serve(turns, lookup);
+    let cpu = |client| Duration::from_micros(figure(client, &server, turns, turns));
+    let mut ours = vec![Vec::new(); clients.len()];
+    let mut rigs = Vec::new();
+    for _ in 0..rounds {
+        for (client, readings) in clients.iter().zip(&mut ours) {
+            readings.push(match client {
+                Client::Library => cpu(this_program("long-run")),
+                Client::Example(program) => cpu_of_example(program, turns),
+            });
+        }
+        rigs.push(cpu(Command::new(rig)));
+    }
+    let rigs = median(rigs);
+    for (client, ours) in clients.iter().zip(ours.into_iter().map(median)) {
+        let (what, bound) = match client {
+            Client::Library => ("Client CPU of a run, against rig 0.44", 0.05),
+            Client::Example(_) => ("CPU of the `agent` example, against rig 0.44", 0.1),
+        };
+        let ratio = ours.div_duration_f64(rigs);
+        let readings = format!("{} ms against {} ms", ours.as_millis(), rigs.as_millis());
+        let size = format!("{turns} turns");
+        report(what, &size, ratio, "×", Target::AtMost(bound), &readings);
+    }
+}
+
+/// The CPU time of the whole process, from its start to its exit, as it reads another file in each turn.
+fn cpu_of_example(program: &Path, turns: usize) -> Duration {
+    const TIMED: &str = r#"TIMEFORMAT='%3U %3S'; { time "$@" 2>progress.log; } 2>&1"#;
+    let folder = tempfile::tempdir().expect("a folder");
+    let text = page();
+    for page in 1..turns {
+        std::fs::write(folder.path().join(file_name(page)), &text).expect("write a page");
+    }
+    let server = serve(turns, read_file);
+    let output = Command::new("bash")
+        .args(["-c", TIMED, "bash"])
+        .arg(program)
+        .args(["--provider", "openai", "--model", MODEL, "--no-stream"])
+        .args(["--base-url", &server.url("/v1")])
+        .args(["--max-turns", &turns.to_string(), TASK])
+        .current_dir(&folder)
+        .env_clear()
+        .env("OPENAI_API_KEY", "not-a-real-key")
+        .output()
+        .expect("start bash");
+    assert!(output.status.success(), "the example failed");
+    let printed = String::from_utf8(output.stdout).expect("text");
+    let (answer, times) = printed.split_once('\n').expect("an answer and two times");
+    assert_eq!((answer, server.request_count()), (ANSWER, turns));
+    let seconds = |time: &str| Duration::from_secs_f64(time.parse().expect("a number"));
+    times.split_whitespace().map(seconds).sum()
 }
 
 fn measure_memory(agents: usize) {
     let grown = figure(
         this_program("crowd"),
-        &serve(TURNS_IN_A_CROWD),
+        &serve(TURNS_IN_A_CROWD, lookup),
         agents,
         agents * TURNS_IN_A_CROWD,
     );
@@ -95,23 +166,37 @@ fn measure_memory(agents: usize) {
         &size,
         beyond,
         " KB",
-        Target::AtMost(200.0),
+        Target::AtMost(64.0),
         &readings,
     );
 }
 
 /// Builds the baseline, which has a lock file of its own.
 fn build_rig() -> PathBuf {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("rig");
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo
-        .args(["build", "--release", "--target-dir", "target"])
-        .current_dir(&folder);
-    assert!(
-        cargo.status().expect("start cargo").success(),
-        "rig did not build"
-    );
-    folder.join("target/release/rig-baseline")
+    build("rig", &["--target-dir", "target"])
+}
+
+fn build_example() -> PathBuf {
+    build("../examples", &["--example", "agent"])
+}
+
+/// Builds one program of the package in `folder`, and returns its path.
+fn build(folder: &str, arguments: &[&str]) -> PathBuf {
+    let output = Command::new(env!("CARGO"))
+        .args([
+            "build",
+            "--release",
+            "--message-format=json-render-diagnostics",
+        ])
+        .args(arguments)
+        .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder))
+        .stderr(Stdio::inherit())
+        .output()
+        .expect("start cargo");
+    assert!(output.status.success(), "{folder} did not build");
+    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
+    let mut programs = messages.filter_map(|it| Some(it.ok()?["executable"].as_str()?.into()));
+    programs.next().expect("cargo names the program")
 }
 
 fn this_program(role: &str) -> Command {
@@ -149,15 +234,26 @@ fn page() -> String {
         .collect()
 }
 
-/// A model that asks for one page after another, and answers in its last turn.
-fn serve(turns: usize) -> Server {
+fn file_name(page: usize) -> String {
+    format!("page_{page}.rs")
+}
+
+fn lookup(page: usize) -> Value {
+    json!({"name": "lookup", "arguments": json!({"page": page}).to_string()})
+}
+
+fn read_file(page: usize) -> Value {
+    json!({"name": "read_file", "arguments": json!({"path": file_name(page)}).to_string()})
+}
+
+/// A model that calls `function` for one page after another, and answers in its last turn.
+fn serve(turns: usize, function: fn(usize) -> Value) -> Server {
     Server::builder().unrecorded().start(move |request| {
         let read = pages_read(request);
         assert!(request.body.len() > read * RESULT_BYTES, "a client left out some of its history");
         let (message, finish) = match read + 1 {
             page if page < turns => {
-                let function = json!({"name": "lookup", "arguments": json!({"page": page}).to_string()});
-                let call = json!({"id": format!("call_{page:06}"), "type": "function", "function": function});
+                let call = json!({"id": format!("call_{page:06}"), "type": "function", "function": function(page)});
                 (json!({"role": "assistant", "content": null, "tool_calls": [call]}), "tool_calls")
             }
             _ => (json!({"role": "assistant", "content": ANSWER}), "stop"),
@@ -204,7 +300,7 @@ fn agent(url: &str, turns: u32, result: Arc<str>, meeting: Arc<Barrier>) -> Agen
     let model = Model::builder(Preset::OPENAI)
         .base_url(url)
         .key("not-a-real-key")
-        .model("gpt-4o")
+        .model(MODEL)
         .stream(false);
     Agent::new(model.build().expect("a model"))
         .with_toolbox(Toolbox::new().with_tool(lookup).expect("a toolbox"))
