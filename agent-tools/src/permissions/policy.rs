@@ -58,25 +58,8 @@ impl Permissions {
         .await
     }
 
-    /// Whether the rules now allow a waiting call, as they may once another's offer has been remembered.
-    ///
-    /// Another policy may have asked about it too, so use [`settles`](Self::settles) to approve it unasked.
-    pub async fn allows(&self, request: &ApprovalRequest, remembered: &Remembered) -> bool {
-        let allows = |judge: Judge, parts: Vec<Part>| judge.verdict(&parts) == Verdict::Allow;
-        self.rules.allows_everything()
-            || self
-                .judge(
-                    &request.call.name,
-                    &request.effects,
-                    // A request does not tell the kind of its tool, and this is the strictest.
-                    ToolKind::Other,
-                    remembered.clone(),
-                    allows,
-                )
-                .await
-    }
-
-    /// Whether a waiting call needs no person any more: only these rules asked about it, and now they allow it.
+    /// Whether a waiting call needs no person any more: only these rules asked about it, and `now` they allow it, as
+    /// they may once another call's offer has been remembered.
     ///
     /// `before` is what was remembered when the call was reviewed.
     pub async fn settles(
@@ -85,21 +68,26 @@ impl Permissions {
         before: &Remembered,
         now: &Remembered,
     ) -> bool {
-        before != now && self.allows(request, now).await && self.asked_alone(request, before).await
+        // A request does not tell the kind of its tool, so the strictest must allow it, and either may have asked.
+        if before == now || self.verdict(request, ToolKind::Other, now).await != Verdict::Allow {
+            return false;
+        }
+        // Had another policy asked too, the request would hold its reason as well.
+        let question = Verdict::Ask(request.reason.clone());
+        self.verdict(request, ToolKind::Files, before).await == question
+            || self.verdict(request, ToolKind::Other, before).await == question
     }
 
-    /// Whether the whole reason for a waiting call is these rules' own, given what was remembered as it was reviewed.
-    async fn asked_alone(&self, request: &ApprovalRequest, remembered: &Remembered) -> bool {
-        // A request does not tell the kind of its tool.
-        for kind in [ToolKind::Files, ToolKind::Other] {
-            let verdict = |judge: Judge, parts: Vec<Part>| judge.verdict(&parts);
-            let name = &request.call.name;
-            let verdict = self.judge(name, &request.effects, kind, remembered.clone(), verdict);
-            if matches!(verdict.await, Verdict::Ask(reason) if reason == request.reason) {
-                return true;
-            }
-        }
-        false
+    async fn verdict(
+        &self,
+        request: &ApprovalRequest,
+        kind: ToolKind,
+        remembered: &Remembered,
+    ) -> Verdict {
+        let verdict = |judge: Judge, parts: Vec<Part>| judge.verdict(&parts);
+        let tool = &request.call.name;
+        self.judge(tool, &request.effects, kind, remembered.clone(), verdict)
+            .await
     }
 
     /// Whether a `deny` or `ask` rule covers reading `path`, which is free of links. This blocks.

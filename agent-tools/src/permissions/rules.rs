@@ -58,9 +58,13 @@ pub enum RulesError {
         /// What is wrong with that place.
         cause: ReachError,
     },
-    /// The text is wrong. The message names the line and the key or the pattern.
-    #[error("{0}")]
-    Invalid(String),
+    /// The text is wrong.
+    #[error("{message}")]
+    #[non_exhaustive]
+    Invalid {
+        /// Names the line, and the key or the pattern.
+        message: String,
+    },
 }
 
 impl Rules {
@@ -89,7 +93,9 @@ impl Rules {
             path: path.into(),
             cause,
         };
-        let invalid = |cause: &str| RulesError::Invalid(format!("{}: {cause}", path.display()));
+        let invalid = |cause: &str| RulesError::Invalid {
+            message: format!("{}: {cause}", path.display()),
+        };
         let file = reach.into().open_outside(path).map_err(refused)?;
         let mut bytes = Vec::new();
         let read = file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes);
@@ -146,6 +152,8 @@ impl FromStr for Rules {
 
     fn from_str(text: &str) -> Result<Self, RulesError> {
         let rules = toml::from_str(text.trim_start_matches('\u{feff}'));
-        rules.map_err(|error| RulesError::Invalid(error.to_string()))
+        rules.map_err(|error| RulesError::Invalid {
+            message: error.to_string(),
+        })
     }
 }

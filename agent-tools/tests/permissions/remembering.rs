@@ -18,6 +18,14 @@ fn remembered(rules: impl IntoIterator<Item = Rule>) -> Remembered {
     remembered
 }
 
+impl Project {
+    /// Whether `remembered` answers a call that was asked when nothing was remembered.
+    async fn settles(&self, request: &ApprovalRequest, remembered: &Remembered) -> bool {
+        let before = Remembered::default();
+        self.permissions.settles(request, &before, remembered).await
+    }
+}
+
 async fn always_allow(project: &Project, run: &mut Run) {
     let request = run.waiting().remove(0);
     let mut remembered: Remembered = run.remembered(Remembered::KEY).unwrap_or_default();
@@ -85,10 +93,7 @@ async fn the_offer_is_narrow_and_is_enough() {
             expected,
             "{command}"
         );
-        let is_enough = project
-            .permissions
-            .allows(&request, &remembered(offer))
-            .await;
+        let is_enough = project.settles(&request, &remembered(offer)).await;
         assert_eq!(is_enough, !expected.is_empty(), "{command}");
     }
 }
@@ -115,16 +120,10 @@ async fn the_offer_for_any_file_allows_that_file_alone() {
                 .offer(&asked, &Remembered::default())
                 .await,
         );
-        assert!(
-            project.permissions.allows(&asked, &remembered).await,
-            "{name}"
-        );
+        assert!(project.settles(&asked, &remembered).await, "{name}");
         for other in ["xaaaay", "xay", &format!("src/{name}")] {
             assert!(
-                !project
-                    .permissions
-                    .allows(&request(other).await, &remembered)
-                    .await,
+                !project.settles(&request(other).await, &remembered).await,
                 "{name}"
             );
         }
@@ -218,16 +217,10 @@ async fn a_conversation_remembers_from_task_to_task_and_when_it_is_reopened() {
 async fn what_is_remembered_does_not_outweigh_denying_by_default() {
     let request = Project::new("").request("run_shell", shell("make")).await;
     let remembered = remembered(Rule::command("make"));
-    assert!(
-        Project::new("")
-            .permissions
-            .allows(&request, &remembered)
-            .await
-    );
+    assert!(Project::new("").settles(&request, &remembered).await);
     assert!(
         !Project::new("default = 'deny'")
-            .permissions
-            .allows(&request, &remembered)
+            .settles(&request, &remembered)
             .await
     );
 }
@@ -322,9 +315,9 @@ async fn the_offer_for_one_use_of_a_program_allows_no_other_use() {
             .offer(&approved, &Remembered::default())
             .await;
         let remembered = remembered(offer);
-        assert!(project.permissions.allows(&approved, &remembered).await);
+        assert!(project.settles(&approved, &remembered).await);
         let request = project.request("run_shell", shell(other)).await;
-        if project.permissions.allows(&request, &remembered).await {
+        if project.settles(&request, &remembered).await {
             too_wide.push(other);
         }
     }
@@ -344,8 +337,12 @@ async fn a_read_of_a_whole_folder_that_was_asked_is_not_said_to_be_allowed() {
     let request = project.request("pack", shell(".")).await;
     assert!(
         !project
-            .permissions
-            .allows(&request, &Remembered::default())
+            .settles(&request, &remembered(Rule::read("**")))
+            .await
+    );
+    assert!(
+        project
+            .settles(&request, &remembered(Rule::read("./.")))
             .await
     );
 }
