@@ -269,7 +269,7 @@ async fn the_model_and_the_person_are_told_which_part_and_which_rule() {
 
 #[tokio::test]
 async fn a_question_says_when_it_leaves_parts_out() {
-    let command: String = (0..9).map(|number| format!("step{number};")).collect();
+    let command: String = (0..12).map(|number| format!("step{number};")).collect();
     let request = Project::new("")
         .request("run_shell", json!({ "command": command }))
         .await;
@@ -279,5 +279,15 @@ async fn a_question_says_when_it_leaves_parts_out() {
             .ends_with("`step7`.\nIt would do more that needs approval."),
         "{}",
         request.reason
+    );
+}
+
+#[tokio::test]
+async fn a_denial_by_default_says_that_no_rule_allows_it() {
+    let project = Project::new("default = 'deny'");
+    let result = project.call("run_shell", json!({"command": "ls"})).await;
+    assert_eq!(
+        result.text(),
+        "This call would run `ls`, which no rule allows."
     );
 }

@@ -162,3 +162,14 @@ fn rules_are_not_read_from_what_commands_may_write() {
         refusal(temporary.root().join("rules.toml"), &plain).contains("the agent can write to")
     );
 }
+
+#[test]
+fn a_pattern_and_a_file_may_be_as_long_as_their_limits() {
+    assert!(Rule::read(&"a".repeat(4096)).is_ok());
+    assert!(Rule::read(&"a".repeat(4097)).is_err());
+
+    let (home, jail) = home();
+    let path = home.path().join("rules.toml");
+    fs::write(&path, "#".repeat(1 << 20)).unwrap();
+    assert!(Rules::load(&path, &jail).is_ok());
+}

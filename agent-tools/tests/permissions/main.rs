@@ -8,13 +8,15 @@ mod files;
 #[cfg(feature = "fetch")]
 mod hosts;
 mod loading;
+mod matching;
 mod remembering;
 mod sandboxed;
+mod syntax;
 mod unclear;
 
 use std::path::PathBuf;
 
-use agent_core::message::{ToolCall, ToolResult};
+use agent_core::message::{JsonObject, ToolCall, ToolResult};
 use agent_core::tool::{Effect, FnTool, Preparation};
 use agent_core::toolbox::{ApprovalRequest, PendingCall, Review};
 use agent_core::{CancellationToken, Toolbox};
@@ -91,6 +93,11 @@ impl Project {
         self.fate("run_shell", json!({ "command": command })).await
     }
 
+    async fn fate_with(&self, effects: impl Into<Vec<Effect>>) -> Fate {
+        let tools = self.tools.clone().with_tool(actor(effects.into())).unwrap();
+        fate(&tools, "act", json!({})).await
+    }
+
     async fn request(&self, tool: &str, arguments: Value) -> ApprovalRequest {
         match review(&self.tools, tool, arguments).await {
             Review::Suspended(request) => request,
@@ -147,4 +154,12 @@ fn idle_shell() -> FnTool {
         Ok("ran")
     })
     .with_prepare(prepare)
+}
+
+/// A tool named `act` that names these effects, and has none.
+fn actor(effects: Vec<Effect>) -> FnTool {
+    let prepare = move |arguments: JsonObject, _| {
+        std::future::ready(Ok(Preparation::new(arguments).with_effects(effects.clone())))
+    };
+    FnTool::new("act", "Does nothing.", |_: JsonObject, _| async { Ok("") }).with_prepare(prepare)
 }

@@ -2,6 +2,7 @@ use agent_core::run::{Journal, Run};
 use agent_core::store::{FileStore, LogId, MemoryStore};
 use agent_core::testing::ScriptedProvider;
 use agent_core::tool::ToolContext;
+use agent_core::toolbox::{Proposal, Verdict};
 use agent_core::{Agent, Conversation, Status, SubAgent};
 use agent_tools::permissions::{Remembered, Rule};
 use std::sync::Arc;
@@ -325,16 +326,11 @@ async fn the_offer_for_one_use_of_a_program_allows_no_other_use() {
 }
 
 #[tokio::test]
-async fn a_read_of_a_whole_folder_that_was_asked_is_not_said_to_be_allowed() {
+async fn a_read_of_a_whole_folder_is_settled_only_by_an_answer_for_that_folder() {
     let mut project = Project::with(Rules::default().ask(Rule::read("private").unwrap()));
-    let prepare = |script: Script, _| async move {
-        Ok(Preparation::of(&script)?.with_effects([Effect::Read(script.command)]))
-    };
-    let pack = FnTool::new("pack", "Packs a folder.", |_: Script, _| async {
-        Ok("packed")
-    });
-    project.tools = project.tools.with_tool(pack.with_prepare(prepare)).unwrap();
-    let request = project.request("pack", shell(".")).await;
+    let tool = actor(vec![Effect::Read(".".into())]);
+    project.tools = project.tools.with_tool(tool).unwrap();
+    let request = project.request("act", json!({})).await;
     assert!(
         !project
             .settles(&request, &remembered(Rule::read("**")))
@@ -345,4 +341,51 @@ async fn a_read_of_a_whole_folder_that_was_asked_is_not_said_to_be_allowed() {
             .settles(&request, &remembered(Rule::read("./.")))
             .await
     );
+}
+
+#[tokio::test]
+async fn a_call_that_another_policy_asked_about_is_not_settled() {
+    let mut project = Project::new("");
+    let now = remembered(Rule::read("**"));
+    let request = project.request("list_dir", json!({})).await;
+    assert!(project.settles(&request, &now).await);
+
+    let ask = |_: &Proposal<'_>| Verdict::Ask("It is late.".into());
+    project.tools = project.tools.with_policy("hours", ask);
+    let request = project.request("list_dir", json!({})).await;
+    assert!(!project.settles(&request, &now).await);
+}
+
+#[tokio::test]
+async fn the_offer_names_a_tool_a_host_or_at_most_eight_commands() {
+    let commands = |count| Effect::Command {
+        line: (0..count).map(|number| format!("step{number};")).collect(),
+        folder: ".".into(),
+    };
+    let offer = async |effects| {
+        let mut project = Project::new("");
+        project.tools = project.tools.with_tool(actor(effects)).unwrap();
+        let request = project.request("act", json!({})).await;
+        let earlier = remembered(Rule::command("make"));
+        let offer = project.permissions.offer(&request, &earlier).await;
+        Vec::from_iter(offer.iter().map(Rule::to_string))
+    };
+    let connect = |host: &str| vec![Effect::Connect(host.into())];
+    assert_eq!(offer(vec![]).await, [r#"{ tool = "act", exact = true }"#]);
+    assert_eq!(offer(connect("a.test")).await, [r#"{ host = "a.test" }"#]);
+    assert_eq!(offer(connect("*")).await, [""; 0]);
+    assert_eq!(offer(vec![commands(8)]).await.len(), 8);
+    assert_eq!(offer(vec![commands(9)]).await, [""; 0]);
+}
+
+#[tokio::test]
+async fn an_answer_for_a_tool_that_always_asks_covers_the_files_that_the_command_names() {
+    let project = Project::new("ask = [{ tool = 'run_shell' }]");
+    let request = project.request("run_shell", shell("cat src/main.rs")).await;
+    let offer = project
+        .permissions
+        .offer(&request, &Remembered::default())
+        .await;
+    assert_eq!(offer.len(), 1);
+    assert!(project.settles(&request, &remembered(offer)).await);
 }

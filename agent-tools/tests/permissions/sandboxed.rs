@@ -1,6 +1,6 @@
 //! Rules on the real command tools.
 
-use agent_jail::process::{Sandbox, Trust};
+use agent_jail::process::{Sandbox, Tier, Trust};
 use agent_tools::command::{CommandSettings, ShellSession, ShellSettings, run_command};
 
 use crate::commands::RULES;
@@ -69,12 +69,14 @@ async fn the_real_tools_are_judged_by_their_words_and_their_folder() {
 #[ignore = "needs the sandbox's kernel features"]
 async fn a_log_in_the_private_tmp_needs_no_rule() {
     let project = Project::new("");
-    let sandbox = Sandbox::builder(&project.jail)
-        .accept_container()
-        .build()
-        .unwrap();
-    let permissions =
-        Permissions::new(RULES.parse().unwrap(), &project.jail).with_sandbox(&sandbox);
+    let builder = || Sandbox::builder(&project.jail).accept_container();
+    for builder in [builder(), builder().broker_only()] {
+        check_logs(&project, &builder.build().unwrap()).await;
+    }
+}
+
+async fn check_logs(project: &Project, sandbox: &Sandbox) {
+    let permissions = Permissions::new(RULES.parse().unwrap(), &project.jail).with_sandbox(sandbox);
     let tools = Toolbox::new()
         .with_tool(idle_shell())
         .unwrap()
@@ -89,5 +91,14 @@ async fn a_log_in_the_private_tmp_needs_no_rule() {
     assert_eq!(
         fate_of(format!("ls > {}", project.path("canary").display())).await,
         Asked
+    );
+    assert_eq!(fate_of(format!("ls > /var/{name}.log")).await, Asked);
+
+    // The broker may leave an entry that the host's `/tmp` really has where it is.
+    let real = TempDir::new_in("/tmp").unwrap();
+    let is_shared = sandbox.report().tier() == Tier::Broker;
+    assert_eq!(
+        fate_of(format!("ls > {}/log", real.path().display())).await,
+        if is_shared { Asked } else { Allowed }
     );
 }
