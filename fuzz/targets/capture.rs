@@ -8,10 +8,14 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let [cap, size, output @ ..] = data else {
         return;
     };
-    let (cap, output) = (
-        pick(&[usize::MAX, 5000, 300, 101, 64, 30, 4, 2, 0], *cap),
-        stretch(output),
-    );
+    let output = stretch(output);
+    let fixed = [usize::MAX, 5000, 300, 101, 64, 30, 4, 2, 0];
+    let tight = [
+        output.len().saturating_sub(1),
+        output.len(),
+        output.len() + 1,
+    ];
+    let cap = pick(&[&fixed[..], &tight].concat(), *cap);
     let redactor = Redactor::new();
     redactor.register(SECRET);
     let capture = |size| {

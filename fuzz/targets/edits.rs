@@ -15,13 +15,21 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let [old, new, before] = Vec::from_iter(rest.splitn(3, |byte| *byte == b'|'))[..] else {
         return;
     };
-    let (Ok(old), Ok(new), all) = (
-        str::from_utf8(old),
-        str::from_utf8(new),
-        pick(&[false, true], *all),
-    ) else {
+    let (Ok(old), Ok(new)) = (str::from_utf8(old), str::from_utf8(new)) else {
         return;
     };
+    let all = pick(&[false, true], *all);
+    check(before, old, new, all);
+
+    // A random text is seldom in the file, so a part of the file is tried too. Any change to the input picks another.
+    let sum: usize = data.iter().copied().map(usize::from).sum();
+    let rest = &before[sum % (before.len() + 1)..];
+    if let Ok(part) = str::from_utf8(&rest[..old.len().min(rest.len())]) {
+        check(before, part, new, all);
+    }
+});
+
+fn check(before: &[u8], old: &str, new: &str, all: bool) {
     let dir = tempfile::tempdir().unwrap();
     let file = dir.path().join("file");
     fs::write(&file, before).unwrap();
@@ -67,18 +75,27 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     if let Ok(text) = str::from_utf8(&before) {
         let edited = str::from_utf8(&after).expect("UTF-8 stays valid");
         if plain(text) && text.contains(old) {
-            assert!(all || text.matches(old).count() == 1);
+            assert!(all || text.find(old) == text.rfind(old), "it is ambiguous");
             assert_eq!(edited, text.replace(old, new));
+        }
+        let with_lf = text.replace("\r\n", "\n");
+        let is_crlf = text.contains('\n') && text == with_crlf(&with_lf);
+        if is_crlf && plain(&with_lf) && plain(new) && with_lf.contains(old) {
+            assert_eq!(edited, with_crlf(&with_lf.replace(old, new)));
         }
     }
     assert!(
         all || is_one_replacement(&before, &after, old, new),
         "bytes outside the match changed"
     );
-});
+}
 
 fn plain(text: &str) -> bool {
     !text.contains(['\r', '\u{feff}'])
+}
+
+fn with_crlf(text: &str) -> String {
+    text.replace('\n', "\r\n")
 }
 
 fn mark_length(file: &[u8]) -> usize {

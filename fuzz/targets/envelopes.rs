@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::time::SystemTime;
 
-use agent_core::event::{Envelope, SessionView, StatusMachine, mend_surrogates};
+use agent_core::event::{Envelope, Event, EventKind, SessionView, StatusMachine, mend_surrogates};
 use serde_json::Value;
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
@@ -35,6 +35,8 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
         }
     }
 
+    check_view(&envelopes);
+
     // Of two different envelopes with one number the first wins, so only there may the order matter.
     let mut numbers = HashSet::new();
     envelopes
@@ -46,3 +48,23 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     );
     serde_json::to_string(&views).expect("a view can be written");
 });
+
+/// No envelope counts twice, and a call shows only an outcome that a result gave it.
+fn check_view(envelopes: &[Envelope]) {
+    let mut view = SessionView::new();
+    let mut counted = HashSet::new();
+    let mut outcomes = HashSet::new();
+    for envelope in envelopes.iter().chain(envelopes) {
+        if !view.apply(envelope) {
+            continue;
+        }
+        let number = (envelope.session_key(), envelope.seq());
+        assert!(counted.insert(number), "a late repeat counted");
+        if let Some(EventKind::ToolResult { call_id, ok, .. }) = envelope.event().map(Event::kind) {
+            outcomes.insert((call_id.clone(), Some(*ok)));
+        }
+        for tool in &view.tools {
+            assert!(!tool.done || outcomes.contains(&(tool.call_id.clone(), tool.ok)));
+        }
+    }
+}

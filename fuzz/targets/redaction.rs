@@ -31,6 +31,16 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     }
     assert!(whole.contains(MASK) || whole == text);
 
+    let spans = redactor.secrets_in(text);
+    for secret in secrets.iter().map(|secret| secret.trim().as_bytes()) {
+        let windows = text.as_bytes().windows(secret.len()).enumerate();
+        for (start, _) in windows.filter(|(_, window)| *window == secret) {
+            let end = start + secret.len();
+            let is_masked = spans.iter().any(|it| it.start <= start && end <= it.end);
+            assert!(is_masked, "a part of a secret is shown");
+        }
+    }
+
     let (mut stream, mut streamed, mut rest) = (redactor.stream(), String::new(), text);
     while !rest.is_empty() {
         let piece;

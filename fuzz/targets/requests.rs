@@ -10,12 +10,14 @@ mod decode;
 mod request;
 
 use std::cell::RefCell;
+use std::net::IpAddr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 
 use arguments::Memory;
 use decode::decode;
-use request::{At, Request};
+use fuzz::stretch;
+use request::{Address, At, Request};
 use rustix::io::{Errno, Result};
 
 const PAGE: usize = 4096;
@@ -26,6 +28,25 @@ const MOST_BYTES_READ: usize = (1 << 16) + 2 * PAGE;
 struct Pages {
     bytes: Vec<u8>,
     reads: RefCell<Vec<Range<usize>>>,
+}
+
+impl Pages {
+    fn new(bytes: Vec<u8>) -> Self {
+        let reads = RefCell::default();
+        Self { bytes, reads }
+    }
+
+    fn followed_by_page_of(&self, byte: u8) -> Self {
+        Self::new([&self.bytes[..], &[byte; PAGE]].concat())
+    }
+
+    /// All that is mapped from `address` on.
+    fn at(&self, address: u64) -> &[u8] {
+        let start = (address as usize).checked_sub(PAGE);
+        start
+            .and_then(|start| self.bytes.get(start..))
+            .unwrap_or_default()
+    }
 }
 
 impl Memory for Pages {
@@ -69,10 +90,10 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     };
     let number = u16::from_le_bytes([*low, *high]) % 512;
     let args = std::array::from_fn(|index| argument(args.as_chunks().0[index]));
-    let memory = Pages {
-        bytes: content.iter().copied().cycle().take(2 * PAGE).collect(),
-        reads: RefCell::default(),
-    };
+    let content = stretch(content);
+    let mut bytes = content.repeat((2 * PAGE).div_ceil(content.len().max(1)));
+    bytes.resize(2 * PAGE, 0);
+    let memory = Pages::new(bytes);
 
     let request = decode(number.into(), args, &memory);
     let bytes_read: usize = memory.reads.borrow().iter().map(Range::len).sum();
@@ -81,11 +102,43 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         let path = at.path.as_os_str().as_bytes();
         assert!(path.len() < PAGE && !path.contains(&0));
         // The kernel would read the same: all the bytes from one of the arguments up to a NUL.
-        let is_at = |address: u64| {
-            let rest = (address as usize).checked_sub(PAGE);
-            let rest = rest.and_then(|start| memory.bytes.get(start..)?.strip_prefix(path));
-            rest.is_some_and(|rest| rest.starts_with(&[0]))
-        };
+        let is_at = |address| matches!(memory.at(address).strip_prefix(path), Some([0, ..]));
         assert!(path.is_empty() || args.into_iter().any(is_at), "{at:?}");
     }
+
+    let [with_zeros, with_ones] =
+        [0, 0xFF].map(|byte| decode(number.into(), args, &memory.followed_by_page_of(byte)));
+    match (&request, &with_zeros) {
+        (Ok(Request::Bind { address, .. } | Request::Connect { address, .. }), _) => {
+            check_address(address, &memory.at(args[1])[..args[2] as u32 as usize]);
+        }
+        // The kernel too copies all of an address, though some of it means nothing.
+        (_, Ok(Request::Bind { .. } | Request::Connect { .. })) => {}
+        (_, Ok(_)) if with_zeros == with_ones => {
+            assert_eq!(request, with_zeros, "it needed memory that plays no part");
+        }
+        _ => {}
+    }
 });
+
+/// Writes `address` as a program would, which must give the bytes that it was read from.
+fn check_address(address: &Address, bytes: &[u8]) {
+    let (_family, body) = bytes.split_at(2);
+    match address {
+        Address::Internet(address) => {
+            assert!(body.starts_with(&address.port().to_be_bytes()));
+            match address.ip() {
+                IpAddr::V4(ip) => assert!(body[2..].starts_with(&ip.octets())),
+                IpAddr::V6(ip) => assert!(body[6..].starts_with(&ip.octets())),
+            }
+        }
+        Address::Path(path) => {
+            let before_nul = body.split(|byte| *byte == 0).next();
+            assert_eq!(Some(path.as_os_str().as_bytes()), before_nul);
+        }
+        Address::Abstract(name) => assert!(body.is_empty() || body == [&[0], &name[..]].concat()),
+        Address::Netlink { port, groups } => {
+            assert!(body[2..].starts_with([*port, *groups].map(u32::to_ne_bytes).as_flattened()));
+        }
+    }
+}

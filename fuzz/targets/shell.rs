@@ -40,9 +40,28 @@ fn is_allowed(script: &str) -> bool {
     RUNTIME.block_on(TOOLS.call(&call)).text() == "ran"
 }
 
+/// Whether bash would certainly run a substitution that follows `start`, as nothing there could quote it.
+fn is_expanded_after(start: &str) -> bool {
+    let may_quote_document = start.contains("<<") && start.contains('"');
+    !start.contains(['\'', '\\', '#']) && !start.ends_with('$') && !may_quote_document
+}
+
 libfuzzer_sys::fuzz_target!(|script: &str| {
+    if !is_allowed(script) {
+        return;
+    }
     // A script that is understood has ended, so nothing in it can swallow a later line.
-    if is_allowed(script) {
-        assert!(!is_allowed(&format!("{script}\n\nbad")));
+    assert!(!is_allowed(&format!("{script}\n\nbad")));
+
+    // Any change to the script picks another place for the denied command.
+    let place = script.bytes().map(usize::from).sum::<usize>() % (script.len() + 1);
+    let (start, end) = script.split_at(script.floor_char_boundary(place));
+    if is_expanded_after(start) {
+        for command in ["$(bad)", "`bad`"] {
+            let changed = format!("{start}{command}{end}");
+            // Within backticks, another pair would end them.
+            let is_ambiguous = command.starts_with('`') && start.contains('`');
+            assert!(is_ambiguous || !is_allowed(&changed), "{changed:?}");
+        }
     }
 });

@@ -104,6 +104,11 @@ fn turn(model: &Model, history: &[Message], response: Response) -> Result<Reply,
         "the deltas add up"
     );
     let mut ids = HashSet::from([""]);
+    for message in history {
+        if let Message::Assistant(earlier) = message {
+            ids.extend(earlier.calls.iter().map(|call| call.id.as_str()));
+        }
+    }
     assert!(
         reply
             .message
