@@ -53,15 +53,20 @@ libfuzzer_sys::fuzz_target!(|script: &str| {
     // A script that is understood has ended, so nothing in it can swallow a later line.
     assert!(!is_allowed(&format!("{script}\n\nbad")));
 
-    // Any change to the script picks another place for the denied command.
-    let place = script.bytes().map(usize::from).sum::<usize>() % (script.len() + 1);
-    let (start, end) = script.split_at(script.floor_char_boundary(place));
-    if is_expanded_after(start) {
-        for command in ["$(bad)", "`bad`"] {
-            let changed = format!("{start}{command}{end}");
-            // Within backticks, another pair would end them.
-            let is_ambiguous = command.starts_with('`') && start.contains('`');
-            assert!(is_ambiguous || !is_allowed(&changed), "{changed:?}");
-        }
+    // A denied command is put in at up to 16 places. Any change to the script picks others.
+    let step = script.len() / 16 + 1;
+    let first = script.bytes().map(usize::from).sum::<usize>() % step;
+    for place in (first..=script.len()).step_by(step) {
+        let (start, end) = script.split_at(script.floor_char_boundary(place));
+        // Within backticks, another pair would end them.
+        let command = match place % 2 == 0 || start.contains('`') {
+            true => "$(bad)",
+            false => "`bad`",
+        };
+        let changed = format!("{start}{command}{end}");
+        assert!(
+            !is_expanded_after(start) || !is_allowed(&changed),
+            "{changed:?}"
+        );
     }
 });
