@@ -77,3 +77,20 @@ pub(super) fn substitutions(tree: &Tree) -> HashMap<usize, usize> {
     });
     ends
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_parse_neither_starts_nor_goes_on_after_its_deadline() {
+        let past = Instant::now() - Duration::from_millis(1);
+        assert_eq!(parse("true", past).err(), Some(SLOW));
+
+        let long = "a;".repeat(MAX_SCRIPT_BYTES / 2);
+        let soon = Instant::now() + Duration::from_millis(1);
+        assert_eq!(parse(&long, soon).err(), Some(SLOW));
+    }
+}
