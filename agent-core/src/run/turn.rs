@@ -1,6 +1,5 @@
 //! Asking the model, and taking its reply.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::calls::CallState;
@@ -227,11 +226,12 @@ impl Run {
 
     /// Local servers reuse ids, within a turn and from one turn to the next.
     fn make_ids_unique(&mut self, turn: &mut AssistantMessage) {
-        let mut taken = HashSet::with_capacity(self.history.len());
-        taken.extend(history::results(&self.history).map(|result| Cow::Borrowed(result.call_id())));
+        // A turn has few calls, so searching for each costs less than hashing every earlier id.
+        let is_earlier = |id: &CallId| history::results(&self.history).any(|it| it.call_id() == id);
+        let mut taken = HashSet::new();
         let mut ids_made = 0_u32;
         for call in &mut turn.calls {
-            let is_taken = taken.contains(&call.id);
+            let is_taken = taken.contains(&call.id) || is_earlier(&call.id);
             self.progress.reuses_call_ids |= is_taken;
             let may_have_been = self.progress.reuses_call_ids && self.progress.has_forgotten_turns;
             let id = call.id.as_str();
@@ -240,9 +240,9 @@ impl Run {
             while is_unfit {
                 ids_made += 1;
                 call.id = self.made_up_id(ids_made);
-                is_unfit = taken.contains(&call.id);
+                is_unfit = taken.contains(&call.id) || is_earlier(&call.id);
             }
-            taken.insert(Cow::Owned(call.id.clone()));
+            taken.insert(call.id.clone());
         }
     }
 

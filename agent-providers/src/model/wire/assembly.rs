@@ -99,8 +99,9 @@ impl<'a> Assembly<'a> {
             Message::Assistant(turn) => Some(&turn.calls),
             _ => None,
         });
-        let mut taken = HashSet::with_capacity(history.len());
-        taken.extend(earlier.flatten().map(|call| call.id.as_str()));
+        // A turn has few calls, so searching for each costs less than hashing every earlier id.
+        let is_earlier = |id: &str| earlier.clone().flatten().any(|call| call.id.as_str() == id);
+        let mut taken = HashSet::new();
         let calls = self.drafts.iter().enumerate().map(|(position, draft)| {
             let never_began =
                 may_be_cut && position + 1 == self.len() && draft.arguments.trim().is_empty();
@@ -109,7 +110,7 @@ impl<'a> Assembly<'a> {
             } else {
                 draft.parsed()
             };
-            let id = if taken.insert(&draft.id) {
+            let id = if !is_earlier(&draft.id) && taken.insert(&draft.id) {
                 draft.id.as_str().into()
             } else {
                 CallId::random()

@@ -3,7 +3,6 @@
 //! The serializer hands over each of those as the very slice that the history holds, so its address identifies it.
 //! A slice that is not recognised is copied, which gives the same bytes.
 
-use std::collections::HashMap;
 use std::io;
 
 use agent_core::message::{Image, Message, ToolResult};
@@ -46,7 +45,8 @@ impl AsRef<[u8]> for Shared {
 }
 
 struct Writer {
-    by_address: HashMap<*const [u8], Bytes>,
+    /// In the order of their addresses.
+    shared: Vec<Bytes>,
     copied: Vec<u8>,
     /// Each shared text, and where it belongs among the copied bytes.
     insertions: Vec<(usize, Bytes)>,
@@ -60,21 +60,27 @@ impl Writer {
         });
         let images = history.iter().flat_map(Message::images);
         let texts = results.chain(images.cloned().map(Shared::Image));
-        let mut by_address = HashMap::with_capacity(history.len() / 2);
-        for text in texts.filter(|text| text.as_ref().len() >= LEAST_SHARED_BYTES) {
-            by_address.insert(std::ptr::from_ref(text.as_ref()), Bytes::from_owner(text));
-        }
+        let long = texts.filter(|text| text.as_ref().len() >= LEAST_SHARED_BYTES);
+        let mut shared = Vec::from_iter(long.map(Bytes::from_owner));
+        shared.sort_unstable_by_key(|text| text.as_ptr());
         Self {
-            insertions: Vec::with_capacity(by_address.len()),
-            by_address,
+            insertions: Vec::with_capacity(shared.len()),
+            shared,
             copied: Vec::with_capacity(history.len() * USUAL_COPIED_BYTES),
         }
     }
 
     #[inline(never)]
     fn add_long(&mut self, bytes: &[u8]) {
-        match self.by_address.remove(&std::ptr::from_ref(bytes)) {
-            Some(text) => self.insertions.push((self.copied.len(), text)),
+        let index = self
+            .shared
+            .partition_point(|it| it.as_ptr() < bytes.as_ptr());
+        match self
+            .shared
+            .get(index)
+            .filter(|it| std::ptr::eq(&it[..], bytes))
+        {
+            Some(text) => self.insertions.push((self.copied.len(), text.clone())),
             None => self.copied.extend_from_slice(bytes),
         }
     }
