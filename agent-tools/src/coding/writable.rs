@@ -17,13 +17,18 @@ pub(super) struct Writable {
 
 impl Writable {
     pub fn of(jail: &Jail, sandbox: Option<&Sandbox>) -> Self {
-        // A host that lets commands write anywhere has no safer place for a store than outside the jail.
-        let confining = sandbox.filter(|sandbox| sandbox.report().enforces(Guarantee::Writes));
         let grants = sandbox.iter().flat_map(|it| it.spec().write_grants());
-        Self {
-            reach: confining.map_or_else(|| jail.into(), Reach::from),
-            places: grants.chain([jail.root()]).map(Into::into).collect(),
-        }
+        let mut places = Vec::from_iter(grants.map(|grant| jail.root().join(grant)));
+        let reach = match sandbox.filter(|it| it.report().enforces(Guarantee::Writes)) {
+            Some(confining) => Reach::from(confining),
+            // No place is sure to be safe, so only those that the agent was given are refused.
+            None => {
+                let granted = places.iter().flat_map(Jail::open);
+                granted.fold(Reach::from(jail), |reach, folder| reach.and(&folder))
+            }
+        };
+        places.push(jail.root().into());
+        Self { reach, places }
     }
 
     /// Refuses an audit log that lies in one of these places. This blocks.

@@ -239,11 +239,32 @@ fn an_audit_log_that_the_agent_could_change_is_refused() {
 async fn a_write_grant_inside_the_store_is_refused() {
     let dir = project(&[]);
     let state = project(&[("acme/other.jsonl", "")]);
-    let spec = defaults::sandbox_spec().with_write_grant(state.path().join("acme"));
+    let relative = Path::new("..").join(state.path().file_name().unwrap());
+    for store in [state.path(), &relative] {
+        let spec = defaults::sandbox_spec().with_write_grant(store.join("acme"));
+        let sandbox = Sandbox::builder(&defaults::jail(&dir).unwrap()).spec(spec);
+        let preset = CodingPreset::in_sandbox(&sandbox.accept_container().build().unwrap());
+        let error = conversation_in(preset, state.path()).await.unwrap_err();
+        assert!(matches!(error, CodingError::InsideStore { .. }), "{error}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the sandbox's kernel features"]
+async fn a_store_in_a_write_grant_is_refused_though_writes_are_a_gap() {
+    let dir = project(&[]);
+    let granted = project(&[("state/other.jsonl", "")]);
+    let spec = defaults::sandbox_spec().with_write_grant(granted.path());
     let sandbox = Sandbox::builder(&defaults::jail(&dir).unwrap()).spec(spec);
-    let preset = CodingPreset::in_sandbox(&sandbox.accept_container().build().unwrap());
-    let error = conversation_in(preset, state.path()).await.unwrap_err();
-    assert!(matches!(error, CodingError::InsideStore { .. }), "{error}");
+    let sandbox = sandbox.without_namespaces().max_landlock_abi(2);
+    let sandbox = sandbox.accept_baseline().accept(Guarantee::Writes);
+    let sandbox = sandbox.build().unwrap();
+    assert!(!sandbox.report().enforces(Guarantee::Writes));
+
+    let preset = CodingPreset::in_sandbox(&sandbox);
+    let opened = conversation_in(preset, &granted.path().join("state")).await;
+    let error = opened.unwrap_err();
+    assert!(matches!(error, CodingError::Store(_)), "{error}");
 }
 
 #[tokio::test]
