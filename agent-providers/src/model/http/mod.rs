@@ -17,6 +17,6 @@ mod wording;
 
 pub(crate) use clients::Clients;
 pub(super) use endpoint::Endpoint;
-pub(super) use payload::Payload;
+pub(super) use payload::{Payload, Shared};
 pub(super) use response::Response;
 pub(super) use settings::HttpSettings;

@@ -3,14 +3,13 @@
 //! The serializer hands over each of those as the very slice that the history holds, so its address identifies it.
 //! A slice that is not recognised is copied, which gives the same bytes.
 
-use std::io;
+use std::{io, ptr};
 
-use agent_core::message::{Image, Message, ToolResult};
+use agent_core::message::Message;
 use agent_core::provider::{ErrorKind, ProviderError};
-use bytes::Bytes;
 use serde::Serialize;
 
-use crate::model::http::Payload;
+use crate::model::http::{Payload, Shared};
 
 /// A shorter text is cheaper to copy than to share.
 const LEAST_SHARED_BYTES: usize = 512;
@@ -26,30 +25,14 @@ pub(super) fn write(body: &impl Serialize, history: &[Message]) -> Result<Payloa
             format!("cannot encode the request: {error}"),
         )
     })?;
-    Ok(Payload::new(writer.into_pieces()))
-}
-
-/// Keeps a text of the history alive while it is sent.
-enum Shared {
-    Result(ToolResult),
-    Image(Image),
-}
-
-impl AsRef<[u8]> for Shared {
-    fn as_ref(&self) -> &[u8] {
-        match self {
-            Self::Result(result) => result.model_json().get().as_bytes(),
-            Self::Image(image) => image.base64().as_bytes(),
-        }
-    }
+    Ok(Payload::new(writer.copied, writer.insertions))
 }
 
 struct Writer {
-    /// In the order of their addresses.
-    shared: Vec<Bytes>,
+    /// The long texts of the history, in the order of their addresses.
+    shared: Vec<(*const [u8], Shared)>,
     copied: Vec<u8>,
-    /// Each shared text, and where it belongs among the copied bytes.
-    insertions: Vec<(usize, Bytes)>,
+    insertions: Vec<(usize, Shared)>,
 }
 
 impl Writer {
@@ -60,9 +43,9 @@ impl Writer {
         });
         let images = history.iter().flat_map(Message::images);
         let texts = results.chain(images.cloned().map(Shared::Image));
-        let long = texts.filter(|text| text.as_ref().len() >= LEAST_SHARED_BYTES);
-        let mut shared = Vec::from_iter(long.map(Bytes::from_owner));
-        shared.sort_unstable_by_key(|text| text.as_ptr());
+        let mut shared = Vec::from_iter(texts.map(|text| (ptr::from_ref(text.as_bytes()), text)));
+        shared.retain(|(slice, _)| slice.len() >= LEAST_SHARED_BYTES);
+        shared.sort_unstable_by_key(|(slice, _)| slice.addr());
         Self {
             insertions: Vec::with_capacity(shared.len()),
             shared,
@@ -72,30 +55,14 @@ impl Writer {
 
     #[inline(never)]
     fn add_long(&mut self, bytes: &[u8]) {
-        let index = self
-            .shared
-            .partition_point(|it| it.as_ptr() < bytes.as_ptr());
-        match self
-            .shared
-            .get(index)
-            .filter(|it| std::ptr::eq(&it[..], bytes))
-        {
-            Some(text) => self.insertions.push((self.copied.len(), text.clone())),
-            None => self.copied.extend_from_slice(bytes),
+        let address = bytes.as_ptr().addr();
+        let index = self.shared.partition_point(|(it, _)| it.addr() < address);
+        match self.shared.get(index) {
+            Some((slice, text)) if ptr::eq(*slice, bytes) => {
+                self.insertions.push((self.copied.len(), text.clone()));
+            }
+            _ => self.copied.extend_from_slice(bytes),
         }
-    }
-
-    fn into_pieces(self) -> Vec<Bytes> {
-        let mut rest = Bytes::from(self.copied);
-        let mut pieces = Vec::with_capacity(2 * self.insertions.len() + 1);
-        let mut start = 0;
-        for (place, text) in self.insertions {
-            pieces.push(rest.split_to(place - start));
-            pieces.push(text);
-            start = place;
-        }
-        pieces.push(rest);
-        pieces
     }
 }
 
@@ -121,7 +88,7 @@ impl io::Write for Writer {
 
 #[cfg(test)]
 mod tests {
-    use agent_core::message::ToolCall;
+    use agent_core::message::{Image, ToolCall, ToolResult};
 
     use super::super::body::DataUrl;
     use super::*;
@@ -137,7 +104,7 @@ mod tests {
 
         let payload = write(&body, &history).unwrap();
 
-        let pieces = Vec::from_iter(payload.pieces().map(|piece| &piece[..]));
+        let pieces = Vec::from_iter(payload.pieces());
         assert_eq!(pieces.concat(), serde_json::to_vec(&body).unwrap());
         let is_shared = |text: &str| pieces.iter().any(|piece| piece.as_ptr() == text.as_ptr());
         assert!(is_shared(result.model_json().get()));
