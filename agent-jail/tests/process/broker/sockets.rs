@@ -107,6 +107,29 @@ async fn idle_sockets_are_limited_and_closed_ones_hold_nothing() {
 }
 
 #[tokio::test]
+async fn a_port_that_lingers_is_waited_for_and_one_that_stays_taken_is_refused() {
+    if !is_inside() {
+        return broker_tier()
+            .trial(SandboxSpec::new())
+            .passes_inside()
+            .await;
+    }
+    let server = serve_port(0).unwrap();
+    let address = local(port_of(&server));
+    let second = stream(AddressFamily::INET);
+    thread::scope(|scope| {
+        // This stands for a process that the host is starting, which holds the socket a little longer.
+        scope.spawn(|| {
+            thread::sleep(Duration::from_millis(30));
+            drop(server);
+        });
+        bind(&second, &address).unwrap();
+    });
+    let third = stream(AddressFamily::INET);
+    refused(bind(third, &address), Errno::ADDRINUSE);
+}
+
+#[tokio::test]
 async fn a_port_is_shared_with_no_server_outside() {
     if !is_inside() {
         let users = serve_port(0).unwrap();

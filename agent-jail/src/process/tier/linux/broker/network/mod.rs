@@ -11,6 +11,7 @@ use std::ops::ControlFlow;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl, fstat};
@@ -32,6 +33,9 @@ use crate::process::tier::linux::errno::replace_errno;
 
 /// Sockets that are neither connected nor listening. Each takes one of the host's descriptors.
 const MAX_COPIES: usize = 128;
+/// How long a port may stay taken after a copy is dropped. A process that the host is starting has all of the host's
+/// descriptors until it runs its program.
+const LINGER: Duration = Duration::from_secs(1);
 
 /// One command's sockets.
 pub struct Network {
@@ -39,6 +43,8 @@ pub struct Network {
     reaper: Pid,
     /// By inode.
     copies: HashMap<u64, OwnedFd>,
+    /// When a copy that was bound to each port was last dropped.
+    released: HashMap<u16, Instant>,
 }
 
 impl Network {
@@ -47,6 +53,7 @@ impl Network {
             loopback,
             reaper,
             copies: HashMap::new(),
+            released: HashMap::new(),
         }
     }
 
@@ -106,7 +113,7 @@ impl Network {
         let inode = inode_of(caller, number)?;
         let socket = self.copies.get(&inode).ok_or(Errno::INVAL)?;
         match address {
-            Address::Internet(address) => net::bind(socket, &address)?,
+            Address::Internet(address) => return self.bind_port(socket, address),
             Address::Abstract(name) => net::bind(socket, &self.loopback.private_name(&name)?)?,
             Address::Netlink { port, groups } => {
                 net::bind(socket, &SocketAddrNetlink::new(port, groups))?;
@@ -121,25 +128,33 @@ impl Network {
         Ok(Reply::DONE)
     }
 
+    /// Waits for a port that a dropped copy may still hold.
+    fn bind_port(&self, socket: &OwnedFd, address: SocketAddr) -> Result<Reply> {
+        let socket = fcntl_dupfd_cloexec(socket, 0)?;
+        let released = self.released.get(&address.port()).copied();
+        Reply::when_ready(move || {
+            let may_linger = released.is_some_and(|time| time.elapsed() < LINGER);
+            match net::bind(&socket, &address) {
+                Err(Errno::ADDRINUSE) if may_linger => Ok(None),
+                outcome => outcome.map(|()| Some(Reply::DONE)),
+            }
+        })
+    }
+
     pub fn listen(&mut self, caller: &Caller<'_>, number: i32, backlog: i32) -> Result<Reply> {
         let inode = inode_of(caller, number)?;
         // Without a copy it listens already, or is connected. Either way this would do no more than resize a queue.
         let Some(socket) = self.copies.get(&inode) else {
             return Ok(Reply::DONE);
         };
-        let port = || {
-            Ok(SocketAddr::try_from(net::getsockname(socket)?)
-                .ok()
-                .map(|address| address.port()))
-        };
-        if let Some(port @ 1..) = port()? {
+        if let Some(port @ 1..) = port_of(socket)? {
             self.loopback.check_no_outsider_listens(port)?;
         }
         net::listen(socket, backlog)?;
-        if let Some(port) = port()? {
+        if let Some(port) = port_of(socket)? {
             self.loopback.add_listener(port, inode)?;
         }
-        self.copies.remove(&inode);
+        self.drop_copy(inode);
         Ok(Reply::DONE)
     }
 
@@ -185,10 +200,27 @@ impl Network {
             Ok(ControlFlow::Continue(()))
         });
         if searched.is_ok() {
-            self.copies.retain(|inode, _| open.contains(inode));
+            let held = HashSet::from_iter(self.copies.keys().copied());
+            for &inode in held.difference(&open) {
+                self.drop_copy(inode);
+            }
         }
         self.has_copies()
     }
+
+    fn drop_copy(&mut self, inode: u64) {
+        if let Some(copy) = self.copies.remove(&inode)
+            && let Ok(Some(port @ 1..)) = port_of(&copy)
+        {
+            self.released.insert(port, Instant::now());
+        }
+    }
+}
+
+/// `None` unless it is an internet socket, whose port is 0 until it is bound.
+fn port_of(socket: &OwnedFd) -> Result<Option<u16>> {
+    let address = SocketAddr::try_from(net::getsockname(socket)?);
+    Ok(address.ok().map(|address| address.port()))
 }
 
 /// Connects without waiting in the broker. `file` is what `address` leads to, if it is a path.
