@@ -2,7 +2,6 @@
 //!
 //! Only what the host registered is masked. A text that merely looks like a key may be meant as it stands.
 
-use std::borrow::Cow;
 use std::io;
 
 use serde_json::Value;
@@ -95,7 +94,7 @@ impl Secrets {
     }
 
     pub(super) fn are_in(&self, text: &str) -> bool {
-        matches!(self.redactor.without_registered(text), Cow::Owned(_))
+        self.redactor.holds_registered(text.as_bytes())
     }
 
     pub(super) fn masked(&self, mut text: String) -> String {
@@ -186,14 +185,6 @@ impl Secrets {
     }
 
     pub(super) fn are_in_json(&self, value: &Value) -> bool {
-        match value {
-            Value::String(text) => self.are_in(text),
-            Value::Array(items) => items.iter().any(|item| self.are_in_json(item)),
-            Value::Object(fields) => fields
-                .iter()
-                .any(|(name, item)| self.are_in(name) || self.are_in_json(item)),
-            Value::Number(number) => self.are_in(&number.to_string()),
-            Value::Bool(_) | Value::Null => false,
-        }
+        self.redactor.holds_registered_in_json(value)
     }
 }

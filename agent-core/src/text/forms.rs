@@ -53,6 +53,8 @@ impl Forms {
     }
 
     fn push(&mut self, form: Form) {
+        // A form is large, and most redactors have one or two.
+        self.all.reserve_exact(1);
         self.all.push(form);
         if self.all.len() >= MANY_FORMS {
             self.any = Searcher::new(self.all.iter().map(Form::bytes));
@@ -67,6 +69,19 @@ impl Forms {
     pub(super) fn occur_in(&self, text: &[u8]) -> bool {
         self.distinctive()
             .any(|form| form.finder.find(text).is_some())
+    }
+
+    /// Like [`occur_in`](Self::occur_in), for the strings, keys and numbers of `value`.
+    pub(super) fn occur_in_json(&self, value: &Value) -> bool {
+        match value {
+            Value::String(text) => self.occur_in(text.as_bytes()),
+            Value::Array(items) => items.iter().any(|item| self.occur_in_json(item)),
+            Value::Object(fields) => fields
+                .iter()
+                .any(|(name, item)| self.occur_in(name.as_bytes()) || self.occur_in_json(item)),
+            Value::Number(number) => self.occur_in(number.to_string().as_bytes()),
+            Value::Bool(_) | Value::Null => false,
+        }
     }
 
     /// Adds to `spans`, in no order, the forms that are not commonplace.

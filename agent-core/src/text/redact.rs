@@ -79,6 +79,10 @@ impl Redactor {
         self.forms().occur_in(bytes)
     }
 
+    pub(crate) fn holds_registered_in_json(&self, value: &Value) -> bool {
+        self.forms().occur_in_json(value)
+    }
+
     /// Masks the secrets in every string of `value`, object keys included.
     pub fn redact_json(&self, value: &mut Value) {
         mask_strings(value, |text| self.redact(text));

@@ -107,7 +107,10 @@ impl Root {
         let path: PathBuf = names(relative)
             .map(|name| (name != "..").then_some(name))
             .collect::<Option<_>>()?;
-        let dir = Arc::new(self.open_directly(path.parent()?, TRAVERSE)?);
+        let dir = match path.parent()? {
+            parent if parent.as_os_str().is_empty() => self.dir.clone(),
+            parent => Arc::new(self.open_directly(parent, TRAVERSE)?),
+        };
         let place = Place {
             dir,
             missing: Vec::new(),

@@ -40,37 +40,33 @@ impl Bill {
         if counts.is_null() {
             return;
         }
-        let highest = |paths: &[&str]| {
-            paths
-                .iter()
-                .filter_map(|path| count(counts.pointer(path)?))
-                .max()
-        };
-        let input = highest(&["/prompt_tokens", "/input_tokens"]);
-        let Some(usage) = self.count(input, highest(&["/completion_tokens", "/output_tokens"]))
+        let at = |path: &&str| count(path.split('.').try_fold(counts, Value::get)?);
+        let highest = |paths: &[&str]| paths.iter().filter_map(at).max();
+        let input = highest(&["prompt_tokens", "input_tokens"]);
+        let Some(usage) = self.count(input, highest(&["completion_tokens", "output_tokens"]))
         else {
             return;
         };
         let part = |paths: &[&str]| highest(paths).unwrap_or(0);
         usage.cached_input_tokens = part(&[
-            "/prompt_tokens_details/cached_tokens",
-            "/input_tokens_details/cached_tokens",
-            "/prompt_cache_hit_tokens",
-            "/num_cached_tokens",
-            "/cached_tokens",
+            "prompt_tokens_details.cached_tokens",
+            "input_tokens_details.cached_tokens",
+            "prompt_cache_hit_tokens",
+            "num_cached_tokens",
+            "cached_tokens",
         ]);
         usage.cache_write_tokens = part(&[
-            "/prompt_tokens_details/cache_write_tokens",
-            "/input_tokens_details/cache_write_tokens",
-            "/cache_creation_input_tokens",
+            "prompt_tokens_details.cache_write_tokens",
+            "input_tokens_details.cache_write_tokens",
+            "cache_creation_input_tokens",
         ]);
         usage.reasoning_tokens = part(&[
-            "/completion_tokens_details/reasoning_tokens",
-            "/output_tokens_details/reasoning_tokens",
-            "/reasoning_tokens",
+            "completion_tokens_details.reasoning_tokens",
+            "output_tokens_details.reasoning_tokens",
+            "reasoning_tokens",
         ]);
         // Some servers leave reasoning out of the output, which shows in the total or in the sizes of the two.
-        let surplus = part(&["/total_tokens"]).saturating_sub(usage.total_tokens());
+        let surplus = part(&["total_tokens"]).saturating_sub(usage.total_tokens());
         let left_out = match surplus {
             0 if usage.reasoning_tokens > usage.output_tokens => usage.reasoning_tokens,
             _ if input.is_some() && (is_gemini || usage.reasoning_tokens > 0) => surplus,
