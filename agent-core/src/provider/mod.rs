@@ -2,6 +2,7 @@
 
 mod cost;
 mod error;
+mod memo;
 mod reply;
 mod request;
 mod retry;
@@ -12,7 +13,9 @@ use async_trait::async_trait;
 
 pub use cost::{Rate, SpareAttempts, Waste};
 pub use error::{ErrorKind, ProviderError};
+pub use memo::Memo;
 pub use reply::{Delta, Finish, OnDelta, Reply};
+pub(crate) use request::MemoOf;
 pub use request::{Purpose, Request, Settings};
 pub use retry::{Fallback, Retry};
 

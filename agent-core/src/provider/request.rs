@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::SpareAttempts;
+use super::{Memo, SpareAttempts};
 use crate::message::Message;
 use crate::tool::ToolSpec;
 
@@ -32,6 +32,20 @@ pub struct Request<'a> {
     pub spare_attempts: Option<&'a SpareAttempts>,
     /// Why the model is asked.
     pub purpose: Purpose,
+    pub(crate) memo: Option<MemoOf<'a>>,
+}
+
+/// A memo, and the history that it belongs to.
+#[derive(Clone, Copy)]
+pub(crate) struct MemoOf<'a> {
+    pub history: &'a [Message],
+    pub memo: &'a Memo,
+}
+
+impl std::fmt::Debug for MemoOf<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.memo.fmt(f)
+    }
 }
 
 impl<'a> Request<'a> {
@@ -52,7 +66,16 @@ impl<'a> Request<'a> {
             time_left: None,
             spare_attempts: None,
             purpose: Purpose::Turn,
+            memo: None,
         }
+    }
+
+    /// Where a provider can keep its work on these messages for the run's next request.
+    ///
+    /// There is none unless [`messages`](Self::messages) is a run's own history, so a wrapper may put others there.
+    pub fn memo(&self) -> Option<&'a Memo> {
+        let MemoOf { history, memo } = self.memo?;
+        std::ptr::eq(history, self.messages).then_some(memo)
     }
 }
 

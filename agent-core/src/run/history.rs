@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::delta::{Delta, Source};
 use crate::message::{AssistantMessage, Message, ToolResult};
+use crate::provider::{Memo, MemoOf};
 
 /// Messages that know how many of them a journal already holds.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -18,6 +19,8 @@ pub(super) struct History {
     /// Where each of the others comes from. Those past its end are new.
     #[serde(skip)]
     sources: Vec<Source>,
+    #[serde(skip)]
+    memo: Memo,
 }
 
 impl History {
@@ -28,13 +31,24 @@ impl History {
         }
     }
 
+    pub(super) fn memo(&self) -> MemoOf<'_> {
+        MemoOf {
+            history: &self.messages,
+            memo: &self.memo,
+        }
+    }
+
+    pub(super) fn clear_memo(&mut self) {
+        self.memo = Memo::default();
+    }
+
     pub(super) fn push(&mut self, message: Message) {
         self.messages.push(message);
     }
 
     pub(super) fn splice(&mut self, range: Range<usize>, with: Vec<Message>) {
         self.mark_later_turns(range.end);
-        self.unsave_from(range.start);
+        self.mark_changed_from(range.start);
         let unsaved = range.start - self.saved..range.end - self.saved;
         let replaced = self.messages[range.clone()].iter();
         let mut replaced = replaced.zip(&self.sources[unsaved.clone()]);
@@ -71,6 +85,7 @@ impl History {
 
     /// Applies a journal's entry. Its messages are taken as they are, so no later turn is marked.
     pub(super) fn restore(&mut self, delta: Delta<'_>) -> Option<()> {
+        self.clear_memo();
         delta.apply(&mut self.messages)
     }
 
@@ -150,15 +165,16 @@ impl History {
     }
 
     fn mark_rewritten(&mut self, index: usize) {
-        self.unsave_from(index);
+        self.mark_changed_from(index);
         let source = &mut self.sources[index - self.saved];
         if *source != Source::New {
             *source = Source::Rewritten;
         }
     }
 
-    /// Counts the messages from `start` on as unsaved, and records where each comes from.
-    fn unsave_from(&mut self, start: usize) {
+    /// Notes that the messages from `start` on may change, and records where each comes from.
+    fn mark_changed_from(&mut self, start: usize) {
+        self.memo.forget_from(start);
         self.sources.resize(self.len() - self.saved, Source::New);
         if start < self.saved {
             self.sources
@@ -222,7 +238,7 @@ mod tests {
     }
 
     #[test]
-    fn the_deltas_of_any_edits_give_the_same_history() {
+    fn any_edits_are_told_to_the_journal_and_the_memo() {
         let mut random = fastrand::Rng::with_seed(7);
         for _ in 0..200 {
             let mut history = History::new(vec![any_message(&mut random)]);
@@ -231,6 +247,8 @@ mod tests {
                 let start = random.usize(..history.len());
                 let end = random.usize(start..=history.len());
                 let message = any_message(&mut random);
+                let count = random.usize(..=history.len());
+                history.memo.keep(count, history[..count].to_vec());
                 match random.u8(..6) {
                     0 => history.replace(start, message),
                     1 => {
@@ -244,6 +262,10 @@ mod tests {
                         assert_eq!(stored, *history);
                     }
                     _ => history.push(message),
+                }
+                match history.memo.take::<Vec<Message>>() {
+                    Some(kept) => assert!(history.starts_with(&kept)),
+                    None => assert!(start < count, "only an edit among its messages drops it"),
                 }
             }
         }

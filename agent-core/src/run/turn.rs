@@ -87,6 +87,7 @@ impl Run {
             earlier: self.outgoing.task.unwrap_or(self.progress.task),
             spare_attempts: hard_budget
                 .and_then(|hard_budget| hard_budget.spare_attempts.as_deref()),
+            memo: Some(self.history.memo()),
             ..Request::new(self.outgoing.messages.as_deref().unwrap_or(&self.history))
         };
         Some(match plan.summarises {

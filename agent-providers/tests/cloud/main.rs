@@ -7,6 +7,7 @@ mod config;
 #[cfg(feature = "conformance")]
 mod conformance;
 mod credentials;
+mod long_runs;
 mod recordings;
 mod replies;
 mod requests;

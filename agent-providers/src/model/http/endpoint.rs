@@ -1,6 +1,7 @@
 //! Where requests go, and with what credentials and limits.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use agent_core::credential::CredentialCache;
@@ -19,7 +20,19 @@ use crate::model::{BuildError, Preset, Protocol};
 /// The version that still takes sampling settings.
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 
+/// Tells apart the models that this process has built.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::model) struct EndpointId(u64);
+
+impl EndpointId {
+    fn next() -> Self {
+        static BUILT: AtomicU64 = AtomicU64::new(0);
+        Self(BUILT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
 pub(in crate::model) struct Endpoint {
+    pub id: EndpointId,
     pub protocol: Protocol,
     pub dialect: Dialect,
     /// The URL without its query, which may hold a key.
@@ -92,6 +105,7 @@ impl Endpoint {
             });
         }
         Ok(Self {
+            id: EndpointId::next(),
             protocol,
             dialect,
             shown_url: secrets.excerpt(&url[..url::Position::AfterPath]),

@@ -16,7 +16,7 @@ mod settings;
 mod wording;
 
 pub(crate) use clients::Clients;
-pub(super) use endpoint::Endpoint;
-pub(super) use payload::{Payload, Shared};
+pub(super) use endpoint::{Endpoint, EndpointId};
+pub(super) use payload::{Payload, Pieces, Shared};
 pub(super) use response::Response;
 pub(super) use settings::HttpSettings;

@@ -1,5 +1,6 @@
 //! The body of a request, which shares its long texts with the history.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -28,22 +29,26 @@ impl Shared {
     }
 }
 
-/// The bytes of a request that are still to be sent. A clone shares them.
-#[derive(Clone)]
-pub(in crate::model) struct Payload {
-    pieces: Arc<Pieces>,
-    next_piece: usize,
-    sent_of_piece: usize,
-    unsent: usize,
-}
-
-struct Pieces {
-    copied: Vec<u8>,
+/// Bytes with shared texts among them.
+#[derive(Clone, Default)]
+pub(in crate::model) struct Pieces {
+    pub copied: Vec<u8>,
     /// Each shared text, and where it belongs among the copied bytes.
     insertions: Vec<(usize, Shared)>,
+    shared_bytes: usize,
 }
 
 impl Pieces {
+    /// Adds `text` after the bytes so far.
+    pub fn insert(&mut self, text: Shared) {
+        self.shared_bytes += text.as_bytes().len();
+        self.insertions.push((self.copied.len(), text));
+    }
+
+    fn len(&self) -> usize {
+        self.copied.len() + self.shared_bytes
+    }
+
     /// Copied and shared pieces alternate. The first and the last are copied, and may be empty.
     fn get(&self, index: usize) -> Option<&[u8]> {
         let insertion = self.insertions.get(index / 2);
@@ -59,22 +64,31 @@ impl Pieces {
     }
 }
 
+/// The bytes of a request that are still to be sent. A clone shares them.
+#[derive(Clone)]
+pub(in crate::model) struct Payload {
+    parts: VecDeque<Arc<Pieces>>,
+    /// In the first of the parts.
+    next_piece: usize,
+    sent_of_piece: usize,
+    unsent: usize,
+}
+
 impl Payload {
-    /// `copied`, with each shared text inserted at its place. The places must ascend.
-    pub fn new(copied: Vec<u8>, insertions: Vec<(usize, Shared)>) -> Self {
-        let shared = insertions.iter().map(|(_, text)| text.as_bytes().len());
+    pub fn new(parts: VecDeque<Arc<Pieces>>) -> Self {
         Self {
-            unsent: copied.len() + shared.sum::<usize>(),
-            pieces: Arc::new(Pieces { copied, insertions }),
+            unsent: parts.iter().map(|part| part.len()).sum(),
+            parts,
             next_piece: 0,
             sent_of_piece: 0,
         }
     }
 
-    /// The whole body, in order.
+    /// The whole body, in order. None of it may have been sent.
     #[cfg(any(test, feature = "sigv4"))]
     pub fn pieces(&self) -> impl Iterator<Item = &[u8]> {
-        (0..).map_while(|index| self.pieces.get(index))
+        let parts = self.parts.iter();
+        parts.flat_map(|part| (0..).map_while(|index| part.get(index)))
     }
 
     fn next_frame(&mut self) -> Option<Vec<u8>> {
@@ -85,7 +99,12 @@ impl Payload {
         // With few sizes the allocator reuses a frame, where it would map new pages for each longer history.
         let mut frame = Vec::with_capacity(length.next_power_of_two());
         while frame.len() < length {
-            let rest = &self.pieces.get(self.next_piece)?[self.sent_of_piece..];
+            let Some(piece) = self.parts.front()?.get(self.next_piece) else {
+                self.parts.pop_front();
+                self.next_piece = 0;
+                continue;
+            };
+            let rest = &piece[self.sent_of_piece..];
             let room = length - frame.len();
             if rest.len() > room {
                 frame.extend_from_slice(&rest[..room]);
@@ -136,8 +155,16 @@ mod tests {
         for length in near_a_frame.chain([0, 3 * FRAME_BYTES]) {
             let text = String::from_iter(('a'..='w').cycle().take(length));
             let shared = Shared::Result(ToolResult::success(&call, &text));
-            let places = [0, 3, 3, 7].map(|place| (place, shared.clone()));
-            let mut payload = Payload::new(b"1234567".into(), places.into());
+            let part = |copied: &[&str]| {
+                let mut pieces = Pieces::default();
+                for before in copied {
+                    pieces.copied.extend(before.bytes());
+                    pieces.insert(shared.clone());
+                }
+                Arc::new(pieces)
+            };
+            let parts = [part(&["", "123"]), part(&[]), part(&["", "4567"])];
+            let mut payload = Payload::new(parts.into());
 
             let expected = format!(r#""{text}"123"{text}""{text}"4567"{text}""#);
             assert_eq!(payload.unsent, expected.len());

@@ -22,30 +22,6 @@ impl Fields {
     }
 }
 
-/// A body whose field `name` holds `history`, in the place that it has among the `fields`.
-#[cfg(any(feature = "gemini", feature = "bedrock"))]
-pub(super) struct WithHistory<T> {
-    pub fields: Fields,
-    pub name: &'static str,
-    pub history: T,
-}
-
-#[cfg(any(feature = "gemini", feature = "bedrock"))]
-impl<T: Serialize> Serialize for WithHistory<T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        use serde::ser::SerializeMap;
-
-        let mut body = serializer.serialize_map(None)?;
-        for (name, value) in self.fields.0.as_object().into_iter().flatten() {
-            match name == self.name {
-                true => body.serialize_entry(name, &self.history)?,
-                false => body.serialize_entry(name, value)?,
-            }
-        }
-        body.end()
-    }
-}
-
 fn field<'a>(holder: &'a mut Value, name: &str) -> &'a mut Value {
     if !holder.is_object() {
         *holder = JsonObject::new().into();

@@ -1,6 +1,7 @@
 //! A request joined with the provider's own settings.
 
 use std::borrow::Cow;
+use std::sync::OnceLock;
 
 use agent_core::message::{AssistantMessage, CallId, Message};
 use agent_core::provider::{ProviderError, Request};
@@ -37,6 +38,8 @@ pub(in crate::model) struct Call<'a> {
     pub output_schema: Option<&'a Value>,
     /// Whose opaque data this request may carry.
     pub maker: String,
+    /// Made when it is first needed.
+    pub(super) prompt_digest: OnceLock<String>,
     call_ids: CallIds,
 }
 
@@ -93,6 +96,7 @@ impl<'a> Call<'a> {
                 endpoint.dialect.call_ids
             },
             name,
+            prompt_digest: OnceLock::new(),
         };
         call.image_rules().check(request, model)?;
         match call.tool_rules().objection(request.tools) {
@@ -134,9 +138,23 @@ impl<'a> Call<'a> {
     }
 
     /// The history in an order that the server takes.
-    pub(super) fn history(&self) -> Cow<'a, [Message]> {
+    pub(super) fn repaired_history(&self) -> Cow<'a, [Message]> {
+        history::acceptable(self.image_rules().arrange(self.request), &self.order())
+    }
+
+    /// Whether the history would be changed from `start` on, where a turn begins.
+    pub(super) fn needs_repair(&self, start: usize) -> bool {
+        let (before, rest) = self.request.messages.split_at(start);
+        let images = self.image_rules();
+        !history::is_acceptable(before.last(), rest, &self.order())
+            || (start..).zip(rest).any(|(index, message)| {
+                images.must_leave_out(self.request, index) || images.must_move(message)
+            })
+    }
+
+    fn order(&self) -> Order<'_> {
         // Anthropic pauses a turn in which it runs tools of its own.
-        let is_paused = |turn: &AssistantMessage| {
+        let is_paused = move |turn: &AssistantMessage| {
             let blocks = self
                 .own_data(turn)
                 .filter(|_| self.protocol == Protocol::Anthropic);
@@ -152,11 +170,10 @@ impl<'a> Call<'a> {
             Protocol::Bedrock => self.name.is_claude() || self.name.has("nova"),
             _ => self.call_ids != CallIds::NineAlphanumerics,
         };
-        let order = Order {
+        Order {
             user_may_follow_result,
-            is_paused: &is_paused,
-        };
-        history::acceptable(self.image_rules().arrange(self.request), &order)
+            is_paused: Box::new(is_paused),
+        }
     }
 
     pub(super) fn system(&self) -> Option<&'a str> {

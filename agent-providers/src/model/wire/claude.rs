@@ -66,14 +66,16 @@ pub(super) fn output_schema(call: &Call<'_>) -> Option<Value> {
 }
 
 /// A hash of the system prompt and tools. The server refuses thinking that was signed under different ones.
-pub(super) fn prompt_digest(call: &Call<'_>) -> String {
-    let tools: Vec<_> = call.request.tools.iter().map(Function::new).collect();
-    let prompt = serde_json::to_vec(&(call.system(), tools)).unwrap_or_default();
-    hex::encode(&Sha256::digest(prompt)[..12])
+pub(super) fn prompt_digest<'c>(call: &'c Call<'_>) -> &'c str {
+    call.prompt_digest.get_or_init(|| {
+        let tools: Vec<_> = call.request.tools.iter().map(Function::new).collect();
+        let prompt = serde_json::to_vec(&(call.system(), tools)).unwrap_or_default();
+        hex::encode(&Sha256::digest(prompt)[..12])
+    })
 }
 
-/// Whether the thinking of `turn` was signed under the prompt with this `digest`, and under the same history.
-pub(super) fn is_still_signed(call: &Call<'_>, turn: &AssistantMessage, digest: &str) -> bool {
+/// Whether the thinking of `turn` was signed under this request's prompt and history.
+pub(super) fn is_still_signed(call: &Call<'_>, turn: &AssistantMessage) -> bool {
     let is_history_same = turn
         .opaque
         .as_ref()
@@ -81,5 +83,5 @@ pub(super) fn is_still_signed(call: &Call<'_>, turn: &AssistantMessage, digest: 
     is_history_same
         && call
             .own_data(turn)
-            .is_some_and(|own| own["prompt"] == digest)
+            .is_some_and(|own| own["prompt"] == prompt_digest(call))
 }

@@ -13,7 +13,7 @@ pub(super) struct Order<'a> {
     /// A user message may come straight after a result.
     pub user_may_follow_result: bool,
     /// Whether a turn is one that the server paused. It goes back as it is, and the next turn continues it.
-    pub is_paused: &'a dyn Fn(&AssistantMessage) -> bool,
+    pub is_paused: Box<dyn Fn(&AssistantMessage) -> bool + 'a>,
 }
 
 /// Repairs `messages` so that the user speaks first, roles alternate, no message is empty, no two calls share an id,
@@ -24,7 +24,7 @@ pub(super) fn acceptable<'a>(
     messages: Cow<'a, [Message]>,
     order: &Order<'_>,
 ) -> Cow<'a, [Message]> {
-    if is_acceptable(&messages, order) {
+    if is_acceptable(None, &messages, order) {
         return messages;
     }
     let mut repaired: Vec<Message> = Vec::with_capacity(messages.len());
@@ -47,8 +47,13 @@ pub(super) fn acceptable<'a>(
 }
 
 /// Whether nothing needs repair. That is the usual case, so this copies nothing.
-fn is_acceptable(messages: &[Message], order: &Order<'_>) -> bool {
-    let mut last = None;
+///
+/// `messages` may be what a run has added after `last`. Their ids then differ from the earlier ones, as the run sees to that.
+pub(super) fn is_acceptable<'a>(
+    mut last: Option<&'a Message>,
+    messages: &'a [Message],
+    order: &Order<'_>,
+) -> bool {
     let mut open = [].iter();
     let mut ids = HashSet::with_capacity(messages.len());
     for message in messages {

@@ -49,9 +49,8 @@ impl ImageRules {
     /// Replaces images that the model cannot read with a note, and moves the others to where the protocol takes them.
     pub fn arrange<'a>(&self, request: Request<'a>) -> Cow<'a, [Message]> {
         let mut messages = Cow::Borrowed(request.messages);
-        for (index, message) in request.messages.iter().enumerate() {
-            let must_stay = index >= request.earlier && matches!(message, Message::User(_));
-            if !must_stay && message.images().iter().any(|image| !self.reads(image)) {
+        for index in 0..request.messages.len() {
+            if self.must_leave_out(request, index) {
                 let why = match self.reads_any {
                     true => "this model cannot read GIF; convert it to PNG",
                     false => "this model cannot read images",
@@ -59,11 +58,23 @@ impl ImageRules {
                 messages.to_mut()[index].leave_out_images(why, |image| !self.reads(image));
             }
         }
-        let is_misplaced = |message: &Message| matches!(message, Message::Tool(result) if !result.images().is_empty());
-        match !self.results_hold_images && messages.iter().any(is_misplaced) {
+        match messages.iter().any(|message| self.must_move(message)) {
             true => with_images_after_results(paired(messages.into_owned())).into(),
             false => messages,
         }
+    }
+
+    /// Whether the message at `index` has an image that gives way to a note.
+    pub fn must_leave_out(&self, request: Request<'_>, index: usize) -> bool {
+        let message = &request.messages[index];
+        let must_stay = index >= request.earlier && matches!(message, Message::User(_));
+        !must_stay && message.images().iter().any(|image| !self.reads(image))
+    }
+
+    /// Whether `message` has images where the protocol takes none.
+    pub fn must_move(&self, message: &Message) -> bool {
+        !self.results_hold_images
+            && matches!(message, Message::Tool(result) if !result.images().is_empty())
     }
 
     fn reads(&self, image: &Image) -> bool {

@@ -19,6 +19,7 @@ mod history;
 mod images;
 mod layout;
 mod ollama;
+mod prefix;
 mod responses;
 mod schema;
 mod tools;
@@ -72,16 +73,15 @@ pub(super) fn complete_options(
 
 impl Call<'_> {
     pub fn encode(&self) -> Result<Payload, ProviderError> {
-        let history = self.history();
         match self.protocol {
-            Protocol::Chat => chat::encode(self, &history),
-            Protocol::Responses => responses::encode(self, &history),
-            Protocol::Anthropic => anthropic::encode(self, &history),
-            Protocol::Ollama => ollama::encode(self, &history),
+            Protocol::Chat => chat::encode(self),
+            Protocol::Responses => responses::encode(self),
+            Protocol::Anthropic => anthropic::encode(self),
+            Protocol::Ollama => ollama::encode(self),
             #[cfg(feature = "gemini")]
-            Protocol::Gemini => gemini::encode(self, &history),
+            Protocol::Gemini => gemini::encode(self),
             #[cfg(feature = "bedrock")]
-            Protocol::Bedrock => bedrock::encode(self, &history),
+            Protocol::Bedrock => bedrock::encode(self),
         }
     }
 

@@ -12,8 +12,9 @@ use super::assembly::{Piece, json_text};
 use super::bill::count;
 use super::body::{ArgumentObject, Fields};
 use super::decoder::{Decoder, Progress, read};
+use super::prefix::History;
 use super::tools::{Function, Wrapped};
-use super::writer::write;
+use super::writer::Body;
 use super::{Call, Turn, schema};
 use crate::model::Effort;
 use crate::model::http::Payload;
@@ -25,10 +26,9 @@ const DEFAULT_WINDOW: u64 = 32_768;
 const BYTES_PER_TOKEN: u64 = 4;
 
 #[derive(Serialize)]
-struct Body<'a> {
+struct Head<'a> {
     #[serde(flatten)]
     fields: Fields,
-    messages: Vec<Entry<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Wrapped<Function<'a>>>,
 }
@@ -79,9 +79,33 @@ pub(super) fn window(options: &Options) -> u64 {
         .unwrap_or(DEFAULT_WINDOW)
 }
 
-pub(super) fn encode(call: &Call<'_>, history: &[Message]) -> Result<Payload, ProviderError> {
+pub(super) fn encode(call: &Call<'_>) -> Result<Payload, ProviderError> {
     check_window(call)?;
-    let entries = history.iter().filter_map(|message| match message {
+    let history = History::new(call, |messages| entries(call, messages))?;
+    let tools = call
+        .request
+        .tools
+        .iter()
+        .map(Function::new)
+        .map(|function| Wrapped {
+            function: Function {
+                parameters: Cow::Owned(schema::simplified(&function.parameters)),
+                ..function
+            },
+        });
+    history.write(Body {
+        fields: Head {
+            fields: fields(call),
+            tools: tools.collect(),
+        },
+        list_name: "messages",
+        system: call.system().map(|content| Entry::System { content }),
+        entries: entries(call, &history.recent),
+    })
+}
+
+fn entries<'a>(call: &Call<'_>, messages: &'a [Message]) -> Vec<Entry<'a>> {
+    let entries = messages.iter().filter_map(|message| match message {
         Message::User(user) => Some(Entry::User {
             content: &user.text,
             images: user.images.iter().map(|image| image.base64()).collect(),
@@ -108,28 +132,7 @@ pub(super) fn encode(call: &Call<'_>, history: &[Message]) -> Result<Payload, Pr
         }),
         _ => None,
     });
-    let tools = call
-        .request
-        .tools
-        .iter()
-        .map(Function::new)
-        .map(|function| Wrapped {
-            function: Function {
-                parameters: Cow::Owned(schema::simplified(&function.parameters)),
-                ..function
-            },
-        });
-    let body = Body {
-        fields: fields(call),
-        messages: call
-            .system()
-            .map(|content| Entry::System { content })
-            .into_iter()
-            .chain(entries)
-            .collect(),
-        tools: tools.collect(),
-    };
-    write(&body, history)
+    entries.collect()
 }
 
 fn fields(call: &Call<'_>) -> Fields {

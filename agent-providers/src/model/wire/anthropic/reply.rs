@@ -61,7 +61,7 @@ pub(in crate::model::wire) struct Reader {
 impl Reader {
     pub fn new(call: &Call<'_>) -> Self {
         Self {
-            prompt_digest: claude::prompt_digest(call),
+            prompt_digest: claude::prompt_digest(call).into(),
             ..Self::default()
         }
     }

@@ -9,8 +9,9 @@ use crate::model::http::Payload;
 use crate::model::wire::body::{ArgumentObject, Fields, ResultContent};
 use crate::model::wire::error::unsupported;
 use crate::model::wire::layout::{self, Part};
+use crate::model::wire::prefix::History;
 use crate::model::wire::tools::{Function, tool_name};
-use crate::model::wire::writer::write;
+use crate::model::wire::writer::Body;
 use crate::model::wire::{Call, claude};
 
 /// The protocol needs a cap, even for a model whose own limit is unknown.
@@ -20,12 +21,11 @@ const VERTEX_VERSION: &str = "vertex-2023-10-16";
 const FIRST_VERSION_WITHOUT_SAMPLING: &str = "2026-10-21";
 
 #[derive(Serialize)]
-struct Body<'a> {
+struct Head<'a> {
     #[serde(flatten)]
     fields: Fields,
     #[serde(skip_serializing_if = "Option::is_none")]
     system: Option<&'a str>,
-    messages: Vec<Entry<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
 }
@@ -78,28 +78,12 @@ struct Source<'a> {
     data: &'a str,
 }
 
-pub(in crate::model::wire) fn encode(
-    call: &Call<'_>,
-    history: &[Message],
-) -> Result<Payload, ProviderError> {
-    let digest = claude::prompt_digest(call);
-    let mut messages: Vec<Entry> = Vec::new();
-    for message in history {
-        let (role, content) = match message {
-            Message::User(user) => ("user", user_blocks(user)),
-            Message::Assistant(turn) => ("assistant", assistant_blocks(call, turn, &digest)),
-            Message::Tool(result) => ("user", vec![result_block(call, result)]),
-            _ => continue,
-        };
-        match messages.last_mut() {
-            Some(last) if last.role == role => last.content.extend(content),
-            _ if content.is_empty() => {}
-            _ => messages.push(Entry { role, content }),
-        }
-    }
+pub(in crate::model::wire) fn encode(call: &Call<'_>) -> Result<Payload, ProviderError> {
+    let history = History::new(call, |messages| entries(call, messages))?;
+    let mut entries = entries(call, &history.recent);
     if call.options.prompt_cache
         && call.is_at_vertex()
-        && let Some(last) = messages
+        && let Some(last) = entries
             .last_mut()
             .and_then(|entry| entry.content.last_mut())
     {
@@ -113,13 +97,34 @@ pub(in crate::model::wire) fn encode(
         description: tool.description,
         input_schema: tool.parameters,
     });
-    let body = Body {
-        fields: fields(call)?,
-        system: call.system(),
-        messages,
-        tools: tools.collect(),
-    };
-    write(&body, history)
+    history.write(Body {
+        fields: Head {
+            fields: fields(call)?,
+            system: call.system(),
+            tools: tools.collect(),
+        },
+        list_name: "messages",
+        system: None,
+        entries,
+    })
+}
+
+fn entries<'a>(call: &Call<'a>, messages: &'a [Message]) -> Vec<Entry<'a>> {
+    let mut entries: Vec<Entry> = Vec::new();
+    for message in messages {
+        let (role, content) = match message {
+            Message::User(user) => ("user", user_blocks(user)),
+            Message::Assistant(turn) => ("assistant", assistant_blocks(call, turn)),
+            Message::Tool(result) => ("user", vec![result_block(call, result)]),
+            _ => continue,
+        };
+        match entries.last_mut() {
+            Some(last) if last.role == role => last.content.extend(content),
+            _ if content.is_empty() => {}
+            _ => entries.push(Entry { role, content }),
+        }
+    }
+    entries
 }
 
 fn fields(call: &Call<'_>) -> Result<Fields, ProviderError> {
@@ -195,13 +200,9 @@ fn result_block<'a>(call: &Call<'_>, result: &'a ToolResult) -> Block<'a> {
     }
 }
 
-fn assistant_blocks<'a>(
-    call: &Call<'a>,
-    turn: &'a AssistantMessage,
-    digest: &str,
-) -> Vec<Block<'a>> {
+fn assistant_blocks<'a>(call: &Call<'a>, turn: &'a AssistantMessage) -> Vec<Block<'a>> {
     let own = call.own_data(turn);
-    let is_bound = claude::is_still_signed(call, turn, digest);
+    let is_bound = claude::is_still_signed(call, turn);
     let blocks = layout::parts(turn, own.map(|own| &own["blocks"]))
         .into_iter()
         .filter_map(|part| match part {

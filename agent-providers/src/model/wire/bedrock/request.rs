@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 
 use crate::model::Effort;
 use crate::model::http::Payload;
-use crate::model::wire::body::{ArgumentObject, Fields, WithHistory};
+use crate::model::wire::body::{ArgumentObject, Fields};
 use crate::model::wire::error::unsupported;
 use crate::model::wire::layout::{self, Part};
+use crate::model::wire::prefix::History;
 use crate::model::wire::tools::{Function, tool_name};
-use crate::model::wire::writer::write;
+use crate::model::wire::writer::Body;
 use crate::model::wire::{Call, claude};
 
 /// What a Claude model of unknown limits is taken to have room for, when it is told how long to think.
@@ -57,30 +58,15 @@ struct Source<'a> {
     bytes: &'a str,
 }
 
-pub(in crate::model::wire) fn encode(
-    call: &Call<'_>,
-    history: &[Message],
-) -> Result<Payload, ProviderError> {
-    let digest = claude::prompt_digest(call);
-    let mut messages: Vec<Entry> = Vec::new();
-    for message in history {
-        let (role, content) = match message {
-            Message::User(user) => ("user", user_blocks(user)),
-            Message::Assistant(turn) => ("assistant", assistant_blocks(call, turn, &digest)),
-            Message::Tool(result) => ("user", result_blocks(call, result)),
-            _ => continue,
-        };
-        match messages.last_mut() {
-            Some(last) if last.role == role => last.content.extend(content),
-            _ => messages.push(Entry { role, content }),
-        }
-    }
+pub(in crate::model::wire) fn encode(call: &Call<'_>) -> Result<Payload, ProviderError> {
+    let history = History::new(call, |messages| entries(call, messages))?;
+    let mut entries = entries(call, &history.recent);
     // Other models refuse a cache point.
     let can_cache = call.name.version("claude") >= Some((3, 7)) || call.name.has("nova");
     let cache_point = || {
         (can_cache && call.options.prompt_cache).then_some(Block::CachePoint { r#type: "default" })
     };
-    if let Some(last) = messages.last_mut() {
+    if let Some(last) = entries.last_mut() {
         last.content.extend(cache_point());
     }
     let system = call
@@ -92,18 +78,34 @@ pub(in crate::model::wire) fn encode(
     });
 
     let mut body = fields(call)?;
-    body.0["messages"] = Value::Null;
     body.set(&["system"], system);
     body.set(
         &["toolConfig", "tools"],
         has_tools(call).then(|| Value::from_iter(tools)),
     );
-    let body = WithHistory {
+    history.write(Body {
         fields: body,
-        name: "messages",
-        history: messages,
-    };
-    write(&body, history)
+        list_name: "messages",
+        system: None,
+        entries,
+    })
+}
+
+fn entries<'a>(call: &Call<'_>, messages: &'a [Message]) -> Vec<Entry<'a>> {
+    let mut entries: Vec<Entry> = Vec::new();
+    for message in messages {
+        let (role, content) = match message {
+            Message::User(user) => ("user", user_blocks(user)),
+            Message::Assistant(turn) => ("assistant", assistant_blocks(call, turn)),
+            Message::Tool(result) => ("user", result_blocks(call, result)),
+            _ => continue,
+        };
+        match entries.last_mut() {
+            Some(last) if last.role == role => last.content.extend(content),
+            _ => entries.push(Entry { role, content }),
+        }
+    }
+    entries
 }
 
 fn fields(call: &Call<'_>) -> Result<Fields, ProviderError> {
@@ -162,14 +164,10 @@ fn user_blocks(user: &UserMessage) -> Vec<Block<'_>> {
     images.chain(text_block(&user.text)).collect()
 }
 
-fn assistant_blocks<'a>(
-    call: &Call<'_>,
-    turn: &'a AssistantMessage,
-    digest: &str,
-) -> Vec<Block<'a>> {
+fn assistant_blocks<'a>(call: &Call<'_>, turn: &'a AssistantMessage) -> Vec<Block<'a>> {
     let own = call
         .own_data(turn)
-        .filter(|_| claude::is_still_signed(call, turn, digest));
+        .filter(|_| claude::is_still_signed(call, turn));
     let mut parts = layout::parts(turn, own.map(|own| &own["blocks"]));
     // A turn cannot end in reasoning, as one that was cut off does.
     while parts

@@ -12,15 +12,15 @@ use crate::model::http::Payload;
 use crate::model::name::Name;
 use crate::model::wire::body::{ArgumentString, DataUrl, Fields};
 use crate::model::wire::error::unsupported;
+use crate::model::wire::prefix::History;
 use crate::model::wire::tools::{Function, Wrapped, tool_name};
-use crate::model::wire::writer::write;
+use crate::model::wire::writer::Body;
 use crate::model::wire::{Call, schema};
 
 #[derive(Serialize)]
-struct Body<'a> {
+struct Head<'a> {
     #[serde(flatten)]
     fields: Fields,
-    messages: Vec<Entry<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Wrapped<Function<'a>>>,
 }
@@ -98,11 +98,33 @@ struct Invocation<'a> {
     arguments: ArgumentString<'a>,
 }
 
-pub(in crate::model::wire) fn encode(
-    call: &Call<'_>,
-    history: &[Message],
-) -> Result<Payload, ProviderError> {
-    let entries = history.iter().filter_map(|message| match message {
+pub(in crate::model::wire) fn encode(call: &Call<'_>) -> Result<Payload, ProviderError> {
+    let history = History::new(call, |messages| entries(call, messages))?;
+    let mut system = call.system().map(|content| Entry::System { content });
+    let mut entries = entries(call, &history.recent);
+    let is_gateway =
+        call.endpoint.dialect.vendor == "openrouter" || call.model.starts_with("anthropic/");
+    if call.options.prompt_cache && call.name.is_claude() && is_gateway {
+        // Claude caches only up to a mark. That of the last message lets each turn read what the one before it wrote.
+        let marked = system.iter_mut().chain(entries.last_mut());
+        marked.for_each(mark_for_cache);
+    }
+    let tools = call.request.tools.iter().map(|tool| Wrapped {
+        function: Function::new(tool),
+    });
+    history.write(Body {
+        fields: Head {
+            fields: fields(call)?,
+            tools: tools.collect(),
+        },
+        list_name: "messages",
+        system,
+        entries,
+    })
+}
+
+fn entries<'a>(call: &Call<'a>, messages: &'a [Message]) -> Vec<Entry<'a>> {
+    let entries = messages.iter().filter_map(|message| match message {
         Message::User(user) => Some(Entry::User {
             content: user_content(user),
         }),
@@ -113,31 +135,7 @@ pub(in crate::model::wire) fn encode(
         }),
         _ => None,
     });
-    let system = call.system().map(|content| Entry::System { content });
-    let mut messages: Vec<_> = system.into_iter().chain(entries).collect();
-    let is_gateway =
-        call.endpoint.dialect.vendor == "openrouter" || call.model.starts_with("anthropic/");
-    if call.options.prompt_cache && call.name.is_claude() && is_gateway {
-        // Claude caches only up to a mark. That of the last message lets each turn read what the one before it wrote.
-        let (first, rest) = messages.split_at_mut(usize::from(call.system().is_some()));
-        first
-            .iter_mut()
-            .chain(rest.last_mut())
-            .for_each(mark_for_cache);
-    }
-    let body = Body {
-        fields: fields(call)?,
-        messages,
-        tools: call
-            .request
-            .tools
-            .iter()
-            .map(|tool| Wrapped {
-                function: Function::new(tool),
-            })
-            .collect(),
-    };
-    write(&body, history)
+    entries.collect()
 }
 
 fn mark_for_cache(entry: &mut Entry<'_>) {

@@ -12,10 +12,11 @@ use serde_json::{Value, json};
 use crate::model::Effort;
 use crate::model::http::Payload;
 use crate::model::name::Name;
-use crate::model::wire::body::{ArgumentObject, WithHistory};
+use crate::model::wire::body::ArgumentObject;
 use crate::model::wire::layout::{self, Part};
+use crate::model::wire::prefix::History;
 use crate::model::wire::tools::{Function, tool_name};
-use crate::model::wire::writer::write;
+use crate::model::wire::writer::Body;
 use crate::model::wire::{Call, schema};
 
 /// `skip_thought_signature_validator` in base64, which stands in for the signature of a call that another model made.
@@ -86,31 +87,8 @@ enum ResultText<'a> {
     Error(&'a RawValue),
 }
 
-pub(in crate::model::wire) fn encode(
-    call: &Call<'_>,
-    history: &[Message],
-) -> Result<Payload, ProviderError> {
-    let mut ids = OwnIds::new();
-    let are_results = |one: &Message, other: &Message| {
-        matches!((one, other), (Message::Tool(_), Message::Tool(_)))
-    };
-    let contents = history.chunk_by(are_results).map(|messages| {
-        let role = if matches!(messages, [Message::Assistant(_)]) {
-            "model"
-        } else {
-            "user"
-        };
-        let parts = messages.iter().flat_map(|message| match message {
-            Message::User(user) => user_parts(user),
-            Message::Assistant(turn) => model_parts(call, turn, &mut ids),
-            Message::Tool(result) => vec![response_part(result, &ids)],
-            _ => Vec::new(),
-        });
-        Content {
-            role,
-            parts: parts.collect(),
-        }
-    });
+pub(in crate::model::wire) fn encode(call: &Call<'_>) -> Result<Payload, ProviderError> {
+    let history = History::new(call, |messages| contents(call, messages))?;
     let declarations = call.request.tools.iter().map(Function::new).map(|tool| {
         json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": schema::simplified(&tool.parameters)})
     });
@@ -121,7 +99,6 @@ pub(in crate::model::wire) fn encode(
         .effort
         .map(|effort| json!({"thinkingConfig": thinking(&call.name, effort)}));
     let mut body = call.fields_over(json!({}), json!({"generationConfig": thinking}));
-    body.0["contents"] = Value::Null;
     body.set(
         &["systemInstruction"],
         call.system().map(|text| json!({"parts": [{"text": text}]})),
@@ -146,12 +123,37 @@ pub(in crate::model::wire) fn encode(
             Some(schema::simplified(schema)),
         );
     }
-    let body = WithHistory {
+    history.write(Body {
         fields: body,
-        name: "contents",
-        history: Vec::from_iter(contents),
+        list_name: "contents",
+        system: None,
+        entries: contents(call, &history.recent),
+    })
+}
+
+fn contents<'a>(call: &Call<'_>, history: &'a [Message]) -> Vec<Content<'a>> {
+    let mut ids = OwnIds::new();
+    let are_results = |one: &Message, other: &Message| {
+        matches!((one, other), (Message::Tool(_), Message::Tool(_)))
     };
-    write(&body, history)
+    let contents = history.chunk_by(are_results).map(|messages| {
+        let role = if matches!(messages, [Message::Assistant(_)]) {
+            "model"
+        } else {
+            "user"
+        };
+        let parts = messages.iter().flat_map(|message| match message {
+            Message::User(user) => user_parts(user),
+            Message::Assistant(turn) => model_parts(call, turn, &mut ids),
+            Message::Tool(result) => vec![response_part(result, &ids)],
+            _ => Vec::new(),
+        });
+        Content {
+            role,
+            parts: parts.collect(),
+        }
+    });
+    contents.collect()
 }
 
 /// Gemini 2 takes a number of tokens, and later models some of four levels.

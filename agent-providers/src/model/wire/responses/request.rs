@@ -9,17 +9,17 @@ use crate::model::http::Payload;
 use crate::model::wire::Call;
 use crate::model::wire::body::{ArgumentString, DataUrl, Fields, ResultContent};
 use crate::model::wire::layout::{self, Part, string};
+use crate::model::wire::prefix::History;
 use crate::model::wire::schema;
 use crate::model::wire::tools::{Function, tool_name};
-use crate::model::wire::writer::write;
+use crate::model::wire::writer::Body;
 
 #[derive(Serialize)]
-struct Body<'a> {
+struct Head<'a> {
     #[serde(flatten)]
     fields: Fields,
     #[serde(skip_serializing_if = "Option::is_none")]
     instructions: Option<&'a str>,
-    input: Vec<Item<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
 }
@@ -91,17 +91,32 @@ impl Serialize for Kept<'_> {
     }
 }
 
-pub(in crate::model::wire) fn encode(
-    call: &Call<'_>,
-    history: &[Message],
-) -> Result<Payload, ProviderError> {
-    let mut input = Vec::new();
-    for message in history {
+pub(in crate::model::wire) fn encode(call: &Call<'_>) -> Result<Payload, ProviderError> {
+    let history = History::new(call, |messages| items(call, messages))?;
+    let tools = call.request.tools.iter().map(|tool| Tool {
+        function: Function::new(tool),
+        strict: false,
+    });
+    history.write(Body {
+        fields: Head {
+            fields: fields(call),
+            instructions: call.system(),
+            tools: tools.collect(),
+        },
+        list_name: "input",
+        system: None,
+        entries: items(call, &history.recent),
+    })
+}
+
+fn items<'a>(call: &Call<'a>, messages: &'a [Message]) -> Vec<Item<'a>> {
+    let mut items = Vec::new();
+    for message in messages {
         match message {
-            Message::User(user) => input.push(user_item(user)),
-            Message::Assistant(turn) => input.extend(assistant_items(call, turn)),
+            Message::User(user) => items.push(user_item(user)),
+            Message::Assistant(turn) => items.extend(assistant_items(call, turn)),
             Message::Tool(result) => {
-                input.push(Item::FunctionCallOutput {
+                items.push(Item::FunctionCallOutput {
                     call_id: call.id(result.call_id()),
                     output: output(result),
                 });
@@ -109,17 +124,7 @@ pub(in crate::model::wire) fn encode(
             _ => {}
         }
     }
-    let tools = call.request.tools.iter().map(|tool| Tool {
-        function: Function::new(tool),
-        strict: false,
-    });
-    let body = Body {
-        fields: fields(call),
-        instructions: call.system(),
-        input,
-        tools: tools.collect(),
-    };
-    write(&body, history)
+    items
 }
 
 fn fields(call: &Call<'_>) -> Fields {
