@@ -134,3 +134,39 @@ impl Indexes {
         Ok(false)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, thread};
+
+    use super::*;
+
+    #[test]
+    fn an_index_that_may_change_unseen_is_read_again_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let repository = Repository {
+            worktree: folder.path().into(),
+            folder: folder.path().into(),
+            common: folder.path().into(),
+        };
+        let file = folder.path().join("index");
+        let stamp = || disk::stamp(&file).unwrap().unwrap();
+        let indexes = Indexes::default();
+        let read = || indexes.of(&repository).unwrap();
+
+        // On a busy machine the file may settle before it is read.
+        let early = loop {
+            fs::write(&file, "").unwrap();
+            let index = read();
+            if !stamp().is_settled() {
+                break index;
+            }
+        };
+        while !stamp().is_settled() {
+            thread::sleep(stamp().time_to_settle());
+        }
+        let settled = read();
+        assert!(!Arc::ptr_eq(&early, &settled));
+        assert!(Arc::ptr_eq(&settled, &read()));
+    }
+}
