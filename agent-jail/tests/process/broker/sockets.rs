@@ -1,8 +1,10 @@
 //! The sockets that the broker tier makes for a command. Each server here is the test's own.
 
+use std::io::IoSlice;
+use std::mem::MaybeUninit;
 use std::net::{Ipv4Addr, SocketAddrV4};
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixListener;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -12,8 +14,9 @@ use rustix::io::{Errno, FdFlags, Result, fcntl_getfd};
 use rustix::net::addr::SocketAddrArg;
 use rustix::net::netlink::SocketAddrNetlink;
 use rustix::net::{
-    AddressFamily, SocketAddrUnix, SocketFlags, SocketType, bind, connect, getsockname, listen,
-    socket, socket_with, sockopt,
+    AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketAddrUnix,
+    SocketFlags, SocketType, bind, connect, getsockname, listen, sendmsg, socket, socket_with,
+    sockopt,
 };
 
 use super::inside::*;
@@ -107,26 +110,45 @@ async fn idle_sockets_are_limited_and_closed_ones_hold_nothing() {
 }
 
 #[tokio::test]
-async fn a_port_that_lingers_is_waited_for_and_one_that_stays_taken_is_refused() {
+async fn a_closed_port_is_waited_for_while_its_socket_lives_on_elsewhere() {
     if !is_inside() {
         return broker_tier()
             .trial(SandboxSpec::new())
             .passes_inside()
             .await;
     }
-    let server = serve_port(0).unwrap();
-    let address = local(port_of(&server));
-    let second = stream(AddressFamily::INET);
+    let bind_to = |port| bind(stream(AddressFamily::INET), &local(port));
+
+    let (port, holder) = closed_but_held();
     thread::scope(|scope| {
-        // This stands for a process that the host is starting, which holds the socket a little longer.
         scope.spawn(|| {
             thread::sleep(Duration::from_millis(30));
-            drop(server);
+            drop(holder);
         });
-        bind(&second, &address).unwrap();
+        bind_to(port).unwrap();
     });
-    let third = stream(AddressFamily::INET);
-    refused(bind(third, &address), Errno::ADDRINUSE);
+
+    let (port, _holder) = closed_but_held();
+    refused(bind_to(port), Errno::ADDRINUSE);
+}
+
+/// The port of a server that no process of the command has open, and what keeps it alive: a message that nobody reads.
+/// A process that the host is starting does the same by accident.
+fn closed_but_held() -> (u16, UnixStream) {
+    let server = serve_port(0).unwrap();
+    let (sender, holder) = UnixStream::pair().unwrap();
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let sockets = [server.as_fd()];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    assert!(control.push(SendAncillaryMessage::ScmRights(&sockets)));
+    sendmsg(
+        sender,
+        &[IoSlice::new(b".")],
+        &mut control,
+        SendFlags::empty(),
+    )
+    .unwrap();
+    (port_of(&server), holder)
 }
 
 #[tokio::test]

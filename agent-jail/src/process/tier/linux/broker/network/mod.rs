@@ -5,7 +5,7 @@
 
 mod loopback;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::net::SocketAddr;
 use std::ops::ControlFlow;
 use std::os::fd::{AsFd, OwnedFd};
@@ -33,9 +33,9 @@ use crate::process::tier::linux::errno::replace_errno;
 
 /// Sockets that are neither connected nor listening. Each takes one of the host's descriptors.
 const MAX_COPIES: usize = 128;
-/// How long a port may stay taken after a copy is dropped. A process that the host is starting has all of the host's
-/// descriptors until it runs its program.
-const LINGER: Duration = Duration::from_secs(1);
+/// How long a closed socket may keep its port after the copy is dropped. A process that the host is starting has all of
+/// the host's descriptors until it runs its program.
+const PORT_WAIT: Duration = Duration::from_secs(1);
 
 /// One command's sockets.
 pub struct Network {
@@ -43,8 +43,14 @@ pub struct Network {
     reaper: Pid,
     /// By inode.
     copies: HashMap<u64, OwnedFd>,
-    /// When a copy that was bound to each port was last dropped.
-    released: HashMap<u16, Instant>,
+    /// Those of the last [`PORT_WAIT`], oldest first.
+    dropped: VecDeque<DroppedCopy>,
+}
+
+struct DroppedCopy {
+    inode: u64,
+    port: u16,
+    time: Instant,
 }
 
 impl Network {
@@ -53,7 +59,7 @@ impl Network {
             loopback,
             reaper,
             copies: HashMap::new(),
-            released: HashMap::new(),
+            dropped: VecDeque::new(),
         }
     }
 
@@ -113,7 +119,7 @@ impl Network {
         let inode = inode_of(caller, number)?;
         let socket = self.copies.get(&inode).ok_or(Errno::INVAL)?;
         match address {
-            Address::Internet(address) => return self.bind_port(socket, address),
+            Address::Internet(address) => return self.bind_port(caller.proc, socket, address),
             Address::Abstract(name) => net::bind(socket, &self.loopback.private_name(&name)?)?,
             Address::Netlink { port, groups } => {
                 net::bind(socket, &SocketAddrNetlink::new(port, groups))?;
@@ -128,16 +134,22 @@ impl Network {
         Ok(Reply::DONE)
     }
 
-    /// Waits for a port that a dropped copy may still hold.
-    fn bind_port(&self, socket: &OwnedFd, address: SocketAddr) -> Result<Reply> {
+    /// Waits for a port that the command has closed, if a dropped copy may still hold it.
+    fn bind_port(&self, proc: &Procfs, socket: &OwnedFd, address: SocketAddr) -> Result<Reply> {
+        match net::bind(socket, &address) {
+            Err(Errno::ADDRINUSE) => {}
+            outcome => return outcome.map(|()| Reply::DONE),
+        }
+        let latest = self.dropped.iter().rfind(|it| it.port == address.port());
+        let is_closed = |copy: &&DroppedCopy| {
+            let open = self.open_sockets(proc);
+            open.is_ok_and(|open| !open.contains(&copy.inode))
+        };
+        let deadline = latest.filter(is_closed).ok_or(Errno::ADDRINUSE)?.time + PORT_WAIT;
         let socket = fcntl_dupfd_cloexec(socket, 0)?;
-        let released = self.released.get(&address.port()).copied();
-        Reply::when_ready(move || {
-            let may_linger = released.is_some_and(|time| time.elapsed() < LINGER);
-            match net::bind(&socket, &address) {
-                Err(Errno::ADDRINUSE) if may_linger => Ok(None),
-                outcome => outcome.map(|()| Some(Reply::DONE)),
-            }
+        Reply::when_ready(move || match net::bind(&socket, &address) {
+            Err(Errno::ADDRINUSE) if Instant::now() < deadline => Ok(None),
+            outcome => outcome.map(|()| Some(Reply::DONE)),
         })
     }
 
@@ -189,17 +201,7 @@ impl Network {
         if self.copies.is_empty() {
             return false;
         }
-        let mut open = HashSet::new();
-        let searched = proc.search_descendants(self.reaper, |process| {
-            open.extend(
-                process
-                    .descriptors()?
-                    .iter()
-                    .filter_map(|name| inode_in(name)),
-            );
-            Ok(ControlFlow::Continue(()))
-        });
-        if searched.is_ok() {
+        if let Ok(open) = self.open_sockets(proc) {
             let held = HashSet::from_iter(self.copies.keys().copied());
             for &inode in held.difference(&open) {
                 self.drop_copy(inode);
@@ -208,11 +210,27 @@ impl Network {
         self.has_copies()
     }
 
+    /// The inodes of the sockets that the command's processes have open.
+    fn open_sockets(&self, proc: &Procfs) -> Result<HashSet<u64>> {
+        let mut open = HashSet::new();
+        proc.search_descendants(self.reaper, |process| {
+            let names = process.descriptors()?;
+            open.extend(names.iter().filter_map(|name| inode_in(name)));
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(open)
+    }
+
     fn drop_copy(&mut self, inode: u64) {
+        let time = Instant::now();
+        let expired = self
+            .dropped
+            .partition_point(|it| it.time + PORT_WAIT < time);
+        self.dropped.drain(..expired);
         if let Some(copy) = self.copies.remove(&inode)
             && let Ok(Some(port @ 1..)) = port_of(&copy)
         {
-            self.released.insert(port, Instant::now());
+            self.dropped.push_back(DroppedCopy { inode, port, time });
         }
     }
 }
