@@ -7,10 +7,27 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 /// One value that a provider has made from the first messages of a history, such as their encoding.
 ///
 /// Every request holds the whole history. A provider that keeps its work here has only the new messages to do. The run
-/// drops the value when one of those messages changes, and as it ends. It is never stored, and a clone is empty.
+/// drops the value when one of those messages changes, and when it ends or is suspended. It is never stored, and a clone is empty.
 ///
 /// Get it from [`Request::memo`](super::Request::memo). Several providers may serve one run, so a value should say
 /// which made it.
+///
+/// ```
+/// use agent_core::provider::Request;
+///
+/// /// Each message as JSON. Only those that the last request lacked are encoded.
+/// fn lines(request: Request<'_>) -> serde_json::Result<Vec<String>> {
+///     let memo = request.memo();
+///     let mut lines: Vec<String> = memo.and_then(|memo| memo.take()).unwrap_or_default();
+///     for message in &request.messages[lines.len()..] {
+///         lines.push(serde_json::to_string(message)?);
+///     }
+///     if let Some(memo) = memo {
+///         memo.keep(lines.len(), lines.clone());
+///     }
+///     Ok(lines)
+/// }
+/// ```
 #[derive(Default)]
 pub struct Memo(Mutex<Option<Kept>>);
 

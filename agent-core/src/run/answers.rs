@@ -56,6 +56,7 @@ impl Run {
             }
         }
         self.progress.status = Some(Status::JournalError(self.secrets.masked(cause)));
+        self.history.clear_memo();
     }
 
     fn awaits_review(&self, id: &CallId) -> bool {

@@ -98,11 +98,11 @@ impl Run {
         self.assign_shares(&mut due, tools);
         if due.is_empty() {
             let ahead = self.to_review_ahead(&open);
-            return Some(if ahead.is_empty() {
-                Step::Done
-            } else {
-                Step::Call(ahead)
-            });
+            if !ahead.is_empty() {
+                return Some(Step::Call(ahead));
+            }
+            self.history.clear_memo();
+            return Some(Step::Done);
         }
         if start == Start::WhenHandedOut {
             for call in due.iter().filter(|call| call.refusal().is_none()) {

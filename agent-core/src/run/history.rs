@@ -38,6 +38,7 @@ impl History {
         }
     }
 
+    /// A run that has ended, or waits for a person, may be held for long.
     pub(super) fn clear_memo(&mut self) {
         self.memo = Memo::default();
     }
@@ -85,7 +86,7 @@ impl History {
 
     /// Applies a journal's entry. Its messages are taken as they are, so no later turn is marked.
     pub(super) fn restore(&mut self, delta: Delta<'_>) -> Option<()> {
-        self.clear_memo();
+        self.memo.forget_from(0);
         delta.apply(&mut self.messages)
     }
 

@@ -304,7 +304,6 @@ impl Run {
     /// The first reason to stop is the one that counts.
     fn stop(&mut self, status: Status) {
         self.progress.status.get_or_insert(status);
-        // A conversation may hold this run for long.
         self.history.clear_memo();
     }
 

@@ -12,6 +12,7 @@ mod determinism;
 mod granted;
 mod journal;
 mod limits;
+mod memo;
 mod outcomes;
 mod output;
 mod own_loop;

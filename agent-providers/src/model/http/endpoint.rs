@@ -20,7 +20,7 @@ use crate::model::{BuildError, Preset, Protocol};
 /// The version that still takes sampling settings.
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 
-/// Tells apart the models that this process has built.
+/// Tells apart the endpoints that this process has built.
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::model) struct EndpointId(u64);
 

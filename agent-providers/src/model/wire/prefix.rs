@@ -35,11 +35,11 @@ impl<'a> History<'a> {
         if call.needs_repair(prefix.count) {
             return Ok(Self::without_prefix(call));
         }
-        // A result that is shared keeps its plain text, which the run frees once the result has been sent.
-        if messages.len() > prefix.last_sent {
+        // The prefix takes only results that were sent before. Sharing one stops the run from freeing its plain text.
+        if messages.len() > prefix.sent_count {
             prefix.extend(messages, entries)?;
         }
-        prefix.last_sent = messages.len();
+        prefix.sent_count = messages.len();
         let history = Self {
             prefix: prefix.entries.clone(),
             recent: messages[prefix.count..].into(),
@@ -71,16 +71,16 @@ struct Prefix {
     count: usize,
     entries: Arc<Pieces>,
     /// How many messages the last request had.
-    last_sent: usize,
+    sent_count: usize,
 }
 
 impl Prefix {
-    fn empty(context: Context, last_sent: usize) -> Self {
+    fn empty(context: Context, sent_count: usize) -> Self {
         Self {
             context,
             count: 0,
             entries: Arc::default(),
-            last_sent,
+            sent_count,
         }
     }
 
@@ -107,10 +107,11 @@ impl Prefix {
 /// All that a message's encoding depends on, other than the message.
 #[derive(PartialEq)]
 struct Context {
+    /// Each `Model` has an endpoint of its own, so this stands for its options too.
     endpoint: EndpointId,
     model: String,
-    /// Images are treated by the task that they belong to.
-    task_start: usize,
+    /// The images of earlier tasks may be left out.
+    earlier: usize,
     /// These protocols write a turn by the system prompt and the tools on offer.
     prompt_digest: Option<String>,
 }
@@ -128,7 +129,7 @@ impl Context {
         Self {
             endpoint: call.endpoint.id,
             model: call.model.into(),
-            task_start: call.request.earlier,
+            earlier: call.request.earlier,
             prompt_digest: depends_on_prompt.then(|| claude::prompt_digest(call).into()),
         }
     }
