@@ -56,6 +56,18 @@ impl Reach {
         self
     }
 
+    /// Counts only the places that the agent was given, even if its commands can write anywhere.
+    #[must_use]
+    pub fn ignoring_gaps(mut self) -> Self {
+        self.is_unconfined = false;
+        self
+    }
+
+    /// The folders and files that the agent was given, with those that a sandbox adds by itself.
+    pub fn places(&self) -> impl Iterator<Item = &Path> {
+        self.places.iter().map(PathBuf::as_path)
+    }
+
     /// Resolves the links in `path`, unless the agent could change what is there or where it leads. This blocks.
     ///
     /// The path must exist. For a folder, what is beneath it is not examined.

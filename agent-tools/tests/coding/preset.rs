@@ -232,6 +232,30 @@ fn an_audit_log_that_the_agent_could_change_is_refused() {
         assert!(matches!(error, CodingError::AuditLog { .. }), "{error}");
     }
     assert!(build(open("work.jsonl")).is_ok());
+
+    let unmade = open("work/logs/new.jsonl");
+    std::fs::remove_dir_all(at("work/logs")).unwrap();
+    let error = build(unmade).unwrap_err();
+    assert!(matches!(error, CodingError::AuditLog { .. }), "{error}");
+}
+
+#[tokio::test]
+#[ignore = "needs the sandbox's kernel features"]
+async fn a_worktrees_repository_inside_the_store_is_refused() {
+    let root = project(&[("state/main/a.txt", "")]);
+    let script = "git init -q && git -c user.name=a -c user.email=a@example.com commit -qm first --allow-empty \
+        && git worktree add -q ../../work";
+    let mut git = std::process::Command::new("sh");
+    git.args(["-c", script])
+        .current_dir(root.path().join("state/main"));
+    assert!(git.status().unwrap().success());
+
+    let jail = defaults::jail(root.path().join("work")).unwrap();
+    let sandbox = Sandbox::builder(&jail).spec(defaults::sandbox_spec().with_git_commits(true));
+    let preset = CodingPreset::in_sandbox(&sandbox.accept_container().build().unwrap());
+    let opened = conversation_in(preset, &root.path().join("state")).await;
+    let error = opened.unwrap_err();
+    assert!(matches!(error, CodingError::InsideStore { .. }), "{error}");
 }
 
 #[tokio::test]
