@@ -30,6 +30,8 @@ pub struct Harmless {
     pub file: OwnedFd,
     pub stat: Stat,
     pub is_own: bool,
+    /// Whether its stamp was settled before anything was read.
+    was_settled: bool,
     /// What was judged, unless that is the agent's own.
     content: Option<Vec<u8>>,
 }
@@ -46,11 +48,13 @@ impl Files {
         if !kind(&stat).is_file() {
             return Ok(None);
         }
+        let was_settled = Stamp::from(stat).is_settled();
         if self.guard.is_own(name, &stat) {
             return Ok(Some(Harmless {
                 file,
                 stat,
                 is_own: true,
+                was_settled,
                 content: None,
             }));
         }
@@ -61,6 +65,7 @@ impl Files {
             file,
             stat,
             is_own: false,
+            was_settled,
             content: Some(content.ok_or(Errno::ACCESS)?),
         }))
     }
@@ -188,7 +193,7 @@ impl Files {
             return Ok(harmless.file);
         }
         let stamp = Stamp::from(stat);
-        let is_settled = stamp.is_settled() && !self.guard.ledger.is_being_written(&stat);
+        let is_settled = harmless.was_settled && !self.guard.ledger.is_being_written(&stat);
         let snapshots = &mut self.snapshots.borrow_mut().0;
         let latest = snapshots
             .get(&stamp.identity)
