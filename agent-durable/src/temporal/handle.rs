@@ -117,8 +117,10 @@ impl RunHandle {
         }
         message.text = self.storable(&message.text)?;
 
-        let (mut run, inbox) = self.load_with_inbox().await?;
+        let (mut run, mut inbox) = self.load_with_inbox().await?;
         run.reopen();
+        // A cancellation may be on its way to the worker.
+        inbox.apply_decisions(&mut run);
         if run.has_ended() && !run.can_be_steered() {
             return Err(Error::invalid(
                 "the run has ended and cannot go on; start another, with `Run::following`",

@@ -246,6 +246,16 @@ async fn a_cancellation_withdraws_the_messages_before_it() {
 
 #[tokio::test]
 #[ignore = "needs Temporal's server"]
+async fn a_run_takes_no_message_while_its_cancellation_is_on_the_way() {
+    let rig = Rig::new().await;
+    // No worker is up, so the cancellation stays unread.
+    let run = rig.start(Run::new("Work.")).await;
+    run.cancel().await.unwrap();
+    assert!(matches!(run.steer("Go on.").await, Err(Error::Invalid(_))));
+}
+
+#[tokio::test]
+#[ignore = "needs Temporal's server"]
 async fn a_cancellation_that_came_too_late_does_not_end_the_run_later() {
     let mut rig = Rig::new().await;
     rig.client = rig.client.with_heartbeat_timeout(Duration::from_secs(15));
