@@ -97,7 +97,13 @@ async fn a_connection_needs_the_right_certificates_and_a_namespace_that_exists()
 
 #[tokio::test]
 async fn an_address_that_is_no_url_is_refused() {
-    for address in ["", "localhost:7233", "127.0.0.1"] {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    for address in [
+        "",
+        &format!("localhost:{port}"),
+        &format!("127.0.0.1:{port}"),
+    ] {
         let refused = connect(Server::new(address, "default")).await;
         assert!(refused.unwrap_err().to_string().contains("must be a URL"));
     }

@@ -328,6 +328,7 @@ async fn a_run_that_this_or_an_earlier_release_stored_goes_on() {
         env!("CARGO_MANIFEST_DIR"),
         "/tests/temporal/samples/logs-v1.json"
     );
+    // The sample's times are set back, as a run goes on only after the time of its last step.
     let first = serde_json::from_slice(&std::fs::read(sample).unwrap()).unwrap();
 
     for (tenant, logs) in [("current", current), ("first", first)] {

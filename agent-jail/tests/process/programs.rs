@@ -199,7 +199,6 @@ async fn node_is_granted_unless_its_prefix_holds_the_users_data() {
             let user = Fixture::new();
             let home = user.path("outside");
             let prefix = home.join(prefix);
-            install(&user, prefix.join("bin/node").to_str().unwrap());
             fs::create_dir_all(prefix.join("include/node")).unwrap();
             user.write("rustup/settings.toml", "");
             let mut host = rerun(&[]).unwrap();
@@ -214,6 +213,8 @@ async fn node_is_granted_unless_its_prefix_holds_the_users_data() {
         return;
     };
     let fixture = Fixture::new();
+    // No other test runs in this process, so no child inherits the program while it is open for writing.
+    install(&fixture, prefix.join("bin/node").to_str().unwrap());
     let sandbox = in_full(fixture.builder().toolchains_from_env());
     let mut expected = vec![PathBuf::from(std::env::var_os("RUSTUP_HOME").unwrap())];
     if prefix.ends_with("it's node") {

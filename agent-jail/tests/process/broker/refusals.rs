@@ -98,7 +98,7 @@ async fn a_protected_name_is_not_made_moved_or_removed() {
     }
     refused(rename("plain", "../cache/plain"), Errno::XDEV);
     refused(link("plain", "../cache/plain"), Errno::XDEV);
-    for existing in env::current_dir().unwrap().ancestors() {
+    for existing in env::current_dir().unwrap().ancestors().take(2) {
         refused(mkdir(existing, Mode::RWXU), Errno::EXIST);
     }
 

@@ -174,6 +174,10 @@ async fn a_commands_own_file_opens_as_any_other() {
 #[tokio::test]
 async fn a_commands_own_file_is_copied_to_a_name_that_is_judged_less_strictly() {
     if !is_inside() {
+        // A process that another test starts can inherit a file for a moment, and it then counts as still being written.
+        if let Some(mut alone) = rerun(&[]) {
+            return assert_passes(&mut alone);
+        }
         return passes_after_saving(&[]).await;
     }
     let long_ago = SystemTime::UNIX_EPOCH + Duration::from_secs(9);
