@@ -7,7 +7,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 /// One value that a provider has made from the first messages of a history, such as their encoding.
 ///
 /// Every request holds the whole history. A provider that keeps its work here has only the new messages to do. The run
-/// drops the value when one of those messages changes, and when it ends or is suspended. It is never stored, and a clone is empty.
+/// drops the value when one of those messages changes, and when it ends or is suspended. It is never stored, and a
+/// clone is empty.
 ///
 /// Get it from [`Request::memo`](super::Request::memo). Several providers may serve one run, so a value should say
 /// which made it.

@@ -48,7 +48,7 @@ pub(super) fn acceptable<'a>(
 
 /// Whether nothing needs repair. That is the usual case, so this copies nothing.
 ///
-/// `messages` may be what a run has added after `last`. Their ids then differ from the earlier ones, as the run sees to that.
+/// `messages` may be only what a run has added after `last`. A run never reuses a call id, so the earlier ids are not needed.
 pub(super) fn is_acceptable<'a>(
     mut last: Option<&'a Message>,
     messages: &'a [Message],

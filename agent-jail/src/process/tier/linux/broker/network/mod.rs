@@ -43,7 +43,7 @@ pub struct Network {
     reaper: Pid,
     /// By inode.
     copies: HashMap<u64, OwnedFd>,
-    /// Those of the last [`PORT_WAIT`], oldest first.
+    /// Copies with a port that were dropped within the last [`PORT_WAIT`], oldest first.
     dropped: VecDeque<DroppedCopy>,
 }
 
