@@ -14,8 +14,8 @@ use summary::Summary;
 const SYSTEM: &str = "You work in one project folder, and paths are relative to it. Use the tools to do the task, \
                       check your work, and end with a short account of what you did.";
 
-// One run needs one thread. More would only hand its work to each other.
-#[tokio::main(flavor = "current_thread")]
+// The worker keeps the run and its timeouts going while printing blocks. More would only hand tasks to each other.
+#[tokio::main(worker_threads = 1)]
 async fn main() -> ExitCode {
     tracing_subscriber::fmt()
         .with_writer(io::stderr)
