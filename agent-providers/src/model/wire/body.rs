@@ -6,6 +6,8 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::tools::{Function, Wrapped};
+
 /// The fields of a body other than its history and tools.
 #[derive(Serialize)]
 pub(super) struct Fields(pub Value);
@@ -20,6 +22,15 @@ impl Fields {
         }
         *target = serde_json::json!(value);
     }
+}
+
+/// The fields and the tools, as Chat Completions and Ollama take them.
+#[derive(Serialize)]
+pub(super) struct WithFunctions<'a> {
+    #[serde(flatten)]
+    pub fields: Fields,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<Wrapped<Function<'a>>>,
 }
 
 fn field<'a>(holder: &'a mut Value, name: &str) -> &'a mut Value {

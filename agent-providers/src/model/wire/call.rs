@@ -146,10 +146,11 @@ impl<'a> Call<'a> {
     pub(super) fn needs_repair(&self, start: usize) -> bool {
         let (before, rest) = self.request.messages.split_at(start);
         let images = self.image_rules();
-        !history::is_acceptable(before.last(), rest, &self.order())
-            || (start..).zip(rest).any(|(index, message)| {
-                images.must_leave_out(self.request, index) || images.must_move(message)
-            })
+        let must_arrange = |(index, message)| {
+            images.must_leave_out(self.request, index) || images.must_move(message)
+        };
+        (start..).zip(rest).any(must_arrange)
+            || !history::is_acceptable(before.last(), rest, &self.order())
     }
 
     fn order(&self) -> Order<'_> {

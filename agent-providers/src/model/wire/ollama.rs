@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::assembly::{Piece, json_text};
 use super::bill::count;
-use super::body::{ArgumentObject, Fields};
+use super::body::{ArgumentObject, Fields, WithFunctions};
 use super::decoder::{Decoder, Progress, read};
 use super::prefix::History;
 use super::tools::{Function, Wrapped};
@@ -24,14 +24,6 @@ use crate::model::options::Options;
 const DEFAULT_WINDOW: u64 = 32_768;
 /// Real text seldom packs more into a token, so a history over the window at this rate does not fit.
 const BYTES_PER_TOKEN: u64 = 4;
-
-#[derive(Serialize)]
-struct Head<'a> {
-    #[serde(flatten)]
-    fields: Fields,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<Wrapped<Function<'a>>>,
-}
 
 #[derive(Serialize)]
 #[serde(tag = "role", rename_all = "lowercase")]
@@ -94,7 +86,7 @@ pub(super) fn encode(call: &Call<'_>) -> Result<Payload, ProviderError> {
             },
         });
     history.write(Body {
-        fields: Head {
+        fields: WithFunctions {
             fields: fields(call),
             tools: tools.collect(),
         },

@@ -10,20 +10,12 @@ use crate::model::OutputCap;
 use crate::model::dialect::{Echo, Schemas};
 use crate::model::http::Payload;
 use crate::model::name::Name;
-use crate::model::wire::body::{ArgumentString, DataUrl, Fields};
+use crate::model::wire::body::{ArgumentString, DataUrl, Fields, WithFunctions};
 use crate::model::wire::error::unsupported;
 use crate::model::wire::prefix::History;
 use crate::model::wire::tools::{Function, Wrapped, tool_name};
 use crate::model::wire::writer::Body;
 use crate::model::wire::{Call, schema};
-
-#[derive(Serialize)]
-struct Head<'a> {
-    #[serde(flatten)]
-    fields: Fields,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<Wrapped<Function<'a>>>,
-}
 
 #[derive(Serialize)]
 #[serde(tag = "role", rename_all = "lowercase")]
@@ -113,7 +105,7 @@ pub(in crate::model::wire) fn encode(call: &Call<'_>) -> Result<Payload, Provide
         function: Function::new(tool),
     });
     history.write(Body {
-        fields: Head {
+        fields: WithFunctions {
             fields: fields(call)?,
             tools: tools.collect(),
         },
