@@ -57,6 +57,8 @@ impl Reach {
     }
 
     /// Counts only the places that the agent was given, even if its commands can write anywhere.
+    ///
+    /// A path that passes may then still be writable. Use it only where the host has accepted [`Guarantee::Writes`] as a gap.
     #[must_use]
     pub fn ignoring_gaps(mut self) -> Self {
         self.is_unconfined = false;
